@@ -1,0 +1,92 @@
+"""The host processor, and turning LLVM IR into code that runs on it."""
+
+import functools
+import os
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from funcarr.backends.llvm.builder import Module
+
+# LLVM is not safe to fork in the middle of a compilation, so a fork waits for this lock.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+@dataclass(frozen=True)
+class Machine:
+    """A kind of processor."""
+
+    triple: str
+    cpu: str
+    features: frozenset[str]
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if "avx512f" in self.features else 32 if "avx" in self.features else 16
+
+    @property
+    def vector_registers(self) -> int:
+        return 16 if self.triple.startswith("x86") and "avx512f" not in self.features else 32
+
+    @property
+    def has_masked_memory(self) -> bool:
+        return "avx" in self.features
+
+    @property
+    def has_fma(self) -> bool:
+        return "fma" in self.features or not self.triple.startswith("x86")
+
+    def target_machine(self) -> Any:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        features = ",".join(f"+{name}" for name in sorted(self.features))
+        return llvm.Target.from_triple(self.triple).create_target_machine(
+            self.cpu, features, opt=2, reloc="pic", codemodel="small", jit=True
+        )
+
+    def module(self) -> Module:
+        width = 8 * self.vector_bytes
+        attributes = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
+        return Module(f'target triple = "{self.triple}"', attributes)
+
+
+@functools.cache
+def host() -> Machine:
+    """This processor. `FUNCARR_CPU` names a lesser one in LLVM's terms, as `haswell:avx,avx2,fma`."""
+    if chosen := os.environ.get("FUNCARR_CPU"):
+        cpu, _, features = chosen.partition(":")
+        return Machine(llvm.get_process_triple(), cpu, frozenset(filter(None, features.split(","))))
+    present = frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
+    # A virtual machine may hide features that its processor's name implies.
+    cpu = "x86-64" if llvm.get_process_triple().startswith("x86") else llvm.get_host_cpu_name()
+    return Machine(llvm.get_process_triple(), cpu, present)
+
+
+class NativeCode:
+    """A compiled module. Its code lives as long as this object."""
+
+    def __init__(self, module: Module) -> None:
+        with _lock:
+            target = host().target_machine()
+            self._context = llvm.create_context()
+            parsed = llvm.parse_assembly(str(module), self._context)
+            parsed.data_layout = str(target.target_data)
+            parsed.verify()
+            passes = llvm.create_new_module_pass_manager()
+            passes.add_sroa_pass()
+            passes.run(parsed, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
+            self._engine = llvm.create_mcjit_compiler(parsed, target)
+            self._engine.finalize_object()
+
+    def address(self, name: str) -> int:
+        return int(self._engine.get_function_address(name))
+
+    def __del__(self) -> None:
+        if engine := getattr(self, "_engine", None):
+            engine.close()  # before the context that owns its types

@@ -1,0 +1,1 @@
+"""Writing LLVM IR as text, for every target."""

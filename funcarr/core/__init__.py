@@ -1,0 +1,1 @@
+"""Types, arrays, primitives, programs and the tracer that records them."""

@@ -1,0 +1,269 @@
+"""The immutable array."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from funcarr.core.devices import CPU, Device
+from funcarr.core.errors import error
+from funcarr.core.types import ArrayType, DType, NDArray, Shape, canonical_dtype
+
+ArrayLike: TypeAlias = Any
+"""An `Array`, a NumPy array, a number, a nested list of these, or anything with `__array__`."""
+
+
+class _Namespace:
+    """The functions of `funcarr.numpy`, which is built on this module and binds them at import."""
+
+    def __getattr__(self, name: str) -> Callable[..., Array]:
+        raise AttributeError(f"funcarr.numpy has no function {name!r}")
+
+
+numpy = _Namespace()
+
+
+def bind_namespace(functions: dict[str, Any]) -> None:
+    vars(numpy).update(functions)
+
+
+class Array:
+    """An immutable n-dimensional array, with NumPy's operators, indexing and methods.
+
+    Make one with `funcarr.numpy.asarray`. `x.at[index].set(value)` gives a changed copy.
+    """
+
+    __slots__ = ("__weakref__", "buffer", "type")
+    __array_priority__ = 100  # so that `ndarray + Array` is an `Array`
+    __hash__ = None  # type: ignore[assignment]
+    weak = False
+    recorder: Any = None
+
+    def __init__(self, buffer: NDArray, type: ArrayType) -> None:
+        """Take over a buffer that nothing else will write to."""
+        self.buffer = buffer
+        self.type = type
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.type.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.type.nbytes
+
+    @property
+    def device(self) -> Device:
+        return CPU
+
+    def block_until_ready(self) -> Array:
+        """Wait for the value. Work on the CPU has always finished already."""
+        return self
+
+    def concrete(self, use: str, keeps_derivative: bool = True) -> NDArray:
+        """The value, which the caller must not change.
+
+        `use` names the caller in errors. A caller whose result varies smoothly with the value
+        passes `keeps_derivative=False`, and is refused a value that is being differentiated.
+        """
+        return self.buffer
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        view = self.concrete("conversion to a NumPy array", keeps_derivative=False).view()
+        view.flags.writeable = False
+        return np.array(view, dtype, copy=copy)
+
+    def __bool__(self) -> bool:
+        return bool(self.concrete("Python's `if`, `while`, `and`, `or` or `not`"))
+
+    def __int__(self) -> int:
+        return int(self.concrete("`int()`"))
+
+    def __index__(self) -> int:
+        return operator.index(self.concrete("use as a Python integer"))
+
+    def __float__(self) -> float:
+        return float(self.concrete("`float()`", keeps_derivative=False))
+
+    def __complex__(self) -> complex:
+        return complex(self.concrete("`complex()`", keeps_derivative=False))
+
+    def item(self, *index: int) -> Any:
+        return self.concrete("`item()`", keeps_derivative=False).item(*index)
+
+    def tolist(self) -> Any:
+        return self.concrete("`tolist()`", keeps_derivative=False).tolist()
+
+    def __repr__(self) -> str:
+        text = np.array2string(self.concrete("printing"), separator=", ", prefix="Array(")
+        return f"Array({text}, dtype={self.dtype.name})"
+
+    def __str__(self) -> str:
+        return str(self.concrete("printing"))
+
+    def __format__(self, spec: str) -> str:
+        return format(self.concrete("formatting"), spec)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_numpy, (self.concrete("pickling", keeps_derivative=False),)
+
+    def __copy__(self) -> Array:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Array:
+        return self
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise error(TypeError, "a 0-d array has no length and cannot be iterated over")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[i] for i in range(len(self)))
+
+    def __contains__(self, value: ArrayLike) -> bool:
+        return bool((self == value).any())
+
+    def __setitem__(self, index: Any, value: ArrayLike) -> None:
+        raise error(
+            TypeError,
+            f"funcarr arrays are immutable, so this {self.type} does not support item assignment. "
+            "Instead of `x[index] = value`, write `x = x.at[index].set(value)`.",
+        )
+
+    def __eq__(self, other: ArrayLike) -> Array:  # type: ignore[override]
+        return NotImplemented if _is_foreign(other) else numpy.equal(self, other)
+
+    def __ne__(self, other: ArrayLike) -> Array:  # type: ignore[override]
+        return NotImplemented if _is_foreign(other) else numpy.not_equal(self, other)
+
+    def reshape(self, *shape: Any, order: str = "C") -> Array:
+        return numpy.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
+
+    def transpose(self, *axes: Any) -> Array:
+        return numpy.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    # fmt: off
+    @property
+    def at(self) -> Any: return numpy._at(self)
+    @property
+    def T(self) -> Array: return numpy.transpose(self)
+    @property
+    def mT(self) -> Array: return numpy.matrix_transpose(self)
+    @property
+    def real(self) -> Array: return numpy.real(self)
+    @property
+    def imag(self) -> Array: return numpy.imag(self)
+    def __getitem__(self, index: Any) -> Array: return numpy._getitem(self, index)
+    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]: return self // other, self % other
+    def __round__(self, ndigits: int = 0) -> Array: return numpy.round(self, ndigits)
+    def __add__(self, other: ArrayLike) -> Array: return numpy.add(self, other)
+    def __radd__(self, other: ArrayLike) -> Array: return numpy.add(other, self)
+    def __sub__(self, other: ArrayLike) -> Array: return numpy.subtract(self, other)
+    def __rsub__(self, other: ArrayLike) -> Array: return numpy.subtract(other, self)
+    def __mul__(self, other: ArrayLike) -> Array: return numpy.multiply(self, other)
+    def __rmul__(self, other: ArrayLike) -> Array: return numpy.multiply(other, self)
+    def __truediv__(self, other: ArrayLike) -> Array: return numpy.divide(self, other)
+    def __rtruediv__(self, other: ArrayLike) -> Array: return numpy.divide(other, self)
+    def __floordiv__(self, other: ArrayLike) -> Array: return numpy.floor_divide(self, other)
+    def __rfloordiv__(self, other: ArrayLike) -> Array: return numpy.floor_divide(other, self)
+    def __mod__(self, other: ArrayLike) -> Array: return numpy.remainder(self, other)
+    def __rmod__(self, other: ArrayLike) -> Array: return numpy.remainder(other, self)
+    def __pow__(self, other: ArrayLike) -> Array: return numpy.power(self, other)
+    def __rpow__(self, other: ArrayLike) -> Array: return numpy.power(other, self)
+    def __matmul__(self, other: ArrayLike) -> Array: return numpy.matmul(self, other)
+    def __rmatmul__(self, other: ArrayLike) -> Array: return numpy.matmul(other, self)
+    def __and__(self, other: ArrayLike) -> Array: return numpy.bitwise_and(self, other)
+    def __rand__(self, other: ArrayLike) -> Array: return numpy.bitwise_and(other, self)
+    def __or__(self, other: ArrayLike) -> Array: return numpy.bitwise_or(self, other)
+    def __ror__(self, other: ArrayLike) -> Array: return numpy.bitwise_or(other, self)
+    def __xor__(self, other: ArrayLike) -> Array: return numpy.bitwise_xor(self, other)
+    def __rxor__(self, other: ArrayLike) -> Array: return numpy.bitwise_xor(other, self)
+    def __lshift__(self, other: ArrayLike) -> Array: return numpy.left_shift(self, other)
+    def __rlshift__(self, other: ArrayLike) -> Array: return numpy.left_shift(other, self)
+    def __rshift__(self, other: ArrayLike) -> Array: return numpy.right_shift(self, other)
+    def __rrshift__(self, other: ArrayLike) -> Array: return numpy.right_shift(other, self)
+    def __lt__(self, other: ArrayLike) -> Array: return numpy.less(self, other)
+    def __le__(self, other: ArrayLike) -> Array: return numpy.less_equal(self, other)
+    def __gt__(self, other: ArrayLike) -> Array: return numpy.greater(self, other)
+    def __ge__(self, other: ArrayLike) -> Array: return numpy.greater_equal(self, other)
+    def __neg__(self) -> Array: return numpy.negative(self)
+    def __pos__(self) -> Array: return numpy.positive(self)
+    def __abs__(self) -> Array: return numpy.absolute(self)
+    def __invert__(self) -> Array: return numpy.invert(self)
+    def flatten(self, order: str = "C") -> Array: return numpy.ravel(self, order)
+    def all(self, *args: Any, **kwargs: Any) -> Array: return numpy.all(self, *args, **kwargs)
+    def any(self, *args: Any, **kwargs: Any) -> Array: return numpy.any(self, *args, **kwargs)
+    def argmax(self, *args: Any, **kwargs: Any) -> Array: return numpy.argmax(self, *args, **kwargs)
+    def argmin(self, *args: Any, **kwargs: Any) -> Array: return numpy.argmin(self, *args, **kwargs)
+    def astype(self, *args: Any, **kwargs: Any) -> Array: return numpy.astype(self, *args, **kwargs)
+    def clip(self, *args: Any, **kwargs: Any) -> Array: return numpy.clip(self, *args, **kwargs)
+    def conj(self, *args: Any, **kwargs: Any) -> Array: return numpy.conj(self, *args, **kwargs)
+    def copy(self, *args: Any, **kwargs: Any) -> Array: return numpy.copy(self, *args, **kwargs)
+    def cumprod(self, *args: Any, **kwargs: Any) -> Array: return numpy.cumprod(self, *args, **kwargs)
+    def cumsum(self, *args: Any, **kwargs: Any) -> Array: return numpy.cumsum(self, *args, **kwargs)
+    def diagonal(self, *args: Any, **kwargs: Any) -> Array: return numpy.diagonal(self, *args, **kwargs)
+    def dot(self, *args: Any, **kwargs: Any) -> Array: return numpy.dot(self, *args, **kwargs)
+    def max(self, *args: Any, **kwargs: Any) -> Array: return numpy.max(self, *args, **kwargs)
+    def mean(self, *args: Any, **kwargs: Any) -> Array: return numpy.mean(self, *args, **kwargs)
+    def min(self, *args: Any, **kwargs: Any) -> Array: return numpy.min(self, *args, **kwargs)
+    def prod(self, *args: Any, **kwargs: Any) -> Array: return numpy.prod(self, *args, **kwargs)
+    def ravel(self, *args: Any, **kwargs: Any) -> Array: return numpy.ravel(self, *args, **kwargs)
+    def repeat(self, *args: Any, **kwargs: Any) -> Array: return numpy.repeat(self, *args, **kwargs)
+    def round(self, *args: Any, **kwargs: Any) -> Array: return numpy.round(self, *args, **kwargs)
+    def squeeze(self, *args: Any, **kwargs: Any) -> Array: return numpy.squeeze(self, *args, **kwargs)
+    def std(self, *args: Any, **kwargs: Any) -> Array: return numpy.std(self, *args, **kwargs)
+    def sum(self, *args: Any, **kwargs: Any) -> Array: return numpy.sum(self, *args, **kwargs)
+    def swapaxes(self, *args: Any, **kwargs: Any) -> Array: return numpy.swapaxes(self, *args, **kwargs)
+    def take(self, *args: Any, **kwargs: Any) -> Array: return numpy.take(self, *args, **kwargs)
+    def trace(self, *args: Any, **kwargs: Any) -> Array: return numpy.trace(self, *args, **kwargs)
+    def var(self, *args: Any, **kwargs: Any) -> Array: return numpy.var(self, *args, **kwargs)
+    # fmt: on
+
+
+def _is_foreign(x: object) -> bool:
+    """Whether `x` is something that an array never equals, or that compares itself."""
+    return not isinstance(x, Array | int | float | complex | list | tuple) and (
+        not hasattr(x, "__array__") or getattr(x, "__array_ufunc__", True) is None
+    )
+
+
+def from_numpy(value: Any, dtype: Any = None) -> Array:
+    """An array holding a copy of anything that NumPy can convert."""
+    data = np.array(value, dtype, order="C")
+    if data.dtype == object:  # a pandas column of numbers can be
+        data = np.array(data.tolist())
+    data = data.astype(canonical_dtype(data.dtype), copy=False)
+    return Array(data, ArrayType(data.shape, data.dtype))
+
+
+def scalar(value: Any, dtype: DType) -> Array:
+    """A number as a 0-d array."""
+    return Array(np.array(value, dtype), ArrayType((), dtype))
+
+
+def as_array(x: ArrayLike) -> Array:
+    """`x` as an array, copied unless it is one already."""
+    if isinstance(x, Array):
+        return x
+    return numpy.asarray(x) if isinstance(x, list | tuple) else from_numpy(x)

@@ -1,0 +1,109 @@
+"""Computing a tracer's value when Python asks for it, from what has been recorded so far."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Container
+
+import numpy as np
+
+from funcarr.core.errors import TracerValueError, error
+from funcarr.core.program import Equation, Var
+from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import Trace, leaked, quiet_context
+from funcarr.core.types import NDArray, is_inexact
+
+_NO_VALUE = """\
+{use} needs the value of a traced {type}, but under `{name}` it has none. Instead:
+  - to choose between values, use `funcarr.numpy.where` or `funcarr.lax.cond`;
+  - to loop, use `funcarr.lax.while_loop`, `fori_loop` or `scan`;
+  - to compute on it, use `funcarr.numpy`, not `numpy` or `math`;
+  - if it is a size or an option, name it in `jit(..., static_argnums=...)`."""
+
+_LOST_DERIVATIVE = """\
+{use} on a {type} that is being differentiated would lose its derivative. Use `funcarr.numpy`, \
+not `numpy` or `math`, and `x.astype(float)`, not `float(x)`. To take the value on purpose, call \
+`funcarr.lax.stop_gradient(x)` first, or return it with `has_aux=True`."""
+
+
+class _Unknown(Exception):
+    """The value depends on an argument of the trace that this names."""
+
+
+def demand(x: Tracer, use: str, keeps_derivative: bool) -> NDArray:
+    """The value of `x`, or an error that says why `use` cannot have it."""
+    if not x.recorder.active:
+        raise leaked(x)
+    try:
+        value = _value(x)
+    except _Unknown as unknown:
+        raise error(TracerValueError, _NO_VALUE.format(use=use, type=x.type, name=unknown)) from None
+    if not keeps_derivative and _is_differentiated(x):
+        raise error(TracerValueError, _LOST_DERIVATIVE.format(use=use, type=x.type))
+    return value
+
+
+def peek(x: Tracer) -> NDArray | None:
+    """The value of `x`, if it has one."""
+    try:
+        return _value(x) if x.recorder.active else None
+    except _Unknown:
+        return None
+
+
+def _value(x: Tracer) -> NDArray:
+    trace, values = x.recorder, x.recorder.values
+    equations, inputs = _history(trace, x.variable, values, lambda _: True)
+    for var in inputs:
+        source = trace.sources.get(var, trace.captured.get(var))
+        if source is None:
+            raise _Unknown(trace.name)
+        values[var] = _value(source) if isinstance(source, Tracer) else source.buffer
+    quiet_context().run(_compute, equations, values)
+    return np.asarray(values[x.variable])
+
+
+def _compute(equations: list[Equation], values: dict[Var, NDArray]) -> None:
+    for primitive, inputs, params, outputs in equations:
+        result = primitive.evaluate(*[values[v] for v in inputs], **dict(params))
+        values.update(zip(outputs, result if primitive.multiple_results else [result]))
+
+
+def _is_differentiated(x: Tracer) -> bool:
+    trace = x.recorder
+
+    def passes_derivative(equation: Equation) -> bool:
+        has_rule = equation.primitive.joint_jvp or any(equation.primitive.jvp)
+        return bool(has_rule) and any(is_inexact(trace.types[v].dtype) for v in equation.outputs)
+
+    if not is_inexact(x.dtype):
+        return False
+    _, inputs = _history(trace, x.variable, (), passes_derivative)
+    sources = (trace.sources.get(var, trace.captured.get(var)) for var in inputs)
+    return not inputs.isdisjoint(trace.differentiated) or any(
+        isinstance(source, Tracer) and _is_differentiated(source) for source in sources
+    )
+
+
+def _history(
+    trace: Trace, var: Var, known: Container[Var], follow: Callable[[Equation], bool]
+) -> tuple[list[Equation], set[Var]]:
+    """The equations, in order, and the inputs that lead to `var` from what is `known`."""
+    positions: set[int] = set()
+    inputs, pending = set(), [var]
+    while pending:
+        var = pending.pop()
+        if var in known:
+            continue
+        if var in trace.captured or var < len(trace.arguments):
+            inputs.add(var)
+            continue
+        position = bisect.bisect_left(trace.equations, var, key=_last_output)
+        if position not in positions and follow(trace.equations[position]):
+            positions.add(position)
+            pending += trace.equations[position].inputs
+    return [trace.equations[position] for position in sorted(positions)], inputs
+
+
+def _last_output(equation: Equation) -> Var:
+    return equation.outputs[-1]

@@ -1,0 +1,17 @@
+"""Where arrays live."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Device:
+    """A processor with its memory."""
+
+    platform: str
+    id: int
+
+    def __repr__(self) -> str:
+        return f"{self.platform}:{self.id}"
+
+
+CPU = Device("cpu", 0)

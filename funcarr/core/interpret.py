@@ -1,0 +1,36 @@
+"""Going between Python functions on arrays and programs."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from funcarr.core.array import Array
+from funcarr.core.program import Equation, Program, Var
+from funcarr.core.tracing import Mode, Trace, bind
+from funcarr.core.types import ArrayType
+
+
+def build(function: Callable[..., Iterable[Array]], types: Iterable[ArrayType]) -> Program:
+    """The program of a function that closes over no tracer."""
+    with Trace("a transform", Mode.CLOSED) as trace:
+        program = trace.finish(function(*[trace.argument(type) for type in types]))
+    assert not trace.captured
+    return program
+
+
+def apply(equation: Equation, operands: Sequence[Array]) -> Sequence[Array]:
+    """The results of an equation's operation on these operands."""
+    result = bind(equation.primitive, operands, equation.params)
+    return result if equation.primitive.multiple_results else (result,)  # type: ignore[no-any-return]
+
+
+def interpret(
+    program: Program,
+    arguments: Iterable[Any],
+    step: Callable[[Equation, list[Any]], Sequence[Any]] = apply,
+) -> list[Any]:
+    """Walk a program, with `step` giving each equation's results from its operands."""
+    values: dict[Var, Any] = dict(zip(program.inputs, arguments, strict=True))
+    for equation in program.equations:
+        results = step(equation, [values[v] for v in equation.inputs])
+        values.update(zip(equation.outputs, results, strict=True))
+    return [values[v] for v in program.outputs]

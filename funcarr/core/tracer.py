@@ -1,0 +1,81 @@
+"""The stand-in for an array while a function is traced."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from funcarr.core.array import Array
+from funcarr.core.types import ArrayType, NDArray
+
+if TYPE_CHECKING:
+    from funcarr.core.program import Var
+    from funcarr.core.tracing import Trace
+
+
+class Tracer(Array):
+    """One variable of the program that a trace is recording."""
+
+    __slots__ = ("recorder", "variable")
+    recorder: Trace
+
+    def __init__(self, recorder: Trace, variable: Var, type: ArrayType) -> None:
+        self.recorder = recorder
+        self.variable = variable
+        self.type = type
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "buffer":  # something is computing on it outside of any trace
+            from funcarr.core.tracing import leaked
+
+            raise leaked(self)
+        raise AttributeError(f"a traced array has no attribute {name!r}")
+
+    def concrete(self, use: str, keeps_derivative: bool = True) -> NDArray:
+        from funcarr.core.demand import demand
+
+        return demand(self, use, keeps_derivative)
+
+    def __repr__(self) -> str:
+        from funcarr.core.demand import peek
+
+        value = peek(self)
+        return f"Traced({self.type})" if value is None else f"Traced({value}, {self.type})"
+
+    __str__ = __repr__
+
+    def __format__(self, spec: str) -> str:
+        return format(self.concrete("formatting"), spec) if spec else repr(self)
+
+
+class WeakTracer(Tracer):
+    """A traced Python number. Like the number, it takes the precision of arrays that it meets."""
+
+    __slots__ = ()
+    weak = True
+
+
+def as_weak(x: Array) -> Array:
+    """The same traced scalar, promoting as a Python number does."""
+    if isinstance(x, Tracer) and x.dtype.name in ("int64", "float64", "complex128"):
+        return WeakTracer(x.recorder, x.variable, x.type)
+    return x
+
+
+def is_weak(x: Any) -> bool:
+    """Whether `x` is a Python int, float or complex, traced or not."""
+    return type(x) in (int, float, complex, WeakTracer)
+
+
+def _staying_weak(operator: Callable[..., Any]) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        result = operator(*operands)
+        return as_weak(result) if all(is_weak(x) or type(x) is bool for x in operands) else result
+
+    return method
+
+
+# Arithmetic between Python numbers gives a Python number, so it must while they are traced.
+_BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
+for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), "neg", "pos", "abs", "invert"):
+    setattr(WeakTracer, f"__{_name}__", _staying_weak(getattr(Array, f"__{_name}__")))

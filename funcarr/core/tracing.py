@@ -1,0 +1,176 @@
+"""Applying a primitive: evaluate it now, or record it in the innermost trace."""
+
+from __future__ import annotations
+
+import contextvars
+import enum
+import math
+import threading
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from funcarr.core.array import Array
+from funcarr.core.errors import LeakedTracerError, error
+from funcarr.core.keys import BoundedCache
+from funcarr.core.program import Equation, Literal, Params, Program, Var
+from funcarr.core.tracer import Tracer, WeakTracer
+from funcarr.core.types import ArrayType, NDArray
+
+if TYPE_CHECKING:
+    from funcarr.core.primitive import Primitive
+
+
+class _State(threading.local):
+    trace: Trace | None = None
+
+
+state = _State()
+
+# NumPy keeps its error state in a context variable. Entering a prepared context silences
+# floating-point warnings, as compiled code has none, at a tenth of the cost of `np.errstate`.
+_quiet = contextvars.Context()
+_quiet.run(np.seterr, all="ignore")
+quiet_context = _quiet.copy
+
+_result_types: BoundedCache[tuple[Any, ...], Any] = BoundedCache(1 << 14)
+_new_tuple = tuple.__new__
+
+
+def bind(primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
+    """Apply a primitive to arrays."""
+    trace = state.trace
+    if trace is not None:
+        if trace.staged:
+            return trace.record(primitive, operands, params)
+        for x in operands:
+            if isinstance(x, Tracer):
+                return trace.record(primitive, operands, params)
+    return evaluate(primitive, operands, params)
+
+
+def result_type(primitive: Primitive[Any], types: Sequence[ArrayType], params: Params) -> Any:
+    """The primitive's type rule, remembered unless that would keep a whole program alive."""
+    key = (primitive, params, *types)
+    found = _result_types.get(key)
+    if found is None:
+        found = primitive.type_rule(*types, **dict(params))
+        if not primitive.multiple_results:
+            _result_types.remember(key, found)
+    return found
+
+
+def evaluate(primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
+    """Compute a primitive's result with NumPy."""
+    types = result_type(primitive, [x.type for x in operands], params)
+    data = [x.buffer for x in operands]
+    result = quiet_context().run(primitive.evaluate, *data, **dict(params))
+    if primitive.multiple_results:
+        return [Array(np.asarray(x), t) for x, t in zip(result, types, strict=True)]
+    return Array(np.asarray(result), types)
+
+
+class Mode(enum.Enum):
+    """What a trace does with concrete arrays. The value is the largest size that it embeds."""
+
+    EAGER = -1
+    """Computes on them at once, and takes the results as inputs, so that programs recur."""
+    STAGED = 64
+    """Records operations on them too, and embeds the small ones for the compiler to see."""
+    CLOSED = math.inf
+    """Embeds them all, so that the program has no inputs but those asked for."""
+
+
+class Trace:
+    """Records what is applied inside its `with` block.
+
+    Arrays from outside, the tracers of enclosing traces among them, become extra inputs. That
+    keeps nested derivatives apart by construction.
+    """
+
+    def __init__(self, name: str, mode: Mode) -> None:
+        self.name, self.embeds, self.staged = name, mode.value, mode is not Mode.EAGER
+        self.types: list[ArrayType] = []
+        self.equations: list[Equation] = []
+        self.arguments: list[Var] = []
+        self.captured: dict[Var, Array] = {}
+        self.sources: dict[Var, Array] = {}  # what the arguments stand for, where that is known
+        self.differentiated: list[Var] = []
+        self.values: dict[Var, NDArray] = {}  # what Python has asked for, and the steps to it
+        self.active = False
+        self._lifted: dict[Any, Var] = {}
+
+    def __enter__(self) -> Self:
+        self.parent, state.trace, self.active = state.trace, self, True
+        self.staged |= self.parent is not None and self.parent.staged
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        state.trace, self.active = self.parent, False
+
+    def argument(self, type: ArrayType, weak: bool = False, source: Array | None = None) -> Tracer:
+        """Add an input to the program."""
+        var = self._new_var(type)
+        self.arguments.append(var)
+        if source is not None:
+            self.sources[var] = source
+        return (WeakTracer if weak else Tracer)(self, var, type)
+
+    def record(self, primitive: Primitive[Any], operands: Sequence[Any], params: Params) -> Any:
+        inputs = tuple([x.variable if x.recorder is self else self.lift(x) for x in operands])
+        result = result_type(primitive, [x.type for x in operands], params)
+        if primitive.multiple_results:
+            outputs = tuple(map(self._new_var, result))
+            self.equations.append(Equation(primitive, inputs, params, outputs))
+            return [Tracer(self, var, type) for var, type in zip(outputs, result)]
+        var = len(self.types)
+        self.types.append(result)
+        self.equations.append(_new_tuple(Equation, (primitive, inputs, params, (var,))))
+        return Tracer(self, var, result)
+
+    def lift(self, x: Array) -> Var:
+        """The variable that stands for an array in this trace."""
+        key: Any
+        if isinstance(x, Tracer):
+            if x.recorder is self:
+                return x.variable
+            if not x.recorder.active:
+                raise leaked(x)
+            key = x.recorder, x.variable
+        elif self.embeds >= 0 and x.size <= self.embeds:
+            key = Literal.of(x.buffer)
+        else:
+            key = id(x)
+        var = self._lifted.get(key)
+        if var is None:
+            var = self._lifted[key] = self._new_var(x.type)
+            if isinstance(key, Literal):
+                self.equations.append(Equation(_constant(), (), (("value", key),), (var,)))
+            else:
+                self.captured[var] = x
+        return var
+
+    def finish(self, results: Iterable[Array]) -> Program:
+        """The program. Its inputs are the arguments, then the values of `captured`."""
+        outputs = tuple(map(self.lift, results))
+        inputs = (*self.arguments, *self.captured)
+        return Program(tuple(self.types), inputs, tuple(self.equations), outputs)
+
+    def _new_var(self, type: ArrayType) -> Var:
+        self.types.append(type)
+        return len(self.types) - 1
+
+
+def leaked(x: Tracer) -> LeakedTracerError:
+    return error(
+        LeakedTracerError,
+        f"a traced {x.type} leaked out of `{x.recorder.name}`. Return it from the transformed "
+        "function; do not keep it in a list, an attribute or a global, or pass it to a thread.",
+    )
+
+
+def _constant() -> Primitive[Array]:
+    from funcarr.core.constant import constant  # a primitive itself, so it is declared later
+
+    return constant

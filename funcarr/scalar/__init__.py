@@ -1,0 +1,1 @@
+"""Expressions on single numbers, from which the code for every target is generated."""

@@ -1,0 +1,133 @@
+"""Indices that are linear in loop variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple, TypeAlias
+
+from funcarr.core.types import INT64, Shape
+from funcarr.scalar.expr import FALSE, TRUE, Expr, const
+
+
+class Axis(NamedTuple):
+    """The variable of a nest's loop. Nests of one shape have equal variables, so they can fuse."""
+
+    position: int
+    extent: int
+
+    def __repr__(self) -> str:
+        return f"i{self.position}"
+
+
+class Counter:
+    """The variable of a sequential loop."""
+
+    def __init__(self, extent: int) -> None:
+        self.extent = extent
+
+    def __repr__(self) -> str:
+        return "t"
+
+
+Atom: TypeAlias = Axis | Counter | Expr
+Bounds: TypeAlias = tuple[int, int]
+_UNBOUNDED = (-(2**63), 2**63 - 1)
+
+
+class Affine:
+    """`offset + sum(coefficient * atom)`. An atom that is an expression depends on data."""
+
+    __slots__ = ("_hash", "offset", "terms")
+
+    def __init__(self, offset: int = 0, terms: dict[Atom, int] | None = None) -> None:
+        self.offset = offset
+        self.terms = terms or {}
+        self._hash = hash((offset, frozenset(terms.items()))) if terms else offset
+
+    @staticmethod
+    def of(atom: Atom) -> Affine:
+        """An atom as an index, with what is linear in an int64 expression brought out."""
+        if not isinstance(atom, Expr):
+            return Affine(0, {atom: 1}) if atom.extent > 1 else ZERO
+        if atom.op == "const":
+            return Affine(int(atom.attr))
+        if atom.op == "index":
+            return atom.attr  # type: ignore[no-any-return]
+        if atom.op == "add" and any(arg.op in ("index", "const") for arg in atom.args):
+            return Affine.of(atom.args[0]) + Affine.of(atom.args[1])
+        return Affine(0, {atom: 1})
+
+    def __add__(self, other: Affine | int) -> Affine:
+        if isinstance(other, int):
+            return Affine(self.offset + other, self.terms) if other else self
+        return combine([self, other], [1, 1])
+
+    def __mul__(self, factor: int) -> Affine:
+        return self if factor == 1 else combine([self], [factor])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Affine) and (self.offset, self.terms) == (other.offset, other.terms)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __repr__(self) -> str:
+        parts = [f"{atom}" if k == 1 else f"{k}*{atom}" for atom, k in self.terms.items()]
+        return " + ".join(parts + [str(self.offset)] * bool(self.offset or not parts))
+
+    @property
+    def data(self) -> tuple[Expr, ...]:
+        """The atoms that depend on data."""
+        return tuple([atom for atom in self.terms if type(atom) is Expr])
+
+    def bounds(self) -> Bounds:
+        """The least and the greatest value."""
+        low = high = self.offset
+        for atom, k in self.terms.items():
+            ends = _bounds(atom) if isinstance(atom, Expr) else (0, atom.extent - 1)
+            low, high = low + min(k * end for end in ends), high + max(k * end for end in ends)
+        return low, high
+
+    def as_expr(self) -> Expr:
+        return Expr("index", INT64, self.data, self) if self.terms else const(self.offset, INT64)
+
+    def within(self, start: int, stop: int) -> Expr:
+        """`start <= self < stop`, leaving out the tests that the bounds decide."""
+        low, high = self.bounds()
+        if high < start or low >= stop:
+            return FALSE
+        value = self.as_expr()
+        return (TRUE if low >= start else value >= start) & (TRUE if high < stop else value < stop)
+
+
+ZERO = Affine()
+Index: TypeAlias = tuple[Affine, ...]
+
+
+def combine(parts: Iterable[Affine], factors: Iterable[int]) -> Affine:
+    """The sum of the parts, each times its factor."""
+    offset, terms = 0, dict[Atom, int]()
+    for part, factor in zip(parts, factors):
+        offset += part.offset * factor
+        for atom, k in part.terms.items():
+            terms[atom] = terms.get(atom, 0) + k * factor
+    return Affine(offset, {atom: k for atom, k in terms.items() if k})
+
+
+def row_major_strides(shape: Shape) -> list[int]:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return strides
+
+
+def _bounds(x: Expr, depth: int = 4) -> Bounds:
+    if x.op == "const":
+        return int(x.attr), int(x.attr)
+    if x.op == "index":
+        return x.attr.bounds()  # type: ignore[no-any-return]
+    if x.op in ("max", "min") and depth:
+        pick = max if x.op == "max" else min
+        (a, b), (c, d) = (_bounds(arg, depth - 1) for arg in x.args)
+        return pick(a, c), pick(b, d)
+    return _UNBOUNDED

@@ -1,0 +1,81 @@
+"""NumPy's arithmetic on real scalars, where one instruction does not give it."""
+
+import numpy as np
+
+from funcarr.core.types import BOOL, DType
+from funcarr.scalar import expr
+from funcarr.scalar.expr import Expr, bitcast, cast, select
+
+
+def add(x: Expr, y: Expr) -> Expr:
+    return x | y if x.dtype == BOOL else x + y
+
+
+def multiply(x: Expr, y: Expr) -> Expr:
+    return x & y if x.dtype == BOOL else x * y
+
+
+def maximum(x: Expr, y: Expr) -> Expr:
+    """NaN wins. Of two zeros, the second does."""
+    if x.dtype == BOOL:
+        return x | y
+    return _keeping_nan(x, expr.larger(x, y))
+
+
+def minimum(x: Expr, y: Expr) -> Expr:
+    if x.dtype == BOOL:
+        return x & y
+    return _keeping_nan(x, expr.smaller(x, y))
+
+
+def _keeping_nan(x: Expr, result: Expr) -> Expr:
+    return select(x.ne(x), x, result) if x.dtype.kind == "f" else result
+
+
+def absolute(x: Expr) -> Expr:
+    if x.dtype.kind == "i":
+        return select(x < 0, -x, x)
+    return abs(x) if x.dtype.kind == "f" else x
+
+
+def sign(x: Expr) -> Expr:
+    below = x if x.dtype.kind == "u" else select(x < 0, -1, select(x.eq(0), 0, x))
+    return select(x > 0, 1, below)
+
+
+def integer_divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
+    """Floored quotient and remainder. Both are 0 for a divisor of 0, and `MIN // -1` wraps."""
+    signed = x.dtype.kind == "i"
+    traps = y.eq(0) | y.eq(-1) if signed else y.eq(0)
+    divisor = select(traps, 1, y)
+    quotient = expr.quotient(x, divisor)
+    residue = x - quotient * divisor
+    if signed:
+        rounded_up = residue.ne(0) & ((residue ^ divisor) < 0)
+        quotient = select(rounded_up, quotient - 1, quotient)
+        residue = select(rounded_up, residue + divisor, residue)
+    return select(traps, x * y, quotient), residue
+
+
+def _shifts_out(x: Expr, count: Expr) -> Expr:
+    return bitcast(count, np.dtype(f"u{x.dtype.itemsize}")) >= 8 * x.dtype.itemsize
+
+
+def shift_left(x: Expr, count: Expr) -> Expr:
+    return select(_shifts_out(x, count), 0, x << count)
+
+
+def shift_right(x: Expr, count: Expr) -> Expr:
+    if x.dtype.kind == "u":
+        return select(_shifts_out(x, count), 0, x >> count)
+    return x >> select(_shifts_out(x, count), 8 * x.dtype.itemsize - 1, count)
+
+
+def saturating_cast(x: Expr, dtype: DType) -> Expr:
+    """`cast`, with floats beyond an integer's range sent to its ends, and NaN to 0."""
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return cast(x, dtype)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    too_high = x >= float(high + 1)
+    inside = select(x.ne(x) | too_high, 0, expr.larger(x, float(low)))
+    return select(too_high, high, cast(inside, dtype))
