@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -121,7 +121,12 @@ def lookup(table: NDArray, index: Expr) -> Expr:
     return Expr("lookup", table.dtype, (index,), table)
 
 
-def _instruction(op: str) -> Any:
+def scale(x: Expr, k: Expr, portable: Expr) -> Expr:
+    """`x * 2**k` for a whole float `k`. `portable` is the same value, for targets that lack it."""
+    return Expr("scale", x.dtype, (x, k, portable))
+
+
+def _instruction(op: str) -> Callable[..., Expr]:
     return lambda x, *rest: Expr(op, x.dtype, (x, *map(x.like, rest)))
 
 

@@ -39,6 +39,7 @@ _INTRINSICS = {
     "rint": "rint",
 }
 _MANGLED = {"float": "f32", "double": "f64", "ptr": "p0"}
+_AVX512 = '"prefer-vector-width"="512"'  # the function attribute of such a target
 
 
 def element_type(dtype: DType) -> str:
@@ -171,6 +172,15 @@ class Expressions:
 
     def _min(self, node: Expr, x: Value, y: Value) -> Value:
         return self.f.select(self.f.op(_BINARY["lt"][_COLUMN[node.dtype.kind]], x, y), x, y)
+
+    def _scale(self, node: Expr, x: Value, k: Value, portable: Value) -> Value:
+        f = self.f
+        if x.lanes * node.dtype.itemsize != 64 or _AVX512 not in f.module.attributes:
+            return portable
+        name = f"llvm.x86.avx512.mask.scalef.p{'s' if x.element == 'float' else 'd'}.512"
+        all_lanes, usual_rounding = integer(-1, f"i{x.lanes}"), integer(4, "i32")
+        text = f.call_text(name, x.type, [x, k, x, all_lanes, usual_rounding])
+        return f.pure(text, x.element, x.lanes, x, k)
 
     def _ctlz(self, node: Expr, x: Value) -> Value:
         return intrinsic(self.f, "ctlz", x, Value("false", "i1"))
