@@ -90,6 +90,14 @@ def test_representable_results_are_exact(dtype):
     assert_same_bits(compiled("hypot", dtype, dtype)(3 * n, 4 * n), 5 * n)
 
 
+def test_the_axes_have_the_nearest_angles(dtype):
+    right, straight = dtype.type(np.pi / 2), dtype.type(np.pi)
+    assert compiled("arcsin", dtype)([1]) == compiled("arctan", dtype)([np.inf]) == right
+    assert compiled("arccos", dtype)([0, -1]).tolist() == [right, straight]
+    angles = compiled("arctan2", dtype, dtype)([1, 1, 0], [1, 0, -1])
+    assert angles.tolist() == [right / 2, right, straight]
+
+
 @pytest.mark.parametrize("n", [*range(-8, 9), -64, -63, -12, 12, 31, 63, 64])
 def test_integer_power(n, dtype):
     def whole_range(*args):

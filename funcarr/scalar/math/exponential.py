@@ -48,6 +48,10 @@ class Reduced(NamedTuple):
         """exp(r)."""
         return horner(self.r, [1, 1, _EXP(self.r)])
 
+    def expm1(self) -> Expr:
+        """exp(r) - 1."""
+        return fma(self.r * self.r, _EXP(self.r), self.r)
+
     def tail(self) -> Expr:
         """exp(r) - 1 - high."""
         return fma(self.r * self.r, _EXP(self.r), self.low)

@@ -32,58 +32,67 @@ _COSH = Polynomial(
 )  # fmt: skip
 
 
-def _by_addition(x: Expr, odd: bool) -> Expr:
-    """sinh or cosh of |x| = k ln 2 + r, by the addition formulas, which need no division."""
+def _addition_terms(x: Expr) -> tuple[Expr, Expr, Expr, Expr, Expr]:
+    """For |x| = k ln 2 + r: 2^k / 4, 2^-k / 4, cosh(r) - 1, and sinh(r) as a head and a tail.
+
+    The addition formulas then need no division. They give half the result, lest it overflow early.
+    """
     reduced = reduce(at_most(abs(x), by_width(x, 89.6, 710.6)), layout(x).bias - 2)
-    # 2^k / 4 and 2^-k / 4: halves could overflow early. The second wraps below zero when tiny.
     rising = power_of_two(reduced.rounded)
-    falling = at_least(
-        bitcast(bits_of(x.like(1 / 16)) + bits_of(x.like(1)) - bits_of(rising), x.dtype), 0
-    )
-    value, slope = rising - falling, rising + falling
-    if not odd:
-        value, slope = slope, value
+    mirrored = bits_of(x.like(0.25)) + bits_of(x.like(0.25)) - bits_of(rising)
+    falling = at_least(bitcast(mirrored, x.dtype), 0)  # it wraps below zero once it is tiny
     square = reduced.r * reduced.r
     sinh_tail = fma(reduced.r * square, _SINH(square), reduced.low)
-    half = value + fma(slope, reduced.high, fma(slope, sinh_tail, value * (square * _COSH(square))))
-    return half + half
+    return rising, falling, square * _COSH(square), reduced.high, sinh_tail
 
 
 @Routine
 def sinh(x: Expr) -> Expr:
     """The hyperbolic sine."""
-    return select(abs(x) < layout(x).epsilon, x, copysign(_by_addition(x, odd=True), x))
+    rising, falling, bend, head, tail = _addition_terms(x)
+    value, slope = rising - falling, rising + falling
+    half = value + fma(slope, head, fma(slope, tail, value * bend))
+    return select(abs(x) < layout(x).epsilon, x, copysign(half + half, x))
 
 
 @Routine
 def cosh(x: Expr) -> Expr:
     """The hyperbolic cosine."""
-    return _by_addition(x, odd=False)
+    rising, falling, bend, head, tail = _addition_terms(x)
+    value, slope = rising + falling, rising - falling
+    half = rising + fma(slope, head, fma(slope, tail, fma(value, bend, falling)))
+    return half + half
 
 
-def _lifted_decay(x: Expr) -> tuple[float, Expr, Expr, Expr]:
-    """For e = exp(-2|x|): a factor c that keeps ce normal, ce, c (1 - e) and 1 / (c (1 + e))."""
-    lift = 2.0 ** headroom(x)
+def _lifted_decay(x: Expr) -> tuple[float, Expr, Expr]:
+    """For e = exp(-2|x|): a factor c that keeps ce normal, then p and g with ce = p (1 + g)."""
     size = at_most(abs(x), underflow_limit(x) / 2)
     reduced = reduce(size * -2, layout(x).bias + headroom(x))
-    power, growth = power_of_two(reduced.rounded), reduced.high + reduced.tail()
+    return 2.0 ** headroom(x), power_of_two(reduced.rounded), reduced.expm1()
+
+
+def _gap_and_inverse(lift: float, power: Expr, growth: Expr) -> tuple[Expr, Expr]:
+    """c (1 - e) and 1 / (c (1 + e))."""
     gap = fma(-power, growth, lift - power)
-    return lift, fma(power, growth, power), gap, 1 / (2 * lift - gap)
+    return gap, 1 / (2 * lift - gap)
 
 
 @Routine
 def tanh(x: Expr) -> Expr:
     """The hyperbolic tangent, (1 - e) / (1 + e) for e = exp(-2|x|)."""
-    lift, _, gap, inverse = _lifted_decay(x)
+    lift, power, growth = _lifted_decay(x)
+    gap, inverse = _gap_and_inverse(lift, power, growth)
     rough = gap * inverse
-    residual = fma(rough, gap, fma(rough, -2 * lift, gap))
+    # gap - rough (2c - gap), in an order that also recovers what rounding took from the gap
+    residual = fma(rough, gap, fma(-power, growth, fma(rough, -2 * lift, lift - power)))
     return copysign(fma(residual, inverse, rough), x)
 
 
 @Routine
 def tanh_slope(x: Expr) -> Expr:
     """1 / cosh(x)², which is 4e / (1 + e)² for e = exp(-2|x|)."""
-    lift, lifted, _, inverse = _lifted_decay(x)
+    lift, power, growth = _lifted_decay(x)
+    lifted, inverse = fma(power, growth, power), _gap_and_inverse(lift, power, growth)[1]
     return over_square(lifted, lifted * (1 / lift), inverse * lift) * (4 / lift)
 
 

@@ -1,9 +1,13 @@
 """Inverse trigonometric functions. Each is a multiple of π/2 plus an odd series."""
 
+from fractions import Fraction
+
 from funcarr.scalar.expr import Expr, copysign, fma, select, sqrt
-from funcarr.scalar.math.toolkit import PI, Polynomial, pieces
+from funcarr.scalar.math.toolkit import PI, Polynomial
 from funcarr.scalar.routine import Routine
 
+# A little below π/2, so that a first sum is never rounded more coarsely than the result.
+_SHORT_QUARTER = Fraction(99, 64)
 # (arcsin(t) - t) / t³ in powers of t², for |t| <= 1/2
 _ARCSIN = Polynomial(
     (0.16666752, 0.074953094, 0.045469154, 0.024184745, 0.04215838),
@@ -11,21 +15,21 @@ _ARCSIN = Polynomial(
      0.02237175789025932, 0.017359707111064868, 0.013885212988384726, 0.012169354801580727,
      0.006527373209077475, 0.019529872228012286, -0.016226719979066016, 0.03191392908625439),
 )  # fmt: skip
-# (arctan(t) - t) / t³ in powers of t², for |t| <= 1
+# (arctan(t) - t) / t³ in powers of t², for |t| <= 1, tuned to round to π/4 at 1
 _ARCTAN = Polynomial(
     (-0.33333153, 0.19993767, -0.14211002, 0.106657684, -0.07551656, 0.043204635, -0.016363101,
-     0.002919391),
-    (-0.33333333333333065, 0.19999999999950904, -0.14285714282542206, 0.11111111006028435,
-     -0.090909069847531, 0.07692279619128761, -0.06666402197547347, 0.058805163763483576,
-     -0.05253465940545546, 0.04722137787426075, -0.04218680221360181, 0.03663143781773215,
-     -0.029886756381388206, 0.02196322622013506, -0.013879606106418202, 0.007181251376158342,
-     -0.0028768525295347724, 0.0008283972983050825, -0.0001515109219558899, 1.315833640386973e-05),
+     0.0029193966),
+    (-0.3333333333333306, 0.19999999999949972, -0.14285714282486914, 0.111111110043659,
+     -0.09090906954778225, 0.07692279262846112, -0.06666399233650987, 0.05880498414079801,
+     -0.05253384423668922, 0.047218555038885765, -0.042179252319783374, 0.03661573985101761,
+     -0.02986134987461693, 0.021931355005607767, -0.013848951431197559, 0.007159086814068122,
+     -0.0028652023523792914, 0.0008241970860550819, -0.000150582424415552, 1.3063470969877743e-05),
 )  # fmt: skip
 
 
 def _angle(quarter_turns: Expr, t: Expr, square: Expr, series: Polynomial) -> Expr:
     """quarter_turns π/2 + t + t square series(square)."""
-    high, low = pieces(PI / 2, t.dtype)
+    high, low = float(_SHORT_QUARTER), float(PI / 2 - _SHORT_QUARTER)
     return fma(quarter_turns, high, t) + fma(t * square, series(square), quarter_turns * low)
 
 

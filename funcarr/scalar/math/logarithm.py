@@ -136,7 +136,7 @@ def half_log_extended(x: Expr) -> tuple[Expr, Expr]:
 
 
 def _artanh_extended(f: Expr) -> tuple[Expr, Expr]:
-    """artanh(s) = s + s³ (1/3 + ...) for s = f / (2 + f), with the errors of the first two terms."""
+    """artanh(s) = s + s³ (1/3 + ...) for s = f / (2 + f), and the error of that sum."""
     inverse = 1 / (f + 2)
     s = f * inverse
     s_low = fma(-s, f, fma(s, -2, f)) * inverse

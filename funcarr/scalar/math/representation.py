@@ -19,7 +19,7 @@ def frexp(x: Expr) -> tuple[Expr, Expr]:
     """m in [1/2, 1) and an integer e as wide as `x`, with |x| = m 2^e, for ordinary `x`."""
     form, size = layout(x), abs(x)
     tiny = size < form.least_normal
-    normal = select(tiny, size / form.epsilon, size)
+    normal = select(tiny, size * 2.0**form.fraction, size)
     field = bitcast(bits_of(normal) >> form.fraction, np.dtype(f"i{x.dtype.itemsize}"))
     fraction = (bits_of(normal) & ((1 << form.fraction) - 1)) | bits_of(x.like(0.5))
     return bitcast(fraction, x.dtype), select(tiny, field - form.fraction, field) - (form.bias - 1)

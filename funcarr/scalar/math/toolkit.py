@@ -128,7 +128,7 @@ class Polynomial(NamedTuple):
         if len(terms) < 7:
             return horner(x, terms)
         # Two chains halve the latency. The terms that decide the rounding error stay in one.
-        head = 2 if len(terms) > 12 else 1
+        head = 6 if len(terms) > 12 else 1
         square = x * x
         even, odd = horner(square, terms[head::2]), horner(square, terms[head + 1 :: 2])
         return horner(x, [*terms[:head], even, odd])
