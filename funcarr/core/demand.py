@@ -37,7 +37,9 @@ def demand(x: Tracer, use: str, keeps_derivative: bool) -> NDArray:
     try:
         value = _value(x)
     except _Unknown as unknown:
-        raise error(TracerValueError, _NO_VALUE.format(use=use, type=x.type, name=unknown)) from None
+        raise error(
+            TracerValueError, _NO_VALUE.format(use=use, type=x.type, name=unknown)
+        ) from None
     if not keeps_derivative and _is_differentiated(x):
         raise error(TracerValueError, _LOST_DERIVATIVE.format(use=use, type=x.type))
     return value
@@ -55,7 +57,7 @@ def _value(x: Tracer) -> NDArray:
     trace, values = x.recorder, x.recorder.values
     equations, inputs = _history(trace, x.variable, values, lambda _: True)
     for var in inputs:
-        source = trace.sources.get(var, trace.captured.get(var))
+        source = trace.differentiated.get(var, trace.captured.get(var))
         if source is None:
             raise _Unknown(trace.name)
         values[var] = _value(source) if isinstance(source, Tracer) else source.buffer
@@ -79,7 +81,7 @@ def _is_differentiated(x: Tracer) -> bool:
     if not is_inexact(x.dtype):
         return False
     _, inputs = _history(trace, x.variable, (), passes_derivative)
-    sources = (trace.sources.get(var, trace.captured.get(var)) for var in inputs)
+    sources = (trace.captured.get(var) for var in inputs)
     return not inputs.isdisjoint(trace.differentiated) or any(
         isinstance(source, Tracer) and _is_differentiated(source) for source in sources
     )

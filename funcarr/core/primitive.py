@@ -65,7 +65,8 @@ class Primitive(Generic[Result]):
         expand: `(*operands) -> result` in terms of other primitives, for the compiler to use.
         guard: `(active, *operands) -> result`, which neither raises nor hangs unless `active`.
             Operations that may raise have one.
-        split: `(operands, unknown) -> results`, as operations that are wholly known or unknown.
+        split: `(operands, unknown) -> (results, results_unknown)`, made with operations whose
+            results are either all known or all unknown.
         prune: `(used_results) -> (used_operands, kept_results, params)`.
         has_effect: Whether it must run even if its result is unused.
         costly: Whether a loop should save its result for the backward pass, not compute it again.

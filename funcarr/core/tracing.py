@@ -95,8 +95,7 @@ class Trace:
         self.equations: list[Equation] = []
         self.arguments: list[Var] = []
         self.captured: dict[Var, Array] = {}
-        self.sources: dict[Var, Array] = {}  # what the arguments stand for, where that is known
-        self.differentiated: list[Var] = []
+        self.differentiated: dict[Var, Array] = {}  # a derivative knows its arguments' values
         self.values: dict[Var, NDArray] = {}  # what Python has asked for, and the steps to it
         self.active = False
         self._lifted: dict[Any, Var] = {}
@@ -109,12 +108,10 @@ class Trace:
     def __exit__(self, *exception: object) -> None:
         state.trace, self.active = self.parent, False
 
-    def argument(self, type: ArrayType, weak: bool = False, source: Array | None = None) -> Tracer:
+    def argument(self, type: ArrayType, weak: bool = False) -> Tracer:
         """Add an input to the program."""
         var = self._new_var(type)
         self.arguments.append(var)
-        if source is not None:
-            self.sources[var] = source
         return (WeakTracer if weak else Tracer)(self, var, type)
 
     def record(self, primitive: Primitive[Any], operands: Sequence[Any], params: Params) -> Any:

@@ -66,7 +66,10 @@ class Affine:
         return self if factor == 1 else combine([self], [factor])
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Affine) and (self.offset, self.terms) == (other.offset, other.terms)
+        return isinstance(other, Affine) and (self.offset, self.terms) == (
+            other.offset,
+            other.terms,
+        )
 
     def __hash__(self) -> int:
         return self._hash

@@ -1,0 +1,3 @@
+"""The native CPU back end."""
+
+from funcarr.backends.numpy import compile as compile

@@ -80,7 +80,9 @@ class NativeCode:
             parsed.verify()
             passes = llvm.create_new_module_pass_manager()
             passes.add_sroa_pass()
-            passes.run(parsed, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
+            passes.run(
+                parsed, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options())
+            )
             self._engine = llvm.create_mcjit_compiler(parsed, target)
             self._engine.finalize_object()
 

@@ -43,7 +43,9 @@ class Module:
         self.functions: list[Function] = []
         self._constants: dict[bytes, str] = {}
 
-    def function(self, name: str, result: str, parameters: Sequence[str], prefix: str = "") -> Function:
+    def function(
+        self, name: str, result: str, parameters: Sequence[str], prefix: str = ""
+    ) -> Function:
         self.functions.append(Function(self, name, result, parameters, prefix))
         self.definitions[name] = ""
         return self.functions[-1]
@@ -200,7 +202,9 @@ class Function:
         if likely is not None:
             weights = "i32 2000, i32 1" if likely else "i32 1, i32 2000"
             hint = f', !prof !{{!"branch_weights", {weights}}}'
-        self._jump(f"br {condition}, label %{yes}, label %{no}{'' if likely is None else hint}", then)
+        self._jump(
+            f"br {condition}, label %{yes}, label %{no}{'' if likely is None else hint}", then
+        )
 
     def merge(self, *incoming: tuple[Value, str]) -> Value:
         """Right after a `when`, the value that comes from each block."""
@@ -210,7 +214,11 @@ class Function:
 
     @contextmanager
     def loop(
-        self, stop: Value | int, carried: Sequence[Value] = (), start: Value | int = 0, step: int = 1
+        self,
+        stop: Value | int,
+        carried: Sequence[Value] = (),
+        start: Value | int = 0,
+        step: int = 1,
     ) -> Iterator[Loop]:
         """`for index in range(start, stop, step)`, which must not be empty."""
         first = integer(start) if isinstance(start, int) else start

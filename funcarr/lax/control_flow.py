@@ -1,0 +1,250 @@
+"""Loops and branches that can be compiled, batched and differentiated."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core import pytree
+from funcarr.core.array import Array, ArrayLike, scalar
+from funcarr.core.demand import peek
+from funcarr.core.errors import error
+from funcarr.core.program import Program
+from funcarr.core.tracer import Tracer, as_weak, is_weak
+from funcarr.core.types import INT64, ArrayType
+from funcarr.transforms.call import derive, unchanged
+from funcarr.transforms.control import cond as conds
+from funcarr.transforms.control import scan as scans
+from funcarr.transforms.control import while_loop as while_loops
+from funcarr.transforms.control.staging import (
+    apply_control,
+    as_condition,
+    record_loop_body,
+    weak_fits,
+    with_output_types,
+)
+from funcarr.transforms.record import Recording, as_leaf, record
+
+__all__ = ["cond", "fori_loop", "scan", "switch", "while_loop"]
+
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+) -> tuple[Any, Any]:
+    """Run `carry, y = f(carry, x)` for each row `x` of `xs`. Gives the last carry and the stacked `y`.
+
+    Args:
+        f: It must give back a carry with the structure, shapes and dtypes that it got.
+        init: The first carry.
+        xs: A pytree of arrays with the same length, or None.
+        length: The number of steps, needed only if there are no `xs`.
+        reverse: Go from the last row to the first.
+        unroll: A hint about speed. Every loop is native code already, so it changes nothing.
+
+    >>> from funcarr import lax, numpy as np
+    >>> lax.scan(lambda total, x: (total + x, total), 0, np.array([1, 2, 3]))
+    (Array(6, dtype=int64), Array([0, 1, 3], dtype=int64))
+    """
+    return _scan("scan", f, init, xs, length, reverse)
+
+
+def _scan(name: str, f: Any, init: Any, xs: Any, length: int | None, reverse: bool) -> Any:
+    leaves, structure = pytree.flatten(xs)
+    sliced = [as_leaf(x, "`scan` was asked to loop over") for x in leaves]
+    length = _common_length(sliced, length)
+
+    def body(carry: Any, *rows: Array) -> Any:
+        result = f(carry, structure.unflatten(rows))
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise error(
+                TypeError, "the function given to `scan` must return a pair, (carry, output)"
+            )
+        return tuple(result)
+
+    traced, carry = record_loop_body(name, body, init, [scans.row_type(x) for x in sliced])
+    loop = {
+        "carries": len(carry),
+        "slices": len(sliced),
+        "length": length,
+        "reverse": bool(reverse),
+    }
+    operands = [*carry, *sliced, *traced.captured]
+    return traced.structure.unflatten(
+        apply_control(scans.scan, operands, body=traced.program, **loop)
+    )
+
+
+def _common_length(sliced: Sequence[Array], length: int | None) -> int:
+    lengths = {x.shape[0] if x.shape else -1 for x in sliced}.union(
+        () if length is None else [int(length)]
+    )
+    if len(lengths) != 1 or min(lengths) < 0:
+        shapes = [x.shape for x in sliced]
+        raise error(
+            ValueError,
+            f"`scan` needs one length, but got length={length} and xs of shapes {shapes}",
+        )
+    return lengths.pop()
+
+
+def while_loop(
+    cond_fun: Callable[[Any], ArrayLike], body_fun: Callable[[Any], Any], init_val: Any
+) -> Any:
+    """`while cond_fun(value): value = body_fun(value)`, for a value that keeps its type.
+
+    >>> from funcarr import lax
+    >>> lax.while_loop(lambda n: n < 100, lambda n: 2 * n, 1)
+    Array(128, dtype=int64)
+    """
+    return _while_loop("while_loop", cond_fun, body_fun, init_val)
+
+
+def _while_loop(name: str, goes_on: Any, step: Any, init: Any) -> Any:
+    traced, carry = record_loop_body(name, lambda value: (step(value), None), init)
+    structure, types = traced.structure.child(0), [x.type for x in carry]
+    weak = [is_weak(x) and stays for x, stays in zip(pytree.flatten(init)[0], traced.weak_outputs)]
+    test = record(
+        name, lambda *xs: as_condition(goes_on(structure.unflatten(xs)), name), types, weak
+    )
+    operands = [*carry, *traced.captured, *test.captured]
+    program = while_loops.tested_loop(traced.program, test.program)
+    return structure.unflatten(derive(unchanged, program)(operands))
+
+
+def fori_loop(
+    lower: ArrayLike,
+    upper: ArrayLike,
+    body_fun: Callable[[Any, Any], Any],
+    init_val: Any,
+    *,
+    unroll: int | bool | None = None,
+) -> Any:
+    """`for i in range(lower, upper): value = body_fun(i, value)`.
+
+    With bounds that are known it is a `scan`, and with traced ones a `while_loop`.
+
+    >>> from funcarr import lax
+    >>> lax.fori_loop(1, 5, lambda i, product: product * i, 1)
+    Array(24, dtype=int64)
+    """
+    first, last = (_integer_scalar(x, "the bounds of `fori_loop`") for x in (lower, upper))
+    strong = [x.dtype for x, given in ((first, lower), (last, upper)) if not is_weak(given)]
+    dtype = np.result_type(*strong) if strong else INT64
+    counter = lambda i: p.cast(i, dtype) if strong else as_weak(i)
+    start, stop = (peek(x) if isinstance(x, Tracer) else x.buffer for x in (first, last))
+    if start is None or stop is None:
+        step = lambda state: (state[0] + 1, body_fun(counter(state[0]), state[1]))
+        return _while_loop(
+            "fori_loop", lambda state: state[0] < last, step, (p.cast(first, INT64), init_val)
+        )[1]
+    trips = max(int(stop) - int(start), 0)
+
+    def loop(init: Any) -> Any:
+        step = lambda value, i: (body_fun(counter(i + int(start)), value), None)
+        return _scan("fori_loop", step, init, p.iota(size=trips), None, False)[0]
+
+    # Traced as a whole, the counter is never an array in memory.
+    traced = record("fori_loop", lambda: loop(init_val), [], [])
+    return traced.structure.unflatten(derive(unchanged, traced.program)(traced.captured))
+
+
+def _integer_scalar(x: ArrayLike, role: str) -> Array:
+    value = as_leaf(x, f"{role} must be integers, not")
+    if value.shape or value.dtype.kind not in "biu":
+        raise error(TypeError, f"{role} must be integer scalars, not {value.type}")
+    return value
+
+
+def cond(
+    pred: ArrayLike,
+    true_fun: Callable[..., Any],
+    false_fun: Callable[..., Any],
+    *operands: Any,
+    **named: Any,
+) -> Any:
+    """`true_fun(*operands) if pred else false_fun(*operands)`. Both must give the same types.
+
+    Under `vmap` both run, but the one that is not taken neither raises nor adds to a derivative.
+    A single operand may be passed as `operand=`.
+
+    >>> from funcarr import lax
+    >>> lax.cond(2 > 1, lambda x: x + 1, lambda x: x - 1, 10)
+    Array(11, dtype=int64)
+    """
+    index = p.cast(as_condition(pred, "cond"), INT64)
+    return _branch("cond", index, [false_fun, true_fun], _operands(operands, **named))
+
+
+def switch(
+    index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: Any, **named: Any
+) -> Any:
+    """`branches[index](*operands)`, with the index clipped to their range. See `cond`."""
+    if not branches:
+        raise error(ValueError, "`switch` needs at least one branch")
+    chosen = p.cast(_integer_scalar(index, "the indices of `switch`"), INT64)
+    chosen = p.clip(chosen, scalar(0, INT64), scalar(len(branches) - 1, INT64))
+    return _branch("switch", chosen, branches, _operands(operands, **named))
+
+
+def _operands(positional: tuple[Any, ...], **named: Any) -> tuple[Any, ...]:
+    if named and (positional or list(named) != ["operand"]):
+        raise error(
+            TypeError, f"pass operands by position, or one as `operand=`, not {list(named)}"
+        )
+    return positional or tuple(named.values())
+
+
+def _branch(name: str, index: Array, functions: Sequence[Callable[..., Any]], operands: Any) -> Any:
+    leaves, structure = pytree.flatten(operands)
+    arrays, weak = (
+        [as_leaf(x, f"the operands of `{name}` hold") for x in leaves],
+        list(map(is_weak, leaves)),
+    )
+    flat = lambda function: lambda *xs: function(*structure.unflatten(xs))
+    traced = [record(name, flat(f), [x.type for x in arrays], weak) for f in functions]
+    types = _common_result_types(name, traced)
+    captured = {id(x): x for branch in traced for x in branch.captured}
+
+    def with_all_captures(branch: Recording) -> Program:
+        inputs = branch.program.inputs
+        own = dict(zip(map(id, branch.captured), inputs[len(arrays) :]))
+        shared = [own.get(key, x.type) for key, x in captured.items()]
+        return with_output_types(
+            branch.program.with_inputs([*inputs[: len(arrays)], *shared]), types
+        )
+
+    branches = tuple(map(with_all_captures, traced))
+    results = apply_control(conds.cond, [index, *arrays, *captured.values()], branches=branches)
+    return traced[0].structure.unflatten(results)
+
+
+def _common_result_types(name: str, branches: Sequence[Recording]) -> list[ArrayType]:
+    """A Python number that one branch returns takes the dtype that another does."""
+    structure, common = branches[0].structure, []
+    for branch in branches:
+        if branch.structure != structure:
+            raise error(
+                TypeError,
+                f"the branches of `{name}` return both {structure} and {branch.structure}",
+            )
+    results = zip(*(zip(b.program.output_types, b.weak_outputs) for b in branches))
+    for k, choices in enumerate(results):
+        strong = [type for type, weak in choices if not weak]
+        best = (
+            strong[0] if strong else ArrayType((), np.result_type(*(t.dtype for t, _ in choices)))
+        )
+        for type, weak in choices:
+            if type != best and not (weak and not best.shape and weak_fits(type.dtype, best.dtype)):
+                path = pytree.leaf_paths(structure, "result")[k]
+                raise error(
+                    TypeError,
+                    f"the branches of `{name}` must return the same types, but {path} is both {best} and {type}",
+                )
+        common.append(best)
+    return common

@@ -1,0 +1,151 @@
+"""NumPy's dtype promotion and broadcasting, in front of primitives that do neither."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike, as_array, scalar
+from funcarr.core.errors import error
+from funcarr.core.keys import BoundedCache
+from funcarr.core.primitive import Primitive
+from funcarr.core.tracing import bind, quiet_context
+from funcarr.core.types import FLOAT32, FLOAT64, DType, Shape, canonical_dtype, is_inexact
+
+Signature = Any
+"""What decides a result's dtype: an array's dtype, or `int`, `float` or `complex` if it is weak."""
+
+_NUMBERS = (int, float, complex)
+_WEAK_KINDS = {"i": int, "f": float, "c": complex}
+_HALF: DType = np.dtype(np.float16)
+
+
+def as_operand(x: ArrayLike) -> Any:
+    """An array, or a Python number, which stays as it is until its dtype is known."""
+    return x if isinstance(x, Array) or type(x) in _NUMBERS else as_array(x)
+
+
+def signature(x: Any) -> Signature:
+    """The signature of an operand."""
+    if isinstance(x, Array):
+        return _WEAK_KINDS[x.dtype.kind] if x.weak else x.type.dtype
+    return type(x)
+
+
+def _with_bfloat16(
+    resolve: Callable[[list[Any]], Any], signatures: Sequence[Signature]
+) -> list[DType]:
+    """Resolve dtypes, with bfloat16 promoting as float16 does. Together they give float32."""
+    brain = [s for s in signatures if isinstance(s, np.dtype) and s.kind == "V"]
+    if not brain:
+        return [canonical_dtype(dtype) for dtype in resolve(list(signatures))]
+    half = FLOAT32 if any(s is _HALF for s in signatures) else brain[0]
+    found = resolve([_HALF if s is brain[0] else s for s in signatures])
+    return [half if dtype == _HALF else dtype for dtype in found]
+
+
+def common_dtype(signatures: Sequence[Signature]) -> DType:
+    """NumPy's `result_type`."""
+    resolve = lambda found: [np.result_type(*(s() if isinstance(s, type) else s for s in found))]
+    return _with_bfloat16(resolve, signatures)[0]
+
+
+def as_dtype(x: Any, dtype: DType) -> Array:
+    """An operand as an array of this dtype."""
+    if isinstance(x, Array):
+        return x if x.type.dtype is dtype else p.cast(x, dtype)
+    return quiet_context().run(scalar, x, dtype)
+
+
+def promote(*values: ArrayLike) -> list[Array]:
+    """The values as arrays of their common dtype."""
+    operands = list(map(as_operand, values))
+    dtype = common_dtype(list(map(signature, operands)))
+    return [as_dtype(x, dtype) for x in operands]
+
+
+def promote_inexact(*values: ArrayLike) -> list[Array]:
+    """Like `promote`, with booleans and integers as float64."""
+    arrays = promote(*values)
+    return arrays if is_inexact(arrays[0].dtype) else [p.cast(x, FLOAT64) for x in arrays]
+
+
+@functools.lru_cache(1024)
+def common_shape(*shapes: Shape) -> Shape:
+    """NumPy's `broadcast_shapes`."""
+    ndim = max(map(len, shapes), default=0)
+    extents = [set(column) - {1} for column in zip(*((1,) * (ndim - len(s)) + s for s in shapes))]
+    if any(len(found) > 1 for found in extents):
+        listed = " ".join(map(str, shapes))
+        raise error(ValueError, f"operands could not be broadcast together with shapes {listed}")
+    return tuple(found.pop() if found else 1 for found in extents)
+
+
+def aligned(*arrays: Array) -> list[Array]:
+    """The operands of an elementwise primitive: all but scalars are broadcast to one shape."""
+    shape = common_shape(*[x.type.shape for x in arrays])
+    return [p.broadcast_to(x, shape) if x.type.shape else x for x in arrays]
+
+
+@functools.lru_cache(4096, typed=True)
+def loop_dtypes(ufunc: np.ufunc, *signatures: Signature) -> list[DType]:
+    """The dtypes that NumPy would convert a ufunc's operands to."""
+    if all(isinstance(s, type) for s in signatures):
+        signatures = tuple(map(np.dtype, signatures))
+    try:
+        found = _with_bfloat16(
+            lambda s: ufunc.resolve_dtypes((*s, *[None] * ufunc.nout)), signatures
+        )
+    except TypeError:
+        names = ", ".join(getattr(s, "__name__", str(s)) for s in signatures)
+        raise error(TypeError, f"{ufunc.__name__} does not take operands of type {names}") from None
+    return found[: ufunc.nin]
+
+
+def ufunc_operands(ufunc: np.ufunc, *values: ArrayLike) -> list[Array]:
+    """The values promoted as NumPy does for this ufunc, and aligned."""
+    operands = list(map(as_operand, values))
+    return aligned(*map(as_dtype, operands, loop_dtypes(ufunc, *map(signature, operands))))
+
+
+def unary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike], Array]:
+    """A primitive as a function that takes what the NumPy ufunc does."""
+    unconverted: set[DType] = set()
+
+    def function(x: ArrayLike, /) -> Array:
+        if not (isinstance(x, Array) and x.type.dtype in unconverted):
+            (x,) = ufunc_operands(ufunc, x)
+            if loop_dtypes(ufunc, x.dtype) == [x.dtype]:
+                unconverted.add(x.dtype)
+        return bind(primitive, (x,), ())  # type: ignore[no-any-return]
+
+    return _named_like(ufunc, function)
+
+
+def binary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike, ArrayLike], Array]:
+    """A primitive as a function that promotes and broadcasts as the NumPy ufunc does."""
+    # For pairs of types that need neither step, the dtype that a Python number takes.
+    ready: BoundedCache[Any, DType] = BoundedCache(1024)
+
+    def function(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+        first, second = isinstance(x1, Array), isinstance(x2, Array)
+        key = type(x1), first and x1.type, type(x2), second and x2.type
+        dtype = ready.get(key)
+        if dtype is not None:
+            operands = (x1 if first else as_dtype(x1, dtype), x2 if second else as_dtype(x2, dtype))
+            return bind(primitive, operands, ())  # type: ignore[no-any-return]
+        y1, y2 = ufunc_operands(ufunc, x1, x2)
+        if all(y is x or type(x) in _NUMBERS for x, y in ((x1, y1), (x2, y2))):
+            ready.remember(key, y1.dtype)
+        return primitive(y1, y2)
+
+    return _named_like(ufunc, function)
+
+
+def _named_like(ufunc: np.ufunc, function: Any) -> Any:
+    function.__name__ = function.__qualname__ = ufunc.__name__
+    function.__module__ = "funcarr.numpy"
+    function.__doc__ = f"`numpy.{ufunc.__name__}`, element by element."
+    return function

@@ -1,0 +1,225 @@
+"""Arithmetic on two operands, and powers."""
+
+import operator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import sample
+from funcarr.primitives.elementwise import elementwise
+from funcarr.primitives.rules import Operation, is_linear, random_array
+from funcarr.scalar import arithmetic, expr, formats, math
+from funcarr.scalar.expr import Expr
+
+__all__ = [
+    "accumulate", "add", "arctan2", "clip", "copysign", "divide", "floor_divide", "fmod", "hypot",
+    "integer_power", "logaddexp", "maximum", "minimum", "multiply", "negative", "power",
+    "remainder", "subtract",
+]  # fmt: skip
+
+LARGEST_INTEGER_POWER = 64
+
+
+def _addition(name: str) -> Operation:
+    return elementwise(
+        name, np.add, formats.add,
+        lambda t, *_: t,
+        lambda t, *_: t,
+        transpose=lambda ct, *_: (ct, ct),
+        kinds="biufc", lowers_complex=True, onnx="Add",
+    )  # fmt: skip
+
+
+add = _addition("add")
+
+accumulate = _addition("accumulate")
+"""A sum of derivatives. Unlike a user's addition, the compiler may reorder it."""
+
+subtract: Operation = elementwise(
+    "subtract", np.subtract, partial(formats.by_parts, operator.sub),
+    lambda t, *_: t,
+    lambda t, *_: negative(t),
+    transpose=lambda ct, *_: (ct, negative(ct)),
+    kinds="iufc", lowers_complex=True, onnx="Sub",
+)  # fmt: skip
+
+negative: Operation = elementwise(
+    "negative", np.negative, partial(formats.by_parts, operator.neg),
+    lambda t, *_: negative(t),
+    transpose=lambda ct, _: (negative(ct),),
+    kinds="iufc", lowers_complex=True, onnx="Neg",
+)  # fmt: skip
+
+multiply: Operation = elementwise(
+    "multiply", np.multiply, formats.multiply,
+    lambda t, out, x, y: multiply(t, y),
+    lambda t, out, x, y: multiply(t, x),
+    transpose=lambda ct, x, y: (multiply(ct, y), None) if is_linear(x) else (None, multiply(ct, x)),
+    kinds="biufc", lowers_complex=True, onnx="Mul",
+)  # fmt: skip
+
+divide: Operation = elementwise(
+    "divide", np.divide, formats.divide,
+    lambda t, out, x, y: divide(t, y),
+    lambda t, out, x, y: t * -(out / y),
+    transpose=lambda ct, x, y: (divide(ct, y), None),
+    domain=(0.5, 2), lowers_complex=True, onnx="Div",
+)  # fmt: skip
+
+
+def _divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
+    if x.dtype.kind != "f":
+        return arithmetic.integer_divmod(x, y)
+    residue = math.fmod(x, y)
+    wraps = residue.ne(0) & (y < 0).ne(residue < 0)
+    exact = (x - residue) / y - expr.select(wraps, x.like(1), 0)
+    floored = expr.floor(exact)
+    quotient = expr.select(exact - floored > 0.5, floored + 1, floored)
+    quotient = expr.select(exact.eq(0), expr.copysign(x.like(0), x / y), quotient)
+    residue = expr.select(wraps, residue + y, expr.copysign(residue, y))
+    return expr.select(y.eq(0), x / y, quotient), residue
+
+
+def _fmod(x: Expr, y: Expr) -> Expr:
+    if x.dtype.kind == "f":
+        return math.fmod(x, y)
+    residue = arithmetic.integer_divmod(x, y)[1]
+    return expr.select(residue.ne(0) & (x < 0).ne(y < 0), residue - y, residue)
+
+
+floor_divide: Operation = elementwise(
+    "floor_divide", np.floor_divide, lambda x, y: _divmod(x, y)[0], None, None, kinds="iuf"
+)
+
+remainder: Operation = elementwise(
+    "remainder", np.remainder, lambda x, y: _divmod(x, y)[1],
+    lambda t, *_: t,
+    lambda t, out, x, y: t * -floor_divide(x, y),
+    kinds="iuf", onnx="Mod",
+)  # fmt: skip
+
+fmod: Operation = elementwise(
+    "fmod", np.fmod, _fmod,
+    lambda t, *_: t,
+    lambda t, out, x, y: t * p.rint((out - x) / y),
+    kinds="iuf",
+)  # fmt: skip
+
+
+def _power_slope_in_base(x: Array, y: Array) -> Array:
+    # x**0 is constant, also at 0, where the formula would give 0 * inf.
+    return y * power(x, p.select((x == 0) & (y == 0), y, y - 1))
+
+
+power: Operation = elementwise(
+    "power", np.power, lambda x, y: math.power(x, y) if x.dtype.kind == "f" else NotImplemented,
+    lambda t, out, x, y: t * _power_slope_in_base(x, y),
+    lambda t, out, x, y: t * (out * p.log(p.select(x == 0, p.like(1, x), x))),
+    kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow",
+)  # fmt: skip
+
+
+def _repeated_product(x: Expr, exponent: int) -> Any:
+    if x.dtype.kind == "f":
+        return math.integer_power(x, exponent)
+    if exponent < 0:
+        return formats.divide(formats.number(1, x.dtype), _repeated_product(x, -exponent))
+    if exponent < 2:
+        return x if exponent else formats.number(1, x.dtype)
+    root = _repeated_product(x, exponent // 2)
+    square = formats.multiply(root, root)
+    return formats.multiply(square, x) if exponent % 2 else square
+
+
+def _integer_power_jvp(t: Array, out: Array, x: Array, exponent: int) -> Array | None:
+    if exponent in (0, 1):
+        return t if exponent else None
+    return t * (exponent * x ** (exponent - 1))
+
+
+integer_power: Operation = elementwise(
+    "integer_power",
+    lambda x, exponent: np.square(x) if exponent == 2 else np.power(x, x.dtype.type(exponent)),
+    _repeated_product,
+    _integer_power_jvp,
+    kinds="iufc", lowers_complex=True,
+    samples=lambda rng: [
+        sample(random_array(rng, (19,), dtype, (0.5, 2)), exponent=n)
+        for dtype in ("f8", "f4", "c16", "i8")
+        for n in (-3, -1, 0, 1, 2, 3, 7)
+        if n >= 0 or dtype != "i8"
+    ],
+)  # fmt: skip
+
+
+def _share(t: Array, out: Array, mine: Array, other: Array) -> Array:
+    """The tangent where this operand is the result, halved where both are."""
+    return p.gate(mine == out, t * p.select(mine == other, p.like(0.5, t), p.like(1, t)))
+
+
+maximum: Operation = elementwise(
+    "maximum", np.maximum, arithmetic.maximum,
+    _share,
+    lambda t, out, x, y: _share(t, out, y, x),
+    kinds="biuf", onnx="Max",
+)  # fmt: skip
+
+minimum: Operation = elementwise(
+    "minimum", np.minimum, arithmetic.minimum,
+    _share,
+    lambda t, out, x, y: _share(t, out, y, x),
+    kinds="biuf", onnx="Min",
+)  # fmt: skip
+
+clip: Operation = elementwise(
+    "clip",
+    lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    lambda x, low, high: arithmetic.minimum(arithmetic.maximum(x, low), high),
+    lambda t, out, x, low, high: p.gate((low <= x) & (x <= high), t),
+    lambda t, out, x, low, high: p.gate((x < low) & (low <= high), t),
+    lambda t, out, x, low, high: p.gate((x > high) | (low > high), t),
+    kinds="biuf", onnx="Clip",
+)  # fmt: skip
+
+copysign: Operation = elementwise(
+    "copysign", np.copysign, expr.copysign,
+    lambda t, out, x, y: t * (p.sign(x) * p.sign(out)),
+    None,
+    kinds="f",
+)  # fmt: skip
+
+
+def _over_length(x: Array, length: Array) -> Array:
+    return x / p.select(length == 0, p.like(1, length), length)
+
+
+hypot: Operation = elementwise(
+    "hypot", np.hypot, math.hypot,
+    lambda t, out, x, y: t * _over_length(x, out),
+    lambda t, out, x, y: t * _over_length(y, out),
+    kinds="f", costly=True,
+)  # fmt: skip
+
+# Dividing twice by the length does not overflow where dividing by its square would.
+arctan2: Operation = elementwise(
+    "arctan2", np.arctan2, math.arctan2,
+    lambda t, out, y, x: t * (x / hypot(y, x) / hypot(y, x)),
+    lambda t, out, y, x: t * -(y / hypot(y, x) / hypot(y, x)),
+    kinds="f", costly=True,
+)  # fmt: skip
+
+
+def _gap(x: Array, y: Array) -> Array:
+    """`x - y`, with equal infinities counted as a tie."""
+    return p.gate((x != y) | (abs(x) < np.inf), x - y)
+
+
+logaddexp: Operation = elementwise(
+    "logaddexp", np.logaddexp, math.logaddexp,
+    lambda t, out, x, y: t * p.sigmoid(_gap(x, y)),
+    lambda t, out, x, y: t * p.sigmoid(-_gap(x, y)),
+    kinds="f", costly=True,
+)  # fmt: skip

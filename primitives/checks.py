@@ -1,0 +1,67 @@
+"""Raising an exception from inside a program."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, scalar
+from funcarr.core.errors import error
+from funcarr.core.primitive import Kind, Primitive, sample
+from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
+from funcarr.primitives import rules
+from funcarr.primitives.rules import Operation
+
+__all__ = ["Failure", "check", "checked"]
+
+
+class Failure(NamedTuple):
+    """An exception to raise. `{}` in the message stands for the offending integer."""
+
+    kind: type[Exception]
+    message: str
+
+    def exception(self, detail: int) -> Exception:
+        return error(self.kind, self.message.replace("{}", str(detail)))
+
+    def __repr__(self) -> str:
+        return self.kind.__name__
+
+
+def _checked_type(x: ArrayType, ok: ArrayType, detail: ArrayType, failure: Failure) -> ArrayType:
+    fits = ok.dtype == BOOL and detail == ArrayType(ok.shape, INT64)
+    rules.require(fits, "check", "booleans, and int64 details of their shape", ok, detail)
+    return x
+
+
+def _check(x: NDArray, ok: NDArray, detail: NDArray, failure: Failure) -> NDArray:
+    if not ok.all():
+        raise failure.exception(int(np.ravel(detail)[np.argmin(ok)]))
+    return x
+
+
+def _check_batch(operands: Sequence[Array], batched: list[bool], failure: Failure) -> Array:
+    return check(*rules.batch_all(operands, batched), failure=failure)
+
+
+check: Operation = Primitive(
+    "check",
+    kind=Kind.CHECK,
+    type_rule=_checked_type,
+    evaluate=_check,
+    batch=_check_batch,
+    jvp=(lambda t, *_, failure: t, None, None),
+    guard=lambda active, x, ok, detail, failure: check(x, ok | ~active, detail, failure=failure),
+    samples=lambda rng: [
+        sample(rng.normal(size=9), np.ones(9, bool), np.arange(9), failure=Failure(ValueError, ""))
+    ],
+)
+"""`x`, after raising unless all of `ok` holds. It need not raise if nothing uses the result."""
+
+
+def checked(x: Array, ok: Array, kind: type[Exception], message: str, detail: Any = None) -> Array:
+    """`check`, from the exception's class and message."""
+    if detail is None:
+        detail = p.broadcast_to(scalar(0, INT64), ok.shape)
+    return check(x, ok, detail, failure=Failure(kind, message))

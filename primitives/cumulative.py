@@ -1,0 +1,126 @@
+"""Operations whose every result along an axis follows from the one before."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
+from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives import rules
+from funcarr.primitives.rules import Operation
+from funcarr.scalar import formats
+from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
+
+__all__ = ["cummax", "cummin", "cumprod", "cumsum", "previous", "recurrence"]
+
+
+def _cumulative(
+    name: str, monoid: Monoid, kinds: str, forwards: Rule, step: Rule, *jvp: Rule, **fields: Any
+) -> Operation:
+    """Declare `result[i] = step(result[i - 1], *operands[i])`, from the monoid's identity on."""
+
+    def type_rule(*types: ArrayType, axis: int, reverse: bool) -> ArrayType:
+        rules.require_dtype(name, kinds, *types)
+        fits = len(set(types)) == 1 and 0 <= axis < types[0].ndim
+        rules.require(fits, name, f"operands of one shape that has axis {axis}", *types)
+        return types[0]
+
+    def evaluate(*operands: NDArray, axis: int, reverse: bool) -> NDArray:
+        x, order = operands[0], (*[slice(None)] * axis, slice(None, None, -1 if reverse else 1))
+        wide = monoid.accumulator(x.dtype, x.shape[axis])
+        result: NDArray = forwards(*(v[order] for v in operands), axis=axis, dtype=wide)
+        return result.astype(x.dtype, copy=False)[order]
+
+    def batch(operands: Sequence[Array], batched: list[bool], axis: int, reverse: bool) -> Array:
+        return primitive(*rules.batch_all(operands, batched), axis=axis + 1, reverse=reverse)
+
+    def samples(rng: np.random.Generator) -> list[Sample]:
+        cases = [((11,), 0, False), ((5, 9), 0, True), ((5, 9), 1, False), ((2, 3), 1, True)]
+        return [
+            sample(*rules.random_array(rng, (len(jvp), *shape), dtype), axis=axis, reverse=reverse)
+            for dtype in rules.sample_dtypes(kinds)
+            for shape, axis, reverse in cases
+        ]
+
+    primitive: Operation = Primitive(
+        name,
+        kind=Kind.CUMULATIVE,
+        type_rule=type_rule,
+        evaluate=evaluate,
+        batch=batch,
+        jvp=jvp,
+        lower=lambda: (monoid, step),
+        samples=samples,
+        costly=True,
+        **fields,
+    )
+    return primitive
+
+
+def _running(monoid: Monoid, kinds: str, jvp: Rule, **fields: Any) -> Operation:
+    name, forwards = f"cum{monoid.name}", monoid.ufunc.accumulate
+    return _cumulative(name, monoid, kinds, forwards, monoid.combine, jvp, **fields)
+
+
+def previous(x: Array, first: float, axis: int, reverse: bool) -> Array:
+    """Each element's predecessor along an axis, with `first` where there is none."""
+    size = x.shape[axis]
+    if not size:
+        return x
+    edge = p.full(first, x.type.with_shape((*x.shape[:axis], 1, *x.shape[axis + 1 :])))
+    rest = p.take_range(x, axis, range(1, size) if reverse else range(size - 1))
+    return p.concatenate([rest, edge] if reverse else [edge, rest], axis)
+
+
+def _extreme_jvp(t: Array, y: Array, x: Array, axis: int, reverse: bool) -> Array:
+    """The mean tangent of the elements so far that equal the result."""
+    same = p.cast(y == previous(y, np.nan, axis, reverse), x.dtype)
+    total, ties = (
+        recurrence(same, p.gate(x == y, v), axis=axis, reverse=reverse) for v in (t, p.like(1, x))
+    )
+    return total / ties
+
+
+def _solve_recurrence(a: NDArray, b: NDArray, axis: int, dtype: Any) -> NDArray:
+    """By doubling, as NumPy has no loop for it."""
+    a, b = (np.moveaxis(v, axis, 0).astype(dtype) for v in (a, b))
+    reach = 1
+    while reach < len(a):
+        b[reach:] += a[reach:] * b[:-reach]
+        a[reach:] *= a[:-reach].copy()
+        reach *= 2
+    return np.moveaxis(b, 0, axis)
+
+
+def _recurrence_transpose(ct: Array, a: Array, b: ArrayType, axis: int, reverse: bool) -> Any:
+    following = previous(a, 0, axis, not reverse)
+    return None, recurrence(following, ct, axis=axis, reverse=not reverse)
+
+
+recurrence: Operation = _cumulative(
+    "recurrence",
+    SUM,
+    "fc",
+    _solve_recurrence,
+    lambda last, a, b: formats.add(formats.multiply(a, last), b),
+    lambda t, y, a, b, **along: recurrence(a, t * previous(y, 0, **along), **along),
+    lambda t, y, a, b, **along: recurrence(a, t, **along),
+    transpose=_recurrence_transpose,
+)
+"""`y[i] = a[i] * y[i - 1] + b[i]`. It differentiates running products without dividing."""
+
+cumsum: Operation = _running(
+    SUM,
+    "biufc",
+    lambda t, y, x, **along: cumsum(t, **along),
+    transpose=lambda ct, x, axis, reverse: (cumsum(ct, axis=axis, reverse=not reverse),),
+    onnx="CumSum",
+)
+cumprod: Operation = _running(
+    PRODUCT, "biufc", lambda t, y, x, **along: recurrence(x, t * previous(y, 1, **along), **along)
+)
+cummax: Operation = _running(MAXIMUM, "biuf", _extreme_jvp)
+cummin: Operation = _running(MINIMUM, "biuf", _extreme_jvp)

@@ -1,0 +1,3 @@
+"""To be declared."""
+
+__all__: list[str] = []

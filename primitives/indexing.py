@@ -1,0 +1,207 @@
+"""Reading and writing at positions that arrays of integers give.
+
+The operand's axes are `(*batch, *indexed, *window)`, with `batch` leading axes and one indexed
+axis for each index array. Every index array has the shape `(*batch, *points)`, and what is read or
+written has the shape `(*batch, *points, *window)`. Indices are int64 and must be in range: the
+layers above check or clip them. One that is not is still never a wild memory access.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.types import INT64, ArrayType, NDArray, Shape
+from funcarr.primitives import rules
+from funcarr.primitives.rules import Operation, Tangents
+from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
+
+__all__ = ["gather", "scatter_add", "scatter_max", "scatter_min", "scatter_prod", "scatter_set"]
+
+
+def _gathered_type(x: ArrayType, *indices: ArrayType, batch: int) -> ArrayType:
+    shape = indices[0].shape
+    fits = set(indices) == {ArrayType(shape, INT64)} and shape[:batch] == x.shape[:batch]
+    fits &= batch + len(indices) <= x.ndim
+    rules.require(
+        fits, "indexing", f"int64 indices of one shape with {batch} batch axes", x, *indices
+    )
+    return x.with_shape(shape + x.shape[batch + len(indices) :])
+
+
+def _rows(shape: Shape, indices: Sequence[NDArray], batch: int) -> tuple[Shape, Any]:
+    """The operand's shape as rows of windows, and the row that each point names."""
+    leading = shape[: batch + len(indices)]
+    as_rows = (math.prod(leading), *shape[len(leading) :])
+    if len(leading) == 1:
+        return as_rows, indices[0]
+    batch_indices = np.indices(indices[0].shape[:batch], sparse=True)
+    points = (1,) * (indices[0].ndim - batch)
+    coordinates = [*(i.reshape(i.shape + points) for i in batch_indices), *indices]
+    return as_rows, np.ravel_multi_index(coordinates, leading, mode="clip")
+
+
+def _gather(x: NDArray, *indices: NDArray, batch: int) -> Any:
+    if not x.size or not indices[0].size:
+        return np.zeros(indices[0].shape + x.shape[batch + len(indices) :], x.dtype)
+    as_rows, rows = _rows(x.shape, indices, batch)
+    return x.reshape(as_rows).take(rows, axis=0, mode="clip")
+
+
+def _gather_batch(operands: Sequence[Array], batched: list[bool], batch: int) -> Array:
+    if batched[0]:
+        return gather(*rules.batch_all(operands, batched), batch=batch + 1)
+    # The new axis joins the points, since repeating the operand would repeat its cotangent.
+    indices = [p.move_axis(i, 0, batch) for i in rules.batch_all(operands[1:], batched[1:])]
+    return p.move_axis(gather(operands[0], *indices, batch=batch), batch, 0)
+
+
+def _index_samples(rng: np.random.Generator, with_updates: bool) -> list[Sample]:
+    cases: list[tuple[Shape, Shape, int, int]] = [
+        ((7,), (20,), 1, 0),
+        ((5, 18), (), 1, 0),
+        ((5, 6, 2), (3, 7), 2, 0),
+        ((6, 5, 9), (6, 3), 1, 1),
+    ]
+    samples = []
+    for shape, points, count, batch in cases:
+        indices = [rng.integers(n, size=points) for n in shape[batch : batch + count]]
+        shapes = [shape, points + shape[batch + count :]][: 1 + with_updates]
+        samples.append(sample(*(rng.uniform(0.5, 1.5, s) for s in shapes), *indices, batch=batch))
+    return samples
+
+
+gather: Operation = Primitive(
+    "gather",
+    kind=Kind.GATHER,
+    type_rule=_gathered_type,
+    evaluate=_gather,
+    batch=_gather_batch,
+    joint_jvp=rules.linear_jvp(lambda: gather),
+    transpose=lambda ct, x, *indices, batch: (scatter_add(p.zeros(x), ct, *indices, batch=batch),),
+    samples=lambda rng: _index_samples(rng, with_updates=False),
+    onnx="GatherND",
+)
+
+
+def _scatter(name: str, monoid: Monoid | None, **fields: Any) -> Operation:
+    """Declare `(x, updates, *indices)`. Without a monoid to combine them, the last write stays."""
+
+    def type_rule(x: ArrayType, updates: ArrayType, *indices: ArrayType, batch: int) -> ArrayType:
+        expected = _gathered_type(x, *indices, batch=batch)
+        rules.require(updates == expected, name, f"updates of type {expected}", updates)
+        return x
+
+    def evaluate(x: NDArray, updates: NDArray, *indices: NDArray, batch: int) -> NDArray:
+        if not x.size or not updates.size:
+            return x
+        as_rows, rows = _rows(x.shape, indices, batch)
+        rows = np.clip(np.ravel(rows), 0, as_rows[0] - 1)
+        count = math.prod(indices[0].shape[batch:])
+        wide = monoid.accumulator(x.dtype, count) if monoid else x.dtype
+        result = np.array(x, wide, order="C").reshape(as_rows)
+        updates = updates.reshape(len(rows), *as_rows[1:]).astype(wide, copy=False)
+        if monoid:
+            monoid.ufunc.at(result, rows, updates)
+        else:
+            result[rows] = np.ascontiguousarray(updates)
+        return result.reshape(x.shape).astype(x.dtype, copy=False)
+
+    primitive: Operation = Primitive(
+        name,
+        kind=Kind.SCATTER,
+        type_rule=type_rule,
+        evaluate=evaluate,
+        batch=lambda xs, batched, batch: primitive(*rules.batch_all(xs, batched), batch=batch + 1),
+        lower=lambda: monoid,
+        samples=lambda rng: _index_samples(rng, with_updates=True),
+        costly=True,
+        onnx="ScatterND",
+        **fields,
+    )
+    return primitive
+
+
+def _numbered_points(
+    x: Array | ArrayType, indices: Sequence[Array], batch: int
+) -> tuple[Array, Array]:
+    """A number for each point, and -1 for each position that a point could name."""
+    numbers = p.reshape_to(p.iota(size=indices[0].size), indices[0].shape)
+    return numbers, p.full(-1, ArrayType(x.shape[: batch + len(indices)], INT64))
+
+
+def _over_windows(x: Array, shape: Shape) -> Array:
+    return p.broadcast_along(x, shape, range(x.ndim))
+
+
+def _set_transpose(ct: Array, x: Any, updates: Any, *indices: Array, batch: int) -> Any:
+    to_updates = gather(ct, *indices, batch=batch)
+    if math.prod(indices[0].shape[batch:]) > 1:
+        numbers, nobody = _numbered_points(x, indices, batch)
+        last = gather(scatter_set(nobody, numbers, *indices, batch=batch), *indices, batch=batch)
+        to_updates = p.gate(_over_windows(last == numbers, updates.shape), to_updates)
+    return scatter_set(ct, p.zeros(to_updates.type), *indices, batch=batch), to_updates
+
+
+def _extreme_jvp(
+    scatter: Operation, operands: Sequence[Array], tangents: Tangents, batch: int
+) -> Any:
+    """The mean tangent of the values that equal the result."""
+    x, updates, *indices = operands
+    y = scatter(*operands, batch=batch)
+    chosen = x == y, updates == gather(y, *indices, batch=batch)
+    moving = [p.gate(c, p.like(0, x) if t is None else t) for c, t in zip(chosen, tangents)]
+    ties = scatter_add(*(p.cast(c, x.dtype) for c in chosen), *indices, batch=batch)
+    return y, scatter_add(*moving, *indices, batch=batch) / ties
+
+
+def _product_jvp(operands: Sequence[Array], tangents: Tangents, batch: int) -> tuple[Array, Array]:
+    """An update's slope is the product of the other factors, taken apart from their zeros."""
+    x, updates, *indices = operands
+    spread = lambda scatter, start, v: scatter(p.full(start, x.type), v, *indices, batch=batch)
+    total = None
+    if tangents[0] is not None:
+        total = tangents[0] * spread(scatter_prod, 1, updates)
+    if tangents[1] is not None:
+        is_zero = updates == 0
+        nonzero = p.select(is_zero, p.like(1, x), updates)
+        read = lambda v: gather(v, *indices, batch=batch)
+        sum_of_others = lambda v: read(spread(scatter_add, 0, v)) - v
+        count = sum_of_others(p.cast(is_zero, x.dtype))
+        # A zero counts through its own value, so that second derivatives see it too.
+        lone_zero = sum_of_others(p.gate(is_zero, updates))
+        others = p.select(count == 0, p.like(1, x), p.gate(count == 1, lone_zero))
+        slope = read(x * spread(scatter_prod, 1, nonzero)) / nonzero * others
+        part = spread(scatter_add, 0, tangents[1] * slope)
+        total = part if total is None else p.accumulate(total, part)
+    assert total is not None
+    return scatter_prod(*operands, batch=batch), total
+
+
+scatter_set: Operation = _scatter(
+    "scatter_set",
+    None,
+    joint_jvp=rules.linear_jvp(lambda: scatter_set, 2),
+    transpose=_set_transpose,
+)
+scatter_add: Operation = _scatter(
+    "scatter_add",
+    SUM,
+    joint_jvp=rules.linear_jvp(lambda: scatter_add, 2),
+    transpose=lambda ct, x, updates, *indices, batch: (ct, gather(ct, *indices, batch=batch)),
+)
+scatter_prod: Operation = _scatter("scatter_prod", PRODUCT, joint_jvp=_product_jvp)
+scatter_max: Operation = _scatter(
+    "scatter_max",
+    MAXIMUM,
+    joint_jvp=lambda *args, batch: _extreme_jvp(scatter_max, *args, batch=batch),
+)
+scatter_min: Operation = _scatter(
+    "scatter_min",
+    MINIMUM,
+    joint_jvp=lambda *args, batch: _extreme_jvp(scatter_min, *args, batch=batch),
+)

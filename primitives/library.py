@@ -1,0 +1,91 @@
+"""The library kind: operations on the last axes of their operands, batched over the others.
+
+`lower(*operand_types, **params)` gives an `Inline`, a `Fortran`, or `NotImplemented`, with which
+compiled code calls the primitive's `evaluate`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcarr.core.array import Array
+from funcarr.core.primitive import Kind, Primitive, Rule
+from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives import rules
+
+
+class Inline(NamedTuple):
+    """Straight-line code: a function between nested lists of expressions, one for each array."""
+
+    batch_ndim: int
+    function: Callable[..., Sequence[Any]]
+
+
+class Operand(NamedTuple):
+    """In a Fortran call, an operand that is only read."""
+
+    position: int
+
+
+class Result(NamedTuple):
+    """In a Fortran call, a result. It starts as a copy of an operand, if one is named."""
+
+    position: int
+    starts_as: int | None = None
+
+
+class Fortran(NamedTuple):
+    """A call of a BLAS or LAPACK routine, for each matrix of the batch.
+
+    An argument is an `Operand`, a `Result`, an `ArrayType` for scratch space, or a NumPy scalar or
+    a one-letter string. Matrices are passed by rows, so the routine sees their transposes, unless
+    `by_columns` is set.
+    """
+
+    batch_ndim: int
+    routine: str
+    arguments: Sequence[Any]
+    work: int
+    by_columns: bool = False
+
+
+def library(name: str, type_rule: Rule, evaluate: Rule, **fields: Any) -> Primitive[Any]:
+    """Declare an operation whose operands share their leading axes."""
+
+    def batch(operands: Sequence[Array], batched: list[bool], **params: Any) -> Any:
+        return primitive(*rules.batch_all(operands, batched), **params)
+
+    fields.setdefault("batch", batch)
+    primitive: Primitive[Any] = Primitive(
+        name, kind=Kind.LIBRARY, type_rule=type_rule, evaluate=evaluate, costly=True, **fields
+    )
+    return primitive
+
+
+def for_each_matrix(
+    function: Callable[..., Sequence[Any]],
+    operands: Sequence[NDArray],
+    results: Sequence[ArrayType],
+) -> list[NDArray]:
+    """Evaluate a function of single matrices over the first operand's batch."""
+    outputs = [np.zeros(t.shape, t.dtype) for t in results]
+    if outputs[0].size:
+        for index in np.ndindex(operands[0].shape[:-2]):
+            for output, value in zip(outputs, function(*(x[index] for x in operands))):
+                output[index] = value
+    return outputs
+
+
+def type_of(x: NDArray) -> ArrayType:
+    return ArrayType(x.shape, x.dtype)
+
+
+def require_matrices(name: str, *types: ArrayType, square: bool = True) -> None:
+    """Refuse all but stacks of matrices that LAPACK takes, with as many rows as the first."""
+    a = types[0]
+    rules.require_dtype(name, "fc", *types)
+    rules.require(a.dtype.itemsize > 2, name, "single or double precision", *types)
+    stacked = all(t.ndim >= 2 and t.shape[:-1] == a.shape[:-1] for t in types)
+    rules.require(stacked, name, "matrices with the same batch and number of rows", *types)
+    rules.require(not square or a.shape[-1] == a.shape[-2], name, "a square matrix", a)

@@ -1,0 +1,122 @@
+"""The product of two arrays, summed over the axes that they share and the result lacks.
+
+`left` and `right` label each operand's axes. A label of 0 or more is an axis of the result. A
+negative label is summed over, and both operands have it.
+"""
+
+import functools
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr.core.array import Array
+from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.types import ArrayType, Axes, NDArray, Shape
+from funcarr.primitives import rules
+from funcarr.primitives.rules import Operation
+from funcarr.primitives.views import inverse_permutation
+
+__all__ = ["contract", "contract_labelled", "label_extents"]
+
+Labels = Sequence[Hashable]
+
+
+def contract_labelled(x: Array, left: Labels, y: Array, right: Labels, result: Labels) -> Array:
+    """`contract`, with any labels: `contract_labelled(a, "ik", b, "kj", "ij")`."""
+    summed = [label for label in left if label not in result]
+    number = {label: k for k, label in enumerate([*summed[::-1], *result], -len(summed))}
+    return contract(x, y, left=tuple(map(number.get, left)), right=tuple(map(number.get, right)))
+
+
+def label_extents(x: Shape, y: Shape, left: Axes, right: Axes) -> dict[int, int]:
+    return dict(zip(left + right, x + y))
+
+
+def _contracted_type(x: ArrayType, y: ArrayType, left: Axes, right: Axes) -> ArrayType:
+    rules.require_dtype("contract", "biufc", x, y)
+    extents = label_extents(x.shape, y.shape, left, right)
+    fits = all(
+        len(set(labels)) == len(labels) and tuple(map(extents.get, labels)) == operand.shape
+        for operand, labels in ((x, left), (y, right))
+    )
+    fits &= min(set(left) ^ set(right), default=0) >= 0
+    rules.require(fits, "contract", f"operands that suit the labels {left} and {right}", x, y)
+    return x.with_shape(tuple(extents[k] for k in range(max(extents, default=-1) + 1)))
+
+
+@functools.lru_cache(1024)
+def _as_matrices(x: Shape, y: Shape, left: Axes, right: Axes) -> tuple[Any, ...]:
+    """The permutations and shapes that make a contraction one batched matrix product."""
+    extents = label_extents(x, y, left, right)
+    batch = sorted(k for k in left if k in right and k >= 0)
+    summed = [k for k in left if k < 0]
+    rows, columns = [k for k in left if k not in right], [k for k in right if k not in left]
+
+    def folded(labels: Axes, first: list[int], second: list[int]) -> tuple[Axes, Shape]:
+        sizes = [math.prod(extents[k] for k in group) for group in (first, second)]
+        return tuple(map(labels.index, batch + first + second)), (*map(extents.get, batch), *sizes)  # type: ignore[return-value]
+
+    order = batch + rows + columns
+    result = tuple(extents[k] for k in order), inverse_permutation(order)
+    return *folded(left, rows, summed), *folded(right, summed, columns), *result
+
+
+def _contract(x: NDArray, y: NDArray, left: Axes, right: Axes) -> Any:
+    x_axes, x_shape, y_axes, y_shape, shape, axes = _as_matrices(x.shape, y.shape, left, right)
+    a, b = x.transpose(x_axes).reshape(x_shape), y.transpose(y_axes).reshape(y_shape)
+    if 0 in a.strides or 0 in b.strides:  # BLAS cannot take a repeated row
+        a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
+    product = a * b if x_shape[-1] == 1 else np.matmul(a, b)
+    return product.astype(x.dtype, copy=False).reshape(shape).transpose(axes)
+
+
+def _contract_transpose(ct: Array, x: Any, y: Any, left: Axes, right: Axes) -> tuple[Any, Any]:
+    if rules.is_linear(x):
+        return contract_labelled(ct, range(ct.ndim), y, right, left), None
+    return None, contract_labelled(x, left, ct, range(ct.ndim), right)
+
+
+def _contract_batch(
+    operands: Sequence[Array], batched: list[bool], left: Axes, right: Axes
+) -> Array:
+    left, right = (
+        (0,) * has + tuple(k + (k >= 0) for k in labels)
+        for labels, has in zip((left, right), batched)
+    )
+    return contract(*operands, left=left, right=right)
+
+
+def _samples(rng: np.random.Generator) -> list[Sample]:
+    cases: list[tuple[Shape, Axes, Shape, Axes]] = [
+        ((9,), (-1,), (9,), (-1,)),
+        ((7, 19), (0, -1), (19,), (-1,)),
+        ((7, 9), (0, -1), (9, 19), (-1, 1)),
+        ((9, 7), (-1, 0), (19, 9), (1, -1)),
+        ((2, 3), (0, -1), (3, 2), (-1, 1)),
+        ((5,), (1,), (6,), (0,)),
+        ((3, 5, 2, 6), (1, -1, -2, 0), (2, 3, 7, 5), (-2, 1, 2, -1)),
+    ]
+    return [
+        sample(*(rules.random_array(rng, s, dtype) for s in (x, y)), left=left, right=right)
+        for dtype in ("f8", "f4", "i8", "c16")
+        for x, left, y, right in cases
+    ]
+
+
+contract: Operation = Primitive(
+    "contract",
+    kind=Kind.CONTRACT,
+    type_rule=_contracted_type,
+    evaluate=_contract,
+    batch=_contract_batch,
+    jvp=(
+        lambda t, out, x, y, **labels: contract(t, y, **labels),
+        lambda t, out, x, y, **labels: contract(x, t, **labels),
+    ),
+    transpose=_contract_transpose,
+    samples=_samples,
+    costly=True,
+    onnx="Einsum",
+)

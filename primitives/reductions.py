@@ -1,0 +1,97 @@
+"""Reductions over a set of axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
+from funcarr.core.types import ArrayType, Axes, NDArray
+from funcarr.primitives import rules
+from funcarr.primitives.rules import Operation
+from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
+
+__all__ = ["reduce_max", "reduce_min", "reduce_prod", "reduce_sum", "unreduce"]
+
+
+def _reduction(monoid: Monoid, kinds: str, jvp: Rule, **fields: Any) -> Operation:
+    """Declare a reduction. It keeps its operand's dtype, so a sum of booleans is `any`."""
+    name = f"reduce_{monoid.name}"
+
+    def type_rule(x: ArrayType, axes: Axes) -> ArrayType:
+        rules.require_dtype(name, kinds, x)
+        rules.require(list(axes) == sorted(set(axes) & set(range(x.ndim))), name, f"axes {axes}", x)
+        return x.with_shape(tuple(n for axis, n in enumerate(x.shape) if axis not in axes))
+
+    def evaluate(x: NDArray, axes: Axes) -> Any:
+        dtype = x.dtype
+        if not x.size:
+            return monoid.ufunc.reduce(x, axes, dtype, initial=monoid.identity(dtype))
+        if dtype.char not in "eEfF" or (dtype.char in "fF" and _is_summed_pairwise(x, axes)):
+            return monoid.ufunc.reduce(x, axes, dtype)
+        wide = monoid.accumulator(dtype, math.prod(x.shape[axis] for axis in axes))
+        return monoid.ufunc.reduce(x, axes, wide).astype(dtype, copy=False)
+
+    def samples(rng: np.random.Generator) -> list[Sample]:
+        cases = [((21,), (0,)), ((5, 19), (0,)), ((5, 19), (1,)), ((2, 6, 3), (0, 2))]
+        return [
+            sample(rules.random_array(rng, shape, dtype, (0.5, 1.5)), axes=axes)
+            for dtype in rules.sample_dtypes(kinds)
+            for shape, axes in cases
+        ]
+
+    primitive: Operation = Primitive(
+        name,
+        kind=Kind.REDUCE,
+        type_rule=type_rule,
+        evaluate=evaluate,
+        batch=lambda xs, _, axes: primitive(*xs, axes=rules.shifted(axes)),
+        jvp=(jvp,),
+        lower=lambda: monoid,
+        samples=samples,
+        costly=True,
+        onnx=f"Reduce{monoid.name.title()}",
+        **fields,
+    )
+    return primitive
+
+
+def _is_summed_pairwise(x: NDArray, axes: Axes) -> bool:
+    """NumPy sums accurately only along the axes that are innermost in memory."""
+    return x.flags.c_contiguous and (not axes or axes[0] == x.ndim - len(axes))
+
+
+def unreduce(y: Array, x: Array | ArrayType, axes: Axes) -> Array:
+    """The result of reducing `x` over `axes`, repeated to the shape of `x`."""
+    return p.broadcast_along(y, x.shape, p.other_axes(x.ndim, axes))
+
+
+def _extreme_jvp(t: Array, y: Array, x: Array, axes: Axes) -> Array:
+    chosen = x == unreduce(y, x, axes)
+    ties = reduce_sum(p.cast(chosen, x.dtype), axes=axes)
+    return reduce_sum(p.gate(chosen, t), axes=axes) / ties
+
+
+def _product_jvp(t: Array, y: Array, x: Array, axes: Axes) -> Array:
+    """Each factor's slope is the product of those before it and those after, so zeros are safe."""
+    order = (*p.other_axes(x.ndim, axes), *axes)
+    shape = (*y.shape, math.prod(x.shape[axis] for axis in axes))
+    x, t = (p.reshape_to(p.permute(v, order), shape) for v in (x, t))
+    before, after = (
+        p.previous(p.cumprod(x, axis=y.ndim, reverse=reverse), 1, y.ndim, reverse)
+        for reverse in (False, True)
+    )
+    return reduce_sum(t * (before * after), axes=(y.ndim,))
+
+
+reduce_sum: Operation = _reduction(
+    SUM,
+    "biufc",
+    lambda t, y, x, axes: reduce_sum(t, axes=axes),
+    transpose=lambda ct, x, axes: (unreduce(ct, x, axes),),
+)
+reduce_prod: Operation = _reduction(PRODUCT, "biufc", _product_jvp)
+reduce_max: Operation = _reduction(MAXIMUM, "biuf", _extreme_jvp)
+reduce_min: Operation = _reduction(MINIMUM, "biuf", _extreme_jvp)

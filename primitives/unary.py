@@ -1,0 +1,156 @@
+"""Functions of one operand.
+
+A derivative is written from the output where that is exact, and from the input where the output
+has lost digits, as in the tails of `tanh`, `sigmoid` and `expm1`.
+"""
+
+from collections.abc import Callable
+from math import log as _ln
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Rule
+from funcarr.core.types import NDArray, real_dtype
+from funcarr.primitives.elementwise import elementwise
+from funcarr.primitives.rules import Operation
+from funcarr.scalar import arithmetic, expr, formats, math
+
+__all__ = [
+    "absolute", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "cbrt", "ceil",
+    "cos", "cosh", "exp", "exp2", "expm1", "floor", "log", "log1p", "log2", "log10", "reciprocal",
+    "relu", "rint", "rsqrt", "sigmoid", "sigmoid_slope", "sign", "sin", "sinh", "softplus", "sqrt",
+    "tan", "tanh", "tanh_slope", "trunc",
+]  # fmt: skip
+
+
+def smooth(
+    name: str,
+    evaluate: Rule,
+    lower: Rule | None,
+    slope: Callable[[Array, Array], Array],
+    onnx: str | None = None,
+    **options: Any,
+) -> Operation:
+    """Declare a function from its slope, which is given the input and the output."""
+    jvp = lambda t, y, x: p.multiply(t, slope(x, y))
+    return elementwise(name, evaluate, lower, jvp, onnx=onnx, costly=True, **options)
+
+
+def _steps(name: str, evaluate: Rule, lower: Rule, onnx: str | None) -> Operation:
+    return elementwise(name, evaluate, lower, None, kinds="f", onnx=onnx)
+
+
+def _sigmoid(x: NDArray) -> NDArray:
+    small = np.exp(-np.abs(x))
+    return np.asarray(np.where(x < 0, small, x.dtype.type(1)) / (x.dtype.type(1) + small))
+
+
+def _sigmoid_slope(x: NDArray) -> Any:
+    small = np.exp(-np.abs(x))
+    return small / np.square(x.dtype.type(1) + small)
+
+
+def _tanh_slope(x: NDArray) -> Any:
+    if x.dtype.kind == "c":  # cosh would overflow to NaN
+        small = np.exp(-2 * np.where(x.real < 0, -x, x))
+        return 4 * small / np.square(1 + small)
+    return np.square(np.reciprocal(np.cosh(x)))
+
+
+def _arcsin_slope(x: Array) -> Array:
+    return rsqrt((1 - x) * (1 + x))
+
+
+def _arcsinh_slope(x: Array) -> Array:
+    return rsqrt(1 + x * x) if x.dtype.kind == "c" else 1 / p.hypot(x, p.like(1, x))
+
+
+_POSITIVE: Any = {"domain": (0.3, 3)}
+_WITHIN_ONE: Any = {"domain": (-0.8, 0.8)}
+
+# fmt: off
+exp: Operation = smooth("exp", np.exp, math.exp, lambda x, y: y, "Exp")
+exp2: Operation = smooth("exp2", np.exp2, math.exp2, lambda x, y: y * _ln(2))
+expm1: Operation = smooth("expm1", np.expm1, math.expm1, lambda x, y: exp(x))
+log: Operation = smooth("log", np.log, math.log, lambda x, y: 1 / x, "Log", **_POSITIVE)
+log1p: Operation = smooth("log1p", np.log1p, math.log1p, lambda x, y: 1 / (1 + x), **_POSITIVE)
+log2: Operation = smooth("log2", np.log2, math.log2, lambda x, y: 1 / _ln(2) / x, **_POSITIVE)
+log10: Operation = smooth("log10", np.log10, math.log10, lambda x, y: 1 / _ln(10) / x, **_POSITIVE)
+
+sin: Operation = smooth("sin", np.sin, math.sin, lambda x, y: cos(x), "Sin")
+cos: Operation = smooth("cos", np.cos, math.cos, lambda x, y: -sin(x), "Cos")
+tan: Operation = smooth("tan", np.tan, math.tan, lambda x, y: 1 + y * y, "Tan", **_WITHIN_ONE)
+arcsin: Operation = smooth(
+    "arcsin", np.arcsin, math.arcsin, lambda x, y: _arcsin_slope(x), "Asin", **_WITHIN_ONE)
+arccos: Operation = smooth(
+    "arccos", np.arccos, math.arccos, lambda x, y: -_arcsin_slope(x), "Acos", **_WITHIN_ONE)
+arctan: Operation = smooth("arctan", np.arctan, math.arctan, lambda x, y: 1 / (1 + x * x), "Atan")
+
+sinh: Operation = smooth("sinh", np.sinh, math.sinh, lambda x, y: cosh(x), "Sinh")
+cosh: Operation = smooth("cosh", np.cosh, math.cosh, lambda x, y: sinh(x), "Cosh")
+tanh: Operation = smooth("tanh", np.tanh, math.tanh, lambda x, y: tanh_slope(x), "Tanh")
+tanh_slope: Operation = smooth(
+    "tanh_slope", _tanh_slope, math.tanh_slope, lambda x, y: -2 * tanh(x) * y)
+arcsinh: Operation = smooth(
+    "arcsinh", np.arcsinh, math.arcsinh, lambda x, y: _arcsinh_slope(x), "Asinh")
+arccosh: Operation = smooth(
+    "arccosh", np.arccosh, math.arccosh, lambda x, y: rsqrt(x - 1) * rsqrt(x + 1), "Acosh",
+    domain=(1.2, 3))
+arctanh: Operation = smooth(
+    "arctanh", np.arctanh, math.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)), "Atanh",
+    **_WITHIN_ONE)
+
+sqrt: Operation = smooth("sqrt", np.sqrt, expr.sqrt, lambda x, y: 0.5 / y, "Sqrt", **_POSITIVE)
+rsqrt: Operation = smooth(
+    "rsqrt", lambda x: np.reciprocal(np.sqrt(x)), math.rsqrt, lambda x, y: -0.5 * y * y * y,
+    **_POSITIVE)
+cbrt: Operation = smooth(
+    "cbrt", np.cbrt, math.cbrt, lambda x, y: 1 / (3 * y * y), kinds="f", **_POSITIVE)
+reciprocal: Operation = smooth(
+    "reciprocal", np.reciprocal, lambda x: formats.divide(formats.number(1, x.dtype), x),
+    lambda x, y: -(y * y), "Reciprocal", lowers_complex=True, **_POSITIVE)
+
+sigmoid: Operation = smooth(
+    "sigmoid", _sigmoid, math.sigmoid, lambda x, y: sigmoid_slope(x), "Sigmoid", kinds="f")
+sigmoid_slope: Operation = smooth(
+    "sigmoid_slope", _sigmoid_slope, math.sigmoid_slope, lambda x, y: y * tanh(-0.5 * x), kinds="f")
+softplus: Operation = smooth(
+    "softplus", lambda x: np.logaddexp(x, x.dtype.type(0)), math.softplus, lambda x, y: sigmoid(x),
+    "Softplus", kinds="f")
+
+floor: Operation = _steps("floor", np.floor, expr.floor, "Floor")
+ceil: Operation = _steps("ceil", np.ceil, expr.ceil, "Ceil")
+trunc: Operation = _steps("trunc", np.trunc, expr.trunc, None)
+rint: Operation = _steps("rint", np.rint, expr.rint, "Round")
+sign: Operation = elementwise("sign", np.sign, arithmetic.sign, None, kinds="iuf", onnx="Sign")
+# fmt: on
+
+relu: Operation = elementwise(
+    "relu",
+    lambda x: np.maximum(x, x.dtype.type(0)),
+    lambda x: expr.select(x <= 0, 0, x),
+    lambda t, y, x: p.gate(y > 0, t),
+    kinds="iuf",
+    onnx="Relu",
+)
+
+
+def _absolute_jvp(t: Array, y: Array, x: Array) -> Array:
+    if x.dtype.kind != "c":
+        return t * sign(x)
+    return p.real(t * (p.conjugate(x) / p.select(y == 0, p.like(1, y), y)))
+
+
+absolute: Operation = elementwise(
+    "absolute",
+    np.absolute,
+    lambda x: math.hypot(*x.args) if x.op == "pair" else arithmetic.absolute(x),
+    _absolute_jvp,
+    kinds="biufc",
+    dtype=real_dtype,
+    lowers_complex=True,
+    onnx="Abs",
+)

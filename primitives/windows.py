@@ -1,0 +1,133 @@
+"""Taking a strided window out of an array, and assembling an array from windows."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from funcarr.core.array import Array
+from funcarr.core.primitive import Kind, Primitive, sample
+from funcarr.core.types import ArrayType, NDArray, Shape
+from funcarr.primitives import rules
+from funcarr.primitives.rules import Operation, Tangents
+from funcarr.primitives.views import view
+
+__all__ = ["Window", "assemble", "take_window", "whole_window", "window_shape"]
+
+Window: TypeAlias = tuple[range, ...]
+
+
+def whole_window(shape: Shape) -> Window:
+    return tuple(map(range, shape))
+
+
+def window_shape(window: Window) -> Shape:
+    return tuple(map(len, window))
+
+
+def _slices(window: Window) -> tuple[Any, ...]:
+    ends = (
+        slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in window
+    )
+    return (*ends, ...)
+
+
+def _fits(window: Window, shape: Shape) -> bool:
+    inside = (not r or (0 <= r[0] < n and 0 <= r[-1] < n) for r, n in zip(window, shape))
+    return len(window) == len(shape) and all(inside)
+
+
+def _taken_shape(x: ArrayType, window: Window) -> Shape:
+    rules.require(_fits(window, x.shape), "take_window", f"an operand that holds {window}", x)
+    return window_shape(window)
+
+
+take_window: Operation = view(
+    "take_window",
+    _taken_shape,
+    lambda size, window: {"window": (range(size), *window)},
+    evaluate=lambda x, window: x[_slices(window)],
+    transpose=lambda ct, x, window: (assemble(ct, shape=x.shape, windows=(window,), add=False),),
+    lower=lambda index, source, window: tuple(i * r.step + r.start for i, r in zip(index, window)),
+    samples=lambda rng: [
+        sample(rng.normal(size=(5, 40)), window=(range(1, 4), columns))
+        for columns in (
+            range(2, 39),
+            range(39, -1, -1),
+            range(1, 40, 3),
+            range(30, 4, -2),
+            range(0),
+        )
+    ],
+    onnx="Slice",
+)
+
+
+def _assembled_type(*pieces: ArrayType, shape: Shape, windows: Sequence[Window], add: bool) -> Any:
+    rules.require_dtype("assemble", "biufc", *pieces)
+    fit = (
+        _fits(w, shape) and window_shape(w) == x.shape for x, w in zip(pieces, windows, strict=True)
+    )
+    rules.require(all(fit), "assemble", f"pieces that fill their windows in {shape}", *pieces)
+    return pieces[0].with_shape(shape)
+
+
+def _assemble(*pieces: NDArray, shape: Shape, windows: Sequence[Window], add: bool) -> NDArray:
+    covered = not add and sum(piece.size for piece in pieces) == np.prod(shape)
+    result = (np.empty if covered else np.zeros)(shape, pieces[0].dtype)
+    for piece, window in zip(pieces, windows):
+        if add:
+            result[_slices(window)] += piece
+        else:
+            result[_slices(window)] = piece
+    return result
+
+
+def _assemble_jvp(
+    pieces: Sequence[Array], tangents: Tangents, windows: Sequence[Window], **params: Any
+) -> tuple[Array, Array]:
+    moving, their_windows = zip(*[(t, w) for t, w in zip(tangents, windows) if t is not None])
+    return (
+        assemble(*pieces, windows=windows, **params),
+        assemble(*moving, windows=their_windows, **params),
+    )
+
+
+def _assemble_batch(
+    pieces: Sequence[Array], batched: list[bool], shape: Shape, windows: Sequence[Window], add: bool
+) -> Array:
+    size = rules.batch_size(pieces, batched)
+    windows = tuple((range(size), *window) for window in windows)
+    return assemble(
+        *rules.batch_all(pieces, batched), shape=(size, *shape), windows=windows, add=add
+    )
+
+
+assemble: Operation = Primitive(
+    "assemble",
+    kind=Kind.ASSEMBLE,
+    type_rule=_assembled_type,
+    evaluate=_assemble,
+    batch=_assemble_batch,
+    joint_jvp=_assemble_jvp,
+    transpose=lambda ct, *_, shape, windows, add: [take_window(ct, window=w) for w in windows],
+    samples=lambda rng: [
+        sample(
+            *(rng.normal(size=(6, len(r))) for r in columns),
+            shape=(6, width),
+            windows=tuple((range(6), r) for r in columns),
+            add=add,
+        )
+        for width, columns, add in [
+            (30, [range(10), range(10, 30)], False),
+            (30, [range(1, 29)], False),
+            (30, [range(29), range(1, 30), range(29, 0, -1)], True),
+            (30, [range(0, 30, 2), range(3, 5)], True),
+            (3, [range(1), range(2, 3)], False),
+        ]
+    ],
+)
+"""Zeros, with each piece in its window: padding, joining, and the transpose of slicing.
+
+Windows may overlap only with `add`, and the pieces are then summed.
+"""

@@ -1,0 +1,174 @@
+"""Running one of several programs. The first operand says which, and must be in range."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core import pytree
+from funcarr.core.array import Array
+from funcarr.core.interpret import build
+from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.program import Program
+from funcarr.core.types import BOOL, INT64, ArrayType
+from funcarr.primitives.rules import Tangents, batch_size, require
+from funcarr.transforms.batch import apply_batched, batch_program
+from funcarr.transforms.call import reference_function
+from funcarr.transforms.control.staging import sample_program
+from funcarr.transforms.cotangents import (
+    Cotangent,
+    Mask,
+    as_arrays,
+    flags_of,
+    from_arrays,
+    materialized,
+)
+from funcarr.transforms.flags import Flags, chosen, cut, either, negated, present, spread
+from funcarr.transforms.guard import apply_guarded
+from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
+from funcarr.transforms.prune import prune, restrict, used_inputs
+from funcarr.transforms.split import separate
+from funcarr.transforms.transpose import Transposer
+
+Branches = tuple[Program, ...]
+
+
+def _result_types(index: ArrayType, *types: ArrayType, branches: Branches) -> tuple[ArrayType, ...]:
+    results = branches[0].output_types
+    fits = all(b.input_types == list(types) and b.output_types == results for b in branches)
+    require(
+        fits and index == ArrayType((), INT64),
+        "cond",
+        "operands that suit its branches",
+        index,
+        *types,
+    )
+    return tuple(results)
+
+
+def _alike(
+    transform: Callable[..., tuple[Program, Flags]], branches: Branches, *options: Any
+) -> tuple[Branches, Flags]:
+    """Transform each branch, flagging an output in all if any branch flags it."""
+    flags = functools.reduce(either, (transform(branch, *options)[1] for branch in branches))
+    return tuple(transform(branch, *options, flags)[0] for branch in branches), flags
+
+
+def _jvp(operands: Sequence[Array], tangents: Tangents, branches: Branches) -> Any:
+    moving = present(tangents)
+    pushed, moving_results = _alike(jvp_program, branches, moving[1:])
+    return unzipped(
+        cond(*from_duals(map(Dual, operands, tangents), moving), branches=pushed), moving_results
+    )
+
+
+def _batch(
+    operands: Sequence[Array], batched: list[bool], branches: Branches
+) -> tuple[list[Array], Flags]:
+    if not batched[0]:
+        mapped, flags = _alike(
+            batch_program, branches, batch_size(operands, batched), tuple(batched[1:])
+        )
+        return cond(*operands, branches=mapped), flags
+
+    def every_branch(index: Array, *inputs: Array) -> list[Array]:
+        results = apply_guarded(branches[0], index == 0, inputs)
+        for k, branch in enumerate(branches[1:], 1):
+            mine = apply_guarded(branch, index == k, inputs)
+            results = [p.select(index == k, y, other) for y, other in zip(mine, results)]
+        return results
+
+    program = build(every_branch, [ArrayType((), INT64), *branches[0].input_types])
+    return apply_batched(program, operands, batched)
+
+
+def _split(
+    operands: Sequence[Array], unknown: Flags, branches: Branches
+) -> tuple[list[Array], Flags]:
+    """The unknown part computes again what it needs, as branches have no residuals in common."""
+    if unknown[0]:
+        return cond(*operands, branches=branches), (True,) * len(branches[0].outputs)
+    branches, late = _alike(separate, branches, unknown[1:])
+    known = negated(unknown)
+    first = tuple(
+        restrict(b, chosen(b.inputs, known[1:]), chosen(b.outputs, negated(late))) for b in branches
+    )
+    second = tuple(restrict(b, b.inputs, chosen(b.outputs, late), effects=False) for b in branches)
+    early_results = cond(*chosen(operands, known), branches=first)
+    return spread(cond(*operands, branches=second), late, early_results), late
+
+
+def _transpose(
+    cts: Sequence[Cotangent | None], index: Array, *operands: Any, branches: Branches
+) -> list[Cotangent | None]:
+    """An operand that the branch taken does not use comes back masked."""
+    linear = [isinstance(x, ArrayType) for x in operands]
+    types, masked = chosen(operands, linear), [False] * sum(linear)
+    leaves, structure = pytree.flatten(
+        (list(map(as_arrays, cts)), chosen(operands, negated(linear)))
+    )
+
+    def backward(branch: Program, *inputs: Array) -> list[Array]:
+        nonlocal masked
+        given, known = structure.unflatten(inputs)
+        found = Transposer(branch, spread(types, linear, known), masked_inputs=True).pull_back(
+            map(from_arrays, given)
+        )
+        masked = list(either(masked, [ct is None or ct.mask is not None for ct in found]))
+        return [*map(materialized, found, types), *map(flags_of, found, types)]
+
+    transposed = tuple(
+        build(functools.partial(backward, b), [x.type for x in leaves]) for b in branches
+    )
+    values, flags = cut(cond(index, *leaves, branches=transposed), len(types))
+    found = [
+        Cotangent(x, Mask(mask) if has else None) for x, mask, has in zip(values, flags, masked)
+    ]
+    return [None, *spread(found, linear)]
+
+
+def _prune(used: Flags, branches: Branches) -> Any:
+    pruned = [prune(b.with_outputs(chosen(b.outputs, used))) for b in branches]
+    read = functools.reduce(either, map(used_inputs, pruned))
+    return (
+        (True, *read),
+        used,
+        {"branches": tuple(b.with_inputs(chosen(b.inputs, read)) for b in pruned)},
+    )
+
+
+def _guard(active: Array, *operands: Array, branches: Branches) -> list[Array]:
+    types = [*branches[0].input_types, ArrayType((), BOOL)]
+    guarded = lambda branch, *xs: apply_guarded(branch, xs[-1], xs[:-1])
+    return cond(
+        *operands,
+        active,
+        branches=tuple(build(functools.partial(guarded, b), types) for b in branches),
+    )
+
+
+def _samples(rng: np.random.Generator) -> list[Sample]:
+    x, y = rng.normal(size=(2, 9))
+    functions = [lambda a, b: [p.sin(a) * b], lambda a, b: [a], lambda a, b: [p.zeros(a.type)]]
+    branches = tuple(sample_program(f, x, y) for f in functions)
+    return [sample(k, x, y, branches=branches) for k in range(3)]
+
+
+cond: Primitive[list[Array]] = Primitive(
+    "cond",
+    kind=Kind.CONTROL,
+    type_rule=_result_types,
+    evaluate=lambda index, *operands, branches: reference_function(branches[index])(*operands),
+    joint_jvp=_jvp,
+    split=_split,
+    transpose=_transpose,
+    batch=_batch,
+    prune=_prune,
+    guard=_guard,
+    samples=_samples,
+    multiple_results=True,
+    costly=True,
+    onnx="If",
+)

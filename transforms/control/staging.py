@@ -1,0 +1,119 @@
+"""Tracing the functions that control flow is given, and applying the result."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core import pytree
+from funcarr.core.array import Array
+from funcarr.core.errors import error
+from funcarr.core.interpret import build, interpret
+from funcarr.core.primitive import Primitive
+from funcarr.core.program import Program
+from funcarr.core.tracer import is_weak
+from funcarr.core.tracing import state
+from funcarr.core.types import BOOL, ArrayType, DType, kind_of
+from funcarr.transforms.call import derive, unchanged
+from funcarr.transforms.record import Recording, as_leaf, record
+
+
+def apply_control(
+    primitive: Primitive[list[Array]], operands: Sequence[Array], **params: Any
+) -> list[Array]:
+    """Apply a primitive. Outside a trace it is compiled, if it has enough work to pay for that."""
+    if state.trace is not None and state.trace.staged:
+        return primitive(*operands, **params)
+    program = build(lambda *xs: primitive(*xs, **params), [x.type for x in operands])
+    return derive(unchanged, program)(operands)  # type: ignore[no-any-return]
+
+
+def as_condition(x: Any, name: str) -> Array:
+    """One truth value as a boolean scalar."""
+    condition = as_leaf(x, f"the condition of `{name}` is")
+    if condition.size != 1:
+        raise error(
+            TypeError, f"`{name}` needs one truth value, not {condition.type}; use `any` or `all`"
+        )
+    return p.cast(p.reshape_to(condition, ()), BOOL)
+
+
+def weak_fits(weak: DType, dtype: DType) -> bool:
+    """Whether a Python number of the first dtype takes the second when they meet."""
+    ranks = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+    return ranks[kind_of(weak)] <= ranks[kind_of(dtype)]
+
+
+def with_output_types(program: Program, types: Sequence[ArrayType]) -> Program:
+    """The program with its first outputs converted to these dtypes."""
+    if program.output_types[: len(types)] == list(types):
+        return program
+
+    def converted(*inputs: Array) -> list[Array]:
+        outputs = interpret(program, inputs)
+        return [p.cast(y, t.dtype) for y, t in zip(outputs, types)] + outputs[len(types) :]
+
+    return build(converted, program.input_types)
+
+
+def record_loop_body(
+    name: str,
+    body: Callable[..., tuple[Any, Any]],
+    init: Any,
+    other_types: Sequence[ArrayType] = (),
+) -> tuple[Recording, list[Array]]:
+    """Trace `body(carry, *others) -> (carry, extra)`. Gives that and the first carry's leaves.
+
+    A Python number in `init` takes the dtype that the body gives it.
+    """
+    leaves, structure = pytree.flatten(init)
+    carry = [as_leaf(x, f"the carry of `{name}` holds") for x in leaves]
+    weak, count = [is_weak(x) for x in leaves], len(leaves)
+
+    def flat(*tracers: Array) -> Any:
+        return body(structure.unflatten(tracers[:count]), *tracers[count:])
+
+    while True:
+        types = [x.type for x in carry]
+        traced = record(name, flat, [*types, *other_types], weak + [False] * len(other_types))
+        if (returned := traced.structure.child(0)) != structure:
+            raise error(
+                TypeError, f"the carry of `{name}` changes structure from {structure} to {returned}"
+            )
+        results, settled = traced.program.output_types, True
+        for k, (before, after) in enumerate(zip(types, results)):
+            adopts = weak[k] and weak_fits(before.dtype, after.dtype)
+            if (
+                adopts
+                and before.shape == after.shape
+                and (before != after or not traced.weak_outputs[k])
+            ):
+                carry[k], weak[k], settled = (
+                    p.cast(carry[k], after.dtype),
+                    traced.weak_outputs[k],
+                    False,
+                )
+        if settled:
+            _require_same_types(name, structure, types, traced)
+            return traced._replace(program=with_output_types(traced.program, types)), carry
+
+
+def _require_same_types(
+    name: str, structure: pytree.PyTreeDef, types: Sequence[ArrayType], traced: Recording
+) -> None:
+    for k, (before, after) in enumerate(zip(types, traced.program.output_types)):
+        converts = (
+            traced.weak_outputs[k] and not before.shape and weak_fits(after.dtype, before.dtype)
+        )
+        if before != after and not converts:
+            raise error(
+                TypeError,
+                f"the carry of `{name}` must keep its shape and dtype, but "
+                f"{pytree.leaf_paths(structure, 'carry')[k]} goes in as {before} and comes out as {after}",
+            )
+
+
+def sample_program(function: Callable[..., Sequence[Array]], *examples: Any) -> Program:
+    """For a primitive's samples, the program of a function at these NumPy values."""
+    return build(function, [ArrayType(np.shape(x), np.asarray(x).dtype) for x in examples])

@@ -1,0 +1,180 @@
+"""`jvp`, `vjp`, `grad` and `value_and_grad`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from funcarr import primitives as p
+from funcarr.core import pytree
+from funcarr.core.array import Array
+from funcarr.core.errors import error
+from funcarr.core.interpret import build
+from funcarr.core.program import Program
+from funcarr.core.tracer import is_weak
+from funcarr.core.types import ArrayType, is_inexact
+from funcarr.transforms.call import derive
+from funcarr.transforms.differentiated import Differentiated, select_arguments
+from funcarr.transforms.flags import cut
+from funcarr.transforms.jvp import Dual, push_forward
+from funcarr.transforms.record import as_leaf, named_after
+from funcarr.transforms.reverse import Linearized, reverse_passes
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`fun(*primals)` and its derivative in the direction of `tangents`, by forward mode.
+
+    With `has_aux`, `fun` returns `(result, aux)`, and `aux` comes back third.
+
+    >>> import funcarr
+    >>> funcarr.jvp(lambda x: x * x, (3.0,), (1.0,))
+    (Array(9., dtype=float64), Array(6., dtype=float64))
+    """
+    if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
+        raise error(
+            TypeError, "`jvp` takes its primals and tangents as tuples, one for each argument"
+        )
+    traced = Differentiated("jvp", lambda args: fun(*args), tuple(primals), has_aux)
+    directions = matching("tangents", tuple(tangents), traced.in_structure, traced.argument_types)
+    runner = derive(_tangents_program, traced.program, traced.count, traced.result_count)
+    slopes, outputs = cut(runner([*directions, *traced.inputs]), traced.result_count)
+    result, *aux = traced.rebuild(outputs)
+    return result, traced.out_structure.unflatten(slopes), *aux
+
+
+def matching(
+    name: str, tree: Any, structure: pytree.PyTreeDef, types: Sequence[ArrayType]
+) -> list[Array]:
+    """The leaves of tangents or cotangents, which must be typed like the values they go with."""
+    leaves, given = pytree.flatten(tree)
+    if given != structure:
+        raise error(TypeError, f"the {name} must have the structure {structure}, not {given}")
+    arrays = []
+    for k, (leaf, type) in enumerate(zip(leaves, types)):
+        x = as_leaf(leaf, f"the {name} hold")
+        x = p.cast(x, type.dtype) if is_weak(leaf) or not is_inexact(type.dtype) else x
+        if x.type != type:
+            path = pytree.leaf_paths(structure, name)[k]
+            kind = TypeError if x.shape == type.shape else ValueError
+            raise error(kind, f"{path} must be {type} like the value it goes with, not {x.type}")
+        arrays.append(x)
+    return arrays
+
+
+def tangents_of(
+    program: Program, inputs: Sequence[Array], directions: Sequence[Array], result_count: int
+) -> list[Array]:
+    """The tangents of the first outputs, and then all outputs, as the first inputs move."""
+    moving = [t if is_inexact(t.dtype) else None for t in directions]
+    duals = push_forward(program, map(Dual, inputs, moving + [None] * len(inputs)))
+    slopes = [p.zeros(y.type) if t is None else t for y, t in duals[:result_count]]
+    return slopes + [y for y, _ in duals]
+
+
+def _tangents_program(program: Program, count: int, result_count: int) -> Program:
+    types = program.input_types
+    return build(
+        lambda *xs: tangents_of(program, xs[count:], xs[:count], result_count),
+        types[:count] + types,
+    )
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fun(*primals)`, and a function from its cotangent to a tuple of those of the primals.
+
+    With `has_aux`, `fun` returns `(result, aux)`, and `aux` comes back third.
+
+    >>> import funcarr
+    >>> y, pullback = funcarr.vjp(lambda a, b: a * b, 2.0, 5.0)
+    >>> pullback(1.0)
+    (Array(5., dtype=float64), Array(2., dtype=float64))
+    """
+    traced = Differentiated("vjp", lambda args: fun(*args), primals, has_aux)
+    forward, backward = derive(reverse_passes, traced.program, traced.count, traced.result_count)
+    outputs, saved = cut(forward(traced.inputs), len(traced.program.outputs))
+    in_structure, out_structure, types = (
+        traced.in_structure,
+        traced.out_structure,
+        traced.result_types,
+    )
+
+    def pullback(cotangent: Any) -> Any:
+        cotangents = matching("cotangent", cotangent, out_structure, types)
+        return in_structure.unflatten(backward([*saved, *cotangents]))
+
+    result, *aux = traced.rebuild(outputs)
+    return result, pullback, *aux
+
+
+def _gradient_program(program: Program, count: int, keeps_value: bool) -> Program:
+    linearized = Linearized(program, count)
+
+    def gradient(*inputs: Array) -> list[Array]:
+        transposer, (value, *aux) = linearized.at(inputs)
+        seed = p.like(1, value)
+        return [*linearized.pull_back(transposer, [seed]), value if keeps_value else seed, *aux]
+
+    return build(gradient, program.input_types)
+
+
+def _gradient(
+    name: str,
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    holomorphic: bool,
+) -> Callable[..., Any]:
+    keeps_value = name == "value_and_grad"
+
+    @named_after(fun, name)
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        traced = Differentiated(name, *select_arguments(name, fun, argnums, args, kwargs), has_aux)
+        traced.require_inexact_arguments()
+        traced.require_scalar_result(holomorphic)
+        runner = derive(_gradient_program, traced.program, traced.count, keeps_value)
+        outputs = runner(traced.inputs)
+        gradients = traced.in_structure.unflatten(outputs[: traced.count])
+        value, *aux = traced.rebuild(outputs[traced.count :])
+        if keeps_value:
+            return (value, *aux) if has_aux else value, gradients
+        return (gradients, *aux) if has_aux else gradients
+
+    return differentiated
+
+
+def grad(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """The gradient of a function that returns a scalar, by reverse mode.
+
+    Outside `jit`, the function may use Python's `if` and `while` on values.
+
+    Args:
+        fun: Its arguments may be pytrees. Each gradient has the structure of its argument.
+        argnums: Which positional argument to differentiate. Several give a tuple of gradients.
+        has_aux: `fun` returns `(scalar, aux)`, and the new function returns `(gradient, aux)`.
+        holomorphic: Promises that `fun` is holomorphic, which allows a complex result.
+
+    >>> import funcarr
+    >>> funcarr.grad(lambda x: x**3 if x > 0 else -x)(2.0)
+    Array(12., dtype=float64)
+    """
+    return _gradient("grad", fun, argnums, has_aux, holomorphic)
+
+
+def value_and_grad(
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int] = 0,
+    has_aux: bool = False,
+    holomorphic: bool = False,
+) -> Callable[..., Any]:
+    """Like `grad`, giving `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`.
+
+    >>> import funcarr
+    >>> funcarr.value_and_grad(lambda x: x * x)(3.0)
+    (Array(9., dtype=float64), Array(6., dtype=float64))
+    """
+    return _gradient("value_and_grad", fun, argnums, has_aux, holomorphic)

@@ -1,0 +1,116 @@
+"""Tracing a function that is to be differentiated, and checking that it can be."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from funcarr.core import pytree
+from funcarr.core.array import Array
+from funcarr.core.errors import error
+from funcarr.core.tracer import Tracer, is_weak
+from funcarr.core.tracing import Mode
+from funcarr.core.types import ArrayType, is_inexact
+from funcarr.transforms.flags import chosen, negated, spread
+from funcarr.transforms.record import as_leaf, as_positions, record
+
+
+def select_arguments(
+    name: str,
+    fun: Callable[..., Any],
+    argnums: int | Sequence[int],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+) -> tuple[Callable[..., Any], Any]:
+    """`fun` as a function of the chosen arguments alone, and those: one, or a tuple of them."""
+    positions = (argnums,) if type(argnums) is int else as_positions(argnums)
+    if not all(-len(args) <= k < len(args) for k in positions):
+        raise error(
+            TypeError, f"`{name}` has argnums={argnums}, but {len(args)} positional arguments"
+        )
+    if len({k % len(args) for k in positions}) < len(positions):
+        raise error(ValueError, f"`{name}` has argnums={argnums}, which names an argument twice")
+    is_single = not isinstance(argnums, Sequence)
+
+    def of_chosen(values: Any) -> Any:
+        replaced = list(args)
+        for k, value in zip(positions, [values] if is_single else values):
+            replaced[k] = value
+        return fun(*replaced, **kwargs)
+
+    return of_chosen, args[positions[0]] if is_single else tuple(args[k] for k in positions)
+
+
+class Differentiated:
+    """A function of one pytree, traced at its value.
+
+    The program's first `count` inputs are the argument's leaves, and its first `result_count`
+    outputs are the result's. The other outputs are the traced leaves of the auxiliary data.
+    """
+
+    def __init__(self, name: str, fun: Callable[[Any], Any], argument: Any, has_aux: bool) -> None:
+        self.name, self.has_aux = name, has_aux
+        leaves, self.in_structure = pytree.flatten(argument)
+        values = [as_leaf(x, f"`{name}` was asked to differentiate") for x in leaves]
+        self.argument_types, self.count = [x.type for x in values], len(values)
+
+        def flat(*tracers: Array) -> Any:
+            result = fun(self.in_structure.unflatten(tracers))
+            return self._set_aux_aside(result) if has_aux else result
+
+        weak = map(is_weak, leaves)
+        self.program, captured, structure, _ = record(
+            name, flat, self.argument_types, weak, Mode.EAGER, values
+        )
+        self.inputs = values + captured
+        self.out_structure = structure.child(0) if has_aux else structure
+        self.result_count = self.out_structure.num_leaves
+
+    @property
+    def result_types(self) -> list[ArrayType]:
+        return self.program.types_of(self.program.outputs[: self.result_count])
+
+    def _set_aux_aside(self, returned: Any) -> Any:
+        if not isinstance(returned, tuple | list) or len(returned) != 2:
+            raise error(
+                TypeError,
+                f"with has_aux, `{self.name}` needs a function that returns (result, aux)",
+            )
+        leaves, self._aux_structure = pytree.flatten(returned[1])
+        self._aux_is_traced = [isinstance(x, Tracer) for x in leaves]
+        self._aux_rest = chosen(leaves, negated(self._aux_is_traced))
+        return returned[0], chosen(leaves, self._aux_is_traced)
+
+    def rebuild(self, outputs: Sequence[Array]) -> list[Any]:
+        """From the program's outputs, `[result]` or `[result, aux]`."""
+        result = self.out_structure.unflatten(outputs[: self.result_count])
+        if not self.has_aux:
+            return [result]
+        aux = spread(outputs[self.result_count :], self._aux_is_traced, self._aux_rest)
+        return [result, self._aux_structure.unflatten(aux)]
+
+    def require_inexact_arguments(self) -> None:
+        for k, type in enumerate(self.argument_types):
+            if not is_inexact(type.dtype):
+                path = pytree.leaf_paths(self.in_structure, "the argument")[k]
+                raise error(
+                    TypeError,
+                    f"`{self.name}` differentiates with respect to floats, but {path} is {type}, "
+                    "which holds integers or booleans. Write 1.0 for 1, or use `x.astype(float)`.",
+                )
+
+    def require_scalar_result(self, holomorphic: bool) -> None:
+        if not self.out_structure.is_leaf():
+            problem = f"a {self.out_structure}. For extra results, pass has_aux=True"
+        elif (result := self.result_types[0]).shape:
+            problem = (
+                f"{result}, of shape {result.shape}. Sum it, or use `jacrev` or `vmap(grad(f))`"
+            )
+        elif not is_inexact(result.dtype):
+            problem = f"{result}, which is not a float"
+        elif result.dtype.kind == "c" and not holomorphic:
+            problem = f"{result}. Take its real part, or pass holomorphic=True"
+        else:
+            return
+        raise error(
+            TypeError,
+            f"`{self.name}` needs a real scalar result, but the function returned {problem}.",
+        )

@@ -1,0 +1,20 @@
+"""Running a program whose results may be thrown away, as `vmap` does with branches and loops."""
+
+from collections.abc import Iterable, Sequence
+
+from funcarr.core.array import Array
+from funcarr.core.interpret import apply, interpret
+from funcarr.core.program import Equation, Program
+
+
+def apply_guarded(program: Program, active: Array, arguments: Iterable[Array]) -> list[Array]:
+    """The program's outputs if `active`. If not, any values, but no error, effect or endless loop."""
+
+    def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
+        primitive = equation.primitive
+        if primitive.guard is None:
+            return apply(equation, operands)
+        result = primitive.guard(active, *operands, **dict(equation.params))
+        return result if primitive.multiple_results else [result]  # type: ignore[no-any-return]
+
+    return interpret(program, arguments, step)

@@ -1,0 +1,55 @@
+"""Removing what a program's outputs do not need."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from funcarr.core.program import Equation, Program, Var
+from funcarr.transforms.flags import Flags, chosen
+
+
+def prune(program: Program, effects: bool = True) -> Program:
+    """Keep the equations between the inputs and the outputs, and those with effects if asked.
+
+    An input may be a variable that an equation defines. It then stands in for that equation.
+    """
+    given = set(program.inputs)
+    needed, kept = set(program.outputs) - given, []
+    for equation in reversed(program.equations):
+        if needed.isdisjoint(equation.outputs) and not (effects and equation.has_effect):
+            continue
+        if equation.primitive.prune:
+            equation = _narrowed(equation, tuple(v in needed for v in equation.outputs))
+        kept.append(equation)
+        needed.update([v for v in equation.inputs if v not in given])
+    return replace(program, equations=tuple(reversed(kept)))
+
+
+def _narrowed(equation: Equation, used: Flags) -> Equation:
+    assert equation.primitive.prune
+    operands, results, params = equation.primitive.prune(used, **dict(equation.params))
+    inputs, outputs = chosen(equation.inputs, operands), chosen(equation.outputs, results)
+    return Equation(equation.primitive, tuple(inputs), tuple(params.items()), tuple(outputs))
+
+
+def restrict(
+    program: Program, inputs: Iterable[Var], outputs: Iterable[Var], effects: bool = True
+) -> Program:
+    """The part of a program that goes from some of its variables to others."""
+    return prune(replace(program, inputs=tuple(inputs), outputs=tuple(outputs)), effects)
+
+
+def used_inputs(program: Program) -> Flags:
+    read = {v for equation in program.equations for v in equation.inputs}.union(program.outputs)
+    return tuple(v in read for v in program.inputs)
+
+
+def prune_loop_body(body: Program, used: Flags, carries: int) -> tuple[Flags, Flags, Program]:
+    """The inputs and outputs that a loop needs for its used results, and its body with only those."""
+    while True:
+        pruned = prune(body.with_outputs(chosen(body.outputs, used)))
+        read = used_inputs(pruned)
+        kept = tuple(a or b for a, b in zip(used[:carries], read))
+        if kept == used[:carries]:
+            inputs = kept + read[carries:]
+            return inputs, used, pruned.with_inputs(chosen(body.inputs, inputs))
+        used = kept + used[carries:]

@@ -1,0 +1,66 @@
+"""Tracing a user's function, which takes and returns pytrees."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from funcarr.core import pytree
+from funcarr.core.array import Array, as_array
+from funcarr.core.errors import error
+from funcarr.core.program import Program
+from funcarr.core.tracer import is_weak
+from funcarr.core.tracing import Mode, Trace
+from funcarr.core.types import ArrayType
+from funcarr.transforms.flags import Flags
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Recording(NamedTuple):
+    """A traced function. The program's inputs are the arguments, then `captured`."""
+
+    program: Program
+    captured: list[Array]
+    structure: pytree.PyTreeDef
+    weak_outputs: Flags
+
+
+def record(
+    name: str,
+    function: Callable[..., Any],
+    types: Iterable[ArrayType],
+    weak: Iterable[bool],
+    mode: Mode = Mode.STAGED,
+    differentiated_values: Sequence[Array] = (),
+) -> Recording:
+    """Trace a function of flat arguments that returns a pytree."""
+    with Trace(name, mode) as trace:
+        tracers = [trace.argument(type, flag) for type, flag in zip(types, weak)]
+        trace.differentiated = dict(zip(trace.arguments, differentiated_values))
+        leaves, structure = pytree.flatten(function(*tracers))
+        program = trace.finish(
+            [as_leaf(x, f"the function given to `{name}` returned") for x in leaves]
+        )
+    return Recording(program, list(trace.captured.values()), structure, tuple(map(is_weak, leaves)))
+
+
+def is_array_like(x: Any) -> bool:
+    return isinstance(x, Array | int | float | complex) or hasattr(x, "__array__")
+
+
+def as_leaf(x: Any, context: str) -> Array:
+    """A leaf of a pytree as an array."""
+    if not is_array_like(x):
+        raise error(TypeError, f"{context} a {type(x).__name__}, which is not an array or a number")
+    return as_array(x)
+
+
+def as_positions(numbers: int | Iterable[int]) -> tuple[int, ...]:
+    return tuple(map(int, numbers)) if isinstance(numbers, Iterable) else (int(numbers),)
+
+
+def named_after(function: Callable[..., Any], transform: str) -> Callable[[F], F]:
+    """Give a transformed function the name, signature and docstring of the original."""
+    if not callable(function):
+        raise error(TypeError, f"`{transform}` needs a function, not a {type(function).__name__}")
+    return functools.wraps(function, updated=())  # type: ignore[return-value]

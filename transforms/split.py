@@ -1,0 +1,44 @@
+"""Splitting a program into what is known now and what waits for the unknown inputs."""
+
+import functools
+from collections.abc import Sequence
+
+from funcarr.core.array import Array
+from funcarr.core.interpret import apply, build, interpret
+from funcarr.core.program import Equation, Program, Var
+from funcarr.transforms.flags import Flags, chosen, either
+
+
+@functools.lru_cache(64)
+def separate(program: Program, unknown: Flags, forced: Flags = ()) -> tuple[Program, Flags]:
+    """The program with no equation that is partly known, and which outputs are unknown.
+
+    Only control flow mixes the two, and each of its `split` rules takes itself apart.
+    """
+    waiting = program.dependents(chosen(program.inputs, unknown))
+    if any(e.primitive.split and not waiting.isdisjoint(e.inputs) for e in program.equations):
+        program = _apply_split_rules(program, unknown)
+        waiting = program.dependents(chosen(program.inputs, unknown))
+    return program, either([v in waiting for v in program.outputs], forced)
+
+
+def _apply_split_rules(program: Program, unknown: Flags) -> Program:
+    def step(equation: Equation, operands: list[tuple[Array, bool]]) -> list[tuple[Array, bool]]:
+        values, flags = [x for x, _ in operands], tuple(flag for _, flag in operands)
+        if equation.primitive.split and any(flags):
+            return list(zip(*equation.primitive.split(values, flags, **dict(equation.params))))
+        return [(y, any(flags)) for y in apply(equation, values)]
+
+    return build(
+        lambda *xs: [y for y, _ in interpret(program, zip(xs, unknown), step)], program.input_types
+    )
+
+
+def residuals(program: Program, unknown: Sequence[Var], outputs: Sequence[Var]) -> list[Var]:
+    """The known variables of a separated program that these unknown outputs directly need."""
+    waiting = program.dependents(unknown)
+    needed = dict.fromkeys(outputs)
+    for equation in reversed(program.equations):
+        if any(v in waiting and v in needed for v in equation.outputs):
+            needed.update(dict.fromkeys(equation.inputs))
+    return [v for v in needed if v not in waiting]

@@ -1,0 +1,147 @@
+"""`vmap`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from funcarr import primitives as p
+from funcarr.core import pytree
+from funcarr.core.array import Array
+from funcarr.core.errors import error
+from funcarr.core.interpret import build
+from funcarr.core.program import Program
+from funcarr.core.tracing import Mode
+from funcarr.core.types import ArrayType
+from funcarr.transforms.batch import apply_batched, ensure_batched
+from funcarr.transforms.call import derive
+from funcarr.transforms.flags import chosen, negated, present, spread
+from funcarr.transforms.record import as_leaf, named_after, record
+
+Axis = int | None
+
+
+def vmap(
+    fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size: int | None = None
+) -> Callable[..., Any]:
+    """A function that maps `fun` over an axis of its arguments, with no Python loop.
+
+    Args:
+        fun: The function for one example.
+        in_axes: The axis to map, or None to pass an argument whole. One for all arguments, or a
+            tuple with an entry for each, which may be a pytree. Keywords are mapped over axis 0.
+        out_axes: Where the mapped axis goes in the results, given in the same way.
+        axis_size: The size of the axis, needed only if no argument is mapped.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> funcarr.vmap(np.dot, in_axes=(0, None))(np.eye(2), np.array([3.0, 4.0]))
+    Array([3., 4.], dtype=float64)
+    """
+    in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+
+    @named_after(fun, "vmap")
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = pytree.flatten((args, kwargs))
+        axes = _axis_of_each_leaf("in_axes", in_axes, args) + [0] * len(pytree.flatten(kwargs)[0])
+        is_mapped = present(axes)
+        arrays = [as_leaf(x, "`vmap` was asked to map over") for x in chosen(leaves, is_mapped)]
+        axes = chosen(axes, is_mapped)
+        size = _common_size(
+            arrays, axes, axis_size, lambda: chosen(_paths(args, kwargs), is_mapped)
+        )
+        axes = [axis % x.ndim for x, axis in zip(arrays, axes)]
+
+        def one_example(*examples: Array) -> Any:
+            args, kwargs = structure.unflatten(
+                spread(examples, is_mapped, chosen(leaves, negated(is_mapped)))
+            )
+            return fun(*args, **kwargs)
+
+        types = [
+            x.type.with_shape(x.shape[:axis] + x.shape[axis + 1 :]) for x, axis in zip(arrays, axes)
+        ]
+        program, captured, out_structure, _ = record(
+            "vmap", one_example, types, [False] * len(types), Mode.EAGER
+        )
+        destinations = _axis_of_each_leaf(
+            "out_axes", out_axes, out_structure.unflatten(program.outputs)
+        )
+        runner = derive(_mapped_program, program, size, tuple(axes), tuple(destinations))
+        return out_structure.unflatten(runner(arrays + captured))
+
+    return mapped
+
+
+def _paths(args: Any, kwargs: Any) -> list[str]:
+    named = {"args": args, "kwargs": kwargs}
+    return [
+        path for k, tree in named.items() for path in pytree.leaf_paths(pytree.flatten(tree)[1], k)
+    ]
+
+
+def _axis_of_each_leaf(name: str, axes: Any, tree: Any) -> list[Any]:
+    try:
+        found = pytree.broadcast_prefix(axes, tree)
+    except ValueError:
+        structure = pytree.flatten(tree)[1]
+        raise error(
+            ValueError, f"`vmap` has {name}={axes}, which does not match {structure}"
+        ) from None
+    if not all(axis is None or hasattr(axis, "__index__") for axis in found):
+        raise error(TypeError, f"`vmap` needs integers or None in {name}, not {axes!r}")
+    return found
+
+
+def _common_size(
+    arrays: Sequence[Array], axes: Sequence[int], size: int | None, paths: Callable[[], list[str]]
+) -> int:
+    for k, (x, axis) in enumerate(zip(arrays, axes)):
+        if not -x.ndim <= axis < x.ndim:
+            message = f"`vmap` cannot map axis {axis} of {paths()[k]}, whose shape is {x.shape}"
+            raise error(ValueError, f"{message}. To pass it whole, give it None in in_axes.")
+    sizes = {x.shape[axis] for x, axis in zip(arrays, axes)}.union(() if size is None else [size])
+    if len(sizes) == 1:
+        return sizes.pop()
+    if not sizes:
+        raise error(ValueError, "`vmap` needs an argument to map over, or axis_size")
+    found = [
+        f"{path} has size {x.shape[axis]} along axis {axis} of {x.shape}"
+        for path, x, axis in zip(paths(), arrays, axes)
+    ]
+    found += [f"axis_size is {size}"] * (size is not None)
+    raise error(ValueError, f"`vmap` needs mapped axes of one size, but {'; '.join(found)}")
+
+
+def _mapped_program(
+    program: Program, size: int, axes: tuple[int, ...], destinations: tuple[Axis, ...]
+) -> Program:
+    sources: list[Axis] = [*axes, *[None] * (len(program.inputs) - len(axes))]
+
+    def mapped(*inputs: Array) -> list[Array]:
+        fronted = [
+            x if axis is None else p.move_axis(x, axis, 0) for x, axis in zip(inputs, sources)
+        ]
+        results, batched = apply_batched(program, fronted, present(sources))
+        results = ensure_batched(results, batched, present(destinations), size)
+        return list(map(_placed, results, batched, destinations))
+
+    def whole(type: ArrayType, axis: Axis) -> ArrayType:
+        return (
+            type
+            if axis is None
+            else type.with_shape((*type.shape[:axis], size, *type.shape[axis:]))
+        )
+
+    return build(mapped, map(whole, program.input_types, sources))
+
+
+def _placed(result: Array, varies: bool, axis: Axis) -> Array:
+    if axis is None:
+        if varies:
+            raise error(
+                ValueError, "`vmap` has None in out_axes for a result that varies over the batch"
+            )
+        return result
+    if not -result.ndim <= axis < result.ndim:
+        raise error(
+            ValueError, f"`vmap` has {axis} in out_axes for a result of shape {result.shape}"
+        )
+    return p.move_axis(result, 0, axis)
