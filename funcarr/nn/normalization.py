@@ -1,0 +1,120 @@
+"""Softmax and its relatives, which shift by the maximum so that nothing overflows."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.types import BOOL, FLOAT32, Axes, real_dtype
+from funcarr.lax.promotion import common_shape, promote_inexact
+
+__all__ = ["log_softmax", "logsumexp", "softmax"]
+
+Axis: TypeAlias = int | Sequence[int] | None
+
+
+def _axes(axis: Axis, x: Array) -> Axes:
+    return tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
+
+
+def widened(x: Array) -> Array:
+    """Half precision as single, in which a long sum neither overflows nor stalls."""
+    return p.cast(x, FLOAT32) if x.itemsize == 2 else x
+
+
+def _masked(x: Array, where: ArrayLike | None, fill: float = -np.inf) -> Array:
+    if where is None:
+        return x
+    mask = p.cast(as_array(where), BOOL)
+    shape = common_shape(mask.shape, x.shape)
+    return p.select(p.broadcast_to(mask, shape), p.broadcast_to(x, shape), p.like(fill, x))
+
+
+def _peak(x: Array, axes: Axes) -> Array:
+    """The greatest real part. It cancels out of every result, so it is not differentiated."""
+    x = p.stop_gradient(x)
+    return p.reduce_max(p.real(x) if x.dtype.kind == "c" else x, axes=axes)
+
+
+def _finite_or_zero(x: Array) -> Array:
+    return p.gate(abs(x) < np.inf, x)
+
+
+def _shifted_exponentials(
+    x: Array, axis: Axis, where: ArrayLike | None
+) -> tuple[Array, Array, Array, Axes]:
+    """`x - max(x)`, its exponential, their total (1 where all is masked), and the axes."""
+    x = _masked(widened(x), where)
+    axes = _axes(axis, x)
+    peak = _peak(x, axes)
+    shifted = x - p.unreduce(peak if where is None else p.gate(peak != -np.inf, peak), x, axes)
+    terms = p.exp(shifted)
+    total = p.reduce_sum(terms, axes=axes)
+    return shifted, terms, total if where is None else total + (peak == -np.inf), axes
+
+
+def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
+    """`exp(x) / sum(exp(x))` along an axis. What `where` leaves out gets the value 0.
+
+    >>> softmax([0.0, 0.0, -float("inf")])
+    Array([0.5, 0.5, 0. ], dtype=float64)
+    """
+    (x,) = promote_inexact(x)
+    _, terms, total, axes = _shifted_exponentials(x, axis, where)
+    return p.cast(terms * p.unreduce(p.reciprocal(total), terms, axes), x.dtype)
+
+
+def log_softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
+    """`x - logsumexp(x)` along an axis. What `where` leaves out gets the value -inf."""
+    (x,) = promote_inexact(x)
+    shifted, _, total, axes = _shifted_exponentials(x, axis, where)
+    return p.cast(_masked(shifted - p.unreduce(p.log(total), shifted, axes), where), x.dtype)
+
+
+def _weighted_sum(shifted: Array, weights: Array, axes: Axes) -> Array:
+    """A term of weight 0 adds nothing, even if it overflows, yet keeps its slope in the weight."""
+    usable = (weights != 0) | (abs(p.exp(p.stop_gradient(shifted))) < np.inf)
+    return p.reduce_sum(weights * p.exp(_masked(shifted, usable)), axes=axes)
+
+
+def logsumexp(
+    a: ArrayLike,
+    axis: Axis = None,
+    b: ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+    where: ArrayLike | None = None,
+) -> Any:
+    """`log(sum(b * exp(a)))`, over the elements that `where` selects.
+
+    With `return_sign`, the logarithm of the sum's magnitude, and its sign. If every element is
+    -inf, so is the result, and its gradient is 0.
+
+    >>> logsumexp([1000.0, -float("inf")])
+    Array(1000., dtype=float64)
+    """
+    operands = promote_inexact(a) if b is None else promote_inexact(a, b)
+    dtype, shape = operands[0].dtype, common_shape(*(v.shape for v in operands))
+    x = _masked(p.broadcast_to(widened(operands[0]), shape), where)
+    axes = _axes(axis, x)
+    weights = None if b is None else _masked(p.broadcast_to(widened(operands[1]), shape), where, 0)
+    peak = _peak(x if weights is None else _masked(x, weights != 0), axes)
+    shifted = x - p.unreduce(_finite_or_zero(peak), x, axes)
+    if weights is None:
+        total = p.reduce_sum(p.exp(shifted), axes=axes)
+    else:
+        total = _weighted_sum(shifted, weights, axes)
+
+    def finished(y: Array, dtype: Any) -> Array:
+        kept = tuple(1 if k in axes else n for k, n in enumerate(x.shape))
+        return p.cast(p.reshape_to(y, kept) if keepdims else y, dtype)
+
+    # An empty sum counts as 1, so that its slope is not 0 / 0; the peak still makes it -inf.
+    logarithm = p.log((abs(total) if return_sign else total) + (peak == -np.inf)) + peak
+    if not return_sign:
+        return finished(logarithm, dtype)
+    sign = total / (abs(total) + (total == 0)) if dtype.kind == "c" else p.sign(total)
+    return finished(logarithm, real_dtype(dtype)), finished(sign, dtype)
