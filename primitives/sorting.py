@@ -1,3 +1,149 @@
-"""To be declared."""
+"""Sorting and searching along the last axis, in NumPy's order: stable, with NaN last."""
 
-__all__: list[str] = []
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Sample, sample
+from funcarr.core.types import INT64, ArrayType, NDArray, is_inexact, kind_of
+from funcarr.primitives import rules
+from funcarr.primitives.library import library
+from funcarr.primitives.rules import Operation, Tangents
+
+__all__ = ["argsort", "searchsorted", "sort", "take_last"]
+
+_LONG_ROW = 256
+
+
+def take_last(x: Array, indices: Array) -> Array:
+    """Each row's elements at that row's indices, which are in range."""
+    return p.gather(x, indices, batch=x.ndim - 1)
+
+
+def _sorted_type(x: ArrayType) -> ArrayType:
+    rules.require(x.ndim > 0, "sort", "an axis", x)
+    return x
+
+
+def _comparable(x: NDArray) -> NDArray:
+    """NumPy does not put bfloat16's NaN last, and is quickest with single and double precision."""
+    return x.astype(np.float32) if kind_of(x.dtype) == "f" and x.itemsize == 2 else x
+
+
+def _sort(x: NDArray) -> NDArray:
+    """NumPy's unstable sort is many times quicker, and differs only in the signs of zeros."""
+    keys = _comparable(x)
+    kind = keys.dtype.kind
+    stable = kind == "c" or (kind == "f" and bool(np.signbit(keys[keys == 0]).any()))
+    return np.sort(keys, stable=stable).astype(x.dtype, copy=False)
+
+
+def _argsort(x: NDArray) -> NDArray:
+    keys = _comparable(x)
+    if keys.dtype.kind == "f" and keys.shape[-1] >= _LONG_ROW:
+        ordered = np.sort(keys)
+        if (ordered[..., :-1] < ordered[..., 1:]).all():  # without ties, any sort is stable
+            return np.argsort(keys)
+    return np.argsort(keys, stable=True)
+
+
+def _sort_jvp(operands: Sequence[Array], tangents: Tangents) -> tuple[Array, Array]:
+    (x,), (t,) = operands, tangents
+    assert t is not None
+    order = argsort(x)
+    return take_last(x, order), take_last(t, order)
+
+
+def _sorting_samples(rng: np.random.Generator) -> list[Sample]:
+    return [
+        sample(rules.random_array(rng, shape, dtype))
+        for dtype in ("f8", "i1", "c16")
+        for shape in [(9,), (2, 3, 5)]
+    ]
+
+
+sort: Operation = library(
+    "sort", _sorted_type, _sort, joint_jvp=_sort_jvp, samples=_sorting_samples
+)
+argsort: Operation = library(
+    "argsort",
+    lambda x: ArrayType(_sorted_type(x).shape, INT64),
+    _argsort,
+    jvp=(None,),
+    samples=_sorting_samples,
+)
+
+
+def _positions_type(table: ArrayType, values: ArrayType, right: bool) -> ArrayType:
+    rules.require_dtype("searchsorted", "biufc", table, values)
+    fits = min(table.ndim, values.ndim) > 0 and table.shape[:-1] == values.shape[:-1]
+    rules.require(fits, "searchsorted", "rows with the same batch", table, values)
+    return ArrayType(values.shape, INT64)
+
+
+def _searchsorted(table: NDArray, values: NDArray, right: bool) -> NDArray:
+    table, values = _comparable(table), _comparable(values)
+    positions = np.empty(values.shape, INT64)
+    for row in np.ndindex(table.shape[:-1]):
+        positions[row] = table[row].searchsorted(values[row], "right" if right else "left")
+    return positions
+
+
+def _search_batch(operands: Sequence[Array], batched: list[bool], right: bool) -> Array:
+    if batched[0]:
+        return searchsorted(*rules.batch_all(operands, batched), right=right)
+    # One table serves the whole batch, whose values join each row's.
+    table, values = operands[0], p.move_axis(operands[1], 0, -2)
+    joined = p.reshape_to(values, (*table.shape[:-1], math.prod(values.shape[-2:])))
+    return p.move_axis(p.reshape_to(searchsorted(table, joined, right=right), values.shape), -2, 0)
+
+
+def _precedes(x: Array, y: Array) -> Array:
+    """Whether `x` sorts strictly before `y`."""
+    if x.dtype.kind == "c":
+        keys = [(2 * (re != re) + (im != im), re, im) for re, im in map(_parts, (x, y))]
+        before = _precedes(keys[0][2], keys[1][2])
+        for mine, other in zip(keys[0][1::-1], keys[1][1::-1]):
+            before = _precedes(mine, other) | (before & ~_precedes(other, mine))
+        return before
+    return ~(y <= x) & (x == x) if is_inexact(x.dtype) else x < y
+
+
+def _parts(x: Array) -> tuple[Array, Array]:
+    return p.real(x), p.imag(x)
+
+
+def _bisect(table: Array, values: Array, right: bool) -> Array:
+    """Halve the range a fixed number of times, with no branches, so that it vectorises."""
+    low, remaining = p.zeros(ArrayType(values.shape, INT64)), table.shape[-1] + 1
+    while remaining > 1:
+        half = remaining // 2
+        entry = take_last(table, low + (half - 1))
+        beyond = ~_precedes(values, entry) if right else _precedes(entry, values)
+        low, remaining = p.select(beyond, low + half, low), remaining - half
+    return low
+
+
+def _search_samples(rng: np.random.Generator) -> list[Sample]:
+    cases: list[Any] = [((), 7, "f8", False), ((3,), 12, "i8", True), ((2,), 1, "c16", False)]
+    draw = lambda shape, dtype: rules.random_array(rng, shape, dtype)
+    return [
+        sample(np.sort(draw((*batch, size), dtype)), draw((*batch, 19), dtype), right=right)
+        for batch, size, dtype, right in cases
+    ]
+
+
+searchsorted: Operation = library(
+    "searchsorted",
+    _positions_type,
+    _searchsorted,
+    batch=_search_batch,
+    jvp=(None, None),
+    expand=_bisect,
+    samples=_search_samples,
+)
+"""`(table, values)`: how many entries of a sorted row precede each value, or with `right` tie."""
