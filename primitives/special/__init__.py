@@ -1,0 +1,6 @@
+"""Special functions. SciPy evaluates them, and compiled code has routines for the common ones."""
+
+from funcarr.primitives.special.bessel import *
+from funcarr.primitives.special.error import *
+from funcarr.primitives.special.gamma import *
+from funcarr.primitives.special.incomplete import *

@@ -1,0 +1,58 @@
+"""Bessel functions of a real argument."""
+
+from math import factorial
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Rule
+from funcarr.primitives.rules import Operation
+from funcarr.primitives.special.declare import polynomial, scipy_special, special, unknown_slope
+
+__all__ = ["i0", "i0e", "i1", "i1e", "iv", "ive", "jv", "kv", "kve", "yv"]
+
+# I1(x) / x in powers of x², for |x| < 1
+_I1_SERIES = [0.5 / (4**k * factorial(k) * factorial(k + 1)) for k in range(9)]
+
+
+def _i1_slope(y: Array, x: Array) -> Array:
+    return i0(x) - p.select(abs(x) < 1, polynomial(x * x, _I1_SERIES), y / x)
+
+
+def _i1e_over_x(y: Array, x: Array) -> Array:
+    """The series keeps derivatives of every order right around zero."""
+    return p.select(abs(x) < 1, polynomial(x * x, _I1_SERIES) * p.exp(-abs(x)), y / x)
+
+
+def _unscaled(name: str, parity: int) -> Rule:
+    """SciPy's own function gives NaN at infinity."""
+    return lambda x: np.where(np.isinf(x), x**parity, getattr(scipy_special(), name)(x))
+
+
+def _of_any_order(name: str, slope: Rule) -> Operation:
+    """Declare a function of an order and an argument. `slope` also gets the orders either side."""
+
+    def in_argument(y: Array, v: Array, x: Array) -> Any:
+        return slope(y, x, primitive(v - 1, x), primitive(v + 1, x))
+
+    primitive = special(name, name, unknown_slope(name, "its order"), in_argument, domain=(0.5, 3))
+    return primitive
+
+
+# fmt: off
+i0: Operation = special("i0", _unscaled("i0", 2), lambda y, x: i1(x))
+i1: Operation = special("i1", _unscaled("i1", 1), _i1_slope)
+i0e: Operation = special(
+    "i0e", "i0e", lambda y, x: i1e(x) - p.sign(x) * y)
+i1e: Operation = special(
+    "i1e", "i1e", lambda y, x: i0e(x) - p.sign(x) * y - _i1e_over_x(y, x))
+
+jv = _of_any_order("jv", lambda y, x, below, above: 0.5 * (below - above))
+yv = _of_any_order("yv", lambda y, x, below, above: 0.5 * (below - above))
+iv = _of_any_order("iv", lambda y, x, below, above: 0.5 * (below + above))
+ive = _of_any_order("ive", lambda y, x, below, above: 0.5 * (below + above) - p.sign(x) * y)
+kv = _of_any_order("kv", lambda y, x, below, above: -0.5 * (below + above))
+kve = _of_any_order("kve", lambda y, x, below, above: y - 0.5 * (below + above))
+# fmt: on

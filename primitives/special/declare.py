@@ -1,0 +1,65 @@
+"""What the declarations of special functions share."""
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from funcarr.core.array import Array
+from funcarr.core.errors import error
+from funcarr.core.primitive import Rule
+from funcarr.core.types import NDArray
+from funcarr.primitives.elementwise import elementwise
+from funcarr.primitives.rules import Operation
+
+__all__ = ["polynomial", "scipy_special", "special", "unknown_slope"]
+
+
+@functools.cache
+def scipy_special() -> Any:
+    """`scipy.special`, which takes longer to import than all of funcarr."""
+    return importlib.import_module("scipy.special")
+
+
+def special(
+    name: str,
+    reference: str | Rule,
+    *slopes: Callable[..., Array] | None,
+    lower: Rule | None = None,
+    **options: Any,
+) -> Operation:
+    """Declare a function from a slope for each operand, which gets the result and the operands.
+
+    `reference` is a name in `scipy.special`, or a function of double-precision arrays.
+    """
+
+    def evaluate(*operands: NDArray) -> NDArray:
+        function = getattr(scipy_special(), reference) if isinstance(reference, str) else reference
+        dtype = operands[0].dtype
+        wide = complex if dtype.kind == "c" else float
+        return np.asarray(function(*(np.asarray(x, wide) for x in operands)), dtype)
+
+    jvp = [slope and (lambda t, *values, slope=slope: t * slope(*values)) for slope in slopes]
+    return elementwise(name, evaluate, lower, *jvp, costly=True, **{"kinds": "f", **options})
+
+
+def unknown_slope(name: str, argument: str) -> Callable[..., Array]:
+    """A slope that raises, so that a derivative is never silently lost."""
+
+    def refuse(*_: Array) -> NoReturn:
+        raise error(
+            NotImplementedError,
+            f"{name} has no derivative in {argument}; hold it fixed with `lax.stop_gradient`",
+        )
+
+    return refuse
+
+
+def polynomial(x: Array, coefficients: Sequence[float]) -> Array:
+    """By Horner's rule, from the constant term up."""
+    total = x * coefficients[-1] + coefficients[-2]
+    for coefficient in reversed(coefficients[:-2]):
+        total = total * x + coefficient
+    return total
