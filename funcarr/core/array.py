@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -156,6 +158,11 @@ class Array:
 
     def __ne__(self, other: ArrayLike) -> Array:  # type: ignore[override]
         return NotImplemented if _is_foreign(other) else numpy.not_equal(self, other)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
+            raise error(ValueError, f"funcarr.numpy follows Array API 2024.12, not {api_version}")
+        return sys.modules["funcarr.numpy"]
 
     def reshape(self, *shape: Any, order: str = "C") -> Array:
         return numpy.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)

@@ -1,6 +1,45 @@
 """NumPy's functions, for arrays that can be differentiated, batched and compiled."""
 
-from funcarr.core.array import bind_namespace as _bind_namespace
-from funcarr.numpy.ufuncs import *
+import importlib as _importlib
+import typing as _typing
 
-_bind_namespace(globals())
+from funcarr.core.array import bind_namespace as _bind_namespace
+from funcarr.numpy.conversion import *
+from funcarr.numpy.creation import *
+from funcarr.numpy.dtypes import *
+from funcarr.numpy.dtypes import NamespaceInfo as _NamespaceInfo
+from funcarr.numpy.einstein import *
+from funcarr.numpy.elementwise import *
+from funcarr.numpy.grids import *
+from funcarr.numpy.indexing import *
+from funcarr.numpy.indexing import getitem as _getitem
+from funcarr.numpy.joining import *
+from funcarr.numpy.logic import *
+from funcarr.numpy.matrices import *
+from funcarr.numpy.padding import *
+from funcarr.numpy.products import *
+from funcarr.numpy.reductions import *
+from funcarr.numpy.shapes import *
+from funcarr.numpy.ufuncs import *
+from funcarr.numpy.updates import Indexer as _Indexer
+
+# isort: split
+# These are written in terms of the functions above.
+from funcarr.numpy import fft as fft
+from funcarr.numpy import linalg as linalg
+from funcarr.numpy.analysis import *
+
+__array_api_version__ = "2024.12"
+__array_namespace_info__ = _NamespaceInfo
+
+_PARTS = (
+    "analysis", "conversion", "creation", "dtypes", "einstein", "elementwise", "grids", "indexing",
+    "joining", "logic", "matrices", "padding", "products", "reductions", "shapes", "ufuncs",
+)  # fmt: skip
+
+if not _typing.TYPE_CHECKING:  # type checkers follow the star imports, but not this
+    __all__ = ["fft", "linalg"]
+    for _part in _PARTS:
+        __all__ += _importlib.import_module(f"{__name__}.{_part}").__all__
+
+_bind_namespace({**globals(), "_getitem": _getitem, "_at": _Indexer})

@@ -1,63 +1,264 @@
-"""Elementwise arithmetic, comparison and selection."""
+"""NumPy's universal functions, which promote and broadcast their operands."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.types import BOOL
-from funcarr.lax.promotion import aligned, binary, promote, ufunc_operands, unary
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.core.types import INT64, UINT64, is_inexact
+from funcarr.lax.promotion import aligned, binary, ufunc_operands, unary
+from funcarr.numpy.conversion import asarray
 from funcarr.primitives.arithmetic import LARGEST_INTEGER_POWER
+
+__all__ = [
+    "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
+    "arctan2", "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_count",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "cbrt", "ceil", "conj", "conjugate", "copysign", "cos", "cosh", "deg2rad",
+    "degrees", "divide", "divmod", "exp", "exp2", "expm1", "fabs", "fix", "float_power", "floor",
+    "floor_divide", "fmax", "fmin", "fmod", "frexp", "gcd", "heaviside", "hypot", "invert", "lcm",
+    "ldexp", "left_shift", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2", "maximum",
+    "minimum", "mod", "modf", "multiply", "negative", "nextafter", "positive", "pow", "power",
+    "rad2deg", "radians", "reciprocal", "remainder", "right_shift", "rint", "sign", "sin", "sinh",
+    "spacing", "sqrt", "square", "subtract", "tan", "tanh", "true_divide", "trunc",
+]  # fmt: skip
 
 add = binary(np.add, p.add)
 subtract = binary(np.subtract, p.subtract)
 multiply = binary(np.multiply, p.multiply)
-divide = binary(np.divide, p.divide)
+divide = true_divide = binary(np.divide, p.divide)
 floor_divide = binary(np.floor_divide, p.floor_divide)
-remainder = binary(np.remainder, p.remainder)
+remainder = mod = binary(np.remainder, p.remainder)
+fmod = binary(np.fmod, p.fmod)
+float_power = binary(np.float_power, p.power)
 maximum = binary(np.maximum, p.maximum)
 minimum = binary(np.minimum, p.minimum)
 logaddexp = binary(np.logaddexp, p.logaddexp)
+hypot = binary(np.hypot, p.hypot)
+arctan2 = atan2 = binary(np.arctan2, p.arctan2)
+copysign = binary(np.copysign, p.copysign)
+nextafter = binary(np.nextafter, p.nextafter)
+gcd = binary(np.gcd, p.gcd)
 bitwise_and = binary(np.bitwise_and, p.bitwise_and)
 bitwise_or = binary(np.bitwise_or, p.bitwise_or)
 bitwise_xor = binary(np.bitwise_xor, p.bitwise_xor)
-left_shift = binary(np.left_shift, p.shift_left)
-right_shift = binary(np.right_shift, p.shift_right)
-equal = binary(np.equal, p.equal)
-not_equal = binary(np.not_equal, p.not_equal)
-less = binary(np.less, p.less)
-less_equal = binary(np.less_equal, p.less_equal)
-negative = unary(np.negative, p.negative)
-invert = unary(np.invert, p.bitwise_not)
-absolute = unary(np.absolute, p.absolute)
-sin = unary(np.sin, p.sin)
-cos = unary(np.cos, p.cos)
-exp = unary(np.exp, p.exp)
-sqrt = unary(np.sqrt, p.sqrt)
+left_shift = bitwise_left_shift = binary(np.left_shift, p.shift_left)
+right_shift = bitwise_right_shift = binary(np.right_shift, p.shift_right)
 _general_power = binary(np.power, p.power)
 
+negative = unary(np.negative, p.negative)
+invert = bitwise_not = bitwise_invert = unary(np.invert, p.bitwise_not)
+absolute = abs = unary(np.absolute, p.absolute)
+fabs = unary(np.fabs, p.absolute)
+sqrt = unary(np.sqrt, p.sqrt)
+cbrt = unary(np.cbrt, p.cbrt)
+exp = unary(np.exp, p.exp)
+exp2 = unary(np.exp2, p.exp2)
+expm1 = unary(np.expm1, p.expm1)
+log = unary(np.log, p.log)
+log1p = unary(np.log1p, p.log1p)
+log2 = unary(np.log2, p.log2)
+log10 = unary(np.log10, p.log10)
+sin = unary(np.sin, p.sin)
+cos = unary(np.cos, p.cos)
+tan = unary(np.tan, p.tan)
+arcsin = asin = unary(np.arcsin, p.arcsin)
+arccos = acos = unary(np.arccos, p.arccos)
+arctan = atan = unary(np.arctan, p.arctan)
+sinh = unary(np.sinh, p.sinh)
+cosh = unary(np.cosh, p.cosh)
+tanh = unary(np.tanh, p.tanh)
+arcsinh = asinh = unary(np.arcsinh, p.arcsinh)
+arccosh = acosh = unary(np.arccosh, p.arccosh)
+arctanh = atanh = unary(np.arctanh, p.arctanh)
 
-def greater(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1 > x2`, element by element."""
-    return less(x2, x1)
+
+def promoting(function: Callable[..., Any]) -> Callable[..., Array]:
+    """Give a function its operands as NumPy's ufunc of that name would convert them, aligned."""
+    ufunc = getattr(np, function.__name__)
+
+    @functools.wraps(function)
+    def converted(*operands: ArrayLike) -> Any:
+        if len(operands) != ufunc.nin:
+            raise error(TypeError, f"{ufunc.__name__} takes {ufunc.nin} operands, and no `out`")
+        return function(*map(asarray, ufunc_operands(ufunc, *operands)))
+
+    return converted
 
 
-def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1 >= x2`, element by element."""
-    return less_equal(x2, x1)
+def by_parts(function: Callable[[Array], Array], x: Array) -> Array:
+    """A real function, applied to each part of `x` if that is complex."""
+    if x.dtype.kind != "c":
+        return function(x)
+    return p.make_complex(function(p.real(x)), function(p.imag(x)))
 
 
 def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 ** x2`, element by element. A small whole Python exponent becomes products."""
     if type(x2) not in (int, float) or not (
-        x2 == 0.5 or (abs(x2) <= LARGEST_INTEGER_POWER and x2 == int(x2))
+        x2 == 0.5 or (-LARGEST_INTEGER_POWER <= x2 <= LARGEST_INTEGER_POWER and x2 == int(x2))
     ):
         return _general_power(x1, x2)
     base, _ = ufunc_operands(np.power, x1, x2)
     if x2 < 0 and base.dtype.kind in "iu":
-        raise ValueError("Integers to negative integer powers are not allowed.")
+        raise error(ValueError, "Integers to negative integer powers are not allowed.")
     return p.sqrt(base) if x2 == 0.5 else p.integer_power(base, exponent=int(x2))
 
 
-def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array:
-    """`x` where the condition holds and `y` elsewhere. What is not chosen adds nothing to a derivative."""
-    return p.select(*aligned(p.cast(as_array(condition), BOOL), *promote(x, y)))
+pow = power
+
+
+@promoting
+def positive(x: Array, /) -> Array:
+    """`+x`."""
+    return x
+
+
+@promoting
+def square(x: Array, /) -> Array:
+    """`x * x`."""
+    return p.integer_power(x, exponent=2)
+
+
+@promoting
+def reciprocal(x: Array, /) -> Array:
+    """`1 / x`, in the dtype of `x`."""
+    return p.reciprocal(x) if is_inexact(x.dtype) else p.gate(absolute(x) == 1, x)
+
+
+@promoting
+def conjugate(x: Array, /) -> Array:
+    """The complex conjugate."""
+    return p.conjugate(x) if x.dtype.kind == "c" else x
+
+
+conj = conjugate
+
+
+@promoting
+def sign(x: Array, /) -> Array:
+    """-1, 0 or 1; for a complex number, `x / abs(x)`."""
+    if x.dtype.kind != "c":
+        return p.sign(x)
+    length = p.select(x == 0, p.like(1, p.real(x)), absolute(x))
+    return p.gate(x != 0, by_parts(lambda part: part / length, x))
+
+
+@promoting
+def floor(x: Array, /) -> Array:
+    """The greatest whole number that is not above `x`."""
+    return p.floor(x) if is_inexact(x.dtype) else x
+
+
+@promoting
+def ceil(x: Array, /) -> Array:
+    """The least whole number that is not below `x`."""
+    return p.ceil(x) if is_inexact(x.dtype) else x
+
+
+@promoting
+def trunc(x: Array, /) -> Array:
+    """`x` rounded towards zero."""
+    return p.trunc(x) if is_inexact(x.dtype) else x
+
+
+fix = trunc
+
+
+@promoting
+def rint(x: Array, /) -> Array:
+    """The nearest whole number, with halves going to the even one."""
+    return by_parts(p.rint, x)
+
+
+def modf(x: ArrayLike, /) -> tuple[Array, Array]:
+    """The fractional and the whole part, both with the sign of `x`."""
+    (x,) = ufunc_operands(np.modf, x)
+    whole, side = p.trunc(x), copysign(1, p.stop_gradient(x))
+    # Subtracting magnitudes keeps both the sign of a zero fraction and the slope 1 there.
+    return p.gate(absolute(x) != math.inf, side * x - side * whole) * side, whole
+
+
+def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
+    """`x1 // x2` and `x1 % x2`."""
+    return floor_divide(x1, x2), remainder(x1, x2)
+
+
+@promoting
+def lcm(x1: Array, x2: Array, /) -> Array:
+    """The least common multiple."""
+    return absolute(x1) // gcd(x1, x2) * absolute(x2)
+
+
+@promoting
+def fmax(x1: Array, x2: Array, /) -> Array:
+    """The greater of the two, ignoring a NaN."""
+    return maximum(p.select(x1 == x1, x1, x2), p.select(x2 == x2, x2, x1))
+
+
+@promoting
+def fmin(x1: Array, x2: Array, /) -> Array:
+    """The lesser of the two, ignoring a NaN."""
+    return minimum(p.select(x1 == x1, x1, x2), p.select(x2 == x2, x2, x1))
+
+
+@promoting
+def heaviside(x1: Array, x2: Array, /) -> Array:
+    """0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero."""
+    return p.select(x1 == 0, x2, p.relu(p.sign(x1)))
+
+
+@promoting
+def logaddexp2(x1: Array, x2: Array, /) -> Array:
+    """`log2(2**x1 + 2**x2)`, without overflow."""
+    high, low = p.select(x1 < x2, x2, x1), p.select(x1 < x2, x1, x2)
+    gap = p.gate((low != high) | (absolute(high) < math.inf), low - high)
+    return high + log1p(exp2(gap)) * (1 / math.log(2))
+
+
+@promoting
+def deg2rad(x: Array, /) -> Array:
+    """Degrees as radians."""
+    return x * (math.pi / 180)
+
+
+@promoting
+def rad2deg(x: Array, /) -> Array:
+    """Radians as degrees."""
+    return x * (180 / math.pi)
+
+
+radians, degrees = deg2rad, rad2deg
+
+
+def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 * 2**x2`, for integer `x2`."""
+    (x,), n = ufunc_operands(np.fabs, x1), asarray(x2)
+    if is_inexact(n.dtype) or n.dtype == UINT64:
+        raise error(TypeError, f"ldexp needs an exponent that int64 holds, not {n.type}")
+    return p.ldexp(*aligned(x, p.cast(n, INT64)))
+
+
+def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
+    """A fraction of magnitude in [1/2, 1) and an exponent, with `x = fraction * 2**exponent`."""
+    (x,) = ufunc_operands(np.frexp, x)
+    exponent = p.frexp_exponent(x)
+    return ldexp(x, -exponent), exponent
+
+
+@promoting
+def spacing(x: Array, /) -> Array:
+    """The distance from `x` to the next float away from zero."""
+    x = p.stop_gradient(x)
+    return nextafter(x, p.select(x < 0, p.like(-math.inf, x), p.like(math.inf, x))) - x
+
+
+@promoting
+def bitwise_count(x: Array, /) -> Array:
+    """The number of bits that are set in the absolute value."""
+    return p.cast(p.count_ones(absolute(x)), np.dtype(np.uint8))

@@ -1,0 +1,80 @@
+"""Checking the arguments that many functions share: axes, shapes, dtypes and options."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from numpy.exceptions import AxisError
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.devices import CPU
+from funcarr.core.errors import error
+from funcarr.core.types import Axes, DType, Shape, canonical_dtype
+
+__all__ = [
+    "as_axes", "as_axis", "as_integers", "as_shape", "check_device", "check_option", "dtype_or",
+    "lay_along", "no_out", "resized",
+]  # fmt: skip
+
+
+def as_integers(values: Any) -> tuple[int, ...]:
+    """One integer, or a sequence of them, as a tuple."""
+    is_sequence = isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) > 0
+    return tuple(map(operator.index, values)) if is_sequence else (operator.index(values),)
+
+
+def as_shape(shape: Any) -> Shape:
+    extents = as_integers(shape)
+    if min(extents, default=0) < 0:
+        raise error(ValueError, f"negative dimensions are not allowed, but the shape is {extents}")
+    return extents
+
+
+def as_axis(axis: int, ndim: int) -> int:
+    """An axis, counted from the front."""
+    axis = operator.index(axis)
+    if not -ndim <= axis < ndim:
+        raise error(AxisError, f"axis {axis} is out of bounds for array of dimension {ndim}")
+    return axis % ndim
+
+
+def as_axes(axis: Any, ndim: int) -> Axes:
+    """Distinct axes in the order given, counted from the front. None stands for all of them."""
+    if axis is None:
+        return tuple(range(ndim))
+    axes = tuple([as_axis(k, ndim) for k in as_integers(axis)])
+    if len(set(axes)) < len(axes):
+        raise error(ValueError, f"repeated axis in {axis}")
+    return axes
+
+
+def dtype_or(dtype: Any, default: DType) -> DType:
+    return default if dtype is None else canonical_dtype(dtype)
+
+
+def no_out(out: object) -> None:
+    if out is not None:
+        raise error(TypeError, "funcarr arrays are immutable, so `out=` is not supported")
+
+
+def check_device(device: object) -> None:
+    if device is not None and device not in (CPU, CPU.platform):
+        raise error(ValueError, f"`device` must be one of `funcarr.devices()`, not {device!r}")
+
+
+def check_option(name: str, value: object, allowed: Sequence[object]) -> None:
+    if value not in allowed:
+        listed = ", ".join(map(repr, allowed))
+        raise error(ValueError, f"`{name}` must be one of {listed}, not {value!r}")
+
+
+def resized(shape: Shape, axis: int, *extents: int) -> Shape:
+    """The shape with one axis replaced by any number of others."""
+    return (*shape[:axis], *extents, *shape[axis + 1 :])
+
+
+def lay_along(x: Array, shape: Shape, axes: Iterable[int]) -> Array:
+    """`x` broadcast to `shape`, with its own axes at `axes`, where they fit or have length 1."""
+    kept = [axis for axis, n in zip(axes, x.shape) if n == shape[axis]]
+    return p.broadcast_along(p.reshape_to(x, tuple(shape[axis] for axis in kept)), shape, kept)

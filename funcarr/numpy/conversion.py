@@ -1,0 +1,133 @@
+"""Turning what users bring into arrays, and changing their dtype."""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike, from_numpy
+from funcarr.core.errors import error
+from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import quiet_context
+from funcarr.core.types import FLOAT64, DType, canonical_dtype, kind_of
+from funcarr.lax.promotion import as_operand, common_dtype, signature
+from funcarr.numpy.arguments import check_device, check_option, dtype_or
+
+__all__ = ["array", "asarray", "astype", "copy", "from_dlpack"]
+
+_ORDERS = (None, "C", "F", "A", "K")  # no array shows its layout, so all of them are met
+_MAX_DEPTH = 64
+
+
+def asarray(
+    a: ArrayLike,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    copy: bool | None = None,
+    device: Any = None,
+) -> Array:
+    """An array from a number, a NumPy array, a pandas column, or nested lists of any of these.
+
+    Anything but an `Array` is copied, so changing it later changes nothing here.
+
+    >>> import funcarr.numpy as np
+    >>> np.asarray([[1, 2], [3, 4]], np.float32)
+    Array([[1., 2.],
+           [3., 4.]], dtype=float32)
+    """
+    if dtype is order is device is None and isinstance(a, Array) and not a.weak:
+        return a
+    check_device(device)
+    check_option("order", order, _ORDERS)
+    wanted = None if dtype is None else canonical_dtype(dtype)
+    if copy is False and not (isinstance(a, Array) and (wanted is None or wanted == a.dtype)):
+        raise error(ValueError, "`copy=False` needs a funcarr array that has the dtype already")
+    if isinstance(a, list | tuple) and _holds_arrays(a):
+        return _from_nested(a, wanted)
+    return _converted(a, wanted)
+
+
+def _converted(a: ArrayLike, dtype: DType | None) -> Array:
+    if isinstance(a, Tracer) and a.weak:
+        a = Tracer(a.recorder, a.variable, a.type)
+    if not isinstance(a, Array):
+        # NumPy leaves floats that an integer cannot hold to the processor, and `cast` does not.
+        to_integer = dtype is not None and dtype.kind in "iu"
+        rounds = to_integer and isinstance(a, np.ndarray | np.generic) and kind_of(a.dtype) == "f"
+        a = quiet_context().run(from_numpy, a, None if rounds else dtype)
+    return a if dtype is None else p.cast(a, dtype)  # type: ignore[no-any-return]
+
+
+def _holds_arrays(nested: Any) -> bool:
+    """Looks at one level at a time, so that big plain lists cost no Python code per element."""
+    for _ in range(_MAX_DEPTH):
+        kinds = set(map(type, nested))
+        if any(issubclass(kind, Array) for kind in kinds):
+            return True
+        if not any(issubclass(kind, list | tuple) for kind in kinds):
+            break
+        nested = list(chain.from_iterable(x for x in nested if isinstance(x, list | tuple)))
+    return False
+
+
+def _leaves(nested: Any) -> list[Any]:
+    if isinstance(nested, list | tuple):
+        return [leaf for item in nested for leaf in _leaves(item)]
+    return [as_operand(nested)]
+
+
+def _from_nested(nested: Any, dtype: DType | None) -> Array:
+    leaves = _leaves(nested)
+    if dtype is None:
+        dtype = common_dtype(list(dict.fromkeys(map(signature, leaves))))
+    is_traced = any(isinstance(leaf, Tracer) for leaf in leaves)
+
+    def build(item: Any) -> Array:
+        if not (isinstance(item, list | tuple) and _holds_arrays(item)):
+            return _converted(item, dtype)
+        rows = list(map(build, item))
+        if len(shapes := {row.shape for row in rows}) > 1:
+            raise error(ValueError, f"a list with inhomogeneous shapes {shapes} is not an array")
+        if is_traced or any(isinstance(row, Tracer) for row in rows):
+            return p.concatenate([p.reshape(row, shape=(1, *row.shape)) for row in rows], 0)
+        return from_numpy([row.concrete("`asarray`") for row in rows], dtype)
+
+    return build(nested)
+
+
+def array(
+    object: ArrayLike,
+    dtype: Any = None,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    *,
+    device: Any = None,
+) -> Array:
+    """Like `asarray`, with at least `ndmin` axes."""
+    x = asarray(object, dtype, order, copy=copy, device=device)
+    return p.reshape_to(x, (1,) * (ndmin - x.ndim) + x.shape)
+
+
+def copy(a: ArrayLike, order: str | None = None) -> Array:
+    """The same values. Nothing can change an `Array`, so one is its own copy."""
+    return asarray(a, order=order)
+
+
+def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Array:
+    """`x` in another dtype. Floats that an integer dtype cannot hold saturate, and NaN gives 0."""
+    check_device(device)
+    return p.cast(asarray(x), dtype_or(dtype, FLOAT64))
+
+
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
+    """An array from another library's. It is copied unless `copy=False` asks to share memory."""
+    check_device(device)
+    if isinstance(x, Array):
+        return x
+    data = np.from_dlpack(x)
+    if copy is not False:
+        return from_numpy(data)
+    return Array(data, from_numpy(data.flat[:0]).type.with_shape(data.shape))

@@ -1,0 +1,176 @@
+"""Arrays that hold one value throughout, and evenly spaced values."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike, from_numpy
+from funcarr.core.errors import error
+from funcarr.core.types import FLOAT32, FLOAT64, INT64, ArrayType, is_inexact
+from funcarr.lax.promotion import promote_inexact
+from funcarr.numpy import elementwise, ufuncs
+from funcarr.numpy.arguments import as_axis, as_shape, check_device, dtype_or, lay_along
+from funcarr.numpy.conversion import asarray
+from funcarr.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims
+
+__all__ = [
+    "arange", "empty", "empty_like", "full", "full_like", "geomspace", "linspace", "logspace",
+    "ones", "ones_like", "zeros", "zeros_like",
+]  # fmt: skip
+
+
+def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: Any = None) -> Array:
+    """An array filled with a value, whose dtype it takes by default."""
+    return broadcast_to(asarray(fill_value, dtype, device=device), as_shape(shape))
+
+
+def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
+    """An array of zeros, float64 by default."""
+    check_device(device)
+    return p.full(0, ArrayType(as_shape(shape), dtype_or(dtype, FLOAT64)))
+
+
+def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
+    """An array of ones, float64 by default."""
+    check_device(device)
+    return p.full(1, ArrayType(as_shape(shape), dtype_or(dtype, FLOAT64)))
+
+
+def full_like(
+    a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None
+) -> Array:
+    """An array filled with a value, with the shape and dtype of `a`."""
+    a = a if isinstance(a, np.ndarray) else asarray(a)
+    shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
+    return full(shape, fill_value, dtype, device=device)
+
+
+def zeros_like(a: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
+    """Zeros with the shape and dtype of `a`."""
+    return full_like(a, 0, dtype, shape, device=device)
+
+
+def ones_like(a: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
+    """Ones with the shape and dtype of `a`."""
+    return full_like(a, 1, dtype, shape, device=device)
+
+
+empty, empty_like = zeros, zeros_like
+
+
+def arange(
+    start: ArrayLike,
+    stop: ArrayLike = None,
+    step: ArrayLike = None,
+    dtype: Any = None,
+    *,
+    device: Any = None,
+) -> Array:
+    """Values from `start`, `step` apart, that stop short of `stop`. Under `jit` they are static.
+
+    >>> import funcarr.numpy as np
+    >>> np.arange(2, 11, 3)
+    Array([2, 5, 8], dtype=int64)
+    """
+    check_device(device)
+    if stop is None:
+        start, stop = 0, start
+    given = start, stop, 1 if step is None else step
+    start, stop, step = map(_static_number, given)
+    if step == 0:
+        raise error(ZeroDivisionError, "the step of `arange` cannot be zero")
+    is_whole = all(isinstance(x, int) for x in (start, stop, step))
+    dtype = dtype_or(dtype, INT64 if is_whole else FLOAT64)
+    size = max(0, -((start - stop) // step) if is_whole else math.ceil((stop - start) / step))
+    if dtype.kind in "iu" and not is_whole:
+        start, step, is_whole = int(start), int(start + step) - int(start), True
+    if dtype.kind in "iu" and size:
+        from_numpy(start, dtype)  # refuses a start that the dtype cannot hold
+    if is_whole and (dtype.kind in "iu" or max(abs(start), abs(stop)) < 2**63):
+        start, step = ((n + 2**63) % 2**64 - 2**63 for n in (start, step))
+    else:
+        start, step = float(start), float(start + step) - start  # NumPy's spacing, to the bit
+    values = p.iota(size=size) if type(step) is int else p.cast(p.iota(size=size), FLOAT64)
+    values = values if step == 1 else values * step
+    return p.cast(values + start if start else values, dtype)
+
+
+def _static_number(x: ArrayLike) -> Any:
+    if type(x) in (int, float):
+        return x
+    value = asarray(x).concrete("`arange`, whose length depends on it,", keeps_derivative=False)
+    if value.ndim or value.dtype.kind == "c":
+        raise error(TypeError, f"`arange` needs real numbers, not {asarray(x).type}")
+    return value.item()
+
+
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Any:
+    """`num` evenly spaced values from `start` to `stop`, and with `retstep` their spacing."""
+    check_device(device)
+    if (num := operator.index(num)) < 0:
+        raise error(ValueError, f"the number of samples, {num}, must not be negative")
+    first, last = broadcast_arrays(*promote_inexact(start, stop))
+    dtype = dtype_or(dtype, first.dtype)
+    if first.itemsize == 2:  # too few digits to count in
+        first, last = p.cast(first, FLOAT32), p.cast(last, FLOAT32)
+    axis = as_axis(axis, first.ndim + 1)
+    shape = (*first.shape[:axis], num, *first.shape[axis:])
+    spread = lambda x: lay_along(x, shape, p.other_axes(len(shape), [axis])) if x.ndim else x
+    intervals, position = num - bool(endpoint), p.axis_iota(shape, axis)
+    step = (last - first) / max(intervals, 1)
+    values = p.cast(position, first.dtype) * spread(step) + spread(first)
+    if endpoint and num > 1:
+        values = p.select(position == intervals, spread(last), values)
+    values = p.cast(values if is_inexact(dtype) else ufuncs.floor(values), dtype)
+    return (values, step if intervals > 0 else step * math.nan) if retstep else values
+
+
+def logspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    base: ArrayLike = 10.0,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    """`base` to the powers that `linspace` gives."""
+    start, stop, base = broadcast_arrays(*promote_inexact(start, stop, base))
+    values = expand_dims(base, axis) ** linspace(start, stop, num, endpoint, axis=axis)
+    return asarray(values, dtype)
+
+
+def geomspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: int = 50,
+    endpoint: bool = True,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Array:
+    """`num` values from `start` to `stop`, each a constant multiple of the one before."""
+    first, last = broadcast_arrays(*promote_inexact(start, stop))
+    is_complex = "c" in (first.dtype.kind, dtype_or(dtype, FLOAT64).kind)
+    first, last = (p.cast(x, np.dtype(complex) if is_complex else FLOAT64) for x in (first, last))
+    nonzero = (first != 0) & (last != 0)
+    first = p.checked(first, nonzero, ValueError, "a geometric sequence cannot include zero")
+    direction = ufuncs.sign(first)
+    exponents = ufuncs.log10(first / direction), ufuncs.log10(last / direction)
+    values = logspace(*exponents, num, endpoint, axis=axis) * expand_dims(direction, axis)
+    position = p.axis_iota(values.shape, as_axis(axis, values.ndim))
+    if endpoint:
+        values = elementwise.where(position == num - 1, expand_dims(last, axis), values)
+    return asarray(elementwise.where(position == 0, expand_dims(first, axis), values), dtype)

@@ -1,0 +1,181 @@
+"""Reading elements by their positions."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike, from_numpy
+from funcarr.core.errors import error
+from funcarr.core.types import INT64, DType, Shape, is_inexact
+from funcarr.lax.promotion import common_shape, promote
+from funcarr.numpy.arguments import as_axis, check_option, lay_along, no_out, resized
+from funcarr.numpy.conversion import asarray
+from funcarr.numpy.shapes import ravel
+from funcarr.numpy.subscripts import Plan, as_entries, in_bounds, parse, point_indices
+
+__all__ = ["choose", "take", "take_along_axis"]
+
+_MODES = {None: "raise", "promise_in_bounds": "raise", **{m: m for m in ("raise", "clip")}}
+_MODES |= {"fill": "fill", "drop": "fill"}
+
+
+def as_mode(mode: str | None) -> str:
+    """What an index that is out of range does: "raise", "clip" or "fill"."""
+    check_option("mode", mode, list(_MODES))
+    return _MODES[mode]
+
+
+def resolve(
+    shape: Shape, entries: Sequence[Any], mode: str, wraps: bool
+) -> tuple[Plan, list[Any], Array | None]:
+    """The plan, its picks with positions for its arrays, and which points of `core` are valid."""
+    if mode != "raise" or not wraps:
+        inside = lambda e: from_numpy(max(-(2**62), min(e, 2**62)))
+        entries = [inside(e) if type(e) is int else e for e in entries]
+    plan, arrays = parse(shape, entries)
+    picks, valid = list(plan.picks), None
+    for axis, index in zip([k for k, pick in enumerate(picks) if pick is None], arrays):
+        picks[axis], ok = in_bounds(index, axis, shape[axis], mode, wraps)  # type: ignore[call-overload]
+        if ok is not None:
+            valid, end = ok if valid is None else valid & ok, plan.places[axis]
+    if valid is not None:
+        valid = lay_along(valid, plan.core, range(end - valid.ndim, end))
+    return plan, picks, valid
+
+
+def getitem(x: Array, index: Any) -> Array:
+    """`x[index]`."""
+    return read(x, as_entries(index))
+
+
+def read(
+    x: Array,
+    entries: Sequence[Any],
+    mode: str = "raise",
+    fill_value: ArrayLike = None,
+    wraps: bool = True,
+) -> Array:
+    """What the entries of an index select."""
+    plan, picks, valid = resolve(x.type.shape, entries, mode, wraps)
+    if 0 in plan.core:
+        return p.zeros(x.type.with_shape(plan.shape))
+    if plan.window is not None:
+        x = p.take_window(x, window=plan.window)
+    if None in plan.picks:
+        kept = [k for k, pick in enumerate(picks) if type(pick) is not int]
+        shape = tuple(x.shape[k] for k in kept)
+        picks = [range(x.shape[k]) if type(picks[k]) is range else picks[k] for k in kept]
+        indices, batch = point_indices(shape, picks, [plan.places[k] for k in kept], plan.core)
+        x = _filled(p.gather(p.reshape_to(x, shape), *indices, batch=batch), valid, fill_value)
+    return p.reshape_to(x, plan.shape)
+
+
+def _filled(x: Array, valid: Array | None, fill_value: ArrayLike) -> Array:
+    if valid is None:
+        return x
+    fill = asarray(_default_fill(x.dtype) if fill_value is None else fill_value, x.dtype)
+    if fill.ndim:
+        raise error(ValueError, f"`fill_value` must be a scalar, not {fill.type}")
+    return p.select(valid, x, fill)
+
+
+def _default_fill(dtype: DType) -> Any:
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min or np.iinfo(dtype).max
+    return math.nan if is_inexact(dtype) else True
+
+
+def as_indices(indices: ArrayLike) -> Array:
+    """An array of integers."""
+    index = asarray(indices)
+    if is_inexact(index.dtype) and index.size:
+        raise error(TypeError, f"indices must be integers, not {index.type}")
+    return index if index.dtype.kind in "iu" else p.cast(index, INT64)
+
+
+def numpy_mode(index: Array, extent: int, mode: str | None) -> tuple[Array, str, bool]:
+    """NumPy's "wrap" and "clip", in which negative indices clip to 0, as `resolve`'s options."""
+    if mode == "wrap":
+        wide = index if index.itemsize == 8 else p.cast(index, INT64)
+        return wide % max(extent, 1), "raise", False
+    return index, as_mode(mode), mode != "clip"
+
+
+def take(
+    a: ArrayLike,
+    indices: ArrayLike,
+    axis: int | None = None,
+    out: None = None,
+    mode: str | None = None,
+    unique_indices: bool = False,
+    indices_are_sorted: bool = False,
+    fill_value: ArrayLike = None,
+) -> Array:
+    """The elements at these positions along an axis, or in the flattened array.
+
+    An index that is out of range raises `IndexError`, unless `mode` is "clip", "wrap" or "fill".
+    `unique_indices` and `indices_are_sorted` are promises that change no result.
+    """
+    no_out(out)
+    x = ravel(a) if axis is None else asarray(a)
+    axis = as_axis(axis or 0, x.ndim)
+    if type(indices) is int and mode is None:
+        return read(x, [*[slice(None)] * axis, indices])
+    index, mode, wraps = numpy_mode(as_indices(indices), x.shape[axis], mode)
+    return read(x, [*[slice(None)] * axis, index], mode, fill_value, wraps)
+
+
+def along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None) -> tuple[Array, Array, int]:
+    """The arguments of `take_along_axis` and `put_along_axis`, checked."""
+    x, index = ravel(arr) if axis is None else asarray(arr), as_indices(indices)
+    if index.ndim != x.ndim:
+        shapes = f"{index.shape} and {x.shape}"
+        raise error(ValueError, f"the indices and the array need as many axes, not shapes {shapes}")
+    return x, index, as_axis(axis or 0, x.ndim)
+
+
+def take_along_axis(
+    arr: ArrayLike,
+    indices: ArrayLike,
+    axis: int | None = -1,
+    mode: str | None = None,
+    fill_value: ArrayLike = None,
+    *,
+    wrap_negative_indices: bool = True,
+) -> Array:
+    """From each row along an axis, the elements that the same row of `indices` names.
+
+    >>> import funcarr.numpy as np
+    >>> np.take_along_axis(np.array([[1, 2], [3, 4]]), np.array([[1], [0]]), axis=1)
+    Array([[2],
+           [3]], dtype=int64)
+    """
+    x, index, axis = along_axis(arr, indices, axis)
+    index, valid = in_bounds(index, axis, x.shape[axis], as_mode(mode), wrap_negative_indices)
+    shape = common_shape(resized(x.shape, axis, 1), index.shape)
+    batch = [k for k in range(x.ndim) if k != axis and x.shape[k] == shape[k]]
+    order = [*batch, *p.other_axes(x.ndim, batch)]  # where `x` broadcasts, there are more points
+    rows = p.reshape_to(p.permute(x, order), tuple(x.shape[k] for k in [*batch, axis]))
+    taken = p.gather(rows, p.permute(p.broadcast_to(index, shape), order), batch=len(batch))
+    taken = p.permute(taken, map(order.index, range(x.ndim)))
+    return _filled(taken, None if valid is None else p.broadcast_to(valid, shape), fill_value)
+
+
+def choose(a: ArrayLike, choices: Any, out: None = None, mode: str = "raise") -> Array:
+    """For each element, the value of the choice that `a` names there."""
+    no_out(out)
+    check_option("mode", mode, ("raise", "wrap", "clip"))
+    index, options = as_indices(a), promote(*choices)
+    shape = common_shape(index.shape, *(x.shape for x in options))
+    if mode == "raise":
+        ok, message = (index >= 0) & (index < len(options)), "invalid entry {} in choice array"
+        index = p.checked(index, ok, ValueError, message, p.cast(index, INT64))
+    index, mode, wraps = numpy_mode(index, len(options), mode)
+    table = p.concatenate(
+        [p.reshape_to(p.broadcast_to(x, shape), (*shape, 1)) for x in options], len(shape)
+    )
+    index = p.broadcast_to(in_bounds(index, 0, len(options), mode, wraps)[0], shape)
+    return p.gather(table, index, batch=len(shape))

@@ -1,0 +1,235 @@
+"""Joining, splitting and repeating arrays."""
+
+import math
+import operator
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.core.tracer import Tracer
+from funcarr.core.types import INT64, ArrayType, is_inexact
+from funcarr.lax.promotion import promote
+from funcarr.numpy import shapes
+from funcarr.numpy.arguments import as_axis, as_integers, as_shape, no_out, resized
+from funcarr.numpy.conversion import array, asarray
+from funcarr.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims, ravel
+
+__all__ = [
+    "append", "array_split", "block", "column_stack", "concat", "concatenate", "dsplit", "dstack",
+    "hsplit", "hstack", "repeat", "resize", "roll", "split", "stack", "tile", "unstack", "vsplit",
+    "vstack",
+]  # fmt: skip
+
+
+def _of_one_dtype(arrays: Any, dtype: Any) -> list[Array]:
+    if not len(arrays):
+        raise error(ValueError, "need at least one array to join")
+    if dtype is not None:
+        return [asarray(x, dtype) for x in arrays]
+    pieces = list(map(asarray, arrays))
+    return pieces if len({x.dtype for x in pieces}) == 1 else promote(*pieces)
+
+
+def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
+    """Arrays joined along an axis that they have. With `axis=None` they are flattened first."""
+    pieces = _of_one_dtype(arrays, dtype)
+    if axis is None:
+        pieces, axis = list(map(ravel, pieces)), 0
+    if not pieces[0].ndim:
+        raise error(ValueError, "zero-dimensional arrays cannot be concatenated; use `stack`")
+    axis = as_axis(axis, pieces[0].ndim)
+    if len({(x.ndim, resized(x.shape, axis)) for x in pieces}) > 1:
+        listed = ", ".join(map(str, dict.fromkeys(x.shape for x in pieces)))
+        raise error(ValueError, f"cannot concatenate the shapes {listed} along axis {axis}")
+    return p.concatenate([x for x in pieces if x.shape[axis]] or pieces[:1], axis)
+
+
+concat = concatenate
+
+
+def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Array:
+    """Arrays of one shape, joined along a new axis."""
+    no_out(out)
+    if isinstance(arrays, Array | np.ndarray):
+        return shapes.moveaxis(asarray(arrays, dtype), 0, axis)
+    pieces = _of_one_dtype(arrays, dtype)
+    if len(found := dict.fromkeys(x.shape for x in pieces)) > 1:
+        raise error(ValueError, f"all arrays to stack must have the same shape, not {list(found)}")
+    shape, axis = pieces[0].shape, as_axis(axis, pieces[0].ndim + 1)
+    shape = (*shape[:axis], 1, *shape[axis:])
+    return p.concatenate([p.reshape(x, shape=shape) for x in pieces], axis)
+
+
+def vstack(tup: Any, dtype: Any = None) -> Array:
+    """Arrays joined along the first axis, with vectors as rows."""
+    return concatenate(list(map(atleast_2d, tup)), 0, dtype)
+
+
+def hstack(tup: Any, dtype: Any = None) -> Array:
+    """Arrays joined along the second axis, or vectors end to end."""
+    pieces = list(map(atleast_1d, tup))
+    return concatenate(pieces, 1 if pieces and pieces[0].ndim > 1 else 0, dtype)
+
+
+def dstack(tup: Any, dtype: Any = None) -> Array:
+    """Arrays joined along the third axis."""
+    return concatenate(list(map(atleast_3d, tup)), 2, dtype)
+
+
+def column_stack(tup: Any) -> Array:
+    """Arrays joined along the second axis, with vectors as columns."""
+    return concatenate([expand_dims(x, 1) if x.ndim < 2 else x for x in map(atleast_1d, tup)], 1)
+
+
+def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
+    """`values` joined to the end of `arr`."""
+    return concatenate([arr, values], axis)
+
+
+def block(arrays: Any) -> Array:
+    """An array from nested lists of blocks. The innermost lists join along the last axis."""
+    return _block(arrays)[0]
+
+
+def _block(nested: Any) -> tuple[Array, int]:
+    """The joined blocks, and how deep their lists go."""
+    if isinstance(nested, tuple):
+        raise error(TypeError, "`block` takes nested lists, not tuples")
+    if not isinstance(nested, list):
+        return asarray(nested), 0
+    parts = list(map(_block, nested))
+    if len({depth for _, depth in parts}) != 1:
+        raise error(ValueError, "`block` needs lists that are not empty and are equally deep")
+    depth = parts[0][1] + 1
+    ndim = max(depth, *(x.ndim for x, _ in parts))
+    return concatenate([array(x, ndmin=ndim) for x, _ in parts], -depth), depth
+
+
+def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
+    """The slices along an axis, each without that axis."""
+    x = asarray(x)
+    axis = as_axis(axis, x.ndim)
+    return tuple(x[(*[slice(None)] * axis, k)] for k in range(x.shape[axis]))
+
+
+def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """Like `split`, but sections may differ in length by one."""
+    x = asarray(ary)
+    axis = as_axis(axis, x.ndim)
+    length, cuts = x.shape[axis], as_integers(indices_or_sections)
+    if not shapes.ndim(indices_or_sections):
+        if cuts[0] <= 0:
+            raise error(ValueError, f"the number of sections must be positive, not {cuts[0]}")
+        each, longer = divmod(length, cuts[0])
+        cuts = tuple(k * each + min(k, longer) for k in range(1, cuts[0]))
+    return [p.take_range(x, axis, range(length)[a:b]) for a, b in pairwise([0, *cuts, length])]
+
+
+def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+    """The array cut along an axis, at some positions or into a number of equal sections."""
+    x = asarray(ary)
+    pieces = array_split(x, indices_or_sections, axis)
+    if not shapes.ndim(indices_or_sections) and x.shape[axis] % len(pieces):
+        problem = f"{x.shape[axis]} into {len(pieces)}"
+        raise error(ValueError, f"array split does not result in an equal division: {problem}")
+    return pieces
+
+
+def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+    """`split` along the first axis."""
+    return split(ary, indices_or_sections, 0)
+
+
+def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+    """`split` along the second axis, or along a vector."""
+    return split(ary, indices_or_sections, 0 if shapes.ndim(ary) == 1 else 1)
+
+
+def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+    """`split` along the third axis."""
+    return split(ary, indices_or_sections, 2)
+
+
+def tile(A: ArrayLike, reps: Any) -> Array:
+    """The whole array repeated a number of times along each axis."""
+    counts = as_shape(reps)
+    x = array(A, ndmin=len(counts))
+    pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape))
+    shape: list[int] = []
+    axes = []
+    for count, extent in pairs:
+        shape += [extent] if count == 1 else [count, extent]
+        axes.append(len(shape) - 1)
+    return p.reshape_to(p.broadcast_along(x, tuple(shape), axes), tuple(map(math.prod, pairs)))
+
+
+def resize(a: ArrayLike, new_shape: Any) -> Array:
+    """An array of a new shape, filled with the elements of `a` over and over."""
+    x, shape = ravel(a), as_shape(new_shape)
+    if not x.size:
+        return p.zeros(x.type.with_shape(shape))
+    return p.reshape_to(tile(x, -(-math.prod(shape) // x.size))[: math.prod(shape)], shape)
+
+
+def repeat(
+    a: ArrayLike,
+    repeats: ArrayLike,
+    axis: int | None = None,
+    *,
+    total_repeat_length: int | None = None,
+) -> Array:
+    """Each element repeated along an axis, all equally often or each by its own count.
+
+    Traced counts need `total_repeat_length` under `jit`. The result is cut to that length, or
+    filled up with the last element.
+    """
+    x, axis = (ravel(a), 0) if axis is None else (asarray(a), as_axis(axis, shapes.ndim(a)))
+    counts, length = asarray(repeats), x.shape[axis]
+    if (is_inexact(counts.dtype) and counts.size) or counts.shape not in ((), (1,), (length,)):
+        raise error(ValueError, f"`repeat` needs 1 or {length} whole counts, not {counts.type}")
+    if total_repeat_length is not None:
+        sources = _repeated_positions(counts, length, operator.index(total_repeat_length))
+        return x[(*[slice(None)] * axis, sources)]
+    known = counts.concrete("`repeat` without `total_repeat_length`").astype(INT64)
+    if known.size != 1:
+        return x[(*[slice(None)] * axis, np.repeat(np.arange(length), known))]
+    (count,) = as_shape(known.item())
+    shape = resized(x.shape, axis, length, count)
+    spread = p.broadcast_along(x, shape, p.other_axes(len(shape), [axis + 1]))
+    return p.reshape_to(spread, resized(x.shape, axis, length * count))
+
+
+def _repeated_positions(counts: Array, length: int, total: int) -> Array:
+    counts = p.broadcast_to(p.cast(counts, INT64), (length,))
+    counts = p.checked(counts, counts >= 0, ValueError, "cannot repeat {} times", counts)
+    starts = p.cumsum(counts, axis=0, reverse=False) - counts
+    marks = p.zeros(ArrayType((total,), INT64)).at[starts].add(1, mode="drop")
+    return p.cumsum(marks, axis=0, reverse=False) - 1
+
+
+def roll(a: ArrayLike, shift: ArrayLike, axis: int | Sequence[int] | None = None) -> Array:
+    """The elements moved along some axes, with those that fall off one end entering the other."""
+    x = asarray(a)
+    if axis is None:
+        return p.reshape_to(roll(ravel(x), shift, 0), x.shape)
+    shifts = list(shift) if shapes.ndim(shift) else [shift]
+    axes = [as_axis(k, x.ndim) for k in as_integers(axis)]
+    (count,) = shapes.broadcast_shapes(len(shifts), len(axes))
+    for k in range(count if x.size else 0):
+        x = _rolled(x, shifts[k % len(shifts)], axes[k % len(axes)])
+    return x
+
+
+def _rolled(x: Array, shift: Any, axis: int) -> Array:
+    length = x.shape[axis]
+    if isinstance(shift, Tracer):
+        positions = p.iota(size=length) - p.cast(shift, INT64) % length
+        return x[(*[slice(None)] * axis, positions)]
+    cut = -operator.index(shift) % length
+    parts = [range(cut, length), range(cut)]
+    return p.concatenate([p.take_range(x, axis, part) for part in parts if part], axis)

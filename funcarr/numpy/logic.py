@@ -1,0 +1,194 @@
+"""Comparisons, tests of values, and logic."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.primitive import Primitive
+from funcarr.core.types import BOOL, UINT64, ArrayType, is_inexact
+from funcarr.lax.promotion import aligned, as_operand, binary, common_shape, promote_inexact
+from funcarr.numpy.arguments import no_out
+from funcarr.numpy.conversion import asarray
+from funcarr.numpy.ufuncs import promoting
+
+__all__ = [
+    "allclose", "array_equal", "array_equiv", "equal", "greater", "greater_equal", "isclose",
+    "iscomplex", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "isreal", "less",
+    "less_equal", "logical_and", "logical_not", "logical_or", "logical_xor", "not_equal", "signbit",
+]  # fmt: skip
+
+
+def _is_integer(x: Any) -> bool:
+    return x.type.dtype.kind in "iu" if isinstance(x, Array) else type(x) is int
+
+
+def _comparison(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[..., Array]:
+    """A comparison that is exact between any two integers, which no one dtype may hold."""
+    promoted = binary(ufunc, primitive)
+
+    def compare(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+        x1, x2 = as_operand(x1), as_operand(x2)
+        if not (_is_integer(x1) and _is_integer(x2)):
+            return promoted(x1, x2)
+        if type(x1) is int and type(x2) is int:
+            return asarray(ufunc(x1, x2))
+        if type(x1) is int or type(x2) is int:
+            x, number = (x2, x1) if type(x1) is int else (x1, x2)
+            try:
+                return promoted(x1, x2)
+            except OverflowError:  # the number lies beyond every element, as it lies beyond 0
+                result = ufunc(0, number) if x is x1 else ufunc(number, 0)
+                return p.full(result, ArrayType(x.shape, BOOL))
+        x1, x2 = asarray(x1), asarray(x2)
+        if x1.dtype.kind == x2.dtype.kind or UINT64 not in (x1.dtype, x2.dtype):
+            return promoted(x1, x2)
+        x1, x2 = aligned(x1, x2)
+        signed, if_negative = (x2, ufunc(0, -1)) if x1.dtype == UINT64 else (x1, ufunc(-1, 0))
+        as_unsigned = primitive(p.cast(x1, UINT64), p.cast(x2, UINT64))
+        return as_unsigned | (signed < 0) if if_negative else as_unsigned & (signed >= 0)
+
+    compare.__name__ = compare.__qualname__ = promoted.__name__
+    compare.__doc__ = promoted.__doc__
+    return compare
+
+
+equal = _comparison(np.equal, p.equal)
+not_equal = _comparison(np.not_equal, p.not_equal)
+less = _comparison(np.less, p.less)
+less_equal = _comparison(np.less_equal, p.less_equal)
+
+
+def greater(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 > x2`, element by element."""
+    return less(x2, x1)
+
+
+def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`x1 >= x2`, element by element."""
+    return less_equal(x2, x1)
+
+
+def truth(x: ArrayLike) -> Array:
+    """Whether each element is not zero."""
+    return asarray(x, BOOL)
+
+
+def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Whether both are true."""
+    return truth(x1) & truth(x2)
+
+
+def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Whether either is true."""
+    return truth(x1) | truth(x2)
+
+
+def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Whether just one is true."""
+    return truth(x1) ^ truth(x2)
+
+
+def logical_not(x: ArrayLike, /) -> Array:
+    """Whether it is false."""
+    return ~truth(x)
+
+
+def _never(x: Array) -> Array:
+    return p.zeros(ArrayType(x.shape, BOOL))
+
+
+def isnan(x: ArrayLike, /) -> Array:
+    """Whether each element is NaN, in either part."""
+    x = asarray(x)
+    return p.not_equal(x, x) if is_inexact(x.dtype) else _never(x)
+
+
+def isinf(x: ArrayLike, /) -> Array:
+    """Whether each element is infinite, in either part."""
+    x = asarray(x)
+    if x.dtype.kind == "c":
+        return isinf(p.real(x)) | isinf(p.imag(x))
+    return abs(x) == math.inf if is_inexact(x.dtype) else _never(x)
+
+
+def isfinite(x: ArrayLike, /) -> Array:
+    """Whether each element is neither infinite nor NaN."""
+    x = asarray(x)
+    if x.dtype.kind == "c":
+        return isfinite(p.real(x)) & isfinite(p.imag(x))
+    return abs(x) < math.inf if is_inexact(x.dtype) else ~_never(x)
+
+
+def isposinf(x: ArrayLike, /, out: None = None) -> Array:
+    """Whether each element is positive infinity."""
+    no_out(out)
+    return greater_equal(x, math.inf)
+
+
+def isneginf(x: ArrayLike, /, out: None = None) -> Array:
+    """Whether each element is negative infinity."""
+    no_out(out)
+    return less_equal(x, -math.inf)
+
+
+@promoting
+def signbit(x: Array, /) -> Array:
+    """Whether the sign bit is set, as it is in -0.0."""
+    return p.copysign(p.like(1, x), x) < 0
+
+
+def iscomplex(x: ArrayLike) -> Array:
+    """Whether each element has an imaginary part that is not zero."""
+    x = asarray(x)
+    return p.imag(x) != 0 if x.dtype.kind == "c" else _never(x)
+
+
+def isreal(x: ArrayLike) -> Array:
+    """Whether each element's imaginary part is zero."""
+    return ~iscomplex(x)
+
+
+def isclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-05,
+    atol: ArrayLike = 1e-08,
+    equal_nan: bool = False,
+) -> Array:
+    """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
+    a, b = promote_inexact(a, b)
+    close = ((abs(a - b) <= abs(b) * rtol + atol) & isfinite(b)) | (a == b)
+    return close | (isnan(a) & isnan(b)) if equal_nan else close  # type: ignore[no-any-return]
+
+
+def allclose(
+    a: ArrayLike,
+    b: ArrayLike,
+    rtol: ArrayLike = 1e-05,
+    atol: ArrayLike = 1e-08,
+    equal_nan: bool = False,
+) -> Array:
+    """Whether `isclose` holds everywhere."""
+    return isclose(a, b, rtol, atol, equal_nan).all()
+
+
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
+    """Whether two arrays have the same shape and elements."""
+    a1, a2 = asarray(a1), asarray(a2)
+    if a1.shape != a2.shape:
+        return asarray(False)
+    return (equal(a1, a2) | (isnan(a1) & isnan(a2)) if equal_nan else equal(a1, a2)).all()
+
+
+def array_equiv(a1: ArrayLike, a2: ArrayLike) -> Array:
+    """Whether two arrays broadcast to the same shape and elements."""
+    a1, a2 = asarray(a1), asarray(a2)
+    try:
+        common_shape(a1.shape, a2.shape)
+    except ValueError:
+        return asarray(False)
+    return equal(a1, a2).all()

@@ -1,0 +1,107 @@
+"""Diagonals and triangles."""
+
+import operator
+from typing import Any
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.core.types import BOOL, FLOAT64
+from funcarr.numpy.arguments import as_axes, as_shape, check_device, dtype_or, no_out
+from funcarr.numpy.conversion import asarray
+from funcarr.numpy.shapes import ravel
+
+__all__ = ["diag", "diagflat", "diagonal", "eye", "identity", "trace", "tri", "tril", "triu"]
+
+
+def _positions(N: int, M: int | None, k: ArrayLike) -> tuple[Array, Array]:
+    """Each element's column, and the column of diagonal `k` in its row."""
+    shape, rows = as_shape((N, N if M is None else M)), p.iota(size=operator.index(N))
+    if isinstance(k, Array):
+        if k.ndim or k.dtype.kind not in "iu":
+            raise error(TypeError, f"the diagonal `k` must be one integer, not {k.type}")
+        rows += p.cast(k, rows.dtype)
+    elif k := operator.index(k):
+        rows += max(-shape[0], min(k, shape[1]))
+    return p.axis_iota(shape, 1), p.broadcast_along(rows, shape, [0])
+
+
+def eye(
+    N: int, M: int | None = None, k: ArrayLike = 0, dtype: Any = None, *, device: Any = None
+) -> Array:
+    """A matrix with ones on diagonal `k` and zeros elsewhere."""
+    check_device(device)
+    return p.cast(p.equal(*_positions(N, M, k)), dtype_or(dtype, FLOAT64))
+
+
+def identity(n: int, dtype: Any = None) -> Array:
+    """The identity matrix."""
+    return eye(n, dtype=dtype)
+
+
+def tri(N: int, M: int | None = None, k: ArrayLike = 0, dtype: Any = None) -> Array:
+    """A matrix with ones on and below diagonal `k`, and zeros above it."""
+    return p.cast(p.less_equal(*_positions(N, M, k)), dtype_or(dtype, FLOAT64))
+
+
+def _triangle(m: ArrayLike, k: ArrayLike, lower: bool) -> Array:
+    x = asarray(m)
+    if not x.ndim:
+        raise error(ValueError, "a 0-d array has no triangle")
+    x = p.repeat_first(x, len(x)) if x.ndim == 1 else x
+    column, edge = _positions(x.shape[-2], x.shape[-1], k)
+    inside = column <= edge if lower else column >= edge
+    return p.select(p.broadcast_to(inside, x.shape), x, p.like(0, x))
+
+
+def tril(m: ArrayLike, k: ArrayLike = 0) -> Array:
+    """Each matrix with zeros above diagonal `k`."""
+    return _triangle(m, k, lower=True)
+
+
+def triu(m: ArrayLike, k: ArrayLike = 0) -> Array:
+    """Each matrix with zeros below diagonal `k`."""
+    return _triangle(m, k, lower=False)
+
+
+def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A diagonal of two axes, as the last axis of the result."""
+    x, offset = asarray(a), operator.index(offset)
+    axes = as_axes((axis1, axis2), x.ndim)
+    x = p.permute(x, (*p.other_axes(x.ndim, axes), *axes))
+    *others, rows, columns = x.shape
+    row, column = max(-offset, 0), max(offset, 0)
+    length = max(0, min(rows - row, columns - column))
+    positions = range(row * columns + column, rows * columns, columns + 1)[:length]
+    return p.take_range(p.reshape_to(x, (*others, rows * columns)), len(others), positions)
+
+
+def trace(
+    a: ArrayLike,
+    offset: int = 0,
+    axis1: int = 0,
+    axis2: int = 1,
+    dtype: Any = None,
+    out: None = None,
+) -> Array:
+    """The sum along a diagonal."""
+    no_out(out)
+    return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+
+
+def diag(v: ArrayLike, k: int = 0) -> Array:
+    """Diagonal `k` of a matrix, or a matrix that has a vector there."""
+    x = asarray(v)
+    if x.ndim not in (1, 2):
+        raise error(ValueError, f"`diag` needs a vector or a matrix, not shape {x.shape}")
+    return diagonal(x, k) if x.ndim == 2 else diagflat(x, k)
+
+
+def diagflat(v: ArrayLike, k: int = 0) -> Array:
+    """A matrix with the elements of `v` on diagonal `k`."""
+    x, k = ravel(v), operator.index(k)
+    size = len(x) + abs(k)
+    if k:
+        x = p.assemble(x, shape=(size,), windows=((range(len(x)),),), add=False)
+    spread = p.broadcast_along(x, (size, size), [1 if k < 0 else 0])
+    return p.gate(eye(size, k=k, dtype=BOOL), spread)

@@ -1,0 +1,199 @@
+"""Products of vectors, matrices and tensors.
+
+Products always run at their dtype's full precision, which meets any `precision` that is asked for.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.core.types import canonical_dtype
+from funcarr.lax.promotion import common_dtype, promote
+from funcarr.numpy.arguments import as_axes, as_axis, no_out
+from funcarr.numpy.conversion import array, asarray
+from funcarr.numpy.joining import stack, unstack
+from funcarr.numpy.shapes import ravel
+
+__all__ = [
+    "cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot",
+    "vecmat",
+]  # fmt: skip
+
+Labels = Sequence[Hashable]
+
+
+def factors(operands: Sequence[ArrayLike], preferred: Any) -> list[Array]:
+    """The operands in one dtype, which is at least as wide as the preferred one."""
+    arrays = list(map(asarray, operands))
+    dtypes = {x.dtype for x in arrays} | (
+        set() if preferred is None else {canonical_dtype(preferred)}
+    )
+    if len(dtypes) == 1:
+        return arrays
+    dtype = common_dtype(list(dtypes))
+    return [p.cast(x, dtype) for x in arrays]
+
+
+def without_broadcast(x: Array, labels: Labels, extents: dict[Any, int]) -> tuple[Array, Labels]:
+    """An operand without the axes of length 1 that other operands have at another length."""
+    kept = [label for label, n in zip(labels, x.shape) if n == extents[label]]
+    return p.reshape_to(x, tuple(extents[label] for label in kept)), kept
+
+
+def _product(
+    name: str, x: Array, left: Labels, y: Array, right: Labels, result: Labels, preferred: Any
+) -> Array:
+    """A contraction whose shared axes must match, or broadcast if the result keeps them."""
+    extents = dict(zip(left, x.shape))
+    broadcasts = False
+    for label, n in zip(right, y.shape):
+        if (m := extents.setdefault(label, n)) != n:
+            if label not in result or 1 not in (m, n):
+                problem = f"shapes {x.shape} and {y.shape} are not aligned: {m} != {n}"
+                raise error(ValueError, f"{name}: {problem}")
+            extents[label], broadcasts = m * n, True
+    if broadcasts:
+        x, left = without_broadcast(x, left, extents)
+        y, right = without_broadcast(y, right, extents)
+    return asarray(p.contract_labelled(x, left, y, right, result), preferred)
+
+
+def _batched(name: str, x: Array, left: str, y: Array, right: str, preferred: Any = None) -> Array:
+    """A product over the trailing axes that are labelled, summed over "k"."""
+    if x.ndim < len(left) or y.ndim < len(right):
+        raise error(ValueError, f"{name}: shapes {x.shape} and {y.shape} have too few axes")
+    first, second = range(len(left) - x.ndim, 0), range(len(right) - y.ndim, 0)
+    result = [*max(first, second, key=len), *(left + right).replace("k", "")]
+    return _product(name, x, [*first, *left], y, [*second, *right], result, preferred)
+
+
+def _conjugated(x: Array) -> Array:
+    return p.conjugate(x) if x.dtype.kind == "c" else x
+
+
+def matmul(
+    a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
+) -> Array:
+    """`a @ b`: the product of matrices or vectors, broadcast over leading axes."""
+    x, y = factors((a, b), preferred_element_type)
+    left, right = "ik" if x.ndim > 1 else "k", "kj" if y.ndim > 1 else "k"
+    return _batched("matmul", x, left, y, right, preferred_element_type)
+
+
+def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Matrices times vectors, broadcast over leading axes."""
+    x, y = factors((x1, x2), None)
+    return _batched("matvec", x, "ik", y, "k")
+
+
+def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Conjugated vectors times matrices, broadcast over leading axes."""
+    x, y = factors((x1, x2), None)
+    return _batched("vecmat", _conjugated(x), "k", y, "kj")
+
+
+def vecdot(
+    x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, precision: Any = None,
+    preferred_element_type: Any = None,
+) -> Array:  # fmt: skip
+    """Dot products along an axis, with `x1` conjugated, broadcast over the other axes."""
+    x, y = (
+        p.move_axis(v, as_axis(axis, v.ndim), -1) for v in factors((x1, x2), preferred_element_type)
+    )
+    return _batched("vecdot", _conjugated(x), "k", y, "k", preferred_element_type)
+
+
+def vdot(
+    a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
+) -> Array:
+    """The dot product of the flattened arrays, with `a` conjugated."""
+    x, y = factors((a, b), preferred_element_type)
+    x, y = (x, y) if x.shape == y.shape else (ravel(x), ravel(y))
+    axes = range(x.ndim)
+    return _product("vdot", _conjugated(x), axes, y, axes, (), preferred_element_type)
+
+
+def _summed_over(
+    name: str, x: Array, first: Sequence[int], y: Array, second: Sequence[int], preferred: Any
+) -> Array:
+    partner = dict(zip(second, first))
+    right = [partner.get(k, x.ndim + k) for k in range(y.ndim)]
+    result = [k for k in (*range(x.ndim), *right) if k not in first]
+    return _product(name, x, range(x.ndim), y, right, result, preferred)
+
+
+def dot(
+    a: ArrayLike, b: ArrayLike, out: None = None, *, precision: Any = None,
+    preferred_element_type: Any = None,
+) -> Array:  # fmt: skip
+    """The sum of products over the last axis of `a` and the last but one of `b`."""
+    no_out(out)
+    x, y = factors((a, b), preferred_element_type)
+    if not (x.ndim and y.ndim):
+        return asarray(x * y, preferred_element_type)
+    return _summed_over("dot", x, [x.ndim - 1], y, [max(y.ndim - 2, 0)], preferred_element_type)
+
+
+def inner(
+    a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
+) -> Array:
+    """The sum of products over the last axes."""
+    x, y = factors((a, b), preferred_element_type)
+    if not (x.ndim and y.ndim):
+        return asarray(x * y, preferred_element_type)
+    return _summed_over("inner", x, [x.ndim - 1], y, [y.ndim - 1], preferred_element_type)
+
+
+def tensordot(
+    a: ArrayLike, b: ArrayLike, axes: Any = 2, *, precision: Any = None,
+    preferred_element_type: Any = None,
+) -> Array:  # fmt: skip
+    """The sum of products over pairs of axes, or over the last `axes` of `a` and first of `b`."""
+    x, y = factors((a, b), preferred_element_type)
+    pair = (
+        axes
+        if isinstance(axes, Sequence) or getattr(axes, "ndim", 0)
+        else (range(-axes, 0), range(axes))
+    )
+    first, second = (as_axes(listed, v.ndim) for listed, v in zip(pair, (x, y), strict=True))
+    if len(first) != len(second):
+        raise error(ValueError, f"tensordot: the axes {first} and {second} do not pair up")
+    return _summed_over("tensordot", x, first, y, second, preferred_element_type)
+
+
+def outer(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:
+    """Every element of `a` times every element of `b`, as a matrix."""
+    no_out(out)
+    x, y = promote(ravel(a), ravel(b))
+    shape = len(x), len(y)
+    return p.broadcast_along(x, shape, [0]) * p.broadcast_along(y, shape, [1])
+
+
+def kron(a: ArrayLike, b: ArrayLike) -> Array:
+    """The Kronecker product: `b` times each element of `a`, in that element's place."""
+    x, y = factors((a, b), None)
+    x, y = array(x, ndmin=y.ndim), array(y, ndmin=x.ndim)
+    shape = tuple(n for pair in zip(x.shape, y.shape) for n in pair)
+    blocks = [p.broadcast_along(v, shape, range(k, len(shape), 2)) for k, v in enumerate((x, y))]
+    return p.reshape_to(p.multiply(*blocks), tuple(m * n for m, n in zip(x.shape, y.shape)))
+
+
+def cross(
+    a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1,
+    axis: int | None = None,
+) -> Array:  # fmt: skip
+    """The cross product of vectors of length 3. Two of length 2 give its last component."""
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    x, y = factors((a, b), None)
+    if {x.shape[as_axis(axisa, x.ndim)], y.shape[as_axis(axisb, y.ndim)]} - {2, 3}:
+        raise error(
+            ValueError, f"cross needs vectors of length 2 or 3: shapes {x.shape}, {y.shape}"
+        )
+    u, v = [*unstack(x, axis=axisa), 0], [*unstack(y, axis=axisb), 0]
+    component = lambda i, j: u[i] * v[j] - u[j] * v[i]
+    if len(u) == len(v) == 3:
+        return component(0, 1)  # type: ignore[no-any-return]
+    return stack([component(1, 2), component(2, 0), component(0, 1)], axisc)

@@ -1,0 +1,308 @@
+"""Sums, extremes and moments over axes, and running sums and products."""
+
+import builtins
+import math
+from typing import Any
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.core.primitive import Primitive
+from funcarr.core.types import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    UINT64,
+    Axes,
+    DType,
+    is_inexact,
+    real_dtype,
+)
+from funcarr.numpy.arguments import as_axes, as_axis, dtype_or, no_out, resized
+from funcarr.numpy.conversion import asarray
+from funcarr.numpy.logic import truth
+from funcarr.numpy.shapes import broadcast_to, ravel
+
+__all__ = [
+    "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum",
+    "cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "ptp", "std", "sum", "var",
+]  # fmt: skip
+
+_COMBINE = {
+    p.reduce_sum: p.add,
+    p.reduce_prod: p.multiply,
+    p.reduce_max: p.maximum,
+    p.reduce_min: p.minimum,
+}
+
+
+def _axes(x: Array, axis: Any) -> Axes:
+    return tuple(sorted(as_axes(axis, x.ndim)))
+
+
+def _kept(y: Array, x: Array, axes: Axes, keepdims: bool) -> Array:
+    if not keepdims:
+        return y
+    return p.reshape_to(y, tuple(1 if k in axes else n for k, n in enumerate(x.shape)))
+
+
+def _mask(where: ArrayLike, x: Array) -> Array | None:
+    if where is None or where is True:
+        return None
+    mask = asarray(where)
+    if mask.dtype != BOOL:
+        raise error(TypeError, f"`where` must hold booleans, not {mask.dtype}")
+    return broadcast_to(mask, x.shape)
+
+
+def _reduce(
+    reduction: Primitive[Array],
+    x: Array,
+    axis: Any,
+    out: None,
+    keepdims: bool,
+    initial: ArrayLike,
+    where: ArrayLike,
+) -> Array:
+    no_out(out)
+    axes, mask = _axes(x, axis), _mask(where, x)
+    if mask is not None:
+        x = p.select(mask, x, p.like(reduction.lower().identity(x.dtype), x))  # type: ignore[misc]
+    y = reduction(x, axes=axes) if axes else x
+    if initial is not None:
+        if (start := asarray(initial, x.dtype)).ndim:
+            raise error(ValueError, f"`initial` must be a scalar, not {start.type}")
+        y = _COMBINE[reduction](start, y)
+    return _kept(y, x, axes, keepdims)
+
+
+def _to_accumulate(a: ArrayLike, dtype: Any, promote_integers: bool = True) -> Array:
+    """The array in the dtype of its sum: by default, small integers widen."""
+    x = asarray(a)
+    if dtype is None and (is_inexact(x.dtype) or not (promote_integers or x.dtype == BOOL)):
+        return x
+    return p.cast(x, dtype_or(dtype, UINT64 if x.dtype.kind == "u" else INT64))
+
+
+def sum(
+    a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
+    initial: ArrayLike = None, where: ArrayLike = None, promote_integers: bool = True,
+) -> Array:  # fmt: skip
+    """The sum over some axes, or over all.
+
+    >>> import funcarr.numpy as np
+    >>> np.sum(np.array([[1, 2], [3, 4]]), axis=0)
+    Array([4, 6], dtype=int64)
+    """
+    x = _to_accumulate(a, dtype, promote_integers)
+    return _reduce(p.reduce_sum, x, axis, out, keepdims, initial, where)
+
+
+def prod(
+    a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
+    initial: ArrayLike = None, where: ArrayLike = None, promote_integers: bool = True,
+) -> Array:  # fmt: skip
+    """The product over some axes, or over all. Its derivatives are right at zeros too."""
+    x = _to_accumulate(a, dtype, promote_integers)
+    return _reduce(p.reduce_prod, x, axis, out, keepdims, initial, where)
+
+
+def _with_an_extreme(a: ArrayLike, axis: Any, initial: ArrayLike, where: ArrayLike) -> Array:
+    x = asarray(a)
+    if initial is None and where is not None and where is not True:
+        raise error(ValueError, "a maximum or minimum with `where` needs `initial` too")
+    if initial is None and 0 in x.shape and 0 in [x.shape[k] for k in _axes(x, axis)]:
+        raise error(ValueError, f"a zero-size axis of shape {x.shape} has no maximum or minimum")
+    return x
+
+
+def max(
+    a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False,
+    initial: ArrayLike = None, where: ArrayLike = None,
+) -> Array:  # fmt: skip
+    """The greatest element, or NaN if there is one. Ties share the derivative equally."""
+    x = _with_an_extreme(a, axis, initial, where)
+    return _reduce(p.reduce_max, x, axis, out, keepdims, initial, where)
+
+
+def min(
+    a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False,
+    initial: ArrayLike = None, where: ArrayLike = None,
+) -> Array:  # fmt: skip
+    """The least element, or NaN if there is one. Ties share the derivative equally."""
+    x = _with_an_extreme(a, axis, initial, where)
+    return _reduce(p.reduce_min, x, axis, out, keepdims, initial, where)
+
+
+amax, amin = max, min
+
+
+def ptp(a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
+    """The maximum less the minimum."""
+    return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
+
+
+def all(
+    a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False, *,
+    where: ArrayLike = None,
+) -> Array:  # fmt: skip
+    """Whether every element is true."""
+    return _reduce(p.reduce_min, truth(a), axis, out, keepdims, None, where)
+
+
+def any(
+    a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False, *,
+    where: ArrayLike = None,
+) -> Array:  # fmt: skip
+    """Whether some element is true."""
+    return _reduce(p.reduce_max, truth(a), axis, out, keepdims, None, where)
+
+
+def count_nonzero(a: ArrayLike, axis: Any = None, keepdims: bool = False) -> Array:
+    """The number of elements that are not zero."""
+    return sum(truth(a), axis, keepdims=keepdims)
+
+
+def _to_average(a: ArrayLike, dtype: Any) -> tuple[Array, DType]:
+    """The array in a dtype that can hold its sums, and the dtype of their mean."""
+    x = asarray(a)
+    result = dtype_or(dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
+    return p.cast(x, FLOAT32 if is_inexact(result) and result.itemsize == 2 else result), result
+
+
+def _count(x: Array, axes: Axes, mask: Array | None) -> Any:
+    if mask is None:
+        return math.prod([x.shape[k] for k in axes])
+    return p.cast(sum(mask, axes), real_dtype(x.dtype))
+
+
+def mean(
+    a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False, *,
+    where: ArrayLike = None,
+) -> Array:  # fmt: skip
+    """The sum divided by the number of elements."""
+    x, dtype = _to_average(a, dtype)
+    axes, mask = _axes(x, axis), _mask(where, x)
+    total = _reduce(p.reduce_sum, x, axes, out, False, None, mask)
+    return _kept(p.cast(total / _count(x, axes, mask), dtype), x, axes, keepdims)
+
+
+def _variance(
+    a: ArrayLike, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: ArrayLike,
+    centre: ArrayLike, correction: Any,
+) -> tuple[Array, DType]:  # fmt: skip
+    """The variance at the precision that it is computed in, and the dtype to return."""
+    if correction is not None and not (type(ddof) is int and ddof == 0):
+        raise error(ValueError, "`ddof` and `correction` cannot both be given")
+    x = asarray(a)
+    if dtype is not None and (x.dtype.kind == "c" or not is_inexact(dtype_or(dtype, FLOAT64))):
+        return _variance(x, axis, None, ddof, keepdims, where, centre, correction)[0], dtype_or(
+            dtype, FLOAT64
+        )
+    x, dtype = _to_average(x, dtype)
+    axes, mask = _axes(x, axis), _mask(where, x)
+    if centre is None:
+        centre = p.unreduce(mean(x, axes, where=mask), x, axes)
+    gap = x - broadcast_to(asarray(centre, x.dtype), x.shape)
+    squares = p.real(gap) ** 2 + p.imag(gap) ** 2 if x.dtype.kind == "c" else gap**2
+    freedom = _count(x, axes, mask) - (ddof if correction is None else correction)
+    freedom = freedom.clip(0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
+    variance = sum(squares, axes, where=mask) / asarray(freedom, squares.dtype)
+    return _kept(variance, x, axes, keepdims), real_dtype(dtype)
+
+
+def var(
+    a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, ddof: Any = 0,
+    keepdims: bool = False, *, where: ArrayLike = None, mean: ArrayLike = None,
+    correction: Any = None,
+) -> Array:  # fmt: skip
+    """The squared distances from the mean, summed and divided by their number less `ddof`."""
+    no_out(out)
+    return p.cast(*_variance(a, axis, dtype, ddof, keepdims, where, mean, correction))
+
+
+def std(
+    a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, ddof: Any = 0,
+    keepdims: bool = False, *, where: ArrayLike = None, mean: ArrayLike = None,
+    correction: Any = None,
+) -> Array:  # fmt: skip
+    """The square root of `var`. Its slope is 0 where it is 0."""
+    no_out(out)
+    variance, dtype = _variance(a, axis, dtype, ddof, keepdims, where, mean, correction)
+    varies = variance != 0
+    return p.cast(p.gate(varies, p.sqrt(p.select(varies, variance, p.like(1, variance)))), dtype)
+
+
+def _first_extreme(extreme: Any, a: ArrayLike, axis: int | None, keepdims: bool | None) -> Array:
+    given = asarray(a)
+    x = p.stop_gradient(ravel(given) if axis is None or not given.ndim else given)
+    along = as_axis(axis or 0, x.ndim)
+    found = x == p.unreduce(extreme(x, along), x, (along,))
+    if is_inexact(x.dtype):
+        found |= x != x
+    positions = p.axis_iota(x.shape, along)
+    last = p.like(x.shape[along] - 1, positions)
+    first = p.reduce_min(p.select(found, positions, last), axes=(along,))
+    return _kept(first, given, _axes(x if axis is not None else given, axis), bool(keepdims))
+
+
+def argmax(
+    a: ArrayLike, axis: int | None = None, out: None = None, keepdims: bool | None = None
+) -> Array:
+    """The position of the first greatest element, or of the first NaN."""
+    no_out(out)
+    return _first_extreme(max, a, axis, keepdims)
+
+
+def argmin(
+    a: ArrayLike, axis: int | None = None, out: None = None, keepdims: bool | None = None
+) -> Array:
+    """The position of the first least element, or of the first NaN."""
+    no_out(out)
+    return _first_extreme(min, a, axis, keepdims)
+
+
+def _running(
+    running: Primitive[Array], a: ArrayLike, axis: int | None, dtype: Any, first: int | None = None
+) -> Array:
+    x = _to_accumulate(a, dtype)
+    x = ravel(x) if axis is None or not x.ndim else x
+    axis = as_axis(axis or 0, x.ndim)
+    y = running(x, axis=axis, reverse=False)
+    if first is None:
+        return y
+    return p.concatenate([p.full(first, y.type.with_shape(resized(y.shape, axis, 1))), y], axis)
+
+
+def cumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    """The running sum along an axis, or through the flattened array."""
+    no_out(out)
+    return _running(p.cumsum, a, axis, dtype)
+
+
+def cumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+    """The running product along an axis, or through the flattened array."""
+    no_out(out)
+    return _running(p.cumprod, a, axis, dtype)
+
+
+def _needing_axis(x: ArrayLike, axis: int | None) -> Array:
+    x = asarray(x)
+    if axis is None and x.ndim > 1:
+        raise error(ValueError, f"an array of shape {x.shape} needs an `axis` to run along")
+    return x  # type: ignore[no-any-return]
+
+
+def cumulative_sum(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """The running sum along an axis, after a 0 with `include_initial`."""
+    return _running(p.cumsum, _needing_axis(x, axis), axis, dtype, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Array:
+    """The running product along an axis, after a 1 with `include_initial`."""
+    return _running(p.cumprod, _needing_axis(x, axis), axis, dtype, 1 if include_initial else None)

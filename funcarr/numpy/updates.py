@@ -1,0 +1,224 @@
+"""`x.at[index]`: changed copies, in place of assignment."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.core.primitive import Primitive
+from funcarr.core.types import BOOL, INT64, ArrayType, Shape, kind_of
+from funcarr.lax.control_flow import fori_loop
+from funcarr.lax.promotion import as_operand, common_dtype, signature
+from funcarr.numpy.arguments import lay_along, resized
+from funcarr.numpy.conversion import asarray
+from funcarr.numpy.indexing import as_mode, read, resolve
+from funcarr.numpy.shapes import broadcast_to
+from funcarr.numpy.subscripts import as_entries, parse, point_indices
+
+__all__ = ["Indexer", "Selection"]
+
+
+class _Update(NamedTuple):
+    """One way of changing elements: at any positions, and where each is named only once."""
+
+    scatter: Primitive[Array]
+    combine: Callable[[Array, Array], Array]
+
+
+_SET = _Update(p.scatter_set, lambda old, new: new)
+_ADD = _Update(p.scatter_add, p.add)
+_MULTIPLY = _Update(p.scatter_prod, p.multiply)
+_MIN = _Update(p.scatter_min, p.minimum)
+_MAX = _Update(p.scatter_max, p.maximum)
+
+
+class Indexer:
+    """What `x.at` gives. Index it to get a `Selection`."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        self._array = asarray(array)
+
+    def __getitem__(self, index: Any) -> "Selection":
+        return Selection(self._array, as_entries(index))
+
+
+class Selection:
+    """What `x.at[index]` gives. Its methods return new arrays, and leave `x` as it is.
+
+    Every method takes these keywords:
+
+    - `mode`: by default an index that is out of range raises `IndexError`. With "clip" it names
+      the nearest element; with "fill" or "drop" a read gives `fill_value` and a write is skipped.
+    - `wrap_negative_indices`: if false, negative indices are out of range.
+    - `indices_are_sorted` and `unique_indices`: promises that change no result.
+
+    >>> import funcarr.numpy as np
+    >>> np.zeros(3).at[np.array([0, 0, 2])].add(1.5)
+    Array([3. , 0. , 1.5], dtype=float64)
+    """
+
+    __slots__ = ("_array", "_entries")
+
+    def __init__(self, array: Array, entries: list[Any]) -> None:
+        self._array, self._entries = array, entries
+
+    def get(self, *, fill_value: ArrayLike = None, **options: Any) -> Array:
+        """`x[index]`. The default fill is NaN, True, or the integer that is farthest from 0."""
+        mode, wraps = _options(**options)
+        if fill_value is not None and options.get("mode") is None:
+            mode = "fill"
+        return read(self._array, self._entries, mode, fill_value, wraps)
+
+    def set(self, values: ArrayLike, **options: Any) -> Array:
+        """`x[index] = values`. Where an index repeats, the last write stays."""
+        values = as_operand(values)
+        if np.dtype(signature(values)).kind == "c" and self._array.dtype.kind != "c":
+            raise error(TypeError, f"cannot put complex values into a {self._array.type}")
+        return self._update(_SET, asarray(values, self._array.dtype), options)
+
+    def add(self, values: ArrayLike, **options: Any) -> Array:
+        """`x[index] += values`, once for every time that an index occurs."""
+        return self._update(_ADD, self._operand(values), options)
+
+    def subtract(self, values: ArrayLike, **options: Any) -> Array:
+        """`x[index] -= values`, once for every time that an index occurs."""
+        return self._update(_ADD, -self._operand(values), options)
+
+    def multiply(self, values: ArrayLike, **options: Any) -> Array:
+        """`x[index] *= values`, once for every time that an index occurs."""
+        return self._update(_MULTIPLY, self._operand(values), options)
+
+    mul = multiply
+
+    def divide(self, values: ArrayLike, **options: Any) -> Array:
+        """`x[index] /= values`, once for every time that an index occurs."""
+        return self._array / self._products(values, options)
+
+    def power(self, values: ArrayLike, **options: Any) -> Array:
+        """`x[index] **= values`, once for every time that an index occurs."""
+        return self._array ** self._products(values, options)
+
+    def min(self, values: ArrayLike, **options: Any) -> Array:
+        """`x[index] = minimum(x[index], values)`, over every time that an index occurs."""
+        return self._update(_MIN, self._operand(values), options)
+
+    def max(self, values: ArrayLike, **options: Any) -> Array:
+        """`x[index] = maximum(x[index], values)`, over every time that an index occurs."""
+        return self._update(_MAX, self._operand(values), options)
+
+    def apply(self, func: Callable[[Array], Array], **options: Any) -> Array:
+        """An elementwise function applied to `x[index]`, as often as each index occurs."""
+        x, picked = self._array, self.get(**options)
+        may_repeat = any(
+            isinstance(e, Array) and e.size > 1 and e.dtype != BOOL for e in self._entries
+        )
+        if not may_repeat or options.get("unique_indices") or not picked.size:
+            return self.set(func(picked), **options)
+        counts = Selection(p.zeros(ArrayType(x.shape, INT64)), self._entries).add(1, **options)
+        times = Selection(counts, self._entries).get(**options)
+        again = lambda k, y: p.select(k < times, asarray(func(y), x.dtype), y)
+        return self.set(fori_loop(0, counts.max(), again, picked), **options)
+
+    def _operand(self, values: ArrayLike) -> Array:
+        """The values in the array's dtype, which must be of a kind that can hold them."""
+        values, dtype = as_operand(values), self._array.dtype
+        ranks = ["biufc".index(kind_of(np.dtype(d))) for d in (signature(values), dtype)]
+        if ranks[0] > ranks[1] and (ranks[0] > 2 or dtype == BOOL):
+            given = common_dtype([signature(values)])
+            raise error(TypeError, f"cannot combine {given} values into a {self._array.type}")
+        return asarray(values, dtype)
+
+    def _products(self, values: ArrayLike, options: dict[str, Any]) -> Array:
+        ones = p.full(1, self._array.type)
+        return Selection(ones, self._entries).multiply(values, **options)
+
+    def _update(self, update: _Update, values: Array, options: dict[str, Any]) -> Array:
+        x, (mode, wraps) = self._array, _options(**options)
+        masked = _through_mask(update, x, self._entries, values) if wraps else None
+        return _write(update, x, self._entries, values, mode, wraps) if masked is None else masked
+
+
+def _options(
+    mode: str | None = None,
+    wrap_negative_indices: bool = True,
+    indices_are_sorted: bool = False,
+    unique_indices: bool = False,
+) -> tuple[str, bool]:
+    return as_mode(mode), wrap_negative_indices
+
+
+def _fitted(values: Array, shape: Shape) -> Array:
+    """Assignment also accepts surplus leading axes of length 1."""
+    surplus = values.ndim - len(shape)
+    if surplus > 0 and math.prod(values.shape[:surplus]) == 1:
+        values = p.reshape_to(values, values.shape[surplus:])
+    return broadcast_to(values, shape)
+
+
+def _write(
+    update: _Update, x: Array, entries: list[Any], values: Array, mode: str, wraps: bool
+) -> Array:
+    plan, picks, valid = resolve(x.shape, entries, mode, wraps)
+    values = p.reshape_to(_fitted(values, plan.shape), plan.core)
+    if not values.size or (valid is not None and not x.size):
+        return x
+    if all(type(pick) is range and (len(pick) == 1 or abs(pick.step) == 1) for pick in picks):
+        old = x if plan.window is None else p.take_window(x, window=plan.window)
+        return _with_window(x, plan.window, update.combine(old, p.reshape_to(values, old.shape)))
+    indices, batch = point_indices(x.shape, picks, plan.places, plan.core)
+    if valid is None:
+        return update.scatter(x, values, *indices, batch=batch)
+    if math.prod(indices[0].shape[batch:]) == 1:  # no write can hide another
+        old = p.gather(x, *indices, batch=batch)
+        new = p.select(valid, update.combine(old, values), old)
+        return p.scatter_set(x, new, *indices, batch=batch)
+    # Dropped writes go to a spare row, which is then cut off.
+    length, points = x.shape[batch], indices[0].shape
+    valid = valid[(..., *[0] * (valid.ndim - len(points)))]
+    indices[0] = p.select(valid, indices[0], p.like(length, indices[0]))
+    longer = p.concatenate([x, p.zeros(x.type.with_shape(resized(x.shape, batch, 1)))], batch)
+    return p.take_range(update.scatter(longer, values, *indices, batch=batch), batch, range(length))
+
+
+def _with_window(x: Array, window: p.Window | None, values: Array) -> Array:
+    """`x` with a window that has no gaps replaced: the values, and the slabs of `x` around them."""
+    if window is None:
+        return values
+    whole = p.whole_window(x.shape)
+    box = [range(min(r[0], r[-1]), max(r[0], r[-1]) + 1) for r in window]
+    slabs = [
+        (*box[:axis], side, *whole[axis + 1 :])
+        for axis, r in enumerate(box)
+        for side in (range(r.start), range(r.stop, x.shape[axis]))
+        if side
+    ]
+    pieces = [p.take_window(x, window=slab) for slab in slabs]
+    return p.assemble(values, *pieces, shape=x.shape, windows=(window, *slabs), add=False)
+
+
+def _through_mask(update: _Update, x: Array, entries: list[Any], values: Array) -> Array | None:
+    """An update of the same values at each place that one mask selects, whatever their number."""
+    arrays = [k for k, entry in enumerate(entries) if isinstance(entry, Array)]
+    if len(arrays) != 1 or entries[arrays[0]].dtype != BOOL or not entries[arrays[0]].size:
+        return None
+    at, mask = arrays[0], entries[arrays[0]]
+    replaced = lambda *others: [*entries[:at], *others, *entries[at + 1 :]]
+    # The shape that an empty mask selects shows where the points lie, and checks the mask's shape.
+    shape = parse(x.shape, replaced(asarray(np.zeros(mask.shape, bool))))[0].shape
+    axis = shape.index(0)
+    if shape.count(0) > 1 or ((1,) * len(shape) + values.shape)[axis - len(shape)] != 1:
+        return None
+    rest = [slice(None)] * mask.ndim
+    old = read(x, replaced(*rest))
+    first = parse(x.shape, replaced(slice(0), *rest[1:]))[0].shape.index(0) if rest else 0
+    axes = range(first, first + mask.ndim)
+    values = p.reshape_to(_fitted(values, resized(shape, axis, 1)), resized(shape, axis))
+    values = p.broadcast_along(values, old.shape, p.other_axes(old.ndim, axes))
+    new = p.select(lay_along(mask, old.shape, axes), update.combine(old, values), old)
+    return _write(_SET, x, replaced(*rest), new, "raise", True)
