@@ -1,17 +1,25 @@
 """Turning what users pass into the stacks of matrices that the primitives take."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from numpy.linalg import LinAlgError
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT64, Shape, is_inexact
+from funcarr.core.types import FLOAT64, Shape, is_inexact, real_dtype
 from funcarr.lax.promotion import common_dtype, common_shape
 
-__all__ = ["as_inexact", "as_matrices", "hermitian_part", "solve_system", "with_batch"]
+__all__ = [
+    "as_inexact",
+    "as_matrices",
+    "hermitian_part",
+    "require_option",
+    "solve_system",
+    "tolerances",
+    "with_batch",
+]
 
 
 def as_inexact(*values: ArrayLike) -> list[Array]:
@@ -34,7 +42,21 @@ def as_matrices(name: str, a: ArrayLike, square: bool = True) -> Array:
 
 
 def hermitian_part(a: Array) -> Array:
-    return (a + p.adjoint(a)) * 0.5
+    """`(a + adjoint(a)) / 2`, in a form that cannot overflow or round if `a` is Hermitian."""
+    return a + (p.adjoint(a) - a) * 0.5
+
+
+def require_option(name: str, value: object, options: Sequence[object]) -> None:
+    if value not in options:
+        raise error(ValueError, f"{name} must be one of {list(options)}, but is {value!r}")
+
+
+def tolerances(rtol: ArrayLike, a: Array) -> Array:
+    """A real number for each matrix."""
+    batch, x = a.shape[:-2], as_array(rtol)
+    if common_shape(x.shape, batch) != batch:
+        raise error(ValueError, f"tolerances of shape {x.shape} do not suit the matrices {a.type}")
+    return p.broadcast_to(p.cast(x, real_dtype(a.dtype)), batch)
 
 
 def with_batch(a: Array, batch: Shape) -> Array:
@@ -42,19 +64,24 @@ def with_batch(a: Array, batch: Shape) -> Array:
 
 
 def solve_system(
-    name: str, solver: Callable[[Array, Array], Array], a: ArrayLike, b: ArrayLike
+    name: str,
+    solver: Callable[[Array, Array], Array],
+    a: ArrayLike,
+    b: ArrayLike,
+    square: bool = True,
 ) -> Array:
-    """Apply a solver to square matrices, and to one vector or to matrices that broadcast."""
+    """Apply a solver to matrices, and to one vector or to matrices that broadcast."""
     a, b = as_inexact(a, b)
-    a = as_matrices(name, a)
+    a = as_matrices(name, a, square)
     columns = p.reshape_to(b, (*b.shape, 1)) if b.ndim == 1 else b
-    if not b.ndim or columns.shape[-2] != a.shape[-1]:
+    if not b.ndim or columns.shape[-2] != a.shape[-2]:
         message = f"{name} needs one vector or matrices with as many rows as {a.type}"
         raise error(ValueError, f"{message}, but got {b.type}")
     if a.ndim == 2 and b.ndim > 2:  # one matrix serves the whole batch, as more columns
         rows_first = p.move_axis(b, -2, 0)
         wide = p.reshape_to(rows_first, (len(a), math.prod(rows_first.shape[1:])))
-        return p.move_axis(p.reshape_to(solver(a, wide), rows_first.shape), 0, -2)
+        x = solver(a, wide)
+        return p.move_axis(p.reshape_to(x, (len(x), *rows_first.shape[1:])), 0, -2)
     batch = common_shape(a.shape[:-2], columns.shape[:-2])
     x = solver(with_batch(a, batch), with_batch(columns, batch))
     return p.reshape_to(x, x.shape[:-1]) if b.ndim == 1 else x

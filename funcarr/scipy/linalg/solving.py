@@ -1,10 +1,82 @@
-"""Square systems."""
+"""Square systems, and the triangular factors that solve them."""
+
+from typing import Any
+
+from numpy.linalg import LinAlgError
 
 from funcarr import primitives as p
-from funcarr.core.array import Array, ArrayLike
-from funcarr.numpy.linalg.operands import solve_system
+from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.errors import error
+from funcarr.core.types import INT32, real_dtype
+from funcarr.lax.promotion import common_shape
+from funcarr.numpy import linalg
+from funcarr.numpy.linalg.operands import (
+    as_inexact,
+    as_matrices,
+    require_option,
+    solve_system,
+    with_batch,
+)
+from funcarr.primitives.decompositions import shared
+from funcarr.scipy.linalg.operands import finite_if
 
-__all__ = ["solve_triangular"]
+__all__ = [
+    "cho_factor", "cho_solve", "cholesky", "det", "inv", "lu", "lu_factor", "lu_solve", "solve",
+    "solve_sylvester", "solve_triangular",
+]  # fmt: skip
+
+_TRANS = [0, 1, 2, "N", "T", "C"]
+_STRUCTURES = ["gen", "sym", "her", "pos", "general", "symmetric", "hermitian", "positive definite"]
+
+
+def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = False) -> Array:
+    """`funcarr.numpy.linalg.det`."""
+    return linalg.det(finite_if(check_finite, a))
+
+
+def inv(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = False) -> Array:
+    """`funcarr.numpy.linalg.inv`."""
+    return linalg.inv(finite_if(check_finite, a))
+
+
+def solve(
+    a: ArrayLike,
+    b: ArrayLike,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    *,
+    check_finite: bool = False,
+    assume_a: str | None = None,
+) -> Array:
+    """`x` with `a @ x = b`.
+
+    If `assume_a` is "sym", "her" or "pos", only the upper or the `lower` triangle is read.
+    """
+    require_option("assume_a", assume_a, [None, *_STRUCTURES])
+    a, b = as_inexact(finite_if(check_finite, a), finite_if(check_finite, b))
+    a, structure = as_matrices("solve", a), (assume_a or "gen")[:3]
+    if structure == "pos":
+        return cho_solve(cho_factor(a, lower), b)
+    if structure == "her":
+        a = p.hermitian_from_lower(a if lower else p.adjoint(a))
+    if structure == "sym":
+        a = p.triangle(a, lower) + p.swap_last(p.triangle(a, lower, strict=True))
+    return linalg.solve(a, b)
+
+
+def _substitute(a: Array, b: Array, trans: int, lower: bool, unit: bool = False) -> Array:
+    a = shared.conjugated(a) if trans == 2 else a
+    return p.triangular_solve(a, b, transpose=trans > 0, lower=bool(lower), unit_diagonal=unit)
+
+
+def _regular(triangular: Array) -> Array:
+    return p.checked(triangular, p.diagonal_of(triangular) != 0, LinAlgError, "Singular matrix")
+
+
+def _trans_code(trans: int | str) -> int:
+    require_option("trans", trans, _TRANS)
+    return _TRANS.index(trans) % 3
 
 
 def solve_triangular(
@@ -13,14 +85,121 @@ def solve_triangular(
     trans: int | str = 0,
     lower: bool = False,
     unit_diagonal: bool = False,
+    overwrite_b: bool = False,
+    *,
+    check_finite: bool = False,
 ) -> Array:
-    """`x` with `a @ x = b`, from one triangle of `a`."""
-    code = {0: 0, "N": 0, 1: 1, "T": 1, 2: 2, "C": 2}[trans]
+    """`x` with `a @ x = b`, from one triangle of `a`. A zero on the diagonal raises `LinAlgError`.
+
+    With `trans` 1 or "T" it solves with the transpose, and with 2 or "C" the adjoint.
+
+    >>> solve_triangular([[2, 0], [1, 1]], [4, 5], lower=True)
+    Array([2., 3.], dtype=float64)
+    """
+    code, unit = _trans_code(trans), bool(unit_diagonal)
+    solver = lambda a, b: _substitute(a if unit else _regular(a), b, code, lower, unit)
+    a, b = finite_if(check_finite, a), finite_if(check_finite, b)
+    return solve_system("solve_triangular", solver, a, b)
+
+
+def cholesky(
+    a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = False
+) -> Array:
+    """The upper or `lower` factor, from that triangle. If indefinite, it raises `LinAlgError`."""
+    return linalg.cholesky(finite_if(check_finite, a), upper=not lower, symmetrize_input=False)
+
+
+def cho_factor(
+    a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = False
+) -> tuple[Array, bool]:
+    """The result of `cholesky` and `lower`, as `cho_solve` takes them."""
+    return cholesky(a, lower, check_finite=check_finite), lower
+
+
+def cho_solve(
+    c_and_lower: tuple[ArrayLike, bool],
+    b: ArrayLike,
+    overwrite_b: bool = False,
+    check_finite: bool = False,
+) -> Array:
+    """`x` with `a @ x = b`, from `cho_factor(a)`.
+
+    >>> cho_solve(cho_factor([[4, 2], [2, 10]]), [8, 22])
+    Array([1., 2.], dtype=float64)
+    """
+    factor, lower = c_and_lower
+
+    def solver(c: Array, b: Array) -> Array:
+        c = _regular(c)
+        return _substitute(c, _substitute(c, b, 0 if lower else 2, lower), 2 if lower else 0, lower)
+
+    factor, b = finite_if(check_finite, factor), finite_if(check_finite, b)
+    return solve_system("cho_solve", solver, factor, b)
+
+
+def lu_factor(
+    a: ArrayLike, overwrite_a: bool = False, check_finite: bool = False
+) -> tuple[Array, Array]:
+    """Both triangles of `lu` in one matrix, and the row that each row was swapped with."""
+    factors, pivots = p.lu(as_matrices("lu", finite_if(check_finite, a), square=False))
+    return factors, pivots - 1
+
+
+def _unpermuted(a: Array, order: Array) -> Array:
+    return p.scatter_add(p.zeros(a.type), a, order, batch=a.ndim - 2)
+
+
+def lu(
+    a: ArrayLike, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = False
+) -> Any:
+    """A permutation and two triangles with `a = p @ l @ u`, or `p @ l` and `u` with `permute_l`."""
+    factors, pivots = lu_factor(a, check_finite=check_finite)
+    m, k = factors.shape[-2], pivots.shape[-1]
+    left, order = shared.columns_of(factors, 0, k), p.row_order(pivots + 1, m)
+    lower = p.triangle(left, lower=True, strict=True) + p.identity_like(left)
+    upper = p.triangle(shared.rows_of(factors, 0, k), lower=False)
+    if permute_l:
+        return _unpermuted(lower, order), upper
+    targets = shared.per_column(order, m)
+    permutation = targets == p.axis_iota(targets.shape, order.ndim - 1)
+    return p.cast(permutation, real_dtype(factors.dtype)), lower, upper
+
+
+def _row_order(pivots: Array, factors: Array) -> Array:
+    if pivots.dtype.kind not in "iu" or pivots.shape != factors.shape[:-1]:
+        raise error(ValueError, f"{pivots.type} are not the pivots of the factors {factors.type}")
+    n = pivots.shape[-1]
+    inside = (pivots >= 0) & (pivots < n)
+    pivots = p.checked(p.gate(inside, pivots), inside, IndexError, f"pivots must be in range({n})")
+    return p.row_order(p.cast(pivots, INT32) + 1, n)
+
+
+def lu_solve(
+    lu_and_piv: tuple[ArrayLike, ArrayLike],
+    b: ArrayLike,
+    trans: int | str = 0,
+    overwrite_b: bool = False,
+    check_finite: bool = False,
+) -> Array:
+    """`x` with `a @ x = b`, from `lu_factor(a)`. `trans` is as in `solve_triangular`."""
+    factors = as_matrices("lu_solve", finite_if(check_finite, lu_and_piv[0]))
+    code, rows = _trans_code(trans), _row_order(as_array(lu_and_piv[1]), factors)
 
     def solver(a: Array, b: Array) -> Array:
-        a = p.conjugate(a) if code == 2 and a.dtype.kind == "c" else a
-        return p.triangular_solve(
-            a, b, transpose=code > 0, lower=lower, unit_diagonal=unit_diagonal
-        )
+        a, order = _regular(a), p.broadcast_to(rows, a.shape[:-1])
+        if not code:
+            return _substitute(a, _substitute(a, p.take_rows(b, order), 0, True, True), 0, False)
+        return _unpermuted(_substitute(a, _substitute(a, b, code, False), code, True, True), order)
 
-    return solve_system("solve_triangular", solver, a, b)
+    return solve_system("lu_solve", solver, factors, finite_if(check_finite, b))
+
+
+def solve_sylvester(A: ArrayLike, B: ArrayLike, C: ArrayLike, *, method: str = "schur") -> Array:
+    """`X` with `A @ X + X @ B = C`, or NaN if it is not unique. The one `method` is "schur"."""
+    require_option("method", method, ["schur"])
+    a, b, c = as_inexact(A, B, C)
+    a, b = as_matrices("solve_sylvester", a), as_matrices("solve_sylvester", b)
+    if c.shape[-2:] != (a.shape[-1], b.shape[-1]):
+        raise error(ValueError, f"solve_sylvester cannot match {c.type} to {a.type} and {b.type}")
+    batch = common_shape(*(x.shape[:-2] for x in (a, b, c)))
+    return p.sylvester(*(with_batch(x, batch) for x in (a, b, c)), hermitian=False)

@@ -1,0 +1,193 @@
+"""Orthogonal and spectral decompositions."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.core.types import INT64
+from funcarr.numpy import linalg
+from funcarr.numpy.linalg.operands import as_inexact, as_matrices, hermitian_part, require_option
+from funcarr.primitives.decompositions import shared
+from funcarr.scipy.linalg.operands import finite_if
+from funcarr.scipy.linalg.solving import solve_triangular
+
+__all__ = ["eigh", "eigh_tridiagonal", "hessenberg", "polar", "qr", "qr_multiply", "schur", "svd"]
+
+
+def svd(
+    a: ArrayLike,
+    full_matrices: bool = True,
+    compute_uv: bool = True,
+    overwrite_a: bool = False,
+    check_finite: bool = False,
+    lapack_driver: str = "gesdd",
+) -> Any:
+    """`funcarr.numpy.linalg.svd`. The one `lapack_driver` is "gesdd"."""
+    require_option("lapack_driver", lapack_driver, ["gesdd"])
+    return linalg.svd(finite_if(check_finite, a), full_matrices, compute_uv)
+
+
+def qr(
+    a: ArrayLike,
+    overwrite_a: bool = False,
+    lwork: None = None,
+    mode: str = "full",
+    pivoting: bool = False,
+    check_finite: bool = False,
+) -> tuple[Array, ...]:
+    """`(q, r)` in the `mode` "full" or "economic", or `(r,)` in the mode "r".
+
+    With `pivoting`, the order of the columns that were decomposed follows.
+    """
+    require_option("mode", mode, ["full", "economic", "r"])
+    require_option("lwork", lwork, [None, -1])
+    a = as_matrices("qr", finite_if(check_finite, a), square=False)
+    order = [p.column_pivots(a)] if pivoting else []
+    if pivoting:
+        a = p.swap_last(p.take_rows(p.swap_last(a), p.cast(order[0], INT64)))
+    q, r = p.qr(a, full=mode == "full")
+    if mode != "r":
+        return q, r, *order
+    below = p.zeros(shared.matrix_type(a.type, a.shape[-2] - r.shape[-2], a.shape[-1]))
+    return p.concatenate([r, below], a.ndim - 2), *order
+
+
+def qr_multiply(
+    a: ArrayLike,
+    c: ArrayLike,
+    mode: str = "right",
+    pivoting: bool = False,
+    conjugate: bool = False,
+    overwrite_a: bool = False,
+    overwrite_c: bool = False,
+) -> tuple[Array, ...]:
+    """The economic `qr`, with `c @ q` in place of `q`, or `q @ c` in the `mode` "left"."""
+    require_option("mode", mode, ["left", "right"])
+    a, c = as_inexact(a, c)
+    q, *rest = qr(a, mode="economic", pivoting=pivoting)
+    q = shared.conjugated(q) if conjugate else q
+    return q @ c if mode == "left" else c @ q, *rest
+
+
+def _subset(results: list[Array], first: int, last: int) -> Any:
+    """The eigenvalues, and any eigenvectors, from `first` to `last` inclusive."""
+    kept = [p.take_range(x, x.ndim - 1, range(first, last + 1)) for x in results]
+    return tuple(kept) if kept[1:] else kept[0]
+
+
+def _index_range(bounds: Any, count: int) -> tuple[int, int]:
+    if bounds is None:
+        return 0, count - 1
+    first, last = bounds
+    if not 0 <= first <= last < count:
+        raise error(ValueError, f"the indices {bounds} do not select among {count} eigenvalues")
+    return first, last
+
+
+def eigh(
+    a: ArrayLike,
+    b: ArrayLike = None,
+    lower: bool | None = None,
+    eigvals_only: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    *,
+    type: int = 1,
+    check_finite: bool = False,
+    subset_by_index: tuple[int, int] | None = None,
+) -> Any:
+    """Ascending eigenvalues and their eigenvectors, with the slopes of `numpy.linalg.eigh`.
+
+    Args:
+        b: A positive definite matrix, for the generalised problem.
+        lower: Which triangle to read. By default each matrix is averaged with its adjoint.
+        type: 1 for `a @ v = w * b @ v`, 2 for `a @ b @ v = w * v`, 3 for `b @ a @ v = w * v`.
+        subset_by_index: The first and the last eigenvalue to keep.
+    """
+    require_option("type", type, [1, 2, 3])
+
+    def completed(x: Array) -> Array:
+        x = as_matrices("eigh", finite_if(check_finite, x))
+        if lower is None:
+            return hermitian_part(x)
+        return p.hermitian_from_lower(x if lower else p.adjoint(x))
+
+    a, *metric = map(completed, as_inexact(a) if b is None else as_inexact(a, b))
+    if metric:
+        results = _generalized(a, p.cholesky(metric[0]), type, not eigvals_only)
+    else:
+        results = p.eigh(a, vectors=not eigvals_only)
+    return _subset(results, *_index_range(subset_by_index, a.shape[-1]))
+
+
+def _generalized(a: Array, factor: Array, type: int, vectors: bool) -> list[Array]:
+    divide = functools.partial(solve_triangular, factor, lower=True)
+    reduced = divide(p.adjoint(divide(a))) if type == 1 else p.adjoint(factor) @ a @ factor
+    w, *v = p.eigh(hermitian_part(reduced), vectors=vectors)
+    # A product keeps the masks of unused columns, which a solve would drop.
+    back = factor if type == 3 else p.adjoint(divide(p.identity_like(factor)))
+    return [w, *(back @ x for x in v)]
+
+
+def eigh_tridiagonal(
+    d: ArrayLike,
+    e: ArrayLike,
+    eigvals_only: bool = False,
+    select: str = "a",
+    select_range: tuple[float, float] | None = None,
+    check_finite: bool = False,
+) -> Any:
+    """`eigh` of the real matrix with the diagonal `d` and the band `e` on both sides of it.
+
+    `select` is "a" for all eigenvalues, "i" for those from one index of `select_range` to the
+    other, or "v" for those in `(low, high]`, which is not available under `jit`.
+    """
+    require_option("select", select, ["a"] if select_range is None else ["i", "v"])
+    d, e = as_inexact(finite_if(check_finite, d), finite_if(check_finite, e))
+    if not d.ndim or e.shape != (*d.shape[:-1], d.shape[-1] - 1):
+        raise error(ValueError, f"the band {e.type} must be one shorter than the diagonal {d.type}")
+    e = p.concatenate([e, p.zeros(d.type.with_shape((*d.shape[:-1], 1)))], d.ndim - 1)
+    bands = p.concatenate([p.reshape_to(x, (*d.shape, 1)) for x in (d, e)], d.ndim)
+    results = p.eigh_tridiagonal(bands, vectors=not eigvals_only)
+    if select != "v":
+        return _subset(results, *_index_range(select_range, d.shape[-1]))
+    values = results[0].concrete("`eigh_tridiagonal` with select='v'")
+    first, stop = np.searchsorted(values, np.asarray(select_range), side="right").tolist()
+    return _subset(results, first, stop - 1)
+
+
+def schur(a: ArrayLike, output: str = "real") -> tuple[Array, Array]:
+    """A triangular `t` and a unitary `z` with `a = z @ t @ adjoint(z)`. It has no derivative.
+
+    For a real matrix `t` has blocks of two on its diagonal, unless `output` is "complex".
+    """
+    require_option("output", output, ["real", "complex", "r", "c"])
+    a = as_matrices("schur", a)
+    t, z = p.schur(p.cast(a, shared.complex_dtype(a.dtype)) if output[0] == "c" else a)
+    return t, z
+
+
+def hessenberg(
+    a: ArrayLike, calc_q: bool = False, overwrite_a: bool = False, check_finite: bool = False
+) -> Any:
+    """`h`, zero below its subdiagonal, with `a = q @ h @ adjoint(q)`. It has no derivative."""
+    h, q = p.hessenberg(as_matrices("hessenberg", finite_if(check_finite, a)))
+    return (h, q) if calc_q else h
+
+
+def polar(a: ArrayLike, side: str = "right", *, method: str = "svd") -> tuple[Array, Array]:
+    """A unitary `u` and a semidefinite `p` with `a = u @ p`, or `a = p @ u` for the "left" `side`.
+
+    Derivatives hold at full rank, also where singular values repeat. The one `method` is "svd".
+    """
+    require_option("side", side, ["left", "right"])
+    require_option("method", method, ["svd"])
+    a = as_matrices("polar", a, square=False)
+    is_wide = a.shape[-2] < a.shape[-1]
+    u = p.adjoint(p.polar_factor(p.adjoint(a))) if is_wide else p.polar_factor(a)
+    factors = (p.adjoint(u), a) if side == "right" else (a, p.adjoint(u))
+    return u, hermitian_part(p.matrix_product(*factors))

@@ -1,3 +1,0 @@
-"""To be declared."""
-
-__all__: list[str] = []

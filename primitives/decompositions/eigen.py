@@ -1,0 +1,145 @@
+"""Eigenvalues and eigenvectors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives import rules
+from funcarr.primitives.decompositions import shared
+from funcarr.primitives.decompositions.shared import column_sums, conjugated, scale_columns
+from funcarr.primitives.library import for_each_matrix, library, require_matrices, type_of
+
+__all__ = ["eig", "eigh", "eigh_tridiagonal", "hermitian_from_lower"]
+
+
+def hermitian_from_lower(a: Array) -> Array:
+    """The Hermitian matrix with this lower triangle."""
+    half = p.triangle(a, lower=True) * (1 - 0.5 * p.identity_like(a))
+    return p.accumulate(half, p.adjoint(half))
+
+
+def _perturbed(w: Array, v: Array, left: Array, moved: Array, vectors: bool) -> list[Array]:
+    """The tangents of `w` and `v`, from `moved = da @ v` and the transposed inverse of `v`.
+
+    Each column depends only on its own gaps, so a simple eigenvector has a slope whatever the rest.
+    """
+    dw = p.cast(column_sums(left * moved), w.dtype)
+    if not vectors:
+        return [dw]
+    mixing = p.matrix_product(p.swap_last(left), moved) * p.cast(shared.inverse_gaps(w), v.dtype)
+    return [dw, p.matrix_product(v, mixing)]
+
+
+def _eigh_types(a: ArrayType, vectors: bool) -> tuple[ArrayType, ...]:
+    require_matrices("eigh", a)
+    return (shared.values_type(a), a)[: 1 + vectors]
+
+
+def _eigh_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
+    w, v = eigh(*operands, vectors=True)
+    moved = p.matrix_product(hermitian_from_lower(tangents[0]), v)
+    return [w, v][: 1 + vectors], _perturbed(w, v, conjugated(v), moved, vectors)
+
+
+eigh = library(
+    "eigh",
+    _eigh_types,
+    shared.nan_unless_finite(
+        lambda a, vectors: np.linalg.eigh(a) if vectors else [np.linalg.eigvalsh(a)]
+    ),
+    joint_jvp=_eigh_jvp,
+    multiple_results=True,
+    samples=shared.general_samples([(3, 3), (2, 5, 5)], vectors=[False, True]),
+)
+"""Ascending eigenvalues, and perhaps eigenvectors, from a Hermitian matrix's lower triangle.
+
+The tangent of a complex eigenvector is orthogonal to it: its arbitrary phase is held still.
+"""
+
+
+def _tridiagonal_types(bands: ArrayType, vectors: bool) -> tuple[ArrayType, ...]:
+    require_matrices("eigh_tridiagonal", bands, square=False)
+    fits = bands.shape[-1] == 2 and bands.dtype.kind == "f"
+    rules.require(fits, "eigh_tridiagonal", "two real columns", bands)
+    return _eigh_types(shared.matrix_type(bands, bands.shape[-2], bands.shape[-2]), vectors)
+
+
+def _tridiagonal(bands: NDArray, vectors: bool) -> list[NDArray]:
+    from scipy import linalg  # slow to import
+
+    def decompose(matrix: NDArray) -> Any:
+        found = linalg.eigh_tridiagonal(matrix[:, 0], matrix[:-1, 1], eigvals_only=not vectors)
+        return found if vectors else [found]
+
+    return for_each_matrix(decompose, [bands], _tridiagonal_types(type_of(bands), vectors))
+
+
+def _tridiagonal_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
+    w, v = eigh_tridiagonal(*operands, vectors=True)
+    diagonal, beside = (
+        p.reshape_to(shared.columns_of(tangents[0], k, k + 1), w.shape) for k in (0, 1)
+    )
+    above, below = (
+        p.previous(shared.scale_rows(v, beside), 0, v.ndim - 2, False),
+        shared.scale_rows(p.previous(v, 0, v.ndim - 2, True), beside),
+    )
+    moved = p.accumulate(shared.scale_rows(v, diagonal), p.accumulate(above, below))
+    return [w, v][: 1 + vectors], _perturbed(w, v, v, moved, vectors)
+
+
+eigh_tridiagonal = library(
+    "eigh_tridiagonal",
+    _tridiagonal_types,
+    shared.nan_unless_finite(_tridiagonal),
+    joint_jvp=_tridiagonal_jvp,
+    multiple_results=True,
+    samples=shared.general_samples([(4, 2), (2, 5, 2)], vectors=[False, True]),
+)
+"""`eigh` from two columns: the diagonal, and the band beside it with one unused element after."""
+
+
+def _eig_types(a: ArrayType, vectors: bool) -> tuple[ArrayType, ...]:
+    require_matrices("eig", a)
+    v = ArrayType(a.shape, shared.complex_dtype(a.dtype))
+    return (v.with_shape(a.shape[:-1]), v)[: 1 + vectors]
+
+
+def _eig(a: NDArray, vectors: bool) -> list[NDArray]:
+    results = np.linalg.eig(a) if vectors else [np.linalg.eigvals(a)]
+    return [x.astype(shared.complex_dtype(a.dtype), copy=False) for x in results]
+
+
+def _normalized(v: Array, dv: Array) -> Array:
+    """The tangent of vectors that keep length 1 and a real largest element, as LAPACK's do."""
+    real = p.swap_last(p.real(v))
+    anchor = p.swap_last(p.gate(abs(real) == shared.largest(real), real))
+    growth = p.real(column_sums(p.conjugate(v) * dv))
+    turn = column_sums(anchor * p.imag(dv)) / column_sums(anchor * p.real(v))
+    return dv - scale_columns(v, p.make_complex(growth, turn))
+
+
+def _eig_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
+    w, v = eig(*operands, vectors=True)
+    left = p.swap_last(shared.inverse_or_nan(v))
+    # A defective eigenvalue has no slope, and shows as a left eigenvector that is all rounding.
+    sound = column_sums(abs(left)) < shared.epsilon(v) ** -0.75
+    moved = p.matrix_product(p.cast(tangents[0], v.dtype), v)
+    dw, *dv = _perturbed(w, v, left, moved, vectors)
+    in_sound_column = shared.per_column(sound, v.shape[-2])
+    dv = [shared.nan_unless(in_sound_column, _normalized(v, x)) for x in dv]
+    return [w, v][: 1 + vectors], [shared.nan_unless(sound, dw), *dv]
+
+
+eig = library(
+    "eig",
+    _eig_types,
+    shared.nan_unless_finite(_eig),
+    joint_jvp=_eig_jvp,
+    multiple_results=True,
+    samples=shared.general_samples([(3, 3), (2, 4, 4)], "dD", vectors=[False, True]),
+)
+"""The eigenvalues of any square matrix, and perhaps its right eigenvectors. Both are complex."""

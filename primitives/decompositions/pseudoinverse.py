@@ -1,0 +1,119 @@
+"""Least-squares solutions, with derivatives that hold wherever the rank does not change."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Sample, sample
+from funcarr.core.types import ArrayType, NDArray, real_dtype
+from funcarr.primitives import rules
+from funcarr.primitives.decompositions import shared
+from funcarr.primitives.decompositions.shared import conjugated, per_column, per_row
+from funcarr.primitives.library import library, require_matrices
+from funcarr.primitives.rules import Operation, Tangents, random_array
+
+__all__ = ["least_squares", "significant"]
+
+
+def significant(s: Array, rtol: Array) -> Array:
+    """Which singular values exceed their matrix's `rtol` times the largest."""
+    return s > shared.largest(s) * shared.per_matrix(rtol, s)
+
+
+def _type(a: ArrayType, rtol: ArrayType, b: ArrayType, adjoint: bool, truncates: bool) -> ArrayType:
+    require_matrices("lstsq", a, square=False)
+    m, n = a.shape[:-3:-1] if adjoint else a.shape[-2:]
+    require_matrices("lstsq", shared.matrix_type(a, m, n), b, square=False)
+    expected = ArrayType(a.shape[:-2], real_dtype(a.dtype))
+    rules.require(rtol == expected, "lstsq", f"tolerances of type {expected}", rtol)
+    return shared.matrix_type(b, n, b.shape[-1])
+
+
+def _evaluate(a: NDArray, rtol: NDArray, b: NDArray, adjoint: bool, truncates: bool) -> Any:
+    u, s, vh = p.svd.evaluate(a, full=False)
+    inverse = np.where(s > s[..., :1] * rtol[..., None], 1 / s, 0)[..., None]
+    return u @ (inverse * (vh @ b)) if adjoint else vh.conj().mT @ (inverse * (u.conj().mT @ b))
+
+
+def _expand(a: Array, rtol: Array, b: Array, adjoint: bool, truncates: bool) -> Array:
+    u, s, vh = p.svd(a, full=False)
+    first, second = (vh, u) if adjoint else (p.adjoint(u), p.adjoint(vh))
+    inverse = p.gate(significant(s, rtol), 1 / s)
+    return p.matrix_product(second, shared.scale_rows(p.matrix_product(first, b), inverse))
+
+
+def _batch(operands: Sequence[Array], batched: list[bool], **params: Any) -> Array:
+    if batched[0] or batched[1]:
+        return least_squares(*rules.batch_all(operands, batched), **params)
+    # One matrix serves the whole batch, as more right-hand sides.
+    b = p.move_axis(operands[2], 0, -1)
+    columns = p.reshape_to(b, (*b.shape[:-2], b.shape[-2] * b.shape[-1]))
+    x = least_squares(*operands[:2], columns, **params)
+    return p.move_axis(p.reshape_to(x, (*x.shape[:-1], *b.shape[-2:])), -1, 0)
+
+
+def _truncated_tangent(a: Array, rtol: Array, da: Array) -> Array:
+    """`da`, plus the pull of the dropped singular vectors on the kept ones."""
+    u, s, vh = p.svd(a, full=False)
+    k, kept = s.shape[-1], significant(s, rtol)
+    mine, crosses = per_row(kept, k), per_row(kept, k) != per_column(kept, k)
+    high, low = (p.select(x, per_row(s, k), per_column(s, k)) for x in (mine, ~mine))
+    ratio = p.cast(p.select(crosses, low / high, p.like(0, s)), a.dtype)
+    projected = p.matrix_product(p.adjoint(u), p.matrix_product(da, p.adjoint(vh)))
+    pull = (projected * ratio + p.adjoint(projected)) * (ratio / (1 - ratio * ratio))
+    pull = p.matrix_product(u, p.matrix_product(pull, vh))
+    # Where only rounding is dropped, higher derivatives must not depend on simple singular values.
+    matters = p.reduce_sum(~kept & (s > shared.noise_in(s)), axes=(s.ndim - 1,))
+    return p.accumulate(da, p.select(shared.per_matrix(matters, a), pull, p.like(0, a)))
+
+
+def _jvp(operands: Sequence[Array], tangents: Tangents, adjoint: bool, truncates: bool) -> Any:
+    """Golub and Pereyra's formula, in an order that makes no large square matrix."""
+    (a, rtol, b), (da, _, db) = operands, tangents
+
+    def divide(y: Array, flip: bool = False) -> Array:
+        return least_squares(a, rtol, y, adjoint=adjoint != flip, truncates=truncates)
+
+    x = divide(b)
+    if da is None:
+        return x, None if db is None else divide(db)
+    da = _truncated_tangent(a, rtol, da) if truncates else da
+    m, dm = (p.adjoint(a), p.adjoint(da)) if adjoint else (a, da)
+    from_residual = divide(p.matrix_product(p.adjoint(dm), b - p.matrix_product(m, x)), flip=True)
+    drift = p.matrix_product(p.adjoint(dm), divide(x, flip=True))
+    moved = from_residual - p.matrix_product(dm, x) - p.matrix_product(m, drift)
+    return x, p.accumulate(divide(moved if db is None else p.accumulate(db, moved)), drift)
+
+
+def _transpose(ct: Array, a: Array, rtol: Array, b: Any, adjoint: bool, truncates: bool) -> Any:
+    back = least_squares(a, rtol, conjugated(ct), adjoint=not adjoint, truncates=truncates)
+    return None, None, conjugated(back)
+
+
+def _samples(rng: np.random.Generator) -> list[Sample]:
+    """Matrices with singular values near 5, 4 and 1, of which the last is dropped."""
+    return [
+        sample(a, np.full(batch, 0.5), b, adjoint=adjoint, truncates=True)
+        for batch, dtype, adjoint in [((2,), "f8", False), ((), "c16", True)]
+        for a in [random_array(rng, (*batch, 4, 3), dtype) / 9 + np.eye(4, 3) * [5, 4, 1]]
+        for b in [random_array(rng, (*batch, 4 - adjoint, 2), dtype)]
+    ]
+
+
+least_squares: Operation = library(
+    "least_squares",
+    _type,
+    _evaluate,
+    batch=_batch,
+    joint_jvp=_jvp,
+    transpose=_transpose,
+    expand=_expand,
+    samples=_samples,
+)
+"""`pinv(a, rtol) @ b`, or that of the adjoint. Compiled, solves with one matrix share its factors.
+
+`truncates` says that the singular values which are dropped may be more than rounding.
+"""

@@ -1,0 +1,155 @@
+"""What the decompositions share.
+
+A slope that does not exist is NaN. Rules multiply it in element by element, after their products,
+so that reverse mode's masks can drop the columns that nothing uses.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Rule, Sample, sample
+from funcarr.core.types import ArrayType, DType, NDArray, Shape, real_dtype
+from funcarr.primitives.rules import random_array
+
+
+def conjugated(x: Array) -> Array:
+    return p.conjugate(x) if x.dtype.kind == "c" else x
+
+
+def real_part(x: Array) -> Array:
+    return p.real(x) if x.dtype.kind == "c" else x
+
+
+def complex_dtype(dtype: DType) -> DType:
+    return np.result_type(dtype, np.complex64)
+
+
+def epsilon(x: Array) -> float:
+    return float(np.finfo(x.dtype).eps)
+
+
+def rounding(x: Array) -> float:
+    """The share of a matrix's size by which rounding alone may move equal values apart.
+
+    Single precision is decomposed in double, so it has only the rounding of its elements.
+    """
+    return epsilon(x) * (8 if x.dtype.char in "fF" else 128)
+
+
+def values_type(a: ArrayType) -> ArrayType:
+    """The type of a real number for each diagonal element."""
+    return ArrayType((*a.shape[:-2], min(a.shape[-2:])), real_dtype(a.dtype))
+
+
+def matrix_type(a: ArrayType, rows: int, columns: int) -> ArrayType:
+    return a.with_shape((*a.shape[:-2], rows, columns))
+
+
+def per_matrix(x: Array, a: Array) -> Array:
+    """One value for each matrix, repeated to the shape of `a`."""
+    return p.broadcast_along(x, a.shape, range(x.ndim))
+
+
+def per_row(x: Array, columns: int) -> Array:
+    """Matrices whose row `i` repeats `x[i]`."""
+    return p.broadcast_along(x, (*x.shape, columns), range(x.ndim))
+
+
+def per_column(x: Array, rows: int) -> Array:
+    """Matrices whose column `j` repeats `x[j]`."""
+    return p.swap_last(per_row(x, rows))
+
+
+def scale_columns(a: Array, x: Array) -> Array:
+    return a * per_column(p.cast(x, a.dtype), a.shape[-2])
+
+
+def scale_rows(a: Array, x: Array) -> Array:
+    return a * per_row(p.cast(x, a.dtype), a.shape[-1])
+
+
+def column_sums(a: Array) -> Array:
+    return p.reduce_sum(a, axes=(a.ndim - 2,))
+
+
+def rows_of(a: Array, start: int, stop: int) -> Array:
+    return p.take_range(a, a.ndim - 2, range(start, stop))
+
+
+def columns_of(a: Array, start: int, stop: int) -> Array:
+    return p.take_range(a, a.ndim - 1, range(start, stop))
+
+
+def on_diagonal(a: Array) -> Array:
+    return p.axis_iota(a.shape, a.ndim - 1) == p.axis_iota(a.shape, a.ndim - 2)
+
+
+def largest(values: Array) -> Array:
+    """The largest size along the last axis, repeated along it."""
+    last = (values.ndim - 1,)
+    return p.unreduce(p.reduce_max(abs(values), axes=last), values, last)
+
+
+def noise_in(values: Array) -> Array:
+    """How far rounding may have moved each of a matrix's eigenvalues or singular values."""
+    return largest(p.stop_gradient(values)) * rounding(values)
+
+
+def nan_unless(condition: Array, x: Array) -> Array:
+    """`x` or NaN. Unlike a selected constant, this NaN has derivatives that are NaN too."""
+    return x * p.select(condition, p.like(1, x), p.like(np.nan, x))
+
+
+def inverse_gaps(values: Array) -> Array:
+    """`1 / (values[j] - values[i])`: 0 on the diagonal, and NaN between values that repeat."""
+    n = values.shape[-1]
+    gaps = per_column(values, n) - per_row(values, n)
+    diagonal, apart = on_diagonal(gaps), abs(gaps) > per_row(noise_in(values), n)
+    return p.gate(~diagonal, 1 / p.select(diagonal, p.like(1, gaps), nan_unless(apart, gaps)))
+
+
+def inverse_or_nan(a: Array) -> Array:
+    """The inverse, where a singular matrix is no error."""
+    regular, identity = per_matrix(p.slogdet(a)[0] != 0, a), p.identity_like(a)
+    return nan_unless(regular, p.solve(p.select(regular, a, identity), identity, transpose=False))
+
+
+def divide_by_upper(b: Array, upper: Array) -> Array:
+    """`b @ inv(upper)`."""
+    options = {"transpose": True, "lower": False, "unit_diagonal": False}
+    return p.swap_last(p.triangular_solve(upper, p.swap_last(b), **options))
+
+
+def nan_unless_finite(function: Rule) -> Rule:
+    """Keep matrices with NaN or infinity from LAPACK's iterations, which may fail or hang."""
+
+    def evaluate(a: NDArray, **params: Any) -> Any:
+        finite = np.asarray(np.isfinite(a).all(axis=(-2, -1)))
+        if finite.all():
+            return function(a, **params)
+        harmless = np.eye(a.shape[-2], a.shape[-1], dtype=a.dtype)
+        results = function(np.where(finite[..., None, None], a, harmless), **params)
+        for result in [results] if isinstance(results, np.ndarray) else results:
+            result[~finite] = np.nan
+        return results
+
+    return evaluate
+
+
+def general_samples(shapes: Sequence[Shape], dtypes: str = "d", **options: Sequence[Any]) -> Any:
+    """Random matrices of these shapes, with each value of at most one parameter."""
+    choices = [{key: value} for key, values in options.items() for value in values] or [{}]
+
+    def samples(rng: np.random.Generator) -> list[Sample]:
+        return [
+            sample(random_array(rng, shape, dtype), **params)
+            for shape in shapes
+            for dtype in dtypes
+            for params in choices
+        ]
+
+    return samples

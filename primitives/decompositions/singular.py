@@ -1,0 +1,104 @@
+"""The singular value decomposition, and the root that ends a Euclidean norm."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.types import ArrayType
+from funcarr.primitives.decompositions import shared
+from funcarr.primitives.decompositions.shared import columns_of, nan_unless, per_column, per_row
+from funcarr.primitives.elementwise import elementwise
+from funcarr.primitives.library import library, require_matrices
+from funcarr.primitives.rules import Operation
+from funcarr.scalar import expr
+
+__all__ = ["norm_root", "singular_values", "svd"]
+
+_SHAPES = [(3, 3), (2, 4, 3), (2, 3)]
+
+# The slope is made from `sqrt`, so that at 0 the second derivative is NaN and not a false 0.
+norm_root: Operation = elementwise(
+    "norm_root", np.sqrt, expr.sqrt,
+    lambda t, y, x: t * (0.5 * p.sqrt(x) / p.select(x == 0, p.like(1, x), x)),
+    kinds="f", domain=(0.3, 3), expand=lambda x: p.sqrt(x), costly=True, onnx="Sqrt",
+)  # fmt: skip
+"""The square root of a sum of squares, with slope 0 at 0."""
+
+
+def _svd_types(a: ArrayType, full: bool) -> tuple[ArrayType, ArrayType, ArrayType]:
+    require_matrices("svd", a, square=False)
+    m, n = a.shape[-2:]
+    left, right = (m, n) if full else (min(m, n),) * 2
+    return shared.matrix_type(a, m, left), shared.values_type(a), shared.matrix_type(a, right, n)
+
+
+def _values_tangent(u: Array, moved: Array) -> Array:
+    return shared.real_part(shared.column_sums(shared.conjugated(u) * moved))
+
+
+def _rotations(s: Array, projected: Array) -> tuple[Array, Array]:
+    """How the left and the right vectors turn into each other, given `uh @ da @ v`."""
+    k, mirrored = s.shape[-1], p.adjoint(projected)
+    sums = per_row(s, k) + per_column(s, k)
+    vanishes = sums <= per_row(shared.noise_in(s), k)
+    inverse_sums = p.gate(~vanishes, 0.5 / p.select(vanishes, p.like(1, s), sums))
+    together = (projected + mirrored) * p.cast(0.5 * shared.inverse_gaps(s), projected.dtype)
+    opposed = (projected - mirrored) * p.cast(inverse_sums, projected.dtype)
+    return together + opposed, together - opposed
+
+
+def _vectors_tangent(basis: Array, s: Array, rotation: Array, moved: Array) -> Array:
+    """The tangent of one side's vectors. `moved` is the tangent matrix times the other side's."""
+    (rows, columns), k = basis.shape[-2:], s.shape[-1]
+    u = columns_of(basis, 0, k)
+    du = p.matrix_product(u, rotation)
+    if rows == k:
+        return du
+    inverse = 1 / nan_unless(s > shared.noise_in(s), s)
+    outside = moved - p.matrix_product(u, p.matrix_product(p.adjoint(u), moved))
+    du = p.accumulate(du, shared.scale_columns(outside, inverse))
+    if columns == k:
+        return du
+    overlap = p.matrix_product(p.adjoint(moved), columns_of(basis, k, columns))
+    # Two or more vectors beyond the rank share the singular value 0, so none has a slope.
+    weights = -inverse if columns == k + 1 else inverse * np.nan
+    return p.concatenate([du, p.matrix_product(u, shared.scale_rows(overlap, weights))], u.ndim - 1)
+
+
+def _svd_jvp(operands: Sequence[Array], tangents: Any, full: bool) -> Any:
+    (da,), (left, s, vh) = tangents, svd(*operands, full=full)
+    right = p.adjoint(vh)
+    u, v = (columns_of(x, 0, s.shape[-1]) for x in (left, right))
+    moved = p.matrix_product(da, v)
+    turn_u, turn_v = _rotations(s, p.matrix_product(p.adjoint(u), moved))
+    du = _vectors_tangent(left, s, turn_u, moved)
+    dv = _vectors_tangent(right, s, turn_v, p.matrix_product(p.adjoint(da), u))
+    return (left, s, vh), (du, _values_tangent(u, moved), p.adjoint(dv))
+
+
+svd = library(
+    "svd",
+    _svd_types,
+    shared.nan_unless_finite(lambda a, full: np.linalg.svd(a, full)),
+    joint_jvp=_svd_jvp,
+    multiple_results=True,
+    samples=shared.general_samples(_SHAPES, full=[False, True]),
+)
+"""`u`, descending `s` and `vh`. The tangents hold still the phase that complex vectors share."""
+
+
+def _singular_values_jvp(operands: Sequence[Array], tangents: Any) -> tuple[Array, Array]:
+    u, s, vh = svd(*operands, full=False)
+    return s, _values_tangent(u, p.matrix_product(tangents[0], p.adjoint(vh)))
+
+
+singular_values: Operation = library(
+    "singular_values",
+    lambda a: _svd_types(a, full=False)[1],
+    shared.nan_unless_finite(np.linalg.svdvals),
+    joint_jvp=_singular_values_jvp,
+    samples=shared.general_samples(_SHAPES, "dD"),
+)
