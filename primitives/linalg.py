@@ -237,8 +237,8 @@ def _slogdet_jvp(operands: Sequence[Array], tangents: Tangents) -> Any:
     sign, size = slogdet(a)
     # At a singular matrix the logarithm has no slope, which is NaN and not an error.
     singular = p.unreduce(sign == 0, a, (a.ndim - 2, a.ndim - 1))
-    inverse = solve(p.select(singular, identity_like(a), a), identity_like(a), transpose=True)
-    slope = p.select(singular, p.like(np.nan, a), inverse)
+    inverse = solve(p.select(singular, identity_like(a), a), identity_like(a), transpose=False)
+    slope = p.select(singular, p.like(np.nan, a), swap_last(inverse))
     change = p.reduce_sum(da * slope, axes=(a.ndim - 2, a.ndim - 1))
     if a.dtype.kind != "c":
         return (sign, size), (None, change)

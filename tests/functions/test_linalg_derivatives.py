@@ -81,6 +81,13 @@ def test_slope_of_det_is_the_cofactors_in_a_stack_with_singular_matrices(run, n)
     close(run(funcarr.grad(lambda a: la.det(a).sum()))(stack), want)
 
 
+def test_slope_of_slogdet_at_a_singular_matrix_is_no_error():
+    # Rounding often hides the zero pivot of such a matrix, and not that of its transpose.
+    rng, slope = np.random.default_rng(0), funcarr.grad(lambda a: la.slogdet(a)[1].sum())
+    stack = rng.integers(-5, 6, (50, 3, 2)) @ rng.integers(-5, 6, (50, 2, 3)) + 0.0
+    assert not (abs(np.asarray(slope(stack))).max(axis=(1, 2)) < 1e9).any()
+
+
 @pytest.mark.parametrize("dtype", [float, complex])
 @pytest.mark.parametrize("shape", [(5, 3), (3, 3), (3, 4)])
 def test_pinv_and_lstsq_at_constant_deficient_rank(shape, dtype):
