@@ -33,6 +33,16 @@ def bind_namespace(functions: dict[str, Any]) -> None:
     vars(numpy).update(functions)
 
 
+def _method(name: str) -> Callable[..., Array]:
+    """The function of this name, as a method."""
+
+    def method(self: Array, *args: Any, **kwargs: Any) -> Array:
+        return getattr(numpy, name)(self, *args, **kwargs)  # type: ignore[no-any-return]
+
+    method.__name__, method.__doc__ = name, f"`funcarr.numpy.{name}` of this array."
+    return method
+
+
 class Array:
     """An immutable n-dimensional array, with NumPy's operators, indexing and methods.
 
@@ -91,8 +101,9 @@ class Array:
         return self.buffer
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
-        view = self.concrete("conversion to a NumPy array", keeps_derivative=False).view()
-        view.flags.writeable = False
+        data = self.concrete("conversion to a NumPy array", keeps_derivative=False)
+        # Unlike a plain read-only view, this one cannot be made writable again.
+        view = np.lib.stride_tricks.as_strided(data, writeable=False)
         return np.array(view, dtype, copy=copy)
 
     def __bool__(self) -> bool:
@@ -164,6 +175,28 @@ class Array:
             raise error(ValueError, f"funcarr.numpy follows Array API 2024.12, not {api_version}")
         return sys.modules["funcarr.numpy"]
 
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+        data = self.concrete("`__dlpack__`", keeps_derivative=False)
+        if not data.flags.carray:  # some libraries crash on negative strides
+            if copy is False:
+                raise error(BufferError, f"this {self.type} cannot be exported without a copy")
+            data, copy = data.copy(), None
+        return data.__dlpack__(copy=copy, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
+    def to_device(self, device: Device, /, *, stream: None = None) -> Array:
+        if stream is not None:
+            raise error(ValueError, "the CPU has no streams")
+        return numpy.asarray(self, device=device)
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        return self.concrete("`tobytes()`", keeps_derivative=False).tobytes(order)
+
+    def compress(self, condition: ArrayLike, *args: Any, **kwargs: Any) -> Array:
+        return numpy.compress(condition, self, *args, **kwargs)
+
     def reshape(self, *shape: Any, order: str = "C") -> Array:
         return numpy.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
 
@@ -182,7 +215,8 @@ class Array:
     @property
     def imag(self) -> Array: return numpy.imag(self)
     def __getitem__(self, index: Any) -> Array: return numpy._getitem(self, index)
-    def __divmod__(self, other: ArrayLike) -> tuple[Array, Array]: return self // other, self % other
+    def __divmod__(self, other: ArrayLike) -> Any: return numpy.divmod(self, other)
+    def __rdivmod__(self, other: ArrayLike) -> Any: return numpy.divmod(other, self)
     def __round__(self, ndigits: int = 0) -> Array: return numpy.round(self, ndigits)
     def __add__(self, other: ArrayLike) -> Array: return numpy.add(self, other)
     def __radd__(self, other: ArrayLike) -> Array: return numpy.add(other, self)
@@ -219,33 +253,43 @@ class Array:
     def __abs__(self) -> Array: return numpy.absolute(self)
     def __invert__(self) -> Array: return numpy.invert(self)
     def flatten(self, order: str = "C") -> Array: return numpy.ravel(self, order)
-    def all(self, *args: Any, **kwargs: Any) -> Array: return numpy.all(self, *args, **kwargs)
-    def any(self, *args: Any, **kwargs: Any) -> Array: return numpy.any(self, *args, **kwargs)
-    def argmax(self, *args: Any, **kwargs: Any) -> Array: return numpy.argmax(self, *args, **kwargs)
-    def argmin(self, *args: Any, **kwargs: Any) -> Array: return numpy.argmin(self, *args, **kwargs)
-    def astype(self, *args: Any, **kwargs: Any) -> Array: return numpy.astype(self, *args, **kwargs)
-    def clip(self, *args: Any, **kwargs: Any) -> Array: return numpy.clip(self, *args, **kwargs)
-    def conj(self, *args: Any, **kwargs: Any) -> Array: return numpy.conj(self, *args, **kwargs)
-    def copy(self, *args: Any, **kwargs: Any) -> Array: return numpy.copy(self, *args, **kwargs)
-    def cumprod(self, *args: Any, **kwargs: Any) -> Array: return numpy.cumprod(self, *args, **kwargs)
-    def cumsum(self, *args: Any, **kwargs: Any) -> Array: return numpy.cumsum(self, *args, **kwargs)
-    def diagonal(self, *args: Any, **kwargs: Any) -> Array: return numpy.diagonal(self, *args, **kwargs)
-    def dot(self, *args: Any, **kwargs: Any) -> Array: return numpy.dot(self, *args, **kwargs)
-    def max(self, *args: Any, **kwargs: Any) -> Array: return numpy.max(self, *args, **kwargs)
-    def mean(self, *args: Any, **kwargs: Any) -> Array: return numpy.mean(self, *args, **kwargs)
-    def min(self, *args: Any, **kwargs: Any) -> Array: return numpy.min(self, *args, **kwargs)
-    def prod(self, *args: Any, **kwargs: Any) -> Array: return numpy.prod(self, *args, **kwargs)
-    def ravel(self, *args: Any, **kwargs: Any) -> Array: return numpy.ravel(self, *args, **kwargs)
-    def repeat(self, *args: Any, **kwargs: Any) -> Array: return numpy.repeat(self, *args, **kwargs)
-    def round(self, *args: Any, **kwargs: Any) -> Array: return numpy.round(self, *args, **kwargs)
-    def squeeze(self, *args: Any, **kwargs: Any) -> Array: return numpy.squeeze(self, *args, **kwargs)
-    def std(self, *args: Any, **kwargs: Any) -> Array: return numpy.std(self, *args, **kwargs)
-    def sum(self, *args: Any, **kwargs: Any) -> Array: return numpy.sum(self, *args, **kwargs)
-    def swapaxes(self, *args: Any, **kwargs: Any) -> Array: return numpy.swapaxes(self, *args, **kwargs)
-    def take(self, *args: Any, **kwargs: Any) -> Array: return numpy.take(self, *args, **kwargs)
-    def trace(self, *args: Any, **kwargs: Any) -> Array: return numpy.trace(self, *args, **kwargs)
-    def var(self, *args: Any, **kwargs: Any) -> Array: return numpy.var(self, *args, **kwargs)
+    def view(self, dtype: Any = None) -> Array: return numpy._view(self, dtype)
     # fmt: on
+
+    all = _method("all")
+    any = _method("any")
+    argmax = _method("argmax")
+    argmin = _method("argmin")
+    argpartition = _method("argpartition")
+    argsort = _method("argsort")
+    astype = _method("astype")
+    choose = _method("choose")
+    clip = _method("clip")
+    conj = _method("conj")
+    conjugate = _method("conjugate")
+    copy = _method("copy")
+    cumprod = _method("cumprod")
+    cumsum = _method("cumsum")
+    diagonal = _method("diagonal")
+    dot = _method("dot")
+    max = _method("max")
+    mean = _method("mean")
+    min = _method("min")
+    nonzero = _method("nonzero")
+    prod = _method("prod")
+    ptp = _method("ptp")
+    ravel = _method("ravel")
+    repeat = _method("repeat")
+    round = _method("round")
+    searchsorted = _method("searchsorted")
+    sort = _method("sort")
+    squeeze = _method("squeeze")
+    std = _method("std")
+    sum = _method("sum")
+    swapaxes = _method("swapaxes")
+    take = _method("take")
+    trace = _method("trace")
+    var = _method("var")
 
 
 def _is_foreign(x: object) -> bool:
@@ -257,6 +301,8 @@ def _is_foreign(x: object) -> bool:
 
 def from_numpy(value: Any, dtype: Any = None) -> Array:
     """An array holding a copy of anything that NumPy can convert."""
+    if type(value) is not np.ndarray and isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise error(ValueError, "funcarr would lose a masked array's mask; pass `x.filled(value)`")
     data = np.array(value, dtype, order="C")
     if data.dtype == object:  # a pandas column of numbers can be
         data = np.array(data.tolist())

@@ -4,12 +4,16 @@ import importlib as _importlib
 import typing as _typing
 
 from funcarr.core.array import bind_namespace as _bind_namespace
+from funcarr.numpy import methods as _methods  # noqa: F401  (gives ufuncs their methods)
 from funcarr.numpy.conversion import *
 from funcarr.numpy.creation import *
 from funcarr.numpy.dtypes import *
 from funcarr.numpy.dtypes import NamespaceInfo as _NamespaceInfo
+from funcarr.numpy.editing import *
 from funcarr.numpy.einstein import *
 from funcarr.numpy.elementwise import *
+from funcarr.numpy.exchange import *
+from funcarr.numpy.exchange import view as _view
 from funcarr.numpy.grids import *
 from funcarr.numpy.indexing import *
 from funcarr.numpy.indexing import getitem as _getitem
@@ -17,6 +21,7 @@ from funcarr.numpy.joining import *
 from funcarr.numpy.logic import *
 from funcarr.numpy.matrices import *
 from funcarr.numpy.padding import *
+from funcarr.numpy.positions import *
 from funcarr.numpy.products import *
 from funcarr.numpy.reductions import *
 from funcarr.numpy.shapes import *
@@ -33,8 +38,9 @@ __array_api_version__ = "2024.12"
 __array_namespace_info__ = _NamespaceInfo
 
 _PARTS = (
-    "analysis", "conversion", "creation", "dtypes", "einstein", "elementwise", "grids", "indexing",
-    "joining", "logic", "matrices", "padding", "products", "reductions", "shapes", "ufuncs",
+    "analysis", "conversion", "creation", "dtypes", "editing", "einstein", "elementwise",
+    "exchange", "grids", "indexing", "joining", "logic", "matrices", "padding", "positions",
+    "products", "reductions", "shapes", "ufuncs",
 )  # fmt: skip
 
 if not _typing.TYPE_CHECKING:  # type checkers follow the star imports, but not this
@@ -42,4 +48,4 @@ if not _typing.TYPE_CHECKING:  # type checkers follow the star imports, but not 
     for _part in _PARTS:
         __all__ += _importlib.import_module(f"{__name__}.{_part}").__all__
 
-_bind_namespace({**globals(), "_getitem": _getitem, "_at": _Indexer})
+_bind_namespace({**globals(), "_getitem": _getitem, "_at": _Indexer, "_view": _view})

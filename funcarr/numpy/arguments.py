@@ -13,8 +13,18 @@ from funcarr.core.errors import error
 from funcarr.core.types import Axes, DType, Shape, canonical_dtype
 
 __all__ = [
-    "as_axes", "as_axis", "as_integers", "as_shape", "check_device", "check_option", "dtype_or",
-    "lay_along", "no_out", "resized",
+    "along",
+    "as_axes",
+    "as_axis",
+    "as_integers",
+    "as_shape",
+    "check_device",
+    "check_option",
+    "dtype_or",
+    "lay_along",
+    "no_out",
+    "not_in_place",
+    "resized",
 ]  # fmt: skip
 
 
@@ -58,6 +68,13 @@ def no_out(out: object) -> None:
         raise error(TypeError, "funcarr arrays are immutable, so `out=` is not supported")
 
 
+def not_in_place(name: str, inplace: bool) -> None:
+    """NumPy's function returns nothing, so a call that was written for it must not pass quietly."""
+    if inplace:
+        advice = f"write `x = {name}(x, ..., inplace=False)`"
+        raise error(ValueError, f"funcarr arrays are immutable, so {advice}")
+
+
 def check_device(device: object) -> None:
     if device is not None and device not in (CPU, CPU.platform):
         raise error(ValueError, f"`device` must be one of `funcarr.devices()`, not {device!r}")
@@ -72,6 +89,11 @@ def check_option(name: str, value: object, allowed: Sequence[object]) -> None:
 def resized(shape: Shape, axis: int, *extents: int) -> Shape:
     """The shape with one axis replaced by any number of others."""
     return (*shape[:axis], *extents, *shape[axis + 1 :])
+
+
+def along(axis: int, entry: Any) -> tuple[Any, ...]:
+    """An index that applies one entry to an axis, which is not negative."""
+    return (*[slice(None)] * axis, entry)
 
 
 def lay_along(x: Array, shape: Shape, axes: Iterable[int]) -> Array:

@@ -14,7 +14,7 @@ from funcarr.core.types import FLOAT64, DType, canonical_dtype, kind_of
 from funcarr.lax.promotion import as_operand, common_dtype, signature
 from funcarr.numpy.arguments import check_device, check_option, dtype_or
 
-__all__ = ["array", "asarray", "astype", "copy", "from_dlpack"]
+__all__ = ["array", "asarray", "astype", "copy"]
 
 _ORDERS = (None, "C", "F", "A", "K")  # no array shows its layout, so all of them are met
 _MAX_DEPTH = 64
@@ -57,7 +57,7 @@ def _converted(a: ArrayLike, dtype: DType | None) -> Array:
         to_integer = dtype is not None and dtype.kind in "iu"
         rounds = to_integer and isinstance(a, np.ndarray | np.generic) and kind_of(a.dtype) == "f"
         a = quiet_context().run(from_numpy, a, None if rounds else dtype)
-    return a if dtype is None else p.cast(a, dtype)  # type: ignore[no-any-return]
+    return a if dtype is None else p.cast(a, dtype)
 
 
 def _holds_arrays(nested: Any) -> bool:
@@ -120,14 +120,3 @@ def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = False, device: Any = Non
     """`x` in another dtype. Floats that an integer dtype cannot hold saturate, and NaN gives 0."""
     check_device(device)
     return p.cast(asarray(x), dtype_or(dtype, FLOAT64))
-
-
-def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
-    """An array from another library's. It is copied unless `copy=False` asks to share memory."""
-    check_device(device)
-    if isinstance(x, Array):
-        return x
-    data = np.from_dlpack(x)
-    if copy is not False:
-        return from_numpy(data)
-    return Array(data, from_numpy(data.flat[:0]).type.with_shape(data.shape))

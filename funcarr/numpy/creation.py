@@ -12,7 +12,7 @@ from funcarr.core.errors import error
 from funcarr.core.types import FLOAT32, FLOAT64, INT64, ArrayType, is_inexact
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy import elementwise, ufuncs
-from funcarr.numpy.arguments import as_axis, as_shape, check_device, dtype_or, lay_along
+from funcarr.numpy.arguments import as_axis, as_shape, check_device, dtype_or
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims
 
@@ -82,6 +82,8 @@ def arange(
     start, stop, step = map(_static_number, given)
     if step == 0:
         raise error(ZeroDivisionError, "the step of `arange` cannot be zero")
+    if not math.isfinite(stop - start):
+        raise error(ValueError, f"`arange` needs finite ends, not {start} and {stop}")
     is_whole = all(isinstance(x, int) for x in (start, stop, step))
     dtype = dtype_or(dtype, INT64 if is_whole else FLOAT64)
     size = max(0, -((start - stop) // step) if is_whole else math.ceil((stop - start) / step))
@@ -128,7 +130,10 @@ def linspace(
         first, last = p.cast(first, FLOAT32), p.cast(last, FLOAT32)
     axis = as_axis(axis, first.ndim + 1)
     shape = (*first.shape[:axis], num, *first.shape[axis:])
-    spread = lambda x: lay_along(x, shape, p.other_axes(len(shape), [axis])) if x.ndim else x
+
+    def spread(x: Array) -> Array:
+        return p.broadcast_along(x, shape, p.other_axes(len(shape), [axis])) if x.ndim else x
+
     intervals, position = num - bool(endpoint), p.axis_iota(shape, axis)
     step = (last - first) / max(intervals, 1)
     values = p.cast(position, first.dtype) * spread(step) + spread(first)

@@ -138,7 +138,7 @@ def isdtype(dtype: Any, kind: Any) -> builtins.bool:
     if isinstance(kind, tuple):
         return any(isdtype(dtype, one) for one in kind)
     if isinstance(kind, str):
-        return np.isdtype(_for_numpy(dtype), kind)  # type: ignore[call-overload,no-any-return]
+        return np.isdtype(_for_numpy(dtype), kind)
     return canonical_dtype(dtype) == canonical_dtype(kind)
 
 
@@ -167,20 +167,6 @@ class finfo:
     max: float
     min: float
     smallest_normal: float
-
-    def __init__(self, dtype: Any, /) -> None:
-        self.dtype = real_dtype(_dtype_of(dtype))
-        if not is_inexact(self.dtype):
-            raise error(ValueError, f"`finfo` needs a floating dtype, not {self.dtype}")
-        limits: Any = np.finfo
-        if self.dtype.name == "bfloat16":
-            from ml_dtypes import finfo as limits  # type: ignore[no-redef]
-        found = limits(self.dtype)
-        for name in _FLOAT_LIMITS:
-            setattr(self, name, float(getattr(found, name)))
-        for name in _INTEGER_LIMITS:
-            setattr(self, name, int(getattr(found, name)))
-
     tiny: float
     smallest_subnormal: float
     epsneg: float
@@ -194,12 +180,25 @@ class finfo:
     negep: int
     precision: int
 
+    def __init__(self, dtype: Any, /) -> None:
+        self.dtype = real_dtype(_dtype_of(dtype))
+        if not is_inexact(self.dtype):
+            raise error(ValueError, f"`finfo` needs a floating dtype, not {self.dtype}")
+        limits: Any = np.finfo
+        if self.dtype.name == "bfloat16":
+            from ml_dtypes import finfo as limits
+        found = limits(self.dtype)
+        for name in _FLOAT_LIMITS:
+            setattr(self, name, float(getattr(found, name)))
+        for name in _INTEGER_LIMITS:
+            setattr(self, name, int(getattr(found, name)))
+
 
 _FLOAT_LIMITS = [name for name, kind in finfo.__annotations__.items() if kind is float]
 _INTEGER_LIMITS = [name for name, kind in finfo.__annotations__.items() if kind is int]
 
 
-class iinfo(np.iinfo):  # type: ignore[type-arg]
+class iinfo(np.iinfo):
     """The limits of an integer dtype, or of an array's."""
 
     def __init__(self, dtype: Any, /) -> None:

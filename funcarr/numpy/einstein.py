@@ -45,9 +45,8 @@ def einsum(
         terms, output = _split(subscripts)
     else:
         given = subscripts, *operands
-        as_term = lambda labels: tuple(k if k is ... else _number(k) for k in labels)
-        terms, operands = tuple(map(as_term, given[1::2])), given[:-1:2]
-        output = as_term(given[-1]) if len(given) % 2 else None
+        terms, operands = tuple(map(_numbered, given[1::2])), given[:-1:2]
+        output = _numbered(given[-1]) if len(given) % 2 else None
     arrays = factors(operands, preferred_element_type)
     terms, output, extents = _resolved(terms, output, tuple(x.shape for x in arrays))
     pending = [without_broadcast(*_distinct(x, term), extents) for x, term in zip(arrays, terms)]
@@ -64,10 +63,11 @@ def einsum(
     return asarray(p.permute(x, map(labels.index, output)), preferred_element_type)
 
 
-def _number(label: Any) -> int:
-    if operator.index(label) < 0:
-        raise error(ValueError, f"an einsum label cannot be negative, but one is {label}")
-    return operator.index(label)
+def _numbered(labels: Any) -> Term:
+    term = tuple(label if label is ... else operator.index(label) for label in labels)
+    if any(label is not ... and label < 0 for label in term):
+        raise error(ValueError, f"einsum labels cannot be negative, but some are {term}")
+    return term
 
 
 @functools.lru_cache(1024)
@@ -128,14 +128,14 @@ def _path(
 
 
 @functools.lru_cache(1024)
-def _cheapest(terms: tuple[Term, ...], output: Term, extents: Any, strategy: Any) -> Any:
+def _cheapest(terms: tuple[Term, ...], output: Term, extents: Any, strategy: Any) -> list[Any]:
     import opt_einsum
 
     symbols = {label: opt_einsum.get_symbol(k) for k, (label, _) in enumerate(extents)}
     *inputs, result = ("".join(symbols[label] for label in term) for term in (*terms, output))
     shapes = [tuple(dict(extents)[label] or 1 for label in term) for term in terms]
     equation = f"{','.join(inputs)}->{result}"
-    return opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=strategy)[0]
+    return list(opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=strategy)[0])
 
 
 def _distinct(x: Array, term: Labels) -> tuple[Array, Labels]:

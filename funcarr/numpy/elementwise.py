@@ -16,7 +16,7 @@ from funcarr.lax.promotion import aligned, promote, promote_inexact
 from funcarr.numpy import ufuncs
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.dtypes import finfo
+from funcarr.numpy.dtypes import finfo, iscomplexobj
 from funcarr.numpy.logic import truth
 
 __all__ = [
@@ -64,9 +64,16 @@ def select(
     return result
 
 
-def clip(x: ArrayLike, /, min: ArrayLike = None, max: ArrayLike = None, out: None = None) -> Array:
+def clip(
+    x: ArrayLike, /, min: ArrayLike = None, max: ArrayLike = None, out: None = None, *,
+    a_min: ArrayLike = None, a_max: ArrayLike = None,
+) -> Array:  # fmt: skip
     """`x` limited to a range. The slope is 1 on the closed range and 0 outside it."""
     no_out(out)
+    if a_min is not None or a_max is not None:
+        if min is not None or max is not None:
+            raise error(ValueError, "`clip` takes `min` and `max` or `a_min` and `a_max`, not both")
+        min, max = a_min, a_max
     x = x if type(x) in (int, float) or isinstance(x, Array) else asarray(x)
     if isinstance(x, Array) and x.dtype.kind in "iu" and not x.weak:
         limits = np.iinfo(x.dtype)  # a Python bound that the dtype cannot reach limits nothing
@@ -119,7 +126,7 @@ def imag(val: ArrayLike, /) -> Array:
 
 def angle(z: ArrayLike, deg: bool = False) -> Array:
     """The angle of a complex number from the positive real axis."""
-    radians = ufuncs.arctan2(imag(z), real(z))
+    radians = ufuncs.arctan2(imag(z) if iscomplexobj(z) else 0, real(z))
     return ufuncs.rad2deg(radians) if deg else radians
 
 

@@ -11,15 +11,22 @@ from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.types import INT64, DType, Shape, is_inexact
 from funcarr.lax.promotion import common_shape, promote
-from funcarr.numpy.arguments import as_axis, check_option, lay_along, no_out, resized
+from funcarr.numpy.arguments import along, as_axis, check_option, lay_along, no_out, resized
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import ravel
 from funcarr.numpy.subscripts import Plan, as_entries, in_bounds, parse, point_indices
 
 __all__ = ["choose", "take", "take_along_axis"]
 
-_MODES = {None: "raise", "promise_in_bounds": "raise", **{m: m for m in ("raise", "clip")}}
-_MODES |= {"fill": "fill", "drop": "fill"}
+_FAR = 2**62  # beyond the end of any array, and within int64
+_MODES: dict[str | None, str] = {
+    None: "raise",
+    "raise": "raise",
+    "promise_in_bounds": "raise",
+    "clip": "clip",
+    "fill": "fill",
+    "drop": "fill",
+}
 
 
 def as_mode(mode: str | None) -> str:
@@ -33,8 +40,7 @@ def resolve(
 ) -> tuple[Plan, list[Any], Array | None]:
     """The plan, its picks with positions for its arrays, and which points of `core` are valid."""
     if mode != "raise" or not wraps:
-        inside = lambda e: from_numpy(max(-(2**62), min(e, 2**62)))
-        entries = [inside(e) if type(e) is int else e for e in entries]
+        entries = [from_numpy(max(-_FAR, min(e, _FAR))) if type(e) is int else e for e in entries]
     plan, arrays = parse(shape, entries)
     picks, valid = list(plan.picks), None
     for axis, index in zip([k for k, pick in enumerate(picks) if pick is None], arrays):
@@ -123,9 +129,9 @@ def take(
     x = ravel(a) if axis is None else asarray(a)
     axis = as_axis(axis or 0, x.ndim)
     if type(indices) is int and mode is None:
-        return read(x, [*[slice(None)] * axis, indices])
+        return read(x, along(axis, indices))
     index, mode, wraps = numpy_mode(as_indices(indices), x.shape[axis], mode)
-    return read(x, [*[slice(None)] * axis, index], mode, fill_value, wraps)
+    return read(x, along(axis, index), mode, fill_value, wraps)
 
 
 def along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None) -> tuple[Array, Array, int]:

@@ -15,9 +15,9 @@ from funcarr.core.tracer import Tracer
 from funcarr.core.types import INT64, ArrayType, is_inexact
 from funcarr.lax.promotion import promote
 from funcarr.numpy import shapes
-from funcarr.numpy.arguments import as_axis, as_integers, as_shape, no_out, resized
+from funcarr.numpy.arguments import along, as_axis, as_integers, as_shape, no_out, resized
 from funcarr.numpy.conversion import array, asarray
-from funcarr.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, expand_dims, ravel
+from funcarr.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, ravel
 
 __all__ = [
     "append", "array_split", "block", "column_stack", "concat", "concatenate", "dsplit", "dstack",
@@ -31,12 +31,15 @@ def _of_one_dtype(arrays: Any, dtype: Any) -> list[Array]:
         raise error(ValueError, "need at least one array to join")
     if dtype is not None:
         return [asarray(x, dtype) for x in arrays]
-    pieces = list(map(asarray, arrays))
-    return pieces if len({x.dtype for x in pieces}) == 1 else promote(*pieces)
+    return list(map(asarray, promote(*arrays)))
 
 
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     """Arrays joined along an axis that they have. With `axis=None` they are flattened first."""
+    if isinstance(arrays, Array | np.ndarray) and arrays.ndim > 1 and axis is not None:
+        axis = as_axis(axis, arrays.ndim - 1)
+        x = p.move_axis(asarray(arrays, dtype), 0, axis)
+        return x.reshape(*x.shape[:axis], math.prod(x.shape[axis : axis + 2]), *x.shape[axis + 2 :])
     pieces = _of_one_dtype(arrays, dtype)
     if axis is None:
         pieces, axis = list(map(ravel, pieces)), 0
@@ -67,23 +70,24 @@ def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Ar
 
 def vstack(tup: Any, dtype: Any = None) -> Array:
     """Arrays joined along the first axis, with vectors as rows."""
-    return concatenate(list(map(atleast_2d, tup)), 0, dtype)
+    return concatenate(list(map(atleast_2d, _of_one_dtype(tup, dtype))), 0)
 
 
 def hstack(tup: Any, dtype: Any = None) -> Array:
     """Arrays joined along the second axis, or vectors end to end."""
-    pieces = list(map(atleast_1d, tup))
-    return concatenate(pieces, 1 if pieces and pieces[0].ndim > 1 else 0, dtype)
+    pieces = list(map(atleast_1d, _of_one_dtype(tup, dtype)))
+    return concatenate(pieces, 1 if pieces[0].ndim > 1 else 0)
 
 
 def dstack(tup: Any, dtype: Any = None) -> Array:
     """Arrays joined along the third axis."""
-    return concatenate(list(map(atleast_3d, tup)), 2, dtype)
+    return concatenate(list(map(atleast_3d, _of_one_dtype(tup, dtype))), 2)
 
 
 def column_stack(tup: Any) -> Array:
     """Arrays joined along the second axis, with vectors as columns."""
-    return concatenate([expand_dims(x, 1) if x.ndim < 2 else x for x in map(atleast_1d, tup)], 1)
+    pieces = _of_one_dtype(tup, None)
+    return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in pieces], 1)
 
 
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
@@ -114,7 +118,7 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     """The slices along an axis, each without that axis."""
     x = asarray(x)
     axis = as_axis(axis, x.ndim)
-    return tuple(x[(*[slice(None)] * axis, k)] for k in range(x.shape[axis]))
+    return tuple(x[along(axis, k)] for k in range(x.shape[axis]))
 
 
 def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
@@ -194,10 +198,10 @@ def repeat(
         raise error(ValueError, f"`repeat` needs 1 or {length} whole counts, not {counts.type}")
     if total_repeat_length is not None:
         sources = _repeated_positions(counts, length, operator.index(total_repeat_length))
-        return x[(*[slice(None)] * axis, sources)]
+        return x[along(axis, sources)]
     known = counts.concrete("`repeat` without `total_repeat_length`").astype(INT64)
     if known.size != 1:
-        return x[(*[slice(None)] * axis, np.repeat(np.arange(length), known))]
+        return x[along(axis, np.repeat(np.arange(length), known))]
     (count,) = as_shape(known.item())
     shape = resized(x.shape, axis, length, count)
     spread = p.broadcast_along(x, shape, p.other_axes(len(shape), [axis + 1]))
@@ -229,7 +233,7 @@ def _rolled(x: Array, shift: Any, axis: int) -> Array:
     length = x.shape[axis]
     if isinstance(shift, Tracer):
         positions = p.iota(size=length) - p.cast(shift, INT64) % length
-        return x[(*[slice(None)] * axis, positions)]
+        return x[along(axis, positions)]
     cut = -operator.index(shift) % length
     parts = [range(cut, length), range(cut)]
     return p.concatenate([p.take_range(x, axis, part) for part in parts if part], axis)

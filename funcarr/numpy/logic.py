@@ -49,7 +49,7 @@ def _comparison(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[..., A
         x1, x2 = aligned(x1, x2)
         signed, if_negative = (x2, ufunc(0, -1)) if x1.dtype == UINT64 else (x1, ufunc(-1, 0))
         as_unsigned = primitive(p.cast(x1, UINT64), p.cast(x2, UINT64))
-        return as_unsigned | (signed < 0) if if_negative else as_unsigned & (signed >= 0)
+        return p.select(less(signed, 0), asarray(if_negative), as_unsigned)
 
     compare.__name__ = compare.__qualname__ = promoted.__name__
     compare.__doc__ = promoted.__doc__

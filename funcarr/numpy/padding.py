@@ -14,6 +14,7 @@ from funcarr.numpy import shapes
 from funcarr.numpy.arguments import as_axis, check_option, resized
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import linspace
+from funcarr.numpy.joining import concatenate, tile
 from funcarr.transforms.vmap import vmap
 
 __all__ = ["pad"]
@@ -91,9 +92,7 @@ def _pad_axis(x: Array, axis: int, widths: tuple[int, int], mode: str, options: 
     if not length and mode != "constant":
         raise error(ValueError, f"cannot extend the empty axis {axis} in mode {mode!r}")
     if mode == "wrap":
-        cuts = range(-widths[0] // length * length, length + widths[1], length)
-        parts = (range(length)[max(0, -widths[0] - k) : length + widths[1] - k] for k in cuts)
-        return p.concatenate([p.take_range(x, axis, part) for part in parts], axis)
+        return _wrapped(x, axis, widths)
     if mode in ("reflect", "symmetric") and length > 1:
         return _mirrored(x, axis, widths, mode == "reflect", options[0] == "odd")
     before, after = (
@@ -116,11 +115,19 @@ def _margin(x: Array, axis: int, width: int, mode: str, option: Any, at_end: boo
     if mode == "linear_ramp":
         edge = shapes.squeeze(near, axis)
         ramp = linspace(option, edge, width, endpoint=False, dtype=x.dtype, axis=axis)
-        return shapes.flip(ramp, axis) if at_end else ramp  # type: ignore[no-any-return]
+        return shapes.flip(ramp, axis) if at_end else ramp
     if mode in _STATISTICS:
         near = getattr(x.__array_namespace__(), _STATISTICS[mode])(near, axis, keepdims=True)
         near = p.cast(near if is_inexact(x.dtype) else near.round(), x.dtype)
     return p.broadcast_to(near, shape)
+
+
+def _wrapped(x: Array, axis: int, widths: tuple[int, int]) -> Array:
+    periods = max(1, -(-max(widths) // x.shape[axis]))
+    source = tile(x, resized((1,) * x.ndim, axis, periods))
+    length = source.shape[axis]
+    before = p.take_range(source, axis, range(length - widths[0], length))
+    return concatenate([before, x, p.take_range(source, axis, range(widths[1]))], axis)
 
 
 def _mirrored(x: Array, axis: int, widths: tuple[int, int], skips_edge: bool, odd: bool) -> Array:
@@ -134,7 +141,7 @@ def _mirrored(x: Array, axis: int, widths: tuple[int, int], skips_edge: bool, od
         for inwards, count, step in ((positions, low, -1), (positions[::-1], high, 1)):
             side = p.take_range(x, axis, inwards[skips_edge : skips_edge + count][::step])
             sides.append(2 * p.take_range(x, axis, inwards[:1]) - side if odd else side)
-        x = p.concatenate([v for v in (sides[0], x, sides[1]) if v.shape[axis]], axis)
+        x = concatenate([sides[0], x, sides[1]], axis)
         before, after = before - low, after - high
     return x
 

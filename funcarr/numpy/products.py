@@ -6,6 +6,8 @@ Products always run at their dtype's full precision, which meets any `precision`
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
+
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
@@ -26,13 +28,12 @@ Labels = Sequence[Hashable]
 
 def factors(operands: Sequence[ArrayLike], preferred: Any) -> list[Array]:
     """The operands in one dtype, which is at least as wide as the preferred one."""
-    arrays = list(map(asarray, operands))
-    dtypes = {x.dtype for x in arrays} | (
-        set() if preferred is None else {canonical_dtype(preferred)}
-    )
-    if len(dtypes) == 1:
+    arrays = list(operands)
+    if not all(isinstance(x, Array) and x.type.dtype is arrays[0].type.dtype for x in arrays):
+        arrays = promote(*arrays)
+    if preferred is None:
         return arrays
-    dtype = common_dtype(list(dtypes))
+    dtype = common_dtype([arrays[0].dtype, canonical_dtype(preferred)])
     return [p.cast(x, dtype) for x in arrays]
 
 
@@ -152,11 +153,8 @@ def tensordot(
 ) -> Array:  # fmt: skip
     """The sum of products over pairs of axes, or over the last `axes` of `a` and first of `b`."""
     x, y = factors((a, b), preferred_element_type)
-    pair = (
-        axes
-        if isinstance(axes, Sequence) or getattr(axes, "ndim", 0)
-        else (range(-axes, 0), range(axes))
-    )
+    is_count = not (isinstance(axes, Sequence) or np.ndim(axes))
+    pair = (range(-axes, 0), range(axes)) if is_count else axes
     first, second = (as_axes(listed, v.ndim) for listed, v in zip(pair, (x, y), strict=True))
     if len(first) != len(second):
         raise error(ValueError, f"tensordot: the axes {first} and {second} do not pair up")
@@ -192,8 +190,8 @@ def cross(
         raise error(
             ValueError, f"cross needs vectors of length 2 or 3: shapes {x.shape}, {y.shape}"
         )
-    u, v = [*unstack(x, axis=axisa), 0], [*unstack(y, axis=axisb), 0]
-    component = lambda i, j: u[i] * v[j] - u[j] * v[i]
-    if len(u) == len(v) == 3:
-        return component(0, 1)  # type: ignore[no-any-return]
-    return stack([component(1, 2), component(2, 0), component(0, 1)], axisc)
+    u: list[Any] = [*unstack(x, axis=axisa), 0]
+    v: list[Any] = [*unstack(y, axis=axisb), 0]
+    pairs = [(0, 1)] if len(u) == len(v) == 3 else [(1, 2), (2, 0), (0, 1)]
+    components: list[Array] = [u[i] * v[j] - u[j] * v[i] for i, j in pairs]
+    return stack(components, axisc) if len(pairs) > 1 else components[0]

@@ -196,11 +196,8 @@ def _variance(
     if correction is not None and not (type(ddof) is int and ddof == 0):
         raise error(ValueError, "`ddof` and `correction` cannot both be given")
     x = asarray(a)
-    if dtype is not None and (x.dtype.kind == "c" or not is_inexact(dtype_or(dtype, FLOAT64))):
-        return _variance(x, axis, None, ddof, keepdims, where, centre, correction)[0], dtype_or(
-            dtype, FLOAT64
-        )
-    x, dtype = _to_average(x, dtype)
+    result = real_dtype(dtype_or(dtype, x.dtype if is_inexact(x.dtype) else FLOAT64))
+    x, _ = _to_average(x, result if is_inexact(result) and x.dtype.kind != "c" else None)
     axes, mask = _axes(x, axis), _mask(where, x)
     if centre is None:
         centre = p.unreduce(mean(x, axes, where=mask), x, axes)
@@ -209,7 +206,7 @@ def _variance(
     freedom = _count(x, axes, mask) - (ddof if correction is None else correction)
     freedom = freedom.clip(0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
     variance = sum(squares, axes, where=mask) / asarray(freedom, squares.dtype)
-    return _kept(variance, x, axes, keepdims), real_dtype(dtype)
+    return _kept(variance, x, axes, keepdims), result
 
 
 def var(

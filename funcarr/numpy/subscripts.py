@@ -145,7 +145,9 @@ def _plan(shape: Shape, key: tuple[Any, ...]) -> Plan:
     points, points_at = _points(entries)
     picks: list[Any] = []
     places = []
-    core, result, points_end = [], [], 0
+    core: list[int] = []
+    result: list[int] = []
+    points_end = 0
     for k, entry in enumerate(entries):
         if k == points_at:
             core += points

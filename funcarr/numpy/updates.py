@@ -12,12 +12,13 @@ from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import BOOL, INT64, ArrayType, Shape, kind_of
 from funcarr.lax.control_flow import fori_loop
-from funcarr.lax.promotion import as_operand, common_dtype, signature
+from funcarr.lax.promotion import as_operand, common_dtype, promote, signature
 from funcarr.numpy.arguments import lay_along, resized
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.indexing import as_mode, read, resolve
 from funcarr.numpy.shapes import broadcast_to
 from funcarr.numpy.subscripts import as_entries, parse, point_indices
+from funcarr.numpy.ufuncs import divide, power
 
 __all__ = ["Indexer", "Selection"]
 
@@ -98,11 +99,11 @@ class Selection:
 
     def divide(self, values: ArrayLike, **options: Any) -> Array:
         """`x[index] /= values`, once for every time that an index occurs."""
-        return self._array / self._products(values, options)
+        return self._by_product(divide, values, options)
 
     def power(self, values: ArrayLike, **options: Any) -> Array:
         """`x[index] **= values`, once for every time that an index occurs."""
-        return self._array ** self._products(values, options)
+        return self._by_product(power, values, options)
 
     def min(self, values: ArrayLike, **options: Any) -> Array:
         """`x[index] = minimum(x[index], values)`, over every time that an index occurs."""
@@ -114,10 +115,12 @@ class Selection:
 
     def apply(self, func: Callable[[Array], Array], **options: Any) -> Array:
         """An elementwise function applied to `x[index]`, as often as each index occurs."""
-        x, picked = self._array, self.get(**options)
-        may_repeat = any(
-            isinstance(e, Array) and e.size > 1 and e.dtype != BOOL for e in self._entries
-        )
+        x = self._array
+        arrays = [entry for entry in self._entries if isinstance(entry, Array)]
+        if [index.dtype for index in arrays] == [BOOL]:
+            return p.select(self._selected(options), asarray(func(x), x.dtype), x)
+        picked = self.get(**options)
+        may_repeat = any(index.size > 1 for index in arrays)
         if not may_repeat or options.get("unique_indices") or not picked.size:
             return self.set(func(picked), **options)
         counts = Selection(p.zeros(ArrayType(x.shape, INT64)), self._entries).add(1, **options)
@@ -134,9 +137,17 @@ class Selection:
             raise error(TypeError, f"cannot combine {given} values into a {self._array.type}")
         return asarray(values, dtype)
 
-    def _products(self, values: ArrayLike, options: dict[str, Any]) -> Array:
-        ones = p.full(1, self._array.type)
-        return Selection(ones, self._entries).multiply(values, **options)
+    def _selected(self, options: dict[str, Any]) -> Array:
+        nothing = p.zeros(ArrayType(self._array.shape, BOOL))
+        return Selection(nothing, self._entries).set(True, **options)
+
+    def _by_product(self, operation: Any, values: ArrayLike, options: dict[str, Any]) -> Array:
+        """Repeated division or exponentiation is one, by the product of the values."""
+        x, values = promote(self._array, values)
+        changed = operation(
+            x, Selection(p.full(1, x.type), self._entries).multiply(values, **options)
+        )
+        return p.select(self._selected(options), changed, p.cast(x, changed.dtype))
 
     def _update(self, update: _Update, values: Array, options: dict[str, Any]) -> Array:
         x, (mode, wraps) = self._array, _options(**options)
@@ -208,7 +219,10 @@ def _through_mask(update: _Update, x: Array, entries: list[Any], values: Array) 
     if len(arrays) != 1 or entries[arrays[0]].dtype != BOOL or not entries[arrays[0]].size:
         return None
     at, mask = arrays[0], entries[arrays[0]]
-    replaced = lambda *others: [*entries[:at], *others, *entries[at + 1 :]]
+
+    def replaced(*others: Any) -> list[Any]:
+        return [*entries[:at], *others, *entries[at + 1 :]]
+
     # The shape that an empty mask selects shows where the points lie, and checks the mask's shape.
     shape = parse(x.shape, replaced(asarray(np.zeros(mask.shape, bool))))[0].shape
     axis = shape.index(0)

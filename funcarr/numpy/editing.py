@@ -1,0 +1,179 @@
+"""Copies of an array with elements replaced, added or left out."""
+
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.core.types import BOOL, INT64
+from funcarr.numpy.arguments import (
+    along,
+    as_axes,
+    as_axis,
+    check_option,
+    no_out,
+    not_in_place,
+    resized,
+)
+from funcarr.numpy.conversion import array, asarray
+from funcarr.numpy.creation import arange, full, ones, zeros
+from funcarr.numpy.elementwise import where
+from funcarr.numpy.grids import indices as grid_indices
+from funcarr.numpy.indexing import along_axis, as_indices, numpy_mode
+from funcarr.numpy.joining import concatenate, resize
+from funcarr.numpy.logic import truth
+from funcarr.numpy.shapes import broadcast_to, ravel
+
+__all__ = [
+    "compress", "delete", "extract", "fill_diagonal", "insert", "place", "put", "put_along_axis",
+    "trim_zeros",
+]  # fmt: skip
+
+
+def _with_axis(arr: ArrayLike, axis: int | None) -> tuple[Array, int]:
+    x = ravel(arr) if axis is None else asarray(arr)
+    return x, as_axis(axis or 0, x.ndim)
+
+
+def put(
+    a: ArrayLike, ind: ArrayLike, v: ArrayLike, mode: str | None = None, *, inplace: bool = True
+) -> Array:
+    """A copy with the values, repeated as needed, at these positions of the flattened array."""
+    not_in_place("put", inplace)
+    x, values = asarray(a), ravel(v)
+    if not values.size:
+        return x
+    index, mode, wraps = numpy_mode(ravel(as_indices(ind)), x.size, mode)
+    changed: Array = (
+        ravel(x).at[index].set(resize(values, index.shape), mode=mode, wrap_negative_indices=wraps)
+    )
+    return changed.reshape(x.shape)
+
+
+def put_along_axis(
+    arr: ArrayLike, indices: ArrayLike, values: ArrayLike, axis: int | None, inplace: bool = True,
+    *, mode: str | None = None,
+) -> Array:  # fmt: skip
+    """A copy with the values at the positions that `take_along_axis` would read."""
+    not_in_place("put_along_axis", inplace)
+    arr = asarray(arr)
+    x, index, axis = along_axis(arr, indices, axis)
+    others = grid_indices(x.shape, sparse=True)
+    changed: Array = x.at[(*others[:axis], index, *others[axis + 1 :])].set(values, mode=mode)
+    return changed.reshape(arr.shape)
+
+
+def place(arr: ArrayLike, mask: ArrayLike, vals: ArrayLike, *, inplace: bool = True) -> Array:
+    """A copy with the values, in order and repeated as needed, where the mask holds."""
+    not_in_place("place", inplace)
+    x, chosen = asarray(arr), ravel(truth(mask))
+    values = ravel(asarray(vals, x.dtype))
+    if chosen.size != x.size or not values.size:
+        sizes = f"{chosen.size} and {values.size}"
+        raise error(ValueError, f"`place` needs a mask of size {x.size} and values, not {sizes}")
+    return p.select(chosen, values[(chosen.cumsum() - 1) % values.size], ravel(x)).reshape(x.shape)
+
+
+def fill_diagonal(
+    a: ArrayLike, val: ArrayLike, wrap: bool = False, *, inplace: bool = True
+) -> Array:
+    """A copy with the values, repeated as needed, on the main diagonal."""
+    not_in_place("fill_diagonal", inplace)
+    x = asarray(a)
+    if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
+        raise error(ValueError, f"an array of shape {x.shape} has no main diagonal")
+    step = sum(x.shape[-1] ** k for k in range(x.ndim))
+    end = x.size if wrap else min(x.size, x.shape[-1] ** x.ndim)
+    return put(x, arange(0, end, step), asarray(val, x.dtype), inplace=False)
+
+
+def compress(
+    condition: ArrayLike, a: ArrayLike, axis: int | None = None, *, size: int | None = None,
+    fill_value: ArrayLike = 0, out: None = None,
+) -> Array:  # fmt: skip
+    """The slices along an axis where a vector of conditions holds.
+
+    Under `jit`, give `size`: the result is cut to it, or filled up with `fill_value`.
+    """
+    no_out(out)
+    (x, axis), chosen = _with_axis(a, axis), truth(condition)
+    if chosen.ndim != 1:
+        raise error(ValueError, f"the condition must be a vector, not of shape {chosen.shape}")
+    if size is None:
+        known = chosen.concrete("Selecting by a condition without `size=`")
+        return x[along(axis, np.flatnonzero(known))]
+    length = x.shape[axis]
+    if len(chosen) > length:
+        message = f"the condition holds past the end of axis {axis}, whose size is {length}"
+        chosen = p.checked(chosen[:length], ~chosen[length:], IndexError, message)
+    places = where(chosen, chosen.cumsum() - 1, size)
+    sources = full(size, length).at[places].set(arange(len(chosen)), mode="drop")
+    return x.at[along(axis, sources)].get(mode="fill", fill_value=fill_value)  # type: ignore[no-any-return]
+
+
+def extract(
+    condition: ArrayLike, arr: ArrayLike, *, size: int | None = None, fill_value: ArrayLike = 0
+) -> Array:
+    """The elements where a condition holds, both flattened. Under `jit`, give `size`."""
+    return compress(ravel(condition), arr, size=size, fill_value=fill_value)
+
+
+def delete(
+    arr: ArrayLike, obj: Any, axis: int | None = None, *, assume_unique_indices: bool = False
+) -> Array:
+    """The array without some slices along an axis.
+
+    Under `jit`, several traced positions need `assume_unique_indices`, which fixes the length.
+    """
+    x, axis = _with_axis(arr, axis)
+    length = x.shape[axis]
+    if isinstance(obj, slice):
+        return x[along(axis, np.delete(np.arange(length), obj))]
+    if isinstance(obj, Array) and obj.dtype != BOOL and (assume_unique_indices or obj.size == 1):
+        kept = ones(length, BOOL).at[as_indices(obj)].set(False)
+        return compress(kept, x, axis, size=length - obj.size)
+    known = asarray(obj)
+    known = known if known.dtype == BOOL else as_indices(known)
+    positions = np.delete(np.arange(length), known.concrete("`delete` without unique indices"))
+    return x[along(axis, positions)]
+
+
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
+    """The array with values put in before some positions along an axis."""
+    x, axis = _with_axis(arr, axis)
+    length, new = x.shape[axis], array(values, x.dtype, ndmin=x.ndim)
+    given = arange(*obj.indices(length)) if isinstance(obj, slice) else asarray(obj)
+    if given.ndim > 1:
+        raise error(ValueError, f"`insert` needs a position or a vector of them, not {given.type}")
+    index = p.cast(as_indices(given.nonzero()[0] if given.dtype == BOOL else given), INT64)
+    new = new if index.ndim else p.move_axis(new, 0, axis)
+    count = new.shape[axis] if index.size == 1 else index.size
+    new = broadcast_to(new, resized(x.shape, axis, count))
+    if isinstance(obj, int | np.integer) and -length <= obj <= length:
+        return concatenate(
+            [x[along(axis, slice(obj))], new, x[along(axis, slice(obj, None))]], axis
+        )
+    message = f"index {{}} is out of bounds for axis {axis} with size {length}"
+    index = p.checked(index, abs(index) <= length, IndexError, message, index)
+    index = broadcast_to(where(index < 0, index + length, index), count)
+    # Each new slice lands past those that go in before it. The old ones fill the gaps in order.
+    places = index + index.argsort(stable=True).argsort()
+    old = arange(length + count) - zeros(length + count, INT64).at[places].set(1).cumsum()
+    return concatenate([x, new], axis)[along(axis, old.at[places].set(length + arange(count)))]
+
+
+def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Any = None) -> Array:
+    """The array without the slices of zeros at its front ("f"), its back ("b") or both."""
+    x, ends = asarray(filt), trim.lower()
+    check_option("trim", ends, ("f", "b", "fb", "bf"))
+    axes, found = as_axes(axis, x.ndim), np.argwhere(truth(x).concrete("`trim_zeros`"))
+
+    def kept(k: int) -> slice:
+        if not len(found):
+            return slice(0)
+        first, last = found[:, k].min(), found[:, k].max()
+        return slice(first if "f" in ends else None, last + 1 if "b" in ends else None)
+
+    return x[tuple(kept(k) if k in axes else slice(None) for k in range(x.ndim))]
