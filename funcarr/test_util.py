@@ -47,6 +47,8 @@ def check_grads(
     leaves, structure = tree.flatten(tuple(args))
     arrays = [as_array(x) for x in leaves]
     moves = [is_inexact(x.dtype) for x in arrays]
+    if not any(moves):
+        raise TypeError(f"need a float argument to move, but got {[x.type for x in arrays]}")
 
     def flat(*moving: Any) -> list[Any]:
         result = f(*structure.unflatten(spread(moving, moves, chosen(arrays, negated(moves)))))

@@ -9,11 +9,11 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
 from funcarr.core.errors import error
 from funcarr.core.primitive import Kind, Primitive, sample
-from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
+from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray
 from funcarr.primitives import rules
 from funcarr.primitives.rules import Operation
 
-__all__ = ["Failure", "check", "checked"]
+__all__ = ["Failure", "cast_number", "check", "checked"]
 
 
 class Failure(NamedTuple):
@@ -65,3 +65,13 @@ def checked(x: Array, ok: Array, kind: type[Exception], message: str, detail: An
     if detail is None:
         detail = p.broadcast_to(scalar(0, INT64), ok.shape)
     return check(x, ok, detail, failure=Failure(kind, message))
+
+
+def cast_number(x: Array, dtype: DType) -> Array:
+    """`cast` for what was a Python number. As in NumPy, an integer that does not fit raises."""
+    if x.dtype != dtype and x.dtype.kind in "iu" and dtype.kind in "iu":
+        have, want = np.iinfo(x.dtype), np.iinfo(dtype)
+        fits = (x >= p.like(max(have.min, want.min), x)) & (x <= p.like(min(have.max, want.max), x))
+        message = f"Python integer {{}} out of bounds for {dtype}"
+        x = checked(x, fits, OverflowError, message, p.cast(x, INT64))
+    return p.cast(x, dtype)

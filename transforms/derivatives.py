@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from funcarr import primitives as p
 from funcarr.core import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.interpret import build
 from funcarr.core.program import Program
-from funcarr.core.tracer import is_weak
+from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.transforms.call import derive
 from funcarr.transforms.differentiated import Differentiated, select_arguments
@@ -36,10 +38,25 @@ def jvp(
         )
     traced = Differentiated("jvp", lambda args: fun(*args), tuple(primals), has_aux)
     directions = matching("tangents", tuple(tangents), traced.in_structure, traced.argument_types)
+    _require_integers_at_rest(pytree.flatten(tuple(tangents))[0], traced.argument_types)
     runner = derive(_tangents_program, traced.program, traced.count, traced.result_count)
     slopes, outputs = cut(runner([*directions, *traced.inputs]), traced.result_count)
     result, *aux = traced.rebuild(outputs)
     return result, traced.out_structure.unflatten(slopes), *aux
+
+
+def _require_integers_at_rest(tangents: Sequence[Any], types: Sequence[ArrayType]) -> None:
+    """An integer has no derivative, so any tangent but zero would be lost."""
+    for t, type in zip(tangents, types):
+        if is_inexact(type.dtype):
+            continue
+        moves = (t.weak or is_inexact(t.dtype)) if isinstance(t, Tracer) else np.asarray(t).any()
+        if moves:
+            raise error(
+                TypeError,
+                f"`jvp` cannot move a primal of type {type}, so its tangent must be zero. "
+                "Write 1.0 for 1, or use `x.astype(float)`.",
+            )
 
 
 def matching(
@@ -52,7 +69,8 @@ def matching(
     arrays = []
     for k, (leaf, type) in enumerate(zip(leaves, types)):
         x = as_leaf(leaf, f"the {name} hold")
-        x = p.cast(x, type.dtype) if is_weak(leaf) or not is_inexact(type.dtype) else x
+        adapts = is_weak(leaf) and (x.dtype.kind != "c" or type.dtype.kind == "c")
+        x = p.cast(x, type.dtype) if adapts or not is_inexact(type.dtype) else x
         if x.type != type:
             path = pytree.leaf_paths(structure, name)[k]
             kind = TypeError if x.shape == type.shape else ValueError

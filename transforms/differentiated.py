@@ -1,6 +1,6 @@
 """Tracing a function that is to be differentiated, and checking that it can be."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from funcarr.core import pytree
@@ -28,7 +28,7 @@ def select_arguments(
         )
     if len({k % len(args) for k in positions}) < len(positions):
         raise error(ValueError, f"`{name}` has argnums={argnums}, which names an argument twice")
-    is_single = not isinstance(argnums, Sequence)
+    is_single = not isinstance(argnums, Iterable)
 
     def of_chosen(values: Any) -> Any:
         replaced = list(args)

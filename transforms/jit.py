@@ -2,15 +2,24 @@
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import count, starmap
 from typing import Any
 
 import numpy as np
 
 from funcarr.core import pytree
 from funcarr.core.array import Array
-from funcarr.core.backend import Executable, check_backend_name, find_backend
+from funcarr.core.backend import (
+    Executable,
+    Shortcut,
+    Slot,
+    Static,
+    check_backend_name,
+    find_backend,
+)
 from funcarr.core.errors import error
 from funcarr.core.keys import BoundedCache, exact_key
 from funcarr.core.program import Program
@@ -21,30 +30,70 @@ from funcarr.transforms.call import record_call
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, as_positions, is_array_like, named_after, record
 
-_SIGNATURES_KEPT = 128
+_SIGNATURES_KEPT, _SHORTCUTS_KEPT = 128, 8
+
+
+class _Call:
+    """The arguments of one call, with the static ones set aside and the others flattened."""
+
+    def __init__(
+        self,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        positions: set[int],
+        names: set[str],
+        borrow: bool,
+    ) -> None:
+        self.static: dict[Any, Any] = {
+            k % len(args): args[k] for k in positions if -len(args) <= k < len(args)
+        }
+        self.static |= {name: value for name, value in kwargs.items() if name in names}
+        dynamic = (
+            [None if k in self.static else x for k, x in enumerate(args)],
+            {name: None if name in self.static else x for name, x in kwargs.items()},
+        )
+        leaves, self.structure, structure_key = pytree.flatten_with_key(dynamic)
+        self.arrays, self.weak = (
+            [_as_argument(x, borrow) for x in leaves],
+            tuple(map(is_weak, leaves)),
+        )
+        self.types = [x.type for x in self.arrays]
+        self.key = structure_key, self.weak, _static_key(self.static), *self.types
+
+    def with_leaves(
+        self, leaves: Iterable[Any], wrap_static: Callable[[Any], Any] = lambda x: x
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """`(args, kwargs)`, with these in place of the arrays."""
+        dynamic: Any = self.structure.unflatten(leaves)
+        filled = lambda key, x: wrap_static(self.static[key]) if key in self.static else x
+        return tuple(starmap(filled, enumerate(dynamic[0]))), {
+            k: filled(k, x) for k, x in dynamic[1].items()
+        }
 
 
 class _Specialization:
     """A function traced for one signature."""
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        arrays: Sequence[Array],
-        weak: Sequence[bool],
-        backend: str,
-    ) -> None:
-        traced = record("jit", function, [x.type for x in arrays], weak)
-        self.program, self.captured, self.structure = (
-            prune(traced.program),
-            traced.captured,
-            traced.structure,
-        )
-        self.backend = backend
+    def __init__(self, fun: Callable[..., Any], call: _Call, backend: str) -> None:
+        def flat(*tracers: Array) -> Any:
+            args, kwargs = call.with_leaves(tracers)
+            return fun(*args, **kwargs)
+
+        program, self.captured, self.structure, _ = record("jit", flat, call.types, call.weak)
+        self.program, self.backend = prune(program), backend
+        slots = map(Slot, count(), call.types, call.weak)
+        self._pattern = call.with_leaves(slots, Static) if pytree.is_plain(call.structure) else None
 
     @functools.cached_property
     def executable(self) -> Executable:
         return find_backend(self.backend).compile(self.program)
+
+    @functools.cached_property
+    def shortcut(self) -> Shortcut | None:
+        if self._pattern is None or not pytree.is_plain(self.structure):
+            return None
+        result = self.structure.unflatten(map(Slot, count(), self.program.output_types))
+        return self.executable.shortcut(*self._pattern, self.captured, result)
 
 
 class Jitted:
@@ -62,6 +111,7 @@ class Jitted:
         self._fun, self._backend = fun, backend
         self._positions, self._names = _static_parameters(fun, static_argnums, static_argnames)
         self._cache: BoundedCache[Hashable, _Specialization] = BoundedCache(_SIGNATURES_KEPT)
+        self._shortcuts: tuple[Shortcut, ...] = ()
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -69,43 +119,38 @@ class Jitted:
     def __repr__(self) -> str:
         return f"jit({self._fun!r})"
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickle by name where `jit` was a decorator, and never with compiled code."""
+        name = getattr(self._fun, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return Jitted, (self._fun, self._positions, self._names, self._backend)
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        is_traced = state.trace is not None
-        found, arrays = self._specialize(
-            args, kwargs, borrow=not is_traced and self._backend != "numpy"
-        )
-        arrays += found.captured
-        if state.trace and (state.trace.staged or any(isinstance(x, Tracer) for x in arrays)):
-            return found.structure.unflatten(
-                record_call(found.program, arrays, self._backend != "numpy")
-            )
-        return found.structure.unflatten(found.executable(arrays))
+        trace = state.trace
+        if trace is None:
+            for shortcut in self._shortcuts:
+                result = shortcut(args, kwargs)
+                if result is not NotImplemented:
+                    return result
+        is_native = self._backend != "numpy"
+        call = _Call(args, kwargs, self._positions, self._names, borrow=is_native and not trace)
+        found = self._specialize(call)
+        arrays = call.arrays + found.captured
+        if trace and (trace.staged or any(isinstance(x, Tracer) for x in arrays)):
+            return found.structure.unflatten(record_call(found.program, arrays, is_native))
+        outputs = found.executable(arrays)
+        if found.shortcut and found.shortcut not in self._shortcuts:
+            self._shortcuts = (found.shortcut, *self._shortcuts[: _SHORTCUTS_KEPT - 1])
+        return found.structure.unflatten(outputs)
 
-    def _specialize(
-        self, args: Sequence[Any], kwargs: dict[str, Any], borrow: bool
-    ) -> tuple[_Specialization, list[Array]]:
-        static = {k % len(args): args[k] for k in self._positions if -len(args) <= k < len(args)}
-        static_named = {name: value for name, value in kwargs.items() if name in self._names}
-        dynamic = (
-            [None if k in static else x for k, x in enumerate(args)],
-            {name: None if name in static_named else x for name, x in kwargs.items()},
-        )
-        leaves, structure, structure_key = pytree.flatten_with_key(dynamic)
-        arrays, weak = [_as_argument(x, borrow) for x in leaves], tuple(map(is_weak, leaves))
-        key = structure_key, weak, _static_key(static | static_named), *[x.type for x in arrays]
-
-        def flat(*tracers: Array) -> Any:
-            positional, named = structure.unflatten(tracers)
-            return self._fun(
-                *[static.get(k, x) for k, x in enumerate(positional)], **named | static_named
-            )
-
-        found = self._cache.get(key)
+    def _specialize(self, call: _Call) -> _Specialization:
+        found = self._cache.get(call.key)
         if found is None:
-            found = _Specialization(flat, arrays, weak, self._backend)
+            found = _Specialization(self._fun, call, self._backend)
             if not any(isinstance(x, Tracer) for x in found.captured):
-                self._cache.remember(key, found)
-        return found, arrays
+                self._cache.remember(call.key, found)
+        return found
 
 
 def _as_argument(x: Any, borrow: bool) -> Array:
@@ -113,7 +158,7 @@ def _as_argument(x: Any, borrow: bool) -> Array:
         return x
     if borrow and type(x) is np.ndarray and x.dtype.kind in "biufc" and x.dtype.isnative:
         return Array(x, ArrayType(x.shape, canonical_dtype(x.dtype)))  # only for this call
-    if not is_array_like(x) or isinstance(x, str):
+    if not is_array_like(x) or isinstance(x, str | type):
         raise error(
             TypeError,
             f"`jit` traces arrays and numbers, but got a {type(x).__name__}. "
@@ -157,6 +202,8 @@ def _static_parameters(
             ValueError,
             f"`jit` was told that {unknown} is static, but the function has no such parameter",
         )
+    if inspect.Parameter.VAR_POSITIONAL not in kinds:
+        positions = {k % len(positional) for k in positions}
     for k, parameter in enumerate(positional):
         if k in positions or parameter.name in keywords:
             positions.add(k)
@@ -209,10 +256,7 @@ def make_jaxpr(
 
     @named_after(fun, "make_jaxpr")
     def traced(*args: Any, **kwargs: Any) -> Program:
-        return (
-            Jitted(fun, static_argnums, (), "numpy")
-            ._specialize(args, kwargs, borrow=True)[0]
-            .program
-        )
+        call = _Call(args, kwargs, *_static_parameters(fun, static_argnums, ()), borrow=True)
+        return _Specialization(fun, call, "numpy").program
 
     return traced

@@ -1,6 +1,7 @@
 """Tracing a user's function, which takes and returns pytrees."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -56,7 +57,7 @@ def as_leaf(x: Any, context: str) -> Array:
 
 
 def as_positions(numbers: int | Iterable[int]) -> tuple[int, ...]:
-    return tuple(map(int, numbers)) if isinstance(numbers, Iterable) else (int(numbers),)
+    return tuple(map(operator.index, numbers if isinstance(numbers, Iterable) else [numbers]))
 
 
 def named_after(function: Callable[..., Any], transform: str) -> Callable[[F], F]:

@@ -57,9 +57,9 @@ class Transposer:
             self.needs_mask.update(outputs)
 
     def pull_back(
-        self, cotangents: Iterable[Cotangent | None], into: Iterable[Array | None] = ()
+        self, cotangents: Iterable[Cotangent | None], into: Iterable[Cotangent | None] = ()
     ) -> list[Cotangent | None]:
-        """From a cotangent for each output, those of the linear inputs, added to `into` if given."""
+        """From a cotangent for each output, those of the linear inputs, added to any `into`."""
         totals: dict[Var, Total] = {}
 
         def total(var: Var) -> Total:
@@ -69,7 +69,7 @@ class Transposer:
 
         for var, start in zip(self.linear_inputs, into):
             if start is not None:
-                total(var).add(Cotangent(start))
+                total(var).add(start)
         for var, ct in zip(self.program.outputs, cotangents, strict=True):
             if ct is not None and self._is_linear(var):
                 total(var).add(ct)

@@ -36,6 +36,8 @@ def vmap(
     Array([3., 4.], dtype=float64)
     """
     in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+    if axis_size is not None and axis_size < 0:
+        raise error(ValueError, f"`vmap` needs an axis_size of 0 or more, not {axis_size}")
 
     @named_after(fun, "vmap")
     def mapped(*args: Any, **kwargs: Any) -> Any:

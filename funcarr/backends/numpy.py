@@ -36,6 +36,9 @@ class NumPyExecutable:
         outputs = zip(self._program.outputs, self._output_types)
         return [Array(np.asarray(values[var]), type) for var, type in outputs]
 
+    def shortcut(self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any) -> None:
+        return None
+
     def _run(self, values: list[Any]) -> None:
         read = values.__getitem__
         for evaluate, inputs, output, dying in self._steps:

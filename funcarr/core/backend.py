@@ -1,14 +1,36 @@
 """The interface of a back end, and finding one by name."""
 
 import importlib
-from collections.abc import Sequence
-from typing import Protocol, cast
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias, cast
 
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.program import Program
+from funcarr.core.types import ArrayType
 
 _MODULES = {"numpy": "funcarr.backends.numpy", "cpu": "funcarr.backends.cpu"}
+
+
+@dataclass(frozen=True)
+class Slot:
+    """In the pattern of a call, one of a program's inputs or outputs."""
+
+    number: int
+    type: ArrayType
+    weak: bool = False
+
+
+@dataclass(frozen=True)
+class Static:
+    """In the pattern of a call, an argument that must be this very object."""
+
+    value: Any
+
+
+Shortcut: TypeAlias = Callable[[Any, Any], Any]
+"""From `(args, kwargs)` to a call's result, or to `NotImplemented` if they do not fit."""
 
 
 class Executable(Protocol):
@@ -16,6 +38,14 @@ class Executable(Protocol):
 
     def __call__(self, arguments: Sequence[Array], /) -> list[Array]:
         """The outputs, for arguments of exactly the program's input types."""
+
+    def shortcut(
+        self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any
+    ) -> Shortcut | None:
+        """A quicker way to make calls that have these pytrees of slots, if there is one.
+
+        `constants` are the program's last inputs.
+        """
 
 
 class Backend(Protocol):

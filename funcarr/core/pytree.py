@@ -37,6 +37,11 @@ def broadcast_prefix(prefix: Any, tree: Any) -> list[Any]:
     return [leaf for leaf, subtree in zip(leaves, subtrees) for _ in flatten(subtree)[0]]
 
 
+def is_plain(structure: PyTreeDef) -> bool:
+    """Whether rebuilding the tree runs none of the user's code, so its leaves may be anything."""
+    return structure.kind != optree.PyTreeKind.CUSTOM and all(map(is_plain, structure.children()))
+
+
 def leaf_paths(structure: PyTreeDef, root: str) -> list[str]:
     """How Python code would reach each leaf from a variable called `root`."""
     return [accessor.codify(root) for accessor in structure.accessors()]

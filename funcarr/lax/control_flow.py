@@ -1,5 +1,6 @@
 """Loops and branches that can be compiled, batched and differentiated."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -82,7 +83,7 @@ def _scan(name: str, f: Any, init: Any, xs: Any, length: int | None, reverse: bo
 
 def _common_length(sliced: Sequence[Array], length: int | None) -> int:
     lengths = {x.shape[0] if x.shape else -1 for x in sliced}.union(
-        () if length is None else [int(length)]
+        () if length is None else [operator.index(length)]
     )
     if len(lengths) != 1 or min(lengths) < 0:
         shapes = [x.shape for x in sliced]

@@ -18,7 +18,7 @@ Signature = Any
 """What decides a result's dtype: an array's dtype, or `int`, `float` or `complex` if it is weak."""
 
 _NUMBERS = (int, float, complex)
-_WEAK_KINDS = {"i": int, "f": float, "c": complex}
+_WEAK_KINDS = {"i": int, "u": int, "f": float, "c": complex}
 _HALF: DType = np.dtype(np.float16)
 
 
@@ -55,7 +55,7 @@ def common_dtype(signatures: Sequence[Signature]) -> DType:
 def as_dtype(x: Any, dtype: DType) -> Array:
     """An operand as an array of this dtype."""
     if isinstance(x, Array):
-        return x if x.type.dtype is dtype else p.cast(x, dtype)
+        return x if x.type.dtype is dtype else (p.cast_number if x.weak else p.cast)(x, dtype)
     return quiet_context().run(scalar, x, dtype)
 
 

@@ -146,7 +146,7 @@ def _transpose(
     """Run backwards, carrying the carries' cotangents and the sums of the constants'.
 
     If anything is masked, masks go round the loop too, so that steps whose results are not
-    selected add nothing.
+    selected add nothing. Masks of rows and constants are pruned away unless something reads them.
     """
     carry, sliced, constants = cut(operands, carries, slices)
     carry_types, result_cts = body.input_types[:carries], cts[carries:]
@@ -155,31 +155,34 @@ def _transpose(
     )
     row_types = [row_type(x) for x in chosen(sliced, linear_rows)]
     masked = _selects(body) or any(ct and ct.mask for ct in cts)
+    sum_types = chosen(constants, linear_constants)
+    masked_sums: list[bool] = []
 
-    def packed(cts: Sequence[Cotangent | None], types: Sequence[ArrayType]) -> list[Any]:
+    def packed(cts: Sequence[Any], types: Sequence[ArrayType], flagged: bool) -> list[Any]:
         return [
-            (materialized(ct, t), flags_of(ct, t) if masked else None) for ct, t in zip(cts, types)
+            (materialized(ct, t), flags_of(ct, t) if flagged else None) for ct, t in zip(cts, types)
         ]
 
     def step(state: Any, rows: Any) -> Any:
         (carried, sums), (given, known_rows) = state, rows
         arguments = [*carry_types, *spread(row_types, linear_rows, known_rows), *constants]
-        into = [None] * (carries + len(row_types)) + sums
-        found = Transposer(body, arguments, masked).pull_back(
+        into = [None] * (carries + len(row_types)) + list(map(from_arrays, sums))
+        found = Transposer(body, arguments, masked_inputs=True).pull_back(
             map(from_arrays, carried + given), into
         )
         to_carry, to_rows, to_sums = cut(found, carries, len(row_types))
-        return (packed(to_carry, carry_types), [ct and ct.cleaned() for ct in to_sums]), packed(
-            to_rows, row_types
-        )
+        masked_sums.extend(bool(ct and ct.mask) for ct in to_sums)
+        state = packed(to_carry, carry_types, masked), packed(to_sums, sum_types, True)
+        return state, list(map(as_arrays, to_rows))
 
-    first = packed(cts, carry_types), [p.zeros(t) for t in chosen(constants, linear_constants)]
+    first = packed(cts, carry_types, masked), packed([None] * len(sum_types), sum_types, True)
     rows = list(map(as_arrays, result_cts)), chosen(sliced, negated(linear_rows))
     (carried, sums), stacks = scan_trees(step, first, rows, length, not reverse)
+    sums = [(x, flags if has else None) for (x, flags), has in zip(sums, masked_sums)]
     return [
         *map(from_arrays, carried),
         *spread(map(from_arrays, stacks), linear_rows),
-        *spread(map(Cotangent, sums), linear_constants),
+        *spread(map(from_arrays, sums), linear_constants),
     ]
 
 

@@ -46,13 +46,13 @@ def weak_fits(weak: DType, dtype: DType) -> bool:
 
 
 def with_output_types(program: Program, types: Sequence[ArrayType]) -> Program:
-    """The program with its first outputs converted to these dtypes."""
+    """The program with any Python numbers among its first outputs converted to these dtypes."""
     if program.output_types[: len(types)] == list(types):
         return program
 
     def converted(*inputs: Array) -> list[Array]:
         outputs = interpret(program, inputs)
-        return [p.cast(y, t.dtype) for y, t in zip(outputs, types)] + outputs[len(types) :]
+        return [p.cast_number(y, t.dtype) for y, t in zip(outputs, types)] + outputs[len(types) :]
 
     return build(converted, program.input_types)
 
@@ -90,7 +90,7 @@ def record_loop_body(
                 and (before != after or not traced.weak_outputs[k])
             ):
                 carry[k], weak[k], settled = (
-                    p.cast(carry[k], after.dtype),
+                    p.cast_number(carry[k], after.dtype),
                     traced.weak_outputs[k],
                     False,
                 )

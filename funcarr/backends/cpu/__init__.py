@@ -1,3 +1,5 @@
-"""The native CPU back end."""
+"""The native CPU back end: a whole program, loops included, becomes one call of generated code."""
 
-from funcarr.backends.numpy import compile as compile
+from funcarr.backends.cpu.executable import CpuExecutable
+
+compile = CpuExecutable

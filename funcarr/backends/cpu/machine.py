@@ -11,10 +11,12 @@ import llvmlite.binding as llvm
 from funcarr.backends.llvm.builder import Module
 
 # LLVM is not safe to fork in the middle of a compilation, so a fork waits for this lock.
-_lock = threading.RLock()
+compiling = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        before=compiling.acquire,
+        after_in_parent=compiling.release,
+        after_in_child=compiling.release,
     )
 
 
@@ -25,6 +27,7 @@ class Machine:
     triple: str
     cpu: str
     features: frozenset[str]
+    lacks: frozenset[str] = frozenset()  # a virtual machine may hide what the name implies
 
     @property
     def vector_bytes(self) -> int:
@@ -38,16 +41,19 @@ class Machine:
     def has_masked_memory(self) -> bool:
         return "avx" in self.features
 
-    @property
-    def has_fma(self) -> bool:
-        return "fma" in self.features or not self.triple.startswith("x86")
-
-    def target_machine(self) -> Any:
+    def target_machine(self, optimizes: bool) -> Any:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
-        features = ",".join(f"+{name}" for name in sorted(self.features))
+        features = [f"-{name}" for name in sorted(self.lacks)] + [
+            f"+{name}" for name in sorted(self.features)
+        ]
         return llvm.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, features, opt=2, reloc="pic", codemodel="small", jit=True
+            self.cpu,
+            ",".join(features),
+            opt=2 * optimizes,
+            reloc="pic",
+            codemodel="small",
+            jit=True,
         )
 
     def module(self) -> Module:
@@ -58,22 +64,23 @@ class Machine:
 
 @functools.cache
 def host() -> Machine:
-    """This processor. `FUNCARR_CPU` names a lesser one in LLVM's terms, as `haswell:avx,avx2,fma`."""
+    """This processor, or a lesser one that `FUNCARR_CPU` names, such as `haswell:avx,avx2,fma`."""
     if chosen := os.environ.get("FUNCARR_CPU"):
         cpu, _, features = chosen.partition(":")
         return Machine(llvm.get_process_triple(), cpu, frozenset(filter(None, features.split(","))))
-    present = frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
-    # A virtual machine may hide features that its processor's name implies.
-    cpu = "x86-64" if llvm.get_process_triple().startswith("x86") else llvm.get_host_cpu_name()
-    return Machine(llvm.get_process_triple(), cpu, present)
+    known = llvm.get_host_cpu_features()
+    present = frozenset(name for name, has in known.items() if has)
+    return Machine(
+        llvm.get_process_triple(), llvm.get_host_cpu_name(), present, frozenset(known) - present
+    )
 
 
 class NativeCode:
     """A compiled module. Its code lives as long as this object."""
 
-    def __init__(self, module: Module) -> None:
-        with _lock:
-            target = host().target_machine()
+    def __init__(self, module: Module, optimizes: bool = True) -> None:
+        with compiling:
+            target = host().target_machine(optimizes)
             self._context = llvm.create_context()
             parsed = llvm.parse_assembly(str(module), self._context)
             parsed.data_layout = str(target.target_data)
@@ -91,4 +98,5 @@ class NativeCode:
 
     def __del__(self) -> None:
         if engine := getattr(self, "_engine", None):
-            engine.close()  # before the context that owns its types
+            with compiling:
+                engine.close()  # before the context that owns its types

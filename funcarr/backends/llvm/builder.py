@@ -31,6 +31,11 @@ def integer(value: int, element: str = "i64") -> Value:
     return Value(str(value), element)
 
 
+def address(location: int) -> Value:
+    """A pointer to something in this process."""
+    return Value(f"inttoptr (i64 {location} to ptr)", "ptr")
+
+
 NULL = Value("null", "ptr")
 
 
@@ -72,10 +77,11 @@ class _Scope:
 
 
 class Loop:
-    """A loop's counter and carried values. The body sets `carried` to the next values."""
+    """A loop's counter. The body may set `leave`, a condition on which the loop ends early."""
 
-    def __init__(self, index: Value, carried: list[Value]) -> None:
-        self.index, self.carried = index, carried
+    def __init__(self, index: Value) -> None:
+        self.index = index
+        self.leave: Value | None = None
 
 
 class Function:
@@ -134,6 +140,13 @@ class Function:
         value = Value(self.fresh(), "ptr")
         self._allocas.append(f"{value.name} = alloca [{size} x i8], align {align}")
         return value
+
+    def variable(self, initial: Value) -> Value:
+        """A slot holding `initial` from here on. LLVM keeps it in a register."""
+        slot = Value(self.fresh(), "ptr")
+        self._allocas.append(f"{slot.name} = alloca {initial.type}")
+        self.store(initial, slot)
+        return slot
 
     def op(self, name: str, x: Value, y: Value | int) -> Value:
         y = integer(y, x.element) if isinstance(y, int) else y
@@ -213,32 +226,24 @@ class Function:
         return self.here(f"phi {first.type} {edges}", first.element, first.lanes)
 
     @contextmanager
-    def loop(
-        self,
-        stop: Value | int,
-        carried: Sequence[Value] = (),
-        start: Value | int = 0,
-        step: int = 1,
-    ) -> Iterator[Loop]:
+    def loop(self, stop: Value | int, start: Value | int = 0, step: int = 1) -> Iterator[Loop]:
         """`for index in range(start, stop, step)`, which must not be empty."""
         first = integer(start) if isinstance(start, int) else start
         if isinstance(stop, int) and isinstance(start, int) and start + step >= stop:
-            yield Loop(first, list(carried))
+            yield Loop(first)
             return
         before, head, after = self.block, self.fresh("b"), self.fresh("b")
         with self.scope() as depth:
             self._jump(f"br label %{head}", head)
-            initial = [first, *carried]
-            phis = [Value(self.fresh(), x.element, x.lanes, depth) for x in initial]
-            loop = Loop(phis[0], phis[1:])
+            loop = Loop(Value(self.fresh(), "i64", 1, depth))
             yield loop
-            following = [self.here(f"add nsw {loop.index}, {step}", "i64"), *loop.carried]
-            self._scopes[-1].lines[1:1] = [
-                f"{phi.name} = phi {phi.type} [{x.name}, %{before}], [{y.name}, %{self.block}]"
-                for phi, x, y in zip(phis, initial, following)
-            ]
-            self._branch(self.op("icmp slt", following[0], stop), head, after, None, after)
-        loop.carried = [x._replace(depth=self.depth) for x in loop.carried]
+            following = self.here(f"add nsw {loop.index}, {step}", "i64")
+            edges = f"[{first.name}, %{before}], [{following.name}, %{self.block}]"
+            self._scopes[-1].lines.insert(1, f"{loop.index.name} = phi i64 {edges}")
+            done = self.op("icmp sge", following, stop)
+            self._branch(
+                self.op("or", done, loop.leave) if loop.leave else done, after, head, None, after
+            )
 
     @contextmanager
     def forever(self) -> Iterator[Any]:

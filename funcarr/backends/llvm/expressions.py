@@ -70,7 +70,11 @@ def vector(numbers: Sequence[int], element: str) -> Value:
 def shuffle(f: Function, x: Value, y: Value | None, picks: Sequence[int]) -> Value:
     """Lanes picked from `x` followed by `y`."""
     if len(picks) == 1:
-        return lane(f, x, picks[0]) if y is None or picks[0] < x.lanes else lane(f, y, picks[0] - x.lanes)
+        return (
+            lane(f, x, picks[0])
+            if y is None or picks[0] < x.lanes
+            else lane(f, y, picks[0] - x.lanes)
+        )
     y = Value("poison", x.element, x.lanes) if y is None else y
     return f.pure(f"shufflevector {x}, {y}, {vector(picks, 'i32')}", x.element, len(picks), x, y)
 

@@ -1,0 +1,218 @@
+"""A whole program as LLVM functions for the processor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from funcarr.backends.cpu import fortran, frame
+from funcarr.backends.cpu.machine import host
+from funcarr.backends.cpu.nests import Block, emit_nest
+from funcarr.backends.cpu.runtime import runtime
+from funcarr.backends.cpu.tiling import work_of
+from funcarr.backends.llvm.builder import Function, Value, address, integer
+from funcarr.backends.llvm.expressions import intrinsic
+from funcarr.backends.llvm.iteration import Iteration, Lanes
+from funcarr.compiler.loops import Access, Branch, Buffer, Call, Loop, Nest, Place, Statement, Tile
+from funcarr.compiler.memory import Arena
+from funcarr.primitives.checks import Failure
+from funcarr.scalar.affine import Counter
+
+_LONGEST_FUNCTION = 4000  # instructions; LLVM takes more than linear time over longer ones
+_MOST_INLINED_IN_NEST, _MOST_INLINED = 24, 160
+_WORK_BETWEEN_POLLS = 1e8
+
+
+class ProgramEmitter:
+    """Emits `main(frame)`, and collects what the caller needs to run it."""
+
+    def __init__(self, statements: Sequence[Statement], arena: Arena) -> None:
+        self.module, self.arena = host().module(), arena
+        self.failures: list[Failure] = []
+        self.callbacks: list[Callable[[int], None]] = []
+        self.uses_threads = False
+        self.inlined: dict[Nest, bool] = {}
+        self.inlined_count = 0
+        main, part = self.module.function("main", "void", ["ptr"]), None
+        for statement in statements:
+            if part is None or part.f.size > _LONGEST_FUNCTION:
+                part = self._start_part(main, part)
+            part.emit([statement])
+        if part:
+            part.f.ret()
+        main.ret()
+
+    def _start_part(self, main: Function, last: _FunctionEmitter | None) -> _FunctionEmitter:
+        if last:
+            last.f.ret()
+        f = self.function(["ptr"])
+        main.call(f.name, "void", *main.parameters)
+        return _FunctionEmitter(self, f, f.parameters[0], integer(0))
+
+    def function(self, parameters: Sequence[str]) -> Function:
+        return self.module.function(
+            f"part{len(self.module.functions)}", "void", parameters, "internal"
+        )
+
+
+class _FunctionEmitter:
+    """Emits statements into one function, which runs on one worker."""
+
+    def __init__(self, program: ProgramEmitter, f: Function, frame: Value, worker: Value) -> None:
+        self.program, self.f, self.frame, self.worker = program, f, frame, worker
+        self.counters: dict[Counter, Value] = {}
+        self._stack: dict[Buffer, Value] = {}
+        self._block: tuple[Tile, Value, int] | None = None
+
+    def pointer(self, buffer: Buffer) -> Value:
+        f = self.f
+        if buffer.place is Place.ARGUMENT:
+            return self._from_frame(frame.slot(buffer.slot))
+        if buffer.place is Place.CONSTANT:
+            assert buffer.data is not None
+            return f.module.constant(buffer.data.tobytes())
+        if buffer.place is Place.STACK:
+            if buffer not in self._stack:
+                self._stack[buffer] = f.alloca(buffer.nbytes, 8)
+            return self._stack[buffer]
+        base, (shared, private) = self._from_frame(frame.ARENA), self.program.arena
+        if buffer.place is Place.PRIVATE:
+            base = f.offset(f.offset(base, shared), f.op("mul", self.worker, private))
+        return f.offset(base, buffer.offset)
+
+    def _from_frame(self, offset: int) -> Value:
+        field = self.f.offset(self.frame, offset)
+        return self.f.pure(f"load ptr, {field}, !invariant.load !{{}}", "ptr", 1, field)
+
+    def fail(self, failure: Failure, detail: Value) -> None:
+        self.program.failures.append(failure)
+        self.f.call(
+            address(runtime().fail), "void", self.frame, integer(len(self.program.failures)), detail
+        )
+
+    def inlines_routines(self, nest: Nest) -> bool:
+        """Inlined routines share work and keep their constants in registers, but compile slowly."""
+        program = self.program
+        if nest not in program.inlined:
+            count = sum(node.op == "call" for node in nest.nodes)
+            program.inlined[nest] = (
+                count <= _MOST_INLINED_IN_NEST and program.inlined_count < _MOST_INLINED
+            )
+            program.inlined_count += count * program.inlined[nest]
+        return program.inlined[nest]
+
+    def emit(self, statements: Sequence[Statement]) -> None:
+        for statement in statements:
+            getattr(self, f"_{type(statement).__name__.lower()}")(statement)
+
+    def _nest(self, nest: Nest) -> None:
+        block = None
+        if self._block and nest in self._block[0].axes:
+            block = Block(self._block[0].axes[nest], *self._block[1:])
+        emit_nest(self, nest, block)
+
+    def _has_failed(self) -> Value:
+        return self.f.op("icmp ne", frame.read_error(self.f, self.frame), 0)
+
+    def _poll(self, count: Value, body_work: float) -> None:
+        """Now and then, let Python see a Ctrl-C."""
+        f, period = self.f, 1 << int(math.log2(max(1, _WORK_BETWEEN_POLLS / (body_work + 10))))
+        is_due = f.op("icmp eq", f.op("and", count, period - 1), period - 1)
+        with f.when(is_due, likely=False):
+            f.call(address(runtime().poll), "void", self.frame, self.worker)
+
+    def _loop(self, loop: Loop) -> None:
+        f, body_work = self.f, work_of(loop.body)
+        if self._block:
+            body_work *= self._block[2] / self._block[0].extent
+        self.emit(loop.before)
+        if isinstance(loop.control, Counter):
+            with f.loop(loop.control.extent) as counted:
+                self.counters[loop.control] = counted.index
+                self.emit(loop.body)
+                if (body_work + 10) * loop.trips > _WORK_BETWEEN_POLLS:
+                    self._poll(counted.index, body_work)
+                    counted.leave = self._has_failed()
+            del self.counters[loop.control]
+        else:
+            count = f.variable(integer(0))
+            with f.forever() as leave_if:
+                flag = f.load("i8", self.pointer(loop.control))
+                leave_if(f.op("or", f.op("icmp eq", flag, 0), self._has_failed()))
+                self.emit(loop.body)
+                trips = f.load("i64", count)
+                f.store(f.op("add", trips, 1), count)
+                self._poll(trips, body_work)
+        self.emit(loop.after)
+
+    def _branch(self, branch: Branch) -> None:
+        index = self.f.load("i64", self.pointer(branch.index))
+        for k, block in enumerate(branch.blocks):
+            with self.f.when(self.f.op("icmp eq", index, k)):
+                self.emit(block)
+
+    def _call(self, call: Call) -> None:
+        f, here = self.f, Iteration(self, Nest((), []), {}, Lanes(), self.f.depth)
+        pointers = [
+            here.address(x) if isinstance(x, Access) else f.module.constant(fortran.as_bytes(x))
+            for x in call.arguments
+        ]
+        with f.when(f.op("icmp eq", frame.read_error(f, self.frame), 0)):
+            if isinstance(call.callee, str):
+                f.call(address(fortran.routine(call.callee)), "void", *pointers)
+                return
+            callback = frame.on_arrays(call.callee, [x.buffer.type for x in call.arguments])
+            self.program.callbacks.append(callback)
+            f.call(
+                address(runtime().call_python),
+                "void",
+                self.frame,
+                address(id(callback)),
+                self._packed(pointers),
+            )
+
+    def _packed(self, values: Sequence[Value]) -> Value:
+        words = self.f.alloca(8 * len(values), 8)
+        for k, value in enumerate(values):
+            self.f.store(value, words, 8 * k)
+        return words
+
+    def _tile(self, tile: Tile) -> None:
+        """Each chunk is a call of a function of its own, with the loop counters passed along."""
+        f, task = self.f, self.program.function(["ptr", "i64", "i64"])
+        closure, chunk, worker = task.parameters
+        inner = _FunctionEmitter(self.program, task, task.load("ptr", closure), worker)
+        inner.counters = {
+            c: task.load("i64", closure, 8 * k) for k, c in enumerate(self.counters, 1)
+        }
+        inner.counters[tile.chunk] = chunk
+        inner._chunk(tile, chunk)
+        task.ret()
+        closure = self._packed([self.frame, *self.counters.values()])
+        if tile.chunk.extent == 1:
+            f.call(task.name, "void", closure, integer(0), integer(0))
+        else:
+            self.program.uses_threads = True
+            f.call(
+                address(runtime().parallel),
+                "void",
+                Value(f"@{task.name}", "ptr"),
+                closure,
+                integer(tile.chunk.extent),
+            )
+
+    def _chunk(self, tile: Tile, chunk: Value) -> None:
+        f, (whole, rest), chunks = self.f, divmod(tile.extent, tile.block), tile.chunk.extent
+        first, last = (
+            f.op("udiv", f.op("mul", k, whole + bool(rest)), chunks)
+            for k in (chunk, f.op("add", chunk, 1))
+        )
+        self.emit(tile.before)
+        stop = intrinsic(f, "smin", last, integer(whole))
+        with f.when(f.op("icmp slt", first, stop)), f.loop(stop, start=first) as loop:
+            self._block = tile, f.op("mul", loop.index, tile.block), tile.block
+            self.emit(tile.body)
+        if rest:
+            with f.when(f.op("icmp sgt", last, whole)):
+                self._block = tile, integer(whole * tile.block), rest
+                self.emit(tile.body)

@@ -1,0 +1,98 @@
+"""A program compiled to one native call."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from funcarr.backends.cpu import frame
+from funcarr.backends.cpu.emit import ProgramEmitter
+from funcarr.backends.cpu.machine import NativeCode
+from funcarr.backends.cpu.patterns import Table, Unsupported
+from funcarr.backends.cpu.runtime import Header, runtime
+from funcarr.backends.cpu.threads import thread_count
+from funcarr.backends.cpu.tiling import CpuTiling, work_of
+from funcarr.compiler import to_loops
+from funcarr.compiler.loops import Buffer, Loop, descendants
+from funcarr.core.array import Array
+from funcarr.core.backend import Shortcut, Slot
+from funcarr.core.errors import error
+from funcarr.core.program import Program
+from funcarr.core.types import ArrayType, NDArray, canonical_dtype
+from funcarr.primitives.checks import Failure
+
+_WORK_WORTH_THE_GIL = 50_000
+_MOST_BYTES = 1 << 62
+
+
+def _slots(types: Sequence[ArrayType]) -> list[Slot]:
+    return [Slot(k, type) for k, type in enumerate(types)]
+
+
+def _as_plain(x: Array) -> NDArray:
+    return np.require(x.buffer, requirements="CAE").view(canonical_dtype(x.dtype))
+
+
+def _raise_failure(failures: Sequence[Failure], location: int) -> NoReturn:
+    number, detail = frame.words(location + frame.ERROR, 2)
+    raise failures[number - 1].exception(detail)
+
+
+class CpuExecutable:
+    """Native code for one program, with the entries that call it."""
+
+    def __init__(self, program: Program) -> None:
+        self._inputs, self._outputs = program.input_types, program.output_types
+        statements, arena = to_loops(program, CpuTiling())
+        self._arena_bytes = arena.shared + arena.private * thread_count()
+        if (needed := self._arena_bytes + sum(t.nbytes for t in self._outputs)) > _MOST_BYTES:
+            raise error(MemoryError, f"this program needs {needed:.3g} bytes of memory")
+        emitter = ProgramEmitter(statements, arena)
+        self._code, self._callbacks = NativeCode(emitter.module), emitter.callbacks
+        self._uses_threads = emitter.uses_threads
+        self._raise_failure = functools.partial(_raise_failure, emitter.failures)
+        waits = any(
+            isinstance(s, Loop) and isinstance(s.control, Buffer) for s in descendants(statements)
+        )
+        self._releases_gil = waits or work_of(statements) > _WORK_WORTH_THE_GIL
+
+    @functools.cached_property
+    def _flat(self) -> Shortcut:
+        return self._entry(_slots(self._inputs), None, (), _slots(self._outputs))
+
+    def __call__(self, arguments: Sequence[Array], /) -> list[Array]:
+        result = self._flat(list(arguments), None)
+        if result is NotImplemented:
+            result = self._flat(list(map(_as_plain, arguments)), None)
+        assert result is not NotImplemented, "the arguments do not have the program's types"
+        return result  # type: ignore[no-any-return]
+
+    def shortcut(
+        self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any
+    ) -> Shortcut | None:
+        try:
+            return self._entry(args, kwargs, constants, result)
+        except Unsupported:
+            return None
+
+    def _entry(self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any) -> Shortcut:
+        table, count = Table(), len(self._inputs)
+        table.reference((self._code, self._callbacks))
+        header = Header(
+            main=self._code.address("main"),
+            inputs=count,
+            slots=count + len(self._outputs),
+            arena_bytes=self._arena_bytes,
+            releases_gil=self._releases_gil,
+            uses_threads=self._uses_threads,
+            args_pattern=table.pattern(args),
+            kwargs_pattern=table.pattern(kwargs),
+            constants_pattern=table.pattern(
+                _slots([x.type for x in constants]), count - len(constants)
+            ),
+            constants=table.reference(list(map(_as_plain, constants))),
+            result_pattern=table.pattern(result, count, is_result=True),
+            raise_failure=table.reference(self._raise_failure),
+        )
+        return runtime().entry(table, header)

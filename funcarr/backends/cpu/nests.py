@@ -1,0 +1,186 @@
+"""Emitting a scheduled nest as vector loops."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from funcarr.backends.cpu.schedule import Schedule, axes_in, native_lanes, power_of_two, schedule
+from funcarr.backends.llvm import vectors
+from funcarr.backends.llvm.builder import Value, integer
+from funcarr.backends.llvm.expressions import intrinsic, splat, vector
+from funcarr.backends.llvm.iteration import (
+    Iteration,
+    Lanes,
+    Position,
+    Surroundings,
+    combined,
+    identity,
+)
+from funcarr.compiler.loops import Nest, Store
+from funcarr.scalar.affine import Axis
+from funcarr.scalar.expr import const
+
+
+class Block(NamedTuple):
+    """The part of one of a nest's loops that a tile is at."""
+
+    position: int
+    start: Value
+    size: int
+
+
+def emit_nest(around: Surroundings, nest: Nest, block: Block | None) -> None:
+    extents = {
+        Axis(k, n): block.size if block and k == block.position else n
+        for k, n in enumerate(nest.shape)
+    }
+    positions = {
+        axis: Position(start=block.start if block and axis.position == block.position else None)
+        for axis in extents
+    }
+    _NestEmitter(around, nest, extents, positions).emit()
+
+
+class _Point(NamedTuple):
+    """The state inside some of the loops."""
+
+    positions: dict[Axis, Position]
+    lanes: Lanes
+    copies: int
+
+
+class _NestEmitter:
+    def __init__(
+        self,
+        around: Surroundings,
+        nest: Nest,
+        extents: dict[Axis, int],
+        positions: dict[Axis, Position],
+    ) -> None:
+        self.around, self.f, self.nest, self.extents, self.origin = (
+            around,
+            around.f,
+            nest,
+            extents,
+            positions,
+        )
+        self.plan = schedule(nest, extents) if extents else Schedule({})
+        self.loops = list(self.plan.loops.items())
+        # For each reduction, the level from which no loop moves it, so that it stays in registers.
+        self.levels = {s: self._level(s) for s in nest.stores if s.combine and not s.access.data}
+        self.slots: dict[tuple[Store, int], Value] = {}
+
+    def _level(self, store: Store) -> int:
+        moving = axes_in(store)
+        return max((k + 1 for k, (axis, _) in enumerate(self.loops) if axis in moving), default=0)
+
+    def _is_written_once(self, store: Store) -> bool:
+        return store.fresh and axes_in(store).issuperset(
+            axis for axis, _ in self.loops[: self.levels[store]]
+        )
+
+    def emit(self) -> None:
+        for store in self.levels:
+            if store.fresh and not self._is_written_once(store):
+                self._fill(store)
+        with self.f.scope() as self.depth:
+            self._enter(0, _Point(self.origin, Lanes(), 1))
+
+    def _fill(self, store: Store) -> None:
+        assert store.combine
+        dtype = store.value.dtype
+        fill = Nest(
+            self.nest.shape, [Store(store.access, const(store.combine.identity(dtype), dtype))]
+        )
+        extents = {axis: n for axis, n in self.extents.items() if axis in axes_in(store)}
+        _NestEmitter(self.around, fill, extents, self.origin).emit()
+
+    def _iteration(self, point: _Point, copy: int, lanes: Lanes | None = None) -> Iteration:
+        positions, axis = point.positions, self.plan.jammed
+        if copy and axis:
+            positions = {**positions, axis: positions[axis]._replace(offset=copy)}
+        square = axis if point.copies == point.lanes.count else None
+        return Iteration(
+            self.around, self.nest, positions, lanes or point.lanes, self.depth, square
+        )
+
+    def _enter(self, level: int, point: _Point) -> None:
+        """Emit the loops from this level in, between opening and closing its accumulators."""
+        f, opened = self.f, []
+        count = point.lanes.count if point.lanes.axis else self.plan.lanes
+        for store, own_level in self.levels.items():
+            if own_level == level:
+                for copy in range(point.copies if self.plan.jammed in axes_in(store) else 1):
+                    start = identity(f, store, count)
+                    self.slots[store, copy] = f.variable(start)
+                    opened.append((store, copy, start))
+        if level < len(self.loops):
+            for inner in self._pieces(*self.loops[level], point):
+                self._enter(level + 1, inner)
+        else:
+            for copy in range(point.copies):
+                self._iteration(point, copy).run(lambda store, copy=copy: self._slot(store, copy))  # type: ignore[misc]
+        for store, copy, model in opened:
+            self._close(
+                store,
+                copy,
+                point,
+                f.here(f"load {model.type}, {self.slots[store, copy]}", model.element, count),
+            )
+
+    def _slot(self, store: Store, copy: int) -> Value | None:
+        return self.slots.get((store, copy if self.plan.jammed in axes_in(store) else 0))
+
+    def _close(self, store: Store, copy: int, point: _Point, total: Value) -> None:
+        assert store.combine
+        across = self.plan.vector not in axes_in(store)
+        while across and total.lanes > 1:
+            total = combined(
+                self.f, store.combine, store.value.dtype, *vectors.halves(self.f, total)
+            )
+        iteration = self._iteration(point, copy, Lanes() if across else None)
+        if self._is_written_once(store):
+            iteration.write(store.access, total)
+        else:
+            iteration.update(store, total)
+
+    def _pieces(self, axis: Axis, extent: int, point: _Point) -> Iterator[_Point]:
+        """Open the loop over whole steps, and then the remainder."""
+        f, plan = self.f, self.plan
+        step = plan.lanes if axis == plan.vector else plan.copies if axis == plan.jammed else 1
+        whole = (
+            extent
+            if axis == plan.vector and plan.masks_always and extent > step
+            else extent - extent % step
+        )
+
+        def at(value: Value, count: int) -> _Point:
+            positions = {**point.positions, axis: point.positions[axis]._replace(value=value)}
+            if axis == plan.vector:
+                return point._replace(
+                    positions=positions, lanes=self._lanes(axis, value, extent, count)
+                )
+            return point._replace(
+                positions=positions, copies=count if axis == plan.jammed else point.copies
+            )
+
+        if whole:
+            with f.loop(whole, step=step) as loop:
+                yield at(loop.index, step)
+        if whole < extent:
+            yield at(integer(whole), extent - whole)
+
+    def _lanes(self, axis: Axis, position: Value, extent: int, active: int) -> Lanes:
+        f, count = self.f, self.plan.lanes
+        if active < count:
+            if all(self.plan.vector in axes_in(store) for store in self.levels):  # a narrower tail
+                native = native_lanes(self.nest)
+                count = min(count, max(2, power_of_two(active)), active + -active % native)
+            mask = vector([int(k < active) for k in range(count)], "i1") if active < count else None
+            return Lanes(axis, count, mask, active)
+        if not (self.plan.masks_always and extent % count):
+            return Lanes(axis, count, None, count)
+        left = intrinsic(f, "smin", f.op("sub", integer(extent), position), integer(count))
+        mask = f.op(
+            "icmp slt", vector(range(count), "i32"), splat(f, f.cast("trunc", left, "i32"), count)
+        )
+        return Lanes(axis, count, mask, left)

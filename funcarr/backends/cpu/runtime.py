@@ -1,0 +1,215 @@
+"""The native code that all programs share, compiled once: the entry from Python, and the way back."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from funcarr.backends.cpu import frame, patterns, pool, threads
+from funcarr.backends.cpu import python_api as python
+from funcarr.backends.cpu.machine import NativeCode, compiling, host
+from funcarr.backends.llvm.builder import NULL, Function, Module, Value, integer
+
+_METH_FASTCALL = 0x80
+
+
+class Header(NamedTuple):
+    """The words that describe one entry. Patterns and objects are given by address."""
+
+    main: int
+    inputs: int
+    slots: int
+    arena_bytes: int
+    releases_gil: int
+    uses_threads: int
+    args_pattern: int
+    kwargs_pattern: int
+    constants_pattern: int
+    constants: int
+    result_pattern: int
+    raise_failure: int
+
+
+class Runtime:
+    """The addresses of the shared functions."""
+
+    def __init__(self) -> None:
+        module = host().module()
+        for define in (
+            _define_fail,
+            _define_poll,
+            _define_call_python,
+            threads.define,
+            pool.define,
+            patterns.define,
+        ):
+            define(module)
+        self._start_workers = lambda _: threads.start(self._worker)
+        _define_run(module, python.pointer_to(self._start_workers))
+        _define_entry(module)
+        self._code = code = NativeCode(module, optimizes=False)
+        self.fail, self.poll, self.call_python, self.parallel, self._worker = map(
+            code.address, ("fail", "poll", "call_python", "parallel", "worker")
+        )
+        self._name = ctypes.create_string_buffer(b"compiled")
+        self._method = (ctypes.c_int64 * 4)(
+            ctypes.addressof(self._name), code.address("entry"), _METH_FASTCALL, 0
+        )
+        self._new_function = python.c_function(
+            "PyCFunction_NewEx",
+            ctypes.py_object,
+            ctypes.c_void_p,
+            ctypes.py_object,
+            ctypes.c_void_p,
+        )
+        python.c_function("Py_IncRef", None, ctypes.py_object)(
+            self
+        )  # workers outlive the interpreter
+
+    def entry(self, table: patterns.Table, header: Header) -> Callable[[Any, Any], Any]:
+        """A built-in function of `(args, kwargs)`. It gives `NotImplemented` unless they match."""
+        return self._new_function(self._method, (table.row(*header), table), None)  # type: ignore[no-any-return]
+
+
+_instance: list[Runtime] = []
+
+
+def runtime() -> Runtime:
+    if not _instance:
+        with compiling:
+            _instance[:] = _instance or [Runtime()]
+    return _instance[0]
+
+
+def _define_fail(module: Module) -> None:
+    """`fail(frame, number, detail)`. The first failure stays."""
+    f = module.function("fail", "void", ["ptr", "i64", "i64"])
+    call_frame, number, detail = f.parameters
+    outcome = f.here(
+        f"cmpxchg {f.offset(call_frame, frame.ERROR)}, i64 0, {number} seq_cst seq_cst", "{i64, i1}"
+    )
+    with f.when(f.here(f"extractvalue {outcome}, 1", "i1")):
+        f.store(detail, call_frame, frame.DETAIL)
+    f.ret()
+
+
+def _holding_gil(f: Function, call_frame: Value, raised: Callable[[], Value]) -> None:
+    state = python.call(f, "PyGILState_Ensure", "i32")
+    with f.when(raised()):
+        f.here(
+            f"atomicrmw xchg {f.offset(call_frame, frame.ERROR)}, i64 {frame.RAISED} seq_cst", "i64"
+        )
+    python.call(f, "PyGILState_Release", "void", state)
+
+
+def _define_poll(module: Module) -> None:
+    """`poll(frame, worker)`: on the calling thread, run Python's signal handlers."""
+    f = module.function("poll", "void", ["ptr", "i64"])
+    call_frame, worker = f.parameters
+    with f.when(f.op("icmp eq", f.op("or", worker, frame.read_error(f, call_frame)), 0)):
+        _holding_gil(
+            f, call_frame, lambda: f.op("icmp ne", python.call(f, "PyErr_CheckSignals", "i32"), 0)
+        )
+    f.ret()
+
+
+def _define_call_python(module: Module) -> None:
+    """`call_python(frame, function, address)`, on the calling thread."""
+    f = module.function("call_python", "void", ["ptr"] * 3)
+    call_frame, function, argument = f.parameters
+
+    def raised() -> Value:
+        result = python.call_with_integer(f, function, f.cast("ptrtoint", argument, "i64"))
+        python.call(f, "Py_DecRef", "void", result)
+        return f.op("icmp eq", result, NULL)
+
+    _holding_gil(f, call_frame, raised)
+    f.ret()
+
+
+def _field(f: Function, header: Value, name: str, element: str = "i64") -> Value:
+    return f.load(element, header, 8 * Header._fields.index(name))
+
+
+def _define_run(module: Module, start_workers: Value) -> None:
+    """`run(header, frame)`, for a frame that has its arguments: the result, or null on an error."""
+    f = module.function("run", "ptr", ["ptr", "ptr"], "internal")
+    header, call_frame = f.parameters
+    is_set = lambda name: f.op("icmp ne", _field(f, header, name), 0)
+    arena = f.variable(NULL)
+
+    def leave_if_null(x: Value, *owned: Value) -> Value:
+        with f.when(f.op("icmp eq", x, NULL), likely=False):
+            for other in owned:
+                python.call(f, "Py_DecRef", "void", other)
+            f.ret(NULL)
+        return x
+
+    with (
+        f.when(is_set("uses_threads")),
+        f.when(f.op("xor", threads.has_started(f), Value("true", "i1"))),
+    ):
+        python.call(
+            f,
+            "Py_DecRef",
+            "void",
+            leave_if_null(python.call_with_integer(f, start_workers, integer(0))),
+        )
+    result = leave_if_null(
+        f.call("make", "ptr", _field(f, header, "result_pattern", "ptr"), call_frame)
+    )
+    with f.when(is_set("arena_bytes")):
+        f.store(
+            leave_if_null(f.call("take", "ptr", _field(f, header, "arena_bytes")), result), arena
+        )
+        f.store(pool.aligned_data(f, f.load("ptr", arena)), call_frame, frame.ARENA)
+    thread = f.variable(NULL)
+    with f.when(is_set("releases_gil")):
+        f.store(python.call(f, "PyEval_SaveThread", "ptr"), thread)
+    f.call(_field(f, header, "main", "ptr"), "void", call_frame)
+    with f.when(is_set("releases_gil")):
+        python.call(f, "PyEval_RestoreThread", "void", f.load("ptr", thread))
+    python.call(f, "Py_DecRef", "void", f.load("ptr", arena))
+    error = frame.read_error(f, call_frame)
+    with f.when(f.op("icmp ne", error, 0), likely=False):
+        python.call(f, "Py_DecRef", "void", result)
+        with f.when(f.op("icmp ne", error, frame.RAISED)):
+            python.call_with_integer(
+                f, _field(f, header, "raise_failure", "ptr"), f.cast("ptrtoint", call_frame, "i64")
+            )
+        f.ret(NULL)
+    f.ret(result)
+
+
+def _define_entry(module: Module) -> None:
+    f = module.function("entry", "ptr", ["ptr", "ptr", "i64"])
+    own, arguments, _ = f.parameters
+    header = python.call(
+        f, "PyLong_AsVoidPtr", "ptr", python.call(f, "PyTuple_GetItem", "ptr", own, integer(0))
+    )
+    size = f.op("add", f.op("mul", _field(f, header, "slots"), frame.SLOT_BYTES), frame.FIRST_SLOT)
+    call_frame = python.call(f, "PyMem_Calloc", "ptr", size, integer(1))
+    with f.when(f.op("icmp eq", call_frame, NULL), likely=False):
+        f.ret(python.call(f, "PyErr_NoMemory", "ptr"))
+    trees = {
+        "args": f.load("ptr", arguments),
+        "kwargs": f.load("ptr", arguments, 8),
+        "constants": _field(f, header, "constants", "ptr"),
+    }
+    matches = Value("true", "i1")
+    for name, tree in trees.items():
+        matches = f.op(
+            "and",
+            matches,
+            f.call("match", "i1", _field(f, header, f"{name}_pattern", "ptr"), call_frame, tree),
+        )
+    result = f.variable(python.pointer_to(NotImplemented))
+    with f.when(matches):
+        f.store(f.call("run", "ptr", header, call_frame), result)
+    with f.when(f.op("xor", matches, Value("true", "i1"))):
+        python.call(f, "Py_IncRef", "void", python.pointer_to(NotImplemented))
+    inputs = _field(f, header, "inputs")
+    with f.when(f.op("icmp sgt", inputs, 0)), f.loop(inputs) as loop:
+        slot = f.offset(call_frame, f.op("mul", loop.index, frame.SLOT_BYTES))
+        python.call(f, "Py_DecRef", "void", f.load("ptr", slot, frame.FIRST_SLOT + frame.OWNER))
+    python.call(f, "PyMem_Free", "void", call_frame)
+    f.ret(f.load("ptr", result))

@@ -1,0 +1,178 @@
+"""The thread pool, as generated code.
+
+A job is up to 64 chunks, with a bit for each that a thread sets to claim it. The caller works too,
+and takes any chunk that nobody has started, so a busy machine only ever slows a job a little. Idle
+workers spin briefly, and then sleep on one of CPython's portable locks.
+"""
+
+import _thread
+import ctypes
+import functools
+import os
+import sys
+
+from funcarr.backends.cpu import python_api as python
+from funcarr.backends.cpu.machine import host
+from funcarr.backends.cpu.tiling import MOST_CHUNKS
+from funcarr.backends.llvm.builder import Function, Module, Value, address, integer
+from funcarr.backends.llvm.expressions import intrinsic
+
+_SPINS = 4000  # about a tenth of a millisecond
+_NAP_MICROSECONDS, _NAPS_BETWEEN_POLLS = 20, 256
+
+# The pool's state, in words. What threads write often has a cache line of its own.
+_STARTED, _BUSY, _NAP_LOCK, _TASK, _CLOSURE, _CHUNKS, _CLAIMS, _DONE = 0, 1, 2, 8, 9, 10, 11, 24
+_ASLEEP, _LOCKS = 32, 32 + MOST_CHUNKS
+_state = (ctypes.c_int64 * (_LOCKS + MOST_CHUNKS))()
+python.c_function("Py_IncRef", None, ctypes.py_object)(_state)  # workers outlive the interpreter
+
+
+@functools.cache
+def thread_count() -> int:
+    """`FUNCARR_NUM_THREADS`, or else the processors that this process may run on."""
+    given = os.environ.get("FUNCARR_NUM_THREADS")
+    if given and not (given.isdecimal() and int(given)):
+        raise ValueError(f"FUNCARR_NUM_THREADS must be a positive integer, not {given!r}")
+    available = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(int(given or available), MOST_CHUNKS)
+
+
+def _field(f: Function, word: int, index: Value | int = 0) -> Value:
+    return f.offset(address(ctypes.addressof(_state) + 8 * word), index, "i64")
+
+
+def _read(f: Function, word: int) -> Value:
+    return f.here(f"load atomic i64, {_field(f, word)} seq_cst, align 8", "i64")
+
+
+def _change(f: Function, operation: str, field: Value, value: Value) -> Value:
+    return f.here(f"atomicrmw {operation} {field}, {value} seq_cst", "i64")
+
+
+def _pause(f: Function) -> None:
+    if host().triple.startswith("x86"):
+        f.call("llvm.x86.sse2.pause", "void")
+    else:
+        f.call("llvm.aarch64.hint", "void", integer(15, "i32"))
+
+
+def has_started(f: Function) -> Value:
+    return f.op("icmp ne", _read(f, _STARTED), 0)
+
+
+def define(module: Module) -> None:
+    """Add `parallel(task, closure, chunks)` and `worker(number)`, after `poll`."""
+    _define_work(module)
+    _define_worker(module)
+    _define_parallel(module)
+
+
+def _define_work(module: Module) -> None:
+    f = module.function("work", "void", ["i64"], "internal")
+    (worker,) = f.parameters
+    with f.forever() as leave_if:
+        free = f.op("xor", _read(f, _CLAIMS), -1)
+        leave_if(f.op("icmp eq", free, 0))
+        # Each thread starts on its own share, whose data is probably still in its cache.
+        own = f.op("udiv", f.op("mul", _read(f, _CHUNKS), worker), thread_count())
+        ahead = intrinsic(f, "cttz", intrinsic(f, "fshr", free, free, own), Value("true", "i1"))
+        chunk = f.op("and", f.op("add", ahead, own), 63)
+        bit = f.op("shl", integer(1), chunk)
+        with f.when(
+            f.op("icmp eq", f.op("and", _change(f, "or", _field(f, _CLAIMS), bit), bit), 0)
+        ):
+            # The job cannot end before this chunk does, so only now is it safe to read.
+            f.call(
+                f.load("ptr", _field(f, _TASK)),
+                "void",
+                f.load("ptr", _field(f, _CLOSURE)),
+                chunk,
+                worker,
+            )
+            _change(f, "add", _field(f, _DONE), integer(1))
+    f.ret()
+
+
+def _define_worker(module: Module) -> None:
+    f = module.function("worker", "void", ["i64"])
+    (worker,) = f.parameters
+    has_work = lambda: f.op("icmp ne", _read(f, _CLAIMS), -1)
+    with f.forever():
+        f.call("work", "void", worker)
+        with f.loop(_SPINS) as spin:
+            _pause(f)
+            spin.leave = has_work()
+        with f.when(f.op("xor", has_work(), Value("true", "i1"))):
+            asleep = _field(f, _ASLEEP, worker)
+            _change(f, "xchg", asleep, integer(1))
+            sleeps = f.variable(Value("true", "i1"))
+            with f.when(has_work()):  # a caller that has cleared the flag will release the lock
+                f.store(f.op("icmp eq", _change(f, "xchg", asleep, integer(0)), 0), sleeps)
+            with f.when(f.load("i1", sleeps)):
+                python.call(
+                    f,
+                    "PyThread_acquire_lock",
+                    "i32",
+                    f.load("ptr", _field(f, _LOCKS, worker)),
+                    integer(1, "i32"),
+                )
+
+
+def _define_parallel(module: Module) -> None:
+    f = module.function("parallel", "void", ["ptr", "ptr", "i64"])
+    task, closure, chunks = f.parameters
+    with f.when(f.op("icmp ne", _change(f, "xchg", _field(f, _BUSY), integer(1)), 0)):
+        with f.loop(chunks) as loop:  # another Python thread has the pool
+            f.call(task, "void", closure, loop.index, integer(0))
+        f.ret()
+    for word, value in ((_TASK, task), (_CLOSURE, closure), (_CHUNKS, chunks), (_DONE, integer(0))):
+        f.store(value, _field(f, word))
+    _change(f, "xchg", _field(f, _CLAIMS), f.op("shl", integer(-2), f.op("sub", chunks, 1)))
+    if thread_count() > 1:
+        with f.loop(intrinsic(f, "smin", chunks, integer(thread_count())), start=1) as loop:
+            asleep = _field(f, _ASLEEP, loop.index)
+            is_asleep = f.here(f"load atomic i64, {asleep} seq_cst, align 8", "i64")
+            with (
+                f.when(f.op("icmp ne", is_asleep, 0)),
+                f.when(f.op("icmp ne", _change(f, "xchg", asleep, integer(0)), 0)),
+            ):
+                python.call(
+                    f, "PyThread_release_lock", "void", f.load("ptr", _field(f, _LOCKS, loop.index))
+                )
+    f.call("work", "void", integer(0))
+    _wait(f, chunks, f.load("ptr", closure))
+    _change(f, "xchg", _field(f, _BUSY), integer(0))
+    f.ret()
+
+
+def _wait(f: Function, chunks: Value, call_frame: Value) -> None:
+    count = f.variable(integer(0))
+    with f.forever() as leave_if:
+        leave_if(f.op("icmp eq", _read(f, _DONE), chunks))
+        turn = f.load("i64", count)
+        f.store(f.op("add", turn, 1), count)
+        _pause(f)
+        with f.when(f.op("icmp sgt", turn, 2 * _SPINS)):
+            nap = f.load("ptr", _field(f, _NAP_LOCK)), integer(_NAP_MICROSECONDS), integer(0, "i32")
+            python.call(f, "PyThread_acquire_lock_timed", "i32", *nap)
+            with f.when(f.op("icmp eq", f.op("urem", turn, _NAPS_BETWEEN_POLLS), 0)):
+                f.call("poll", "void", call_frame, integer(0))
+
+
+def start(worker_code: int) -> None:
+    """Start the workers, at the first job of this process."""
+    if _state[_STARTED]:
+        return
+    _state[_STARTED], _state[_CLAIMS] = 1, -1
+    for word in (_NAP_LOCK, *range(_LOCKS + 1, _LOCKS + thread_count())):
+        lock = python.c_function("PyThread_allocate_lock", ctypes.c_void_p)()
+        python.c_function("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+            lock, 1
+        )
+        _state[word] = lock
+    for number in range(1, thread_count()):
+        _thread.start_new_thread(ctypes.CFUNCTYPE(None, ctypes.c_int64)(worker_code), (number,))
+
+
+if hasattr(os, "register_at_fork"):  # a child has no workers, and no job of another thread
+    os.register_at_fork(after_in_child=lambda: ctypes.memset(_state, 0, ctypes.sizeof(_state)))

@@ -1,0 +1,296 @@
+"""One iteration of a nest, on one lane or on many. Every target's schedule is built on this."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+from funcarr.backends.llvm import vectors
+from funcarr.backends.llvm.builder import Function, Value, integer
+from funcarr.backends.llvm.expressions import (
+    Expressions,
+    any_lane,
+    constant,
+    element_type,
+    intrinsic,
+    splat,
+    vector,
+)
+from funcarr.compiler.loops import Access, Buffer, Check, Nest, Place, Store
+from funcarr.core.types import BOOL, DType
+from funcarr.primitives.checks import Failure
+from funcarr.scalar.affine import Affine, Axis, Counter, combine
+from funcarr.scalar.expr import Expr
+from funcarr.scalar.monoids import SUM, Monoid
+from funcarr.scalar.routine import Routine
+
+
+class Surroundings(Protocol):
+    """What the function around a nest provides."""
+
+    f: Function
+    counters: dict[Counter, Value]
+
+    def pointer(self, buffer: Buffer) -> Value: ...
+
+    def fail(self, failure: Failure, detail: Value) -> None: ...
+
+    def inlines_routines(self, nest: Nest) -> bool: ...
+
+
+class Position(NamedTuple):
+    """Where a loop has got to: `start + value + offset`, where `start` is that of a tile's block."""
+
+    value: Value = integer(0)
+    offset: int = 0
+    start: Value | None = None
+
+
+class Lanes(NamedTuple):
+    """The axis that lanes run along, how many there are, and which of them count."""
+
+    axis: Axis | None = None
+    count: int = 1
+    mask: Value | None = None
+    active: Value | int = 1
+
+
+@functools.cache
+def _routine(monoid: Monoid) -> Routine:
+    return Routine(monoid.combine)
+
+
+def combined(f: Function, monoid: Monoid, dtype: DType, x: Value, y: Value) -> Value:
+    return Expressions(f).expand(_routine(monoid).define(dtype, dtype), [x, y])
+
+
+def identity(f: Function, store: Store, lanes: int) -> Value:
+    assert store.combine
+    dtype = store.value.dtype
+    return splat(f, constant(store.combine.identity(dtype), dtype), lanes)
+
+
+def _stored_element(buffer: Buffer) -> str:
+    return "i8" if buffer.dtype == BOOL else element_type(buffer.dtype)
+
+
+class Iteration:
+    """Emits a nest's actions at one position.
+
+    `depth` is the scope around the whole nest, which loads may be hoisted to. `square` names an
+    axis of which as many copies are emitted as there are lanes.
+    """
+
+    def __init__(
+        self,
+        around: Surroundings,
+        nest: Nest,
+        positions: Mapping[Axis, Position],
+        lanes: Lanes,
+        depth: int,
+        square: Axis | None = None,
+    ) -> None:
+        self.around, self.f, self.nest = around, around.f, nest
+        self.positions, self.lanes, self.depth, self.square = positions, lanes, depth, square
+        self.value = Expressions(self.f, self._leaf, around.inlines_routines(nest))
+        self._written: dict[Buffer, dict[Access, Value]] = {}
+
+    def run(self, accumulator: Callable[[Store], Value | None] = lambda _: None) -> None:
+        """Emit every action. A store for which `accumulator` gives a slot combines into that."""
+        for action in self.nest.actions:
+            if isinstance(action, Check):
+                self._check(action)
+            elif not action.combine:
+                self.write(action.access, self.value(action.value))
+            elif slot := accumulator(action):
+                self._accumulate(action, slot)
+            else:
+                self.update(action, self.value(action.value))
+
+    def _accumulate(self, store: Store, slot: Value) -> None:
+        assert store.combine
+        f, dtype, count = self.f, store.value.dtype, self.lanes.count
+        model = identity(f, store, count)
+        before = f.here(f"load {model.type}, {slot}", model.element, count)
+        if store.combine is SUM and store.value.op == "mul" and dtype.kind == "f":
+            factors = [splat(f, self.value(x), count) for x in store.value.args]
+            after = intrinsic(f, "fmuladd", *factors, before)
+        else:
+            after = combined(f, store.combine, dtype, before, self.value(store.value))
+        is_across_lanes = all(self.lanes.axis not in entry.terms for entry in store.access.index)
+        f.store(
+            f.select(self.lanes.mask, after, before)
+            if self.lanes.mask and is_across_lanes
+            else after,
+            slot,
+        )
+
+    def write(self, access: Access, value: Value) -> None:
+        known = self._written.setdefault(access.buffer, {})
+        if access.buffer.place is not Place.NOWHERE:
+            self._store(self._place(access), value)
+            if any(entry.terms for entry in access.index) or any(
+                any(i.terms for i in a.index) for a in known
+            ):
+                known.clear()
+        if not access.data:
+            known[access] = value
+
+    def update(self, store: Store, value: Value) -> None:
+        """Combine a value into memory. Lanes that may share an element take turns."""
+        assert store.combine
+        f, place, monoid = self.f, self._place(store.access), store.combine
+        self._written.pop(store.access.buffer, None)
+
+        def update(place: vectors.Place, value: Value) -> None:
+            self._store(
+                place,
+                combined(
+                    f, monoid, store.value.dtype, self._load(place, store.access.buffer), value
+                ),
+            )
+
+        if not place.offsets:
+            return update(place, value)
+        count = place.lanes
+        spilled = [splat(f, _widened(f, value), count), place.pointers(f)]
+        slots = [f.alloca(8 * count) for _ in spilled]
+        for x, slot in zip(spilled, slots):
+            f.store(x, slot)
+        with f.loop(self.lanes.active) as turn:
+            one, pointer = (
+                f.load(x.element, f.offset(slot, turn.index, x.element))
+                for x, slot in zip(spilled, slots)
+            )
+            update(
+                vectors.Place(pointer, place.element, place.size),
+                _narrowed(f, one, store.value.dtype),
+            )
+
+    def _store(self, place: vectors.Place, value: Value) -> None:
+        vectors.store(self.f, place, _widened(self.f, value))
+
+    def _load(self, place: vectors.Place, buffer: Buffer) -> Value:
+        depth = None if buffer in self.nest.uses[1] else self.depth
+        return _narrowed(self.f, vectors.load(self.f, place, depth), buffer.dtype)
+
+    def _check(self, check: Check) -> None:
+        f, failed = self.f, self._masked(self.value(check.failed))
+        detail = self.value(check.detail)
+        with f.when(any_lane(f, failed), likely=False):
+            if failed.lanes > 1 and detail.lanes > 1:
+                bits = f.here(f"bitcast {failed} to i{failed.lanes}", f"i{failed.lanes}")
+                first = intrinsic(f, "cttz", bits, Value("true", "i1"))
+                detail = f.here(f"extractelement {detail}, {first}", "i64")
+            elif detail.lanes > 1:
+                detail = f.here(f"extractelement {detail}, i32 0", "i64")
+            self.around.fail(check.failure, detail)
+
+    def _masked(self, condition: Value) -> Value:
+        mask = self.lanes.mask
+        return self.f.op("and", splat(self.f, condition, mask.lanes), mask) if mask else condition
+
+    def _leaf(self, node: Expr, args: list[Value]) -> Value:
+        if node.op == "index":
+            return self._index(node.attr)
+        f, access = self.f, node.attr
+        if known := self._written.get(access.buffer, {}).get(access):
+            return known
+        place, guard = self._place(access), args[-1] if len(args) > len(access.data) else None
+        if guard and place.lanes == 1:  # read somewhere harmless instead
+            place = place._replace(
+                pointer=f.select(
+                    any_lane(f, guard), place.pointer, self.around.pointer(access.buffer)
+                )
+            )
+        elif guard:
+            place = place._replace(mask=self._masked(splat(f, guard, place.lanes)))
+        elif self._is_transposed(access, place):
+            assert self.square
+            row = self.positions[self.square].offset
+            corner = place._replace(pointer=self._place(access, -row).pointer)
+            return _narrowed(f, vectors.load_transposed(f, corner, row, self.depth), node.dtype)
+        return self._load(place, access.buffer)
+
+    def _is_transposed(self, access: Access, place: vectors.Place) -> bool:
+        if (
+            not self.square
+            or place.mask
+            or place.offsets
+            or access.data
+            or access.buffer in self.nest.uses[1]
+        ):
+            return False
+        flat = combine(access.index, access.buffer.strides)
+        return (
+            abs(place.stride) > vectors.LARGEST_SHUFFLED_STRIDE and flat.terms.get(self.square) == 1
+        )
+
+    def _terms(self, index: Affine, from_start: bool) -> tuple[int, list[Value]]:
+        """A constant and values that add up to the index at the first lane, outermost first."""
+        offset, terms = index.offset, []
+        for atom, k in index.terms.items():
+            if isinstance(atom, Axis):
+                value, shift, start = self.positions[atom]
+                offset += k * shift
+                terms += [(value, k), (start, k)] if start and from_start else [(value, k)]
+            else:
+                terms.append(
+                    (self.value(atom) if isinstance(atom, Expr) else self.around.counters[atom], k)
+                )
+        values = []
+        for value, k in sorted(terms, key=lambda term: term[0].depth):
+            if value.name[0] != "%" and value.lanes == 1:
+                offset += k * int(value.name)
+            else:
+                values.append(
+                    value
+                    if k == 1
+                    else self.f.op("mul", value, splat(self.f, integer(k), value.lanes))
+                )
+        return offset, values
+
+    def _sum(self, values: list[Value]) -> Value:
+        add = lambda x, y: self.f.op(
+            "add", *(splat(self.f, v, max(x.lanes, y.lanes)) for v in (x, y))
+        )
+        return functools.reduce(add, values)
+
+    def _index(self, index: Affine) -> Value:
+        offset, values = self._terms(index, from_start=True)
+        stride = index.terms.get(self.lanes.axis, 0)  # type: ignore[arg-type]
+        if stride and self.lanes.count > 1:
+            return self._sum(
+                [*values, vector([offset + k * stride for k in range(self.lanes.count)], "i64")]
+            )
+        return self._sum([*values, integer(offset)] if offset or not values else values)
+
+    def address(self, access: Access) -> Value:
+        return self._place(access).pointer
+
+    def _place(self, access: Access, shift: int = 0) -> vectors.Place:
+        f, buffer, element = self.f, access.buffer, _stored_element(access.buffer)
+        flat = combine(access.index, buffer.strides)
+        offset, values = self._terms(flat, from_start=buffer.window is None)
+        pointer = self.around.pointer(buffer)
+        for value in values:
+            pointer = f.offset(pointer, value, element) if value.lanes == 1 else pointer
+        place = vectors.Place(
+            f.offset(pointer, offset + shift, element), element, buffer.dtype.itemsize
+        )
+        stride, varying = flat.terms.get(self.lanes.axis, 0), [x for x in values if x.lanes > 1]  # type: ignore[arg-type]
+        if self.lanes.count == 1 or not (stride or varying):
+            return place
+        offsets = self._sum(varying) if varying else None
+        return place._replace(
+            lanes=self.lanes.count, stride=stride, offsets=offsets, mask=self.lanes.mask
+        )
+
+
+def _widened(f: Function, x: Value) -> Value:
+    return f.cast("zext", x, "i8") if x.element == "i1" else x
+
+
+def _narrowed(f: Function, x: Value, dtype: DType) -> Value:
+    return f.op("icmp ne", x, splat(f, integer(0, "i8"), x.lanes)) if dtype == BOOL else x

@@ -1,0 +1,122 @@
+"""Reading and writing memory from the lanes of a vector, at any stride."""
+
+from typing import NamedTuple
+
+from funcarr.backends.llvm.builder import Function, Value, type_text
+from funcarr.backends.llvm.expressions import lane, mangled, shuffle, splat, vector
+
+LARGEST_SHUFFLED_STRIDE = 4
+
+
+class Place(NamedTuple):
+    """Where the lanes of a vector are in memory.
+
+    Attributes:
+        pointer: Where the first lane is.
+        stride: The elements from one lane to the next.
+        offsets: If not None, more elements to add for each lane.
+        mask: If not None, which lanes may touch memory.
+    """
+
+    pointer: Value
+    element: str
+    size: int
+    lanes: int = 1
+    stride: int = 0
+    offsets: Value | None = None
+    mask: Value | None = None
+
+    def pointers(self, f: Function) -> Value:
+        steps = vector([k * self.stride for k in range(self.lanes)], "i64")
+        offsets = steps if self.offsets is None else f.op("add", self.offsets, steps)
+        return f.offset(self.pointer, offsets, self.element)
+
+    def contiguous(self, f: Function) -> tuple["Place", list[int]] | None:
+        """The run of memory that holds the lanes, if it is dense enough, and where each is in it."""
+        if self.offsets or self.stride not in (-1, *range(2, LARGEST_SHUFFLED_STRIDE + 1)):
+            return None
+        first = min(0, (self.lanes - 1) * self.stride)
+        positions = [k * self.stride - first for k in range(self.lanes)]
+        width = self.lanes * abs(self.stride)
+        mask = self.mask
+        if mask or self.stride > 1:
+            mask = _spread(f, mask or splat(f, _TRUE, self.lanes), positions, width, _FALSE)
+        pointer = f.offset(self.pointer, first, self.element)
+        return self._replace(pointer=pointer, lanes=width, stride=1, mask=mask), positions
+
+
+_TRUE, _FALSE = Value("true", "i1"), Value("false", "i1")
+
+
+def _spread(f: Function, x: Value, positions: list[int], width: int, filler: Value) -> Value:
+    lanes = {position: k for k, position in enumerate(positions)}
+    return shuffle(f, x, splat(f, filler, x.lanes), [lanes.get(k, x.lanes) for k in range(width)])
+
+
+def _aligned(pointer: Value, size: int) -> Value:
+    return pointer._replace(name=f"align {size} {pointer.name}")
+
+
+def load(f: Function, place: Place, depth: int | None) -> Value:
+    """Read the lanes. With a `depth`, the memory stays the same inside that scope."""
+    element, lanes, pointer, mask = place.element, place.lanes, place.pointer, place.mask
+    type = type_text(element, lanes)
+    if run := place.contiguous(f):
+        return shuffle(f, load(f, run[0], depth), None, run[1])
+    is_run = lanes == 1 or (place.stride == 1 and not place.offsets)
+    if is_run and not mask:
+        text = f"load {type}, {pointer}, align {place.size}"
+    else:
+        pointer, mask = pointer if is_run else place.pointers(f), mask or splat(f, _TRUE, lanes)
+        name = f"llvm.masked.{'load' if is_run else 'gather'}.{mangled(element, lanes)}.{mangled('ptr', pointer.lanes)}"
+        rest = Value("zeroinitializer", element, lanes)
+        text = f.call_text(name, type, [_aligned(pointer, place.size), mask, rest])
+    if depth is None:
+        return f.here(text, element, lanes)
+    return f.pure(text, element, lanes, pointer, mask or pointer, pointer._replace(depth=depth))
+
+
+def store(f: Function, place: Place, value: Value) -> None:
+    """Write the lanes, in order."""
+    value, pointer = splat(f, value, place.lanes), place.pointer
+    if run := place.contiguous(f):
+        return store(
+            f, run[0], _spread(f, value, run[1], run[0].lanes, Value("poison", value.element))
+        )
+    is_run = place.lanes == 1 or (place.stride == 1 and not place.offsets)
+    if is_run and not place.mask:
+        return f.do(f"store {value}, {pointer}, align {place.size}")
+    pointer = pointer if is_run else place.pointers(f)
+    name = f"llvm.masked.{'store' if is_run else 'scatter'}.{mangled(value.element, value.lanes)}.{mangled('ptr', pointer.lanes)}"
+    f.call(
+        name,
+        "void",
+        value,
+        _aligned(pointer, place.size),
+        place.mask or splat(f, _TRUE, place.lanes),
+    )
+
+
+def load_transposed(f: Function, place: Place, row: int, depth: int) -> Value:
+    """One row of a square block whose columns are contiguous, where `place` is the first row.
+
+    The rows share the loads and the shuffles, which makes this much quicker than a gather.
+    """
+    lanes, half = place.lanes, place.lanes // 2
+    starts = [f.offset(place.pointer, k * place.stride, place.element) for k in range(lanes)]
+    columns = [load(f, place._replace(pointer=start, stride=1), depth) for start in starts]
+
+    def entry(stage: int, k: int) -> Value:
+        if stage == 1:
+            return columns[k]
+        picks = [k % 2 * half + j // 2 + j % 2 * lanes for j in range(lanes)]
+        return shuffle(f, entry(stage // 2, k // 2), entry(stage // 2, k // 2 + half), picks)
+
+    return entry(lanes, row)
+
+
+def halves(f: Function, x: Value) -> tuple[Value, Value]:
+    half = x.lanes // 2
+    if half == 1:
+        return lane(f, x, 0), lane(f, x, 1)
+    return shuffle(f, x, None, range(half)), shuffle(f, x, None, range(half, x.lanes))

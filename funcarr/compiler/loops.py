@@ -1,0 +1,306 @@
+"""The loop IR: buffers, and statements that read and write them."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+from funcarr.core.types import ArrayType, Axes, NDArray, Shape, real_dtype
+from funcarr.primitives.checks import Failure
+from funcarr.scalar import formats
+from funcarr.scalar.affine import Affine, Counter, Index
+from funcarr.scalar.expr import TRUE, Expr, walk
+from funcarr.scalar.monoids import Monoid
+from funcarr.scalar.routine import cost
+
+
+class Place(enum.Enum):
+    """Where a buffer's elements are."""
+
+    ARGUMENT = enum.auto()  # the caller's array, or a result, at `slot`
+    CONSTANT = enum.auto()  # in the code, as `data`
+    SHARED = enum.auto()  # in the arena, at `offset`
+    PRIVATE = enum.auto()  # in the part of the arena that a tile's worker has to itself
+    STACK = enum.auto()  # small and indexed by constants, so it ends up in registers
+    NOWHERE = enum.auto()  # only ever read in the iteration that wrote it
+
+
+class Buffer:
+    """An array in memory. A complex one is real, with a last axis for the two parts."""
+
+    def __init__(self, type: ArrayType, order: Axes | None = None) -> None:
+        self.type, self.is_complex = type, type.dtype.kind == "c"
+        self.shape, self.dtype = type.shape + (2,) * self.is_complex, real_dtype(type.dtype)
+        self.order = (
+            *(range(type.ndim) if order is None else order),
+            *[type.ndim] * self.is_complex,
+        )
+        self.place = Place.SHARED
+        self.dense = False  # whether something outside relies on its layout
+        self.is_partial = False  # whether its first axis is the chunks of a tile
+        self.slot = self.offset = 0
+        self.data: NDArray | None = None
+        self.window: tuple[int, int] | None = None  # the axis that a tile shortens, and its length
+        self.strides: Sequence[int] = ()
+        self.nbytes = type.nbytes
+
+    @property
+    def innermost(self) -> int | None:
+        """The axis whose elements are adjacent."""
+        return next((axis for axis in reversed(self.order) if self.shape[axis] > 1), None)
+
+    @property
+    def is_row_major(self) -> bool:
+        order = [axis for axis in self.order if self.shape[axis] > 1]
+        return order == sorted(order)
+
+    def _parts(self, index: Index) -> list[Access]:
+        indices = [(*index, Affine(0)), (*index, Affine(1))] if self.is_complex else [index]
+        return [Access(self, index) for index in indices]
+
+    def load(self, index: Index, guard: Expr = TRUE) -> Expr:
+        """An element. Where `guard` is false the index may be out of range, and the value is any."""
+        data = tuple(atom for entry in index for atom in entry.data)
+        if guard is not TRUE and any(i.within(0, n) is not TRUE for i, n in zip(index, self.shape)):
+            data = (*data, guard)
+        loads = [Expr("load", self.dtype, data, access) for access in self._parts(index)]
+        return formats.pair(*loads) if self.is_complex else loads[0]
+
+    def stores(
+        self, index: Index, value: Expr, combine: Monoid | None = None, fresh: bool = False
+    ) -> list[Store]:
+        return [
+            Store(access, part, combine, fresh)
+            for access, part in zip(self._parts(index), formats.parts(value))
+        ]
+
+    def __repr__(self) -> str:
+        return f"{self.place.name.lower()}{id(self) >> 4 & 0xFFF:03x}"
+
+
+class Access(NamedTuple):
+    """One element. The arguments of its load are the index's data, and then any guard."""
+
+    buffer: Buffer
+    index: Index  # type: ignore[assignment]
+
+    @property
+    def data(self) -> list[Expr]:
+        return [atom for entry in self.index for atom in entry.data]
+
+    def __repr__(self) -> str:
+        return f"{self.buffer}{list(self.index)}"
+
+
+class Store(NamedTuple):
+    """`access = value`, or `access = combine(access, value)`.
+
+    With `fresh`, the buffer is not read: it starts from the identity when the nest starts.
+    """
+
+    access: Access
+    value: Expr
+    combine: Monoid | None = None
+    fresh: bool = False
+
+    @property
+    def expressions(self) -> list[Expr]:
+        return [self.value, *self.access.data]
+
+
+class Check(NamedTuple):
+    """Notes a failure, to be raised when the program has stopped."""
+
+    failed: Expr
+    detail: Expr
+    failure: Failure
+
+    @property
+    def expressions(self) -> list[Expr]:
+        return [self.failed, self.detail]
+
+
+class _Statement:
+    blocks: Sequence[list[Statement]] = ()
+
+    def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
+        return [], []
+
+    @cached_property
+    def uses(self) -> tuple[dict[Buffer, None], dict[Buffer, None]]:
+        """The buffers that it reads, and those that it writes."""
+        reads, writes = map(dict.fromkeys, self.own_uses())
+        for block in self.blocks:
+            for statement in block:
+                reads.update(statement.uses[0])
+                writes.update(statement.uses[1])
+        return reads, writes
+
+
+@dataclass(eq=False)
+class Nest(_Statement):
+    """Perfectly nested loops, whose iterations may run in any order, around a list of actions.
+
+    The exception is a scatter that overwrites, which must run in the order of its points.
+    """
+
+    shape: Shape
+    actions: list[Store | Check]
+    is_product: bool = False  # a matrix product, which is scheduled on its own
+
+    @cached_property
+    def nodes(self) -> list[Expr]:
+        return list(walk(x for action in self.actions for x in action.expressions))
+
+    @cached_property
+    def loads(self) -> list[Access]:
+        return [node.attr for node in self.nodes if node.op == "load"]
+
+    @property
+    def stores(self) -> list[Store]:
+        return [action for action in self.actions if isinstance(action, Store)]
+
+    @cached_property
+    def cost(self) -> int:
+        """Roughly the instructions in one iteration."""
+        return sum(map(cost, self.nodes)) + len(self.actions)
+
+    def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
+        updated = [s.access.buffer for s in self.stores if s.combine and not s.fresh]
+        reads, writes = (
+            [x.buffer for x in self.loads] + updated,
+            [s.access.buffer for s in self.stores],
+        )
+        return _in_memory(reads), _in_memory(writes)
+
+
+def _in_memory(buffers: list[Buffer]) -> list[Buffer]:
+    return [buffer for buffer in buffers if buffer.place is not Place.NOWHERE]
+
+
+@dataclass(eq=False)
+class Loop(_Statement):
+    """Runs `before`, then `body` for each value of the counter or while the flag holds, then `after`.
+
+    The flag is a boolean scalar. The loop may run on after it is false, to no effect.
+    """
+
+    control: Counter | Buffer
+    before: list[Statement]
+    body: list[Statement]
+    after: list[Statement]
+
+    def __post_init__(self) -> None:
+        self.blocks = [self.before, self.body, self.after]
+
+    @property
+    def trips(self) -> int:
+        """The number of iterations, or a guess."""
+        return self.control.extent if isinstance(self.control, Counter) else 16
+
+    def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
+        return [self.control] if isinstance(self.control, Buffer) else [], []
+
+
+@dataclass(eq=False)
+class Branch(_Statement):
+    """Runs the block that a scalar buffer names."""
+
+    index: Buffer
+    blocks: list[list[Statement]]
+
+    def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
+        return [self.index], []
+
+
+@dataclass(eq=False)
+class Call(_Statement):
+    """Calls a Fortran routine by name, or a Python function of NumPy arrays that fills in results.
+
+    An argument is the first element of a dense buffer or of one of its matrices, or a constant.
+    """
+
+    callee: str | Callable[..., None]
+    arguments: Sequence[Access | Any]
+    written: list[Buffer]
+    work: int
+
+    def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
+        return [x.buffer for x in self.arguments if isinstance(x, Access)], self.written
+
+
+@dataclass(eq=False)
+class Tile(_Statement):
+    """Runs `body` on one block of an axis after another, so that its temporaries stay in cache.
+
+    The blocks are dealt out in consecutive runs, the chunks, which may run at the same time. Each
+    chunk starts with `before`. `axes` says which loop of each nest the blocks divide; a nest that
+    it lacks runs whole for each block.
+    """
+
+    extent: int
+    block: int
+    chunk: Counter
+    axes: dict[Nest, int]
+    before: list[Statement]
+    body: list[Statement]
+    private: list[Buffer] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.blocks = [self.before, self.body]
+
+
+Statement: TypeAlias = Nest | Loop | Branch | Call | Tile
+
+
+def descendants(statements: Sequence[Statement]) -> Iterator[Statement]:
+    """The statements and all that are inside them, in order."""
+    for statement in statements:
+        yield statement
+        for block in statement.blocks:
+            yield from descendants(block)
+
+
+def count_users(statements: Sequence[Statement]) -> collections.Counter[Buffer]:
+    """For each buffer, how many statements use it directly."""
+    uses = (statement.own_uses() for statement in descendants(statements))
+    return collections.Counter(buffer for reads, writes in uses for buffer in {*reads, *writes})
+
+
+def work(statements: Sequence[Statement], lanes: Callable[[Nest], int]) -> float:
+    """Roughly the instructions that the statements take."""
+    total = 0.0
+    for s in statements:
+        if isinstance(s, Nest):
+            total += math.prod(s.shape) * (1.2 if s.is_product else s.cost) / lanes(s)
+        elif isinstance(s, Call):
+            total += s.work
+        else:
+            repeats = [1, s.trips, 1] if isinstance(s, Loop) else [1] * len(s.blocks)
+            total += sum(n * work(block, lanes) for n, block in zip(repeats, s.blocks))
+    return total
+
+
+def show(statements: Sequence[Statement], indent: str = "") -> str:
+    """The statements as text, for people."""
+    lines = []
+    for s in statements:
+        if isinstance(s, Nest):
+            lines.append(f"{indent}for {s.shape}:  # {s.cost} instructions")
+            for store in s.stores:
+                if store.access.buffer.place is not Place.NOWHERE:
+                    lines.append(f"{indent}  {store.access} {store.combine or ''}= ...")
+        elif isinstance(s, Tile):
+            lines.append(f"{indent}tile {s.extent} by {s.block} in {s.chunk.extent} chunks:")
+        else:
+            detail = (
+                s.callee if isinstance(s, Call) else s.trips if isinstance(s, Loop) else s.index
+            )
+            lines.append(f"{indent}{type(s).__name__.lower()} {detail}:")
+        lines += [show(block, indent + "  ") for block in s.blocks if block]
+    return "\n".join(lines)

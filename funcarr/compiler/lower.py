@@ -1,0 +1,87 @@
+"""From an array program to the loop IR."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from funcarr.compiler import (
+    lower_arrays,
+    lower_control,
+    lower_indexing,
+    lower_library,
+    lower_reductions,
+)
+from funcarr.compiler.elements import Block, Elements
+from funcarr.compiler.loops import Buffer, Place, Statement
+from funcarr.compiler.step import Step
+from funcarr.compiler.unrolling import Unrolling
+from funcarr.core.primitive import Kind
+from funcarr.core.program import Program
+
+_BY_KIND = {
+    Kind.SOURCE: lower_arrays.source,
+    Kind.ELEMENTWISE: lower_arrays.elementwise,
+    Kind.VIEW: lower_arrays.view,
+    Kind.ASSEMBLE: lower_arrays.assemble,
+    Kind.CHECK: lower_arrays.check,
+    Kind.REDUCE: lower_reductions.reduce,
+    Kind.CUMULATIVE: lower_reductions.cumulative,
+    Kind.CONTRACT: lower_reductions.contract,
+    Kind.GATHER: lower_indexing.gather,
+    Kind.SCATTER: lower_indexing.scatter,
+    Kind.LIBRARY: lower_library.library,
+    Kind.CONTROL: lower_control.control,
+}
+
+
+def lower(program: Program) -> list[Statement]:
+    """Statements on buffers whose slots are the program's inputs, and then its outputs."""
+    block = Block(Unrolling(program))
+    inputs = [
+        Elements.of(_as_argument(Buffer(t), k), block) for k, t in enumerate(program.input_types)
+    ]
+    for slot, output in enumerate(_lower_into(block, program, inputs), len(inputs)):
+        held = output.buffer
+        if not (held and held.place is Place.SHARED and held.is_row_major):
+            held = output.copied(order=tuple(range(output.type.ndim)))
+        _as_argument(held, slot)
+    return block.statements
+
+
+def _as_argument(buffer: Buffer, slot: int) -> Buffer:
+    buffer.place, buffer.slot, buffer.dense = Place.ARGUMENT, slot, True
+    return buffer
+
+
+def _lower_into(block: Block, program: Program, inputs: Sequence[Elements]) -> list[Elements]:
+    """The outputs, each with one use to come."""
+    uses = Counter([v for e in program.equations for v in e.inputs] + list(program.outputs))
+    values: dict[int, Elements] = {}
+
+    def define(variables: Sequence[int], results: Sequence[Elements]) -> None:
+        for var, value in zip(variables, results, strict=True):
+            values[var] = value
+            value.expect_uses(uses[var])
+
+    define(program.inputs, inputs)
+    for equation in program.equations:
+        operands = [values[v] for v in equation.inputs]
+        step = Step(equation, operands, program.types_of(equation.outputs), block, _lower_into)
+        results = _lower_step(step)
+        for operand in operands:
+            operand.uses -= 1
+        define(equation.outputs, results)
+    return [values[v] for v in program.outputs]
+
+
+def _lower_step(step: Step) -> Sequence[Elements]:
+    if not any(t.size for t in step.types) and step.primitive.kind not in (
+        Kind.CHECK,
+        Kind.CONTROL,
+        Kind.LIBRARY,
+    ):
+        return [Elements.uniform(t, step.home, 0) for t in step.types]
+    result: Any = _BY_KIND[step.primitive.kind](step, *step.operands, **step.params)
+    if result is NotImplemented:
+        return lower_library.callback(step)
+    return [result] if isinstance(result, Elements) else result

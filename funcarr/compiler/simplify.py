@@ -1,0 +1,170 @@
+"""Rewriting an array program into a cheaper one with exactly the same values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.compiler.stacking import with_products_after_loop
+from funcarr.core.array import Array, scalar
+from funcarr.core.interpret import interpret
+from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.program import Equation, Params, Program, Var
+from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import Mode, Trace, evaluate, result_type
+from funcarr.core.types import ArrayType
+from funcarr.transforms.control.scan import scan
+from funcarr.transforms.prune import prune
+
+_LARGEST_FOLDED = 64
+_NEVER_FOLDED = {Kind.SOURCE, Kind.CHECK, Kind.CONTROL, Kind.LIBRARY}
+
+
+def simplify(program: Program) -> Program:
+    """Expand, fold constants, apply identities, share equal work, and drop what is unused."""
+    with _Simplifier("the compiler", Mode.CLOSED) as trace:
+        outputs = interpret(prune(program), map(trace.argument, program.input_types))
+        return prune(trace.finish(outputs))
+
+
+def _simplified(value: Any) -> Any:
+    if type(value) is tuple and value and isinstance(value[0], Program):
+        return tuple(map(simplify, value))
+    return simplify(value) if isinstance(value, Program) else value
+
+
+class _Simplifier(Trace):
+    """A trace that rewrites as it records. Constants are plain arrays, and the rest tracers."""
+
+    def __init__(self, name: str, mode: Mode) -> None:
+        super().__init__(name, mode)
+        self._recorded: dict[Any, Any] = {}
+        self._origins: dict[Var, tuple[Equation, Sequence[Array]]] = {}
+
+    def record(self, primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
+        if primitive is p.constant:
+            return evaluate(primitive, (), params)
+        if primitive.expand:
+            return primitive.expand(*operands, **dict(params))
+        if primitive.kind is Kind.CONTROL:
+            params = tuple((name, _simplified(value)) for name, value in params)
+            if primitive is scan and (
+                results := with_products_after_loop(operands, **dict(params))
+            ):
+                return results
+        elif not primitive.multiple_results:
+            type = result_type(primitive, [x.type for x in operands], params)
+            if (result := self._rewritten(primitive, operands, params, type)) is not None:
+                return result
+        key = (primitive, params, *map(self.lift, operands))
+        if key not in self._recorded or primitive.has_effect or primitive.kind is Kind.CONTROL:
+            result = self._recorded[key] = super().record(primitive, operands, params)
+            if isinstance(result, Tracer):
+                self._origins[result.variable] = self.equations[-1], operands
+        return self._recorded[key]
+
+    def _made_by(
+        self, primitive: Primitive[Any], x: Array
+    ) -> tuple[Equation, Sequence[Array]] | None:
+        origin = self._origins.get(x.variable) if isinstance(x, Tracer) else None
+        return origin if origin and origin[0].primitive is primitive else None
+
+    def _unbroadcast(self, x: Array) -> tuple[Array, tuple[int, ...]]:
+        """What `x` repeats, and the axes that this lies along."""
+        if origin := self._made_by(p.broadcast, x):
+            return origin[1][0], origin[0].param("axes")
+        return x, tuple(range(x.ndim))
+
+    def _number(self, x: Array) -> Any:
+        """The one value of all elements, if it is known."""
+        x = self._unbroadcast(x)[0]
+        if isinstance(x, Tracer) or not x.size:
+            return None
+        return (
+            x.buffer.flat[0] if x.buffer.tobytes() == x.buffer.flat[0].tobytes() * x.size else None
+        )
+
+    def _rewritten(
+        self, primitive: Primitive[Any], operands: Sequence[Array], params: Params, type: ArrayType
+    ) -> Any:
+        kind, is_constant = primitive.kind, not any(isinstance(x, Tracer) for x in operands)
+        if (
+            is_constant
+            and kind not in _NEVER_FOLDED
+            and type.size <= _LARGEST_FOLDED
+            and primitive.lower
+            and primitive is not p.power
+        ):
+            return evaluate(primitive, operands, params)
+        if kind is Kind.CHECK and self._number(operands[1]):
+            return operands[0]
+        if kind is Kind.VIEW:
+            return self._view(primitive, operands[0], dict(params), type)
+        if kind is Kind.ELEMENTWISE:
+            result = self._before_broadcasting(primitive, operands, params, type)
+            result = self._identity(primitive, operands) if result is None else result
+            return result if result is None else p.broadcast_to(result, type.shape)
+        return None
+
+    def _view(
+        self, primitive: Primitive[Any], x: Array, params: dict[str, Any], type: ArrayType
+    ) -> Any:
+        inner, axes = self._unbroadcast(x)
+        if inner is not x and primitive is p.broadcast:
+            return p.broadcast_along(inner, type.shape, [params["axes"][axis] for axis in axes])
+        if inner is not x and not axes:
+            return p.broadcast_along(inner, type.shape, ())
+        if origin := self._made_by(primitive, x):
+            if primitive is p.reshape:
+                return p.reshape_to(origin[1][0], type.shape)
+            if primitive is p.transpose:
+                return p.permute(origin[1][0], [origin[0].param("axes")[k] for k in params["axes"]])
+        return None
+
+    def _before_broadcasting(
+        self, primitive: Primitive[Any], operands: Sequence[Array], params: Params, type: ArrayType
+    ) -> Any:
+        """Work on the axes along which some operand varies, and repeat the result."""
+        parts = [self._unbroadcast(x) for x in operands]
+        axes = sorted({axis for _, own in parts for axis in own})
+        if len(axes) == type.ndim and all(
+            own or inner is x for x, (inner, own) in zip(operands, parts)
+        ):
+            return None
+        shape = tuple(type.shape[axis] for axis in axes)
+        small = [
+            p.broadcast_along(x, shape, map(axes.index, own)) if own else x for x, own in parts
+        ]
+        return p.broadcast_along(primitive(*small, **dict(params)), type.shape, axes)
+
+    def _identity(self, primitive: Primitive[Any], operands: Sequence[Array]) -> Any:
+        numbers = list(map(self._number, operands))
+        x, y = operands[0], operands[-1]
+        if primitive is p.stop_gradient:
+            return x
+        if primitive is p.negative and (origin := self._made_by(p.negative, x)):
+            return origin[1][0]
+        if primitive in (p.select, p.gate) and numbers[0] is not None:
+            return operands[1] if numbers[0] else y if primitive is p.select else p.like(0, y)
+        if x.dtype.kind == "c":
+            return None
+        if primitive is p.divide and numbers[1] is not None and _has_exact_reciprocal(numbers[1]):
+            return p.multiply(x, scalar(1 / numbers[1], x.dtype))
+        neutral = (
+            _NEUTRAL.get(primitive)
+            if x.dtype == bool or primitive in (p.multiply, p.accumulate)
+            else None
+        )
+        if neutral is not None and neutral in numbers:
+            return y if numbers[0] == neutral else x
+        return None
+
+
+# A user's `x + 0.0` is not here, as it turns -0.0 into 0.0.
+_NEUTRAL = {p.multiply: 1, p.accumulate: 0, p.bitwise_and: True, p.bitwise_or: False}
+
+
+def _has_exact_reciprocal(number: Any) -> bool:
+    mantissa, exponent = np.frexp(float(number))
+    return bool(abs(mantissa) == 0.5 and abs(exponent) < 14)
