@@ -7,9 +7,10 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
+from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives import rules
-from funcarr.primitives.decompositions import shared
+from funcarr.primitives.decompositions import routines, shared
 from funcarr.primitives.decompositions.shared import column_sums, conjugated, scale_columns
 from funcarr.primitives.library import for_each_matrix, library, require_matrices, type_of
 
@@ -45,13 +46,16 @@ def _eigh_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
     return [w, v][: 1 + vectors], _perturbed(w, v, conjugated(v), moved, vectors)
 
 
-eigh = library(
+eigh: Primitive[Any] = library(
     "eigh",
     _eigh_types,
-    shared.nan_unless_finite(
+    shared.nan_on_failure(
         lambda a, vectors: np.linalg.eigh(a) if vectors else [np.linalg.eigvalsh(a)]
     ),
     joint_jvp=_eigh_jvp,
+    expand=lambda a, vectors: routines.converged(
+        routines.syevd, a, _eigh_types(a.type, vectors), vectors=vectors
+    ),
     multiple_results=True,
     samples=shared.general_samples([(3, 3), (2, 5, 5)], vectors=[False, True]),
 )
@@ -94,7 +98,7 @@ def _tridiagonal_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) ->
 eigh_tridiagonal = library(
     "eigh_tridiagonal",
     _tridiagonal_types,
-    shared.nan_unless_finite(_tridiagonal),
+    shared.nan_on_failure(_tridiagonal),
     joint_jvp=_tridiagonal_jvp,
     multiple_results=True,
     samples=shared.general_samples([(4, 2), (2, 5, 2)], vectors=[False, True]),
@@ -137,7 +141,7 @@ def _eig_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
 eig = library(
     "eig",
     _eig_types,
-    shared.nan_unless_finite(_eig),
+    shared.nan_on_failure(_eig),
     joint_jvp=_eig_jvp,
     multiple_results=True,
     samples=shared.general_samples([(3, 3), (2, 4, 4)], "dD", vectors=[False, True]),

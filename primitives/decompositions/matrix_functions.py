@@ -30,7 +30,7 @@ def _similarity(name: str, decompose: Callable[[NDArray], Any]) -> Primitive[Any
         require_matrices(name, a)
         return a, a
 
-    evaluate = shared.nan_unless_finite(lambda a: for_each_matrix(decompose, [a], [type_of(a)] * 2))
+    evaluate = shared.nan_on_failure(lambda a: for_each_matrix(decompose, [a], [type_of(a)] * 2))
     samples = shared.general_samples([(2, 4, 4)], "dD")
     return library(name, type_rule, evaluate, multiple_results=True, samples=samples)
 
@@ -104,7 +104,7 @@ def _sqrtm(a: NDArray) -> NDArray:
 sqrtm: Operation = library(
     "sqrtm",
     _sqrtm_type,
-    shared.nan_unless_finite(_sqrtm),
+    shared.nan_on_failure(_sqrtm),
     jvp=(lambda da, root, a: sylvester(root, root, p.cast(da, root.dtype), hermitian=False),),
     samples=lambda rng: [sample(*operands) for operands in lapack.matrix_samples(rng)],
 )

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
@@ -124,18 +125,32 @@ def divide_by_upper(b: Array, upper: Array) -> Array:
     return p.swap_last(p.triangular_solve(upper, p.swap_last(b), **options))
 
 
-def nan_unless_finite(function: Rule) -> Rule:
-    """Keep matrices with NaN or infinity from LAPACK's iterations, which may fail or hang."""
+def nan_on_failure(function: Rule) -> Rule:
+    """An iteration that never raises: a matrix gives NaN unless it is finite and converges."""
 
-    def evaluate(a: NDArray, **params: Any) -> Any:
-        finite = np.asarray(np.isfinite(a).all(axis=(-2, -1)))
-        if finite.all():
+    def converges(a: NDArray, **params: Any) -> bool:
+        try:
+            function(a, **params)
+        except LinAlgError:
+            return False
+        return True
+
+    def of_usable(a: NDArray, usable: NDArray, **params: Any) -> Any:
+        if usable.all():
             return function(a, **params)
         harmless = np.eye(a.shape[-2], a.shape[-1], dtype=a.dtype)
-        results = function(np.where(finite[..., None, None], a, harmless), **params)
+        results = function(np.where(usable[..., None, None], a, harmless), **params)
         for result in [results] if isinstance(results, np.ndarray) else results:
-            result[~finite] = np.nan
+            result[~usable] = np.nan
         return results
+
+    def evaluate(a: NDArray, **params: Any) -> Any:
+        usable = np.asarray(np.isfinite(a).all(axis=(-2, -1)))
+        try:
+            return of_usable(a, usable, **params)
+        except LinAlgError:
+            usable[usable] = [converges(matrix, **params) for matrix in a[usable]]
+            return of_usable(a, usable, **params)
 
     return evaluate
 

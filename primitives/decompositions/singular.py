@@ -7,8 +7,9 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
+from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
-from funcarr.primitives.decompositions import shared
+from funcarr.primitives.decompositions import routines, shared
 from funcarr.primitives.decompositions.shared import columns_of, nan_unless, per_column, per_row
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.library import library, require_matrices
@@ -79,11 +80,14 @@ def _svd_jvp(operands: Sequence[Array], tangents: Any, full: bool) -> Any:
     return (left, s, vh), (du, _values_tangent(u, moved), p.adjoint(dv))
 
 
-svd = library(
+svd: Primitive[Any] = library(
     "svd",
     _svd_types,
-    shared.nan_unless_finite(lambda a, full: np.linalg.svd(a, full)),
+    shared.nan_on_failure(lambda a, full: np.linalg.svd(a, full)),
     joint_jvp=_svd_jvp,
+    expand=lambda a, full: routines.converged(
+        routines.gesdd, a, _svd_types(a.type, full), full=full
+    ),
     multiple_results=True,
     samples=shared.general_samples(_SHAPES, full=[False, True]),
 )
@@ -98,7 +102,7 @@ def _singular_values_jvp(operands: Sequence[Array], tangents: Any) -> tuple[Arra
 singular_values: Operation = library(
     "singular_values",
     lambda a: _svd_types(a, full=False)[1],
-    shared.nan_unless_finite(np.linalg.svdvals),
+    shared.nan_on_failure(np.linalg.svdvals),
     joint_jvp=_singular_values_jvp,
     samples=shared.general_samples(_SHAPES, "dD"),
 )

@@ -10,6 +10,7 @@ import scipy.linalg
 import funcarr
 from funcarr import lax
 from funcarr.numpy import linalg as la
+from funcarr.primitives.decompositions.shared import nan_on_failure
 from funcarr.scipy import linalg as sla
 from tests.functions.table import uniform
 
@@ -158,6 +159,32 @@ def test_least_squares_fits_an_ill_conditioned_system_closely(run):
     a = np.vander(np.linspace(0, 1, 40), 16)
     b = a @ np.ones(16)
     assert np.linalg.norm(a @ np.asarray(run(la.lstsq)(a, b)[0]) - b) < 1e-12
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_compiled_factors_have_numpys_signs(dtype):
+    def factors(lib, a):
+        return lib.qr(a), lib.qr(a, "complete"), lib.svd(a, False)
+
+    stacks = [
+        uniform(9, *shape, dtype=dtype) for shape in [(3, 3), (5, 2), (2, 4), (1, 1), (30, 9)]
+    ]
+    stacks += [np.stack([np.eye(3), np.zeros((3, 3)), np.triu(uniform(3, 3))]).astype(dtype)]
+    compiled = funcarr.jit(lambda stacks: [factors(la, a) for a in stacks])
+    same(compiled(stacks), [factors(np.linalg, a) for a in stacks])
+    for a in stacks[:1] + [uniform(20, 20, dtype=dtype)]:
+        same(funcarr.jit(lambda a: la.eigh(a, "L"))(a), np.linalg.eigh(a))
+
+
+def test_a_matrix_that_does_not_converge_gives_nan():
+    def iterate(a):
+        if (a < 0).any():
+            raise np.linalg.LinAlgError("did not converge")
+        return 2 * a
+
+    evaluate = nan_on_failure(iterate)
+    np.testing.assert_array_equal(evaluate(np.array([[[3.0]], [[-1.0]]])), [[[6]], [[np.nan]]])
+    np.testing.assert_array_equal(evaluate(np.array([[-1.0]])), [[np.nan]])
 
 
 RAISING = {

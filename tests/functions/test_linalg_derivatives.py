@@ -184,6 +184,13 @@ def test_matrix_functions_are_smooth_where_values_repeat(f):
     check_grads(f, (with_eigenvalues(4, 4, 7) + 0j,), order=2)
 
 
+@pytest.mark.xfail(raises=NotImplementedError, strict=True, reason="needs reverse `while_loop`")
+def test_compiled_gradient_of_expm_with_unequal_numbers_of_squarings():
+    stack = uniform(2, 3, 3) * np.array([0.1, 4])[:, None, None]
+    slope = funcarr.grad(lambda a: sla.expm(a)[0, 1])
+    close(funcarr.jit(funcarr.vmap(slope))(stack), np.stack([slope(a) for a in stack]))
+
+
 def test_expm_at_zero_and_lu_with_a_last_pivot_of_zero():
     check_grads(sla.expm, (np.zeros((2, 2)),), order=2)
     check_grads(lambda a: sla.lu(a)[1:], (np.array([[1.0, 2.0], [2.0, 4.0]]),), order=2)
