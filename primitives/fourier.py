@@ -26,7 +26,9 @@ def _with_extent(shape: Shape, axis: int, extent: int) -> Shape:
     return tuple(extent if k == axis else n for k, n in enumerate(shape, -len(shape)))
 
 
-def _transform(name: str, kind: str, result: Rule, transpose: Rule, *extras: Any) -> Operation:
+def _transform(
+    name: str, kind: str, result: Rule, transpose: Rule, *extras: dict[str, int]
+) -> Operation:
     """Declare SciPy's n-dimensional transform of this name, from operands of one kind."""
 
     def type_rule(x: ArrayType, axes: Axes, norm: str, **size: int) -> Any:
@@ -45,10 +47,10 @@ def _transform(name: str, kind: str, result: Rule, transpose: Rule, *extras: Any
 
     def samples(rng: np.random.Generator) -> list[Sample]:
         cases = [((6,), (-1,)), ((5, 3), (-2,)), ((2, 4, 3), (-1, -2))]
-        dtype = rules.sample_dtypes(kind)[0]
+        dtype, sizes = rules.sample_dtypes(kind)[0], extras or ({}, {}, {})
         return [
             sample(rules.random_array(rng, shape, dtype), axes=axes, norm=norm, **extra)
-            for (shape, axes), norm, extra in zip(cases, OPPOSITE_NORM, extras or [{}] * 3)
+            for (shape, axes), norm, extra in zip(cases, OPPOSITE_NORM, sizes)
         ]
 
     primitive: Operation = library(

@@ -1,5 +1,6 @@
 """Sorting and searching along the last axis, in NumPy's order: stable, with NaN last."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -130,7 +131,7 @@ def _bisect(table: Array, values: Array, right: bool) -> Array:
 
 def _search_samples(rng: np.random.Generator) -> list[Sample]:
     cases: list[Any] = [((), 7, "f8", False), ((3,), 12, "i8", True), ((2,), 1, "c16", False)]
-    draw = lambda shape, dtype: rules.random_array(rng, shape, dtype)
+    draw = functools.partial(rules.random_array, rng)
     return [
         sample(np.sort(draw((*batch, size), dtype)), draw((*batch, 19), dtype), right=right)
         for batch, size, dtype, right in cases

@@ -1,0 +1,133 @@
+"""Differences, slopes and integrals of sampled values."""
+
+import math
+from typing import Any
+
+import funcarr.numpy as fnp
+from funcarr import primitives
+from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.types import is_inexact
+from funcarr.lax.promotion import as_operand, promote_inexact
+from funcarr.numpy.analysis.common import (
+    Axis,
+    cut,
+    flat,
+    natural,
+    require,
+)
+from funcarr.numpy.arguments import as_axes, as_axis, check_option, resized
+
+__all__ = ["diff", "ediff1d", "gradient", "trapezoid", "unwrap"]
+
+
+def diff(
+    a: ArrayLike,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
+    """Each element minus the one before, `n` times over. For booleans, whether they differ."""
+    x = as_array(a)
+    if not natural("n", n):
+        return x
+    require(x.ndim > 0, "diff needs an array with at least one axis")
+    axis = as_axis(axis, x.ndim)
+    edge = resized(x.shape, axis, 1)
+    pieces = [as_array(piece) for piece in (prepend, x, append) if piece is not None]
+    x = fnp.concatenate([v if v.ndim else fnp.broadcast_to(v, edge) for v in pieces], axis)
+    for _ in range(min(n, x.shape[axis])):
+        later, earlier = cut(x, axis, 1, None), cut(x, axis, None, -1)
+        x = later != earlier if x.dtype.kind == "b" else later - earlier
+    return x
+
+
+def ediff1d(
+    ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
+) -> Array:
+    """The differences of the flattened array, between `to_begin` and `to_end`."""
+    x = flat(ary)
+    pieces = [flat(piece) for piece in (to_begin, x[1:] - x[:-1], to_end) if piece is not None]
+    for piece in pieces:
+        fits = fnp.can_cast(piece.dtype, x.dtype, "same_kind")
+        require(fits, f"ediff1d cannot join {piece.dtype} to {x.dtype}", TypeError)
+    return fnp.concatenate([fnp.astype(piece, x.dtype) for piece in pieces])
+
+
+def _slopes(f: Array, spacing: ArrayLike, second_order_ends: bool) -> Array:
+    """Along the last axis, from the parabola through each three neighbours."""
+    size, step = f.shape[-1], as_array(spacing)
+    require(
+        size > 1 + second_order_ends, f"an axis of size {size} is too short for this edge_order"
+    )
+    require(step.shape in ((), (size,)), f"coordinates have shape {step.shape}, not {(size,)}")
+    (step,) = promote_inexact(step)
+    if step.ndim:
+        step = diff(step)
+    step = fnp.astype(step, f.dtype)
+    chords = diff(f) / step
+    before, after = chords[..., :-1], chords[..., 1:]
+    if step.ndim:
+        behind, ahead = (h / (step[:-1] + step[1:]) for h in (step[:-1], step[1:]))
+        inner = before * ahead + after * behind
+    else:
+        inner = (f[..., 2:] - f[..., :-2]) / (2 * step)
+    first, last = chords[..., :1], chords[..., -1:]
+    if second_order_ends:  # a chord's slope is the mean of the parabola's at its two ends
+        first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
+    return fnp.concatenate([first, inner, last], -1)
+
+
+def gradient(
+    f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: int | None = None
+) -> Any:
+    """Slopes by central differences: an array for one axis, and a list of them for several.
+
+    `varargs` is one step for all axes, or a step or the coordinates for each.
+    """
+    check_option("edge_order", edge_order, (None, 1, 2))
+    (x,) = promote_inexact(f)
+    axes, spacings = as_axes(axis, x.ndim), varargs or (1.0,)
+    if len(spacings) == 1 and not as_array(spacings[0]).ndim:
+        spacings *= len(axes)
+    message = f"gradient got {len(spacings)} spacings for {len(axes)} axes"
+    require(len(spacings) == len(axes), message, TypeError)
+    move = primitives.move_axis
+    slopes = [
+        move(_slopes(move(x, k, -1), h, edge_order == 2), -1, k) for k, h in zip(axes, spacings)
+    ]
+    return slopes[0] if len(slopes) == 1 else slopes
+
+
+def trapezoid(
+    y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1
+) -> Array:
+    """The integral along an axis by the trapezoidal rule, at the places `x` or in steps of `dx`."""
+    values, widths = as_array(y), as_operand(dx)
+    along = as_axis(axis, values.ndim)
+    if x is not None:
+        places = as_array(x)
+        if places.ndim == 1:
+            widths = diff(places).reshape(-1, *[1] * (values.ndim - along - 1))
+        else:
+            widths = diff(places, axis=axis)
+    # Integers become floats first, as the sum of two could overflow.
+    values = fnp.astype(values, fnp.result_type(values, widths, 1.0))
+    heights = cut(values, along, 1, None) + cut(values, along, None, -1)
+    return fnp.sum(widths * heights / 2, axis)
+
+
+def unwrap(
+    p: ArrayLike, discont: ArrayLike | None = None, axis: int = -1, period: ArrayLike = 2 * math.pi
+) -> Array:
+    """Add whole periods so that no jump exceeds `discont`, which is at least half a period."""
+    x, period = as_array(p), as_operand(period)
+    x = fnp.astype(x, fnp.result_type(x, period))
+    require(x.dtype.kind != "c", "unwrap does not take complex numbers", TypeError)
+    jumps = diff(x, axis=axis)
+    half = period / 2 if is_inexact(x.dtype) else period // 2
+    wrapped = (jumps + half) % period - half
+    wrapped = fnp.where((2 * wrapped == -period) & (jumps > 0), half, wrapped)
+    small = fnp.abs(jumps) < (period / 2 if discont is None else discont)
+    shifts = fnp.cumsum(fnp.where(small, 0, wrapped - jumps), axis, x.dtype)
+    return fnp.concatenate([cut(x, axis, 0, 1), cut(x, axis, 1, None) + shifts], axis)
