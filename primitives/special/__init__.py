@@ -4,3 +4,6 @@ from funcarr.primitives.special.bessel import *
 from funcarr.primitives.special.error import *
 from funcarr.primitives.special.gamma import *
 from funcarr.primitives.special.incomplete import *
+from funcarr.primitives.special.integrals import *
+from funcarr.primitives.special.logarithmic import *
+from funcarr.primitives.special.series import *

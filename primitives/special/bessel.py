@@ -10,6 +10,7 @@ from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special.declare import polynomial, scipy_special, special, unknown_slope
+from funcarr.scalar import special as routines
 
 __all__ = ["i0", "i0e", "i1", "i1e", "iv", "ive", "jv", "kv", "kve", "yv"]
 
@@ -42,12 +43,12 @@ def _of_any_order(name: str, slope: Rule) -> Operation:
 
 
 # fmt: off
-i0: Operation = special("i0", _unscaled("i0", 2), lambda y, x: i1(x))
-i1: Operation = special("i1", _unscaled("i1", 1), _i1_slope)
+i0: Operation = special("i0", _unscaled("i0", 2), lambda y, x: i1(x), lower=routines.i0)
+i1: Operation = special("i1", _unscaled("i1", 1), _i1_slope, lower=routines.i1)
 i0e: Operation = special(
-    "i0e", "i0e", lambda y, x: i1e(x) - p.sign(x) * y)
+    "i0e", "i0e", lambda y, x: i1e(x) - p.sign(x) * y, lower=routines.i0e)
 i1e: Operation = special(
-    "i1e", "i1e", lambda y, x: i0e(x) - p.sign(x) * y - _i1e_over_x(y, x))
+    "i1e", "i1e", lambda y, x: i0e(x) - p.sign(x) * y - _i1e_over_x(y, x), lower=routines.i1e)
 
 jv = _of_any_order("jv", lambda y, x, below, above: 0.5 * (below - above))
 yv = _of_any_order("yv", lambda y, x, below, above: 0.5 * (below - above))

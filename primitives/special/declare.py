@@ -14,7 +14,7 @@ from funcarr.core.types import NDArray
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.rules import Operation
 
-__all__ = ["polynomial", "scipy_special", "special", "unknown_slope"]
+__all__ = ["polynomial", "scipy_special", "special", "unknown_slope", "whole"]
 
 
 @functools.cache
@@ -55,6 +55,11 @@ def unknown_slope(name: str, argument: str) -> Callable[..., Array]:
         )
 
     return refuse
+
+
+def whole(order: NDArray) -> Any:
+    """An order or a branch, which travels in the dtype of the other operands, as an integer."""
+    return np.rint(order.real).astype(int)
 
 
 def polynomial(x: Array, coefficients: Sequence[float]) -> Array:

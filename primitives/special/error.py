@@ -1,4 +1,4 @@
-"""The error function, the normal distribution function, and their inverses."""
+"""The error function, the normal distribution function, their inverses and relatives."""
 
 from math import pi, prod, sqrt
 from typing import Any
@@ -10,8 +10,12 @@ from funcarr.core.array import Array
 from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special.declare import polynomial, scipy_special, special
+from funcarr.scalar import special as routines
 
-__all__ = ["erf", "erf_inv", "erfc", "erfcx", "log_ndtr", "log_ndtr_slope", "ndtr", "ndtri"]
+__all__ = [
+    "dawsn", "erf", "erf_inv", "erfc", "erfcx", "log_ndtr", "log_ndtr_slope", "ndtr", "ndtri",
+    "owens_t",
+]  # fmt: skip
 
 _ERF_SLOPE = 2 / sqrt(pi)
 _DENSITY = 1 / sqrt(2 * pi)
@@ -20,45 +24,60 @@ _FAR = 16
 _MILLS_SERIES = [(-1) ** k * float(prod(range(1, 2 * k + 2, 2))) for k in range(12)]
 
 
-def _far_shortfall(t: Array) -> Array:
-    """t² (1 - t R(t)) for the Mills ratio R, and large t."""
-    return polynomial(1 / (t * t), _MILLS_SERIES[: 3 * t.itemsize // 2])
+def _density(x: Array) -> Array:
+    return _DENSITY * p.exp(-0.5 * x * x)
+
+
+def _far_shortfall(u: Array) -> Array:
+    """(1 - t R(t)) / u for the Mills ratio R, and small u = 1 / t²."""
+    return polynomial(u, _MILLS_SERIES[: 3 * u.itemsize // 2])
 
 
 def _erfcx_slope(y: Array, x: Array) -> Array:
     plain = 2 * x * y - _ERF_SLOPE
     if x.dtype.kind == "c":
         return plain
-    t = x * sqrt(2)
-    return p.select(t > _FAR, -_ERF_SLOPE * _far_shortfall(t) / t / t, plain)
+    u = 0.5 / (x * x)
+    return p.select(x > _FAR * sqrt(0.5), -_ERF_SLOPE * u * _far_shortfall(u), plain)
+
+
+def _dawsn_slope(y: Array, x: Array) -> Array:
+    u = -0.5 / (x * x)
+    return p.select(abs(x) > _FAR * sqrt(0.5), u * _far_shortfall(u), 1 - 2 * x * y)
 
 
 def _log_ndtr_slope(x: NDArray) -> Any:
-    left = 2 * _DENSITY / scipy_special().erfcx(x * -sqrt(0.5))
+    left = np.where(x < -1e9, -x, 2 * _DENSITY / scipy_special().erfcx(x * -sqrt(0.5)))
     return np.where(x < 0, left, _DENSITY * np.exp(-0.5 * x * x) / scipy_special().ndtr(x))
 
 
 def _log_ndtr_curvature(y: Array, x: Array) -> Array:
-    far = -((y / x) ** 2) * _far_shortfall(x)
+    far = -((y / x) ** 2) * _far_shortfall(1 / (x * x))
     return p.select(x < -_FAR, far, p.gate(y != 0, -y * (x + y)))
 
 
 # fmt: off
 erf: Operation = special(
-    "erf", "erf", lambda y, x: _ERF_SLOPE * p.exp(-(x * x)), kinds="fc", onnx="Erf")
+    "erf", "erf", lambda y, x: _ERF_SLOPE * p.exp(-(x * x)),
+    lower=routines.erf, kinds="fc", onnx="Erf")
 erfc: Operation = special(
-    "erfc", "erfc", lambda y, x: -_ERF_SLOPE * p.exp(-(x * x)), kinds="fc")
-erfcx: Operation = special(
-    "erfcx", "erfcx", _erfcx_slope, kinds="fc")
+    "erfc", "erfc", lambda y, x: -_ERF_SLOPE * p.exp(-(x * x)), lower=routines.erfc, kinds="fc")
+erfcx: Operation = special("erfcx", "erfcx", _erfcx_slope, lower=routines.erfcx, kinds="fc")
 erf_inv: Operation = special(
-    "erf_inv", "erfinv", lambda y, x: p.exp(y * y) * (1 / _ERF_SLOPE), domain=(-0.9, 0.9))
+    "erf_inv", "erfinv", lambda y, x: p.exp(y * y) * (1 / _ERF_SLOPE),
+    lower=routines.erf_inv, domain=(-0.9, 0.9))
 
-ndtr: Operation = special(
-    "ndtr", "ndtr", lambda y, x: _DENSITY * p.exp(-0.5 * x * x))
+ndtr: Operation = special("ndtr", "ndtr", lambda y, x: _density(x), lower=routines.ndtr)
 ndtri: Operation = special(
-    "ndtri", "ndtri", lambda y, x: p.exp(0.5 * y * y) * (1 / _DENSITY), domain=(0.1, 0.9))
+    "ndtri", "ndtri", lambda y, x: 1 / _density(y), lower=routines.ndtri, domain=(0.1, 0.9))
 log_ndtr: Operation = special(
-    "log_ndtr", "log_ndtr", lambda y, x: log_ndtr_slope(x))
+    "log_ndtr", "log_ndtr", lambda y, x: log_ndtr_slope(x), lower=routines.log_ndtr)
 log_ndtr_slope: Operation = special(
-    "log_ndtr_slope", _log_ndtr_slope, _log_ndtr_curvature)
+    "log_ndtr_slope", _log_ndtr_slope, _log_ndtr_curvature, lower=routines.log_ndtr_slope)
+
+dawsn: Operation = special("dawsn", "dawsn", _dawsn_slope)
+owens_t: Operation = special(
+    "owens_t", "owens_t",
+    lambda y, h, a: -0.5 * _density(h) * erf(a * h * sqrt(0.5)),
+    lambda y, h, a: _density(h) * _density(a * h) / (1 + a * a))
 # fmt: on

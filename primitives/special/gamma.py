@@ -1,18 +1,36 @@
-"""The gamma function, its logarithm and that logarithm's derivatives."""
+"""The gamma function, its logarithm and that logarithm's derivatives, and ratios of it."""
 
 from typing import Any
 
 import numpy as np
 
 from funcarr import primitives as p
+from funcarr.core.array import Array
 from funcarr.core.primitive import sample
 from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation, random_array
-from funcarr.primitives.special.declare import scipy_special, special
+from funcarr.primitives.special.declare import scipy_special, special, whole
+from funcarr.scalar import special as routines
 
-__all__ = ["digamma", "gamma", "lgamma", "polygamma", "trigamma"]
+__all__ = [
+    "beta", "betaln", "binom", "digamma", "gamma", "gammasgn", "lgamma", "loggamma", "poch",
+    "polygamma", "trigamma", "whole_polygamma",
+]  # fmt: skip
 
 _POSITIVE: Any = {"domain": (0.3, 4)}
+# Complex numbers have first derivatives at most, since SciPy has no complex `polygamma`.
+_ALSO_COMPLEX: Any = {
+    "kinds": "fc",
+    "samples": lambda rng: [sample(random_array(rng, (37,), t, (0.3, 4))) for t in ("f8", "f4")],
+}
+
+
+def _lgamma(x: NDArray) -> Any:
+    """SciPy overflows at subnormals, and gives -inf at -inf."""
+    result = scipy_special().gammaln(x)
+    if np.isinf(result).any():
+        return np.where(abs(x) < 1e-300, -np.log(abs(x)), np.where(x == -np.inf, np.inf, result))
+    return result
 
 
 def _trigamma(x: NDArray) -> Any:
@@ -21,22 +39,48 @@ def _trigamma(x: NDArray) -> Any:
     return np.where(x < 0, (np.pi / np.sin(np.pi * (x - np.rint(x)))) ** 2 - mirrored, mirrored)
 
 
-def _polygamma_samples(rng: np.random.Generator) -> Any:
-    orders = rng.integers(0, 4, 19)
-    return [sample(orders.astype(t), random_array(rng, (19,), t, (1, 4))) for t in ("f8", "f4")]
+def _betaln_slope(a: Array, b: Array) -> Array:
+    return digamma(a) - digamma(a + b)
 
 
 # fmt: off
-gamma: Operation = special(
-    "gamma", "gamma", lambda y, x: y * digamma(x), **_POSITIVE)
+gamma: Operation = special("gamma", "gamma", lambda y, x: y * digamma(x), **_ALSO_COMPLEX)
+gammasgn: Operation = special("gammasgn", "gammasgn", None, **_POSITIVE)
+loggamma: Operation = special("loggamma", "loggamma", lambda y, x: digamma(x), **_ALSO_COMPLEX)
 lgamma: Operation = special(
-    "lgamma", "gammaln", lambda y, x: digamma(x), **_POSITIVE)
+    "lgamma", _lgamma, lambda y, x: digamma(x), lower=routines.lgamma, **_POSITIVE)
 digamma: Operation = special(
-    "digamma", "digamma", lambda y, x: trigamma(x), **_POSITIVE)
+    "digamma", "digamma", lambda y, x: trigamma(x), lower=routines.digamma, **_ALSO_COMPLEX)
 trigamma: Operation = special(
-    "trigamma", _trigamma, lambda y, x: polygamma(p.like(2, x), x), **_POSITIVE)
-polygamma: Operation = special(
-    "polygamma", lambda n, x: scipy_special().polygamma(n, x),
-    None, lambda y, n, x: polygamma(n + 1, x), samples=_polygamma_samples)
-"""The order is a whole number, held in a float."""
+    "trigamma", _trigamma, lambda y, x: whole_polygamma(p.like(2, x), x),
+    lower=routines.trigamma, **_POSITIVE)
+whole_polygamma: Operation = special(
+    "polygamma", lambda n, x: scipy_special().polygamma(whole(n), x),
+    None, lambda y, n, x: whole_polygamma(n + 1, x), domain=(1, 4))
+
+betaln: Operation = special(
+    "betaln", "betaln",
+    lambda y, a, b: _betaln_slope(a, b),
+    lambda y, a, b: _betaln_slope(b, a),
+    lower=routines.betaln, **_POSITIVE)
+beta: Operation = special(
+    "beta", "beta",
+    lambda y, a, b: y * _betaln_slope(a, b),
+    lambda y, a, b: y * _betaln_slope(b, a),
+    **_POSITIVE)
+poch: Operation = special(
+    "poch", "poch",
+    lambda y, z, m: -y * _betaln_slope(z, m),
+    lambda y, z, m: y * digamma(z + m),
+    **_POSITIVE)
+binom: Operation = special(
+    "binom", "binom",
+    lambda y, n, k: y * (digamma(n + 1) - digamma(n - k + 1)),
+    lambda y, n, k: y * (digamma(n - k + 1) - digamma(k + 1)),
+    domain=(2, 2.7))
 # fmt: on
+
+
+def polygamma(n: Array, x: Array) -> Array:
+    """The `n`th derivative of `digamma`, or NaN unless `n` is a whole number from 0 up."""
+    return p.select(n == abs(p.floor(n)), whole_polygamma(n, x), p.like(np.nan, x))

@@ -12,7 +12,7 @@ import numpy as np
 from funcarr.core.types import NDArray
 from funcarr.primitives.special.declare import scipy_special
 
-__all__ = ["gammainc_grad_a"]
+__all__ = ["betainc_grad", "gammainc_grad_a"]
 
 _STEP = 1e-40
 _LARGE_SHAPE = 1e5
@@ -85,4 +85,33 @@ def gammainc_grad_a(a: NDArray, x: NDArray) -> NDArray:
         (inside & ~large & ~lower, _upper_gamma_slope),
     ]:
         result[chosen] = slope(a[chosen], x[chosen])
+    return result
+
+
+def _beta_term(n: int, a: NDArray, b: NDArray, x: NDArray) -> Any:
+    m = n // 2
+    top = -(a + m) * (a + b + m) if n % 2 else m * (b - m)
+    return top * x / ((a + (n - 1)) * (a + n)), 1
+
+
+def _beta_log_slope(a: NDArray, b: NDArray, x: NDArray, logs: Any, in_a: NDArray) -> Any:
+    """I = x^a (1 - x)^b / (a B(a, b)) over a fraction that converges left of the mean."""
+    stepped = a + 1j * _STEP * in_a, b + 1j * _STEP * ~in_a
+    fraction = _fraction_log_slope(np.ones(x.shape, complex), _beta_term, *stepped, x)
+    digamma = scipy_special().digamma
+    return logs + (digamma(a + b) - digamma(np.where(in_a, a + 1, b))) - fraction
+
+
+def betainc_grad(a: NDArray, b: NDArray, x: NDArray, in_a: bool) -> NDArray:
+    """The slope in `a`, or in `b`, of the regularised incomplete beta function."""
+    a, b, x = np.broadcast_arrays(a, b, x)
+    result = np.where((a >= 0) & (b >= 0) & (x >= 0) & (x <= 1), 0.0, np.nan)
+    inside = (a > 0) & (b > 0) & (x > 0) & (x < 1) & np.isfinite(a + b)
+    a, b, x = a[inside], b[inside], x[inside]
+    left = x < (a + 1) / (a + b + 2)
+    # On the right, I(a, b, x) = 1 - I(b, a, 1 - x).
+    first, second, point = np.where(left, (a, b, x), (b, a, 1 - x))
+    tail = np.where(left, scipy_special().betainc(a, b, x), -scipy_special().betaincc(a, b, x))
+    logs = np.log(x) if in_a else np.log1p(-x)
+    result[inside] = tail * _beta_log_slope(first, second, point, logs, left == in_a)
     return result

@@ -1,5 +1,25 @@
-"""Special functions, under SciPy's names."""
+"""Special functions, under SciPy's names. Integers become float64, and floats keep their dtype."""
 
 from funcarr.nn import logsumexp
+from funcarr.scipy.special import (
+    bessel,
+    error_functions,
+    gamma_functions,
+    integrals,
+    logarithmic,
+    series,
+)
+from funcarr.scipy.special.bessel import *
+from funcarr.scipy.special.error_functions import *
+from funcarr.scipy.special.gamma_functions import *
+from funcarr.scipy.special.integrals import *
+from funcarr.scipy.special.logarithmic import *
+from funcarr.scipy.special.series import *
 
 __all__ = ["logsumexp"]
+__all__ += bessel.__all__
+__all__ += error_functions.__all__
+__all__ += gamma_functions.__all__
+__all__ += integrals.__all__
+__all__ += logarithmic.__all__
+__all__ += series.__all__

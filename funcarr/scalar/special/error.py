@@ -1,0 +1,106 @@
+"""The error function and the normal distribution. A tail is a Gaussian times a slow ratio."""
+
+from math import pi, sqrt
+
+from funcarr.scalar.expr import Expr, copysign, fma, select
+from funcarr.scalar.math.exponential import decay, exp_of_sum
+from funcarr.scalar.math.logarithm import log_of_sum
+from funcarr.scalar.math.toolkit import Polynomial, at_most, by_width, exact_product, ordered_sum
+from funcarr.scalar.routine import Routine
+from funcarr.scalar.special.rational import Rational, ratio_of_either
+
+__all__ = ["erf", "erfc", "erfcx", "log_ndtr", "log_ndtr_slope", "ndtr"]
+
+# erf(x) / x - 1 in powers of x², for |x| <= 1
+_ERF_NEAR = Polynomial(
+    (0.12837917, -0.37612626, 0.112836, -0.02685444, 0.0051895273, -0.0008020771, 7.8888865e-05),
+    (0.12837916709551256, -0.3761263890318355, 0.11283791670945248, -0.02686617064327536,
+     0.005223977607416862, -0.0008548325989399725, 0.0001205529531213859, -1.492474451193033e-05,
+     1.6447515910933282e-06, -1.6209163078513795e-07, 1.3722923487951536e-08,
+     -7.801094978325786e-10),
+)  # fmt: skip
+# log(erfc(x)) in powers of x - 1, from 1 to where erf(x) rounds to 1
+_ERF_FAR = Polynomial(
+    (-1.8496056, -2.6389585, -0.8432268, -0.041026488, 0.009026745, -0.0011507265),
+    (-1.8496055099332482, -2.6389675142347624, -0.8431072563601671, -0.04156109800902214,
+     0.010033825004416916, -0.001977900094000251, 0.000237311807811003, 2.630926571077595e-05,
+     -2.72243895389477e-05, 9.707262604321515e-06, -2.168840565741439e-06, 2.3257972212276097e-07,
+     4.27789075973339e-08, -2.738536677579261e-08, 6.865492369508948e-09, -1.0181869021329293e-09,
+     8.68530260250533e-11, -3.2948376934660733e-12),
+)  # fmt: skip
+# exp(x²) erfc(x) for x >= 0
+_ERFCX = Rational(
+    Polynomial(
+        (1.0, 1.5527651, 1.15624, 0.49891996, 0.124917135, 0.015045565),
+        (1.0, 2.4261787601848748, 2.9080875518971636, 2.231673930389429, 1.2044401869905021,
+         0.47592403090663543, 0.1393558816396031, 0.02991985735877924, 0.0045301854802307405,
+         0.000440665487152527, 2.1245375258333065e-05),
+    ),
+    Polynomial(
+        (1.0, 2.6811442, 3.1815896, 2.160051, 0.89764756, 0.22140984, 0.026667569),
+        (1.0, 3.55455792728039, 5.918976665274422, 6.108218740795506, 4.351776372450291,
+         2.25434787613937, 0.8696786350378078, 0.2509978131815609, 0.053422096013987216,
+         0.008048372923346212, 0.0007810592396646526, 3.765644719056521e-05),
+    ),
+)  # fmt: skip
+
+
+def _scaled_tail(x: Expr) -> Expr:
+    """erfcx(|x|)."""
+    return _ERFCX.falling(abs(x), 1 / sqrt(pi))
+
+
+def _gaussian(x: Expr, factor: float) -> Expr:
+    """exp(factor x²) for a power of two. A rounded square would cost x² ulp."""
+    return exp_of_sum(*exact_product(x * factor, x))
+
+
+@Routine
+def erf(x: Expr) -> Expr:
+    """The error function."""
+    far = 1 - decay(_ERF_FAR(at_most(abs(x), by_width(x, 4, 6)) - 1))
+    return select(abs(x) < 1, fma(x, _ERF_NEAR(x * x), x), copysign(far, x))
+
+
+@Routine
+def erfc(x: Expr) -> Expr:
+    """1 - erf(x)."""
+    tail = _gaussian(x, -1) * _scaled_tail(x)
+    return select(x < 0, 2 - tail, tail)
+
+
+@Routine
+def erfcx(x: Expr) -> Expr:
+    """exp(x²) erfc(x)."""
+    tail = _scaled_tail(x)
+    return select(x < 0, fma(_gaussian(x, 1), 2, -tail), tail)
+
+
+def _normal_tail(x: Expr) -> tuple[Expr, Expr]:
+    """Two factors of ndtr(-|x|), of which the first is exp(-x²/2)."""
+    return _gaussian(x, -0.5), 0.5 * _scaled_tail(x * sqrt(0.5))
+
+
+@Routine
+def ndtr(x: Expr) -> Expr:
+    """The standard normal distribution function."""
+    gaussian, ratio = _normal_tail(x)
+    return select(x < 0, gaussian * ratio, fma(-gaussian, ratio, 1))
+
+
+@Routine
+def log_ndtr(x: Expr) -> Expr:
+    """log(ndtr(x))."""
+    gaussian, ratio = _normal_tail(x)
+    high, low = ordered_sum(x.like(1), -(gaussian * ratio))
+    logarithm = log_of_sum(select(x < 0, ratio, high), select(x < 0, 0, low))
+    return select(x > 0, logarithm, fma(-0.5 * x, x, logarithm))
+
+
+@Routine
+def log_ndtr_slope(x: Expr) -> Expr:
+    """The normal density over `ndtr`."""
+    gaussian, ratio = _normal_tail(x)
+    peak = x.like(1 / sqrt(2 * pi))
+    slope = ratio_of_either(x < 0, (peak, ratio), (peak * gaussian, fma(-gaussian, ratio, 1)))
+    return select(x < -(2.0**28), -x, slope)  # further out, the ratio becomes subnormal

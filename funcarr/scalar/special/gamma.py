@@ -1,0 +1,169 @@
+"""log|Γ| and its first two derivatives. Negative arguments are reflected, on a path apart."""
+
+from fractions import Fraction
+from math import inf, nan, pi
+
+from funcarr.scalar.expr import Expr, fma, rint, select
+from funcarr.scalar.math.logarithm import log, log1p
+from funcarr.scalar.math.toolkit import Polynomial, pieces
+from funcarr.scalar.routine import Routine
+from funcarr.scalar.special.rational import Rational, ratio_of_either
+
+__all__ = ["betaln", "digamma", "lgamma", "trigamma"]
+
+_LARGE = 8
+_LOG_SQRT_TAU = 0.9189385332046728
+_DIGAMMA_ROOT = Fraction("1.4616321449683623412626595423257213284682")
+
+# lgamma(1 + u) / (u (u - 1)) for 0 <= u <= 7
+_LGAMMA = Rational(
+    Polynomial(
+        (0.5772157, 0.6888341, 0.20959282, 0.014505059, 5.4198503e-05),
+        (0.5772156649015329, 1.787198688033696, 2.1797138329228263, 1.3381394578042924,
+         0.439868605232118, 0.07654037006078704, 0.006579892317772022, 0.00024061954051424,
+         2.66253505723261e-06, 1.7176496368560263e-09),
+    ),
+    Polynomial(
+        (1.0, 1.6182586, 0.7814289, 0.120750345, 0.0042949407),
+        (1.0, 3.521127682671235, 5.003053668804516, 3.6953048795417995, 1.52751897386843,
+         0.3558577398124961, 0.04498489871041118, 0.0028272899330518426, 7.438817164628118e-05,
+         5.496175848470552e-07),
+    ),
+)  # fmt: skip
+# x (lgamma(x) - (x - 1/2) log(x) + x - log(2π)/2) in powers of 1/x², for x >= 8
+_STIRLING = Polynomial(
+    (0.083333276, -0.0027624718),
+    (0.08333333333331691, -0.0027777777565728477, 0.0007936431100048878, -0.0005940955992175304,
+     0.0007663454349778452),
+)  # fmt: skip
+# x digamma(x) / (x - root) for 0 <= x <= 8
+_DIGAMMA = Rational(
+    Polynomial(
+        (0.68416667, 2.074506, 1.6318059, 0.43211162, 0.035468552, 0.0005763114),
+        (0.6841666717870696, 2.4947634474734928, 2.9728468058555038, 1.6409692520394832,
+         0.471831588827295, 0.07281196951288524, 0.005864502833536017, 0.00022516104484778367,
+         3.3803934054490087e-06, 1.2085644935809817e-08),
+    ),
+    Polynomial(
+        (1.0, 1.7707824, 0.9334031, 0.17178214, 0.009661152, 9.756822e-05),
+        (1.0, 2.3850441122307457, 2.118694249818887, 0.9238864996826299, 0.21587004801845594,
+         0.027391382563707545, 0.0018135289973493925, 5.6493817275391456e-05, 6.645339630922933e-07,
+         1.6757435058328557e-09),
+    ),
+)  # fmt: skip
+# x² (digamma(x) - log(x) + 1/(2x)) in powers of 1/x², for x >= 8
+_DIGAMMA_FAR = Polynomial(
+    (-0.083332926, 0.008248572),
+    (-0.08333333333332582, 0.008333333323887297, -0.00396825000306535, 0.004165897517497327,
+     -0.007499508267848794, 0.017270207072308134),
+)  # fmt: skip
+# trigamma(1 + x) for x >= 0
+_TRIGAMMA = Rational(
+    Polynomial(
+        (1.644934, 3.90992, 3.6907084, 1.6412984, 0.2948065),
+        (1.6449340668482264, 5.565058849452936, 8.364727918739941, 7.27900988266844,
+         4.014049246841472, 1.4405120697613176, 0.3300400187947859, 0.044424918176009257,
+         0.0027143597307394476),
+    ),
+    Polynomial(
+        (1.0, 3.8384724, 5.8797865, 4.5359235, 1.7887018, 0.2948065),
+        (1.0, 4.844676036797907, 10.191843614095909, 12.279249941701933, 9.392326014532651,
+         4.759953808396876, 1.609121057351812, 0.3524786745270121, 0.04578209804137901,
+         0.0027143597307394476),
+    ),
+)  # fmt: skip
+# (sin(πr) / (πr) - 1) / r² in powers of r², for |r| <= 1/2
+_SINC = Polynomial(
+    (-1.6449335, 0.8117185, -0.19046178, 0.024754714),
+    (-1.6449340668482264, 0.8117424252833418, -0.19075182412155994, 0.026147847806412324,
+     -0.0023460809020392557, 0.00014842786994153818, -6.972165214571415e-06,
+     2.4509140923389254e-07),
+)  # fmt: skip
+
+
+def _sine(r: Expr) -> Expr:
+    """sin(πr) / π for |r| <= 1/2."""
+    return fma(r * r * r, _SINC(r * r), r)
+
+
+def _stirling_rest(inverse: Expr) -> Expr:
+    return inverse * _STIRLING(inverse * inverse)
+
+
+@Routine
+def _positive_lgamma(x: Expr) -> Expr:
+    """Both roots are factored out, so the relative error is small around them too."""
+    small, large, logarithm = x < 1, x > _LARGE, log(x)
+    u = select(small, x, x - 1)
+    ratio = ratio_of_either(large, (x.like(1), x), (_LGAMMA.top(u), _LGAMMA.bottom(u)))
+    near = fma(u * select(small, x - 1, x - 2), ratio, select(small, -logarithm, 0))
+    far = fma(x - 0.5, logarithm - 1, _stirling_rest(ratio) + (_LOG_SQRT_TAU - 0.5))
+    return select(large, far, near)
+
+
+@Routine
+def _negative_lgamma(x: Expr) -> Expr:
+    sine = abs(_sine(x - rint(x)))
+    # Below 1 the product with x could underflow, and 1 - x loses nothing that matters.
+    small = x > -1
+    reflected = -log(select(small, sine, sine * -x)) - _positive_lgamma(select(small, 1 - x, -x))
+    return select(sine.eq(0) | x.eq(-inf), inf, reflected)
+
+
+@Routine
+def lgamma(x: Expr) -> Expr:
+    """log|Γ(x)|."""
+    return _negative_lgamma.rarely(x < 0, (x,), _positive_lgamma(x))
+
+
+@Routine
+def _plain_betaln(a: Expr, b: Expr) -> Expr:
+    return lgamma(a) + (lgamma(b) - lgamma(a + b))
+
+
+@Routine
+def betaln(a: Expr, b: Expr) -> Expr:
+    """log|B(a, b)|. For a large argument, Stirling's series gives the terms that would cancel."""
+    low, high = select(a < b, a, b), select(a < b, b, a)
+    total, own = low + high, _positive_lgamma(low)
+    near = own + (_positive_lgamma(high) - _positive_lgamma(total))
+    # Both are lgamma(low) + low - low log(high).
+    both_large = fma(low, log(low / high), fma(log(low), -0.5, _stirling_rest(1 / low)))
+    first = select(low > _LARGE, both_large + _LOG_SQRT_TAU, own + fma(-low, log(high), low))
+    rests = _stirling_rest(1 / high) - _stirling_rest(1 / total)
+    far = select(high.eq(inf), low - high, first + fma(0.5 - total, log1p(low / high), rests))
+    return _plain_betaln.rarely(low < 0, (a, b), select(high > _LARGE, far, near))
+
+
+@Routine
+def _positive_digamma(x: Expr) -> Expr:
+    root, root_low = pieces(_DIGAMMA_ROOT, x.dtype)
+    near = (x - root - root_low) * _DIGAMMA.top(x), x * _DIGAMMA.bottom(x)
+    ratio = ratio_of_either(x > _LARGE, (x.like(1), x), near)
+    far = fma(ratio, fma(ratio, _DIGAMMA_FAR(ratio * ratio), -0.5), log(x))
+    return select(x > _LARGE, far, ratio)
+
+
+@Routine
+def _negative_digamma(x: Expr) -> Expr:
+    r = x - rint(x)
+    cotangent = pi * _sine(0.5 - abs(r)) / _sine(r)
+    return select(r.eq(0), nan, _positive_digamma(1 - x) - cotangent)
+
+
+@Routine
+def digamma(x: Expr) -> Expr:
+    """The slope of `lgamma`."""
+    return _negative_digamma.rarely(x < 0, (x,), _positive_digamma(x))
+
+
+def _next_trigamma(x: Expr) -> Expr:
+    """trigamma(1 + |x|)."""
+    return _TRIGAMMA.falling(abs(x), 1, shift=0.5)
+
+
+@Routine
+def trigamma(x: Expr) -> Expr:
+    """The slope of `digamma`."""
+    pole, rest = 1 / select(x < 0, _sine(x - rint(x)), x), _next_trigamma(x)
+    return fma(pole, pole, select(x < 0, -rest, rest))

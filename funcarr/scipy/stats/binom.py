@@ -1,0 +1,19 @@
+"""The number of successes in `n` trials, each of probability `p`."""
+
+from funcarr.scipy import special
+from funcarr.scipy.stats.family import Discrete
+from funcarr.scipy.stats.formulas import is_count, is_probability, log_choose
+
+__all__ = ["cdf", "logcdf", "logpmf", "logsf", "pmf", "sf"]
+
+
+_FAMILY = Discrete(
+    name="binom",
+    shapes=("n", "p"),
+    valid=lambda n, p: is_count(n) & is_probability(p),
+    support=lambda n, p: (0, n),
+    log_density=lambda k, n, p: log_choose(n, k) + special.xlogy(k, p) + special.xlog1py(n - k, -p),
+    cdf=lambda k, n, p: special.betaincc(k + 1, n - k, p),
+    sf=lambda k, n, p: special.betainc(k + 1, n - k, p),
+)
+cdf, logcdf, logpmf, logsf, pmf, sf = _FAMILY.functions(__all__)

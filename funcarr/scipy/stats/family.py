@@ -1,0 +1,193 @@
+"""What distributions on the line share: their arguments, their support, and their tails.
+
+A family is declared by formulas for its standard form, which need only hold inside the support.
+Outside it the result is a constant that is selected, so its derivatives are exactly zero.
+"""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf, nan
+from typing import Any, ClassVar, TypeAlias
+
+from funcarr import numpy as fnp
+from funcarr.core.array import Array, ArrayLike
+from funcarr.lax.promotion import promote_inexact
+from funcarr.scipy.special.operands import where
+
+__all__ = ["Continuous", "Discrete", "Formula"]
+
+Formula: TypeAlias = Callable[..., Array]
+"""A function of a standardised point, and then of the shape parameters."""
+
+_MEANINGS = {
+    "logpdf": "logarithm of the density",
+    "pdf": "density",
+    "logpmf": "logarithm of the probability of `k`",
+    "pmf": "probability of `k`",
+    "cdf": "probability of a value up to the given one",
+    "logcdf": "logarithm of `cdf`",
+    "sf": "probability of a value above the given one",
+    "logsf": "logarithm of `sf`",
+    "ppf": "inverse of `cdf`",
+    "isf": "inverse of `sf`",
+}
+
+
+def _all_positive(*shapes: Array) -> Any:
+    valid: Any = True
+    for shape in shapes:
+        valid = _both(valid, shape > 0)
+    return valid
+
+
+def _both(first: Any, second: Any) -> Any:
+    return second if first is True else first & second
+
+
+def _unless(condition: Any, constant: float, value: Array) -> Array:
+    """A condition that is known to be false costs nothing."""
+    return value if condition is False else where(condition, constant, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Family:
+    """The formulas of a standard form.
+
+    Attributes:
+        name: The distribution's name in `scipy.stats`.
+        shapes: The names of the shape parameters.
+        valid: Where the shapes are allowed. Elsewhere every result is NaN.
+        support: The least and greatest values, from the shapes.
+        symmetric: Whether the upper tail mirrors the lower one, and so needs no formulas.
+        logcdf: Like `logsf`, it is only needed where it can do better than `cdf` and `sf`.
+    """
+
+    name: str
+    shapes: tuple[str, ...] = ()
+    valid: Callable[..., Any] = _all_positive
+    support: Callable[..., tuple[Any, Any]] = lambda *shapes: (-inf, inf)
+    symmetric: bool = False
+    log_density: Formula
+    cdf: Formula | None = None
+    sf: Formula | None = None
+    logcdf: Formula | None = None
+    logsf: Formula | None = None
+    ppf: Formula | None = None
+    isf: Formula | None = None
+
+    point: ClassVar[str]
+    placement: ClassVar[dict[str, int]]
+
+    def functions(self, names: list[str]) -> list[Formula]:
+        """The public functions with these names."""
+        return [self._public(name) for name in names]
+
+    def _public(self, name: str) -> Formula:
+        def function(*args: ArrayLike, **kwargs: ArrayLike) -> Array:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            x, *parameters = promote_inexact(*bound.args)
+            shapes, placement = parameters[: len(self.shapes)], parameters[len(self.shapes) :]
+            result = self._placed(name, x, shapes, *placement)
+            valid = self._allows(shapes, *placement)
+            return result if valid is True else where(valid, result, nan)
+
+        required = ["q" if name in ("ppf", "isf") else self.point, *self.shapes]
+        defaults = dict.fromkeys(required, inspect.Parameter.empty) | self.placement
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        signature = inspect.Signature(
+            [inspect.Parameter(key, kind, default=value) for key, value in defaults.items()]
+        )
+        function.__signature__ = signature  # type: ignore[attr-defined]
+        function.__name__ = function.__qualname__ = name
+        function.__module__ = f"funcarr.scipy.stats.{self.name}"
+        function.__doc__ = f"`scipy.stats.{self.name}.{name}`: the {_MEANINGS[name]}."
+        return function
+
+    def _allows(self, shapes: list[Array], loc: Array, *scale: Array) -> Any:
+        valid = self.valid(*shapes)
+        return _both(valid, scale[0] > 0) if scale else valid
+
+    def _placed(self, name: str, x: Array, shapes: list[Array], *placement: Array) -> Array:
+        raise NotImplementedError
+
+    def _formula(self, name: str) -> Formula:
+        """The declared formula, or else one that follows from the others."""
+        if declared := getattr(self, name):
+            return declared  # type: ignore[no-any-return]
+        if self.symmetric and name == "isf":
+            return lambda q, *shapes: -self._formula("ppf")(q, *shapes)
+        if self.symmetric and name in ("sf", "logsf"):
+            return lambda z, *shapes: self._formula(name.replace("sf", "cdf"))(-z, *shapes)
+        own, other = {"logcdf": ("cdf", "sf"), "logsf": ("sf", "cdf")}[name]
+
+        def logarithm(*args: Array) -> Array:
+            mass = self._formula(own)(*args)
+            return where(mass < 0.5, fnp.log(mass), fnp.log1p(-self._formula(other)(*args)))
+
+        return logarithm
+
+    def _tail(self, name: str, z: Array, shapes: list[Array], below: Any, above: Any) -> Array:
+        ends = (-inf, 0.0) if name.startswith("log") else (0.0, 1.0)
+        left, right = ends if name.endswith("cdf") else ends[::-1]
+        return _unless(below, left, _unless(above, right, self._formula(name)(z, *shapes)))
+
+    def _quantile(self, name: str, q: Array, shapes: list[Array]) -> Array:
+        return _unless((q < 0) | (q > 1), nan, self._formula(name)(q, *shapes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Continuous(_Family):
+    """A family with a density, a location and a scale."""
+
+    point = "x"
+    placement: ClassVar[dict[str, int]] = {"loc": 0, "scale": 1}
+
+    def mirrored(self, name: str) -> "Continuous":
+        """The family of the negated variable, for one on the whole line that has no shapes."""
+
+        def of_negated(key: str) -> Formula:
+            return lambda z: self._formula(key)(-z)
+
+        return Continuous(
+            name=name,
+            log_density=of_negated("log_density"),
+            cdf=of_negated("sf"),
+            sf=of_negated("cdf"),
+            logcdf=of_negated("logsf"),
+            logsf=of_negated("logcdf"),
+            ppf=lambda q: -self._formula("isf")(q),
+            isf=lambda q: -self._formula("ppf")(q),
+        )
+
+    def _placed(self, name: str, x: Array, shapes: list[Array], *placement: Array) -> Array:
+        loc, scale = placement
+        if name in ("ppf", "isf"):
+            return self._quantile(name, x, shapes) * scale + loc
+        z, (low, high) = (x - loc) / scale, self.support(*shapes)
+        if not name.endswith("pdf"):
+            return self._tail(name, z, shapes, z <= low, z >= high)
+        whole_line = isinstance(low, float) and low == -inf
+        outside = False if whole_line else (z < low) | (z > high) | fnp.isinf(z)
+        logarithm = _unless(outside, -inf, self.log_density(z, *shapes) - fnp.log(scale))
+        return fnp.exp(logarithm) if name == "pdf" else logarithm
+
+
+@dataclass(frozen=True, kw_only=True)
+class Discrete(_Family):
+    """A family on the integers, with a location."""
+
+    point = "k"
+    placement: ClassVar[dict[str, int]] = {"loc": 0}
+
+    def _placed(self, name: str, x: Array, shapes: list[Array], *placement: Array) -> Array:
+        (loc,) = placement
+        if name in ("ppf", "isf"):
+            return self._quantile(name, x, shapes) + loc
+        k, (low, high) = x - loc, self.support(*shapes)
+        if not name.endswith("pmf"):
+            return self._tail(name, fnp.floor(k), shapes, k < low, k >= high)
+        outside = (k < low) | (k > high) | (k > fnp.floor(k)) | fnp.isinf(k)
+        logarithm = _unless(outside, -inf, self.log_density(k, *shapes))
+        return fnp.exp(logarithm) if name == "pmf" else logarithm

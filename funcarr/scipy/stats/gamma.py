@@ -1,0 +1,19 @@
+"""The gamma distribution, with shape `a`."""
+
+from funcarr import primitives
+from funcarr.scipy import special
+from funcarr.scipy.stats.family import Continuous
+from funcarr.scipy.stats.formulas import from_zero
+
+__all__ = ["cdf", "logcdf", "logpdf", "logsf", "pdf", "sf"]
+
+
+_FAMILY = Continuous(
+    name="gamma",
+    shapes=("a",),
+    support=from_zero,
+    log_density=lambda z, a: primitives.gamma_log_density(a, z),
+    cdf=lambda z, a: special.gammainc(a, z),
+    sf=lambda z, a: special.gammaincc(a, z),
+)
+cdf, logcdf, logpdf, logsf, pdf, sf = _FAMILY.functions(__all__)

@@ -1,0 +1,19 @@
+"""The Poisson distribution, with mean `mu`."""
+
+from funcarr.scipy import special
+from funcarr.scipy.stats.family import Discrete
+from funcarr.scipy.stats.formulas import from_zero
+
+__all__ = ["cdf", "logcdf", "logpmf", "logsf", "pmf", "sf"]
+
+
+_FAMILY = Discrete(
+    name="poisson",
+    shapes=("mu",),
+    valid=lambda mu: mu >= 0,
+    support=from_zero,
+    log_density=lambda k, mu: special.xlogy(k, mu) - mu - special.gammaln(k + 1),
+    cdf=lambda k, mu: special.gammaincc(k + 1, mu),
+    sf=lambda k, mu: special.gammainc(k + 1, mu),
+)
+cdf, logcdf, logpmf, logsf, pmf, sf = _FAMILY.functions(__all__)

@@ -1,0 +1,17 @@
+"""The uniform distribution from `loc` to `loc + scale`."""
+
+from funcarr.scipy.stats.family import Continuous
+
+__all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
+
+
+_FAMILY = Continuous(
+    name="uniform",
+    support=lambda: (0, 1),
+    log_density=lambda z: 0 * z,
+    cdf=lambda z: z,
+    sf=lambda z: 1 - z,
+    ppf=lambda q: q,
+    isf=lambda q: 1 - q,
+)
+cdf, isf, logcdf, logpdf, logsf, pdf, ppf, sf = _FAMILY.functions(__all__)

@@ -1,0 +1,48 @@
+"""Integrals of elementary functions: exponential, trigonometric, Fresnel's and Spence's."""
+
+from math import factorial, pi
+from typing import Any
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Rule
+from funcarr.primitives.rules import Operation
+from funcarr.primitives.special.declare import polynomial, scipy_special, special, whole
+
+__all__ = ["cosine_integral", "expi", "expn", "fresnel_c", "fresnel_s", "sine_integral", "spence"]
+
+_POSITIVE: Any = {"domain": (0.5, 3)}
+# Series keep derivatives of every order right where a quotient is 0/0.
+_SINC_SERIES = [(-1) ** k / factorial(2 * k + 1) for k in range(9)]
+_LOG_SERIES = [-1 / (k + 1) for k in range(16)]
+
+
+def _one_of_pair(name: str, position: int) -> Rule:
+    return lambda x: getattr(scipy_special(), name)(x)[position]
+
+
+def _expn_slope(y: Array, n: Array, x: Array) -> Array:
+    return -p.select(n == 0, y * (1 + 1 / x), expn(n - 1, x))
+
+
+def _sinc(y: Array, x: Array) -> Array:
+    return p.select(abs(x) < 1, polynomial(x * x, _SINC_SERIES), p.sin(x) / x)
+
+
+def _spence_slope(y: Array, x: Array) -> Array:
+    return p.select(abs(1 - x) < 0.1, polynomial(1 - x, _LOG_SERIES), p.log(x) / (1 - x))
+
+
+# fmt: off
+expi: Operation = special("expi", "expi", lambda y, x: p.exp(x) / x, **_POSITIVE)
+expn: Operation = special(
+    "expn", lambda n, x: scipy_special().expn(whole(n), x), None, _expn_slope, domain=(2.6, 4))
+sine_integral: Operation = special("sine_integral", _one_of_pair("sici", 0), _sinc)
+cosine_integral: Operation = special(
+    "cosine_integral", _one_of_pair("sici", 1), lambda y, x: p.cos(x) / x, **_POSITIVE)
+fresnel_s: Operation = special(
+    "fresnel_s", _one_of_pair("fresnel", 0), lambda y, x: p.sin(pi / 2 * x * x))
+fresnel_c: Operation = special(
+    "fresnel_c", _one_of_pair("fresnel", 1), lambda y, x: p.cos(pi / 2 * x * x))
+spence: Operation = special("spence", "spence", _spence_slope, **_POSITIVE)
+# fmt: on

@@ -1,0 +1,58 @@
+"""Functions made of logarithms, whose plain formulas fail at an edge, and Lambert's W."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.primitives.rules import Operation
+from funcarr.primitives.special.declare import scipy_special, special, whole
+from funcarr.scalar import math
+from funcarr.scalar.expr import Expr, select
+
+__all__ = ["lambertw", "logit", "xlog1py", "xlogy"]
+
+
+def _ratio(x: Array, y: Array) -> Array:
+    """`x / y`, with 0/0 as 0. Elsewhere a zero `x` keeps its slope, which Hessians need."""
+    return x / p.select((x == 0) & (y == 0), p.like(1, y), y)
+
+
+def _times(logarithm: Callable[[Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
+    return lambda x, y: select(x.eq(0) & y.eq(y), 0, x * logarithm(y))
+
+
+def _logit(x: Expr) -> Expr:
+    return select(x < 0.25, math.log(x / (1 - x)), math.log1p((2 * x - 1) / (1 - x)))
+
+
+def _lambertw(k: Any, z: Any) -> Any:
+    """SciPy divides by zero at the branch point."""
+    at_branch_point = (z == -np.exp(-1)) & ((whole(k) == 0) | (whole(k) == -1))
+    return np.where(at_branch_point, -1, scipy_special().lambertw(z, whole(k), 1e-12))
+
+
+xlogy: Operation = special(
+    "xlogy", "xlogy",
+    lambda out, x, y: p.log(y),
+    lambda out, x, y: _ratio(x, y),
+    lower=_times(math.log), domain=(0.3, 3),
+)  # fmt: skip
+
+xlog1py: Operation = special(
+    "xlog1py", "xlog1py",
+    lambda out, x, y: p.log1p(y),
+    lambda out, x, y: _ratio(x, 1 + y),
+    lower=_times(math.log1p), domain=(0.3, 3),
+)  # fmt: skip
+
+logit: Operation = special(
+    "logit", "logit", lambda y, x: 1 / (x * (1 - x)), lower=_logit, domain=(0.1, 0.9)
+)
+
+lambertw: Operation = special(
+    "lambertw", _lambertw, None, lambda y, k, z: p.exp(-y) / (1 + y), kinds="c"
+)
+"""Of a branch and an argument."""
