@@ -1,5 +1,6 @@
 """Every primitive's rules, tested at the samples that it declares, so none can lack tests."""
 
+import contextlib
 import functools
 import importlib
 import itertools
@@ -26,7 +27,7 @@ def declared_primitives():
     modules = [primitives] + [
         importlib.import_module(found.name)
         for package in (primitives, control)
-        for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+        for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
     ]
     found = {x for module in modules for x in vars(module).values() if isinstance(x, Primitive)}
     return sorted(found - {call}, key=str)
@@ -140,6 +141,25 @@ def moving_subsets(operands):
     return [flags for flags in dict.fromkeys(found) if any(flags)]
 
 
+@contextlib.contextmanager
+def unless_it_declines():
+    """A rule may refuse some operands, such as the order of a Bessel function, if it says so."""
+    try:
+        yield
+    except NotImplementedError as refusal:
+        if "has no derivative in" not in str(refusal):
+            raise
+
+
+def most_differentiable(f, operands):
+    for flags in sorted(moving_subsets(operands), key=sum, reverse=True):
+        partial, point = of_chosen(f, operands, flags)
+        with unless_it_declines():
+            funcarr.jvp(partial, point, point)
+            return partial, point
+    raise AssertionError("it declines every derivative")
+
+
 def test_names_are_unique_and_every_kind_is_found():
     assert len({primitive.name for primitive in PRIMITIVES}) == len(PRIMITIVES)
     assert {primitive.kind for primitive in PRIMITIVES} == set(Kind)
@@ -160,34 +180,36 @@ def test_type_rule_matches_evaluation(primitive):
 def test_jvp_matches_finite_differences(primitive):
     modes = ["fwd"] if primitive.name in NO_REVERSE_MODE else ["fwd", "rev"]
     for operands, params in precise_samples(primitive):
-        try:
-            check_grads(function(primitive, params), operands, order=2, modes=modes)
-            for flags in moving_subsets(operands)[1:]:
-                check_grads(*of_chosen(function(primitive, params), operands, flags), 1, modes)
-        except AssertionError as failure:
-            failure.add_note(describe(operands, params))
-            raise
+        order = 2
+        for flags in moving_subsets(operands):
+            f, point = of_chosen(function(primitive, params), operands, flags)
+            with unless_it_declines():
+                check_grads(f, point, 1, modes)
+                if order == 2:
+                    check_grads(f, point, 2, modes)
+                    order = 1  # enough for the remaining, smaller sets of operands
+        assert order == 1, f"no second derivative {describe(operands, params)}"
 
 
 @for_each(lambda primitive: not has_jvp(primitive) and inexact_samples(primitive))
 def test_without_a_jvp_differentiating_raises(primitive):
     operands, params = inexact_samples(primitive)[0]
     with pytest.raises(NotImplementedError, match=f"{primitive} has no derivative"):
-        funcarr.jvp(function(primitive, params), operands, operands)
+        funcarr.vjp(function(primitive, params), *operands)
 
 
 @for_each(lambda x: has_jvp(x) and inexact_samples(x) and x.name not in NO_REVERSE_MODE)
 def test_reverse_mode_is_the_adjoint_of_forward_mode(primitive):
     rng = np.random.default_rng(1)
     for operands, params in inexact_samples(primitive):
-        f, where = function(primitive, params), describe(operands, params)
-        tangents = [random_like(rng, x) for x in operands]
-        results, pushed = funcarr.jvp(f, operands, tangents)
+        f, point = most_differentiable(function(primitive, params), operands)
+        tangents, where = [random_like(rng, x) for x in point], describe(operands, params)
+        results, pushed = funcarr.jvp(f, point, tangents)
         assert_same(results, reference(primitive, operands, params), where)
         assert list(map(type_of, pushed)) == list(map(type_of, results)), where
         cotangents = [random_like(rng, y) for y in results]
-        pulled = funcarr.vjp(f, *operands)[1](cotangents)
-        assert list(map(type_of, pulled)) == list(map(type_of, operands)), where
+        pulled = funcarr.vjp(f, *point)[1](cotangents)
+        assert list(map(type_of, pulled)) == list(map(type_of, point)), where
         assert_adjoint(cotangents, pushed, pulled, tangents, where)
 
 

@@ -1,0 +1,163 @@
+"""`grad` outside `jit`: Python's control flow, closures that change, and no lost derivative."""
+
+import math
+import pickle
+
+import numpy
+import pytest
+
+import funcarr
+import funcarr.numpy as np
+from funcarr import TracerValueError, grad, jit, lax
+from funcarr.backends import cpu
+from funcarr.core.keys import BoundedCache
+from funcarr.transforms import call
+from tests.checks import close, refused
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The programs that are compiled, starting from an empty cache."""
+    programs, compile = [], cpu.compile
+    monkeypatch.setattr(call, "_derived", BoundedCache(call._derived.capacity))
+    monkeypatch.setattr(
+        cpu, "compile", lambda program: programs.append(program) or compile(program)
+    )
+    return programs
+
+
+@pytest.fixture(params=["cold", "hot"])
+def heat(request, monkeypatch, compilations):
+    """Runs a test with derived programs on NumPy, and again with each compiled at once."""
+    if request.param == "hot":
+        monkeypatch.setattr(call, "_COMPILE_WORK", 0)
+        monkeypatch.setattr(call, "_COMPILE_WORK_PER_OPERATION", 0)
+    yield
+    assert bool(compilations) == (request.param == "hot")
+
+
+def test_if_follows_the_value(heat):
+    slope = grad(lambda x: x**3 if x > 0 else -2 * x)
+    for x in (2.0, -1.0, 3.0, -4.0):
+        close(slope(x), 3 * x * x if x > 0 else -2)
+    close(grad(slope)(2.0), 12)
+
+
+def test_while_follows_the_value(heat):
+    def first_power_past_100(x):
+        power = x
+        while power <= 100:
+            power = power * x
+        return power
+
+    for x, n in ((3.0, 5), (11.0, 2), (200.0, 1), (3.1, 5)):
+        close(grad(first_power_past_100)(x), n * x ** (n - 1))
+
+
+def test_integers_and_masks_follow_the_value(heat):
+    slope = grad(lambda x: [1, 10, 100][np.argmax(x)] * np.sum(x[x > 0] ** 2))
+    close(slope(numpy.array([-1.0, 3.0, 2.0])), [0, 60, 40])
+    close(slope(numpy.array([1.0, -3.0, 2.0])), [200, 0, 400])
+    close(slope(numpy.array([1.0, -3.0, -2.0])), [2, 0, 0])
+
+
+def test_closures_are_read_on_every_call(heat):
+    data, state = numpy.ones(3), {}
+    slope = grad(lambda x: np.sum(data * x) * state["scale"] + x ** state["power"])
+    for scale, power in [(2.0, 2), (3.0, 2), (3, 3), (True, 2.5), (np.array(5.0), 2)]:
+        state.update(scale=scale, power=power)
+        data += 1
+        close(slope(2.0), data.sum() * float(scale) + power * 2.0 ** (power - 1))
+
+
+def test_closures_of_loop_bodies_are_read_on_every_call(heat):
+    for k in (2.0, 3.0, 0.0, -0.0):
+        found = grad(lambda x, k=k: lax.fori_loop(0, 3, lambda i, v: v * k, x))(1.0)
+        close(found, k**3)
+
+
+def test_an_array_changed_while_tracing_is_read_at_each_use(heat):
+    def f(x):
+        scratch = numpy.ones(100)
+        first = np.sum(x * scratch)
+        scratch[:] = 2
+        return first + np.sum(x * scratch)
+
+    close(grad(f)(1.0), 300)
+
+
+def test_work_is_compiled_once_it_has_paid_for_it(compilations):
+    x = np.linspace(0, 1, 50_000)
+    for step in range(150):
+        found = grad(lambda x, k=float(step): np.sum(np.sin(x) * k))(x)
+        assert step > 0 or not compilations
+    assert len(compilations) == 1
+    close(found, 149 * numpy.cos(x))
+
+
+def test_values_come_through_inner_transforms():
+    def f(x):
+        y = lax.fori_loop(0, 2, lambda i, v: v * x, jit(np.square)(x))
+        return y if np.sum(funcarr.vmap(lambda k: k * y)(np.ones(2))) > 2 else -y
+
+    close(grad(f)(2.0), 32)
+    close(grad(f)(0.5), -0.5)
+
+
+def test_printing_shows_the_value(capsys):
+    grad(lambda x: print(2 * x, f"{x:.2f}") or x)(1.5)
+    assert capsys.readouterr().out == "Traced(3.0, float64[]) 1.50\n"
+
+
+def store_in_numpy(x):
+    numpy.zeros(2)[0] = x
+
+
+ESCAPES = {
+    "float": lambda x: float(x),
+    "complex": lambda x: complex(x),
+    "math": lambda x: math.sin(x),
+    "asarray": lambda x: numpy.asarray(x),
+    "list": lambda x: numpy.array([x, x]),
+    "ufunc": lambda x: numpy.sin(x),
+    "scalar type": lambda x: numpy.float64(x),
+    "item": lambda x: x.item(),
+    "tolist": lambda x: x.tolist(),
+    "pickle": lambda x: pickle.dumps(x),
+    "device_get": lambda x: funcarr.device_get(x),
+    "through jit": lambda x: float(jit(np.sin)(x)),
+    "inside jit": lambda x: jit(lambda: float(x))(),
+    "inside grad": lambda x: grad(lambda y: y * float(2 * x))(1.0),
+    "through a loop": lambda x: float(lax.fori_loop(0, 2, lambda i, v: v * x, 1.0)),
+}
+
+
+@pytest.mark.parametrize("escape", ESCAPES)
+def test_no_derivative_is_lost(escape):
+    def f(x):
+        ESCAPES[escape](x * 2)
+        return x
+
+    for differentiate in (grad(f), funcarr.jacfwd(f), lambda x: funcarr.jvp(f, (x,), (x,))):
+        with refused(TracerValueError, "lose its derivative", "funcarr.numpy", "stop_gradient"):
+            differentiate(1.0)
+
+
+def test_storing_into_a_numpy_array_raises():
+    with pytest.raises((TracerValueError, ValueError)):
+        grad(store_in_numpy)(1.0)
+
+
+def test_values_without_a_derivative_may_be_taken():
+    close(grad(lambda x: x * float(lax.stop_gradient(x)))(3.0), 3)
+    close(grad(lambda x: x * int(x) * float(np.floor(x)) * float(x > 0))(3.5), 9)
+    close(grad(lambda x: x * float(np.sum(np.ones(2))))(3.0), 2)
+
+
+def test_numpy_on_the_left_keeps_the_derivative(run):
+    def f(x):
+        total = numpy.ones(3)
+        total += numpy.float64(2) * x
+        return np.sum(numpy.eye(3) @ total)
+
+    close(run(grad(f))(1.0), 6)
