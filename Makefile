@@ -1,0 +1,41 @@
+# Each target installs what it needs into .venv. Python 3.11 or later and make are enough.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench demo-from-wheel
+
+demo: .venv/has-demo
+	$(BIN)/python examples/digits.py
+
+test: .venv/has-test
+	$(BIN)/pytest -n auto --dist worksteal -q
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p funcarr
+	$(BIN)/lint-imports
+
+docs: .venv/has-docs
+	$(BIN)/mkdocs build --strict
+
+bench: .venv/has-bench
+	$(BIN)/python benchmarks/race.py
+
+# The wheel is built from the sdist, and run outside the checkout with only what it declares.
+demo-from-wheel: .venv/has-package
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/python -m build --outdir "$$scratch" . > "$$scratch/log" || { cat "$$scratch/log"; exit 1; }; \
+	$(BIN)/python -m venv "$$scratch/venv"; \
+	cp examples/digits.py "$$scratch"; \
+	cd "$$scratch"; \
+	venv/bin/pip install --quiet --disable-pip-version-check "$$(echo funcarr-*.whl)[demo]"; \
+	venv/bin/python digits.py
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("funcarr needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@

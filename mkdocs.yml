@@ -1,0 +1,49 @@
+site_name: funcarr
+site_description: Pure-functional arrays with grad, vmap and a native-code jit
+
+theme:
+  name: material
+  font: false # no request to a font service
+  features: [content.code.copy, navigation.sections]
+
+nav:
+  - Home: index.md
+  - Tutorials:
+      - Derivatives with grad: tutorials/grad.md
+      - Batches with vmap: tutorials/vmap.md
+      - jit and control flow: tutorials/jit.md
+  - Manual:
+      - Promises: promises.md
+      - Accuracy: accuracy.md
+  - API:
+      - funcarr: api/funcarr.md
+      - funcarr.numpy: api/numpy.md
+      - funcarr.lax: api/lax.md
+      - funcarr.nn, ops, random: api/nn.md
+      - funcarr.scipy: api/scipy.md
+
+exclude_docs: "*.py*"
+
+validation:
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - markdown-exec
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            extensions: [docs/fence_examples.py]
+            force_inspection: true # many functions, and lists of exports, are made at import
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_source: false
+            heading_level: 2

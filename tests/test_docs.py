@@ -1,0 +1,46 @@
+"""The examples in docstrings, the manual and the demo all run."""
+
+import doctest
+import importlib
+import pkgutil
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import funcarr
+
+ROOT = Path(__file__).parents[1]
+# Walking the package, not the folders, meets each module once despite the symbolic links.
+MODULES = [
+    "funcarr",
+    *(found.name for found in pkgutil.walk_packages(funcarr.__path__, "funcarr.")),
+]
+DOCSTRINGS = [
+    test
+    for name in MODULES
+    for test in doctest.DocTestFinder().find(importlib.import_module(name))
+    if test.examples
+]
+RUNNABLE_BLOCK = re.compile(r'^```python exec="\w+".*?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+PAGES = [path for path in sorted(ROOT.glob("docs/**/*.md")) if 'exec="' in path.read_text("utf-8")]
+
+
+@pytest.mark.parametrize("example", DOCSTRINGS, ids=lambda test: test.name)
+def test_docstring(example):
+    assert not doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(example).failed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
+def test_page(page):
+    blocks, namespace = RUNNABLE_BLOCK.findall(page.read_text("utf-8")), {"__name__": page.stem}
+    assert blocks
+    for block in blocks:
+        exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_demo_reaches_95_percent(capsys):
+    runpy.run_path(str(ROOT / "examples" / "digits.py"), run_name="__main__")
+    accuracy = re.search(r"Held-out accuracy: ([\d.]+)%", capsys.readouterr().out)
+    assert float(accuracy[1]) >= 95
