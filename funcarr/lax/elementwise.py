@@ -1,20 +1,176 @@
-"""Elementwise operations under the names that `lax` gives them."""
+"""Elementwise operations under the names that `lax` gives them. They promote and broadcast."""
 
-from typing import TypeVar
+import enum
+import operator
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
 
 from funcarr import primitives as p
 from funcarr import tree
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.lax.promotion import promote_inexact
+from funcarr.core.errors import error
+from funcarr.core.types import is_inexact
+from funcarr.lax.bits import unsigned_like
+from funcarr.lax.promotion import aligned, promote, promote_inexact
 
-__all__ = ["rsqrt", "stop_gradient"]
+__all__ = [
+    "RoundingMethod", "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh",
+    "bessel_i0e", "bessel_i1e", "betainc", "bitwise_and", "bitwise_not", "bitwise_or",
+    "bitwise_xor", "cbrt", "ceil", "clamp", "complex", "conj", "cos", "cosh", "digamma", "div",
+    "eq", "erf", "erf_inv", "erfc", "exp", "exp2", "expm1", "floor", "ge", "gt", "igamma",
+    "igamma_grad_a", "igammac", "imag", "integer_pow", "is_finite", "le", "lgamma", "log", "log1p",
+    "logistic", "lt", "max", "min", "mul", "ne", "neg", "nextafter", "polygamma",
+    "population_count", "pow", "real", "reciprocal", "rem", "round", "rsqrt", "select", "select_n",
+    "shift_left", "sign", "sin", "sinh", "sqrt", "square", "stop_gradient", "sub", "tan", "tanh",
+]  # fmt: skip
 
 T = TypeVar("T")
 
 
-def rsqrt(x: ArrayLike) -> Array:
-    """`1 / sqrt(x)`."""
-    return p.rsqrt(*promote_inexact(x))
+def _lifted(
+    name: str, operation: Callable[..., Array], meaning: str, promoted: Any = promote_inexact
+) -> Callable[..., Array]:
+    def function(*operands: ArrayLike) -> Array:
+        return operation(*aligned(*promoted(*operands)))
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{meaning}, element by element."
+    return function
+
+
+def _quotient(x: Array, y: Array) -> Array:
+    return p.divide(x, y) if is_inexact(x.dtype) else p.floor_divide(x - p.fmod(x, y), y)
+
+
+def _sign(x: Array) -> Array:
+    return x / (abs(x) + (x == 0)) if x.dtype.kind == "c" else p.sign(x)
+
+
+def _count_ones(x: Array) -> Array:
+    return p.cast(p.count_ones(p.cast(x, unsigned_like(x.dtype))), x.dtype)
+
+
+def _is_finite(x: Array) -> Array:
+    if x.dtype.kind == "c":
+        return _is_finite(p.real(x)) & _is_finite(p.imag(x))
+    return abs(x) < np.inf
+
+
+add = _lifted("add", p.add, "`x + y`", promote)
+sub = _lifted("sub", p.subtract, "`x - y`", promote)
+mul = _lifted("mul", p.multiply, "`x * y`", promote)
+div = _lifted("div", _quotient, "`x / y`, rounded towards zero for integers", promote)
+rem = _lifted("rem", p.fmod, "The remainder of `x / y`, with the sign of `x`", promote)
+neg = _lifted("neg", p.negative, "`-x`", promote)
+abs = _lifted("abs", p.absolute, "The magnitude", promote)
+sign = _lifted("sign", _sign, "`x / abs(x)`, or 0", promote)
+square = _lifted("square", lambda x: x**2, "`x * x`", promote)
+pow = _lifted("pow", operator.pow, "`x ** y`", promote)
+max = _lifted("max", p.maximum, "The greater of `x` and `y`", promote)
+min = _lifted("min", p.minimum, "The lesser of `x` and `y`", promote)
+clamp = _lifted(
+    "clamp", lambda low, x, high: p.clip(x, low, high), "`x` clipped: `clamp(min, x, max)`", promote
+)
+
+eq = _lifted("eq", operator.eq, "`x == y`", promote)
+ne = _lifted("ne", operator.ne, "`x != y`", promote)
+lt = _lifted("lt", operator.lt, "`x < y`", promote)
+le = _lifted("le", operator.le, "`x <= y`", promote)
+gt = _lifted("gt", operator.gt, "`x > y`", promote)
+ge = _lifted("ge", operator.ge, "`x >= y`", promote)
+is_finite = _lifted("is_finite", _is_finite, "Whether `x` is neither infinite nor NaN")
+
+bitwise_and = _lifted("bitwise_and", p.bitwise_and, "`x & y`", promote)
+bitwise_or = _lifted("bitwise_or", p.bitwise_or, "`x | y`", promote)
+bitwise_xor = _lifted("bitwise_xor", p.bitwise_xor, "`x ^ y`", promote)
+bitwise_not = _lifted("bitwise_not", p.bitwise_not, "`~x`", promote)
+shift_left = _lifted("shift_left", p.shift_left, "`x << y`", promote)
+population_count = _lifted("population_count", _count_ones, "How many bits are set", promote)
+nextafter = _lifted("nextafter", p.nextafter, "The float next to `x` in the direction of `y`")
+
+complex = _lifted("complex", p.make_complex, "`x + 1j * y`")
+real = _lifted("real", lambda x: x.real, "The real part", promote)
+imag = _lifted("imag", lambda x: x.imag, "The imaginary part", promote)
+conj = _lifted("conj", lambda x: x.conj(), "The complex conjugate", promote)
+
+floor = _lifted("floor", p.floor, "`x` rounded down")
+ceil = _lifted("ceil", p.ceil, "`x` rounded up")
+reciprocal = _lifted("reciprocal", p.reciprocal, "`1 / x`")
+sqrt = _lifted("sqrt", p.sqrt, "The square root")
+rsqrt = _lifted("rsqrt", p.rsqrt, "`1 / sqrt(x)`")
+cbrt = _lifted("cbrt", p.cbrt, "The cube root")
+exp = _lifted("exp", p.exp, "`e ** x`")
+exp2 = _lifted("exp2", p.exp2, "`2 ** x`")
+expm1 = _lifted("expm1", p.expm1, "`exp(x) - 1`")
+log = _lifted("log", p.log, "The natural logarithm")
+log1p = _lifted("log1p", p.log1p, "`log(1 + x)`")
+logistic = _lifted("logistic", p.sigmoid, "`1 / (1 + exp(-x))`")
+
+sin = _lifted("sin", p.sin, "The sine")
+cos = _lifted("cos", p.cos, "The cosine")
+tan = _lifted("tan", p.tan, "The tangent")
+asin = _lifted("asin", p.arcsin, "The inverse sine")
+acos = _lifted("acos", p.arccos, "The inverse cosine")
+atan = _lifted("atan", p.arctan, "The inverse tangent")
+atan2 = _lifted("atan2", p.arctan2, "`atan(x / y)` in the quadrant of the point `(y, x)`")
+sinh = _lifted("sinh", p.sinh, "The hyperbolic sine")
+cosh = _lifted("cosh", p.cosh, "The hyperbolic cosine")
+tanh = _lifted("tanh", p.tanh, "The hyperbolic tangent")
+asinh = _lifted("asinh", p.arcsinh, "The inverse hyperbolic sine")
+acosh = _lifted("acosh", p.arccosh, "The inverse hyperbolic cosine")
+atanh = _lifted("atanh", p.arctanh, "The inverse hyperbolic tangent")
+
+erf = _lifted("erf", p.erf, "The error function")
+erfc = _lifted("erfc", p.erfc, "`1 - erf(x)`")
+erf_inv = _lifted("erf_inv", p.erf_inv, "The inverse of `erf`")
+lgamma = _lifted("lgamma", p.lgamma, "`log(abs(gamma(x)))`")
+digamma = _lifted("digamma", p.digamma, "The slope of `lgamma`")
+polygamma = _lifted("polygamma", p.polygamma, "The `m`th derivative of `digamma` at `x`")
+igamma = _lifted("igamma", p.gammainc, "The regularised lower incomplete gamma function of `a, x`")
+igammac = _lifted("igammac", p.gammaincc, "`1 - igamma(a, x)`")
+igamma_grad_a = _lifted("igamma_grad_a", p.gammainc_grad_a, "The slope of `igamma(a, x)` in `a`")
+betainc = _lifted("betainc", p.betainc, "The regularised incomplete beta function of `a, b, x`")
+bessel_i0e = _lifted("bessel_i0e", p.i0e, "The modified Bessel function `I0(x) / exp(abs(x))`")
+bessel_i1e = _lifted("bessel_i1e", p.i1e, "The modified Bessel function `I1(x) / exp(abs(x))`")
+
+
+def integer_pow(x: ArrayLike, y: int) -> Array:
+    """`x ** y` for a static integer `y`."""
+    return as_array(x) ** operator.index(y)
+
+
+class RoundingMethod(enum.IntEnum):
+    """Where `round` sends a number that is halfway between two integers."""
+
+    AWAY_FROM_ZERO = 0
+    TO_NEAREST_EVEN = 1
+
+
+def round(x: ArrayLike, rounding_method: RoundingMethod = RoundingMethod.AWAY_FROM_ZERO) -> Array:
+    """The nearest integer, as a float."""
+    (x,) = promote_inexact(x)
+    if RoundingMethod(rounding_method) is RoundingMethod.TO_NEAREST_EVEN:
+        return p.rint(x)
+    whole = p.trunc(x)
+    return p.select(abs(x - whole) >= 0.5, whole + p.sign(x), whole)
+
+
+def select(pred: ArrayLike, on_true: ArrayLike, on_false: ArrayLike) -> Array:
+    """`on_true` where the booleans `pred` hold. What is not chosen adds nothing to a derivative."""
+    return p.select(*aligned(as_array(pred), *promote(on_true, on_false)))
+
+
+def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:
+    """`cases[which]`, element by element. An index out of range picks the nearest case."""
+    index = as_array(which)
+    if not cases or is_inexact(index.dtype):
+        raise error(TypeError, f"select_n needs cases and an integer index, but got {index.type}")
+    result, *others = promote(*cases)
+    for position, case in enumerate(others):
+        result = select(index > position, case, result)
+    return result
 
 
 def stop_gradient(x: T) -> T:

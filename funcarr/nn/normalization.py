@@ -1,17 +1,19 @@
-"""Softmax and its relatives, which shift by the maximum so that nothing overflows."""
+"""Normalising along axes. Softmax and its relatives shift by the maximum, and so never overflow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.errors import error
 from funcarr.core.types import BOOL, FLOAT32, Axes, real_dtype
 from funcarr.lax.promotion import common_shape, promote_inexact
 
-__all__ = ["log_softmax", "logsumexp", "softmax"]
+__all__ = ["log_softmax", "logmeanexp", "logsumexp", "softmax", "standardize"]
 
 Axis: TypeAlias = int | Sequence[int] | None
 
@@ -118,3 +120,45 @@ def logsumexp(
         return finished(logarithm, dtype)
     sign = total / (abs(total) + (total == 0)) if dtype.kind == "c" else p.sign(total)
     return finished(logarithm, real_dtype(dtype)), finished(sign, dtype)
+
+
+def logmeanexp(
+    x: ArrayLike, axis: Axis = None, where: ArrayLike | None = None, keepdims: bool = False
+) -> Array:
+    """`log(mean(exp(x)))`, over the elements that `where` selects."""
+    (x,) = promote_inexact(x)
+    ones = _masked(p.full(1, widened(x).type), where, 0)
+    count = fnp.sum(ones, _axes(axis, ones), keepdims=keepdims)
+    return p.cast(
+        logsumexp(widened(x), axis, keepdims=keepdims, where=where) - p.log(count), x.dtype
+    )
+
+
+def standardize(
+    x: ArrayLike,
+    axis: Axis = -1,
+    mean: ArrayLike | None = None,
+    variance: ArrayLike | None = None,
+    epsilon: ArrayLike = 1e-5,
+    where: ArrayLike | None = None,
+    *,
+    algorithm: str = "fast",
+) -> Array:
+    """`(x - mean) / sqrt(variance + epsilon)`, by default with the moments of what `where` selects.
+
+    `algorithm` matters only if `mean` is given without `variance`, which is then
+    `mean(x ** 2) - mean ** 2` for `"fast"` and `mean((x - mean) ** 2)` for `"stable"`.
+    """
+    if algorithm not in ("fast", "stable"):
+        raise error(ValueError, f"algorithm is 'fast' or 'stable', not {algorithm!r}")
+    (x,) = promote_inexact(x)
+    wide = widened(x)
+    average: Callable[..., Array] = lambda v: fnp.mean(
+        v, _axes(axis, x), keepdims=True, where=where
+    )
+    centred = wide - (average(wide) if mean is None else mean)
+    if variance is None and mean is not None and algorithm == "fast":
+        variance = fnp.maximum(average(wide**2) - fnp.square(mean), 0)
+    elif variance is None:
+        variance = average(centred**2)
+    return p.cast(centred * p.rsqrt(p.cast(fnp.add(variance, epsilon), centred.dtype)), x.dtype)

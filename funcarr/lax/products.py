@@ -1,0 +1,91 @@
+"""Products of arrays, summed over chosen axes."""
+
+import enum
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.errors import error
+from funcarr.core.types import DType, canonical_dtype
+from funcarr.lax.promotion import common_dtype, promote
+
+__all__ = ["Precision", "batch_matmul", "dot", "dot_general"]
+
+
+class Precision(enum.Enum):
+    """The least precision that a product may use. Products always have their dtype's in full."""
+
+    DEFAULT = "default"
+    HIGH = "high"
+    HIGHEST = "highest"
+
+
+_PRECISIONS = (
+    None,
+    *Precision,
+    *["default", "fastest", "bfloat16", "high", "tensorfloat32", "highest", "float32"],
+)
+
+
+def factors(
+    lhs: ArrayLike, rhs: ArrayLike, precision: Any, preferred: Any
+) -> tuple[Array, Array, DType]:
+    """Two operands in the dtype that their product is computed in, and the result's dtype."""
+    for level in precision if isinstance(precision, tuple | list) else [precision]:
+        if level not in _PRECISIONS:
+            raise error(ValueError, f"{level!r} is not a precision")
+    x, y = promote(lhs, rhs)
+    dtype = x.dtype if preferred is None else canonical_dtype(preferred)
+    working = common_dtype([x.dtype, dtype])
+    return p.cast(x, working), p.cast(y, working), dtype
+
+
+def dot_general(
+    lhs: ArrayLike,
+    rhs: ArrayLike,
+    dimension_numbers: Sequence[Sequence[Sequence[int]]],
+    precision: Any = None,
+    preferred_element_type: Any = None,
+) -> Array:
+    """A product, given `((lhs_summed, rhs_summed), (lhs_batch, rhs_batch))` axes.
+
+    The result has the batch axes, then the other axes of `lhs`, then those of `rhs`.
+    """
+    x, y, dtype = factors(lhs, rhs, precision, preferred_element_type)
+    (x_summed, y_summed), (x_batch, y_batch) = dimension_numbers
+    x_paired = normalize_axis_tuple((*x_batch, *x_summed), x.ndim)
+    y_paired = normalize_axis_tuple((*y_batch, *y_summed), y.ndim)
+    lengths = [x.shape[k] for k in x_paired], [y.shape[k] for k in y_paired]
+    if lengths[0] != lengths[1] or len(x_batch) != len(y_batch):
+        message = f"the shapes {x.shape} and {y.shape} do not pair up as {dimension_numbers}"
+        raise error(ValueError, message)
+    partner = dict(zip(y_paired, x_paired))
+    right = [partner.get(k, x.ndim + k) for k in range(y.ndim)]
+    result = [*x_paired[: len(x_batch)], *p.other_axes(x.ndim, x_paired)]
+    result += [label for label in right if label >= x.ndim]
+    return p.cast(p.contract_labelled(x, range(x.ndim), y, right, result), dtype)
+
+
+def dot(
+    lhs: ArrayLike,
+    rhs: ArrayLike,
+    precision: Any = None,
+    preferred_element_type: Any = None,
+    *,
+    dimension_numbers: Any = None,
+) -> Array:
+    """The product of vectors and matrices, or `dot_general` if `dimension_numbers` are given."""
+    x, y = promote(lhs, rhs)
+    if dimension_numbers is None and not {x.ndim, y.ndim} <= {1, 2}:
+        raise error(ValueError, f"dot takes vectors and matrices, not {x.type} and {y.type}")
+    numbers: Any = dimension_numbers or (([-1], [0]), ([], []))
+    return dot_general(x, y, numbers, precision, preferred_element_type)
+
+
+def batch_matmul(lhs: ArrayLike, rhs: ArrayLike, precision: Any = None) -> Array:
+    """The products of two stacks of matrices with the same leading axes."""
+    x, y = as_array(lhs), as_array(rhs)
+    return dot_general(x, y, (([-1], [-2]), (range(x.ndim - 2), range(y.ndim - 2))), precision)
