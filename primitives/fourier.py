@@ -18,6 +18,8 @@ from funcarr.primitives.rules import Operation
 
 __all__ = ["convolve", "fft", "ifft", "irfft", "rfft"]
 
+_BLOCK = 2048
+
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 """The name that the other direction gives to the same scaling."""
 
@@ -121,14 +123,25 @@ def _convolved_type(x: ArrayType, y: ArrayType, kept: range) -> ArrayType:
     return x.with_shape((*x.shape[:-1], len(kept)))
 
 
+def _valid_convolution(short: NDArray, long: NDArray) -> NDArray:
+    """Very long sums go block by block, so that all of them read a block while it is in cache."""
+    if len(short) <= _BLOCK or short.dtype.char not in "fdFD":
+        return np.convolve(short, long, "valid")
+    total = np.zeros(len(long) - len(short) + 1, np.result_type(short, np.float64))
+    for start in range(0, len(short), _BLOCK):
+        block, stop = short[start : start + _BLOCK], len(long) - start
+        total += np.convolve(block, long[stop - len(block) - len(total) + 1 : stop], "valid")
+    return total
+
+
 def _row_convolver(short: int, long: int, kept: range) -> Callable[[NDArray, NDArray], NDArray]:
     """Computes little more than what is kept: a filter's cotangent is a few sums of long rows."""
     padding = short - 1 - kept.start, kept.stop - long
     if padding == (0, 0):
-        return lambda x, y: np.convolve(x, y, "valid")
+        return _valid_convolution
     if len(kept) >= long:
         return lambda x, y: np.convolve(x, y)[kept.start : kept.stop]
-    return lambda x, y: np.convolve(x, np.pad(y, padding), "valid")
+    return lambda x, y: _valid_convolution(x, np.pad(y, padding))
 
 
 def _convolve(x: NDArray, y: NDArray, kept: range) -> NDArray:

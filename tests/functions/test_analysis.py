@@ -114,6 +114,11 @@ def test_convolution_of_any_lengths(mode):
         check_grads(lambda a, v: fnp.correlate(a, v, mode), (a, v), order=1)
 
 
+def test_convolution_of_two_long_signals():
+    a, v = uniform(5000), uniform(5020)
+    np.testing.assert_allclose(fnp.convolve(a, v, "valid"), np.convolve(a, v, "valid"), atol=1e-9)
+
+
 @pytest.mark.parametrize("size", [3, 12])
 def test_an_infinite_tap_reaches_only_the_sums_that_hold_it(size):
     taps = np.append(INF, np.ones(size))
