@@ -57,14 +57,12 @@ def _by_transformed_rejection(
 
 def _poisson(key: Array, lam: Array, shape: Shape) -> Array:
     lam = fnp.broadcast_to(lam, shape)
-    small, (for_small, for_large) = lam < _SMALL_MEAN, split(key)
-    few = _by_inversion(for_small, select(small & (lam >= 0), fnp.exp(-lam), 0), lambda k: lam / k)
+    small = lam < _SMALL_MEAN
+    few = _by_inversion(key, select(small & (lam >= 0), fnp.exp(-lam), 0), lambda k: lam / k)
     b = 0.931 + 2.53 * fnp.sqrt(lam)
     log_ratio = lambda k: _log_poisson_mass(k, lam) - fnp.log(1.1239 + 1.1328 / (b - 3.4))
     wanted = ~small & (lam < 2.0**64)
-    many = _by_transformed_rejection(
-        for_large, wanted, lam + 0.43, 0.02483 * b - 0.059, b, log_ratio
-    )
+    many = _by_transformed_rejection(key, wanted, lam + 0.43, 0.02483 * b - 0.059, b, log_ratio)
     return select(lam >= 0, select(small, few, select(wanted, many, lam)), -1)
 
 
@@ -79,9 +77,9 @@ def _binomial(key: Array, n: Array, chance: Array, shape: Shape) -> Array:
     """Counts the rarer outcome."""
     n, q = fnp.floor(n), fnp.broadcast_to(fnp.minimum(chance, 1 - chance), shape)
     mean, valid = n * q, (n >= 0) & (n < 2.0**64) & (q >= 0)
-    small, (for_small, for_large) = valid & (mean < _SMALL_MEAN), split(key)
+    small = valid & (mean < _SMALL_MEAN)
     none = select(small, fnp.exp(n * fnp.log1p(-q)), 0)
-    few = _by_inversion(for_small, none, lambda k: (n + 1 - k) * q / (k * (1 - q)))
+    few = _by_inversion(key, none, lambda k: (n + 1 - k) * q / (k * (1 - q)))
     spread = fnp.sqrt(mean * (1 - q))
     b = 1.15 + 2.53 * spread
     # Up to a constant, a binomial mass is the product of two Poisson masses.
@@ -91,7 +89,7 @@ def _binomial(key: Array, n: Array, chance: Array, shape: Shape) -> Array:
     log_scale = log_mass(fnp.floor((n + 1) * q)) + fnp.log((2.83 + 5.1 / b) * spread)
     log_ratio = lambda k: select(k <= n, log_mass(k) - log_scale, -fnp.inf)
     a = 0.0248 * b + 0.01 * q - 0.0873
-    many = _by_transformed_rejection(for_large, valid & ~small, mean + 0.5, a, b, log_ratio)
+    many = _by_transformed_rejection(key, valid & ~small, mean + 0.5, a, b, log_ratio)
     count = select(small, fnp.minimum(few, n), many)
     return select(chance > 0.5, n - count, count)
 

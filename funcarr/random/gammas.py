@@ -32,9 +32,8 @@ def _marsaglia_tsang(key: Array, a: Array, shape: Shape) -> Array:
         log_cube = 3 * p.log1p(w)
         return log_cube, p.log(v) < z * z / 2 + d * (log_cube - w * (3 + w * (3 + w)))
 
-    for_loop, for_boost = split(key)
-    log_cube = first_accepted(for_loop, p.broadcast_to((a >= 0) & (a < fnp.inf), shape), propose)
-    boost = select(a < 1, p.log(open_unit(for_boost, shape)) / abs(a), 0)
+    log_cube = first_accepted(key, p.broadcast_to((a >= 0) & (a < fnp.inf), shape), propose)
+    boost = select(a < 1, p.log(open_unit(key, shape)) / abs(a), 0)
     return select(a == fnp.inf, a, p.log(d) + log_cube + boost)
 
 
