@@ -175,13 +175,22 @@ class Array:
             raise error(ValueError, f"funcarr.numpy follows Array API 2024.12, not {api_version}")
         return sys.modules["funcarr.numpy"]
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: Any = None,
+    ) -> Any:
         data = self.concrete("`__dlpack__`", keeps_derivative=False)
         if not data.flags.carray:  # some libraries crash on negative strides
             if copy is False:
                 raise error(BufferError, f"this {self.type} cannot be exported without a copy")
             data, copy = data.copy(), None
-        return data.__dlpack__(copy=copy, **options)
+        return data.__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return np.empty(0).__dlpack_device__()

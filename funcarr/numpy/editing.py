@@ -10,15 +10,12 @@ from funcarr.core.errors import error
 from funcarr.core.types import BOOL, INT64
 from funcarr.numpy.arguments import (
     along,
-    as_axes,
     as_axis,
-    check_option,
-    no_out,
     not_in_place,
     resized,
 )
 from funcarr.numpy.conversion import array, asarray
-from funcarr.numpy.creation import arange, full, ones, zeros
+from funcarr.numpy.creation import arange, ones, zeros
 from funcarr.numpy.elementwise import where
 from funcarr.numpy.grids import indices as grid_indices
 from funcarr.numpy.indexing import along_axis, as_indices, numpy_mode
@@ -26,10 +23,7 @@ from funcarr.numpy.joining import concatenate, resize
 from funcarr.numpy.logic import truth
 from funcarr.numpy.shapes import broadcast_to, ravel
 
-__all__ = [
-    "compress", "delete", "extract", "fill_diagonal", "insert", "place", "put", "put_along_axis",
-    "trim_zeros",
-]  # fmt: skip
+__all__ = ["delete", "fill_diagonal", "insert", "place", "put", "put_along_axis"]
 
 
 def _with_axis(arr: ArrayLike, axis: int | None) -> tuple[Array, int]:
@@ -89,37 +83,6 @@ def fill_diagonal(
     return put(x, arange(0, end, step), asarray(val, x.dtype), inplace=False)
 
 
-def compress(
-    condition: ArrayLike, a: ArrayLike, axis: int | None = None, *, size: int | None = None,
-    fill_value: ArrayLike = 0, out: None = None,
-) -> Array:  # fmt: skip
-    """The slices along an axis where a vector of conditions holds.
-
-    Under `jit`, give `size`: the result is cut to it, or filled up with `fill_value`.
-    """
-    no_out(out)
-    (x, axis), chosen = _with_axis(a, axis), truth(condition)
-    if chosen.ndim != 1:
-        raise error(ValueError, f"the condition must be a vector, not of shape {chosen.shape}")
-    if size is None:
-        known = chosen.concrete("Selecting by a condition without `size=`")
-        return x[along(axis, np.flatnonzero(known))]
-    length = x.shape[axis]
-    if len(chosen) > length:
-        message = f"the condition holds past the end of axis {axis}, whose size is {length}"
-        chosen = p.checked(chosen[:length], ~chosen[length:], IndexError, message)
-    places = where(chosen, chosen.cumsum() - 1, size)
-    sources = full(size, length).at[places].set(arange(len(chosen)), mode="drop")
-    return x.at[along(axis, sources)].get(mode="fill", fill_value=fill_value)  # type: ignore[no-any-return]
-
-
-def extract(
-    condition: ArrayLike, arr: ArrayLike, *, size: int | None = None, fill_value: ArrayLike = 0
-) -> Array:
-    """The elements where a condition holds, both flattened. Under `jit`, give `size`."""
-    return compress(ravel(condition), arr, size=size, fill_value=fill_value)
-
-
 def delete(
     arr: ArrayLike, obj: Any, axis: int | None = None, *, assume_unique_indices: bool = False
 ) -> Array:
@@ -133,7 +96,7 @@ def delete(
         return x[along(axis, np.delete(np.arange(length), obj))]
     if isinstance(obj, Array) and obj.dtype != BOOL and (assume_unique_indices or obj.size == 1):
         kept = ones(length, BOOL).at[as_indices(obj)].set(False)
-        return compress(kept, x, axis, size=length - obj.size)
+        return x[along(axis, kept.nonzero(size=length - obj.size)[0])]
     known = asarray(obj)
     known = known if known.dtype == BOOL else as_indices(known)
     positions = np.delete(np.arange(length), known.concrete("`delete` without unique indices"))
@@ -162,18 +125,3 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     places = index + index.argsort(stable=True).argsort()
     old = arange(length + count) - zeros(length + count, INT64).at[places].set(1).cumsum()
     return concatenate([x, new], axis)[along(axis, old.at[places].set(length + arange(count)))]
-
-
-def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Any = None) -> Array:
-    """The array without the slices of zeros at its front ("f"), its back ("b") or both."""
-    x, ends = asarray(filt), trim.lower()
-    check_option("trim", ends, ("f", "b", "fb", "bf"))
-    axes, found = as_axes(axis, x.ndim), np.argwhere(truth(x).concrete("`trim_zeros`"))
-
-    def kept(k: int) -> slice:
-        if not len(found):
-            return slice(0)
-        first, last = found[:, k].min(), found[:, k].max()
-        return slice(first if "f" in ends else None, last + 1 if "b" in ends else None)
-
-    return x[tuple(kept(k) if k in axes else slice(None) for k in range(x.ndim))]

@@ -14,7 +14,7 @@ from funcarr.core.types import Shape
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.matrices import diagonal
-from funcarr.numpy.products import Labels, factors, without_broadcast
+from funcarr.numpy.products import Labels, factors, unbroadcast
 
 __all__ = ["einsum"]
 
@@ -49,7 +49,7 @@ def einsum(
         output = _numbered(given[-1]) if len(given) % 2 else None
     arrays = factors(operands, preferred_element_type)
     terms, output, extents = _resolved(terms, output, tuple(x.shape for x in arrays))
-    pending = [without_broadcast(*_distinct(x, term), extents) for x, term in zip(arrays, terms)]
+    pending = [_distinct(x, term, extents) for x, term in zip(arrays, terms)]
     for step in _path([labels for _, labels in pending], output, extents, optimize):
         chosen = [pending[k] for k in sorted(step)]
         pending = [item for k, item in enumerate(pending) if k not in step]
@@ -138,9 +138,10 @@ def _cheapest(terms: tuple[Term, ...], output: Term, extents: Any, strategy: Any
     return list(opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=strategy)[0])
 
 
-def _distinct(x: Array, term: Labels) -> tuple[Array, Labels]:
-    """The diagonal of the axes that share a label."""
-    labels = list(term)
+def _distinct(x: Array, term: Labels, extents: dict[Any, int]) -> tuple[Array, Labels]:
+    """An operand without the axes that broadcast, and the diagonal of those that share a label."""
+    labels = list(unbroadcast(term, x.shape, extents))
+    x = p.reshape_to(x, tuple(extents[label] for label in labels))
     for label in term:
         while labels.count(label) > 1:
             first = labels.index(label)

@@ -31,7 +31,10 @@ def _of_one_dtype(arrays: Any, dtype: Any) -> list[Array]:
         raise error(ValueError, "need at least one array to join")
     if dtype is not None:
         return [asarray(x, dtype) for x in arrays]
-    return list(map(asarray, promote(*arrays)))
+    pieces = list(arrays)
+    if not all(isinstance(x, Array) and x.type.dtype is pieces[0].type.dtype for x in pieces):
+        pieces = promote(*pieces)
+    return list(map(asarray, pieces))
 
 
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:

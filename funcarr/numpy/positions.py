@@ -86,8 +86,9 @@ def _within(index: Array, extent: int, problem: str) -> Array:
 
 
 def ravel_multi_index(
-    multi_index: Sequence[ArrayLike], dims: Any, mode: Any = "raise", order: str = "C"
-) -> Array:
+    multi_index: Sequence[ArrayLike], dims: Any, mode: Any = "raise", order: str = "C", *,
+    dtype: Any = None,
+) -> Array:  # fmt: skip
     """Positions in the flattened array, from positions along each axis."""
     shape = as_shape(dims)
     modes = [mode] * len(shape) if isinstance(mode, str) else mode
@@ -102,7 +103,7 @@ def ravel_multi_index(
         elif how != "ignore":
             index = index % n if how == "wrap" else index.clip(0, n - 1)
         total += index * stride
-    return total
+    return asarray(total, dtype)
 
 
 def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Array, ...]:

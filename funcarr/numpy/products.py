@@ -3,15 +3,16 @@
 Products always run at their dtype's full precision, which meets any `precision` that is asked for.
 """
 
+import functools
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import canonical_dtype
+from funcarr.core.types import Axes, Shape, canonical_dtype
 from funcarr.lax.promotion import common_dtype, promote
 from funcarr.numpy.arguments import as_axes, as_axis, no_out
 from funcarr.numpy.conversion import array, asarray
@@ -37,37 +38,54 @@ def factors(operands: Sequence[ArrayLike], preferred: Any) -> list[Array]:
     return [p.cast(x, dtype) for x in arrays]
 
 
-def without_broadcast(x: Array, labels: Labels, extents: dict[Any, int]) -> tuple[Array, Labels]:
-    """An operand without the axes of length 1 that other operands have at another length."""
-    kept = [label for label, n in zip(labels, x.shape) if n == extents[label]]
-    return p.reshape_to(x, tuple(extents[label] for label in kept)), kept
+def unbroadcast(labels: Labels, shape: Shape, extents: dict[Any, int]) -> Labels:
+    """An operand's labels, but for axes of length 1 that other operands have at another length."""
+    return [label for label, n in zip(labels, shape) if n == extents[label]]
 
 
-def _product(
-    name: str, x: Array, left: Labels, y: Array, right: Labels, result: Labels, preferred: Any
-) -> Array:
-    """A contraction whose shared axes must match, or broadcast if the result keeps them."""
-    extents = dict(zip(left, x.shape))
-    broadcasts = False
-    for label, n in zip(right, y.shape):
+class _Plan(NamedTuple):
+    """A contraction's operands without the axes that broadcast, and its labels."""
+
+    shapes: tuple[Shape, ...]
+    left: Labels
+    right: Labels
+    result: Labels
+
+    def __call__(self, x: Array, y: Array, preferred: Any = None) -> Array:
+        x, y = p.reshape_to(x, self.shapes[0]), p.reshape_to(y, self.shapes[1])
+        return asarray(p.contract_labelled(x, self.left, y, self.right, self.result), preferred)
+
+
+def _plan(name: str, x: Shape, left: Labels, y: Shape, right: Labels, result: Labels) -> _Plan:
+    """Shared axes must match, or broadcast if the result keeps them."""
+    extents = dict(zip(left, x))
+    for label, n in zip(right, y):
         if (m := extents.setdefault(label, n)) != n:
             if label not in result or 1 not in (m, n):
-                problem = f"shapes {x.shape} and {y.shape} are not aligned: {m} != {n}"
-                raise error(ValueError, f"{name}: {problem}")
-            extents[label], broadcasts = m * n, True
-    if broadcasts:
-        x, left = without_broadcast(x, left, extents)
-        y, right = without_broadcast(y, right, extents)
-    return asarray(p.contract_labelled(x, left, y, right, result), preferred)
+                raise error(ValueError, f"{name}: shapes {x} and {y} are not aligned: {m} != {n}")
+            extents[label] = m * n
+    left, right = unbroadcast(left, x, extents), unbroadcast(right, y, extents)
+    shapes = tuple(tuple(extents[label] for label in labels) for labels in (left, right))
+    return _Plan(shapes, left, right, result)
 
 
-def _batched(name: str, x: Array, left: str, y: Array, right: str, preferred: Any = None) -> Array:
+@functools.lru_cache(1024)
+def _batched(name: str, x: Shape, left: str, y: Shape, right: str) -> _Plan:
     """A product over the trailing axes that are labelled, summed over "k"."""
-    if x.ndim < len(left) or y.ndim < len(right):
-        raise error(ValueError, f"{name}: shapes {x.shape} and {y.shape} have too few axes")
-    first, second = range(len(left) - x.ndim, 0), range(len(right) - y.ndim, 0)
+    if len(x) < len(left) or len(y) < len(right):
+        raise error(ValueError, f"{name}: shapes {x} and {y} have too few axes")
+    first, second = range(len(left) - len(x), 0), range(len(right) - len(y), 0)
     result = [*max(first, second, key=len), *(left + right).replace("k", "")]
-    return _product(name, x, [*first, *left], y, [*second, *right], result, preferred)
+    return _plan(name, x, [*first, *left], y, [*second, *right], result)
+
+
+@functools.lru_cache(1024)
+def _paired(name: str, x: Shape, first: Axes, y: Shape, second: Axes) -> _Plan:
+    """A product summed over pairs of axes, which keeps all the others."""
+    partner = dict(zip(second, first))
+    right = [partner.get(k, len(x) + k) for k in range(len(y))]
+    result = [k for k in (*range(len(x)), *right) if k not in first]
+    return _plan(name, x, range(len(x)), y, right, result)
 
 
 def _conjugated(x: Array) -> Array:
@@ -80,19 +98,19 @@ def matmul(
     """`a @ b`: the product of matrices or vectors, broadcast over leading axes."""
     x, y = factors((a, b), preferred_element_type)
     left, right = "ik" if x.ndim > 1 else "k", "kj" if y.ndim > 1 else "k"
-    return _batched("matmul", x, left, y, right, preferred_element_type)
+    return _batched("matmul", x.shape, left, y.shape, right)(x, y, preferred_element_type)
 
 
 def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Matrices times vectors, broadcast over leading axes."""
     x, y = factors((x1, x2), None)
-    return _batched("matvec", x, "ik", y, "k")
+    return _batched("matvec", x.shape, "ik", y.shape, "k")(x, y)
 
 
 def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Conjugated vectors times matrices, broadcast over leading axes."""
     x, y = factors((x1, x2), None)
-    return _batched("vecmat", _conjugated(x), "k", y, "kj")
+    return _batched("vecmat", x.shape, "k", y.shape, "kj")(_conjugated(x), y)
 
 
 def vecdot(
@@ -103,7 +121,7 @@ def vecdot(
     x, y = (
         p.move_axis(v, as_axis(axis, v.ndim), -1) for v in factors((x1, x2), preferred_element_type)
     )
-    return _batched("vecdot", _conjugated(x), "k", y, "k", preferred_element_type)
+    return _batched("vecdot", x.shape, "k", y.shape, "k")(_conjugated(x), y, preferred_element_type)
 
 
 def vdot(
@@ -112,17 +130,8 @@ def vdot(
     """The dot product of the flattened arrays, with `a` conjugated."""
     x, y = factors((a, b), preferred_element_type)
     x, y = (x, y) if x.shape == y.shape else (ravel(x), ravel(y))
-    axes = range(x.ndim)
-    return _product("vdot", _conjugated(x), axes, y, axes, (), preferred_element_type)
-
-
-def _summed_over(
-    name: str, x: Array, first: Sequence[int], y: Array, second: Sequence[int], preferred: Any
-) -> Array:
-    partner = dict(zip(second, first))
-    right = [partner.get(k, x.ndim + k) for k in range(y.ndim)]
-    result = [k for k in (*range(x.ndim), *right) if k not in first]
-    return _product(name, x, range(x.ndim), y, right, result, preferred)
+    axes = tuple(range(x.ndim))
+    return _paired("vdot", x.shape, axes, y.shape, axes)(_conjugated(x), y, preferred_element_type)
 
 
 def dot(
@@ -134,7 +143,8 @@ def dot(
     x, y = factors((a, b), preferred_element_type)
     if not (x.ndim and y.ndim):
         return asarray(x * y, preferred_element_type)
-    return _summed_over("dot", x, [x.ndim - 1], y, [max(y.ndim - 2, 0)], preferred_element_type)
+    plan = _paired("dot", x.shape, (x.ndim - 1,), y.shape, (max(y.ndim - 2, 0),))
+    return plan(x, y, preferred_element_type)
 
 
 def inner(
@@ -144,7 +154,8 @@ def inner(
     x, y = factors((a, b), preferred_element_type)
     if not (x.ndim and y.ndim):
         return asarray(x * y, preferred_element_type)
-    return _summed_over("inner", x, [x.ndim - 1], y, [y.ndim - 1], preferred_element_type)
+    plan = _paired("inner", x.shape, (x.ndim - 1,), y.shape, (y.ndim - 1,))
+    return plan(x, y, preferred_element_type)
 
 
 def tensordot(
@@ -158,7 +169,7 @@ def tensordot(
     first, second = (as_axes(listed, v.ndim) for listed, v in zip(pair, (x, y), strict=True))
     if len(first) != len(second):
         raise error(ValueError, f"tensordot: the axes {first} and {second} do not pair up")
-    return _summed_over("tensordot", x, first, y, second, preferred_element_type)
+    return _paired("tensordot", x.shape, first, y.shape, second)(x, y, preferred_element_type)
 
 
 def outer(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:

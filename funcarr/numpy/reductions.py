@@ -26,7 +26,7 @@ from funcarr.numpy.shapes import broadcast_to, ravel
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum",
-    "cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "ptp", "std", "sum", "var",
+    "cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var",
 ]  # fmt: skip
 
 _COMBINE = {
@@ -38,7 +38,9 @@ _COMBINE = {
 
 
 def _axes(x: Array, axis: Any) -> Axes:
-    return tuple(sorted(as_axes(axis, x.ndim)))
+    if type(axis) is int:
+        return (as_axis(axis, x.ndim),)
+    return tuple(range(x.ndim) if axis is None else sorted(as_axes(axis, x.ndim)))
 
 
 def _kept(y: Array, x: Array, axes: Axes, keepdims: bool) -> Array:
@@ -138,11 +140,6 @@ def min(
 amax, amin = max, min
 
 
-def ptp(a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False) -> Array:
-    """The maximum less the minimum."""
-    return max(a, axis, out, keepdims) - min(a, axis, out, keepdims)
-
-
 def all(
     a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False, *,
     where: ArrayLike = None,
@@ -184,7 +181,7 @@ def mean(
     """The sum divided by the number of elements."""
     x, dtype = _to_average(a, dtype)
     axes, mask = _axes(x, axis), _mask(where, x)
-    total = _reduce(p.reduce_sum, x, axes, out, False, None, mask)
+    total = _reduce(p.reduce_sum, x, axis, out, False, None, mask)
     return _kept(p.cast(total / _count(x, axes, mask), dtype), x, axes, keepdims)
 
 

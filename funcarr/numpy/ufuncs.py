@@ -104,7 +104,8 @@ def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         x2 == 0.5 or (-LARGEST_INTEGER_POWER <= x2 <= LARGEST_INTEGER_POWER and x2 == int(x2))
     ):
         return _general_power(x1, x2)
-    base, _ = ufunc_operands(np.power, x1, x2)
+    is_ready = isinstance(x1, Array) and is_inexact(x1.type.dtype)
+    base = x1 if is_ready else ufunc_operands(np.power, x1, x2)[0]
     if x2 < 0 and base.dtype.kind in "iu":
         raise error(ValueError, "Integers to negative integer powers are not allowed.")
     return p.sqrt(base) if x2 == 0.5 else p.integer_power(base, exponent=int(x2))

@@ -9,7 +9,7 @@ V, M, T = uniform(4), uniform(3, 4), uniform(2, 4, 3)
 Z, MASK = uniform(3, 4, dtype=complex), np.array([True, False, True, True])
 
 ROWS = [
-    *each("max mean min prod ptp std sum var", T, (0, -1), keepdims=True),
+    *each("max mean min prod std sum var", T, (0, -1), keepdims=True),
     *each("max prod sum", M, 1, where=MASK, initial=0.5),
     row("numpy.mean", M, 1, where=MASK),
     row("numpy.var", Z, 1, ddof=1, where=MASK),
