@@ -14,6 +14,7 @@ nav:
       - jit and control flow: tutorials/jit.md
   - Manual:
       - Promises: promises.md
+      - NumPy functions: numpy.md
       - Accuracy: accuracy.md
   - API:
       - funcarr: api/funcarr.md
