@@ -8,6 +8,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
+from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special.declare import polynomial, scipy_special, special, unknown_slope
 from funcarr.scalar import special as routines
@@ -28,8 +29,15 @@ def _i1e_over_x(y: Array, x: Array) -> Array:
 
 
 def _unscaled(name: str, parity: int) -> Rule:
-    """SciPy's own function gives NaN at infinity."""
-    return lambda x: np.where(np.isinf(x), x**parity, getattr(scipy_special(), name)(x))
+    """SciPy's own function overflows early, and gives NaN at infinity."""
+
+    def evaluate(x: NDArray) -> Any:
+        half = np.exp(0.5 * abs(x))
+        return np.where(
+            np.isinf(x), x**parity, getattr(scipy_special(), f"{name}e")(x) * half * half
+        )
+
+    return evaluate
 
 
 def _of_any_order(name: str, slope: Rule) -> Operation:

@@ -20,7 +20,7 @@ def dtype(request):
 @pytest.mark.parametrize("case", FUNCTIONS)
 def test_within_the_documented_bound(case, dtype):
     error, args = worst(case, dtype, 20_000 if dtype == np.float32 else 150)
-    assert error <= {"erf": 2, "betaln": 16}.get(case, 8), args
+    assert error <= (2 if case == "erf" else 8), args
 
 
 @pytest.mark.parametrize("name", special.__all__)

@@ -62,14 +62,14 @@ def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:
     ratio, limits = p / q, fnp.finfo(p.dtype)
     ordinary = (ratio > limits.tiny) & (ratio < limits.max)
     logarithm = where(abs(ratio - 1) < 0.5, fnp.log1p((p - q) / q), fnp.log(ratio))
-    value = where(ordinary, p * logarithm, xlogy(p, p) - xlogy(p, q))
-    return where((p < 0) | (q < 0), math.inf, value)
+    value = where(ordinary | (p == math.inf), p * logarithm, xlogy(p, p) - xlogy(p, q))
+    return where(fnp.minimum(p, q) < 0, math.inf, value)
 
 
 def kl_div(p: ArrayLike, q: ArrayLike) -> Array:
     """`rel_entr(p, q) - p + q`."""
     p, q = promote_inexact(p, q)
-    return where((p < 0) | (q < 0), math.inf, rel_entr(p, q) + (q - p))
+    return where(fnp.minimum(p, q) < 0, math.inf, rel_entr(p, q) + (q - p))
 
 
 def _box_cox(logarithm: Callable[[Array], Array], x: ArrayLike, lmbda: ArrayLike) -> Array:

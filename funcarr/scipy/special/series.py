@@ -13,10 +13,10 @@ def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
 
 
 def hyp1f1(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:
-    """Kummer's confluent hypergeometric function. It has derivatives in `x` only."""
+    """Kummer's confluent hypergeometric function."""
     return apply(p.hyp1f1, a, b, x)
 
 
 def hyp2f1(a: ArrayLike, b: ArrayLike, c: ArrayLike, x: ArrayLike) -> Array:
-    """Gauss's hypergeometric function. It has derivatives in `x` only."""
+    """Gauss's hypergeometric function."""
     return apply(p.hyp2f1, a, b, c, x)

@@ -18,11 +18,6 @@ def bessel_jn(z, v):
     return np.stack([scipy.special.jv(order, z) for order in range(v + 1)])
 
 
-def held(name, *parameters, x=POSITIVE):
-    """Python numbers are not differentiated."""
-    return special(name, *parameters, x)
-
-
 ON_THE_LINE = (
     "erf erfc erfcx ndtr log_ndtr dawsn gamma gammaln gammasgn digamma i0 i1 i0e i1e expi fresnel "
     "sici expit log_expit softmax log_softmax logsumexp"
@@ -42,10 +37,10 @@ ROWS = [
     ),
     *(special(name, SHAPE, POSITIVE, UNIT) for name in ("betainc", "betaincc")),
     *(special(name, POSITIVE, REAL) for name in ("boxcox", "boxcox1p")),
-    *(held(name, 1.3) for name in ("jv", "yv", "iv", "ive", "kv", "kve")),
-    held("hyp1f1", 0.7, 2.5),
-    held("hyp2f1", 0.7, 1.2, 2.5, x=UNIT),
-    held("polygamma", 1),
+    *(special(name, 1.3, POSITIVE) for name in ("jv", "yv", "iv", "ive", "kv", "kve")),
+    special("hyp1f1", SHAPE, POSITIVE, 3 * REAL),
+    special("hyp2f1", SHAPE, UNIT, POSITIVE, REAL - 1.2),
+    special("polygamma", 1, POSITIVE),
     special("polygamma", COUNTS + 1, POSITIVE),
     special("expn", COUNTS + 1, POSITIVE),
     special("zeta", POSITIVE),
