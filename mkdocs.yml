@@ -15,6 +15,7 @@ nav:
   - Manual:
       - Promises: promises.md
       - NumPy functions: numpy.md
+      - Special functions: special.md
       - Accuracy: accuracy.md
   - API:
       - funcarr: api/funcarr.md
