@@ -49,3 +49,9 @@ def test_roots_and_limits_are_exact(dtype):
     assert compiled("ndtr", dtype)([0]) == 0.5
     assert compiled("ndtri", dtype)([0.5]) == 0
     assert_same_bits(compiled("erf", dtype)([0.0, -0.0]), np.array([0.0, -0.0], dtype))
+
+
+def test_betaln_of_negative_numbers(dtype):
+    a, b = np.array([[-2, 2, -1.5, -2, -2, -2], [1, -5, 2, 0.5, 3, -1]], dtype)
+    expected = primitives.betaln.evaluate(a, b)
+    np.testing.assert_allclose(compiled("betaln", dtype, dtype)(a, b), expected, 1e-5)

@@ -117,8 +117,11 @@ def lgamma(x: Expr) -> Expr:
 
 
 @Routine
-def _plain_betaln(a: Expr, b: Expr) -> Expr:
-    return lgamma(a) + (lgamma(b) - lgamma(a + b))
+def _negative_betaln(low: Expr, high: Expr) -> Expr:
+    """Where two poles cancel, the limit is B(1 - low - high, high)."""
+    cancels = low.eq(rint(low)) & high.eq(rint(high)) & (low + high < 1)
+    low = select(cancels, 1 - low - high, low)
+    return lgamma(low) + (lgamma(high) - lgamma(low + high))
 
 
 @Routine
@@ -132,7 +135,7 @@ def betaln(a: Expr, b: Expr) -> Expr:
     first = select(low > _LARGE, both_large + _LOG_SQRT_TAU, own + fma(-low, log(high), low))
     rests = _stirling_rest(1 / high) - _stirling_rest(1 / total)
     far = select(high.eq(inf), low - high, first + fma(0.5 - total, log1p(low / high), rests))
-    return _plain_betaln.rarely(low < 0, (a, b), select(high > _LARGE, far, near))
+    return _negative_betaln.rarely(low < 0, (low, high), select(high > _LARGE, far, near))
 
 
 @Routine
