@@ -7,7 +7,7 @@ from funcarr import lax, numpy, tree
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
 from funcarr.core.errors import LeakedTracerError, TracerValueError
-from funcarr.placement import block_until_ready, device_get, device_put, devices
+from funcarr.lax.placement import block_until_ready, device_get, device_put, devices
 from funcarr.transforms.derivatives import grad, jvp, value_and_grad, vjp
 from funcarr.transforms.jacobians import hessian, jacfwd, jacrev
 from funcarr.transforms.jit import jit, make_jaxpr

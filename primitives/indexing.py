@@ -126,12 +126,13 @@ def _scatter(name: str, monoid: Monoid | None, **fields: Any) -> Operation:
     return primitive
 
 
-def _numbered_points(
-    x: Array | ArrayType, indices: Sequence[Array], batch: int
-) -> tuple[Array, Array]:
-    """A number for each point, and -1 for each position that a point could name."""
+def last_writers(x: Array | ArrayType, indices: Sequence[Array], batch: int) -> tuple[Array, Array]:
+    """Each point's number, and that of the last point which names the same position."""
     numbers = p.reshape_to(p.iota(size=indices[0].size), indices[0].shape)
-    return numbers, p.full(-1, ArrayType(x.shape[: batch + len(indices)], INT64))
+    nobody = p.full(-1, ArrayType(x.shape[: batch + len(indices)], INT64))
+    return numbers, gather(
+        scatter_max(nobody, numbers, *indices, batch=batch), *indices, batch=batch
+    )
 
 
 def _over_windows(x: Array, shape: Shape) -> Array:
@@ -141,8 +142,7 @@ def _over_windows(x: Array, shape: Shape) -> Array:
 def _set_transpose(ct: Array, x: Any, updates: Any, *indices: Array, batch: int) -> Any:
     to_updates = gather(ct, *indices, batch=batch)
     if math.prod(indices[0].shape[batch:]) > 1:
-        numbers, nobody = _numbered_points(x, indices, batch)
-        last = gather(scatter_set(nobody, numbers, *indices, batch=batch), *indices, batch=batch)
+        numbers, last = last_writers(x, indices, batch)
         to_updates = p.gate(_over_windows(last == numbers, updates.shape), to_updates)
     return scatter_set(ct, p.zeros(to_updates.type), *indices, batch=batch), to_updates
 

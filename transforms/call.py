@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from funcarr.core.array import Array
-from funcarr.core.backend import Executable, find_backend
+from funcarr.core.array import Array, common_device
+from funcarr.core.backend import Executables, find_backend
+from funcarr.core.devices import CPU
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.keys import BoundedCache
 from funcarr.core.primitive import Kind, Primitive
@@ -43,6 +44,7 @@ class Runner:
     def __init__(self, program: Program, compile_at_once: bool = False) -> None:
         self.program, self.compile_at_once = program, compile_at_once
         self._work_done = 0
+        self._executables = Executables(program)
 
     @functools.cached_property
     def _costs(self) -> tuple[int, int]:
@@ -52,21 +54,15 @@ class Runner:
             0 if self.compile_at_once else _COMPILE_WORK + _COMPILE_WORK_PER_OPERATION * count,
         )
 
-    @functools.cached_property
-    def reference(self) -> Executable:
-        return find_backend("numpy").compile(self.program)
-
-    @functools.cached_property
-    def compiled(self) -> Executable:
-        return find_backend("cpu").compile(self.program)
-
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
         trace = state.trace
         if trace is not None and (trace.staged or any(isinstance(x, Tracer) for x in arguments)):
             return record_call(self.program, arguments, self.compile_at_once)
         work, threshold = self._costs
         self._work_done += work
-        return (self.compiled if self._work_done >= threshold else self.reference)(arguments)
+        device = common_device(arguments)
+        is_hot = self._work_done >= threshold or device != CPU
+        return self._executables[device.platform if is_hot else "numpy", device](arguments)
 
 
 def record_call(program: Program, arguments: Sequence[Array], jitted: bool) -> list[Array]:
@@ -114,7 +110,7 @@ def unchanged(program: Program) -> Program:
 @functools.lru_cache(256)
 def reference_function(program: Program) -> Callable[..., list[NDArray]]:
     """A subprogram as a function on NumPy arrays, run by the reference back end."""
-    executable, types = find_backend("numpy").compile(program), program.input_types
+    executable, types = find_backend("numpy").compile(program, CPU), program.input_types
     return lambda *data: [y.buffer for y in executable(list(map(Array, data, types)))]
 
 

@@ -11,15 +11,9 @@ from typing import Any
 import numpy as np
 
 from funcarr.core import pytree
-from funcarr.core.array import Array
-from funcarr.core.backend import (
-    Executable,
-    Shortcut,
-    Slot,
-    Static,
-    check_backend_name,
-    find_backend,
-)
+from funcarr.core.array import Array, common_device
+from funcarr.core.backend import Executable, Executables, Shortcut, Slot, Static, check_backend_name
+from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
 from funcarr.core.keys import BoundedCache, exact_key
 from funcarr.core.program import Program
@@ -74,26 +68,41 @@ class _Call:
 class _Specialization:
     """A function traced for one signature."""
 
-    def __init__(self, fun: Callable[..., Any], call: _Call, backend: str) -> None:
+    def __init__(self, fun: Callable[..., Any], call: _Call, backend: str | None) -> None:
         def flat(*tracers: Array) -> Any:
             args, kwargs = call.with_leaves(tracers)
             return fun(*args, **kwargs)
 
         program, self.captured, self.structure, _ = record("jit", flat, call.types, call.weak)
         self.program, self.backend = prune(program), backend
+        self._executables = Executables(self.program)
+        self._constants: dict[Device, list[Array]] = {}
+        self._shortcuts: dict[Executable, Shortcut | None] = {}
         slots = map(Slot, count(), call.types, call.weak)
         self._pattern = call.with_leaves(slots, Static) if pytree.is_plain(call.structure) else None
 
-    @functools.cached_property
-    def executable(self) -> Executable:
-        return find_backend(self.backend).compile(self.program)
+    def run(self, arrays: list[Array]) -> tuple[Any, Shortcut | None]:
+        """The result, and a quicker way to make the same call again if there is one."""
+        device = common_device(arrays + self.captured)
+        if self.backend == "gpu" and device == CPU:
+            device = Device("gpu", 0)
+        if device != CPU and self.backend in ("cpu", "numpy"):
+            raise error(
+                ValueError, f"`jit` has backend={self.backend!r}, but its arrays are on {device}"
+            )
+        executable = self._executables[self.backend or device.platform, device]
+        if device not in self._constants:
+            self._constants[device] = executable.resident(self.captured)
+        result = self.structure.unflatten(executable(arrays + self._constants[device]))
+        if executable not in self._shortcuts:
+            self._shortcuts[executable] = self._shortcut(executable, self._constants[device])
+        return result, self._shortcuts[executable]
 
-    @functools.cached_property
-    def shortcut(self) -> Shortcut | None:
+    def _shortcut(self, executable: Executable, constants: list[Array]) -> Shortcut | None:
         if self._pattern is None or not pytree.is_plain(self.structure):
             return None
         result = self.structure.unflatten(map(Slot, count(), self.program.output_types))
-        return self.executable.shortcut(*self._pattern, self.captured, result)
+        return executable.shortcut(*self._pattern, constants, result)
 
 
 class Jitted:
@@ -104,7 +113,7 @@ class Jitted:
         fun: Callable[..., Any],
         static_argnums: int | Iterable[int],
         static_argnames: str | Iterable[str],
-        backend: str,
+        backend: str | None,
     ) -> None:
         named_after(fun, "jit")(self)
         check_backend_name(backend)
@@ -139,10 +148,10 @@ class Jitted:
         arrays = call.arrays + found.captured
         if trace and (trace.staged or any(isinstance(x, Tracer) for x in arrays)):
             return found.structure.unflatten(record_call(found.program, arrays, is_native))
-        outputs = found.executable(arrays)
-        if found.shortcut and found.shortcut not in self._shortcuts:
-            self._shortcuts = (found.shortcut, *self._shortcuts[: _SHORTCUTS_KEPT - 1])
-        return found.structure.unflatten(outputs)
+        result, shortcut = found.run(call.arrays)
+        if shortcut and shortcut not in self._shortcuts:
+            self._shortcuts = (shortcut, *self._shortcuts[: _SHORTCUTS_KEPT - 1])
+        return result
 
     def _specialize(self, call: _Call) -> _Specialization:
         found = self._cache.get(call.key)
@@ -228,7 +237,8 @@ def jit(
         fun: The function. Without it, this gives a decorator.
         static_argnums: Positions of hashable arguments that are passed as they are.
         static_argnames: The same, by name.
-        backend: `"cpu"`, native code, which is the default; or `"numpy"`, the reference.
+        backend: `"cpu"` for native code, `"gpu"`, or `"numpy"`, the reference. By default it is
+            the platform that the arguments are on.
 
     >>> import funcarr, funcarr.numpy as np
     >>> funcarr.jit(lambda x: np.sum(x * x))(np.arange(4.0))
@@ -237,7 +247,7 @@ def jit(
     options: Any = {"static_argnums": static_argnums, "static_argnames": static_argnames}
     if fun is None:
         return functools.partial(jit, **options, backend=backend)
-    return Jitted(fun, **options, backend=backend or "cpu")
+    return Jitted(fun, **options, backend=backend)
 
 
 def make_jaxpr(

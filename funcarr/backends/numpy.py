@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from funcarr.core.array import Array
+from funcarr.core.devices import Device
 from funcarr.core.program import Program
 from funcarr.core.tracing import quiet_context
 
@@ -14,7 +15,7 @@ from funcarr.core.tracing import quiet_context
 class NumPyExecutable:
     """A program as a list of calls, with each value dropped after its last use."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, device: Device) -> None:
         self._program, self._output_types = program, program.output_types
         self._steps = [
             (
@@ -35,6 +36,9 @@ class NumPyExecutable:
         quiet_context().run(self._run, values)
         outputs = zip(self._program.outputs, self._output_types)
         return [Array(np.asarray(values[var]), type) for var, type in outputs]
+
+    def resident(self, constants: Sequence[Array], /) -> list[Array]:
+        return list(constants)
 
     def shortcut(self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any) -> None:
         return None

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from funcarr.compiler.loops import Buffer, Nest, Statement, Store
+from funcarr.compiler.target import Target
 from funcarr.compiler.unrolling import Domain, Unrolling
 from funcarr.core.types import INT64, ArrayType, Axes
 from funcarr.scalar import formats
@@ -32,6 +33,7 @@ class Block:
         certain: The outermost block that never runs unless this one does, for work that may raise.
     """
 
+    target: Target
     unrolling: Unrolling
     depth: int = 0
     statements: list[Statement] = field(default_factory=list)
@@ -47,7 +49,7 @@ class Block:
         return body
 
     def branch(self) -> Block:
-        return Block(self.unrolling, self.depth + 1)
+        return Block(self.target, self.unrolling, self.depth + 1)
 
     def deepest(self, values: Iterable[Elements]) -> Block:
         """This block, or a deeper one if a value belongs to one."""

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
+from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType, Axes, NDArray, Shape, real_dtype
 from funcarr.primitives.checks import Failure
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Affine, Counter, Index
-from funcarr.scalar.expr import TRUE, Expr, walk
+from funcarr.scalar.expr import TRUE, Expr, const, walk
 from funcarr.scalar.monoids import Monoid
 from funcarr.scalar.routine import cost
 
@@ -111,6 +112,11 @@ class Store(NamedTuple):
     @property
     def expressions(self) -> list[Expr]:
         return [self.value, *self.access.data]
+
+    def cleared(self) -> Store:
+        """The store that gives a fresh one's elements their first value."""
+        assert self.combine
+        return Store(self.access, const(self.combine.identity(self.value.dtype), self.value.dtype))
 
 
 class Check(NamedTuple):
@@ -218,14 +224,21 @@ class Branch(_Statement):
         return [self.index], []
 
 
+class Evaluation(NamedTuple):
+    """A primitive that Python evaluates. The call's arguments are its operands, then its results."""
+
+    primitive: Primitive[Any]
+    params: dict[str, Any]
+
+
 @dataclass(eq=False)
 class Call(_Statement):
-    """Calls a Fortran routine by name, or a Python function of NumPy arrays that fills in results.
+    """Calls a Fortran routine by name, or back into Python.
 
     An argument is the first element of a dense buffer or of one of its matrices, or a constant.
     """
 
-    callee: str | Callable[..., None]
+    callee: str | Evaluation
     arguments: Sequence[Access | Any]
     written: list[Buffer]
     work: int

@@ -1,7 +1,7 @@
 """From an array program to the loop IR."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from funcarr.compiler import (
@@ -14,11 +14,12 @@ from funcarr.compiler import (
 from funcarr.compiler.elements import Block, Elements
 from funcarr.compiler.loops import Buffer, Place, Statement
 from funcarr.compiler.step import Step
+from funcarr.compiler.target import Target
 from funcarr.compiler.unrolling import Unrolling
 from funcarr.core.primitive import Kind
 from funcarr.core.program import Program
 
-_BY_KIND = {
+_BY_KIND: dict[Kind, Callable[..., Any]] = {
     Kind.SOURCE: lower_arrays.source,
     Kind.ELEMENTWISE: lower_arrays.elementwise,
     Kind.VIEW: lower_arrays.view,
@@ -34,9 +35,9 @@ _BY_KIND = {
 }
 
 
-def lower(program: Program) -> list[Statement]:
+def lower(program: Program, target: Target) -> list[Statement]:
     """Statements on buffers whose slots are the program's inputs, and then its outputs."""
-    block = Block(Unrolling(program))
+    block = Block(target, Unrolling(program))
     inputs = [
         Elements.of(_as_argument(Buffer(t), k), block) for k, t in enumerate(program.input_types)
     ]
@@ -81,6 +82,10 @@ def _lower_step(step: Step) -> Sequence[Elements]:
         Kind.LIBRARY,
     ):
         return [Elements.uniform(t, step.home, 0) for t in step.types]
+    if step.block.target.prefers_library(
+        step.primitive, [x.type for x in step.operands] + step.types
+    ):
+        return lower_library.callback(step)
     result: Any = _BY_KIND[step.primitive.kind](step, *step.operands, **step.params)
     if result is NotImplemented:
         return lower_library.callback(step)

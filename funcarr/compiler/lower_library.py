@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from funcarr.compiler.elements import Block, Elements
-from funcarr.compiler.loops import Access, Buffer, Call, Loop, Statement
+from funcarr.compiler.elements import Elements
+from funcarr.compiler.loops import Access, Buffer, Call, Evaluation, Loop, Statement
 from funcarr.compiler.step import Step
 from funcarr.compiler.unrolling import as_loops
-from funcarr.core.tracing import quiet_context
-from funcarr.core.types import ArrayType, Axes, NDArray
+from funcarr.core.types import ArrayType, Axes
 from funcarr.primitives.library import Fortran, Inline, Operand, Result
 from funcarr.scalar.affine import ZERO, Affine, Counter, Index
 
@@ -23,8 +20,10 @@ def library(step: Step, *operands: Elements, **params: Any) -> Any:
     plan = step.rule(*(x.type for x in operands), **params)
     if isinstance(plan, Inline):
         return _inline(step, plan)
-    is_callable = isinstance(plan, Fortran) and all(
-        x.type.size <= _LARGEST_FORTRAN_SIZE for x in operands
+    is_callable = (
+        isinstance(plan, Fortran)
+        and step.block.target.calls_fortran
+        and all(x.type.size <= _LARGEST_FORTRAN_SIZE for x in operands)
     )
     return _fortran(step, plan) if is_callable else NotImplemented
 
@@ -109,17 +108,18 @@ def _start(buffer: Buffer) -> Access:
 
 
 def callback(step: Step) -> Sequence[Elements]:
-    """Have compiled code call the primitive's NumPy evaluation."""
-    primitive, params, count = step.primitive, step.params, len(step.operands)
-    block: Block = step.block if primitive.has_effect else step.block.certain.deepest(step.operands)
-
-    def evaluate(*arrays: NDArray) -> None:
-        found = quiet_context().run(primitive.evaluate, *arrays[:count], **params)
-        for result, value in zip(arrays[count:], found if primitive.multiple_results else [found]):
-            np.copyto(result, value, casting="unsafe")
-
+    """Have compiled code call the primitive's evaluation."""
+    is_pinned = step.primitive.has_effect
+    block = step.block if is_pinned else step.block.certain.deepest(step.operands)
     operands = [_dense(x, tuple(range(x.type.ndim))) for x in step.operands]
     results = [_dense_result(t, tuple(range(t.ndim))) for t in step.types]
     work = 20_000 + 8 * sum(buffer.type.size for buffer in operands + results)
-    block.statements.append(Call(evaluate, list(map(_start, operands + results)), results, work))
+    block.statements.append(
+        Call(
+            Evaluation(step.primitive, step.params),
+            list(map(_start, operands + results)),
+            results,
+            work,
+        )
+    )
     return [Elements.of(result, block) for result in results]

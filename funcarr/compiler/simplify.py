@@ -28,12 +28,6 @@ def simplify(program: Program) -> Program:
         return prune(trace.finish(outputs))
 
 
-def _simplified(value: Any) -> Any:
-    if type(value) is tuple and value and isinstance(value[0], Program):
-        return tuple(map(simplify, value))
-    return simplify(value) if isinstance(value, Program) else value
-
-
 class _Simplifier(Trace):
     """A trace that rewrites as it records. Constants are plain arrays, and the rest tracers."""
 
@@ -48,7 +42,7 @@ class _Simplifier(Trace):
         if primitive.expand:
             return primitive.expand(*operands, **dict(params))
         if primitive.kind is Kind.CONTROL:
-            params = tuple((name, _simplified(value)) for name, value in params)
+            params = Equation(primitive, (), params, ()).with_subprograms(simplify).params
             if primitive is scan and (
                 results := with_products_after_loop(operands, **dict(params))
             ):

@@ -5,11 +5,11 @@ stops on its own, and the blocks are what threads share out.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
 
 from funcarr.compiler.cuts import Cut, Cutter, Use
 from funcarr.compiler.grouping import group
 from funcarr.compiler.loops import Access, Buffer, Nest, Place, Statement, Store, Tile
+from funcarr.compiler.target import Sizes, Target
 from funcarr.compiler.unrolling import as_loops
 from funcarr.core.types import ArrayType
 from funcarr.scalar.affine import Affine, Counter, Index
@@ -18,24 +18,7 @@ from funcarr.scalar.expr import Expr, const
 _MOST_CUTS = 4
 
 
-class Sizes(NamedTuple):
-    block: int
-    chunks: int
-
-
-class Tiling(Protocol):
-    """What a target decides about tiles."""
-
-    def worthwhile(self, statement: Statement, cuts: list[Cut]) -> list[Cut]:
-        """Those of a statement's cuts that it would run well with."""
-
-    def choose(
-        self, statements: list[Statement], cuts: list[Cut], private: set[Buffer]
-    ) -> tuple[Cut, Sizes] | None:
-        """How to divide a group of statements, if at all."""
-
-
-def tile(statements: list[Statement], target: Tiling) -> None:
+def tile(statements: list[Statement], target: Target) -> None:
     """Replace groups of statements by tiles, at the outermost level that allows it."""
     _tile_block(statements, target, Cutter(statements))
 
@@ -45,7 +28,7 @@ def _merge(ours: list[Cut], theirs: list[Cut]) -> list[Cut] | None:
     return list(filter(None, joined))[:_MOST_CUTS] or None
 
 
-def _tile_block(statements: list[Statement], target: Tiling, cutter: Cutter) -> None:
+def _tile_block(statements: list[Statement], target: Target, cutter: Cutter) -> None:
     result: list[Statement] = []
     for members, cuts in group(
         statements, lambda s: target.worthwhile(s, cutter.cuts(s)) or None, _merge

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -53,6 +53,7 @@ class Array:
     __array_priority__ = 100  # so that `ndarray + Array` is an `Array`
     __hash__ = None  # type: ignore[assignment]
     weak = False
+    is_committed = False  # whether it stays on its device, or goes to that of arrays that it meets
     recorder: Any = None
 
     def __init__(self, buffer: NDArray, type: ArrayType) -> None:
@@ -299,6 +300,24 @@ class Array:
     take = _method("take")
     trace = _method("trace")
     var = _method("var")
+
+
+class CommittedArray(Array):
+    """An array that `device_put` has placed on the CPU."""
+
+    __slots__ = ()
+    is_committed = True
+
+
+def common_device(arrays: Iterable[Array]) -> Device:
+    """Where work on these arrays runs."""
+    found = {x.device for x in arrays if x.is_committed}
+    if len(found) > 1:
+        names = " and ".join(sorted(map(str, found)))
+        raise error(
+            ValueError, f"arrays on {names} cannot be combined; move them with `device_put`"
+        )
+    return found.pop() if found else CPU
 
 
 def _is_foreign(x: object) -> bool:

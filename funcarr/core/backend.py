@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, cast
 
 from funcarr.core.array import Array
+from funcarr.core.devices import Device
 from funcarr.core.errors import error
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType
 
-_MODULES = {"numpy": "funcarr.backends.numpy", "cpu": "funcarr.backends.cpu"}
+_MODULES = {"numpy": "numpy", "cpu": "cpu", "gpu": "cuda"}
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Executable(Protocol):
     def __call__(self, arguments: Sequence[Array], /) -> list[Array]:
         """The outputs, for arguments of exactly the program's input types."""
 
+    def resident(self, constants: Sequence[Array], /) -> list[Array]:
+        """Arguments that every call will get, in the form that is quickest to pass."""
+
     def shortcut(
         self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any
     ) -> Shortcut | None:
@@ -51,14 +55,24 @@ class Executable(Protocol):
 class Backend(Protocol):
     """A module that turns programs into executables."""
 
-    def compile(self, program: Program, /) -> Executable: ...
+    def compile(self, program: Program, device: Device, /) -> Executable: ...
 
 
-def check_backend_name(name: str) -> None:
-    if name not in _MODULES:
+def check_backend_name(name: str | None) -> None:
+    if name is not None and name not in _MODULES:
         raise error(ValueError, f"there is no back end {name!r}; choose from {list(_MODULES)}")
 
 
 def find_backend(name: str) -> Backend:
     """The back end of this name, imported on first use."""
-    return cast("Backend", importlib.import_module(_MODULES[name]))
+    return cast("Backend", importlib.import_module(f"funcarr.backends.{_MODULES[name]}"))
+
+
+class Executables(dict[tuple[str, Device], Executable]):
+    """One program, compiled on first use for each back end and device."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    def __missing__(self, key: tuple[str, Device]) -> Executable:
+        return self.setdefault(key, find_backend(key[0]).compile(self.program, key[1]))

@@ -15,3 +15,4 @@ class Device:
 
 
 CPU = Device("cpu", 0)
+DLPACK_CUDA = 2

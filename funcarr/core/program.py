@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -53,6 +53,14 @@ class Equation(NamedTuple):
                 yield value
             elif type(value) is tuple and value and isinstance(value[0], Program):
                 yield from value
+
+    def with_subprograms(self, change: Callable[[Program], Program]) -> Equation:
+        def changed(value: Any) -> Any:
+            if type(value) is tuple and value and isinstance(value[0], Program):
+                return tuple(map(change, value))
+            return change(value) if isinstance(value, Program) else value
+
+        return self._replace(params=tuple((name, changed(value)) for name, value in self.params))
 
     @property
     def has_effect(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import enum
+import functools
 import math
 import threading
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from funcarr.core.array import Array
+from funcarr.core.array import Array, common_device
+from funcarr.core.backend import Executable, find_backend
+from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import LeakedTracerError, error
 from funcarr.core.keys import BoundedCache
 from funcarr.core.program import Equation, Literal, Params, Program, Var
@@ -62,13 +65,29 @@ def result_type(primitive: Primitive[Any], types: Sequence[ArrayType], params: P
 
 
 def evaluate(primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
-    """Compute a primitive's result with NumPy."""
+    """Compute a primitive's result: with NumPy, unless its operands are on a GPU."""
     types = result_type(primitive, [x.type for x in operands], params)
+    for x in operands:
+        if x.is_committed and (device := common_device(operands)) != CPU:
+            results = _on_device(primitive, params, tuple([x.type for x in operands]), device)(
+                operands
+            )
+            return results if primitive.multiple_results else results[0]
     data = [x.buffer for x in operands]
     result = quiet_context().run(primitive.evaluate, *data, **dict(params))
     if primitive.multiple_results:
         return [Array(np.asarray(x), t) for x, t in zip(result, types, strict=True)]
     return Array(np.asarray(result), types)
+
+
+@functools.lru_cache(4096)
+def _on_device(
+    primitive: Primitive[Any], params: Params, types: tuple[ArrayType, ...], device: Device
+) -> Executable:
+    with Trace("an operation", Mode.CLOSED) as trace:
+        result = trace.record(primitive, list(map(trace.argument, types)), params)
+        program = trace.finish(result if primitive.multiple_results else [result])
+    return find_backend(device.platform).compile(program, device)
 
 
 class Mode(enum.Enum):
@@ -135,7 +154,7 @@ class Trace:
             if not x.recorder.active:
                 raise leaked(x)
             key = x.recorder, x.variable
-        elif self.embeds >= 0 and x.size <= self.embeds:
+        elif self.embeds >= 0 and x.size <= self.embeds and x.device is CPU:
             key = Literal.of(x.buffer)
         else:
             key = id(x)

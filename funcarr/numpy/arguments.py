@@ -8,9 +8,10 @@ from numpy.exceptions import AxisError
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.devices import CPU
+from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
 from funcarr.core.types import Axes, DType, Shape, canonical_dtype
+from funcarr.lax.placement import placed
 
 __all__ = [
     "along",
@@ -24,6 +25,7 @@ __all__ = [
     "lay_along",
     "no_out",
     "not_in_place",
+    "on_device",
     "resized",
 ]  # fmt: skip
 
@@ -76,8 +78,15 @@ def not_in_place(name: str, inplace: bool) -> None:
 
 
 def check_device(device: object) -> None:
-    if device is not None and device not in (CPU, CPU.platform):
+    if not isinstance(device, Device | None) and device != CPU.platform:
         raise error(ValueError, f"`device` must be one of `funcarr.devices()`, not {device!r}")
+
+
+def on_device(x: Array, device: Any) -> Array:
+    """`x` where a `device` argument asks for it. An array on the CPU stays free to move."""
+    check_device(device)
+    device = CPU if isinstance(device, str) else device
+    return x if device is None or device == x.device else placed(x, device)
 
 
 def check_option(name: str, value: object, allowed: Sequence[object]) -> None:

@@ -12,7 +12,7 @@ from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import quiet_context
 from funcarr.core.types import FLOAT64, DType, canonical_dtype, kind_of
 from funcarr.lax.promotion import as_operand, common_dtype, signature
-from funcarr.numpy.arguments import check_device, check_option, dtype_or
+from funcarr.numpy.arguments import check_option, dtype_or, on_device
 
 __all__ = ["array", "asarray", "astype", "copy"]
 
@@ -39,14 +39,13 @@ def asarray(
     """
     if dtype is order is device is None and isinstance(a, Array) and not a.weak:
         return a
-    check_device(device)
     check_option("order", order, _ORDERS)
     wanted = None if dtype is None else canonical_dtype(dtype)
     if copy is False and not (isinstance(a, Array) and (wanted is None or wanted == a.dtype)):
         raise error(ValueError, "`copy=False` needs a funcarr array that has the dtype already")
     if isinstance(a, list | tuple) and _holds_arrays(a):
-        return _from_nested(a, wanted)
-    return _converted(a, wanted)
+        return on_device(_from_nested(a, wanted), device)
+    return on_device(_converted(a, wanted), device)
 
 
 def _converted(a: ArrayLike, dtype: DType | None) -> Array:
@@ -118,5 +117,4 @@ def copy(a: ArrayLike, order: str | None = None) -> Array:
 
 def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Array:
     """`x` in another dtype. Floats that an integer dtype cannot hold saturate, and NaN gives 0."""
-    check_device(device)
-    return p.cast(asarray(x), dtype_or(dtype, FLOAT64))
+    return p.cast(asarray(x, device=device), dtype_or(dtype, FLOAT64))

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array, ArrayLike, from_numpy
+from funcarr.core.array import Array, ArrayLike, from_numpy, scalar
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT32, FLOAT64, INT64, ArrayType, is_inexact
+from funcarr.core.types import FLOAT32, FLOAT64, INT64, is_inexact
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy import elementwise, ufuncs
-from funcarr.numpy.arguments import as_axis, as_shape, check_device, dtype_or
+from funcarr.numpy.arguments import as_axis, as_shape, dtype_or, on_device
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims
 
@@ -27,16 +27,19 @@ def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: Any = 
     return broadcast_to(asarray(fill_value, dtype, device=device), as_shape(shape))
 
 
+def _filled(value: int, shape: Any, dtype: Any, device: Any) -> Array:
+    number = on_device(scalar(value, dtype_or(dtype, FLOAT64)), device)
+    return p.broadcast_along(number, as_shape(shape), ())
+
+
 def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
     """An array of zeros, float64 by default."""
-    check_device(device)
-    return p.full(0, ArrayType(as_shape(shape), dtype_or(dtype, FLOAT64)))
+    return _filled(0, shape, dtype, device)
 
 
 def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
     """An array of ones, float64 by default."""
-    check_device(device)
-    return p.full(1, ArrayType(as_shape(shape), dtype_or(dtype, FLOAT64)))
+    return _filled(1, shape, dtype, device)
 
 
 def full_like(
@@ -44,6 +47,7 @@ def full_like(
 ) -> Array:
     """An array filled with a value, with the shape and dtype of `a`."""
     a = a if isinstance(a, np.ndarray) else asarray(a)
+    device = a.device if device is None else device
     shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
     return full(shape, fill_value, dtype, device=device)
 
@@ -75,7 +79,6 @@ def arange(
     >>> np.arange(2, 11, 3)
     Array([2, 5, 8], dtype=int64)
     """
-    check_device(device)
     if stop is None:
         start, stop = 0, start
     given = start, stop, 1 if step is None else step
@@ -97,7 +100,7 @@ def arange(
         start, step = float(start), float(start + step) - start  # NumPy's spacing, to the bit
     values = p.iota(size=size) if type(step) is int else p.cast(p.iota(size=size), FLOAT64)
     values = values if step == 1 else values * step
-    return p.cast(values + start if start else values, dtype)
+    return on_device(p.cast(values + start if start else values, dtype), device)
 
 
 def _static_number(x: ArrayLike) -> Any:
@@ -121,10 +124,9 @@ def linspace(
     device: Any = None,
 ) -> Any:
     """`num` evenly spaced values from `start` to `stop`, and with `retstep` their spacing."""
-    check_device(device)
     if (num := operator.index(num)) < 0:
         raise error(ValueError, f"the number of samples, {num}, must not be negative")
-    first, last = broadcast_arrays(*promote_inexact(start, stop))
+    first, last = broadcast_arrays(*(on_device(x, device) for x in promote_inexact(start, stop)))
     dtype = dtype_or(dtype, first.dtype)
     if first.itemsize == 2:  # too few digits to count in
         first, last = p.cast(first, FLOAT32), p.cast(last, FLOAT32)

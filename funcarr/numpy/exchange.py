@@ -8,9 +8,10 @@ from numpy import get_printoptions, printoptions, save, savez, set_printoptions
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
+from funcarr.core.devices import DLPACK_CUDA
 from funcarr.core.errors import error
 from funcarr.core.types import BOOL, ArrayType, DType, canonical_dtype, real_dtype
-from funcarr.numpy.arguments import check_device
+from funcarr.numpy.arguments import on_device
 from funcarr.numpy.joining import stack, unstack
 
 __all__ = [
@@ -20,14 +21,21 @@ __all__ = [
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
-    """An array from another library's. It is copied unless `copy=False` asks to share memory."""
-    check_device(device)
+    """An array from another library's.
+
+    Memory on a GPU is shared unless `copy=True`. Memory on the CPU is shared only if `copy=False`.
+    """
     if isinstance(x, Array):
-        return x
+        return on_device(x, device)
+    if x.__dlpack_device__()[0] == DLPACK_CUDA:
+        from funcarr.backends.cuda.arrays import adopt  # slow to import
+
+        shared = adopt(x)
+        return on_device(p.stop_gradient(shared) if copy else shared, device)
     data = np.from_dlpack(x)
     if copy is not False:
-        return from_numpy(data)
-    return Array(data, ArrayType(data.shape, canonical_dtype(data.dtype)))
+        return on_device(from_numpy(data), device)
+    return on_device(Array(data, ArrayType(data.shape, canonical_dtype(data.dtype))), device)
 
 
 def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Array:

@@ -7,7 +7,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import BOOL, FLOAT64
-from funcarr.numpy.arguments import as_axes, as_shape, check_device, dtype_or, no_out
+from funcarr.numpy.arguments import as_axes, as_shape, dtype_or, no_out, on_device
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import ravel
 
@@ -30,8 +30,7 @@ def eye(
     N: int, M: int | None = None, k: ArrayLike = 0, dtype: Any = None, *, device: Any = None
 ) -> Array:
     """A matrix with ones on diagonal `k` and zeros elsewhere."""
-    check_device(device)
-    return p.cast(p.equal(*_positions(N, M, k)), dtype_or(dtype, FLOAT64))
+    return on_device(p.cast(p.equal(*_positions(N, M, k)), dtype_or(dtype, FLOAT64)), device)
 
 
 def identity(n: int, dtype: Any = None) -> Array:

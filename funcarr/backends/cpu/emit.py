@@ -7,19 +7,24 @@ from collections.abc import Callable, Sequence
 
 from funcarr.backends.cpu import fortran, frame
 from funcarr.backends.cpu.machine import host
-from funcarr.backends.cpu.nests import Block, emit_nest
+from funcarr.backends.cpu.nests import emit_nest
 from funcarr.backends.cpu.runtime import runtime
-from funcarr.backends.cpu.tiling import work_of
+from funcarr.backends.cpu.target import work_of
 from funcarr.backends.llvm.builder import Function, Value, address, integer
-from funcarr.backends.llvm.expressions import intrinsic
-from funcarr.backends.llvm.iteration import Iteration, Lanes
+from funcarr.backends.llvm.iteration import (
+    Block,
+    Inlining,
+    Iteration,
+    Lanes,
+    blocks_of,
+    note_failure,
+)
 from funcarr.compiler.loops import Access, Branch, Buffer, Call, Loop, Nest, Place, Statement, Tile
 from funcarr.compiler.memory import Arena
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter
 
 _LONGEST_FUNCTION = 4000  # instructions; LLVM takes more than linear time over longer ones
-_MOST_INLINED_IN_NEST, _MOST_INLINED = 24, 160
 _WORK_BETWEEN_POLLS = 1e8
 
 
@@ -31,8 +36,7 @@ class ProgramEmitter:
         self.failures: list[Failure] = []
         self.callbacks: list[Callable[[int], None]] = []
         self.uses_threads = False
-        self.inlined: dict[Nest, bool] = {}
-        self.inlined_count = 0
+        self.inlining = Inlining()
         main, part = self.module.function("main", "void", ["ptr"]), None
         for statement in statements:
             if part is None or part.f.size > _LONGEST_FUNCTION:
@@ -62,7 +66,8 @@ class _FunctionEmitter:
         self.program, self.f, self.frame, self.worker = program, f, frame, worker
         self.counters: dict[Counter, Value] = {}
         self._stack: dict[Buffer, Value] = {}
-        self._block: tuple[Tile, Value, int] | None = None
+        self._block: Block | None = None
+        self.inlines_routines = program.inlining
 
     def pointer(self, buffer: Buffer) -> Value:
         f = self.f
@@ -86,30 +91,15 @@ class _FunctionEmitter:
 
     def fail(self, failure: Failure, detail: Value) -> None:
         self.program.failures.append(failure)
-        self.f.call(
-            address(runtime().fail), "void", self.frame, integer(len(self.program.failures)), detail
-        )
-
-    def inlines_routines(self, nest: Nest) -> bool:
-        """Inlined routines share work and keep their constants in registers, but compile slowly."""
-        program = self.program
-        if nest not in program.inlined:
-            count = sum(node.op == "call" for node in nest.nodes)
-            program.inlined[nest] = (
-                count <= _MOST_INLINED_IN_NEST and program.inlined_count < _MOST_INLINED
-            )
-            program.inlined_count += count * program.inlined[nest]
-        return program.inlined[nest]
+        status = self.f.offset(self.frame, frame.ERROR)
+        note_failure(self.f, status, integer(len(self.program.failures)), detail)
 
     def emit(self, statements: Sequence[Statement]) -> None:
         for statement in statements:
             getattr(self, f"_{type(statement).__name__.lower()}")(statement)
 
     def _nest(self, nest: Nest) -> None:
-        block = None
-        if self._block and nest in self._block[0].axes:
-            block = Block(self._block[0].axes[nest], *self._block[1:])
-        emit_nest(self, nest, block)
+        emit_nest(self, nest, self._block)
 
     def _has_failed(self) -> Value:
         return self.f.op("icmp ne", frame.read_error(self.f, self.frame), 0)
@@ -124,7 +114,7 @@ class _FunctionEmitter:
     def _loop(self, loop: Loop) -> None:
         f, body_work = self.f, work_of(loop.body)
         if self._block:
-            body_work *= self._block[2] / self._block[0].extent
+            body_work *= self._block.size / self._block.tile.extent
         self.emit(loop.before)
         if isinstance(loop.control, Counter):
             with f.loop(loop.control.extent) as counted:
@@ -161,7 +151,9 @@ class _FunctionEmitter:
             if isinstance(call.callee, str):
                 f.call(address(fortran.routine(call.callee)), "void", *pointers)
                 return
-            callback = frame.on_arrays(call.callee, [x.buffer.type for x in call.arguments])
+            callback = frame.callback(
+                call.callee, [x.buffer.type for x in call.arguments], len(call.written)
+            )
             self.program.callbacks.append(callback)
             f.call(
                 address(runtime().call_python),
@@ -202,17 +194,7 @@ class _FunctionEmitter:
             )
 
     def _chunk(self, tile: Tile, chunk: Value) -> None:
-        f, (whole, rest), chunks = self.f, divmod(tile.extent, tile.block), tile.chunk.extent
-        first, last = (
-            f.op("udiv", f.op("mul", k, whole + bool(rest)), chunks)
-            for k in (chunk, f.op("add", chunk, 1))
-        )
         self.emit(tile.before)
-        stop = intrinsic(f, "smin", last, integer(whole))
-        with f.when(f.op("icmp slt", first, stop)), f.loop(stop, start=first) as loop:
-            self._block = tile, f.op("mul", loop.index, tile.block), tile.block
+        for block in blocks_of(self.f, tile, chunk):
+            self._block = block
             self.emit(tile.body)
-        if rest:
-            with f.when(f.op("icmp sgt", last, whole)):
-                self._block = tile, integer(whole * tile.block), rest
-                self.emit(tile.body)

@@ -11,12 +11,14 @@ from funcarr.backends.cpu.emit import ProgramEmitter
 from funcarr.backends.cpu.machine import NativeCode
 from funcarr.backends.cpu.patterns import Table, Unsupported
 from funcarr.backends.cpu.runtime import Header, runtime
+from funcarr.backends.cpu.target import CpuTarget, work_of
 from funcarr.backends.cpu.threads import thread_count
-from funcarr.backends.cpu.tiling import CpuTiling, work_of
 from funcarr.compiler import to_loops
 from funcarr.compiler.loops import Buffer, Loop, descendants
+from funcarr.compiler.memory import plan_memory
 from funcarr.core.array import Array
 from funcarr.core.backend import Shortcut, Slot
+from funcarr.core.devices import Device
 from funcarr.core.errors import error
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
@@ -31,7 +33,7 @@ def _slots(types: Sequence[ArrayType]) -> list[Slot]:
 
 
 def _as_plain(x: Array) -> NDArray:
-    return np.require(x.buffer, requirements="CAE").view(canonical_dtype(x.dtype))
+    return np.require(x.buffer, requirements=["C", "A", "E"]).view(canonical_dtype(x.dtype))
 
 
 def _raise_failure(failures: Sequence[Failure], location: int) -> NoReturn:
@@ -42,9 +44,10 @@ def _raise_failure(failures: Sequence[Failure], location: int) -> NoReturn:
 class CpuExecutable:
     """Native code for one program, with the entries that call it."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, device: Device) -> None:
         self._inputs, self._outputs = program.input_types, program.output_types
-        statements, arena = to_loops(program, CpuTiling())
+        statements = to_loops(program, CpuTarget())
+        arena = plan_memory(statements)
         self._arena_bytes = arena.shared + arena.private * thread_count()
         if (needed := self._arena_bytes + sum(t.nbytes for t in self._outputs)) > _MOST_BYTES:
             raise error(MemoryError, f"this program needs {needed:.3g} bytes of memory")
@@ -67,6 +70,9 @@ class CpuExecutable:
             result = self._flat(list(map(_as_plain, arguments)), None)
         assert result is not NotImplemented, "the arguments do not have the program's types"
         return result  # type: ignore[no-any-return]
+
+    def resident(self, constants: Sequence[Array], /) -> list[Array]:
+        return [Array(_as_plain(x), x.type) for x in constants]
 
     def shortcut(
         self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any

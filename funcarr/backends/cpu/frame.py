@@ -2,17 +2,20 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from funcarr.backends.llvm.builder import Function, Value
+from funcarr.compiler.loops import Evaluation
+from funcarr.core.tracing import quiet_context
 from funcarr.core.types import ArrayType, NDArray
 
-# The error is 0, the number of a failed check counted from 1, or RAISED.
-ERROR, DETAIL, ARENA = 0, 8, 16
+# The error is 0, the number of a failed check counted from 1, or RAISED. Its detail follows.
+ERROR, ARENA = 0, 16
 RAISED = -1  # Python has the exception already
 
-# Each argument's slot has the address of its data, the object that owns that, and room for a number.
+# An argument's slot has the address of its data, the object that owns that, and room for a number.
 FIRST_SLOT, SLOT_BYTES = 64, 24
 OWNER, NUMBER = 8, 16
 
@@ -29,14 +32,21 @@ def words(location: int, count: int) -> list[int]:
     return list((ctypes.c_int64 * count).from_address(location))
 
 
-def on_arrays(function: Callable[..., None], types: Sequence[ArrayType]) -> Callable[[int], None]:
-    """A function of NumPy arrays, as a function of the address of their addresses."""
+def _view(location: int, type: ArrayType) -> NDArray:
+    memory: Any = (ctypes.c_char * type.nbytes).from_address(location) if type.size else None
+    return np.ndarray(type.shape, type.dtype, memory)
 
-    def view(location: int, type: ArrayType) -> NDArray:
-        if not type.size:
-            return np.empty(type.shape, type.dtype)
-        return np.ndarray(
-            type.shape, type.dtype, (ctypes.c_char * type.nbytes).from_address(location)
-        )
 
-    return lambda location: function(*map(view, words(location, len(types)), types))
+def callback(
+    evaluation: Evaluation, types: Sequence[ArrayType], results: int
+) -> Callable[[int], None]:
+    """An evaluation as a function of the address of its arguments' addresses."""
+    primitive, params = evaluation
+
+    def evaluate(location: int) -> None:
+        arrays, count = list(map(_view, words(location, len(types)), types)), len(types) - results
+        found = quiet_context().run(primitive.evaluate, *arrays[:count], **params)
+        for result, value in zip(arrays[count:], found if primitive.multiple_results else [found]):
+            np.copyto(result, value, casting="unsafe")
+
+    return evaluate

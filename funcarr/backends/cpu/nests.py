@@ -3,41 +3,26 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from funcarr.backends.cpu.schedule import Schedule, axes_in, native_lanes, power_of_two, schedule
-from funcarr.backends.llvm import vectors
+from funcarr.backends.cpu.schedule import Schedule, native_lanes, schedule
 from funcarr.backends.llvm.builder import Value, integer
 from funcarr.backends.llvm.expressions import intrinsic, splat, vector
 from funcarr.backends.llvm.iteration import (
+    Block,
     Iteration,
     Lanes,
     Position,
     Surroundings,
-    combined,
+    across_lanes,
     identity,
+    loops_of,
 )
+from funcarr.backends.llvm.strides import axes_in, power_of_two
 from funcarr.compiler.loops import Nest, Store
 from funcarr.scalar.affine import Axis
-from funcarr.scalar.expr import const
-
-
-class Block(NamedTuple):
-    """The part of one of a nest's loops that a tile is at."""
-
-    position: int
-    start: Value
-    size: int
 
 
 def emit_nest(around: Surroundings, nest: Nest, block: Block | None) -> None:
-    extents = {
-        Axis(k, n): block.size if block and k == block.position else n
-        for k, n in enumerate(nest.shape)
-    }
-    positions = {
-        axis: Position(start=block.start if block and axis.position == block.position else None)
-        for axis in extents
-    }
-    _NestEmitter(around, nest, extents, positions).emit()
+    _NestEmitter(around, nest, *loops_of(nest, block)).emit()
 
 
 class _Point(NamedTuple):
@@ -66,7 +51,9 @@ class _NestEmitter:
         self.plan = schedule(nest, extents) if extents else Schedule({})
         self.loops = list(self.plan.loops.items())
         # For each reduction, the level from which no loop moves it, so that it stays in registers.
-        self.levels = {s: self._level(s) for s in nest.stores if s.combine and not s.access.data}
+        # A nest without loops may read what it has combined, so it keeps nothing back.
+        sums = [s for s in nest.stores if s.combine and not s.access.data and nest.shape]
+        self.levels = {store: self._level(store) for store in sums}
         self.slots: dict[tuple[Store, int], Value] = {}
 
     def _level(self, store: Store) -> int:
@@ -86,19 +73,16 @@ class _NestEmitter:
             self._enter(0, _Point(self.origin, Lanes(), 1))
 
     def _fill(self, store: Store) -> None:
-        assert store.combine
-        dtype = store.value.dtype
-        fill = Nest(
-            self.nest.shape, [Store(store.access, const(store.combine.identity(dtype), dtype))]
-        )
         extents = {axis: n for axis, n in self.extents.items() if axis in axes_in(store)}
-        _NestEmitter(self.around, fill, extents, self.origin).emit()
+        _NestEmitter(
+            self.around, Nest(self.nest.shape, [store.cleared()]), extents, self.origin
+        ).emit()
 
     def _iteration(self, point: _Point, copy: int, lanes: Lanes | None = None) -> Iteration:
         positions, axis = point.positions, self.plan.jammed
         if copy and axis:
             positions = {**positions, axis: positions[axis]._replace(offset=copy)}
-        square = axis if point.copies == point.lanes.count else None
+        square = axis if point.copies == point.lanes.width else None
         return Iteration(
             self.around, self.nest, positions, lanes or point.lanes, self.depth, square
         )
@@ -106,7 +90,7 @@ class _NestEmitter:
     def _enter(self, level: int, point: _Point) -> None:
         """Emit the loops from this level in, between opening and closing its accumulators."""
         f, opened = self.f, []
-        count = point.lanes.count if point.lanes.axis else self.plan.lanes
+        count = point.lanes.width if point.lanes.axis else self.plan.lanes
         for store, own_level in self.levels.items():
             if own_level == level:
                 for copy in range(point.copies if self.plan.jammed in axes_in(store) else 1):
@@ -131,12 +115,8 @@ class _NestEmitter:
         return self.slots.get((store, copy if self.plan.jammed in axes_in(store) else 0))
 
     def _close(self, store: Store, copy: int, point: _Point, total: Value) -> None:
-        assert store.combine
         across = self.plan.vector not in axes_in(store)
-        while across and total.lanes > 1:
-            total = combined(
-                self.f, store.combine, store.value.dtype, *vectors.halves(self.f, total)
-            )
+        total = across_lanes(self.f, store, total) if across else total
         iteration = self._iteration(point, copy, Lanes() if across else None)
         if self._is_written_once(store):
             iteration.write(store.access, total)

@@ -20,7 +20,7 @@ import numpy as np
 from funcarr.backends.cpu import frame, pool
 from funcarr.backends.cpu import python_api as python
 from funcarr.backends.llvm.builder import NULL, Function, Module, Value, integer
-from funcarr.core.array import Array
+from funcarr.core.array import Array, CommittedArray
 from funcarr.core.backend import Slot, Static
 from funcarr.core.types import canonical_dtype
 
@@ -140,7 +140,10 @@ class _Matcher(_Walker):
 
     def _array(self) -> None:
         f, data = self.f, self.f.variable(self.x)
-        with f.when(f.op("icmp eq", self.type, python.pointer_to(Array))):
+        is_kind = [
+            f.op("icmp eq", self.type, python.pointer_to(kind)) for kind in (Array, CommittedArray)
+        ]
+        with f.when(f.op("or", *is_kind)):
             f.store(f.load("ptr", self.x, python.array_field("buffer")), data)
         data = f.load("ptr", data)
         self._require(f.op("icmp eq", data, NULL), _FALSE)

@@ -35,7 +35,6 @@ class Runtime:
     def __init__(self) -> None:
         module = host().module()
         for define in (
-            _define_fail,
             _define_poll,
             _define_call_python,
             threads.define,
@@ -47,8 +46,8 @@ class Runtime:
         _define_run(module, python.pointer_to(self._start_workers))
         _define_entry(module)
         self._code = code = NativeCode(module, optimizes=False)
-        self.fail, self.poll, self.call_python, self.parallel, self._worker = map(
-            code.address, ("fail", "poll", "call_python", "parallel", "worker")
+        self.poll, self.call_python, self.parallel, self._worker = map(
+            code.address, ("poll", "call_python", "parallel", "worker")
         )
         self._name = ctypes.create_string_buffer(b"compiled")
         self._method = (ctypes.c_int64 * 4)(
@@ -78,18 +77,6 @@ def runtime() -> Runtime:
         with compiling:
             _instance[:] = _instance or [Runtime()]
     return _instance[0]
-
-
-def _define_fail(module: Module) -> None:
-    """`fail(frame, number, detail)`. The first failure stays."""
-    f = module.function("fail", "void", ["ptr", "i64", "i64"])
-    call_frame, number, detail = f.parameters
-    outcome = f.here(
-        f"cmpxchg {f.offset(call_frame, frame.ERROR)}, i64 0, {number} seq_cst seq_cst", "{i64, i1}"
-    )
-    with f.when(f.here(f"extractvalue {outcome}, 1", "i1")):
-        f.store(detail, call_frame, frame.DETAIL)
-    f.ret()
 
 
 def _holding_gil(f: Function, call_frame: Value, raised: Callable[[], Value]) -> None:

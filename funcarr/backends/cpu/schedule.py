@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from funcarr.backends.cpu.machine import host
+from funcarr.backends.llvm.strides import Strides, axes_in, power_of_two
 from funcarr.backends.llvm.vectors import LARGEST_SHUFFLED_STRIDE
-from funcarr.compiler.loops import Access, Nest, Place, Store
-from funcarr.scalar.affine import Affine, Axis, combine
-from funcarr.scalar.expr import Expr
+from funcarr.compiler.loops import Nest, Store
+from funcarr.scalar.affine import Axis
 
 PANEL_VECTORS = 4
 _LIGHT_BODY = 16
@@ -44,77 +44,11 @@ def native_lanes(nest: Nest) -> int:
     return host().vector_bytes // max(min(sizes), max(sizes) // 2, 4 * has_indices)
 
 
-def axes_in(store: Store) -> set[Axis]:
-    return {atom for entry in store.access.index for atom in entry.terms if isinstance(atom, Axis)}
-
-
-def power_of_two(at_least: int) -> int:
-    return 1 << (at_least - 1).bit_length()
-
-
-class _Strides:
-    """How each access of a nest moves through memory along each axis. None is a gather."""
-
-    def __init__(self, nest: Nest) -> None:
-        self._depends: dict[Expr, frozenset[Axis]] = {}
-        self.as_values: set[Axis] = set()
-        for node in nest.nodes:
-            own = (
-                node.attr.index if node.op == "load" else [node.attr] if node.op == "index" else ()
-            )
-            axes = {atom for entry in own for atom in entry.terms if isinstance(atom, Axis)}
-            self._depends[node] = frozenset(axes).union(*map(self._depends.__getitem__, node.args))
-            self.as_values |= axes if node.op == "index" else set()
-        self.loads = self._flattened(set(nest.loads) - {s.access for s in nest.stores})
-        self.stores = self._flattened(s.access for s in nest.stores)
-
-    @staticmethod
-    def _flattened(accesses: Iterable[Access]) -> list[Affine]:
-        return [
-            combine(a.index, a.buffer.strides)
-            for a in accesses
-            if a.buffer.place is not Place.NOWHERE
-        ]
-
-    def along(self, flat: Affine, axis: Axis) -> int | None:
-        return None if any(axis in self._depends[x] for x in flat.data) else flat.terms.get(axis, 0)
-
-    def can_merge(self, outer: Axis, inner: Axis, extent: int) -> bool:
-        """Whether the inner loop may simply run on through the outer one's iterations."""
-        flats = self.loads + self.stores
-        in_step = all(
-            flat.terms.get(outer, 0) == extent * flat.terms.get(inner, 0) for flat in flats
-        )
-        return in_step and self.as_values.isdisjoint((outer, inner))
-
-    def penalty(self, axis: Axis, lanes: int) -> float:
-        """The instructions that moving a vector along this axis takes beyond plain loads."""
-
-        def one(stride: int | None) -> float:
-            if stride in (0, 1):
-                return 0
-            return (
-                2 * abs(stride)
-                if stride and -1 <= stride <= LARGEST_SHUFFLED_STRIDE
-                else 1.5 * lanes
-            )
-
-        return sum(one(self.along(x, axis)) for x in self.loads) + 2 * sum(
-            one(self.along(x, axis)) for x in self.stores
-        )
-
-    def weight(self, axis: Axis) -> int:
-        return sum(abs(flat.terms.get(axis, 0)) for flat in self.loads + self.stores)
-
-
 def schedule(nest: Nest, extents: dict[Axis, int]) -> Schedule:
     """A schedule for these of the nest's loops."""
-    strides, lanes = _Strides(nest), native_lanes(nest)
+    strides, lanes = Strides(nest), native_lanes(nest)
     keeps_order = any(s.access.data and not s.combine for s in nest.stores)
-    order = sorted(
-        extents, key=lambda axis: (0 if keeps_order else -strides.weight(axis), axis.position)
-    )
-    loops = _merged({axis: extents[axis] for axis in order if extents[axis] > 1}, strides)
+    loops = strides.merged(extents if keeps_order else strides.in_memory_order(extents))
     vector = _vector_axis(nest, loops, strides, lanes, list(loops)[-1:] if keeps_order else loops)
     if vector is None:
         return Schedule(loops)
@@ -147,18 +81,23 @@ def schedule(nest: Nest, extents: dict[Axis, int]) -> Schedule:
     return Schedule(loops, vector, lanes, masks_always=masks_always)
 
 
-def _merged(loops: dict[Axis, int], strides: _Strides) -> dict[Axis, int]:
-    merged: dict[Axis, int] = {}
-    for axis, extent in loops.items():
-        outer = next(reversed(merged), None)
-        merged[axis] = extent * (
-            merged.pop(outer) if outer and strides.can_merge(outer, axis, extent) else 1
+def _penalty(strides: Strides, axis: Axis, lanes: int) -> float:
+    """The instructions that moving a vector along this axis takes beyond plain loads."""
+
+    def one(stride: int | None) -> float:
+        if stride in (0, 1):
+            return 0
+        return (
+            2 * abs(stride) if stride and -1 <= stride <= LARGEST_SHUFFLED_STRIDE else 1.5 * lanes
         )
-    return merged
+
+    return sum(one(strides.along(x, axis)) for x in strides.loads) + 2 * sum(
+        one(strides.along(x, axis)) for x in strides.stores
+    )
 
 
 def _vector_axis(
-    nest: Nest, loops: dict[Axis, int], strides: _Strides, lanes: int, allowed: Iterable[Axis]
+    nest: Nest, loops: dict[Axis, int], strides: Strides, lanes: int, allowed: Iterable[Axis]
 ) -> Axis | None:
     def cost_per_element(axis: Axis | None) -> float:
         if axis is None:
@@ -171,7 +110,7 @@ def _vector_axis(
             if all(a not in axes_in(s) for s in nest.stores if s.combine)
         )
         return math.ceil(extent / lanes) * (
-            nest.cost + strides.penalty(axis, min(lanes, extent))
+            nest.cost + _penalty(strides, axis, min(lanes, extent))
         ) / extent + folds / max(rows, extent)
 
     if nest.is_product:
@@ -185,7 +124,7 @@ def _vector_axis(
 def _register_tiled(
     nest: Nest,
     loops: dict[Axis, int],
-    strides: _Strides,
+    strides: Strides,
     vector: Axis,
     kept: frozenset[Axis],
     lanes: int,
@@ -221,7 +160,7 @@ def _row_count(extent: int, most: int) -> int:
 
 
 def _transposing_axis(
-    loops: dict[Axis, int], strides: _Strides, vector: Axis, lanes: int
+    loops: dict[Axis, int], strides: Strides, vector: Axis, lanes: int
 ) -> Axis | None:
     """An axis along which a load is contiguous that would otherwise be a gather."""
     for flat in strides.loads:

@@ -13,7 +13,7 @@ import sys
 
 from funcarr.backends.cpu import python_api as python
 from funcarr.backends.cpu.machine import host
-from funcarr.backends.cpu.tiling import MOST_CHUNKS
+from funcarr.backends.cpu.target import MOST_CHUNKS
 from funcarr.backends.llvm.builder import Function, Module, Value, address, integer
 from funcarr.backends.llvm.expressions import intrinsic
 

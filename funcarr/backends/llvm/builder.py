@@ -93,7 +93,7 @@ class Function:
         self.module, self.name = module, name
         self.parameters = [_parameter(f"%p{k}", type) for k, type in enumerate(parameters)]
         listed = ", ".join(map(str, self.parameters))
-        self._head = f"define {prefix} {result} @{name}({listed}) #0 {{\nentry:"
+        self._head, self.attributes = f"define {prefix} {result} @{name}({listed}) #0", ""
         self._scopes = [_Scope()]
         self._allocas: list[str] = []
         self._count = 0
@@ -260,7 +260,14 @@ class Function:
             self._jump(f"br label %{head}", after)
 
     def __str__(self) -> str:
-        return "\n".join([self._head, *self._allocas, *self._scopes[0].lines, "unreachable\n}"])
+        return "\n".join(
+            [
+                f"{self._head} {self.attributes} {{\nentry:",
+                *self._allocas,
+                *self._scopes[0].lines,
+                "unreachable\n}",
+            ]
+        )
 
 
 def _parameter(name: str, type: str) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from funcarr.backends.llvm import vectors
@@ -17,7 +17,7 @@ from funcarr.backends.llvm.expressions import (
     splat,
     vector,
 )
-from funcarr.compiler.loops import Access, Buffer, Check, Nest, Place, Store
+from funcarr.compiler.loops import Access, Buffer, Check, Nest, Place, Store, Tile
 from funcarr.core.types import BOOL, DType
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Affine, Axis, Counter, combine
@@ -25,35 +25,87 @@ from funcarr.scalar.expr import Expr
 from funcarr.scalar.monoids import SUM, Monoid
 from funcarr.scalar.routine import Routine
 
+_ZERO = integer(0)
+_MOST_INLINED_IN_NEST, _MOST_INLINED = 24, 160
+
 
 class Surroundings(Protocol):
     """What the function around a nest provides."""
 
     f: Function
     counters: dict[Counter, Value]
+    inlines_routines: Inlining
 
     def pointer(self, buffer: Buffer) -> Value: ...
 
     def fail(self, failure: Failure, detail: Value) -> None: ...
 
-    def inlines_routines(self, nest: Nest) -> bool: ...
-
 
 class Position(NamedTuple):
     """Where a loop has got to: `start + value + offset`, where `start` is that of a tile's block."""
 
-    value: Value = integer(0)
+    value: Value = _ZERO
     offset: int = 0
     start: Value | None = None
+
+
+class Block(NamedTuple):
+    """The block that a tile is at."""
+
+    tile: Tile
+    start: Value
+    size: int
+
+
+def loops_of(nest: Nest, block: Block | None) -> tuple[dict[Axis, int], dict[Axis, Position]]:
+    """The trip count and the first position of each loop, within a block."""
+    extents = {Axis(k, n): n for k, n in enumerate(nest.shape)}
+    positions = dict.fromkeys(extents, Position())
+    if block and nest in block.tile.axes:
+        axis = Axis(block.tile.axes[nest], block.tile.extent)
+        extents[axis], positions[axis] = block.size, Position(start=block.start)
+    return extents, positions
+
+
+def blocks_of(f: Function, tile: Tile, chunk: Value) -> Iterator[Block]:
+    """Open the loop over a chunk's whole blocks, and then the shorter last one if it has that."""
+    whole, rest = divmod(tile.extent, tile.block)
+    ends = (f.op("mul", k, whole + bool(rest)) for k in (chunk, f.op("add", chunk, 1)))
+    first, last = (f.op("udiv", end, tile.chunk.extent) for end in ends)
+    if tile.chunk.extent == whole and not rest:
+        yield Block(tile, f.op("mul", chunk, tile.block), tile.block)
+        return
+    stop = intrinsic(f, "smin", last, integer(whole))
+    with f.when(f.op("icmp slt", first, stop)), f.loop(stop, start=first) as loop:
+        yield Block(tile, f.op("mul", loop.index, tile.block), tile.block)
+    if rest:
+        with f.when(f.op("icmp sgt", last, whole)):
+            yield Block(tile, integer(whole * tile.block), rest)
+
+
+class Inlining:
+    """Inlined routines share work and keep their constants in registers, but compile slowly."""
+
+    def __init__(self) -> None:
+        self._chosen: dict[Nest, bool] = {}
+        self._count = 0
+
+    def __call__(self, nest: Nest) -> bool:
+        if nest not in self._chosen:
+            count = sum(node.op == "call" for node in nest.nodes)
+            self._chosen[nest] = count <= _MOST_INLINED_IN_NEST and self._count < _MOST_INLINED
+            self._count += count * self._chosen[nest]
+        return self._chosen[nest]
 
 
 class Lanes(NamedTuple):
     """The axis that lanes run along, how many there are, and which of them count."""
 
     axis: Axis | None = None
-    count: int = 1
+    width: int = 1
     mask: Value | None = None
     active: Value | int = 1
+    aligned: bool = False  # whether each vector in memory starts at a multiple of its size
 
 
 @functools.cache
@@ -65,10 +117,24 @@ def combined(f: Function, monoid: Monoid, dtype: DType, x: Value, y: Value) -> V
     return Expressions(f).expand(_routine(monoid).define(dtype, dtype), [x, y])
 
 
+def across_lanes(f: Function, store: Store, x: Value) -> Value:
+    assert store.combine
+    while x.lanes > 1:
+        x = combined(f, store.combine, store.value.dtype, *vectors.halves(f, x))
+    return x
+
+
 def identity(f: Function, store: Store, lanes: int) -> Value:
     assert store.combine
     dtype = store.value.dtype
     return splat(f, constant(store.combine.identity(dtype), dtype), lanes)
+
+
+def note_failure(f: Function, status: Value, number: Value, detail: Value) -> None:
+    """Write a failed check's number and detail to two words, unless another came first."""
+    outcome = f.here(f"cmpxchg {status}, i64 0, {number} monotonic monotonic", "{i64, i1}")
+    with f.when(f.here(f"extractvalue {outcome}, 1", "i1")):
+        f.store(detail, status, 8)
 
 
 def _stored_element(buffer: Buffer) -> str:
@@ -110,7 +176,7 @@ class Iteration:
 
     def _accumulate(self, store: Store, slot: Value) -> None:
         assert store.combine
-        f, dtype, count = self.f, store.value.dtype, self.lanes.count
+        f, dtype, count = self.f, store.value.dtype, self.lanes.width
         model = identity(f, store, count)
         before = f.here(f"load {model.type}, {slot}", model.element, count)
         if store.combine is SUM and store.value.op == "mul" and dtype.kind == "f":
@@ -260,9 +326,9 @@ class Iteration:
     def _index(self, index: Affine) -> Value:
         offset, values = self._terms(index, from_start=True)
         stride = index.terms.get(self.lanes.axis, 0)  # type: ignore[arg-type]
-        if stride and self.lanes.count > 1:
+        if stride and self.lanes.width > 1:
             return self._sum(
-                [*values, vector([offset + k * stride for k in range(self.lanes.count)], "i64")]
+                [*values, vector([offset + k * stride for k in range(self.lanes.width)], "i64")]
             )
         return self._sum([*values, integer(offset)] if offset or not values else values)
 
@@ -280,11 +346,13 @@ class Iteration:
             f.offset(pointer, offset + shift, element), element, buffer.dtype.itemsize
         )
         stride, varying = flat.terms.get(self.lanes.axis, 0), [x for x in values if x.lanes > 1]  # type: ignore[arg-type]
-        if self.lanes.count == 1 or not (stride or varying):
+        if self.lanes.width == 1 or not (stride or varying):
             return place
         offsets = self._sum(varying) if varying else None
+        if self.lanes.aligned:
+            place = place._replace(size=min(16, place.size * self.lanes.width))
         return place._replace(
-            lanes=self.lanes.count, stride=stride, offsets=offsets, mask=self.lanes.mask
+            lanes=self.lanes.width, stride=stride, offsets=offsets, mask=self.lanes.mask
         )
 
 

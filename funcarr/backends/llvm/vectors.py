@@ -13,6 +13,7 @@ class Place(NamedTuple):
 
     Attributes:
         pointer: Where the first lane is.
+        size: The alignment in bytes.
         stride: The elements from one lane to the next.
         offsets: If not None, more elements to add for each lane.
         mask: If not None, which lanes may touch memory.

@@ -1,13 +1,16 @@
-"""The sizes of tiles on a processor. They never depend on the number of threads, so nor do results."""
+"""Tiles on a processor. Their sizes never depend on the number of threads, so nor do results."""
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.schedule import PANEL_VECTORS, native_lanes
 from funcarr.compiler.cuts import Cut, Use
 from funcarr.compiler.loops import Buffer, Loop, Nest, Statement, descendants, work
-from funcarr.compiler.tile import Sizes
+from funcarr.compiler.target import Sizes
+from funcarr.core.primitive import Primitive
+from funcarr.core.types import ArrayType
 from funcarr.scalar.affine import Axis
 
 MOST_CHUNKS = 64
@@ -71,7 +74,12 @@ def _has_product_rows(cut: Cut) -> bool:
     return any(nest.is_product and is_shared(nest, k) for nest, k in cut.axes.items())
 
 
-class CpuTiling:
+class CpuTarget:
+    calls_fortran = True
+
+    def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
+        return False  # generated products keep up with BLAS, and do not depend on its threads
+
     def worthwhile(self, statement: Statement, cuts: list[Cut]) -> list[Cut]:
         cuts = [cut for cut in cuts if cut.bytes_used(Use.COMBINED) <= _SECOND_CACHE]
         least = min(map(_shared_bytes, cuts), default=0)

@@ -1,0 +1,104 @@
+"""Arrays in a GPU's memory, and errors that the device has yet to report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr.backends.cuda import driver
+from funcarr.core.array import Array
+from funcarr.core.devices import DLPACK_CUDA, Device
+from funcarr.core.types import INT64, ArrayType, NDArray
+from funcarr.primitives.checks import Failure
+
+STATUS_TYPE = ArrayType((2,), INT64)
+_MOST_PENDING = 64
+
+
+class Status:
+    """Where one call's kernels note a failed check: its number from 1, and its detail."""
+
+    def __init__(self, device: Device, failures: Sequence[Failure]) -> None:
+        self._driver, self._failures = driver.driver(device.id), failures
+        self.memory = self._driver.allocate(STATUS_TYPE.nbytes)
+        self._driver.write(self.memory, np.zeros(*STATUS_TYPE))
+        self.has_passed = False
+
+    def failure(self) -> Exception | None:
+        """Wait for the device, and give the exception if there is one."""
+        number, detail = (0, 0) if self.has_passed else self._driver.read(self.memory, STATUS_TYPE)
+        return self._failures[number - 1].exception(int(detail)) if number else None
+
+
+def _failed(statuses: Iterable[Status]) -> list[Status]:
+    for status in statuses:
+        status.has_passed = status.failure() is None
+    return [status for status in statuses if not status.has_passed]
+
+
+def inherited(arrays: Iterable[GpuArray]) -> list[Status]:
+    """The checks that these arrays depend on. Now and then it waits, or they would pile up."""
+    statuses = list({s: None for x in arrays for s in x.statuses if not s.has_passed})
+    return _failed(statuses)[:1] if len(statuses) > _MOST_PENDING else statuses
+
+
+class GpuArray(Array):
+    """An array that may still be being computed. Reading it waits, and raises what went wrong."""
+
+    __slots__ = ("_device", "memory", "statuses")
+    is_committed = True
+
+    def __init__(
+        self, device: Device, memory: Any, type: ArrayType, statuses: Sequence[Status] = ()
+    ) -> None:
+        self._device, self.memory, self.type, self.statuses = device, memory, type, statuses
+
+    @property
+    def device(self) -> Device:
+        return self._device
+
+    @property
+    def buffer(self) -> NDArray:  # type: ignore[override]
+        self._raise_failures()
+        return driver.driver(self._device.id).read(self.memory, self.type)
+
+    def _raise_failures(self) -> None:
+        for status in _failed(self.statuses):
+            raise status.failure() or AssertionError
+
+    def block_until_ready(self) -> Array:
+        driver.driver(self._device.id).synchronize()
+        self._raise_failures()
+        return self
+
+    def _exported(self) -> Any:
+        self._raise_failures()
+        return driver.driver(self._device.id).export(self.memory, self.type)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._exported().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CUDA, self._device.id
+
+    @property
+    def __cuda_array_interface__(self) -> Any:
+        return self._exported().__cuda_array_interface__
+
+
+def put(x: Array, device: Device) -> GpuArray:
+    """The array on this GPU, copied through the host unless it is there."""
+    if isinstance(x, GpuArray) and x.device == device:
+        return x
+    gpu = driver.driver(device.id)
+    memory = gpu.allocate(x.nbytes)
+    gpu.write(memory, np.ascontiguousarray(x.buffer))
+    return GpuArray(device, memory, x.type)
+
+
+def adopt(producer: Any) -> GpuArray:
+    """An array that shares the memory of another library's, through DLPack."""
+    number = int(producer.__dlpack_device__()[1])
+    return GpuArray(Device("gpu", number), *driver.driver(number).adopt(producer))

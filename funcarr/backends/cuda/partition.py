@@ -1,0 +1,90 @@
+"""Dividing a program between kernels and the host. Every kernel becomes a tile."""
+
+import math
+from itertools import groupby
+
+from funcarr.backends.cuda.target import SMALL_NEST, fits_thread, nests_in
+from funcarr.backends.cuda.teams import Span
+from funcarr.backends.llvm.strides import axes_in
+from funcarr.compiler.cuts import Cutter
+from funcarr.compiler.loops import Call, Loop, Nest, Place, Statement, Tile, descendants
+from funcarr.scalar.affine import Axis, Counter
+
+_LONGEST_KERNEL = 3000  # expressions, beyond which compiling takes more than linear time
+
+
+def partition(statements: list[Statement]) -> dict[Tile, Span]:
+    """Wrap all that the host does not run in tiles, and give the team of each tile's chunks."""
+    spans: dict[Tile, Span] = {}
+    _partition(statements, Cutter(statements), spans)
+    return spans
+
+
+def _fits_block(statement: Statement) -> bool:
+    # Inside a loop the alternative is a launch for each step, so more is worth keeping.
+    limit = 4 * SMALL_NEST if isinstance(statement, Loop) else SMALL_NEST
+    return all(
+        not isinstance(s, Call | Tile)
+        and (not isinstance(s, Nest) or math.prod(s.shape) <= limit * (16 if s.is_product else 1))
+        for s in descendants([statement])
+    )
+
+
+def _partition(statements: list[Statement], cutter: Cutter, spans: dict[Tile, Span]) -> None:
+    result: list[Statement] = []
+
+    def add_kernel(body: list[Statement], span: Span) -> None:
+        kernel = Tile(1, 1, Counter(1), {}, [], body)
+        if span is Span.BLOCK:
+            kernel.private = list(cutter.private_to(body))
+            for buffer in kernel.private:
+                buffer.place = Place.PRIVATE
+        spans[kernel] = span
+        result.append(kernel)
+
+    for is_small, run in groupby(statements, _fits_block):
+        for members in _of_bounded_length(list(run)) if is_small else ([s] for s in run):
+            statement = members[0]
+            if is_small:
+                add_kernel(members, Span.BLOCK)
+            elif isinstance(statement, Nest):
+                for nest in (*_fills(statement), statement):
+                    add_kernel([nest], Span.GRID)
+            else:
+                result.append(statement)
+                if isinstance(statement, Tile):
+                    spans[statement] = _span_of_tile(statement)
+                else:
+                    for block in statement.blocks:
+                        _partition(block, cutter, spans)
+    statements[:] = result
+
+
+def _of_bounded_length(run: list[Statement]) -> list[list[Statement]]:
+    parts: list[list[Statement]] = [[]]
+    length = 0
+    for statement in run:
+        if length > _LONGEST_KERNEL:
+            parts, length = [*parts, []], 0
+        parts[-1].append(statement)
+        length += sum(len(nest.nodes) for nest in nests_in([statement]))
+    return parts
+
+
+def _span_of_tile(tile: Tile) -> Span:
+    is_light = tile.block == 1 and not tile.before and fits_thread(nests_in(tile.body), tile.axes)
+    return Span.THREAD if is_light and tile.chunk.extent == tile.extent else Span.BLOCK
+
+
+def _fills(nest: Nest) -> list[Nest]:
+    """A grid cannot wait for itself, so an earlier kernel clears what it adds to with atomics."""
+    cleared = [store for store in nest.stores if store.fresh]
+    kept = {frozenset(axes_in(s)) for s in nest.stores if s.combine and not s.access.data}
+    if len(kept) == 1 and all(kept):
+        return []  # each row has its own threads
+    nest.actions = [a._replace(fresh=False) if a in cleared else a for a in nest.actions]  # type: ignore[call-arg]
+    vars(nest).pop("uses", None)
+    shapes = (
+        [n if Axis(k, n) in axes_in(s) else 1 for k, n in enumerate(nest.shape)] for s in cleared
+    )
+    return [Nest(tuple(shape), [store.cleared()]) for shape, store in zip(shapes, cleared)]

@@ -1,0 +1,76 @@
+"""Operations that a processor does in sequence, in forms that many threads can do at once."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.interpret import apply, build, interpret
+from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.program import Equation, Program
+from funcarr.primitives.indexing import last_writers
+
+_RUN = 64
+_ENOUGH_ROWS = 1 << 14
+
+
+def parallel(program: Program) -> Program:
+    return build(lambda *inputs: interpret(program, inputs, _step), program.input_types)
+
+
+def _step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
+    equation = equation.with_subprograms(parallel)
+    primitive, params = equation.primitive, dict(equation.params)
+    if primitive.kind is Kind.CUMULATIVE:
+        return [_in_runs(primitive, operands, **params)]
+    if primitive is p.scatter_set:
+        return [_without_races(*operands, **params)]
+    return apply(equation, operands)
+
+
+def _without_races(x: Array, updates: Array, *indices: Array, batch: int) -> Array:
+    """Points that name one position all write the last one's value, so their order is no matter."""
+    points = indices[0].shape
+    if math.prod(points[batch:]) > 1 and updates.size:
+        rows = p.reshape_to(updates, (indices[0].size, *updates.shape[len(points) :]))
+        updates = p.gather(rows, last_writers(x, indices, batch)[1], batch=0)
+    return p.scatter_set(x, updates, *indices, batch=batch)
+
+
+def _in_runs(
+    primitive: Primitive[Array], operands: Sequence[Array], axis: int, reverse: bool
+) -> Array:
+    """Accumulate within short runs, then over the runs' totals, and combine the two."""
+    x = operands[0]
+    length = x.shape[axis]
+    if length <= 4 * _RUN or x.size // length >= _ENOUGH_ROWS or not x.size:
+        return primitive(*operands, axis=axis, reverse=reverse)
+    assert primitive.lower
+    monoid, order = primitive.lower()[0], range(length)[:: -1 if reverse else 1]
+    wide, count = monoid.accumulator(x.dtype, length), math.ceil(length / _RUN)
+    before, after = x.shape[:axis], x.shape[axis + 1 :]
+
+    def as_runs(v: Array) -> Array:
+        v = p.take_range(p.cast(v, wide), axis, order)
+        padding = p.zeros(v.type.with_shape((*before, count * _RUN - length, *after)))
+        return p.reshape_to(p.concatenate([v, padding], axis), (*before, count, _RUN, *after))
+
+    def totals(v: Array) -> Array:
+        return p.reshape_to(
+            p.take_range(v, axis + 1, range(_RUN - 1, _RUN)), (*before, count, *after)
+        )
+
+    runs, along = list(map(as_runs, operands)), {"axis": axis + 1, "reverse": False}
+    within = primitive(*runs, **along)
+    factors = [p.cumprod(runs[0], **along)] if primitive is p.recurrence else []
+    over_runs = _in_runs(primitive, [*map(totals, factors), totals(within)], axis, False)
+    carried = p.unreduce(
+        p.previous(over_runs, monoid.identity(wide), axis, False), within, (axis + 1,)
+    )
+    whole = _COMBINE[monoid.name](carried * factors[0] if factors else carried, within)
+    flat = p.reshape_to(whole, (*before, count * _RUN, *after))
+    return p.cast(p.take_range(flat, axis, order), x.dtype)
+
+
+_COMBINE: dict[str, Any] = {"sum": p.add, "prod": p.multiply, "max": p.maximum, "min": p.minimum}

@@ -1,0 +1,67 @@
+"""Moving pytrees of arrays between NumPy and devices."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from funcarr.core import pytree
+from funcarr.core.array import Array, CommittedArray
+from funcarr.core.devices import CPU, Device
+from funcarr.core.errors import error
+from funcarr.core.tracer import Tracer
+from funcarr.transforms.record import as_leaf
+
+
+def devices(backend: str | None = None) -> list[Device]:
+    """The devices of a platform: `"cpu"`, which is the default, or `"gpu"`.
+
+    >>> import funcarr
+    >>> funcarr.devices("cpu")
+    [cpu:0]
+    """
+    if backend in (None, "cpu"):
+        return [CPU]
+    if backend not in ("gpu", "cuda"):
+        raise error(RuntimeError, f"there is no platform {backend!r}; choose 'cpu' or 'gpu'")
+    from funcarr.backends.cuda import driver  # slow to import
+
+    return [Device("gpu", number) for number in range(driver.device_count())]
+
+
+def placed(x: Array, device: Device | None) -> Array:
+    """The array on a device. Inside a transform, the arguments decide where work runs."""
+    if not isinstance(device, Device | None):
+        raise error(TypeError, f"a device is one of `funcarr.devices()`, not {device!r}")
+    if device is None or isinstance(x, Tracer):
+        return x
+    if device == CPU:
+        return CommittedArray(x.buffer, x.type)
+    from funcarr.backends.cuda.arrays import put
+
+    return put(x, device)
+
+
+def device_put(x: Any, device: Device | None = None) -> Any:
+    """The pytree with each leaf as an `Array`. NumPy arrays are copied.
+
+    Arrays that are given a device stay on it, and work on them runs there. Any other array goes to
+    the device of those that it meets.
+    """
+    leaves, structure = pytree.flatten(x)
+    return structure.unflatten(placed(as_leaf(leaf, "`device_put` got"), device) for leaf in leaves)
+
+
+def device_get(x: Any) -> Any:
+    """The pytree with each `Array` as a read-only NumPy array."""
+    leaves, structure = pytree.flatten(x)
+    return structure.unflatten(np.asarray(y) if isinstance(y, Array) else y for y in leaves)
+
+
+def block_until_ready(x: Any) -> Any:
+    """Wait until every array of a pytree has been computed, and return the pytree."""
+    if "funcarr.backends.cuda" in sys.modules:  # work on the CPU has always finished
+        for leaf in pytree.flatten(x)[0]:
+            if isinstance(leaf, Array):
+                leaf.block_until_ready()
+    return x
