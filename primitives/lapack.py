@@ -7,6 +7,7 @@ import numpy as np
 from funcarr.core.primitive import Sample, sample
 from funcarr.core.types import INT32, ArrayType, DType, NDArray
 from funcarr.primitives.library import (
+    Columns,
     Fortran,
     Inline,
     Operand,
@@ -144,7 +145,7 @@ def _lower_getrs(a: ArrayType, pivots: ArrayType, b: ArrayType, transpose: bool)
         )
         return Inline(a.ndim - 2, solve)
     n, count = map(np.int32, b.shape[-2:])
-    arguments = ["NT"[transpose], n, count, Operand(0), n, Operand(1), Result(0, 2), n, _STATUS]
+    arguments = ["NT"[transpose], n, Columns, Operand(0), n, Operand(1), Result(0, 2), n, _STATUS]
     work = int(n) ** 2 * int(count)
     return Fortran(a.ndim - 2, routine_name("getrs", a.dtype), arguments, work, by_columns=True)
 

@@ -35,12 +35,16 @@ class Result(NamedTuple):
     starts_as: int | None = None
 
 
+class Columns:
+    """In a Fortran call, the number of columns of the first result, if each is solved by itself."""
+
+
 class Fortran(NamedTuple):
     """A call of a BLAS or LAPACK routine, for each matrix of the batch.
 
-    An argument is an `Operand`, a `Result`, an `ArrayType` for scratch space, or a NumPy scalar or
-    a one-letter string. Matrices are passed by rows, so the routine sees their transposes, unless
-    `by_columns` is set.
+    An argument is an `Operand`, a `Result`, `Columns`, an `ArrayType` for scratch space, or a
+    NumPy scalar or a one-letter string. Matrices are passed by rows, so the routine sees their
+    transposes, unless `by_columns` is set.
     """
 
     batch_ndim: int

@@ -13,6 +13,7 @@ from funcarr.core.primitive import Rule, sample
 from funcarr.core.types import INT64, ArrayType, NDArray, real_dtype
 from funcarr.primitives import lapack, rules
 from funcarr.primitives.library import (
+    Columns,
     Fortran,
     Inline,
     Operand,
@@ -139,7 +140,7 @@ def _lower_triangular_solve(
     # Read by columns, the rows of `a @ x = b` say `x.T @ a.T = b.T`: a solve from the right.
     n, count = map(np.int32, b.shape[-2:])
     options = ["R", "LU"[lower], "NT"[transpose], "NU"[unit_diagonal]]
-    arguments = [*options, count, n, a.dtype.type(1), Operand(0), n, Result(0, 1), count]
+    arguments = [*options, Columns, n, a.dtype.type(1), Operand(0), n, Result(0, 1), count]
     work = int(n) ** 2 * int(count)
     return Fortran(a.ndim - 2, lapack.routine_name("trsm", a.dtype), arguments, work)
 

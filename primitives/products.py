@@ -47,7 +47,7 @@ def _contracted_type(x: ArrayType, y: ArrayType, left: Axes, right: Axes) -> Arr
 
 
 @functools.lru_cache(1024)
-def _as_matrices(x: Shape, y: Shape, left: Axes, right: Axes) -> tuple[Any, ...]:
+def as_matrices(x: Shape, y: Shape, left: Axes, right: Axes) -> tuple[Any, ...]:
     """The permutations and shapes that make a contraction one batched matrix product."""
     extents = label_extents(x, y, left, right)
     batch = sorted(k for k in left if k in right and k >= 0)
@@ -64,7 +64,7 @@ def _as_matrices(x: Shape, y: Shape, left: Axes, right: Axes) -> tuple[Any, ...]
 
 
 def _contract(x: NDArray, y: NDArray, left: Axes, right: Axes) -> Any:
-    x_axes, x_shape, y_axes, y_shape, shape, axes = _as_matrices(x.shape, y.shape, left, right)
+    x_axes, x_shape, y_axes, y_shape, shape, axes = as_matrices(x.shape, y.shape, left, right)
     a, b = x.transpose(x_axes).reshape(x_shape), y.transpose(y_axes).reshape(y_shape)
     if 0 in a.strides or 0 in b.strides:  # BLAS cannot take a repeated row
         a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)

@@ -13,7 +13,7 @@ from typing import Any
 from funcarr.compiler.loops import Buffer, Nest, Statement, Store
 from funcarr.compiler.target import Target
 from funcarr.compiler.unrolling import Domain, Unrolling
-from funcarr.core.types import INT64, ArrayType, Axes
+from funcarr.core.types import BOOL, INT64, ArrayType, Axes
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Index
 from funcarr.scalar.expr import TRUE, Expr
@@ -56,8 +56,8 @@ class Block:
         return max([self, *(x.block for x in values)], key=lambda block: block.depth)
 
     def add_nest(self, domain: Domain, actions: Callable[[Index], Iterable[Any]]) -> None:
-        if all(domain.shape):
-            listed = [action for index in domain.indices() for action in actions(index)]
+        indices = domain.indices() if all(domain.shape) else []
+        if listed := [action for index in indices for action in actions(index)]:
             self.statements.append(Nest(domain.extents, listed))
 
     def copy(
@@ -141,7 +141,7 @@ class Elements:
     @property
     def is_index(self) -> bool:
         """Whether it is plain arithmetic on positions, which indexing wants to see."""
-        return self.type.dtype == INT64 and not self.sources and self.cost <= 4
+        return self.type.dtype in (INT64, BOOL) and not self.sources and self.cost <= 6
 
     def copied(
         self, block: Block | None = None, order: Axes | None = None, dense: bool = False
@@ -164,6 +164,18 @@ class Elements:
         """Get ready for each element to be read many times."""
         if self.cost > affordable and not self.is_index:
             self.stored()
+        return self
+
+    def unit_strided(self) -> Elements:
+        """A copy if this is an argument with a short last axis, which vectors would stride over."""
+        domain = self.block.unrolling(self.type.shape)
+        last = next((k for k in reversed(range(self.type.ndim)) if self.type.shape[k] > 1), None)
+        if (
+            last in domain.unrolled
+            and domain.loops
+            and any(source.dense for source in self.sources)
+        ):
+            return Elements.of(self.copied(), self.block)
         return self
 
     def expect_uses(self, count: int) -> None:

@@ -90,7 +90,7 @@ def fuse(statements: list[Statement]) -> None:
             own = [b for b in statement.uses[1] if users[b] == 1 and b.place is Place.SHARED]
             for buffer in _only_forwarded(statement, own):
                 buffer.place = Place.NOWHERE
-        vars(statement).pop("uses", None)  # they have changed
+        statement.forget_uses()
 
 
 def _only_forwarded(nest: Nest, candidates: Sequence[Buffer]) -> set[Buffer]:

@@ -137,6 +137,9 @@ class _Statement:
     def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
         return [], []
 
+    def forget_uses(self) -> None:
+        vars(self).pop("uses", None)
+
     @cached_property
     def uses(self) -> tuple[dict[Buffer, None], dict[Buffer, None]]:
         """The buffers that it reads, and those that it writes."""
@@ -170,6 +173,10 @@ class Nest(_Statement):
     @property
     def stores(self) -> list[Store]:
         return [action for action in self.actions if isinstance(action, Store)]
+
+    def change_stores(self, change: Callable[[Store], Store]) -> None:
+        self.actions = [change(a) if isinstance(a, Store) else a for a in self.actions]
+        self.forget_uses()
 
     @cached_property
     def cost(self) -> int:
@@ -263,6 +270,7 @@ class Tile(_Statement):
     before: list[Statement]
     body: list[Statement]
     private: list[Buffer] = field(default_factory=list)
+    start: Counter | None = None  # if the body has it in its indices, the start of the block
 
     def __post_init__(self) -> None:
         self.blocks = [self.before, self.body]
@@ -277,6 +285,13 @@ def descendants(statements: Sequence[Statement]) -> Iterator[Statement]:
         yield statement
         for block in statement.blocks:
             yield from descendants(block)
+
+
+def waits(statements: Sequence[Statement]) -> bool:
+    """Whether there is a loop that runs until a condition fails."""
+    return any(
+        isinstance(s, Loop) and isinstance(s.control, Buffer) for s in descendants(statements)
+    )
 
 
 def count_users(statements: Sequence[Statement]) -> collections.Counter[Buffer]:
@@ -295,6 +310,7 @@ def work(statements: Sequence[Statement], lanes: Callable[[Nest], int]) -> float
             total += s.work
         else:
             repeats = [1, s.trips, 1] if isinstance(s, Loop) else [1] * len(s.blocks)
+            repeats = [1, s.extent] if isinstance(s, Tile) and s.start else repeats
             total += sum(n * work(block, lanes) for n, block in zip(repeats, s.blocks))
     return total
 

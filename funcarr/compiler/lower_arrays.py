@@ -14,7 +14,7 @@ from funcarr.core.program import Literal
 from funcarr.core.types import INT64, Shape
 from funcarr.primitives.checks import Failure
 from funcarr.scalar import formats
-from funcarr.scalar.affine import Affine, Index
+from funcarr.scalar.affine import Affine, Index, position_arithmetic
 from funcarr.scalar.expr import FALSE, TRUE, Expr, walk
 from funcarr.scalar.monoids import SUM
 from funcarr.scalar.routine import cost
@@ -49,10 +49,12 @@ def elementwise(step: Step, *operands: Elements, **params: Any) -> Any:
         if x.type.size < step.type.size:
             x.for_repeated_reads()
 
+    on_positions = len(operands) == 2 and all(x.type.dtype == INT64 for x in operands)
+
     def element(index: Index, guard: Expr) -> Any:
-        return step.rule(
-            *[x.at(index, guard) if x.type.shape else x.at(()) for x in operands], **params
-        )
+        values = [x.at(index, guard) if x.type.shape else x.at(()) for x in operands]
+        known = position_arithmetic(step.primitive.name, *values) if on_positions else None
+        return step.rule(*values, **params) if known is None else known
 
     return step.computed(element, price)
 
@@ -60,6 +62,8 @@ def elementwise(step: Step, *operands: Elements, **params: Any) -> Any:
 def view(step: Step, x: Elements, **params: Any) -> Elements:
     if step.type.size > x.type.size:
         x.for_repeated_reads()
+    if step.type.size >= 16 * x.type.size:
+        x = x.unit_strided()
     if step.primitive is p.reshape:
         x = _with_merged_axes(x, step)
     return x.viewed(step.type, lambda index: step.rule(index, x.type.shape, **params))
@@ -144,6 +148,11 @@ def _written_pieces(step: Step, placed: Sequence[tuple[Elements, p.Window]], add
 
 def check(step: Step, x: Elements, ok: Elements, detail: Elements, failure: Failure) -> Elements:
     block = step.block.certain.deepest([ok, detail])
-    checks = lambda index: [Check(~ok.at(index), detail.at(index), failure)]
+
+    def checks(index: Index) -> list[Check]:
+        passed = ok.at(index)
+        is_certain = passed.op == "const" and passed.attr
+        return [] if is_certain else [Check(~passed, detail.at(index), failure)]
+
     block.add_nest(block.unrolling(ok.type.shape), checks)
     return x

@@ -3,14 +3,27 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from funcarr.compiler.elements import Elements
-from funcarr.compiler.loops import Access, Buffer, Call, Evaluation, Loop, Statement
+from funcarr.compiler.loops import (
+    Access,
+    Buffer,
+    Call,
+    Evaluation,
+    Loop,
+    Place,
+    Statement,
+    Tile,
+    work,
+)
 from funcarr.compiler.step import Step
 from funcarr.compiler.unrolling import as_loops
 from funcarr.core.types import ArrayType, Axes
-from funcarr.primitives.library import Fortran, Inline, Operand, Result
+from funcarr.primitives.library import Columns, Fortran, Inline, Operand, Result
 from funcarr.scalar.affine import ZERO, Affine, Counter, Index
 
+_MOST_CHUNKS, _CHUNK_WORK, _FEWEST_COLUMNS = 32, 50_000, 128
 _LARGEST_FORTRAN_SIZE = 2**31 - 1
 
 
@@ -95,12 +108,56 @@ def _fortran(step: Step, plan: Fortran) -> list[Elements]:
             return _start(scratch[-1])
         return x
 
-    arguments = list(map(argument, plan.arguments))
-    statement: Statement = Call(plan.routine, arguments, results + scratch, plan.work // 8)
-    for counter in reversed(counters):
-        statement = Loop(counter, [], [statement], [])
-    block.statements.append(statement)
+    call = Call(
+        plan.routine, list(map(argument, plan.arguments)), results + scratch, plan.work // 8
+    )
+    batch = [counter for counter in counters if counter.extent > 1]
+    if not batch and any(x is Columns for x in plan.arguments):
+        block.statements += _by_columns(call, scratch)
+    else:
+        columns = step.type.shape[-1] if step.type.shape else 1
+        block.statements.append(_over_batch(_on_columns(call, ZERO, columns), batch, scratch))
     return [Elements.of(result, block) for result in results]
+
+
+def _shared_out(statement: Statement, counter: Counter, scratch: list[Buffer]) -> Statement:
+    """A loop whose iterations are independent, on threads if it is long enough."""
+    total = work([statement], lambda _: 1) * counter.extent
+    chunks = min(_MOST_CHUNKS, counter.extent, int(total // _CHUNK_WORK))
+    if chunks < 2:
+        return Loop(counter, [], [statement], [])
+    for buffer in scratch:
+        buffer.place = Place.PRIVATE
+    return Tile(counter.extent, 1, Counter(chunks), {}, [], [statement], scratch, counter)
+
+
+def _over_batch(call: Call, counters: list[Counter], scratch: list[Buffer]) -> Statement:
+    statement: Statement = call
+    for counter in reversed(counters[1:]):
+        statement = Loop(counter, [], [statement], [])
+    return _shared_out(statement, counters[0], scratch) if counters else statement
+
+
+def _on_columns(call: Call, first: Affine, count: int) -> Call:
+    result = call.written[0]
+
+    def argument(x: Any) -> Any:
+        if isinstance(x, Access) and x.buffer is result and first != ZERO:
+            last = result.type.ndim - 1
+            return Access(result, (*x.index[:last], first, *x.index[last + 1 :]))
+        return np.int32(count) if x is Columns else x
+
+    share = call.work * count // (result.type.shape or (1,))[-1]
+    return Call(call.callee, list(map(argument, call.arguments)), call.written, share)
+
+
+def _by_columns(call: Call, scratch: list[Buffer]) -> list[Statement]:
+    """One solve as several, each with an equal share of the columns, and one for those left."""
+    total = call.written[0].type.shape[-1]
+    parts = Counter(1 << max(0, min(8, total // _FEWEST_COLUMNS).bit_length() - 1))
+    width, rest = divmod(total, parts.extent)
+    shared = _shared_out(_on_columns(call, Affine.of(parts) * width, width), parts, scratch)
+    return [shared, _on_columns(call, Affine(total - rest), rest)] if rest else [shared]
 
 
 def _start(buffer: Buffer) -> Access:
@@ -113,13 +170,14 @@ def callback(step: Step) -> Sequence[Elements]:
     block = step.block if is_pinned else step.block.certain.deepest(step.operands)
     operands = [_dense(x, tuple(range(x.type.ndim))) for x in step.operands]
     results = [_dense_result(t, tuple(range(t.ndim))) for t in step.types]
-    work = 20_000 + 8 * sum(buffer.type.size for buffer in operands + results)
+    # Most of these are factorisations, sorts or transforms, which take more than linear time.
+    guess = 4_000 + int(max((buffer.type.size for buffer in operands + results), default=0) ** 1.5)
     block.statements.append(
         Call(
             Evaluation(step.primitive, step.params),
             list(map(_start, operands + results)),
             results,
-            work,
+            guess,
         )
     )
     return [Elements.of(result, block) for result in results]

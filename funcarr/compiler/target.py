@@ -27,7 +27,8 @@ class Target(Protocol):
     def worthwhile(self, statement: Statement, cuts: list[Cut]) -> list[Cut]:
         """Those of a statement's cuts that it would run well with."""
 
-    def choose(
-        self, statements: list[Statement], cuts: list[Cut], private: set[Buffer]
-    ) -> tuple[Cut, Sizes] | None:
+    def drawback(self, cut: Cut) -> tuple[float, ...]:
+        """A key that sorts the best cut first."""
+
+    def choose(self, statements: list[Statement], cut: Cut, private: set[Buffer]) -> Sizes | None:
         """How to divide a group of statements, if at all."""

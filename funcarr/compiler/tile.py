@@ -4,16 +4,17 @@ This undoes `vmap`. Temporaries shrink to one block and stay in cache, each bloc
 stops on its own, and the blocks are what threads share out.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from funcarr.compiler.cuts import Cut, Cutter, Use
 from funcarr.compiler.grouping import group
-from funcarr.compiler.loops import Access, Buffer, Nest, Place, Statement, Store, Tile
+from funcarr.compiler.loops import Access, Buffer, Nest, Place, Statement, Store, Tile, work
 from funcarr.compiler.target import Sizes, Target
 from funcarr.compiler.unrolling import as_loops
 from funcarr.core.types import ArrayType
 from funcarr.scalar.affine import Affine, Counter, Index
-from funcarr.scalar.expr import Expr, const
 
 _MOST_CUTS = 4
 
@@ -23,20 +24,37 @@ def tile(statements: list[Statement], target: Target) -> None:
     _tile_block(statements, target, Cutter(statements))
 
 
-def _merge(ours: list[Cut], theirs: list[Cut]) -> list[Cut] | None:
-    joined = (a.joined(b) for a in ours for b in theirs if a.divides_with(b))
-    return list(filter(None, joined))[:_MOST_CUTS] or None
+class _Options(NamedTuple):
+    """The cuts that a group of statements allows, the best first."""
+
+    cuts: list[Cut]
+    work: float
+
+
+def _start(target: Target, cutter: Cutter, statement: Statement) -> _Options | None:
+    cuts = sorted(target.worthwhile(statement, cutter.cuts(statement)), key=target.drawback)
+    return _Options(cuts, work([statement], lambda _: 1)) if cuts else None
+
+
+def _merge(target: Target, a: _Options, b: _Options) -> _Options | None:
+    heavy, light = (a, b) if a.work >= b.work else (b, a)
+    # A little work that shares the cache is not worth a worse cut for a lot.
+    kept = heavy.cuts[:1] if light.work < heavy.work / 16 else heavy.cuts
+    joined = [x.joined(y) if x.divides_with(y) else None for x in heavy.cuts for y in light.cuts]
+    if not any(joined[: len(kept) * len(light.cuts)]):
+        return None
+    cuts = list(filter(None, joined))[:_MOST_CUTS]
+    return _Options(sorted(cuts, key=target.drawback) if len(cuts) > 1 else cuts, a.work + b.work)
 
 
 def _tile_block(statements: list[Statement], target: Target, cutter: Cutter) -> None:
     result: list[Statement] = []
-    for members, cuts in group(
-        statements, lambda s: target.worthwhile(s, cutter.cuts(s)) or None, _merge
+    for members, options in group(
+        statements, partial(_start, target, cutter), partial(_merge, target)
     ):
-        private = cutter.private_to(members) if cuts else set()
-        choice = cuts and target.choose(members, cuts, private)
-        if choice:
-            tiled, combining = _as_tile(members, *choice, private)
+        private = cutter.private_to(members) if options else set()
+        if options and (sizes := target.choose(members, options.cuts[0], private)):
+            tiled, combining = _as_tile(members, options.cuts[0], sizes, private)
             _tile_block(combining, target, cutter)
             result += [tiled, *combining]
             continue
@@ -71,37 +89,27 @@ def _is_written_by_parts(buffer: Buffer, cut: Cut) -> bool:
 def _combine_in_chunks(tiled: Tile, buffer: Buffer) -> list[Statement]:
     nest = next(n for n in tiled.axes if buffer in n.uses[1])
     model, chunks = next(s for s in nest.stores if s.access.buffer is buffer), tiled.chunk.extent
-    assert model.combine
-    partial, first = buffer, ()
+    parts, shape = buffer, tuple(buffer.shape[axis] for axis in buffer.order)
+    own: Index = ()
     if chunks > 1:
-        partial = Buffer(
-            ArrayType((chunks, *buffer.shape), buffer.dtype), (0, *(k + 1 for k in buffer.order))
-        )
-        partial.is_partial, first = True, (Affine.of(tiled.chunk),)
+        type = ArrayType((chunks, *buffer.shape), buffer.dtype)
+        parts, own = Buffer(type, (0, *(k + 1 for k in buffer.order))), (Affine.of(tiled.chunk),)
+        parts.is_partial = True
 
-    def redirected(store: Store) -> Store:
-        return store._replace(access=Access(partial, (*first, *store.access.index)), fresh=False)
+    def in_chunk(store: Store, index: Index) -> Store:
+        return store._replace(access=Access(parts, (*own, *index)), fresh=False)
 
-    nest.actions = [
-        redirected(a) if isinstance(a, Store) and a.access.buffer is buffer else a
-        for a in nest.actions
-    ]
-    vars(nest).pop("uses")
-    shape = tuple(buffer.shape[axis] for axis in buffer.order)
-    in_buffer = lambda index: tuple(index[buffer.order.index(axis)] for axis in range(len(shape)))
+    def unpermuted(index: Index) -> Index:
+        return tuple(index[buffer.order.index(axis)] for axis in range(len(shape)))
+
+    def add_up(index: Index) -> Store:
+        part = parts.load((index[0], *unpermuted(index[1:])))
+        return model._replace(access=Access(buffer, unpermuted(index[1:])), value=part)
+
+    nest.change_stores(lambda s: in_chunk(s, s.access.index) if s.access.buffer is buffer else s)
     if model.fresh or chunks > 1:
-        identity = const(model.combine.identity(buffer.dtype), buffer.dtype)
-        tiled.before.append(
-            _nest_over(shape, lambda i: Store(Access(partial, (*first, *in_buffer(i))), identity))
-        )
-    if chunks == 1:
-        return []
-
-    def add_up(index: Sequence[Affine]) -> Store:
-        part = Expr("load", buffer.dtype, (), Access(partial, (index[0], *in_buffer(index[1:]))))
-        return model._replace(access=Access(buffer, in_buffer(index[1:])), value=part)
-
-    return [_nest_over((chunks, *shape), add_up)]
+        tiled.before.append(_nest_over(shape, lambda i: in_chunk(model, unpermuted(i)).cleared()))
+    return [_nest_over((chunks, *shape), add_up)] if chunks > 1 else []
 
 
 def _nest_over(shape: tuple[int, ...], store: Callable[[Index], Store]) -> Nest:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from funcarr.core.types import INT64, Shape
 from funcarr.scalar.expr import FALSE, TRUE, Expr, const
 
@@ -99,8 +101,12 @@ class Affine:
         low, high = self.bounds()
         if high < start or low >= stop:
             return FALSE
-        value = self.as_expr()
-        return (TRUE if low >= start else value >= start) & (TRUE if high < stop else value < stop)
+        if low >= start and high < stop:
+            return TRUE
+        # Narrow lanes compare faster, and an unsigned comparison tests both ends at once.
+        size = 4 if max(abs(low), abs(high)) < 2**30 else 8
+        start, stop = max(start, low), min(stop, high + 1)
+        return Expr("index", np.dtype(f"u{size}"), self.data, self + -start) < stop - start
 
 
 ZERO = Affine()
@@ -115,6 +121,22 @@ def combine(parts: Iterable[Affine], factors: Iterable[int]) -> Affine:
         for atom, k in part.terms.items():
             terms[atom] = terms.get(atom, 0) + k * factor
     return Affine(offset, {atom: k for atom, k in terms.items() if k})
+
+
+def position_arithmetic(op: str, x: Expr, y: Expr) -> Expr | None:
+    """An operation on two int64 positions, kept linear or decided by their bounds. None if not."""
+    if not all(v.op == "const" or (v.op == "index" and not v.args) for v in (x, y)):
+        return None
+    a, b = Affine.of(x), Affine.of(y)
+    if max(map(abs, a.bounds() + b.bounds())) >= 2**31:
+        return None
+    difference = a + b * -1
+    if op == "multiply" and not (a.terms and b.terms):
+        return (a * b.offset if a.terms else b * a.offset).as_expr()
+    if op in ("add", "subtract"):
+        return (a + b if op == "add" else difference).as_expr()
+    ranges = {"less": (-(2**32), 0), "less_equal": (-(2**32), 1), "equal": (0, 1)}
+    return difference.within(*ranges[op]) if op in ranges else None
 
 
 def row_major_strides(shape: Shape) -> list[int]:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from funcarr.backends.cpu import fortran, frame
+from funcarr.backends.cpu.blas_threads import LARGEST_SERIAL_WORK, SMALLEST_THREADED_WORK
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.nests import emit_nest
 from funcarr.backends.cpu.runtime import runtime
@@ -19,7 +20,18 @@ from funcarr.backends.llvm.iteration import (
     blocks_of,
     note_failure,
 )
-from funcarr.compiler.loops import Access, Branch, Buffer, Call, Loop, Nest, Place, Statement, Tile
+from funcarr.compiler.loops import (
+    Access,
+    Branch,
+    Buffer,
+    Call,
+    Loop,
+    Nest,
+    Place,
+    Statement,
+    Tile,
+    descendants,
+)
 from funcarr.compiler.memory import Arena
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter
@@ -36,6 +48,13 @@ class ProgramEmitter:
         self.failures: list[Failure] = []
         self.callbacks: list[Callable[[int], None]] = []
         self.uses_threads = False
+        calls = [s for s in descendants(statements) if isinstance(s, Call | Tile)]
+        largest = max((call.work for call in calls if isinstance(call, Call)), default=0)
+        self.leaves_threads_to_blas = largest > LARGEST_SERIAL_WORK
+        is_shared = any(isinstance(s, Tile) and s.start for s in calls)
+        self.limits_blas = (
+            is_shared or largest > SMALLEST_THREADED_WORK
+        ) and not self.leaves_threads_to_blas
         self.inlining = Inlining()
         main, part = self.module.function("main", "void", ["ptr"]), None
         for statement in statements:
@@ -181,8 +200,9 @@ class _FunctionEmitter:
         inner._chunk(tile, chunk)
         task.ret()
         closure = self._packed([self.frame, *self.counters.values()])
-        if tile.chunk.extent == 1:
-            f.call(task.name, "void", closure, integer(0), integer(0))
+        if tile.chunk.extent == 1 or (tile.start and self.program.leaves_threads_to_blas):
+            with f.loop(tile.chunk.extent) as loop:
+                f.call(task.name, "void", closure, loop.index, integer(0))
         else:
             self.program.uses_threads = True
             f.call(
@@ -197,4 +217,5 @@ class _FunctionEmitter:
         self.emit(tile.before)
         for block in blocks_of(self.f, tile, chunk):
             self._block = block
+            self.counters |= {tile.start: block.start} if tile.start else {}
             self.emit(tile.body)

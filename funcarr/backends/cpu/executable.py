@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from funcarr.backends.cpu import frame
+from funcarr.backends.cpu.blas_threads import on_one_thread
 from funcarr.backends.cpu.emit import ProgramEmitter
 from funcarr.backends.cpu.machine import NativeCode
 from funcarr.backends.cpu.patterns import Table, Unsupported
@@ -14,7 +15,7 @@ from funcarr.backends.cpu.runtime import Header, runtime
 from funcarr.backends.cpu.target import CpuTarget, work_of
 from funcarr.backends.cpu.threads import thread_count
 from funcarr.compiler import to_loops
-from funcarr.compiler.loops import Buffer, Loop, descendants
+from funcarr.compiler.loops import waits
 from funcarr.compiler.memory import plan_memory
 from funcarr.core.array import Array
 from funcarr.core.backend import Shortcut, Slot
@@ -53,12 +54,9 @@ class CpuExecutable:
             raise error(MemoryError, f"this program needs {needed:.3g} bytes of memory")
         emitter = ProgramEmitter(statements, arena)
         self._code, self._callbacks = NativeCode(emitter.module), emitter.callbacks
-        self._uses_threads = emitter.uses_threads
+        self._uses_threads, self._limits_blas = emitter.uses_threads, emitter.limits_blas
         self._raise_failure = functools.partial(_raise_failure, emitter.failures)
-        waits = any(
-            isinstance(s, Loop) and isinstance(s.control, Buffer) for s in descendants(statements)
-        )
-        self._releases_gil = waits or work_of(statements) > _WORK_WORTH_THE_GIL
+        self._releases_gil = waits(statements) or work_of(statements) > _WORK_WORTH_THE_GIL
 
     @functools.cached_property
     def _flat(self) -> Shortcut:
@@ -101,4 +99,5 @@ class CpuExecutable:
             result_pattern=table.pattern(result, count, is_result=True),
             raise_failure=table.reference(self._raise_failure),
         )
-        return runtime().entry(table, header)
+        entry = runtime().entry(table, header)
+        return on_one_thread(entry) if self._limits_blas else entry

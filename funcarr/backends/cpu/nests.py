@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from funcarr.backends.cpu.schedule import Schedule, native_lanes, schedule
+from funcarr.backends.cpu.schedule import Schedule, schedule
 from funcarr.backends.llvm.builder import Value, integer
 from funcarr.backends.llvm.expressions import intrinsic, splat, vector
 from funcarr.backends.llvm.iteration import (
@@ -153,8 +153,7 @@ class _NestEmitter:
         f, count = self.f, self.plan.lanes
         if active < count:
             if all(self.plan.vector in axes_in(store) for store in self.levels):  # a narrower tail
-                native = native_lanes(self.nest)
-                count = min(count, max(2, power_of_two(active)), active + -active % native)
+                count = max(2, power_of_two(active))
             mask = vector([int(k < active) for k in range(count)], "i1") if active < count else None
             return Lanes(axis, count, mask, active)
         if not (self.plan.masks_always and extent % count):

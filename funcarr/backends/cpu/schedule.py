@@ -11,6 +11,7 @@ from funcarr.compiler.loops import Nest, Store
 from funcarr.scalar.affine import Axis
 
 PANEL_VECTORS = 4
+_FIRST_CACHE = 32 << 10
 _LIGHT_BODY = 16
 _HEAVY_BODY = 48
 
@@ -135,8 +136,8 @@ def _register_tiled(
         max(s.value.dtype.itemsize for s in nest.stores) * lanes // host().vector_bytes or 1
     )
     needed = math.ceil(loops[vector] / lanes)
-    widest = max(1, min(PANEL_VECTORS, registers // 6))
-    vectors = math.ceil(needed / math.ceil(needed / widest))
+    widest = PANEL_VECTORS if registers >= 24 else 2 if registers >= 12 else 1
+    vectors = min(needed, widest)
     # The copies along an axis share the vectors that do not depend on it.
     sharing = [
         a
@@ -148,14 +149,19 @@ def _register_tiled(
     rows = max(sharing, key=lambda a: min(loops[a], 24), default=None)
     outer = [a for a in loops if a in kept and a not in (vector, rows)]
     order = [*outer, vector, *([rows] if rows else []), *(a for a in loops if a not in kept)]
-    copies = _row_count(loops[rows], max(1, min(12, registers // vectors))) if rows else 1
-    width = min(vectors * lanes, power_of_two(loops[vector]))
+    panel_bytes = (
+        vectors * host().vector_bytes * math.prod(n for a, n in loops.items() if a not in kept)
+    )
+    most = max(1, min(12, registers // vectors))
+    copies = _row_count(loops[rows], most, panel_bytes > _FIRST_CACHE) if rows else 1
+    # LLVM handles other widths badly. It drops the registers that a mask leaves unused.
+    width = power_of_two(min(vectors * lanes, loops[vector]))
     return Schedule({axis: loops[axis] for axis in order}, vector, width, rows, copies)
 
 
-def _row_count(extent: int, most: int) -> int:
+def _row_count(extent: int, most: int, streams_panel: bool) -> int:
     """As many as fit, or a few less if that leaves no remainder, which would need its own code."""
-    fewest = most if extent > 16 * most else math.ceil(most * 0.6)
+    fewest = most if extent > (4 if streams_panel else 16) * most else math.ceil(most * 0.6)
     return next((n for n in range(most, fewest - 1, -1) if extent % n == 0), min(most, extent))
 
 

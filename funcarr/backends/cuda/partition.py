@@ -82,8 +82,7 @@ def _fills(nest: Nest) -> list[Nest]:
     kept = {frozenset(axes_in(s)) for s in nest.stores if s.combine and not s.access.data}
     if len(kept) == 1 and all(kept):
         return []  # each row has its own threads
-    nest.actions = [a._replace(fresh=False) if a in cleared else a for a in nest.actions]  # type: ignore[call-arg]
-    vars(nest).pop("uses", None)
+    nest.change_stores(lambda store: store._replace(fresh=False))
     shapes = (
         [n if Axis(k, n) in axes_in(s) else 1 for k, n in enumerate(nest.shape)] for s in cleared
     )

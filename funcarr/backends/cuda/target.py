@@ -73,9 +73,10 @@ class GpuTarget:
 
         return list(filter(is_worthwhile, cuts))
 
-    def choose(
-        self, statements: list[Statement], cuts: list[Cut], private: set[Buffer]
-    ) -> tuple[Cut, Sizes] | None:
+    def drawback(self, cut: Cut) -> tuple[float, ...]:
+        return _splits_rows(cut), -min(cut.extent, _MOST_BLOCKS), cut.bytes_used(Use.COMBINED)
+
+    def choose(self, statements: list[Statement], cut: Cut, private: set[Buffer]) -> Sizes | None:
         nests, loops = (
             nests_in(statements),
             any(isinstance(s, Loop) for s in descendants(statements)),
@@ -85,17 +86,9 @@ class GpuTarget:
             or (len(nests) == 1 and _fills_grid(nests[0]))
         ):
             return None
-        cut = min(
-            cuts,
-            key=lambda c: (
-                _splits_rows(c),
-                -min(c.extent, _MOST_BLOCKS),
-                c.bytes_used(Use.COMBINED),
-            ),
-        )
         combined = cut.bytes_used(Use.COMBINED)
         if not combined and not _splits_rows(cut) and fits_thread(nests, cut.axes):
-            return cut, Sizes(1, cut.extent)
+            return Sizes(1, cut.extent)
         most = min(_MOST_BLOCKS, (16 << 20) // max(combined, 1))
         widest = max(elements_per_index(nest, cut.axes) for nest in nests)
         wanted = max(
@@ -106,7 +99,7 @@ class GpuTarget:
         if per_index := sum(b.nbytes for b in private if isinstance(cut.uses[b], int)) / cut.extent:
             wanted = min(wanted, max(1, int(SHARED_BYTES / per_index)))
         block = min(cut.extent, 1 << (wanted.bit_length() - 1))
-        return cut, Sizes(block, min(most, math.ceil(cut.extent / block)))
+        return Sizes(block, min(most, math.ceil(cut.extent / block)))
 
 
 def _splits_rows(cut: Cut) -> bool:

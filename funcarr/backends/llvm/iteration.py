@@ -259,7 +259,7 @@ class Iteration:
 
     def _leaf(self, node: Expr, args: list[Value]) -> Value:
         if node.op == "index":
-            return self._index(node.attr)
+            return self._index(node.attr, element_type(node.dtype))
         f, access = self.f, node.attr
         if known := self._written.get(access.buffer, {}).get(access):
             return known
@@ -323,14 +323,16 @@ class Iteration:
         )
         return functools.reduce(add, values)
 
-    def _index(self, index: Affine) -> Value:
+    def _index(self, index: Affine, element: str) -> Value:
         offset, values = self._terms(index, from_start=True)
+        if element != "i64":
+            values = [self.f.cast("trunc", value, element) for value in values]
         stride = index.terms.get(self.lanes.axis, 0)  # type: ignore[arg-type]
         if stride and self.lanes.width > 1:
             return self._sum(
-                [*values, vector([offset + k * stride for k in range(self.lanes.width)], "i64")]
+                [*values, vector([offset + k * stride for k in range(self.lanes.width)], element)]
             )
-        return self._sum([*values, integer(offset)] if offset or not values else values)
+        return self._sum([*values, integer(offset, element)] if offset or not values else values)
 
     def address(self, access: Access) -> Value:
         return self._place(access).pointer

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from funcarr.backends.llvm.builder import Function, Value, type_text
 from funcarr.backends.llvm.expressions import lane, mangled, shuffle, splat, vector
+from funcarr.backends.llvm.strides import power_of_two
 
 LARGEST_SHUFFLED_STRIDE = 4
 
@@ -38,7 +39,7 @@ class Place(NamedTuple):
             return None
         first = min(0, (self.lanes - 1) * self.stride)
         positions = [k * self.stride - first for k in range(self.lanes)]
-        width = self.lanes * abs(self.stride)
+        width = self.lanes * power_of_two(abs(self.stride))
         mask = self.mask
         if mask or self.stride > 1:
             mask = _spread(f, mask or splat(f, _TRUE, self.lanes), positions, width, _FALSE)
