@@ -8,7 +8,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
-from funcarr.core.types import ArrayType, Axes, NDArray
+from funcarr.core.types import FLOAT64, ArrayType, Axes, NDArray
 from funcarr.primitives import rules
 from funcarr.primitives.rules import Operation
 from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
@@ -27,6 +27,8 @@ def _reduction(monoid: Monoid, kinds: str, jvp: Rule, **fields: Any) -> Operatio
 
     def evaluate(x: NDArray, axes: Axes) -> Any:
         dtype = x.dtype
+        if dtype is FLOAT64 and x.size:
+            return monoid.ufunc.reduce(x, axes)
         if not x.size:
             return monoid.ufunc.reduce(x, axes, dtype, initial=monoid.identity(dtype))
         if dtype.char not in "eEfF" or (dtype.char in "fF" and _is_summed_pairwise(x, axes)):

@@ -1,5 +1,6 @@
 """Taking a strided window out of an array, and assembling an array from windows."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -25,6 +26,7 @@ def window_shape(window: Window) -> Shape:
     return tuple(map(len, window))
 
 
+@functools.lru_cache(4096)
 def _slices(window: Window) -> tuple[Any, ...]:
     ends = (
         slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in window

@@ -19,7 +19,7 @@ def _step(equation: Equation, operands: list[tuple[Array, bool]]) -> Sequence[tu
     result = primitive.batch(values, batched, **dict(equation.params))
     if primitive.kind is Kind.CONTROL:
         return list(zip(*result))
-    return [(y, True) for y in (result if primitive.multiple_results else [result])]
+    return [(y, True) for y in primitive.as_list(result)]
 
 
 def apply_batched(

@@ -5,37 +5,40 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from funcarr.core.array import Array, common_device
-from funcarr.core.backend import Executables, find_backend
+from funcarr.core.backend import Executables
 from funcarr.core.devices import CPU
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.keys import BoundedCache
+from funcarr.core.plans import expanded_first
 from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Program
+from funcarr.core.reference import as_numpy_function
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import state
-from funcarr.core.types import NDArray
 from funcarr.transforms.prune import prune
 
 # Work is counted, not timed, so that a seeded run repeats exactly. The unit is what NumPy spends
 # on one element, about a nanosecond.
 _WORK_PER_OPERATION = 1_000
-_COMPILE_WORK, _COMPILE_WORK_PER_OPERATION = 20_000_000, 150_000
+_COMPILE_WORK = 8_000_000
+_COMPILE_WORK_PER_SCALAR, _COMPILE_WORK_PER_ARRAY = 40_000, 150_000
 _ASSUMED_TRIPS = 1_000
 
 
 def _work(program: Program) -> tuple[int, int]:
-    """What one run on NumPy takes, and the number of equations there are to compile."""
-    total, count = 0, len(program.equations)
+    """What one run on NumPy takes, and what compiling the equations does."""
+    running = compiling = 0
     for equation in program.equations:
-        total += _WORK_PER_OPERATION
-        if equation.primitive.kind not in (Kind.VIEW, Kind.CONTRACT, Kind.LIBRARY):
-            total += max(program.types[v].size for v in (*equation.inputs, *equation.outputs))
+        size = max([program.types[v].size for v in equation.inputs + equation.outputs], default=0)
+        is_no_quicker = equation.primitive.kind in (Kind.VIEW, Kind.CONTRACT, Kind.LIBRARY)
+        running += _WORK_PER_OPERATION + (0 if is_no_quicker else size)
+        compiling += _COMPILE_WORK_PER_ARRAY if size > 1 else _COMPILE_WORK_PER_SCALAR
         params = dict(equation.params)
         for subprogram in equation.subprograms():
-            work, equations = _work(subprogram)
-            total += work * (params.get("length", _ASSUMED_TRIPS) if "body" in params else 1)
-            count += equations
-    return total, count
+            inner = _work(subprogram)
+            running += inner[0] * (params.get("length", _ASSUMED_TRIPS) if "body" in params else 1)
+            compiling += inner[1]
+    return running, compiling
 
 
 class Runner:
@@ -43,26 +46,22 @@ class Runner:
 
     def __init__(self, program: Program, compile_at_once: bool = False) -> None:
         self.program, self.compile_at_once = program, compile_at_once
-        self._work_done = 0
         self._executables = Executables(program)
-
-    @functools.cached_property
-    def _costs(self) -> tuple[int, int]:
-        work, count = _work(self.program)
-        return (
-            work,
-            0 if self.compile_at_once else _COMPILE_WORK + _COMPILE_WORK_PER_OPERATION * count,
-        )
+        self._runs_to_go = 0 if compile_at_once else None
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
-        trace = state.trace
+        trace, device = state.trace, CPU
         if trace is not None and (trace.staged or any(isinstance(x, Tracer) for x in arguments)):
             return record_call(self.program, arguments, self.compile_at_once)
-        work, threshold = self._costs
-        self._work_done += work
-        device = common_device(arguments)
-        is_hot = self._work_done >= threshold or device != CPU
-        return self._executables[device.platform if is_hot else "numpy", device](arguments)
+        for x in arguments:
+            if not x.is_plain:
+                device = common_device(arguments)
+                return self._executables[device.platform, device](arguments)
+        if self._runs_to_go is None:
+            running, compiling = _work(self.program)
+            self._runs_to_go = (_COMPILE_WORK + compiling) // (running + 1)
+        self._runs_to_go -= 1
+        return self._executables["cpu" if self._runs_to_go < 0 else "numpy", device](arguments)
 
 
 def record_call(program: Program, arguments: Sequence[Array], jitted: bool) -> list[Array]:
@@ -73,18 +72,19 @@ def record_call(program: Program, arguments: Sequence[Array], jitted: bool) -> l
 
 
 def inlined(program: Program) -> tuple[Program, bool]:
-    """The program with no calls, and whether the user asked for any of them to be compiled."""
-    calls = [equation for equation in program.equations if equation.primitive is call]
+    """The program with no calls or plans, and whether the user asked to compile any of them."""
+    calls = [e for e in program.equations if e.primitive.batch is expanded_first]
     if not calls:
         return program, False
 
     def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
-        if equation.primitive is call:
-            return interpret(equation.param("program"), operands)
-        return apply(equation, operands)
+        primitive = equation.primitive
+        if primitive.batch is not expanded_first or not primitive.expand:
+            return apply(equation, operands)
+        return primitive.as_list(primitive.expand(*operands, **dict(equation.params)))
 
     flat = build(lambda *xs: interpret(program, xs, step), program.input_types)
-    return flat, any(equation.param("jitted") for equation in calls)
+    return flat, any(e.primitive is call and e.param("jitted") for e in calls)
 
 
 _derived: BoundedCache[Hashable, Any] = BoundedCache(256)
@@ -107,24 +107,16 @@ def unchanged(program: Program) -> Program:
     return program
 
 
-@functools.lru_cache(256)
-def reference_function(program: Program) -> Callable[..., list[NDArray]]:
-    """A subprogram as a function on NumPy arrays, run by the reference back end."""
-    executable, types = find_backend("numpy").compile(program, CPU), program.input_types
-    return lambda *data: [y.buffer for y in executable(list(map(Array, data, types)))]
-
-
-def _inlined_first(*_: Any, **__: Any) -> None:
-    raise AssertionError("calls are inlined before a program is transformed")
-
+reference_function = functools.lru_cache(256)(as_numpy_function)
 
 call: Primitive[list[Array]] = Primitive(
     "call",
     kind=Kind.CONTROL,
     type_rule=lambda *types, program, jitted: tuple(program.output_types),
     evaluate=lambda *operands, program, jitted: reference_function(program)(*operands),
-    batch=_inlined_first,
-    joint_jvp=_inlined_first,
+    batch=expanded_first,
+    joint_jvp=expanded_first,
+    expand=lambda *operands, program, jitted: interpret(program, operands),
     multiple_results=True,
     samples=lambda rng: [],
 )

@@ -19,6 +19,7 @@ from funcarr.transforms.flags import cut
 from funcarr.transforms.jvp import Dual, push_forward
 from funcarr.transforms.record import as_leaf, named_after
 from funcarr.transforms.reverse import Linearized, reverse_passes
+from funcarr.transforms.segments import gradient_by_segments, suits_segments
 
 
 def jvp(
@@ -149,13 +150,19 @@ def _gradient(
         traced = Differentiated(name, *select_arguments(name, fun, argnums, args, kwargs), has_aux)
         traced.require_inexact_arguments()
         traced.require_scalar_result(holomorphic)
-        runner = derive(_gradient_program, traced.program, traced.count, keeps_value)
-        outputs = runner(traced.inputs)
+        if suits_segments(traced.trace, traced.program) and all(x.is_plain for x in traced.inputs):
+            outputs = gradient_by_segments(traced.trace, traced.program, traced.count)
+        else:
+            outputs = derive(_gradient_program, traced.program, traced.count, keeps_value)(
+                traced.inputs
+            )
         gradients = traced.in_structure.unflatten(outputs[: traced.count])
+        if not (keeps_value or has_aux):
+            return gradients
         value, *aux = traced.rebuild(outputs[traced.count :])
         if keeps_value:
             return (value, *aux) if has_aux else value, gradients
-        return (gradients, *aux) if has_aux else gradients
+        return gradients, *aux
 
     return differentiated
 

@@ -21,6 +21,8 @@ def select_arguments(
     kwargs: dict[str, Any],
 ) -> tuple[Callable[..., Any], Any]:
     """`fun` as a function of the chosen arguments alone, and those: one, or a tuple of them."""
+    if type(argnums) is int and not argnums and args:
+        return lambda x: fun(x, *args[1:], **kwargs), args[0]
     positions = (argnums,) if type(argnums) is int else as_positions(argnums)
     if not all(-len(args) <= k < len(args) for k in positions):
         raise error(
@@ -57,7 +59,7 @@ class Differentiated:
             return self._set_aux_aside(result) if has_aux else result
 
         weak = map(is_weak, leaves)
-        self.program, captured, structure, _ = record(
+        self.program, captured, structure, _, self.trace = record(
             name, flat, self.argument_types, weak, Mode.EAGER, values
         )
         self.inputs = values + captured

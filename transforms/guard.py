@@ -14,7 +14,6 @@ def apply_guarded(program: Program, active: Array, arguments: Iterable[Array]) -
         primitive = equation.primitive
         if primitive.guard is None:
             return apply(equation, operands)
-        result = primitive.guard(active, *operands, **dict(equation.params))
-        return result if primitive.multiple_results else [result]  # type: ignore[no-any-return]
+        return primitive.as_list(primitive.guard(active, *operands, **dict(equation.params)))
 
     return interpret(program, arguments, step)

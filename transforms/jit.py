@@ -73,7 +73,7 @@ class _Specialization:
             args, kwargs = call.with_leaves(tracers)
             return fun(*args, **kwargs)
 
-        program, self.captured, self.structure, _ = record("jit", flat, call.types, call.weak)
+        program, self.captured, self.structure, *_ = record("jit", flat, call.types, call.weak)
         self.program, self.backend = prune(program), backend
         self._executables = Executables(self.program)
         self._constants: dict[Device, list[Array]] = {}

@@ -5,8 +5,10 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from funcarr.core import pytree
-from funcarr.core.array import Array, as_array
+from funcarr.core.array import Array, as_array, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.program import Program
 from funcarr.core.tracer import is_weak
@@ -24,6 +26,7 @@ class Recording(NamedTuple):
     captured: list[Array]
     structure: pytree.PyTreeDef
     weak_outputs: Flags
+    trace: Trace
 
 
 def record(
@@ -36,13 +39,20 @@ def record(
 ) -> Recording:
     """Trace a function of flat arguments that returns a pytree."""
     with Trace(name, mode) as trace:
-        tracers = [trace.argument(type, flag) for type, flag in zip(types, weak)]
+        tracers = list(map(trace.argument, types, weak))
         trace.differentiated = dict(zip(trace.arguments, differentiated_values))
         leaves, structure = pytree.flatten(function(*tracers))
         program = trace.finish(
-            [as_leaf(x, f"the function given to `{name}` returned") for x in leaves]
+            [
+                x
+                if isinstance(x, Array)
+                else as_leaf(x, f"the function given to `{name}` returned")
+                for x in leaves
+            ]
         )
-    return Recording(program, list(trace.captured.values()), structure, tuple(map(is_weak, leaves)))
+    return Recording(
+        program, list(trace.captured.values()), structure, tuple(map(is_weak, leaves)), trace
+    )
 
 
 def is_array_like(x: Any) -> bool:
@@ -51,6 +61,8 @@ def is_array_like(x: Any) -> bool:
 
 def as_leaf(x: Any, context: str) -> Array:
     """A leaf of a pytree as an array."""
+    if type(x) is np.ndarray:
+        return from_numpy(x)
     if not is_array_like(x):
         raise error(TypeError, f"{context} a {type(x).__name__}, which is not an array or a number")
     return as_array(x)

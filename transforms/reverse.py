@@ -36,10 +36,12 @@ class Linearized:
             self.tangents
         )
 
-    def at(self, inputs: Sequence[Array]) -> tuple[Transposer, list[Array]]:
+    def at(
+        self, inputs: Sequence[Array], masked: Sequence[bool] = ()
+    ) -> tuple[Transposer, list[Array]]:
         """Apply the known part. Gives what `pull_back` needs, and the outputs."""
         transposer = Transposer(
-            self.program, [*inputs, *self.program.types_of(self.tangent_inputs)]
+            self.program, [*inputs, *self.program.types_of(self.tangent_inputs)], masked
         )
         return transposer, [transposer.values[v] for v in self.values]
 

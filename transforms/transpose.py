@@ -1,6 +1,7 @@
 """Running the linear part of a program backwards."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,19 +21,22 @@ _MOVES_ELEMENTS = {Kind.VIEW, Kind.ASSEMBLE, Kind.REDUCE, Kind.SCATTER}
 class Transposer:
     """A separated program, with its known part applied and its linear part ready to reverse.
 
-    An argument that the program is linear in is given as its type. With `masked_inputs`, the
-    cotangents of those arguments keep their masks, for the program around this one.
+    An argument that the program is linear in is given as its type. The cotangents of those that
+    `masked_inputs` flags keep their masks, for the program around this one.
     """
 
     def __init__(
-        self, program: Program, arguments: Iterable[Array | ArrayType], masked_inputs: bool = False
+        self,
+        program: Program,
+        arguments: Iterable[Array | ArrayType],
+        masked_inputs: Iterable[bool] = (),
     ) -> None:
         self.program = program
         self.values: dict[Var, Any] = dict(zip(program.inputs, arguments, strict=True))
         self.linear_inputs = [v for v in program.inputs if self._is_linear(v)]
         self.linear: list[Equation] = []
         # A mask matters only to a cotangent that is yet to meet a slope that might not be finite.
-        self.needs_mask = set(self.linear_inputs if masked_inputs else ())
+        self.needs_mask = set(compress(self.linear_inputs, masked_inputs))
         self._harmless: set[Var] = set()
         for equation in program.equations:
             self._visit(equation)

@@ -60,7 +60,7 @@ def vmap(
         types = [
             x.type.with_shape(x.shape[:axis] + x.shape[axis + 1 :]) for x, axis in zip(arrays, axes)
         ]
-        program, captured, out_structure, _ = record(
+        program, captured, out_structure, *_ = record(
             "vmap", one_example, types, [False] * len(types), Mode.EAGER
         )
         destinations = _axis_of_each_leaf(

@@ -7,13 +7,13 @@ import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
-from funcarr.core.types import ArrayType, DType, NDArray, Shape, canonical_dtype
+from funcarr.core.types import FLOAT32, FLOAT64, ArrayType, DType, NDArray, Shape, canonical_dtype
 
 ArrayLike: TypeAlias = Any
 """An `Array`, a NumPy array, a number, a nested list of these, or anything with `__array__`."""
@@ -22,8 +22,9 @@ ArrayLike: TypeAlias = Any
 class _Namespace:
     """The functions of `funcarr.numpy`, which is built on this module and binds them at import."""
 
-    def __getattr__(self, name: str) -> Callable[..., Array]:
-        raise AttributeError(f"funcarr.numpy has no function {name!r}")
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Callable[..., Array]: ...
 
 
 numpy = _Namespace()
@@ -53,6 +54,7 @@ class Array:
     __array_priority__ = 100  # so that `ndarray + Array` is an `Array`
     __hash__ = None  # type: ignore[assignment]
     weak = False
+    is_plain = True  # whether `buffer` is there for NumPy to compute on
     is_committed = False  # whether it stays on its device, or goes to that of arrays that it meets
     recorder: Any = None
 
@@ -103,9 +105,12 @@ class Array:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         data = self.concrete("conversion to a NumPy array", keeps_derivative=False)
-        # Unlike a plain read-only view, this one cannot be made writable again.
-        view = np.lib.stride_tricks.as_strided(data, writeable=False)
-        return np.array(view, dtype, copy=copy)
+        # Unlike a plain read-only view, these cannot be made writable again.
+        if data.dtype.kind == "V":  # memoryview lacks bfloat16
+            return np.array(
+                np.lib.stride_tricks.as_strided(data, writeable=False), dtype, copy=copy
+            )
+        return np.array(data.data.toreadonly(), dtype, copy=copy)
 
     def __bool__(self) -> bool:
         return bool(self.concrete("Python's `if`, `while`, `and`, `or` or `not`"))
@@ -332,6 +337,8 @@ def from_numpy(value: Any, dtype: Any = None) -> Array:
     if type(value) is not np.ndarray and isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise error(ValueError, "funcarr would lose a masked array's mask; pass `x.filled(value)`")
     data = np.array(value, dtype, order="C")
+    if data.dtype is FLOAT64 or data.dtype is FLOAT32:
+        return Array(data, ArrayType(data.shape, data.dtype))
     if data.dtype == object:  # a pandas column of numbers can be
         data = np.array(data.tolist())
     data = data.astype(canonical_dtype(data.dtype), copy=False)

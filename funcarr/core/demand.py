@@ -54,29 +54,56 @@ def peek(x: Tracer) -> NDArray | None:
 
 
 def _value(x: Tracer) -> NDArray:
-    trace, values = x.recorder, x.recorder.values
-    equations, inputs = _history(trace, x.variable, values, lambda _: True)
-    for var in inputs:
+    trace = x.recorder
+    if x.variable not in trace.values:
+        if trace.parent is None and trace.differentiated:
+            catch_up(trace)
+        else:
+            _compute(trace, _history(trace, x.variable, trace.values, lambda _: True)[0])
+    return np.asarray(known_value(trace, x.variable))
+
+
+def catch_up(trace: Trace) -> None:
+    """Evaluate all that a plain derivative has recorded since its last pause."""
+    start = trace.pauses[-1] if trace.pauses else 0
+    _compute(trace, trace.equations[start:])
+    trace.pauses.append(len(trace.equations))
+
+
+def known_value(trace: Trace, var: Var) -> NDArray:
+    """The value of an input, or of a result that has been computed."""
+    if var not in trace.values:
         source = trace.differentiated.get(var, trace.captured.get(var))
         if source is None:
             raise _Unknown(trace.name)
-        values[var] = _value(source) if isinstance(source, Tracer) else source.buffer
-    quiet_context().run(_compute, equations, values)
-    return np.asarray(values[x.variable])
+        trace.values[var] = _value(source) if isinstance(source, Tracer) else source.buffer
+    return trace.values[var]
 
 
-def _compute(equations: list[Equation], values: dict[Var, NDArray]) -> None:
+def _compute(trace: Trace, equations: list[Equation]) -> None:
+    values, run = trace.values, quiet_context().run
     for primitive, inputs, params, outputs in equations:
-        result = primitive.evaluate(*[values[v] for v in inputs], **dict(params))
-        values.update(zip(outputs, result if primitive.multiple_results else [result]))
+        operands = []
+        for var in inputs:
+            operands.append(values[var] if var in values else known_value(trace, var))
+        result = (
+            run(primitive.evaluate, *operands, **dict(params))
+            if params
+            else run(primitive.evaluate, *operands)
+        )
+        if primitive.multiple_results:
+            values.update(zip(outputs, result))
+        else:
+            values[outputs[0]] = result
 
 
 def _is_differentiated(x: Tracer) -> bool:
     trace = x.recorder
 
     def passes_derivative(equation: Equation) -> bool:
-        has_rule = equation.primitive.joint_jvp or any(equation.primitive.jvp)
-        return bool(has_rule) and any(is_inexact(trace.types[v].dtype) for v in equation.outputs)
+        return equation.primitive.is_differentiable and any(
+            is_inexact(trace.types[v].dtype) for v in equation.outputs
+        )
 
     if not is_inexact(x.dtype):
         return False

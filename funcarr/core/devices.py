@@ -10,6 +10,9 @@ class Device:
     platform: str
     id: int
 
+    def __hash__(self) -> int:
+        return self.id
+
     def __repr__(self) -> str:
         return f"{self.platform}:{self.id}"
 

@@ -19,8 +19,7 @@ def build(function: Callable[..., Iterable[Array]], types: Iterable[ArrayType]) 
 
 def apply(equation: Equation, operands: Sequence[Array]) -> Sequence[Array]:
     """The results of an equation's operation on these operands."""
-    result = bind(equation.primitive, operands, equation.params)
-    return result if equation.primitive.multiple_results else (result,)  # type: ignore[no-any-return]
+    return equation.primitive.as_list(bind(equation.primitive, operands, equation.params))
 
 
 def interpret(

@@ -92,6 +92,15 @@ class Primitive(Generic[Result]):
     costly: bool = False
     onnx: str | None = None
 
+    @property
+    def is_differentiable(self) -> bool:
+        """Whether a derivative can pass through it."""
+        return bool(self.joint_jvp or any(self.jvp))
+
+    def as_list(self, result: Any) -> Sequence[Any]:
+        """What a rule gives for the results, as a sequence even if there is only one."""
+        return result if self.multiple_results else (result,)  # type: ignore[no-any-return]
+
     def __call__(self, *operands: Any, **params: Any) -> Result:
         return cast("Result", bind(self, operands, tuple(params.items()) if params else ()))
 

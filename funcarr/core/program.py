@@ -122,12 +122,11 @@ class Program:
             seen.update(equation.inputs)
         return dying[::-1]
 
-    @cached_property
-    def _hash(self) -> int:
-        return hash((self.types, self.inputs, self.equations, self.outputs))
-
     def __hash__(self) -> int:
-        return self._hash
+        known = self.__dict__
+        if "hash" not in known:  # the other types follow from those of the inputs
+            known["hash"] = hash((*self.input_types, self.inputs, self.equations, self.outputs))
+        return known["hash"]  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return "\n".join(_lines(self))

@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from funcarr import core  # its other modules build on this one
 from funcarr.core.array import Array
 from funcarr.core.types import ArrayType, NDArray
 
@@ -18,28 +21,23 @@ class Tracer(Array):
 
     __slots__ = ("recorder", "variable")
     recorder: Trace
+    is_plain = False
 
     def __init__(self, recorder: Trace, variable: Var, type: ArrayType) -> None:
         self.recorder = recorder
         self.variable = variable
         self.type = type
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "buffer":  # something is computing on it outside of any trace
-            from funcarr.core.tracing import leaked
-
-            raise leaked(self)
-        raise AttributeError(f"a traced array has no attribute {name!r}")
+    @property
+    def buffer(self) -> NDArray:  # type: ignore[override]
+        """Only code that runs outside of any trace asks for this."""
+        raise core.tracing.leaked(self)
 
     def concrete(self, use: str, keeps_derivative: bool = True) -> NDArray:
-        from funcarr.core.demand import demand
-
-        return demand(self, use, keeps_derivative)
+        return core.demand.demand(self, use, keeps_derivative)
 
     def __repr__(self) -> str:
-        from funcarr.core.demand import peek
-
-        value = peek(self)
+        value = core.demand.peek(self)
         return f"Traced({self.type})" if value is None else f"Traced({value}, {self.type})"
 
     __str__ = __repr__
@@ -55,9 +53,12 @@ class WeakTracer(Tracer):
     weak = True
 
 
+_WEAK_DTYPES = {np.dtype(kind) for kind in (int, float, complex)}
+
+
 def as_weak(x: Array) -> Array:
     """The same traced scalar, promoting as a Python number does."""
-    if isinstance(x, Tracer) and x.dtype.name in ("int64", "float64", "complex128"):
+    if isinstance(x, Tracer) and x.type.dtype in _WEAK_DTYPES:
         return WeakTracer(x.recorder, x.variable, x.type)
     return x
 
@@ -67,10 +68,13 @@ def is_weak(x: Any) -> bool:
     return type(x) in (int, float, complex, WeakTracer)
 
 
+_PYTHON_NUMBERS = {bool, int, float, complex, WeakTracer}
+
+
 def _staying_weak(operator: Callable[..., Any]) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         result = operator(*operands)
-        return as_weak(result) if all(is_weak(x) or type(x) is bool for x in operands) else result
+        return as_weak(result) if type(operands[-1]) in _PYTHON_NUMBERS else result
 
     return method
 

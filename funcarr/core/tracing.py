@@ -38,7 +38,7 @@ _quiet.run(np.seterr, all="ignore")
 quiet_context = _quiet.copy
 
 _result_types: BoundedCache[tuple[Any, ...], Any] = BoundedCache(1 << 14)
-_new_tuple = tuple.__new__
+_new_tuple, _new_object = tuple.__new__, object.__new__
 
 
 def bind(primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
@@ -86,7 +86,7 @@ def _on_device(
 ) -> Executable:
     with Trace("an operation", Mode.CLOSED) as trace:
         result = trace.record(primitive, list(map(trace.argument, types)), params)
-        program = trace.finish(result if primitive.multiple_results else [result])
+        program = trace.finish(primitive.as_list(result))
     return find_backend(device.platform).compile(program, device)
 
 
@@ -109,13 +109,14 @@ class Trace:
     """
 
     def __init__(self, name: str, mode: Mode) -> None:
-        self.name, self.embeds, self.staged = name, mode.value, mode is not Mode.EAGER
+        self.name, self.embeds, self.staged = name, mode._value_, mode is not Mode.EAGER
         self.types: list[ArrayType] = []
         self.equations: list[Equation] = []
         self.arguments: list[Var] = []
         self.captured: dict[Var, Array] = {}
         self.differentiated: dict[Var, Array] = {}  # a derivative knows its arguments' values
         self.values: dict[Var, NDArray] = {}  # what Python has asked for, and the steps to it
+        self.pauses: list[int] = []  # where it has evaluated all that was recorded
         self.active = False
         self._lifted: dict[Any, Var] = {}
 
@@ -133,17 +134,28 @@ class Trace:
         self.arguments.append(var)
         return (WeakTracer if weak else Tracer)(self, var, type)
 
-    def record(self, primitive: Primitive[Any], operands: Sequence[Any], params: Params) -> Any:
-        inputs = tuple([x.variable if x.recorder is self else self.lift(x) for x in operands])
+    def record(self, primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
         result = result_type(primitive, [x.type for x in operands], params)
-        if primitive.multiple_results:
-            outputs = tuple(map(self._new_var, result))
-            self.equations.append(Equation(primitive, inputs, params, outputs))
-            return [Tracer(self, var, type) for var, type in zip(outputs, result)]
-        var = len(self.types)
-        self.types.append(result)
-        self.equations.append(_new_tuple(Equation, (primitive, inputs, params, (var,))))
-        return Tracer(self, var, result)
+        if not primitive.multiple_results:
+            return self.append(primitive, operands, params, result)
+        inputs, outputs = tuple(map(self.lift, operands)), tuple(map(self._new_var, result))
+        self.equations.append(Equation(primitive, inputs, params, outputs))
+        return [Tracer(self, var, type) for var, type in zip(outputs, result)]
+
+    def append(
+        self, primitive: Primitive[Any], operands: Sequence[Any], params: Params, type: ArrayType
+    ) -> Tracer:
+        """`record`, for one result whose type is known. Plain `grad` spends its time here."""
+        inputs: tuple[Var, ...] = ()
+        for x in operands:
+            inputs += (
+                x.variable if x.recorder is self else self._lifted.get(id(x)) or self.lift(x),
+            )
+        result = _new_object(Tracer)
+        result.recorder, result.variable, result.type = self, len(self.types), type
+        self.types.append(type)
+        self.equations.append(_new_tuple(Equation, (primitive, inputs, params, (result.variable,))))
+        return result
 
     def lift(self, x: Array) -> Var:
         """The variable that stands for an array in this trace."""

@@ -1,8 +1,9 @@
 """NumPy's dtype promotion and broadcasting, in front of primitives that do neither."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,14 +11,16 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array, scalar
 from funcarr.core.errors import error
 from funcarr.core.keys import BoundedCache
+from funcarr.core.plans import Plans
 from funcarr.core.primitive import Primitive
-from funcarr.core.tracing import bind, quiet_context
+from funcarr.core.tracing import quiet_context
 from funcarr.core.types import FLOAT32, FLOAT64, DType, Shape, canonical_dtype, is_inexact
 
+F = TypeVar("F", bound=Callable[..., Array])
 Signature = Any
 """What decides a result's dtype: an array's dtype, or `int`, `float` or `complex` if it is weak."""
 
-_NUMBERS = (int, float, complex)
+_NUMBERS, _REAL = (int, float, complex), (float, int)
 _WEAK_KINDS = {"i": int, "u": int, "f": float, "c": complex}
 _HALF: DType = np.dtype(np.float16)
 
@@ -112,39 +115,58 @@ def ufunc_operands(ufunc: np.ufunc, *values: ArrayLike) -> list[Array]:
 
 def unary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike], Array]:
     """A primitive as a function that takes what the NumPy ufunc does."""
-    unconverted: set[DType] = set()
+    plans = Plans()
+
+    def promoting(x: Array) -> Array:
+        return primitive(*ufunc_operands(ufunc, x))
 
     def function(x: ArrayLike, /) -> Array:
-        if not (isinstance(x, Array) and x.type.dtype in unconverted):
-            (x,) = ufunc_operands(ufunc, x)
-            if loop_dtypes(ufunc, x.dtype) == [x.dtype]:
-                unconverted.add(x.dtype)
-        return bind(primitive, (x,), ())  # type: ignore[no-any-return]
+        if not isinstance(x, Array) or x.weak:
+            return promoting(x)
+        plan = plans.get(x.type)
+        return plan.apply(x) if plan else plans.miss(x.type, promoting, x)
 
     return _named_like(ufunc, function)
+
+
+_numbers: defaultdict[DType, BoundedCache[Any, Array]] = defaultdict(lambda: BoundedCache(256))
+
+
+def _number(x: float, dtype: DType) -> Array:
+    """Numbers that recur are one array, and so one input of a trace. The key tells 0.0 from -0.0."""
+    known, key = _numbers[dtype], x or str(x)
+    found = known.get(key)
+    return known.remember(key, as_dtype(x, dtype)) if found is None else found
 
 
 def binary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike, ArrayLike], Array]:
     """A primitive as a function that promotes and broadcasts as the NumPy ufunc does."""
-    # For pairs of types that need neither step, the dtype that a Python number takes.
-    ready: BoundedCache[Any, DType] = BoundedCache(1024)
+    plans = Plans()
+
+    def promoting(x1: Any, x2: Any) -> Array:
+        return primitive(*ufunc_operands(ufunc, x1, x2))
 
     def function(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-        first, second = isinstance(x1, Array), isinstance(x2, Array)
-        key = type(x1), first and x1.type, type(x2), second and x2.type
-        dtype = ready.get(key)
-        if dtype is not None:
-            operands = (x1 if first else as_dtype(x1, dtype), x2 if second else as_dtype(x2, dtype))
-            return bind(primitive, operands, ())  # type: ignore[no-any-return]
-        y1, y2 = ufunc_operands(ufunc, x1, x2)
-        if all(y is x or type(x) in _NUMBERS for x, y in ((x1, y1), (x2, y2))):
-            ready.remember(key, y1.dtype)
-        return primitive(y1, y2)
+        if not isinstance(x1, Array):
+            if type(x1) not in _REAL or not isinstance(x2, Array) or x2.type.dtype.kind != "f":
+                return otherwise(x1, x2)
+            x1 = _number(x1, x2.type.dtype)
+        elif not isinstance(x2, Array):
+            if type(x2) not in _REAL or x1.type.dtype.kind != "f":
+                return otherwise(x1, x2)
+            x2 = _number(x2, x1.type.dtype)
+        key = x1.type, x2.type, x1.weak, x2.weak
+        plan = plans.get(key)
+        return plan.apply(x1, x2) if plan else plans.miss(key, promoting, x1, x2)
+
+    def otherwise(x1: Any, x2: Any) -> Array:
+        x1, x2 = as_operand(x1), as_operand(x2)
+        return (function if isinstance(x1, Array) and isinstance(x2, Array) else promoting)(x1, x2)
 
     return _named_like(ufunc, function)
 
 
-def _named_like(ufunc: np.ufunc, function: Any) -> Any:
+def _named_like(ufunc: np.ufunc, function: F) -> F:
     function.__name__ = function.__qualname__ = ufunc.__name__
     function.__module__ = "funcarr.numpy"
     function.__doc__ = f"`numpy.{ufunc.__name__}`, element by element."

@@ -10,6 +10,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, FLOAT32, Axes, real_dtype
 from funcarr.lax.promotion import common_shape, promote_inexact
 
@@ -58,6 +59,7 @@ def _shifted_exponentials(
     return shifted, terms, total if where is None else total + (peak == -np.inf), axes
 
 
+@planned(1)
 def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """`exp(x) / sum(exp(x))` along an axis. What `where` leaves out gets the value 0.
 
@@ -69,6 +71,7 @@ def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Ar
     return p.cast(terms * p.unreduce(p.reciprocal(total), terms, axes), x.dtype)
 
 
+@planned(1)
 def log_softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """`x - logsumexp(x)` along an axis. What `where` leaves out gets the value -inf."""
     (x,) = promote_inexact(x)

@@ -9,6 +9,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
+from funcarr.core.plans import Plans
 from funcarr.core.types import INT64, DType, Shape, is_inexact
 from funcarr.lax.promotion import common_shape, promote
 from funcarr.numpy.arguments import along, as_axis, check_option, lay_along, no_out, resized
@@ -18,6 +19,8 @@ from funcarr.numpy.subscripts import Plan, as_entries, in_bounds, parse, point_i
 
 __all__ = ["choose", "take", "take_along_axis"]
 
+_plans = Plans()
+_BOUNDS = {int, type(None)}
 _FAR = 2**62  # beyond the end of any array, and within int64
 _MODES: dict[str | None, str] = {
     None: "raise",
@@ -54,7 +57,29 @@ def resolve(
 
 def getitem(x: Array, index: Any) -> Array:
     """`x[index]`."""
-    return read(x, as_entries(index))
+    key = index if type(index) is int else _static_key(index)
+    if key is None:
+        return read(x, as_entries(index))
+    plan = _plans.get((x.type, key))
+    return (
+        plan.apply(x)
+        if plan
+        else _plans.miss((x.type, key), lambda x: read(x, as_entries(index)), x)
+    )
+
+
+def _static_key(index: Any) -> tuple[Any, ...] | None:
+    """A key for an index made of Python integers, slices of them, None and the ellipsis."""
+    parts: list[Any] = []
+    for entry in index if type(index) is tuple else (index,):
+        if type(entry) is slice:
+            entry = entry.start, entry.stop, entry.step
+            if not _BOUNDS.issuperset(map(type, entry)):
+                return None
+        elif type(entry) not in _BOUNDS and entry is not ...:
+            return None
+        parts.append(entry)
+    return tuple(parts)
 
 
 def read(

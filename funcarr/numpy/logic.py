@@ -31,6 +31,8 @@ def _comparison(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[..., A
     promoted = binary(ufunc, primitive)
 
     def compare(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+        if type(x1) is float or type(x2) is float:
+            return promoted(x1, x2)
         x1, x2 = as_operand(x1), as_operand(x2)
         if not (_is_integer(x1) and _is_integer(x2)):
             return promoted(x1, x2)

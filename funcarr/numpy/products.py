@@ -12,6 +12,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import Axes, Shape, canonical_dtype
 from funcarr.lax.promotion import common_dtype, promote
 from funcarr.numpy.arguments import as_axes, as_axis, no_out
@@ -92,6 +93,7 @@ def _conjugated(x: Array) -> Array:
     return p.conjugate(x) if x.dtype.kind == "c" else x
 
 
+@planned(2)
 def matmul(
     a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
@@ -134,6 +136,7 @@ def vdot(
     return _paired("vdot", x.shape, axes, y.shape, axes)(_conjugated(x), y, preferred_element_type)
 
 
+@planned(2)
 def dot(
     a: ArrayLike, b: ArrayLike, out: None = None, *, precision: Any = None,
     preferred_element_type: Any = None,
@@ -172,6 +175,7 @@ def tensordot(
     return _paired("tensordot", x.shape, first, y.shape, second)(x, y, preferred_element_type)
 
 
+@planned(2)
 def outer(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:
     """Every element of `a` times every element of `b`, as a matrix."""
     no_out(out)

@@ -7,6 +7,7 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import (
     BOOL,
@@ -87,6 +88,7 @@ def _to_accumulate(a: ArrayLike, dtype: Any, promote_integers: bool = True) -> A
     return p.cast(x, dtype_or(dtype, UINT64 if x.dtype.kind == "u" else INT64))
 
 
+@planned(1)
 def sum(
     a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
     initial: ArrayLike = None, where: ArrayLike = None, promote_integers: bool = True,
@@ -101,6 +103,7 @@ def sum(
     return _reduce(p.reduce_sum, x, axis, out, keepdims, initial, where)
 
 
+@planned(1)
 def prod(
     a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
     initial: ArrayLike = None, where: ArrayLike = None, promote_integers: bool = True,
@@ -119,6 +122,7 @@ def _with_an_extreme(a: ArrayLike, axis: Any, initial: ArrayLike, where: ArrayLi
     return x
 
 
+@planned(1)
 def max(
     a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False,
     initial: ArrayLike = None, where: ArrayLike = None,
@@ -128,6 +132,7 @@ def max(
     return _reduce(p.reduce_max, x, axis, out, keepdims, initial, where)
 
 
+@planned(1)
 def min(
     a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False,
     initial: ArrayLike = None, where: ArrayLike = None,
@@ -140,6 +145,7 @@ def min(
 amax, amin = max, min
 
 
+@planned(1)
 def all(
     a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False, *,
     where: ArrayLike = None,
@@ -148,6 +154,7 @@ def all(
     return _reduce(p.reduce_min, truth(a), axis, out, keepdims, None, where)
 
 
+@planned(1)
 def any(
     a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False, *,
     where: ArrayLike = None,
@@ -174,6 +181,7 @@ def _count(x: Array, axes: Axes, mask: Array | None) -> Any:
     return p.cast(sum(mask, axes), real_dtype(x.dtype))
 
 
+@planned(1)
 def mean(
     a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False, *,
     where: ArrayLike = None,
@@ -206,6 +214,7 @@ def _variance(
     return _kept(variance, x, axes, keepdims), result
 
 
+@planned(1)
 def var(
     a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, ddof: Any = 0,
     keepdims: bool = False, *, where: ArrayLike = None, mean: ArrayLike = None,
@@ -216,6 +225,7 @@ def var(
     return p.cast(*_variance(a, axis, dtype, ddof, keepdims, where, mean, correction))
 
 
+@planned(1)
 def std(
     a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, ddof: Any = 0,
     keepdims: bool = False, *, where: ArrayLike = None, mean: ArrayLike = None,
@@ -241,6 +251,7 @@ def _first_extreme(extreme: Any, a: ArrayLike, axis: int | None, keepdims: bool 
     return _kept(first, given, _axes(x if axis is not None else given, axis), bool(keepdims))
 
 
+@planned(1)
 def argmax(
     a: ArrayLike, axis: int | None = None, out: None = None, keepdims: bool | None = None
 ) -> Array:
@@ -249,6 +260,7 @@ def argmax(
     return _first_extreme(max, a, axis, keepdims)
 
 
+@planned(1)
 def argmin(
     a: ArrayLike, axis: int | None = None, out: None = None, keepdims: bool | None = None
 ) -> Array:
@@ -269,6 +281,7 @@ def _running(
     return p.concatenate([p.full(first, y.type.with_shape(resized(y.shape, axis, 1))), y], axis)
 
 
+@planned(1)
 def cumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """The running sum along an axis, or through the flattened array."""
     no_out(out)

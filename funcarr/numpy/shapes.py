@@ -9,6 +9,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import Shape
 from funcarr.lax.promotion import common_shape
 from funcarr.numpy.arguments import as_axes, as_axis, as_integers, as_shape, check_option
@@ -38,6 +39,7 @@ def size(a: ArrayLike, axis: Any = None) -> int:
     return math.prod(extents[k] for k in as_axes(axis, len(extents)))
 
 
+@planned(1)
 def reshape(a: ArrayLike, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     """The elements in a new shape, in which one length may be -1 for whatever fits."""
     x, extents = asarray(a), as_integers(shape)
@@ -51,12 +53,14 @@ def reshape(a: ArrayLike, shape: Any, order: str = "C", *, copy: bool | None = N
     return transpose(p.reshape_to(transpose(x), extents[::-1]))
 
 
+@planned(1)
 def ravel(a: ArrayLike, order: str = "C") -> Array:
     """The elements along one axis."""
     x = asarray(a)
     return reshape(x, (x.size,), order)
 
 
+@planned(1)
 def transpose(a: ArrayLike, axes: Any = None) -> Array:
     """The array with its axes in a new order, reversed by default."""
     x = asarray(a)
@@ -69,6 +73,7 @@ def transpose(a: ArrayLike, axes: Any = None) -> Array:
 permute_dims = transpose
 
 
+@planned(1)
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
     """The array with two axes exchanged."""
     x = asarray(a)
@@ -101,6 +106,7 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
     return p.move_axis(x, axis, start - (axis < start))
 
 
+@planned(1)
 def expand_dims(a: ArrayLike, axis: Any = 0) -> Array:
     """The array with new axes of length 1 at these places."""
     x, places = asarray(a), as_integers(axis)
@@ -110,6 +116,7 @@ def expand_dims(a: ArrayLike, axis: Any = 0) -> Array:
     return p.reshape_to(x, tuple(extents))
 
 
+@planned(1)
 def squeeze(a: ArrayLike, axis: Any = None) -> Array:
     """The array without some axes of length 1, or without all of them."""
     x = asarray(a)

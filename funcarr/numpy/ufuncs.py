@@ -10,6 +10,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import INT64, UINT64, is_inexact
 from funcarr.lax.promotion import aligned, binary, ufunc_operands, unary
 from funcarr.numpy.conversion import asarray
@@ -104,6 +105,19 @@ def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         x2 == 0.5 or (-LARGEST_INTEGER_POWER <= x2 <= LARGEST_INTEGER_POWER and x2 == int(x2))
     ):
         return _general_power(x1, x2)
+    if x2 == 2 and isinstance(x1, Array) and x1.type.dtype.kind == "f":
+        return _squared(x1)
+    return _literal_power(x1, int(2 * x2), type(x2))
+
+
+@planned(1)
+def _squared(x: Array) -> Array:
+    return p.integer_power(x, exponent=2)
+
+
+@planned(1)
+def _literal_power(x1: ArrayLike, halves: int, kind: type) -> Array:
+    x2 = halves // 2 if kind is int else halves / 2
     is_ready = isinstance(x1, Array) and is_inexact(x1.type.dtype)
     base = x1 if is_ready else ufunc_operands(np.power, x1, x2)[0]
     if x2 < 0 and base.dtype.kind in "iu":

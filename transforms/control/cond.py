@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -113,9 +114,9 @@ def _transpose(
     def backward(branch: Program, *inputs: Array) -> list[Array]:
         nonlocal masked
         given, known = structure.unflatten(inputs)
-        found = Transposer(branch, spread(types, linear, known), masked_inputs=True).pull_back(
-            map(from_arrays, given)
-        )
+        found = Transposer(
+            branch, spread(types, linear, known), masked_inputs=repeat(True)
+        ).pull_back(map(from_arrays, given))
         masked = list(either(masked, [ct is None or ct.mask is not None for ct in found]))
         return [*map(materialized, found, types), *map(flags_of, found, types)]
 

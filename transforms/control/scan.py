@@ -6,6 +6,7 @@ constants. The body takes one of each, and returns the next carries and the rows
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -167,7 +168,7 @@ def _transpose(
         (carried, sums), (given, known_rows) = state, rows
         arguments = [*carry_types, *spread(row_types, linear_rows, known_rows), *constants]
         into = [None] * (carries + len(row_types)) + list(map(from_arrays, sums))
-        found = Transposer(body, arguments, masked_inputs=True).pull_back(
+        found = Transposer(body, arguments, masked_inputs=repeat(True)).pull_back(
             map(from_arrays, carried + given), into
         )
         to_carry, to_rows, to_sums = cut(found, carries, len(row_types))

@@ -46,7 +46,7 @@ def callback(
     def evaluate(location: int) -> None:
         arrays, count = list(map(_view, words(location, len(types)), types)), len(types) - results
         found = quiet_context().run(primitive.evaluate, *arrays[:count], **params)
-        for result, value in zip(arrays[count:], found if primitive.multiple_results else [found]):
+        for result, value in zip(arrays[count:], primitive.as_list(found)):
             np.copyto(result, value, casting="unsafe")
 
     return evaluate

@@ -48,7 +48,7 @@ class GpuArray(Array):
     """An array that may still be being computed. Reading it waits, and raises what went wrong."""
 
     __slots__ = ("_device", "memory", "statuses")
-    is_committed = True
+    is_committed, is_plain = True, False
 
     def __init__(
         self, device: Device, memory: Any, type: ArrayType, statuses: Sequence[Status] = ()

@@ -99,7 +99,10 @@ class GpuTarget:
         if per_index := sum(b.nbytes for b in private if isinstance(cut.uses[b], int)) / cut.extent:
             wanted = min(wanted, max(1, int(SHARED_BYTES / per_index)))
         block = min(cut.extent, 1 << (wanted.bit_length() - 1))
-        return Sizes(block, min(most, math.ceil(cut.extent / block)))
+        chunks = min(most, math.ceil(cut.extent / block))
+        if combined and 8 * chunks > cut.extent and not (private or loops):
+            return None  # adding up the chunks' parts would be much the same job again
+        return Sizes(block, chunks)
 
 
 def _splits_rows(cut: Cut) -> bool:

@@ -1,0 +1,123 @@
+"""Plain `grad` of a function whose branches differ from call to call.
+
+Its whole program may never recur, but the stretches between two of Python's questions do. So each
+stretch is reversed on its own, from the values that answering the questions has left behind.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core import pytree
+from funcarr.core.array import Array
+from funcarr.core.demand import catch_up, known_value
+from funcarr.core.keys import BoundedCache
+from funcarr.core.program import Equation, Program, Var
+from funcarr.core.tracing import Mode, Trace
+from funcarr.core.types import BOOL, ArrayType, is_inexact
+from funcarr.transforms.call import Runner, inlined
+from funcarr.transforms.cotangents import as_arrays, from_arrays
+from funcarr.transforms.flags import chosen, cut
+from funcarr.transforms.prune import prune
+from funcarr.transforms.reverse import Linearized
+
+_FEWEST_PAUSES, _SIGHTINGS_TO_DERIVE = 3, 3
+
+_sightings: BoundedCache[int, int] = BoundedCache(1024)
+_reversed: BoundedCache[Hashable, tuple[Runner, list[int]]] = BoundedCache(4096)
+
+# A cotangent is a list of arrays here: none for zero, its value, or its value and its mask.
+_Parts = Sequence[Array]
+
+
+def suits_segments(trace: Trace, program: Program) -> bool:
+    """Whether the trace paused often, and its program has not yet shown that it recurs."""
+    if len(trace.pauses) < _FEWEST_PAUSES:
+        return False
+    count = _sightings.remember(hash(program), _sightings.get(hash(program), 0) + 1)
+    return count < _SIGHTINGS_TO_DERIVE
+
+
+def gradient_by_segments(trace: Trace, program: Program, count: int) -> list[Array]:
+    """The gradient of the first output in the first `count` inputs, and then the outputs."""
+    catch_up(trace)
+    types, arguments = program.types, set(program.inputs[:count])
+    moving = {v for v in program.dependents(arguments) if is_inexact(types[v].dtype)}
+    cotangents: dict[Var, _Parts] = {program.outputs[0]: [p.like(1, types[program.outputs[0]])]}
+
+    def value(var: Var) -> Array:
+        return Array(np.asarray(known_value(trace, var)), types[var])
+
+    for start, stop in reversed(list(zip([0, *trace.pauses], trace.pauses))):
+        equations, inputs, outputs = _needed(program.equations[start:stop], cotangents)
+        sources = [v for v in inputs if v in moving]
+        if not sources:
+            continue
+        inputs = sources + [v for v in inputs if v not in moving]
+        given = [cotangents.pop(v, ()) for v in (*outputs, *sources)]
+        numbers = {
+            v: k for k, v in enumerate([*inputs, *(v for e in equations for v in e.outputs)])
+        }
+        renumbered = numbers.__getitem__
+        key = (
+            tuple([(e.primitive, tuple(map(renumbered, e.inputs)), e.params) for e in equations]),
+            tuple([types[v] for v in inputs]),
+            tuple(map(renumbered, outputs)),
+            tuple([v not in arguments for v in sources]),
+            tuple(map(len, given)),
+        )
+        found = _reversed.get(key)
+        if found is None:
+            local = [
+                e._replace(inputs=k[1], outputs=tuple(map(renumbered, e.outputs)))
+                for e, k in zip(equations, key[0])
+            ]
+            segment = Program(
+                tuple(program.types_of(numbers)), tuple(range(len(inputs))), tuple(local), key[2]
+            )
+            found = _reversed.remember(key, _reverse(segment, *key[3:]))
+        results = found[0]([*map(value, inputs), *(x for parts in given for x in parts)])
+        cotangents.update((v, parts) for v, parts in zip(sources, cut(results, *found[1])) if parts)
+    gradients = [
+        cotangents[v][0] if v in cotangents else p.zeros(types[v]) for v in program.inputs[:count]
+    ]
+    return gradients + list(map(value, program.outputs))
+
+
+def _needed(
+    equations: Sequence[Equation], wanted: dict[Var, Any]
+) -> tuple[list[Equation], list[Var], list[Var]]:
+    """The equations that lead to wanted variables, what they read from outside, and those variables."""
+    kept, outputs, read = [], [], dict[Var, None]()
+    for equation in reversed(equations):
+        is_needed = False
+        for var in equation.outputs:
+            if var in wanted:
+                outputs.append(var)
+            is_needed |= read.pop(var, False) is None or var in wanted
+        if is_needed:
+            kept.append(equation)
+            read.update(dict.fromkeys(equation.inputs))
+    return kept[::-1], list(read), outputs
+
+
+def _reverse(
+    segment: Program, masked: tuple[bool, ...], lengths: tuple[int, ...]
+) -> tuple[Runner, list[int]]:
+    """From the inputs, the outputs' cotangents and the inputs' so far, the inputs' new ones."""
+    flat, jitted = inlined(segment)
+    linearized = Linearized(flat, len(masked))
+    with Trace("a transform", Mode.CLOSED) as trace:
+        inputs = list(map(trace.argument, flat.input_types))
+        given = []
+        for type, length in zip(flat.output_types + flat.input_types, lengths):
+            parts = list(map(trace.argument, [type, ArrayType(type.shape, BOOL)][:length]))
+            given.append(from_arrays((*parts, None)[:2] if parts else None))
+        cotangents, into = cut(given, len(flat.outputs))
+        transposer, _ = linearized.at(inputs, masked)
+        found = transposer.pull_back(chosen(cotangents, linearized.moving_outputs), into)
+        results = [pytree.flatten(as_arrays(ct))[0] for ct in found]
+        program = trace.finish([x for parts in results for x in parts])
+    return Runner(prune(program, effects=False), jitted), list(map(len, results))
