@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench demo-from-wheel
+.PHONY: demo test lint docs bench gpu-check demo-from-wheel
 
 demo: .venv/has-demo
 	$(BIN)/python examples/digits.py
@@ -21,6 +21,19 @@ docs: .venv/has-docs
 
 bench: .venv/has-bench
 	$(BIN)/python benchmarks/race.py
+
+# This installs nothing, since GPU machines are often offline: docs/gpu.md says what $(PYTHON) needs.
+# Every part runs even if one before it fails.
+gpu-check: export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
+gpu-check: export PYTHONUNBUFFERED := 1
+gpu-check:
+	$(PYTHON) benchmarks/bandwidth.py --describe
+	status=0; \
+	$(PYTHON) -m pytest tests/gpu -m gpu -n 4 -q --tb=short || status=1; \
+	$(PYTHON) -m pytest tests/gpu/test_cupy_api.py -q --tb=short || status=1; \
+	$(PYTHON) benchmarks/bandwidth.py || status=1; \
+	$(PYTHON) benchmarks/race.py --device gpu || status=1; \
+	exit $$status
 
 # The wheel is built from the sdist, and run outside the checkout with only what it declares.
 demo-from-wheel: .venv/has-package

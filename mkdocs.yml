@@ -17,6 +17,7 @@ nav:
       - NumPy functions: numpy.md
       - Special functions: special.md
       - Accuracy: accuracy.md
+      - GPUs: gpu.md
   - API:
       - funcarr: api/funcarr.md
       - funcarr.numpy: api/numpy.md

@@ -60,10 +60,8 @@ def _store(cupy: Any, results: Any, values: Any) -> None:
 
 def _blas_operand(stack: Any) -> tuple[Any, bool, int, int]:
     """A stack, copied if it must be: whether it lies by columns, its pitch and its batch stride."""
-    (_, rows, columns), (batch, row, column) = (
-        stack.shape,
-        (n // stack.itemsize for n in stack.strides),
-    )
+    _, rows, columns = stack.shape
+    batch, row, column = (n // stack.itemsize for n in stack.strides)
     if columns == 1 or column == 1:
         return stack, False, row if rows > 1 else columns, batch
     if rows == 1 or row == 1:
@@ -74,10 +72,7 @@ def _blas_operand(stack: Any) -> tuple[Any, bool, int, int]:
 def _multiply(cupy: Any, a: Any, b: Any, out: Any) -> None:
     """`out = a @ b` for stacks of matrices, as `out.T = b.T @ a.T`."""
     (count, m, k), n, char = a.shape, b.shape[2], a.dtype.char
-    if (
-        char not in "fdFD"
-        or max(count, m, n, k, *(x.size // count for x in (a, b))) > _LARGEST_EXTENT
-    ):
+    if char not in "fdFD" or max(a.size, b.size) > _LARGEST_EXTENT:
         cupy.matmul(a, b, out=out)
         return
     (a, flip_a, *layout_a), (b, flip_b, *layout_b) = _blas_operand(a), _blas_operand(b)
@@ -269,7 +264,15 @@ def _convolve(cupy: Any, x: Any, y: Any, out: Any, kept: range) -> None:
     _store(cupy, [out], [_dot_kernel(cupy)(windows, short[..., None, ::-1], axis=-1)])
 
 
+def _elementary(name: str, cupy: Any, x: Any, out: Any) -> None:
+    _store(cupy, [out], [getattr(cupy, name)(_single(x))])
+
+
+# The compiler generates these itself, except on complex numbers.
+_ELEMENTARY = "cos", "cosh", "exp", "log", "sin", "sinh", "sqrt", "tanh"
+
 ROUTINES: dict[Primitive[Any], Callable[..., None]] = {
+    **{getattr(p, name): functools.partial(_elementary, name) for name in _ELEMENTARY},
     p.argsort: _argsort,
     p.contract: _contract,
     p.convolve: _convolve,
