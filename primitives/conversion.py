@@ -13,7 +13,16 @@ from funcarr.primitives.elementwise import elementwise, mixed_elementwise
 from funcarr.primitives.rules import Operation, random_array
 from funcarr.scalar import expr, formats
 
-__all__ = ["bitcast", "conjugate", "convert", "imag", "make_complex", "real", "stop_gradient"]
+__all__ = [
+    "barrier",
+    "bitcast",
+    "conjugate",
+    "convert",
+    "imag",
+    "make_complex",
+    "real",
+    "stop_gradient",
+]
 
 
 def _convert(x: NDArray, dtype: DType) -> Any:
@@ -70,6 +79,18 @@ stop_gradient: Operation = mixed_elementwise(
     samples=lambda rng: [sample(rng.integers(9, size=5))],
     onnx="Identity",
 )
+
+
+barrier: Operation = mixed_elementwise(
+    "barrier",
+    lambda x: x.dtype,
+    lambda x: x,
+    lambda x: x,
+    jvp=(lambda t, *_: t,),
+    samples=lambda rng: [sample(rng.normal(size=5))],
+    onnx="Identity",
+)
+"""The same values, on which the compiler does not share work that was done before."""
 
 
 def _make_complex(real: NDArray, imag: NDArray) -> NDArray:

@@ -84,7 +84,7 @@ gather: Operation = Primitive(
     joint_jvp=rules.linear_jvp(lambda: gather),
     transpose=lambda ct, x, *indices, batch: (scatter_add(p.zeros(x), ct, *indices, batch=batch),),
     samples=lambda rng: _index_samples(rng, with_updates=False),
-    onnx="GatherND",
+    onnx="Gather",
 )
 
 
@@ -120,7 +120,7 @@ def _scatter(name: str, monoid: Monoid | None, **fields: Any) -> Operation:
         lower=lambda: monoid,
         samples=lambda rng: _index_samples(rng, with_updates=True),
         costly=True,
-        onnx="ScatterND",
+        onnx="ScatterElements",
         **fields,
     )
     return primitive
@@ -145,6 +145,12 @@ def _set_transpose(ct: Array, x: Any, updates: Any, *indices: Array, batch: int)
         numbers, last = last_writers(x, indices, batch)
         to_updates = p.gate(_over_windows(last == numbers, updates.shape), to_updates)
     return scatter_set(ct, p.zeros(to_updates.type), *indices, batch=batch), to_updates
+
+
+def _set_if_active(active: Array, x: Array, updates: Array, *indices: Array, batch: int) -> Array:
+    """An idle loop then leaves `x` as it is, with no selection over the whole of it."""
+    updates = p.select(active, updates, gather(x, *indices, batch=batch))
+    return scatter_set(x, updates, *indices, batch=batch)
 
 
 def _extreme_jvp(
@@ -187,6 +193,7 @@ scatter_set: Operation = _scatter(
     None,
     joint_jvp=rules.linear_jvp(lambda: scatter_set, 2),
     transpose=_set_transpose,
+    guard=_set_if_active,
 )
 scatter_add: Operation = _scatter(
     "scatter_add",

@@ -118,5 +118,5 @@ contract: Operation = Primitive(
     transpose=_contract_transpose,
     samples=_samples,
     costly=True,
-    onnx="Einsum",
+    onnx="MatMul",
 )

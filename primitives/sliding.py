@@ -69,6 +69,7 @@ sliding_window: Operation = view(
     evaluate=_evaluate,
     transpose=_overlap_add,
     lower=_source_index,
+    onnx="Gather",
     samples=lambda rng: [
         sample(rng.normal(size=(7, 41)), axis=axis, size=size, stride=stride, dilation=dilation)
         for axis, size, stride, dilation in [

@@ -15,7 +15,7 @@ from funcarr.core.types import INT64, ArrayType, Axes, NDArray, Shape
 from funcarr.primitives.rules import Operation, linear_jvp, require, shifted
 from funcarr.scalar.affine import ZERO, Index, combine, row_major_strides
 
-__all__ = ["broadcast", "iota", "reshape", "transpose"]
+__all__ = ["broadcast", "iota", "reshape", "transpose", "uninitialized"]
 
 iota: Operation = Primitive(
     "iota",
@@ -28,6 +28,17 @@ iota: Operation = Primitive(
     onnx="Range",
 )
 """0, 1, ..., size - 1."""
+
+
+uninitialized: Operation = Primitive(
+    "uninitialized",
+    kind=Kind.SOURCE,
+    type_rule=lambda type: type,
+    evaluate=lambda type: np.zeros(*type),
+    batch=no_operands_to_batch,
+    samples=lambda rng: [sample(type=ArrayType((0, 3), INT64))],
+)
+"""Memory that is written before it is read. What is never written is never touched."""
 
 
 def view(name: str, shape_rule: Rule, batched_params: Rule, **fields: Any) -> Operation:

@@ -112,6 +112,7 @@ assemble: Operation = Primitive(
     evaluate=_assemble,
     batch=_assemble_batch,
     joint_jvp=_assemble_jvp,
+    onnx="Concat",
     transpose=lambda ct, *_, shape, windows, add: [take_window(ct, window=w) for w in windows],
     samples=lambda rng: [
         sample(

@@ -19,7 +19,6 @@ from funcarr.transforms.call import call
 
 EXACT = {"add", "subtract", "multiply", "divide", "sqrt", "negative", "convert", "select"}
 ONLY_MOVES = {Kind.SOURCE, Kind.VIEW, Kind.GATHER, Kind.CHECK}
-NO_REVERSE_MODE = {"while_loop"}
 
 
 def declared_primitives():
@@ -178,7 +177,7 @@ def test_type_rule_matches_evaluation(primitive):
 
 @for_each(lambda primitive: has_jvp(primitive) and inexact_samples(primitive))
 def test_jvp_matches_finite_differences(primitive):
-    modes = ["fwd"] if primitive.name in NO_REVERSE_MODE else ["fwd", "rev"]
+    modes = ["fwd", "rev"]
     for operands, params in precise_samples(primitive):
         order = 2
         for flags in moving_subsets(operands):
@@ -198,7 +197,7 @@ def test_without_a_jvp_differentiating_raises(primitive):
         funcarr.vjp(function(primitive, params), *operands)
 
 
-@for_each(lambda x: has_jvp(x) and inexact_samples(x) and x.name not in NO_REVERSE_MODE)
+@for_each(lambda x: has_jvp(x) and inexact_samples(x))
 def test_reverse_mode_is_the_adjoint_of_forward_mode(primitive):
     rng = np.random.default_rng(1)
     for operands, params in inexact_samples(primitive):

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from funcarr.core.array import Array, common_device
+from funcarr.core.array import Array, common_device, scalar
 from funcarr.core.backend import Executables
 from funcarr.core.devices import CPU
 from funcarr.core.interpret import apply, build, interpret
@@ -14,7 +14,8 @@ from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Program
 from funcarr.core.reference import as_numpy_function
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import state
+from funcarr.core.tracing import Trace, state
+from funcarr.core.types import BOOL
 from funcarr.transforms.prune import prune
 
 # Work is counted, not timed, so that a seeded run repeats exactly. The unit is what NumPy spends
@@ -51,7 +52,7 @@ class Runner:
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
         trace, device = state.trace, CPU
-        if trace is not None and (trace.staged or any(isinstance(x, Tracer) for x in arguments)):
+        if trace is not None and must_record(trace, self.program, arguments):
             return record_call(self.program, arguments, self.compile_at_once)
         for x in arguments:
             if not x.is_plain:
@@ -64,11 +65,25 @@ class Runner:
         return self._executables["cpu" if self._runs_to_go < 0 else "numpy", device](arguments)
 
 
+def must_record(trace: Trace, program: Program, arguments: Sequence[Array]) -> bool:
+    """Effects wait their turn even if their arguments are known."""
+    return trace.staged or any(isinstance(x, Tracer) for x in arguments) or program.has_effect
+
+
 def record_call(program: Program, arguments: Sequence[Array], jitted: bool) -> list[Array]:
     """Apply a program inside a trace: as one equation if that trace is recorded on every call."""
-    if state.trace is None or state.trace.staged or not program.outputs:
+    trace = state.trace
+    assert trace is not None
+    if trace.staged:
         return interpret(program, arguments)
-    return call(*arguments, program=program, jitted=jitted)
+    # An equation needs a result, even if only its effects matter.
+    called = (
+        program
+        if program.outputs
+        else build(lambda *xs: [*interpret(program, xs), scalar(True, BOOL)], program.input_types)
+    )
+    results = trace.record(call, arguments, (("program", called), ("jitted", jitted)))
+    return results[: len(program.outputs)]  # type: ignore[no-any-return]
 
 
 def inlined(program: Program) -> tuple[Program, bool]:
@@ -101,6 +116,11 @@ def derive(transform: Callable[..., Any], program: Program, *options: Hashable) 
         found = tuple(map(runnable, result)) if type(result) is tuple else runnable(result)
         _derived.remember(key, found)
     return found
+
+
+def flattened(program: Program) -> Program:
+    """A program from an eager trace, ready to be part of an equation."""
+    return derive(unchanged, program).program  # type: ignore[no-any-return]
 
 
 def unchanged(program: Program) -> Program:

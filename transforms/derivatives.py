@@ -66,14 +66,14 @@ def matching(
     """The leaves of tangents or cotangents, which must be typed like the values they go with."""
     leaves, given = pytree.flatten(tree)
     if given != structure:
-        raise error(TypeError, f"the {name} must have the structure {structure}, not {given}")
+        raise error(TypeError, f"{name} must have the structure {structure}, not {given}")
     arrays = []
     for k, (leaf, type) in enumerate(zip(leaves, types)):
-        x = as_leaf(leaf, f"the {name} hold")
+        x = as_leaf(leaf, f"{name} holds")
         adapts = is_weak(leaf) and (x.dtype.kind != "c" or type.dtype.kind == "c")
         x = p.cast(x, type.dtype) if adapts or not is_inexact(type.dtype) else x
         if x.type != type:
-            path = pytree.leaf_paths(structure, name)[k]
+            path = name + pytree.leaf_paths(structure, "")[k]
             kind = TypeError if x.shape == type.shape else ValueError
             raise error(kind, f"{path} must be {type} like the value it goes with, not {x.type}")
         arrays.append(x)

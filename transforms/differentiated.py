@@ -7,10 +7,10 @@ from funcarr.core import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer, is_weak
-from funcarr.core.tracing import Mode
+from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.transforms.flags import chosen, negated, spread
-from funcarr.transforms.record import as_leaf, as_positions, record
+from funcarr.transforms.record import as_leaf, as_positions, record_in
 
 
 def select_arguments(
@@ -58,9 +58,10 @@ class Differentiated:
             result = fun(self.in_structure.unflatten(tracers))
             return self._set_aux_aside(result) if has_aux else result
 
-        weak = map(is_weak, leaves)
-        self.program, captured, structure, _, self.trace = record(
-            name, flat, self.argument_types, weak, Mode.EAGER, values
+        self.trace = Trace(name, Mode.EAGER, order_change=1)
+        self.trace.sources = dict(enumerate(values))
+        self.program, captured, structure, *_ = record_in(
+            self.trace, flat, self.argument_types, map(is_weak, leaves)
         )
         self.inputs = values + captured
         self.out_structure = structure.child(0) if has_aux else structure

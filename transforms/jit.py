@@ -18,9 +18,10 @@ from funcarr.core.errors import error
 from funcarr.core.keys import BoundedCache, exact_key
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
-from funcarr.core.tracing import state
+from funcarr.core.tracing import derivative_order, state
 from funcarr.core.types import ArrayType, canonical_dtype
-from funcarr.transforms.call import record_call
+from funcarr.transforms.call import must_record, record_call
+from funcarr.transforms.donation import InPlace
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, as_positions, is_array_like, named_after, record
 
@@ -37,6 +38,7 @@ class _Call:
         positions: set[int],
         names: set[str],
         borrow: bool,
+        donated: tuple[set[int], set[str]] | None = None,
     ) -> None:
         self.static: dict[Any, Any] = {
             k % len(args): args[k] for k in positions if -len(args) <= k < len(args)
@@ -52,6 +54,13 @@ class _Call:
             tuple(map(is_weak, leaves)),
         )
         self.types = [x.type for x in self.arrays]
+        self.donated: list[int] = []
+        if donated:
+            given = [k in donated[0] or k - len(args) in donated[0] for k in range(len(args))]
+            flags = pytree.broadcast_prefix(
+                (given, {name: name in donated[1] for name in kwargs}), dynamic
+            )
+            self.donated = [k for k, flag in enumerate(flags) if flag]
         self.key = structure_key, self.weak, _static_key(self.static), *self.types
 
     def with_leaves(
@@ -73,9 +82,14 @@ class _Specialization:
             args, kwargs = call.with_leaves(tracers)
             return fun(*args, **kwargs)
 
-        program, self.captured, self.structure, *_ = record("jit", flat, call.types, call.weak)
+        program, self.captured, self.structure, _, trace = record(
+            "jit", flat, call.types, call.weak
+        )
+        # Custom rules are traced only as deep as the derivatives around the call needed.
+        self.order = trace.order if trace.depends_on_order else None
         self.program, self.backend = prune(program), backend
         self._executables = Executables(self.program)
+        self._in_place = InPlace(self.program, call.donated) if call.donated else None
         self._constants: dict[Device, list[Array]] = {}
         self._shortcuts: dict[Executable, Shortcut | None] = {}
         slots = map(Slot, count(), call.types, call.weak)
@@ -90,6 +104,11 @@ class _Specialization:
             raise error(
                 ValueError, f"`jit` has backend={self.backend!r}, but its arrays are on {device}"
             )
+        if self._in_place:
+            outputs = self._in_place.run(
+                self.backend or device.platform, device, arrays + self.captured
+            )
+            return self.structure.unflatten(outputs), None
         executable = self._executables[self.backend or device.platform, device]
         if device not in self._constants:
             self._constants[device] = executable.resident(self.captured)
@@ -114,11 +133,16 @@ class Jitted:
         static_argnums: int | Iterable[int],
         static_argnames: str | Iterable[str],
         backend: str | None,
+        donate_argnums: int | Iterable[int] = (),
+        donate_argnames: str | Iterable[str] = (),
     ) -> None:
         named_after(fun, "jit")(self)
         check_backend_name(backend)
         self._fun, self._backend = fun, backend
-        self._positions, self._names = _static_parameters(fun, static_argnums, static_argnames)
+        self._positions, self._names = _named_parameters(fun, static_argnums, static_argnames)
+        self._donated = _named_parameters(fun, donate_argnums, donate_argnames, "donated")
+        if self._donated[0] & self._positions:
+            raise error(ValueError, "an argument of `jit` cannot be both static and donated")
         self._cache: BoundedCache[Hashable, _Specialization] = BoundedCache(_SIGNATURES_KEPT)
         self._shortcuts: tuple[Shortcut, ...] = ()
 
@@ -133,7 +157,7 @@ class Jitted:
         name = getattr(self._fun, "__qualname__", "")
         if getattr(sys.modules.get(self.__module__), name, None) is self:
             return name
-        return Jitted, (self._fun, self._positions, self._names, self._backend)
+        return Jitted, (self._fun, self._positions, self._names, self._backend, *self._donated)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         trace = state.trace
@@ -143,10 +167,12 @@ class Jitted:
                 if result is not NotImplemented:
                     return result
         is_native = self._backend != "numpy"
-        call = _Call(args, kwargs, self._positions, self._names, borrow=is_native and not trace)
+        donated = self._donated if any(self._donated) else None
+        call = _Call(args, kwargs, self._positions, self._names, is_native and not trace, donated)
         found = self._specialize(call)
         arrays = call.arrays + found.captured
-        if trace and (trace.staged or any(isinstance(x, Tracer) for x in arrays)):
+        # A trace may yet read what is donated, so inside one nothing is.
+        if trace and (donated or must_record(trace, found.program, arrays)):
             return found.structure.unflatten(record_call(found.program, arrays, is_native))
         result, shortcut = found.run(call.arrays)
         if shortcut and shortcut not in self._shortcuts:
@@ -155,7 +181,7 @@ class Jitted:
 
     def _specialize(self, call: _Call) -> _Specialization:
         found = self._cache.get(call.key)
-        if found is None:
+        if found is None or (found.order is not None and found.order < derivative_order()):
             found = _Specialization(self._fun, call, self._backend)
             if not any(isinstance(x, Tracer) for x in found.captured):
                 self._cache.remember(call.key, found)
@@ -188,10 +214,13 @@ def _static_key(static: dict[Any, Any]) -> Hashable:
     return exact_key(static) if static else None
 
 
-def _static_parameters(
-    fun: Callable[..., Any], numbers: int | Iterable[int], names: str | Iterable[str]
+def _named_parameters(
+    fun: Callable[..., Any],
+    numbers: int | Iterable[int],
+    names: str | Iterable[str],
+    role: str = "static",
 ) -> tuple[set[int], set[str]]:
-    """The static positions and names, each completed from the other by the signature."""
+    """Positions and names, each completed from the other by the signature."""
     positions, keywords = (
         set(as_positions(numbers)),
         {names} if isinstance(names, str) else set(names),
@@ -209,7 +238,7 @@ def _static_parameters(
     if unknown:
         raise error(
             ValueError,
-            f"`jit` was told that {unknown} is static, but the function has no such parameter",
+            f"`jit` was told that {unknown} is {role}, but the function has no such parameter",
         )
     if inspect.Parameter.VAR_POSITIONAL not in kinds:
         positions = {k % len(positional) for k in positions}
@@ -226,6 +255,8 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    donate_argnums: int | Iterable[int] = (),
+    donate_argnames: str | Iterable[str] = (),
     backend: str | None = None,
 ) -> Any:
     """Compile a function, once for each combination of shapes, dtypes and static arguments.
@@ -237,6 +268,9 @@ def jit(
         fun: The function. Without it, this gives a decorator.
         static_argnums: Positions of hashable arguments that are passed as they are.
         static_argnames: The same, by name.
+        donate_argnums: Positions of arguments that are not needed again. Results take over their
+            memory, and using them afterwards raises.
+        donate_argnames: The same, by name.
         backend: `"cpu"` for native code, `"gpu"`, or `"numpy"`, the reference. By default it is
             the platform that the arguments are on.
 
@@ -245,6 +279,7 @@ def jit(
     Array(14., dtype=float64)
     """
     options: Any = {"static_argnums": static_argnums, "static_argnames": static_argnames}
+    options |= {"donate_argnums": donate_argnums, "donate_argnames": donate_argnames}
     if fun is None:
         return functools.partial(jit, **options, backend=backend)
     return Jitted(fun, **options, backend=backend)
@@ -266,7 +301,7 @@ def make_jaxpr(
 
     @named_after(fun, "make_jaxpr")
     def traced(*args: Any, **kwargs: Any) -> Program:
-        call = _Call(args, kwargs, *_static_parameters(fun, static_argnums, ()), borrow=True)
+        call = _Call(args, kwargs, *_named_parameters(fun, static_argnums, ()), borrow=True)
         return _Specialization(fun, call, "numpy").program
 
     return traced

@@ -17,11 +17,21 @@ def prune(program: Program, effects: bool = True) -> Program:
     for equation in reversed(program.equations):
         if needed.isdisjoint(equation.outputs) and not (effects and equation.has_effect):
             continue
+        if not effects:
+            equation = without_inner_effects(equation)
         if equation.primitive.prune:
             equation = _narrowed(equation, tuple(v in needed for v in equation.outputs))
         kept.append(equation)
         needed.update([v for v in equation.inputs if v not in given])
     return replace(program, equations=tuple(reversed(kept)))
+
+
+def without_inner_effects(equation: Equation) -> Equation:
+    """For work that is being done again. A backward rule has yet to run, so it keeps its own."""
+    is_backward_rule = equation.primitive.transpose and not equation.primitive.split
+    if not equation.params or is_backward_rule or not equation.has_effect:
+        return equation
+    return equation.with_subprograms(lambda program: prune(program, effects=False))
 
 
 def _narrowed(equation: Equation, used: Flags) -> Equation:

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from funcarr.core.tracer import is_weak
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType
 from funcarr.transforms.flags import Flags
+from funcarr.transforms.prune import without_inner_effects
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -35,24 +36,39 @@ def record(
     types: Iterable[ArrayType],
     weak: Iterable[bool],
     mode: Mode = Mode.STAGED,
-    differentiated_values: Sequence[Array] = (),
 ) -> Recording:
     """Trace a function of flat arguments that returns a pytree."""
-    with Trace(name, mode) as trace:
-        tracers = list(map(trace.argument, types, weak))
-        trace.differentiated = dict(zip(trace.arguments, differentiated_values))
-        leaves, structure = pytree.flatten(function(*tracers))
-        program = trace.finish(
-            [
-                x
-                if isinstance(x, Array)
-                else as_leaf(x, f"the function given to `{name}` returned")
-                for x in leaves
-            ]
-        )
+    return record_in(Trace(name, mode), function, types, weak)
+
+
+def record_in(
+    trace: Trace, function: Callable[..., Any], types: Iterable[ArrayType], weak: Iterable[bool]
+) -> Recording:
+    with trace:
+        leaves, structure = pytree.flatten(function(*map(trace.argument, types, weak)))
+        context = f"the function given to `{trace.name}` returned"
+        if trace.pauses:
+            _forget_past_effects(trace)
+        program = trace.finish([x if isinstance(x, Array) else as_leaf(x, context) for x in leaves])
     return Recording(
         program, list(trace.captured.values()), structure, tuple(map(is_weak, leaves)), trace
     )
+
+
+def _forget_past_effects(trace: Trace) -> None:
+    """Effects before the trace's last pause have happened, so the program takes their results."""
+    end = trace.pauses[-1]
+    if not any(e.params and e.has_effect for e in trace.equations[:end]):
+        return
+    kept = []
+    for equation in trace.equations[:end]:
+        if equation.primitive.has_effect and not equation.primitive.transpose:
+            trace.captured |= {
+                v: Array(np.asarray(trace.values[v]), trace.types[v]) for v in equation.outputs
+            }
+        else:
+            kept.append(without_inner_effects(equation))
+    trace.equations[:end], trace.pauses[:] = kept, [len(kept)]
 
 
 def is_array_like(x: Any) -> bool:

@@ -1,10 +1,11 @@
 """Reverse mode: differentiate forwards, split off the linear part, and transpose it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.interpret import build
+from funcarr.core.interpret import build, interpret
 from funcarr.core.program import Program
 from funcarr.core.types import is_inexact
 from funcarr.transforms.cotangents import Cotangent, materialized
@@ -52,18 +53,49 @@ class Linearized:
         return list(map(materialized, spread(found, self.moving), self.argument_types))
 
 
-def reverse_passes(program: Program, count: int, result_count: int) -> tuple[Program, Program]:
-    """`inputs -> (*outputs, *saved)` and `(*saved, *cotangents) -> cotangents`."""
-    linearized = Linearized(program, count)
+def _halves(linearized: Linearized) -> tuple[Program, Program]:
+    """`inputs -> (*outputs, *saved)` and `(*saved, *tangents) -> tangents`."""
     joint, tangent_inputs = linearized.program, linearized.tangent_inputs
     constants = {e.outputs[0] for e in joint.equations if e.primitive is p.constant}
     saved = [v for v in residuals(joint, tangent_inputs, joint.outputs) if v not in constants]
-    linear_part = restrict(joint, saved + tangent_inputs, joint.outputs, effects=False)
+    linear = restrict(joint, saved + tangent_inputs, joint.outputs, effects=False)
+    waiting = joint.dependents(tangent_inputs)
+    known = replace(
+        joint, equations=tuple(e for e in joint.equations if waiting.isdisjoint(e.outputs))
+    )
+    return restrict(known, linearized.inputs, linearized.values + saved), linear
 
-    def backward(*flat: Array) -> list[Array]:
-        kept, cotangents = cut(flat, len(saved))
-        transposer = Transposer(linear_part, [*kept, *joint.types_of(tangent_inputs)])
-        return linearized.pull_back(transposer, cotangents)
 
-    forward = restrict(joint, linearized.inputs, linearized.values + saved)
-    return forward, build(backward, joint.types_of(saved) + program.output_types[:result_count])
+def forward_passes(program: Program, count: int, result_count: int) -> tuple[Program, Program]:
+    """`inputs -> (*outputs, *saved)` and `(*saved, *tangents) -> tangents`, with none left out."""
+    linearized = Linearized(program, count)
+    first, linear = _halves(linearized)
+    saved_types = first.output_types[len(program.outputs) :]
+
+    def push(*flat: Array) -> list[Array]:
+        saved, tangents = cut(flat, len(saved_types))
+        found = spread(
+            interpret(linear, [*saved, *chosen(tangents, linearized.moving)]),
+            linearized.moving_outputs,
+        )
+        return [
+            p.zeros(type) if t is None else t
+            for t, type in zip(found, program.output_types[:result_count])
+        ]
+
+    return first, build(push, saved_types + linearized.argument_types)
+
+
+def reverse_passes(program: Program, count: int, result_count: int) -> tuple[Program, Program]:
+    """`inputs -> (*outputs, *saved)` and `(*saved, *cotangents) -> cotangents`."""
+    linearized = Linearized(program, count)
+    first, linear = _halves(linearized)
+    saved_types = first.output_types[len(program.outputs) :]
+
+    def pull(*flat: Array) -> list[Array]:
+        saved, cotangents = cut(flat, len(saved_types))
+        return linearized.pull_back(
+            Transposer(linear, [*saved, *linear.input_types[len(saved) :]]), cotangents
+        )
+
+    return first, build(pull, saved_types + program.output_types[:result_count])

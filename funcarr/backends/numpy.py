@@ -20,6 +20,9 @@ class NumPyExecutable:
         outputs = quiet_context().run(self._function, *[x.buffer for x in arguments])
         return list(map(Array, map(np.asarray, outputs), self._types))
 
+    def overwritable(self, x: Array, is_alone: bool) -> Array:
+        return x  # results always get new memory
+
     def resident(self, constants: Sequence[Array], /) -> list[Array]:
         return list(constants)
 

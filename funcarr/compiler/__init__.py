@@ -10,8 +10,10 @@ from funcarr.core.program import Program
 
 
 def to_loops(program: Program, target: Target) -> list[Statement]:
-    """Every pass but `plan_memory`. The arguments' slots are the inputs, then the outputs."""
-    statements = lower(simplify(program), target)
+    """Every pass but `plan_memory`. The arguments' slots are the inputs, then new outputs."""
+    statements = lower(
+        simplify(program), target, program.overwrites if target.overwrites_inputs else ()
+    )
     fuse(statements)
     tile(statements, target)
     return statements

@@ -75,6 +75,19 @@ class Block:
 
         self.add_nest(self.unrolling(source.type.shape), stores)
 
+    def replace_contents(self, buffers: Sequence[Buffer], values: Sequence[Elements]) -> None:
+        """All new values are made before any is written. Fusion removes the copies where it can."""
+        targets = set(buffers)
+        changed = [
+            (buffer, new) for buffer, new in zip(buffers, values) if new.buffer is not buffer
+        ]
+        made = [
+            new.buffer if new.buffer and new.buffer not in targets else new.copied(self)
+            for _, new in changed
+        ]
+        for (buffer, _), source in zip(changed, made):
+            self.copy(Elements.of(source, self), buffer)
+
     def buffer(self, type: ArrayType, order: Axes | None = None) -> Buffer:
         return Buffer(type, self.unrolling(type.shape).memory_order if order is None else order)
 

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from funcarr.compiler.loops import Buffer, Call, Statement
+from funcarr.compiler.loops import Buffer, Call, Check, Nest, Statement, descendants
 
 State = TypeVar("State")
 
@@ -79,10 +79,11 @@ def group(
         mine = _Group(position, start(statement))
         groups.append(mine)
         reads, writes = statement.uses
-        # Calls into Python keep their order, as if they all wrote one more buffer.
+        # Calls into Python keep their order, as if they all wrote one more buffer that checks read.
         written = [*writes, *[None] * _calls_python(statement)]
+        read = [*reads, *[None] * _may_fail(statement)]
         neighbours = []
-        for buffer in (*reads, *written):
+        for buffer in (*read, *written):
             size = buffer.nbytes if buffer else 0
             if buffer in writers:
                 mine.follow(writers[buffer].current)
@@ -92,13 +93,18 @@ def group(
             for reader in readers.pop(buffer, ()):
                 mine.follow(reader.current)
             writers[buffer] = mine
-        for buffer in reads:
-            if buffer not in writes:
+        for buffer in read:
+            if buffer not in written:
                 readers[buffer].append(mine)
         neighbours.sort(key=lambda entry: (*entry[:2], entry[2].bit), reverse=True)
         _merge_with_neighbours(mine, [neighbour for *_, neighbour in neighbours], merge)
     ordered = _in_order([g for g in groups if not g.merged_into])
     return [([statements[k] for k in sorted(g.members)], g.state) for g in ordered]
+
+
+def _may_fail(statement: Statement) -> bool:
+    inside = descendants([statement])
+    return any(isinstance(s, Nest) and any(isinstance(a, Check) for a in s.actions) for s in inside)
 
 
 def _calls_python(statement: Statement) -> bool:

@@ -43,6 +43,7 @@ class Buffer:
         )
         self.place = Place.SHARED
         self.dense = False  # whether something outside relies on its layout
+        self.is_donated = False  # whether it is an argument that may be overwritten
         self.is_partial = False  # whether its first axis is the chunks of a tile
         self.slot = self.offset = 0
         self.data: NDArray | None = None

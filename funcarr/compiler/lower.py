@@ -35,17 +35,24 @@ _BY_KIND: dict[Kind, Callable[..., Any]] = {
 }
 
 
-def lower(program: Program, target: Target) -> list[Statement]:
-    """Statements on buffers whose slots are the program's inputs, and then its outputs."""
+def lower(
+    program: Program, target: Target, overwrites: Sequence[tuple[int, int]]
+) -> list[Statement]:
+    """Statements on buffers whose slots are the inputs, then the outputs that overwrite none."""
     block = Block(target, Unrolling(program))
-    inputs = [
-        Elements.of(_as_argument(Buffer(t), k), block) for k, t in enumerate(program.input_types)
-    ]
-    for slot, output in enumerate(_lower_into(block, program, inputs), len(inputs)):
+    buffers = [_as_argument(Buffer(type), slot) for slot, type in enumerate(program.input_types)]
+    homes = {output: buffers[source] for source, output in overwrites}
+    for buffer in homes.values():
+        buffer.is_donated = True
+    outputs = _lower_into(block, program, [Elements.of(buffer, block) for buffer in buffers])
+    for slot, output in enumerate(
+        (y for k, y in enumerate(outputs) if k not in homes), len(buffers)
+    ):
         held = output.buffer
         if not (held and held.place is Place.SHARED and held.is_row_major):
             held = output.copied(order=tuple(range(output.type.ndim)))
         _as_argument(held, slot)
+    block.replace_contents(list(homes.values()), [outputs[k] for k in homes])
     return block.statements
 
 

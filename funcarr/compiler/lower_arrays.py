@@ -24,6 +24,8 @@ _MOST_OVERLAPPING_PIECES = 12
 
 
 def source(step: Step, value: Literal | None = None, **params: Any) -> Elements:
+    if step.primitive is p.uninitialized:
+        return Elements.of(Buffer(step.type), step.block)
     if value is None:
         return step.computed(lambda index, guard: step.rule(index, **params), 0)
     if value.bits == value.bits[: value.type.dtype.itemsize] * value.type.size:
@@ -76,7 +78,7 @@ def _with_merged_axes(x: Elements, step: Step) -> Elements:
         return x
     common = sorted(ends[0] & ends[1])
     type = x.type.with_shape(tuple(b // a for a, b in zip(common, common[1:])))  # noqa: RUF007
-    if x.buffer and x.buffer.place in (Place.ARGUMENT, Place.CONSTANT):
+    if x.buffer and x.buffer.place in (Place.ARGUMENT, Place.CONSTANT) and not x.buffer.is_donated:
         alias = Buffer(type)  # safe, as nothing writes to either
         alias.place, alias.slot, alias.data, alias.dense = (
             x.buffer.place,

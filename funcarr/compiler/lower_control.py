@@ -39,22 +39,6 @@ class _Carries:
         ]
         self.values = [Elements.of(buffer, body) for buffer in self.buffers]
 
-    def advance(self, following: Sequence[Elements]) -> None:
-        """All new values are made before any is written. Fusion removes the copies where it can."""
-        changed = [
-            (new, buffer)
-            for new, buffer in zip(following, self.buffers)
-            if new.buffer is not buffer
-        ]
-        made = [
-            new
-            if new.buffer and new.buffer not in self.buffers
-            else Elements.of(new.copied(self.body), self.body)
-            for new, _ in changed
-        ]
-        for new, (_, buffer) in zip(made, changed):
-            self.body.copy(new, buffer)
-
     def finish(self, control: Counter | Buffer) -> list[Elements]:
         """Add the loop to its block, and give the last values."""
         block = self.step.block
@@ -99,7 +83,7 @@ def _scan(
         order = block.unrolling(y.type.shape).memory_order
         stacks.append(Buffer(type, (0, *(axis + 1 for axis in order))))
         block.copy(y, stacks[-1], lambda index: (position, *index))
-    state.advance(results[:carries])
+    block.replace_contents(state.buffers, results[:carries])
     _used(results)
     return state.finish(counter) + [Elements.of(stack, step.block) for stack in stacks]
 
@@ -109,7 +93,7 @@ def _while_loop(step: Step, operands: Sequence[Elements], body: Program) -> list
     block = step.block.loop_body(surely_runs=False)
     state = _Carries(step, first, block)
     results = step.lower_into(block, body, [*state.values, *constants])
-    state.advance(results)
+    block.replace_contents(state.buffers, results)
     _used(results)
     active, flag = state.buffers[0], Buffer(ArrayType((), BOOL))
     if not active.type.size:

@@ -52,7 +52,8 @@ class _Simplifier(Trace):
             if (result := self._rewritten(primitive, operands, params, type)) is not None:
                 return result
         key = (primitive, params, *map(self.lift, operands))
-        if key not in self._recorded or primitive.has_effect or primitive.kind is Kind.CONTROL:
+        is_unique = primitive in (p.barrier, p.uninitialized) or primitive.kind is Kind.CONTROL
+        if key not in self._recorded or primitive.has_effect or is_unique:
             result = self._recorded[key] = super().record(primitive, operands, params)
             if isinstance(result, Tracer):
                 self._origins[result.variable] = self.equations[-1], operands
@@ -107,6 +108,8 @@ class _Simplifier(Trace):
         inner, axes = self._unbroadcast(x)
         if inner is not x and primitive is p.broadcast:
             return p.broadcast_along(inner, type.shape, [params["axes"][axis] for axis in axes])
+        if primitive is p.broadcast and self._made_by(p.uninitialized, x):
+            return p.uninitialized(type=type)
         if inner is not x and not axes:
             return p.broadcast_along(inner, type.shape, ())
         if origin := self._made_by(primitive, x):

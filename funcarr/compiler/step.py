@@ -48,7 +48,12 @@ class Step:
 
     def overwritable(self, x: Elements, block: Block) -> Buffer:
         """A buffer holding `x` that `block` may change: its own, if nothing else needs that."""
-        if x.buffer and x.buffer.place is Place.SHARED and x.block is block and x.uses == 1:
+        if (
+            x.buffer
+            and (x.buffer.place is Place.SHARED or x.buffer.is_donated)
+            and x.block is block
+            and x.uses == 1
+        ):
             x.store_readers()
             return x.buffer
         return x.copied(block)

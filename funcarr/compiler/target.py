@@ -20,6 +20,7 @@ class Target(Protocol):
     """The decisions that differ between processors."""
 
     calls_fortran: bool
+    overwrites_inputs: bool
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         """Whether to leave an operation, with these operands and results, to a library."""

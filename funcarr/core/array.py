@@ -95,6 +95,14 @@ class Array:
         """Wait for the value. Work on the CPU has always finished already."""
         return self
 
+    def delete(self) -> None:
+        """Let go of the memory. Any later use of the array raises."""
+        del self.buffer
+        self.__class__ = DeletedArray
+
+    def is_deleted(self) -> bool:
+        return False
+
     def concrete(self, use: str, keeps_derivative: bool = True) -> NDArray:
         """The value, which the caller must not change.
 
@@ -305,6 +313,33 @@ class Array:
     take = _method("take")
     trace = _method("trace")
     var = _method("var")
+
+
+class DeletedArray(Array):
+    """What an array becomes when it has been donated."""
+
+    __slots__ = ()
+    is_plain = False
+
+    @property
+    def buffer(self) -> NDArray:  # type: ignore[override]
+        raise donated_error(self)
+
+    def __repr__(self) -> str:
+        return f"Array(deleted, {self.type})"
+
+    def delete(self) -> None:
+        pass
+
+    def is_deleted(self) -> bool:
+        return True
+
+
+def donated_error(x: Array) -> Exception:
+    message = (
+        f"this {x.type} has been deleted, or donated to a jitted function; use that one's result"
+    )
+    return error(RuntimeError, message)
 
 
 class CommittedArray(Array):

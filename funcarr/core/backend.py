@@ -40,6 +40,9 @@ class Executable(Protocol):
     def __call__(self, arguments: Sequence[Array], /) -> list[Array]:
         """The outputs, for arguments of exactly the program's input types."""
 
+    def overwritable(self, x: Array, is_alone: bool) -> Array:
+        """A donated argument, or a copy if anything else can see it. `is_alone` says it is passed once."""
+
     def resident(self, constants: Sequence[Array], /) -> list[Array]:
         """Arguments that every call will get, in the form that is quickest to pass."""
 

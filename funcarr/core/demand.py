@@ -56,7 +56,7 @@ def peek(x: Tracer) -> NDArray | None:
 def _value(x: Tracer) -> NDArray:
     trace = x.recorder
     if x.variable not in trace.values:
-        if trace.parent is None and trace.differentiated:
+        if trace.parent is None and trace.differentiates:
             catch_up(trace)
         else:
             _compute(trace, _history(trace, x.variable, trace.values, lambda _: True)[0])
@@ -73,7 +73,7 @@ def catch_up(trace: Trace) -> None:
 def known_value(trace: Trace, var: Var) -> NDArray:
     """The value of an input, or of a result that has been computed."""
     if var not in trace.values:
-        source = trace.differentiated.get(var, trace.captured.get(var))
+        source = trace.sources.get(var, trace.captured.get(var))
         if source is None:
             raise _Unknown(trace.name)
         trace.values[var] = _value(source) if isinstance(source, Tracer) else source.buffer
@@ -108,10 +108,12 @@ def _is_differentiated(x: Tracer) -> bool:
     if not is_inexact(x.dtype):
         return False
     _, inputs = _history(trace, x.variable, (), passes_derivative)
-    sources = (trace.captured.get(var) for var in inputs)
-    return not inputs.isdisjoint(trace.differentiated) or any(
-        isinstance(source, Tracer) and _is_differentiated(source) for source in sources
+    if trace.differentiates and not inputs.isdisjoint(trace.sources):
+        return True
+    sources = (
+        trace.captured.get(v, None if trace.shields else trace.sources.get(v)) for v in inputs
     )
+    return any(isinstance(source, Tracer) and _is_differentiated(source) for source in sources)
 
 
 def _history(

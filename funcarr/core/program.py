@@ -78,6 +78,7 @@ class Program:
     inputs: tuple[Var, ...]
     equations: tuple[Equation, ...]
     outputs: tuple[Var, ...]
+    overwrites: tuple[tuple[int, int], ...] = ()  # inputs whose memory an output may take over
 
     def types_of(self, variables: Iterable[Var]) -> list[ArrayType]:
         return [self.types[v] for v in variables]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import enum
 import functools
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -45,7 +46,7 @@ def bind(primitive: Primitive[Any], operands: Sequence[Array], params: Params) -
     """Apply a primitive to arrays."""
     trace = state.trace
     if trace is not None:
-        if trace.staged:
+        if trace.staged or primitive.has_effect:
             return trace.record(primitive, operands, params)
         for x in operands:
             if isinstance(x, Tracer):
@@ -108,13 +109,16 @@ class Trace:
     keeps nested derivatives apart by construction.
     """
 
-    def __init__(self, name: str, mode: Mode) -> None:
+    def __init__(self, name: str, mode: Mode, order_change: int = 0) -> None:
         self.name, self.embeds, self.staged = name, mode._value_, mode is not Mode.EAGER
         self.types: list[ArrayType] = []
         self.equations: list[Equation] = []
         self.arguments: list[Var] = []
         self.captured: dict[Var, Array] = {}
-        self.differentiated: dict[Var, Array] = {}  # a derivative knows its arguments' values
+        self.sources: dict[Var, Array] = {}  # what the arguments stand for, where that is known
+        self.differentiates, self.order = order_change > 0, order_change
+        self.shields = False  # whether a rule stands in for the derivative of what it records
+        self.depends_on_order = False
         self.values: dict[Var, NDArray] = {}  # what Python has asked for, and the steps to it
         self.pauses: list[int] = []  # where it has evaluated all that was recorded
         self.active = False
@@ -122,7 +126,9 @@ class Trace:
 
     def __enter__(self) -> Self:
         self.parent, state.trace, self.active = state.trace, self, True
-        self.staged |= self.parent is not None and self.parent.staged
+        if self.parent is not None:
+            self.staged |= self.parent.staged
+            self.order += self.parent.order
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -188,6 +194,23 @@ class Trace:
     def _new_var(self, type: ArrayType) -> Var:
         self.types.append(type)
         return len(self.types) - 1
+
+
+def derivative_order() -> int:
+    """How many derivatives are being taken here. The traces around note that this was asked."""
+    trace = state.trace
+    while trace is not None and not trace.depends_on_order:
+        trace.depends_on_order, trace = True, trace.parent
+    return state.trace.order if state.trace else 0
+
+
+@contextlib.contextmanager
+def outside_traces() -> Iterator[None]:
+    trace, state.trace = state.trace, None
+    try:
+        yield
+    finally:
+        state.trace = trace
 
 
 def leaked(x: Tracer) -> LeakedTracerError:

@@ -11,7 +11,6 @@ from funcarr.core import pytree
 from funcarr.core.array import Array, ArrayLike, scalar
 from funcarr.core.demand import peek
 from funcarr.core.errors import error
-from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, as_weak, is_weak
 from funcarr.core.types import INT64, ArrayType
 from funcarr.transforms.call import derive, unchanged
@@ -22,6 +21,7 @@ from funcarr.transforms.control.staging import (
     apply_control,
     as_condition,
     record_loop_body,
+    sharing_captures,
     weak_fits,
     with_output_types,
 )
@@ -128,7 +128,8 @@ def fori_loop(
 ) -> Any:
     """`for i in range(lower, upper): value = body_fun(i, value)`.
 
-    With bounds that are known it is a `scan`, and with traced ones a `while_loop`.
+    With bounds that are known it is a `scan`, and with traced ones a `while_loop`. Both can be
+    differentiated in either mode.
 
     >>> from funcarr import lax
     >>> lax.fori_loop(1, 5, lambda i, product: product * i, 1)
@@ -210,18 +211,9 @@ def _branch(name: str, index: Array, functions: Sequence[Callable[..., Any]], op
     flat = lambda function: lambda *xs: function(*structure.unflatten(xs))
     traced = [record(name, flat(f), [x.type for x in arrays], weak) for f in functions]
     types = _common_result_types(name, traced)
-    captured = {id(x): x for branch in traced for x in branch.captured}
-
-    def with_all_captures(branch: Recording) -> Program:
-        inputs = branch.program.inputs
-        own = dict(zip(map(id, branch.captured), inputs[len(arrays) :]))
-        shared = [own.get(key, x.type) for key, x in captured.items()]
-        return with_output_types(
-            branch.program.with_inputs([*inputs[: len(arrays)], *shared]), types
-        )
-
-    branches = tuple(map(with_all_captures, traced))
-    results = apply_control(conds.cond, [index, *arrays, *captured.values()], branches=branches)
+    programs, captured = sharing_captures(traced)
+    branches = tuple(with_output_types(program, types) for program in programs)
+    results = apply_control(conds.cond, [index, *arrays, *captured], branches=branches)
     return traced[0].structure.unflatten(results)
 
 

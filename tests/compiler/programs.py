@@ -14,9 +14,8 @@ EXTENTS = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 48, 64, 65, 130, 257, 600, 1031, 
 class Generator:
     """Builds a function while it is traced. The same seed makes the same choices every time."""
 
-    def __init__(self, seed, extents, largest, while_loops):
+    def __init__(self, seed, extents, largest):
         self.rng, self.extents, self.largest = numpy.random.default_rng(seed), extents, largest
-        self.while_loops = while_loops
 
     def pick(self, choices):
         return choices[self.rng.integers(len(choices))]
@@ -170,7 +169,7 @@ class Generator:
         seed = self.rng.integers(1 << 30)
 
         def function(*values):
-            inner = Generator(seed, self.extents, self.largest // 4, self.while_loops)
+            inner = Generator(seed, self.extents, self.largest // 4)
             return np.sin(inner.fitted(inner.run(values[::-1], 3, depth)[-1], values[0].shape))
 
         return function
@@ -184,7 +183,7 @@ class Generator:
     def repeated(self, x, y, depth):
         f = self.body(depth)
         step = lambda i, s: (f(s[0], y) + s[1], s[1] * 0.5 + np.astype(i, x.dtype))
-        if self.while_loops and self.rng.random() < 0.5:
+        if self.rng.random() < 0.5:
             return lax.fori_loop(0, 2 + (x.ravel()[0] > 0), step, (x, np.ones((), x.dtype)))[0]
         return lax.fori_loop(0, 3, step, (x, np.ones((), x.dtype)))[0]
 
@@ -222,7 +221,7 @@ def random_program(seed, largest=300_000):
         return rng.normal(size=shape).astype(dtype)
 
     def outputs(*values):
-        return Generator(seed, extents, largest, not is_gradient).run(values, 8, 2)[-3:]
+        return Generator(seed, extents, largest).run(values, 8, 2)[-3:]
 
     loss = lambda *values: sum(np.mean(np.sin(y)) for y in outputs(*values))
     return funcarr.value_and_grad(loss, (0, 1)) if is_gradient else outputs, (

@@ -184,7 +184,6 @@ def test_matrix_functions_are_smooth_where_values_repeat(f):
     check_grads(f, (with_eigenvalues(4, 4, 7) + 0j,), order=2)
 
 
-@pytest.mark.xfail(raises=NotImplementedError, strict=True, reason="needs reverse `while_loop`")
 def test_compiled_gradient_of_expm_with_unequal_numbers_of_squarings():
     stack = uniform(2, 3, 3) * np.array([0.1, 4])[:, None, None]
     slope = funcarr.grad(lambda a: sla.expm(a)[0, 1])

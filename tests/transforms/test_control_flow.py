@@ -5,7 +5,7 @@ import pytest
 
 import funcarr
 import funcarr.numpy as np
-from funcarr import grad, jit, lax
+from funcarr import grad, lax
 from funcarr.test_util import check_grads
 from tests.checks import close, refused
 
@@ -73,20 +73,6 @@ def test_reverse_mode_passes_a_while_loop_that_it_need_not_enter(run):
         return x * lax.while_loop(lambda n: n < x, lambda n: n + 1, 0.0)
 
     close(run(grad(f))(2.5), 3)
-
-
-def test_reverse_mode_through_while_loop_says_what_to_use(run):
-    with refused(NotImplementedError, "while_loop", "scan"):
-        run(grad(lambda x: lax.while_loop(lambda v: v < 9, lambda v: v * x, x)))(2.0)
-
-
-@pytest.mark.parametrize(("lower", "upper"), [(2, 5), (-2, 1), (3, 3), (4, 1)])
-def test_fori_loop_with_fixed_and_traced_bounds(lower, upper):
-    f = lambda lower, upper: lax.fori_loop(lower, upper, lambda i, s: 2 * s + i, 1)
-    want = 1
-    for i in range(lower, upper):
-        want = 2 * want + i
-    close((f(lower, upper), jit(f)(lower, upper), jit(lambda: f(lower, upper))()), (want,) * 3)
 
 
 def test_fori_loop_with_a_bound_that_plain_grad_can_see():

@@ -114,11 +114,7 @@ def nested(names, side, sine):
 
 def check_nesting(names):
     ours, python = nested(names, 0, np.sin), nested(names, 1, sin)
-    if "grad" in names and "while" in names[names.index("grad") :]:
-        with pytest.raises(NotImplementedError, match="reverse mode cannot go through"):
-            ours(np.array(0.9), np.array(0.7))
-    else:
-        close(ours(np.array(0.9), np.array(0.7)), python(0.9, 0.7), rtol=1e-10)
+    close(ours(np.array(0.9), np.array(0.7)), python(0.9, 0.7), rtol=1e-10)
 
 
 @pytest.mark.parametrize("names", list(itertools.product(LAYERS, repeat=3)), ids="-".join)

@@ -21,7 +21,7 @@ def compilations(monkeypatch):
     programs, compile = [], cpu.compile
     monkeypatch.setattr(call, "_derived", BoundedCache(call._derived.capacity))
     monkeypatch.setattr(
-        cpu, "compile", lambda program: programs.append(program) or compile(program)
+        cpu, "compile", lambda program, device: programs.append(program) or compile(program, device)
     )
     return programs
 
@@ -31,7 +31,8 @@ def heat(request, monkeypatch, compilations):
     """Runs a test with derived programs on NumPy, and again with each compiled at once."""
     if request.param == "hot":
         monkeypatch.setattr(call, "_COMPILE_WORK", 0)
-        monkeypatch.setattr(call, "_COMPILE_WORK_PER_OPERATION", 0)
+        monkeypatch.setattr(call, "_COMPILE_WORK_PER_ARRAY", 0)
+        monkeypatch.setattr(call, "_COMPILE_WORK_PER_SCALAR", 0)
     yield
     assert bool(compilations) == (request.param == "hot")
 
@@ -161,3 +162,19 @@ def test_numpy_on_the_left_keeps_the_derivative(run):
         return np.sum(numpy.eye(3) @ total)
 
     close(run(grad(f))(1.0), 6)
+
+
+def test_branches_that_never_recur_share_their_stretches():
+    def f(x, xp=np):
+        total, y = 0.0, xp.sqrt(x * x * xp.sign(x))  # NaN where it is not used
+        for k in range(len(x)):
+            total = xp.sin(total) + y[k] if x[k] > 0 else total * x[k]
+        return total, y
+
+    for x in numpy.random.default_rng(0).normal(size=(20, 12)):
+        (value, _), found = funcarr.value_and_grad(f, has_aux=True)(x)
+        close(
+            (value, found),
+            funcarr.jvp(lambda x: f(x)[0], (x,), (x,))[:1]
+            + (funcarr.jacfwd(lambda x: f(x)[0])(x),),
+        )

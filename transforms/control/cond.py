@@ -13,7 +13,7 @@ from funcarr.core.array import Array
 from funcarr.core.interpret import build
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
 from funcarr.core.program import Program
-from funcarr.core.types import BOOL, INT64, ArrayType
+from funcarr.core.types import INT64, ArrayType
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import apply_batched, batch_program
 from funcarr.transforms.call import reference_function
@@ -27,7 +27,7 @@ from funcarr.transforms.cotangents import (
     materialized,
 )
 from funcarr.transforms.flags import Flags, chosen, cut, either, negated, present, spread
-from funcarr.transforms.guard import apply_guarded
+from funcarr.transforms.guard import apply_guarded, guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune, restrict, used_inputs
 from funcarr.transforms.split import separate
@@ -140,16 +140,6 @@ def _prune(used: Flags, branches: Branches) -> Any:
     )
 
 
-def _guard(active: Array, *operands: Array, branches: Branches) -> list[Array]:
-    types = [*branches[0].input_types, ArrayType((), BOOL)]
-    guarded = lambda branch, *xs: apply_guarded(branch, xs[-1], xs[:-1])
-    return cond(
-        *operands,
-        active,
-        branches=tuple(build(functools.partial(guarded, b), types) for b in branches),
-    )
-
-
 def _samples(rng: np.random.Generator) -> list[Sample]:
     x, y = rng.normal(size=(2, 9))
     functions = [lambda a, b: [p.sin(a) * b], lambda a, b: [a], lambda a, b: [p.zeros(a.type)]]
@@ -167,7 +157,9 @@ cond: Primitive[list[Array]] = Primitive(
     transpose=_transpose,
     batch=_batch,
     prune=_prune,
-    guard=_guard,
+    guard=lambda active, *operands, branches: cond(
+        *operands, active, branches=tuple(map(guarded, branches))
+    ),
     samples=_samples,
     multiple_results=True,
     costly=True,

@@ -6,7 +6,6 @@ constants. The body takes one of each, and returns the next carries and the rows
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,23 +13,22 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core import pytree
 from funcarr.core.array import Array
-from funcarr.core.interpret import build
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
 from funcarr.core.program import Program
-from funcarr.core.types import BOOL, ArrayType, NDArray
+from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.call import reference_function
+from funcarr.transforms.control.backward import BackwardStep, are_linear
 from funcarr.transforms.control.saving import choose_saved
 from funcarr.transforms.control.staging import sample_program
-from funcarr.transforms.cotangents import Cotangent, as_arrays, flags_of, from_arrays, materialized
+from funcarr.transforms.cotangents import Cotangent, as_arrays, from_arrays
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, settle, spread
-from funcarr.transforms.guard import apply_guarded
+from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune_loop_body, restrict
 from funcarr.transforms.record import record
 from funcarr.transforms.split import residuals, separate
-from funcarr.transforms.transpose import Transposer
 
 
 def row_type(x: Array | ArrayType) -> ArrayType:
@@ -114,7 +112,7 @@ def _batch(
 def _split(
     operands: Sequence[Array], unknown: Flags, body: Program, carries: int, slices: int, **loop: Any
 ) -> tuple[list[Array], Flags]:
-    """A loop for the known results that stacks a few values, and one for the rest that reads them."""
+    """A loop for the known results that stacks a few values, and one for the rest."""
     unknown, body, late = settle(partial(separate, body), unknown, carries)
     known, late_outputs = negated(unknown), chosen(body.outputs, late)
     needed = residuals(body, chosen(body.inputs, unknown), late_outputs)
@@ -131,10 +129,6 @@ def _split(
     return spread(late_results, late, early_results), late
 
 
-def _selects(body: Program) -> bool:
-    return any(e.primitive is p.select or any(e.subprograms()) for e in body.equations)
-
-
 def _transpose(
     cts: Sequence[Cotangent | None],
     *operands: Any,
@@ -144,47 +138,17 @@ def _transpose(
     length: int,
     reverse: bool,
 ) -> list[Cotangent | None]:
-    """Run backwards, carrying the carries' cotangents and the sums of the constants'.
-
-    If anything is masked, masks go round the loop too, so that steps whose results are not
-    selected add nothing. Masks of rows and constants are pruned away unless something reads them.
-    """
-    carry, sliced, constants = cut(operands, carries, slices)
-    carry_types, result_cts = body.input_types[:carries], cts[carries:]
-    linear_rows, linear_constants = (
-        [isinstance(x, ArrayType) for x in xs] for xs in (sliced, constants)
-    )
+    _, sliced, constants = cut(operands, carries, slices)
+    linear_rows, back = are_linear(sliced), BackwardStep(body, [True] * carries, constants, cts)
     row_types = [row_type(x) for x in chosen(sliced, linear_rows)]
-    masked = _selects(body) or any(ct and ct.mask for ct in cts)
-    sum_types = chosen(constants, linear_constants)
-    masked_sums: list[bool] = []
-
-    def packed(cts: Sequence[Any], types: Sequence[ArrayType], flagged: bool) -> list[Any]:
-        return [
-            (materialized(ct, t), flags_of(ct, t) if flagged else None) for ct, t in zip(cts, types)
-        ]
 
     def step(state: Any, rows: Any) -> Any:
-        (carried, sums), (given, known_rows) = state, rows
-        arguments = [*carry_types, *spread(row_types, linear_rows, known_rows), *constants]
-        into = [None] * (carries + len(row_types)) + list(map(from_arrays, sums))
-        found = Transposer(body, arguments, masked_inputs=repeat(True)).pull_back(
-            map(from_arrays, carried + given), into
-        )
-        to_carry, to_rows, to_sums = cut(found, carries, len(row_types))
-        masked_sums.extend(bool(ct and ct.mask) for ct in to_sums)
-        state = packed(to_carry, carry_types, masked), packed(to_sums, sum_types, True)
-        return state, list(map(as_arrays, to_rows))
+        return back(state, (), spread(row_types, linear_rows, rows[0]), rows[1])
 
-    first = packed(cts, carry_types, masked), packed([None] * len(sum_types), sum_types, True)
-    rows = list(map(as_arrays, result_cts)), chosen(sliced, negated(linear_rows))
-    (carried, sums), stacks = scan_trees(step, first, rows, length, not reverse)
-    sums = [(x, flags if has else None) for (x, flags), has in zip(sums, masked_sums)]
-    return [
-        *map(from_arrays, carried),
-        *spread(map(from_arrays, stacks), linear_rows),
-        *spread(map(from_arrays, sums), linear_constants),
-    ]
+    rows = chosen(sliced, negated(linear_rows)), list(map(as_arrays, cts[carries:]))
+    state, stacks = scan_trees(step, back.first, rows, length, not reverse)
+    to_carries, to_constants = back.results(state)
+    return [*to_carries, *spread(map(from_arrays, stacks), linear_rows), *to_constants]
 
 
 def scan_trees(step: Any, first: Any, sliced: Any, length: int, reverse: bool) -> tuple[Any, Any]:
@@ -203,12 +167,6 @@ def _prune(used: Flags, body: Program, carries: int, slices: int, **loop: Any) -
     inputs, outputs, body = prune_loop_body(body, used, carries)
     carries, slices, _ = map(sum, cut(inputs, carries, slices))
     return inputs, outputs, {"body": body, "carries": carries, "slices": slices, **loop}
-
-
-def _guard(active: Array, *operands: Array, body: Program, **loop: Any) -> list[Array]:
-    types = [*body.input_types, ArrayType((), BOOL)]
-    guarded = build(lambda *xs: apply_guarded(body, xs[-1], xs[:-1]), types)
-    return scan(*operands, active, body=guarded, **loop)
 
 
 def _samples(rng: np.random.Generator) -> list[Sample]:
@@ -244,7 +202,9 @@ scan: Primitive[list[Array]] = Primitive(
     transpose=_transpose,
     batch=_batch,
     prune=_prune,
-    guard=_guard,
+    guard=lambda active, *operands, body, **loop: scan(
+        *operands, active, body=guarded(body), **loop
+    ),
     samples=_samples,
     multiple_results=True,
     costly=True,

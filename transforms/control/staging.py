@@ -16,6 +16,7 @@ from funcarr.core.tracer import is_weak
 from funcarr.core.tracing import state
 from funcarr.core.types import BOOL, ArrayType, DType, kind_of
 from funcarr.transforms.call import derive, unchanged
+from funcarr.transforms.flags import cut
 from funcarr.transforms.record import Recording, as_leaf, record
 
 
@@ -55,6 +56,22 @@ def with_output_types(program: Program, types: Sequence[ArrayType]) -> Program:
         return [p.cast_number(y, t.dtype) for y, t in zip(outputs, types)] + outputs[len(types) :]
 
     return build(converted, program.input_types)
+
+
+def sharing_captures(recordings: Sequence[Recording]) -> tuple[list[Program], list[Array]]:
+    """The programs, each taking after its own arguments all that any of them closes over."""
+    captured = {id(x): x for traced in recordings for x in traced.captured}
+
+    def widened(traced: Recording) -> Program:
+        arguments, closure = cut(
+            traced.program.inputs, len(traced.program.inputs) - len(traced.captured)
+        )
+        own = dict(zip(map(id, traced.captured), closure))
+        return traced.program.with_inputs(
+            [*arguments, *(own.get(key, x.type) for key, x in captured.items())]
+        )
+
+    return list(map(widened, recordings)), list(captured.values())
 
 
 def record_loop_body(

@@ -5,27 +5,32 @@ is an array, as under `vmap`, every carry starts with its axes, and the body lea
 entries that have finished.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array
+from funcarr.core import pytree
+from funcarr.core.array import Array, scalar
 from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
-from funcarr.core.program import Program
-from funcarr.core.types import BOOL, ArrayType, NDArray
+from funcarr.core.program import Program, Var
+from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.call import reference_function
+from funcarr.transforms.control.backward import BackwardStep, are_linear
+from funcarr.transforms.control.reversal import in_reverse
 from funcarr.transforms.control.staging import sample_program
+from funcarr.transforms.cotangents import Cotangent
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, settle, spread
 from funcarr.transforms.guard import apply_guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
-from funcarr.transforms.prune import prune_loop_body, restrict
+from funcarr.transforms.prune import prune, prune_loop_body, restrict
+from funcarr.transforms.record import record
 from funcarr.transforms.split import separate
 
 
@@ -67,10 +72,26 @@ def _jvp(operands: Sequence[Array], tangents: Tangents, body: Program) -> Any:
     )
 
 
+def _kept_when_idle(body: Program) -> dict[Var, Var]:
+    """Variables that equal an input when the body is guarded and inactive, as no write happens."""
+    origins = dict(zip(body.inputs, body.inputs))
+    for primitive, inputs, _, outputs in body.equations:
+        if primitive is p.scatter_set or primitive is while_loop:
+            passed = zip(inputs[primitive is while_loop :], outputs[primitive is while_loop :])
+            origins |= {new: origins[old] for old, new in passed if old in origins}
+    return origins
+
+
 def _idle_when_finished(body: Program) -> Program:
+    origins = _kept_when_idle(body)
+    is_kept = [origins.get(new) == old for old, new in zip(body.inputs, body.outputs)]
+
     def step(*inputs: Array) -> list[Array]:
         following = apply_guarded(body, inputs[0], inputs)
-        return [p.select(inputs[0], new, old) for new, old in zip(following, inputs)]
+        return [
+            new if kept else p.select(inputs[0], new, old)
+            for new, old, kept in zip(following, inputs, is_kept)
+        ]
 
     return build(step, body.input_types)
 
@@ -91,9 +112,9 @@ def _batch(
 def _split(operands: Sequence[Array], unknown: Flags, body: Program) -> tuple[list[Array], Flags]:
     """A loop for the known carries, and the whole loop again for the others."""
     unknown, body, late = settle(partial(separate, body), unknown, len(body.outputs))
-    everything = while_loop(*operands, body=body)
     if late[0]:
-        return everything, (True,) * len(late)
+        return while_loop(*operands, body=body), (True,) * len(late)
+    everything = while_loop(*operands, body=prune(body, effects=False))
     known = negated(unknown)
     first = restrict(body, chosen(body.inputs, known), chosen(body.outputs, known))
     return spread(
@@ -101,12 +122,46 @@ def _split(operands: Sequence[Array], unknown: Flags, body: Program) -> tuple[li
     ), late
 
 
-def _transpose(*_: Any, body: Program) -> None:
-    raise error(
-        NotImplementedError,
-        "reverse mode cannot go through `while_loop`, or `fori_loop` with traced bounds. "
-        "Use `scan`, `fori_loop` with fixed bounds, or forward mode.",
+def while_trees(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], first: Any) -> Any:
+    """For rules, a loop of Python functions on pytrees of arrays whose types are known to suit."""
+    leaves, structure = pytree.flatten((goes_on(first), first))
+
+    def body(*xs: Array) -> Any:
+        following = step(structure.unflatten(xs)[1])
+        return goes_on(following), following
+
+    traced = record("while_loop", body, [x.type for x in leaves], [False] * len(leaves))
+    return structure.unflatten(while_loop(*leaves, *traced.captured, body=traced.program))[1]
+
+
+def _transpose(cts: Sequence[Cotangent | None], *operands: Any, body: Program) -> list[Any]:
+    """Count the steps, and take them backwards from the known carries, computed again."""
+    carries = len(body.outputs)
+    linear, body, _ = settle(partial(separate, body), tuple(are_linear(operands)), carries)
+    if linear[0]:
+        raise error(
+            ValueError, "a `while_loop` whose condition depends on its input is not linear in it"
+        )
+    known = negated(linear)
+    start, constants = (
+        chosen(operands[:carries], known),
+        chosen(operands[carries:], known[carries:]),
     )
+    forward = restrict(body, chosen(body.inputs, known), chosen(body.outputs, known), effects=False)
+    back = BackwardStep(body, linear[:carries], operands[carries:], cts)
+
+    def advance(values: list[Array]) -> list[Array]:
+        return interpret(forward, values + constants)
+
+    def goes_on(counted: Any) -> Array:
+        going: Array = counted[1][0]
+        return p.reduce_sum(going, axes=tuple(range(going.ndim))) if going.ndim else going
+
+    steps, _ = while_trees(goes_on, lambda x: (x[0] + 1, advance(x[1])), (scalar(0, INT64), start))
+    state = in_reverse(
+        while_trees, advance, start, steps, lambda state, x: back(state, x)[0], back.first
+    )
+    return [ct for part in back.results(state) for ct in part]
 
 
 def _prune(used: Flags, body: Program) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from funcarr.backends.cpu import frame
+from funcarr.backends.cpu import frame, pool
 from funcarr.backends.cpu.blas_threads import on_one_thread
 from funcarr.backends.cpu.emit import ProgramEmitter
 from funcarr.backends.cpu.machine import NativeCode
@@ -47,6 +47,8 @@ class CpuExecutable:
 
     def __init__(self, program: Program, device: Device) -> None:
         self._inputs, self._outputs = program.input_types, program.output_types
+        self._overwrites = {output: source for source, output in program.overwrites}
+        self._outputs = [t for k, t in enumerate(self._outputs) if k not in self._overwrites]
         statements = to_loops(program, CpuTarget())
         arena = plan_memory(statements)
         self._arena_bytes = arena.shared + arena.private * thread_count()
@@ -67,7 +69,17 @@ class CpuExecutable:
         if result is NotImplemented:
             result = self._flat(list(map(_as_plain, arguments)), None)
         assert result is not NotImplemented, "the arguments do not have the program's types"
+        for position, source in self._overwrites.items():
+            result.insert(position, Array(arguments[source].buffer, self._inputs[source]))
         return result  # type: ignore[no-any-return]
+
+    def overwritable(self, x: Array, is_alone: bool) -> Array:
+        is_dense = x.buffer.flags.carray and x.buffer.dtype is canonical_dtype(x.dtype)
+        return (
+            x
+            if is_alone and is_dense and pool.is_unshared(x)
+            else Array(np.array(_as_plain(x)), x.type)
+        )
 
     def resident(self, constants: Sequence[Array], /) -> list[Array]:
         return [Array(_as_plain(x), x.type) for x in constants]

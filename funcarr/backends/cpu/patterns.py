@@ -262,7 +262,9 @@ class _Maker(_Walker):
             shape,
             NULL,
             memory,
-            integer(0, "i32"),
+            f.select(
+                f.op("icmp eq", block, NULL), integer(0, "i32"), integer(python.WRITEABLE, "i32")
+            ),
             NULL,
         )
         data = self._or_fail(python.call(f, "PyArray_NewFromDescr", "ptr", *arguments), block)

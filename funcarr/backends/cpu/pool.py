@@ -4,10 +4,13 @@ The pool is a list of byte arrays. One that only the list refers to is free, so 
 given back.
 """
 
+import sys
+
 import numpy as np
 
 from funcarr.backends.cpu import python_api as python
 from funcarr.backends.llvm.builder import Function, Module, Value, integer
+from funcarr.core.array import Array
 from funcarr.core.types import NDArray
 
 SMALLEST_POOLED_RESULT = 8 << 10
@@ -30,6 +33,18 @@ def _allocate(size: int) -> NDArray:
     if size <= _MOST_BYTES:
         _blocks.append(block)
     return block
+
+
+def is_unshared(x: Array) -> bool:
+    """Whether no view, export or other array can see the memory of `x`."""
+    # Each count includes the reference that `getrefcount` itself is given.
+    if sys.getrefcount(x.buffer) > 2:
+        return False
+    if x.buffer.base is None:
+        return True
+    is_pooled = any(block is x.buffer.base for block in _blocks)
+    owns = isinstance(x.buffer.base, np.ndarray) and x.buffer.base.flags.owndata
+    return owns and sys.getrefcount(x.buffer.base) == 2 + is_pooled
 
 
 def define(module: Module) -> None:

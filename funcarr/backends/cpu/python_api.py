@@ -12,7 +12,7 @@ from funcarr.core.array import Array
 HEADER = object.__basicsize__
 REFERENCE_COUNT, TYPE = 0, HEADER - 8
 DATA, NDIM, DIMENSIONS, DESCRIPTOR, FLAGS = (HEADER + 8 * k for k in (0, 1, 2, 5, 6))
-CONTIGUOUS_AND_ALIGNED = 0x101
+CONTIGUOUS_AND_ALIGNED, WRITEABLE = 0x101, 0x400
 _NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcarr.backends.cuda import driver
-from funcarr.core.array import Array
+from funcarr.core.array import Array, donated_error
 from funcarr.core.devices import DLPACK_CUDA, Device
 from funcarr.core.types import INT64, ArrayType, NDArray
 from funcarr.primitives.checks import Failure
@@ -64,7 +64,15 @@ class GpuArray(Array):
         self._raise_failures()
         return driver.driver(self._device.id).read(self.memory, self.type)
 
+    def delete(self) -> None:
+        self.memory = None
+
+    def is_deleted(self) -> bool:
+        return self.memory is None
+
     def _raise_failures(self) -> None:
+        if self.is_deleted():
+            raise donated_error(self)
         for status in _failed(self.statuses):
             raise status.failure() or AssertionError
 
@@ -90,7 +98,7 @@ class GpuArray(Array):
 
 def put(x: Array, device: Device) -> GpuArray:
     """The array on this GPU, copied through the host unless it is there."""
-    if isinstance(x, GpuArray) and x.device == device:
+    if isinstance(x, GpuArray) and x.device == device and not x.is_deleted():
         return x
     gpu = driver.driver(device.id)
     memory = gpu.allocate(x.nbytes)

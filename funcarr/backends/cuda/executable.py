@@ -130,6 +130,9 @@ class GpuExecutable:
             for memory, type in zip(outputs, self._outputs)
         ]
 
+    def overwritable(self, x: Array, is_alone: bool) -> Array:
+        return x  # results always get new memory
+
     def resident(self, constants: Sequence[Array], /) -> list[Array]:
         return [put(x, self._device) for x in constants]
 

@@ -46,7 +46,7 @@ def _fills_grid(nest: Nest) -> bool:
 
 
 class GpuTarget:
-    calls_fortran = False
+    calls_fortran = overwrites_inputs = False
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         """Products go to cuBLAS if they are large, and use each element many times."""

@@ -1,0 +1,74 @@
+"""Python functions inside programs. Effects are never dropped, repeated or reordered."""
+
+import numpy
+import pytest
+
+import funcarr.numpy as np
+from funcarr import grad, io_callback, jacfwd, jit, lax, pure_callback, vjp, vmap
+from tests.checks import close, refused
+
+
+@pytest.fixture
+def log():
+    class Log(list):
+        def __call__(self, x):
+            io_callback(lambda value: self.append(value.tolist()), None, x)
+            return x
+
+    return Log()
+
+
+def test_pure_callback_under_transforms(run):
+    f = lambda x: pure_callback(lambda v, k: {"y": numpy.sort(v) * k}, {"y": x}, x, k=2)["y"]
+    close(run(vmap(f))(np.array([[2.0, 1.0], [3.0, 4.0]])), [[2, 4], [6, 8]])
+    with refused(NotImplementedError, "no derivative", "custom_jvp"):
+        run(grad(lambda x: f(x)[0]))(np.ones(2))
+
+
+def test_a_wrong_result_is_named(run):
+    with refused(TypeError, "ravel", "float64[1]", "float64[]"):
+        run(lambda x: pure_callback(numpy.ravel, x, x))(1.0)
+
+
+def test_an_exception_comes_through_and_the_function_still_works(run):
+    f = run(lambda x: pure_callback(lambda v: 1 / float(v), x, x))
+    with pytest.raises(ZeroDivisionError):
+        f(0.0)
+    close(f(4.0), 0.25)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, grad, jacfwd, lambda f: grad(jit(f))])
+def test_effects_happen_once_and_in_order(run, log, transform):
+    def f(x):
+        log(x)
+        log(np.array(7))
+        x = lax.fori_loop(0, 2, lambda _, v: log(v * v), x)
+        x = lax.while_loop(lambda v: v < 40, lambda v: log(2 * v), x)
+        return lax.cond(x > 0, log, lambda v: log(-v), x + 1)
+
+    run(transform(f))(2.0)
+    assert log == [2, 7, 4, 16, 32, 64, 65]
+
+
+@pytest.mark.parametrize("transform", [grad, jacfwd, lambda f: lambda x: vjp(f, x)[1](1.0)[0]])
+def test_asking_for_values_repeats_no_effect(log, transform):
+    def f(x):
+        while x < 50:
+            x = lax.fori_loop(0, 1, lambda _, v: log(v + 1), log(2 * x))
+        return log(3 * x)
+
+    for _ in range(4):  # cold, and once the program has recurred
+        close(transform(f)(3.0), 48)
+        assert log == [6, 7, 14, 15, 30, 31, 62, 63, 189]
+        log.clear()
+
+
+def test_an_untaken_branch_has_no_effect_under_vmap(run, log):
+    run(vmap(lambda x: lax.cond(x > 0, log, lambda v: v, x)))(np.array([1.0, -2.0, 3.0]))
+    assert log == [1, 3]
+
+
+def test_nothing_happens_after_a_failed_check(log):
+    with pytest.raises(IndexError):
+        jit(lambda x, i: log(log(x)[i]))(np.ones(2), 5)
+    assert log == [[1, 1]]

@@ -1,0 +1,169 @@
+"""`custom_jvp`, `custom_vjp`, `checkpoint`, and derivatives as linear maps."""
+
+import functools
+
+import numpy
+import pytest
+import scipy.special
+
+import funcarr
+import funcarr.numpy as np
+from funcarr import checkpoint, custom_jvp, custom_vjp, grad, jacfwd, jit, lax, vmap
+from tests.checks import close, refused
+
+
+@custom_jvp
+def sine(x):
+    return np.sin(x)
+
+
+@sine.defjvp
+def _(primals, tangents):  # on purpose twice the true slope
+    return sine(primals[0]), 2 * sine(primals[0] + numpy.pi / 2) * tangents[0]
+
+
+@custom_vjp
+def cosine(x):
+    return np.cos(x)
+
+
+cosine.defvjp(lambda x: (cosine(x), cosine(x + numpy.pi / 2)), lambda s, g: (2 * s * g,))
+
+MODES = [grad, jacfwd]
+
+
+@pytest.mark.parametrize("inner", MODES)
+@pytest.mark.parametrize("outer", MODES)
+def test_rules_hold_to_second_order_in_any_mode(run, inner, outer):
+    close(run(inner(sine))(0.3), 2 * numpy.cos(0.3))
+    close(run(inner(cosine))(0.3), -2 * numpy.sin(0.3))
+    close(run(outer(inner(sine)))(0.3), -4 * numpy.sin(0.3))
+    close(run(outer(inner(cosine)))(0.3), -4 * numpy.cos(0.3))
+
+
+@pytest.mark.parametrize("f", [sine, cosine])
+def test_rules_hold_inside_other_transforms(run, f):
+    x = np.array([0.3, 0.8])
+    want = vmap(grad(f))(x)
+    routes = [
+        vmap(f),
+        lambda x: lax.scan(lambda c, v: (c, f(v)), None, x)[1],
+        vmap(lambda v: lax.cond(v > 0, f, np.log, v)),
+        lambda x: lax.while_loop(lambda s: s[0] < 1, lambda s: (s[0] + 1, f(s[1])), (0, x))[1],
+        checkpoint(f),
+    ]
+    for route in routes:
+        close(run(grad(lambda x, route=route: np.sum(route(x))))(x), want)
+
+
+def test_a_jitted_function_is_traced_again_for_a_deeper_derivative():
+    f = jit(sine)
+    outer = jit(lambda x: f(x))
+    close(f(0.3), numpy.sin(0.3))
+    close(outer(0.3), numpy.sin(0.3))
+    close(grad(outer)(0.3), 2 * numpy.cos(0.3))
+    close(grad(grad(outer))(0.3), -4 * numpy.sin(0.3))
+
+
+def test_nondiff_arguments_keywords_and_pytrees(run):
+    @functools.partial(custom_vjp, nondiff_argnums=(0,))
+    def scaled(function, pair, k=2):
+        return function(pair["a"]) * pair["b"] * k
+
+    backward = lambda function, _, g: ({"a": function(g), "b": None}, None)
+    scaled.defvjp(lambda *args: (scaled(*args), None), backward)
+    found = run(grad(lambda pair: scaled(np.exp, pair=pair)))({"a": 1.0, "b": 2.0})
+    close(found, {"a": numpy.e, "b": 0})
+
+
+def test_what_the_function_closes_over_is_differentiated(run):
+    def f(x, k):
+        g = custom_jvp(lambda x: k * k * x)
+        g.defjvps(lambda t, y, x: 10 * t)
+        return g(x)
+
+    close(run(grad(f, (0, 1)))(2.0, 3.0), (10, 12))
+
+
+def test_plain_grad_lets_rules_use_numpy_and_branches():
+    @custom_vjp
+    def j0(x):
+        return scipy.special.j0(numpy.asarray(x))
+
+    def backward(x, g):
+        return (-scipy.special.j1(numpy.asarray(x)) * (g if g < 2 else 2),)
+
+    j0.defvjp(lambda x: (j0(x), x), backward)
+    for x, scale in (0.5, 1.5), (1.5, 7):
+        close(grad(lambda x, k=scale: k * j0(x))(x), -scipy.special.j1(x) * min(scale, 2))
+
+
+def test_a_backward_rule_keeps_masks(run):
+    root = custom_vjp(np.sqrt)
+    root.defvjp(lambda x: (np.sqrt(x), np.sqrt(x)), lambda y, g: (g / (2 * y),))
+    close(
+        run(grad(lambda x: np.sum(np.where(x > 0, root(x), 0))))(np.array([-1.0, 4.0])), [0, 0.25]
+    )
+
+
+@pytest.mark.parametrize("rule", [lambda g: np.clip(g, -1, 1), lambda g: g + 1, lambda g: g * g])
+def test_forward_mode_refuses_a_backward_rule_that_is_not_linear(rule):
+    def identity(x):
+        return x
+
+    f = custom_vjp(identity)
+    f.defvjp(lambda x: (x, None), lambda _, g: (rule(g),))
+    close(grad(lambda x: np.sum(np.where(x > 0, 3 * f(x), 0)))(np.ones(1)), [rule(3.0)])
+    with refused(TypeError, "identity", "linear"):
+        jacfwd(f)(1.0)
+
+
+@pytest.mark.parametrize(
+    "wrong, kind, words",
+    [
+        (lambda t: (t, t), TypeError, "structure"),
+        (lambda t: t[:1], ValueError, "float64[1]"),
+        (lambda t: t.astype(np.float32), TypeError, "float32"),
+    ],
+)
+def test_a_wrong_rule_is_named(wrong, kind, words):
+    def doubled(x):
+        return 2 * x
+
+    forward, reverse = custom_jvp(doubled), custom_vjp(doubled)
+    forward.defjvp(lambda xs, ts: (2 * xs[0], wrong(ts[0])))
+    reverse.defvjp(lambda x: (2 * x, None), lambda _, g: (wrong(g),))
+    for f in forward, reverse:
+        with refused(kind, "doubled", words):
+            grad(lambda x, f=f: np.sum(f(x)))(np.ones(2))
+
+
+def test_checkpoint_saves_only_the_operands(run):
+    f = lambda x: np.sum(np.sin(np.sin(np.sin(x))))
+    x = np.linspace(0, 1, 5)
+    close(run(funcarr.hessian(checkpoint(f)))(x), funcarr.hessian(f)(x))
+
+    def stacked(step):
+        loss = lambda x: np.sum(lax.scan(lambda c, _: (step(c), None), x, length=7)[0])
+        program = funcarr.make_jaxpr(grad(loss))(x)
+        return sum(program.types[v].shape == (7, 5) for e in program.equations for v in e.outputs)
+
+    step = lambda c: np.sin(np.sin(np.sin(c)))
+    assert (stacked(step), stacked(checkpoint(step))) == (3, 1)
+
+
+def test_linear_maps(run):
+    a, x, t = numpy.arange(6.0).reshape(2, 3), np.array([1.0, 2.0, 3.0]), np.array([1.0, 0.0, -1.0])
+    f = lambda x: np.sin(a @ x)
+    close(run(lambda x: funcarr.linearize(f, x)[1](t))(x), funcarr.jvp(f, (x,), (t,))[1])
+    close(run(lambda y: funcarr.linear_transpose(lambda x: a @ x, x)(y)[0])(x[:2]), a.T @ [1, 2])
+    close(run(lambda x: funcarr.hvp(np.prod, (x,), (t,)))(x), funcarr.hessian(np.prod)(x) @ t)
+    close(run(funcarr.elementwise_grad(np.sin))(x), numpy.cos(x))
+    with refused(ValueError, "linear", "sin"):
+        funcarr.linear_transpose(f, x)
+
+
+def test_eval_shape_computes_nothing():
+    huge = funcarr.ShapeDtypeStruct((10**6, 10**6), np.float32)
+    found = funcarr.eval_shape(lambda d, k: {"y": d["x"].sum(0) * k}, {"x": huge}, 2.0)
+    assert found == {"y": funcarr.ShapeDtypeStruct((10**6,), np.float32)}

@@ -1,0 +1,129 @@
+"""`pure_callback` and `io_callback`: Python functions inside transformed code."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr.core import pytree
+from funcarr.core.array import Array, scalar
+from funcarr.core.errors import error
+from funcarr.core.primitive import Primitive
+from funcarr.core.types import BOOL, ArrayType, NDArray
+from funcarr.transforms.control import host
+from funcarr.transforms.flags import chosen, negated, spread
+from funcarr.transforms.record import as_leaf, is_array_like
+from funcarr.transforms.shapes import type_of
+
+
+class _OnLeaves:
+    """A function of pytrees as one of their arrays. Equal calls compare equal, so programs recur."""
+
+    def __init__(self, callback: Callable[..., Any], arguments: Any, results: Any) -> None:
+        self.callback, self.__name__ = (
+            callback,
+            getattr(callback, "__name__", type(callback).__name__),
+        )
+        leaves, self.structure, key = pytree.flatten_with_key(arguments)
+        self.is_array = [is_array_like(x) and not isinstance(x, str | type) for x in leaves]
+        self.others = chosen(leaves, negated(self.is_array))
+        described, self.result_structure = pytree.flatten(results)
+        self.types = tuple(map(type_of, described))
+        self.key = (
+            callback,
+            key,
+            self.is_array,
+            list(map(id, self.others)),
+            self.result_structure,
+            self.types,
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _OnLeaves) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash((self.__name__, self.types))
+
+    def __call__(self, *arrays: NDArray) -> Sequence[NDArray]:
+        args, kwargs = self.structure.unflatten(spread(arrays, self.is_array, self.others))
+        returned = self.callback(*args, **kwargs)
+        if not self.types:
+            return [np.array(True)]
+        leaves, structure = pytree.flatten(returned)
+        if structure != self.result_structure:
+            message = (
+                f"the callback `{self.__name__}` returned {structure}, not {self.result_structure}"
+            )
+            raise error(TypeError, message)
+        return list(map(self._checked, leaves, self.types))
+
+    def _checked(self, value: Any, type: ArrayType) -> NDArray:
+        is_number = (
+            isinstance(value, int | float) and np.result_type(value, type.dtype) == type.dtype
+        )
+        array = np.array(value, type.dtype if is_number else None)
+        if (found := ArrayType(array.shape, array.dtype)) != type:
+            raise error(
+                TypeError, f"the callback `{self.__name__}` returned {found}, but promised {type}"
+            )
+        return array
+
+
+def _call(
+    primitive: Primitive[list[Array]], callback: Callable[..., Any], results: Any, arguments: Any
+) -> Any:
+    function = _OnLeaves(callback, arguments, results)
+    operands = [
+        as_leaf(x, "a callback got")
+        for x in chosen(pytree.flatten(arguments)[0], function.is_array)
+    ]
+    outputs = primitive(
+        scalar(True, BOOL), *operands, host=host.HostFunction(function, function.types or host.DONE)
+    )
+    return function.result_structure.unflatten(outputs[: len(function.types)])
+
+
+def pure_callback(
+    callback: Callable[..., Any],
+    result_shape_dtypes: Any,
+    *args: Any,
+    vmap_method: str | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Call a Python function of NumPy arrays, also under `jit`. It may be skipped or repeated.
+
+    Args:
+        callback: The function. It gets copies of the arrays.
+        result_shape_dtypes: A pytree like its result, of anything with a shape and a dtype.
+        vmap_method: Under `vmap` it is called for one example after another. JAX's other methods
+            promise the same results, and are taken to mean this.
+
+    >>> import funcarr, funcarr.numpy as np, scipy.special
+    >>> funcarr.jit(lambda x: funcarr.pure_callback(scipy.special.cbrt, x, x))(np.array([8.0]))
+    Array([2.], dtype=float64)
+    """
+    methods = (
+        None,
+        "sequential",
+        "sequential_unrolled",
+        "expand_dims",
+        "broadcast_all",
+        "legacy_vectorized",
+    )
+    if vmap_method not in methods:
+        raise error(ValueError, f"`vmap_method` must be one of {methods}, not {vmap_method!r}")
+    return _call(host.pure_callback, callback, result_shape_dtypes, (args, kwargs))
+
+
+def io_callback(
+    callback: Callable[..., Any],
+    result_shape_dtypes: Any,
+    *args: Any,
+    ordered: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """Like `pure_callback`, for a function with effects: it runs exactly once, and always in order.
+
+    Its result, which may be None, counts as a constant in derivatives.
+    """
+    return _call(host.effect, callback, result_shape_dtypes, (args, kwargs))

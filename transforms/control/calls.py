@@ -1,0 +1,245 @@
+"""Primitives that call a program, and differ from inlining it only in how they differentiate."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.errors import error
+from funcarr.core.interpret import build, interpret
+from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.program import Program
+from funcarr.core.types import ArrayType, is_inexact
+from funcarr.primitives.rules import Tangents, batch_all, batch_size
+from funcarr.transforms.batch import batch_program
+from funcarr.transforms.call import reference_function
+from funcarr.transforms.control.backward import are_linear
+from funcarr.transforms.control.staging import sample_program
+from funcarr.transforms.cotangents import Cotangent, materialized
+from funcarr.transforms.flags import Flags, chosen, cut, negated, present, spread
+from funcarr.transforms.guard import guarded
+from funcarr.transforms.jvp import Dual, from_duals, jvp_program, push_forward, unzipped
+from funcarr.transforms.linearity import apply_transpose, nonlinear_part
+from funcarr.transforms.prune import prune, restrict, used_inputs
+from funcarr.transforms.split import separate
+from funcarr.transforms.transpose import Transposer
+
+
+def _calling(name: str, **rules: Any) -> Primitive[list[Array]]:
+    """Declare a primitive whose value is that of its `program`."""
+    rules.setdefault("expand", lambda *operands, program, **_: interpret(program, operands))
+    return Primitive(
+        name,
+        kind=Kind.CONTROL,
+        type_rule=lambda *_, program, **__: tuple(program.output_types),
+        evaluate=lambda *operands, program, **_: reference_function(program)(*operands),
+        multiple_results=True,
+        costly=True,
+        **rules,
+    )
+
+
+def _through(
+    program: Program, cts: Sequence[Cotangent | None], operands: Sequence[Any]
+) -> list[Any]:
+    return spread(Transposer(program, operands, repeat(True)).pull_back(cts), are_linear(operands))
+
+
+def _checkpoint_jvp(operands: Sequence[Array], tangents: Tangents, program: Program) -> Any:
+    pushed, moving = jvp_program(program, present(tangents))
+    return unzipped(
+        checkpoint(*from_duals(map(Dual, operands, tangents), present(tangents)), program=pushed),
+        moving,
+    )
+
+
+def _checkpoint_batch(operands: Sequence[Array], batched: list[bool], program: Program) -> Any:
+    mapped, flags = batch_program(program, batch_size(operands, batched), tuple(batched))
+    return checkpoint(*operands, program=mapped), flags
+
+
+def _checkpoint_split(operands: Sequence[Array], unknown: Flags, program: Program) -> Any:
+    """Nothing is saved: the unknown part starts again from the operands."""
+    program, late = separate(program, unknown)
+    first = restrict(
+        program, chosen(program.inputs, negated(unknown)), chosen(program.outputs, negated(late))
+    )
+    second = restrict(program, program.inputs, chosen(program.outputs, late), effects=False)
+    early_results = checkpoint(*chosen(operands, negated(unknown)), program=first)
+    return spread(checkpoint(*operands, program=second), late, early_results), late
+
+
+def _checkpoint_transpose(cts: Sequence[Cotangent | None], *operands: Any, program: Program) -> Any:
+    return _through(
+        program, cts, [x if isinstance(x, ArrayType) else p.barrier(x) for x in operands]
+    )
+
+
+def _checkpoint_prune(used: Flags, program: Program) -> Any:
+    program = prune(program.with_outputs(chosen(program.outputs, used)))
+    read = used_inputs(program)
+    return read, used, {"program": program.with_inputs(chosen(program.inputs, read))}
+
+
+def _sine_samples(rng: np.random.Generator, **params: Any) -> list[Sample]:
+    x, y = rng.normal(size=(2, 9))
+    return [sample(x, y, program=sample_program(lambda a, b: [p.sin(a) * b], x, y), **params)]
+
+
+checkpoint = _calling(
+    "checkpoint",
+    joint_jvp=_checkpoint_jvp,
+    batch=_checkpoint_batch,
+    split=_checkpoint_split,
+    transpose=_checkpoint_transpose,
+    prune=_checkpoint_prune,
+    guard=lambda active, *operands, program: checkpoint(
+        *operands, active, program=guarded(program)
+    ),
+    samples=_sine_samples,
+)
+
+
+def _differentiable(values: Sequence[Any]) -> list[bool]:
+    return [is_inexact(x.dtype) for x in values]
+
+
+def _custom_jvp(
+    operands: Sequence[Array], tangents: Tangents, program: Program, rule: Program, count: int
+) -> Any:
+    given = [p.zeros(x.type) if t is None else t for x, t in zip(operands[:count], tangents)]
+    flat = interpret(
+        rule, [*operands[:count], *chosen(given, _differentiable(given)), *operands[count:]]
+    )
+    results, moved = cut(flat, len(program.outputs))
+    slopes = spread(moved, _differentiable(results))
+    if any(present(tangents[count:])):  # the rule says nothing of what the function closes over
+        closure = push_forward(
+            program, map(Dual, operands, [None] * count + list(tangents[count:]))
+        )
+        slopes = [
+            t if y.tangent is None else p.accumulate(t, y.tangent) for t, y in zip(slopes, closure)
+        ]
+    return results, slopes
+
+
+def _custom_batch(
+    operands: Sequence[Array], batched: list[bool], program: Program, rule: Program, count: int
+) -> Any:
+    size, own = batch_size(operands, batched), batched[:count]
+    rule_flags = (*own, *chosen(own, _differentiable(operands)), *batched[count:])
+    program, flags = batch_program(program, size, tuple(batched), (True,) * len(program.outputs))
+    rule, _ = batch_program(rule, size, rule_flags, (True,) * len(rule.outputs))
+    return custom(*operands, program=program, rule=rule, count=count), flags
+
+
+def _custom_split(operands: Sequence[Array], unknown: Flags, program: Program, **_: Any) -> Any:
+    """On tangents it is plain arithmetic."""
+    program, late = separate(program, unknown)
+    return interpret(program, operands), late
+
+
+def _custom_samples(rng: np.random.Generator) -> list[Sample]:
+    def rule(a: Array, t: Array, b: Array) -> list[Array]:
+        return [p.sin(a) * b, t * p.cos(a) * b]
+
+    return _sine_samples(rng, rule=sample_program(rule, *np.zeros((3, 9))), count=1)
+
+
+custom = _calling(
+    "custom",
+    joint_jvp=_custom_jvp,
+    batch=_custom_batch,
+    split=_custom_split,
+    guard=lambda active, *operands, program, rule, count: custom(
+        *operands, active, program=guarded(program), rule=guarded(rule), count=count
+    ),
+    samples=_custom_samples,
+)
+"""A function of `count` arguments and of what it closes over, with a rule for its derivative.
+
+The rule takes the arguments, the tangents of those that are floats, and what is closed over. It
+gives the results, and the tangents of those that are floats.
+"""
+
+
+def _cotangent_flags(backward: Program, count: int) -> Flags:
+    return tuple(k < count for k in range(len(backward.inputs)))
+
+
+def _as_forward(backward: Program, count: int, name: str) -> Program:
+    """The linear map itself, on the operands of `pulled_back`."""
+    linear, tangents = _cotangent_flags(backward, count), len(backward.outputs)
+    if culprit := nonlinear_part(backward, linear):
+        raise error(
+            TypeError,
+            f"forward mode needs the backward rule of `{name}` to be linear in the cotangent, but "
+            f"it applies {culprit}. Use reverse mode, or give the function a `custom_jvp` instead.",
+        )
+    types = backward.output_types + backward.input_types[count:]
+    return build(lambda *xs: apply_transpose(backward, linear, xs[tangents:], xs[:tangents]), types)
+
+
+def _pulled_back_transpose(
+    cts: Sequence[Cotangent | None], *operands: Any, backward: Program, count: int, name: str
+) -> Any:
+    # Transposed twice, a linear rule goes through the rules of its own operations, and keeps masks.
+    is_masked = any(ct and ct.mask for ct in cts) and not backward.has_effect
+    if is_masked and _is_plainly_linear(backward, count):
+        return _through(_as_forward(backward, count, name), cts, operands)
+    known = operands[len(backward.outputs) :]
+    found = interpret(backward, [*map(materialized, cts, backward.input_types), *known])
+    return [*map(Cotangent, found), *[None] * len(known)]
+
+
+def _is_plainly_linear(backward: Program, count: int) -> bool:
+    has_control = any(e.primitive.kind is Kind.CONTROL for e in backward.equations)
+    return not has_control and not nonlinear_part(backward, _cotangent_flags(backward, count))
+
+
+def _pulled_back_jvp(operands: Sequence[Array], tangents: Tangents, **params: Any) -> Any:
+    duals = push_forward(_as_forward(**params), map(Dual, operands, tangents))
+    return [y.value for y in duals], [y.tangent for y in duals]
+
+
+def _pulled_back_batch(
+    operands: Sequence[Array], batched: list[bool], backward: Program, count: int, name: str
+) -> Any:
+    tangents = len(backward.outputs)
+    flags = (*[True] * count, *batched[tangents:])
+    mapped, _ = batch_program(backward, batch_size(operands, batched), flags, (True,) * tangents)
+    operands = [*batch_all(operands, batched)[:tangents], *operands[tangents:]]
+    return pulled_back(*operands, backward=mapped, count=count, name=name), (True,) * count
+
+
+def _pulled_back_samples(rng: np.random.Generator) -> list[Sample]:
+    t, x = rng.normal(size=(2, 9))
+    return [
+        sample(
+            t, x, backward=sample_program(lambda ct, a: [ct * p.cos(a)], t, x), count=1, name="sin"
+        )
+    ]
+
+
+pulled_back: Primitive[list[Array]] = Primitive(
+    "pulled_back",
+    kind=Kind.CONTROL,
+    type_rule=lambda *_, backward, count, name: tuple(backward.input_types[:count]),
+    evaluate=lambda *operands, **params: reference_function(_as_forward(**params))(*operands),
+    expand=lambda *operands, **params: interpret(_as_forward(**params), operands),
+    joint_jvp=_pulled_back_jvp,
+    transpose=_pulled_back_transpose,
+    batch=_pulled_back_batch,
+    guard=lambda active, *operands, backward, **params: pulled_back(
+        *operands, active, backward=guarded(backward), **params
+    ),
+    samples=_pulled_back_samples,
+    multiple_results=True,
+)
+"""A linear map of tangents that is known by its transpose. The other operands are residuals.
+
+`backward` takes `count` cotangents and the residuals, and gives a cotangent for each tangent.
+"""

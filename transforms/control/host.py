@@ -1,0 +1,98 @@
+"""Calling Python from a program. The first operand says whether to, as an untaken branch must not."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcarr.core.array import Array
+from funcarr.core.errors import error
+from funcarr.core.primitive import Kind, Primitive, sample
+from funcarr.core.tracing import outside_traces
+from funcarr.core.types import BOOL, ArrayType, NDArray
+from funcarr.primitives.rules import Tangents, batch_size
+from funcarr.transforms.control.scan import scan_trees
+from funcarr.transforms.flags import chosen, negated, spread
+
+
+class HostFunction(NamedTuple):
+    """A function from NumPy arrays to a list of them, of these types."""
+
+    function: Callable[..., Sequence[Any]]
+    types: tuple[ArrayType, ...]
+
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", "a function")
+
+
+def _evaluate(active: NDArray, *operands: NDArray, host: HostFunction) -> Sequence[NDArray]:
+    if not active:
+        return [np.zeros(*type) for type in host.types]
+    with outside_traces():  # it gets copies, which it may keep or change
+        return host.function(*map(np.array, operands))
+
+
+def _declare(name: str, **fields: Any) -> Primitive[list[Array]]:
+    def batch(operands: Sequence[Array], batched: list[bool], host: HostFunction) -> Any:
+        def one(_: None, rows: list[Array]) -> Any:
+            return None, primitive(
+                *spread(rows, batched, chosen(operands, negated(batched))), host=host
+            )
+
+        results = scan_trees(
+            one, None, chosen(operands, batched), batch_size(operands, batched), False
+        )[1]
+        return results, (True,) * len(results)
+
+    primitive: Primitive[list[Array]] = Primitive(
+        name,
+        kind=Kind.CONTROL,
+        type_rule=lambda *_, host: host.types,
+        evaluate=_evaluate,
+        batch=batch,
+        guard=lambda outer, active, *operands, host: primitive(
+            outer & active, *operands, host=host
+        ),
+        multiple_results=True,
+        costly=True,
+        **fields,
+    )
+    return primitive
+
+
+def _no_derivative(*_: Any, host: HostFunction) -> None:
+    raise error(
+        NotImplementedError,
+        f"the callback `{host}` has no derivative. Give it one with `custom_jvp` or `custom_vjp`, "
+        "or pass its arguments through `lax.stop_gradient`.",
+    )
+
+
+pure_callback = _declare(
+    "pure_callback",
+    joint_jvp=_no_derivative,
+    samples=lambda rng: [
+        sample(
+            True,
+            np.arange(3),
+            host=HostFunction(lambda x: [x * 2], (ArrayType((3,), np.dtype(int)),)),
+        )
+    ],
+)
+
+DONE = (ArrayType((), BOOL),)
+
+
+def _effect_jvp(operands: Sequence[Array], _: Tangents, host: HostFunction) -> Any:
+    return effect(*operands, host=host), [None] * len(host.types)
+
+
+effect = _declare(
+    "effect",
+    joint_jvp=_effect_jvp,
+    has_effect=True,
+    samples=lambda rng: [
+        sample(True, rng.normal(size=3), host=HostFunction(lambda x: [np.array(True)], DONE))
+    ],
+)
+"""A call that happens exactly once, in its place among the others, even if nothing uses it."""

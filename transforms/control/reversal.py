@@ -1,0 +1,57 @@
+"""Visiting the states of a loop from last to first, when the number of steps is not known ahead.
+
+A stack of fixed size holds checkpoints, and the states between them are computed again. While the
+stack has room they are dense, so short loops run forwards only once more. When it is nearly full
+each halves what is left, so n steps never take more than n log n.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, scalar
+from funcarr.core.types import INT64, ArrayType
+
+_SLOTS_FOR_HALVING = 42  # enough for more steps than anyone can wait for
+_MOST_SPARE_SLOTS, _SPARE_BYTES = 214, 1 << 20
+
+WhileLoop: TypeAlias = Callable[[Callable[[Any], Array], Callable[[Any], Any], Any], Any]
+
+
+def _push(stacks: Sequence[Array], top: Array, values: Sequence[Array]) -> list[Array]:
+    return [p.scatter_set(stack, x, top, batch=0) for stack, x in zip(stacks, values)]
+
+
+def in_reverse(
+    loop: WhileLoop,
+    advance: Callable[[list[Array]], list[Array]],
+    start: list[Array],
+    steps: Array,
+    visit: Callable[[Any, list[Array]], Any],
+    state: Any,
+) -> Any:
+    """`state = visit(state, x)` for the `x` that each of `steps` calls of `advance` starts from."""
+    first = [scalar(0, INT64), *start]  # a checkpoint is its position, and then the values
+    spare_slots = min(_MOST_SPARE_SLOTS, _SPARE_BYTES // sum(x.nbytes for x in first))
+    slots = _SLOTS_FOR_HALVING + spare_slots
+
+    def descend(end: Array, top: Array, stacks: list[Array], point: list[Array]) -> Any:
+        left = end - point[0]
+        parts = p.maximum((spare_slots - top) >> 1, p.like(2, top))
+        target = point[0] + p.maximum(left // parts, p.like(1, top))
+        point = loop(lambda x: x[0] < target, lambda x: [x[0] + 1, *advance(x[1:])], point)
+        return top + 1, _push(stacks, top + 1, point), point
+
+    def one_step_back(current: Any) -> Any:
+        end, top, stacks, state = current
+        point = [p.gather(stack, top, batch=0) for stack in stacks]
+        top, stacks, point = loop(
+            lambda x: x[2][0] < end - 1, lambda x: descend(end, *x), (top, stacks, point)
+        )
+        return end - 1, top - 1, stacks, visit(state, point[1:])
+
+    empty = [p.uninitialized(type=ArrayType((slots, *x.shape), x.dtype)) for x in first]
+    bottom = scalar(0, INT64)
+    return loop(
+        lambda x: x[0] > 0, one_step_back, (steps, bottom, _push(empty, bottom, first), state)
+    )[3]

@@ -1,0 +1,332 @@
+"""`custom_jvp`, `custom_vjp` and `checkpoint`.
+
+A rule is traced when its function is called, once for each derivative that is being taken around
+the call. So it may close over traced values, and may call the function itself.
+"""
+
+import inspect
+import types
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from funcarr import primitives as p
+from funcarr.core import pytree
+from funcarr.core.array import Array
+from funcarr.core.errors import TracerValueError, error
+from funcarr.core.tracer import Tracer, is_weak
+from funcarr.core.tracing import Mode, Trace, derivative_order
+from funcarr.core.types import ArrayType, is_inexact
+from funcarr.transforms.call import flattened
+from funcarr.transforms.callbacks import pure_callback
+from funcarr.transforms.control import calls
+from funcarr.transforms.control.staging import sharing_captures
+from funcarr.transforms.derivatives import matching
+from funcarr.transforms.flags import chosen, cut, negated, spread
+from funcarr.transforms.record import Recording, as_leaf, as_positions, named_after, record_in
+from funcarr.transforms.shapes import ShapeDtypeStruct
+
+
+def _record_call(
+    name: str,
+    function: Callable[..., Any],
+    leaves: Sequence[Any],
+    more: Sequence[ArrayType] = (),
+    lower_order: bool = False,
+    shields: bool = False,
+) -> Recording:
+    """Trace a function at arguments whose values Python may ask for, and at `more` that it may not."""
+    arrays = [as_leaf(x, f"`{name}` got") for x in leaves]
+    trace = Trace(name, Mode.EAGER, order_change=-lower_order)
+    trace.sources, trace.shields = dict(enumerate(arrays)), shields
+    weak = [*map(is_weak, leaves), *[False] * len(more)]
+    traced = record_in(trace, function, [*(x.type for x in arrays), *more], weak)
+    return traced._replace(program=flattened(traced.program))
+
+
+def _floats(values: Iterable[Any]) -> list[Any]:
+    return [x for x in values if is_inexact(x.dtype)]
+
+
+class _Custom:
+    """A function with its own rule for derivatives."""
+
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        nondiff_argnums: Iterable[int] = (),
+        nondiff_argnames: Iterable[str] = (),
+    ) -> None:
+        named_after(fun, type(self).__name__)(self)
+        self.fun, self._name = fun, getattr(fun, "__name__", repr(fun))
+        named = [list(inspect.signature(fun).parameters).index(name) for name in nondiff_argnames]
+        self.nondiff_argnums = tuple(sorted({*as_positions(nondiff_argnums), *named}))
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str:
+        return self.fun.__qualname__
+
+    def _apply_rule(
+        self, is_fixed: list[bool], args: list[Any], tangents: list[Any], like: Recording
+    ) -> tuple[Any, Any]:
+        """The result, and its tangent as a pytree."""
+        raise NotImplementedError
+
+    def _positional(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
+        if not kwargs and getattr(self.fun, "__defaults__", None) is None:
+            return args
+        bound = inspect.signature(self.fun).bind(*args, **kwargs)
+        bound.apply_defaults()
+        if kwargs.keys() & bound.kwargs.keys():
+            raise error(
+                TypeError,
+                f"`{self._name}` has a custom rule, which cannot take keyword-only arguments",
+            )
+        return bound.args
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        order = derivative_order()
+        if not order:
+            return self.fun(*args, **kwargs)
+        args = self._positional(args, kwargs)
+        is_fixed = [
+            k in self.nondiff_argnums or k - len(args) in self.nondiff_argnums
+            for k in range(len(args))
+        ]
+        fixed, (leaves, structure) = (
+            chosen(args, is_fixed),
+            pytree.flatten(chosen(args, negated(is_fixed))),
+        )
+        name, arrays = (
+            self._name,
+            [as_leaf(x, f"`{self._name}` got, outside of nondiff_argnums,") for x in leaves],
+        )
+
+        def function(*xs: Array) -> Any:
+            return self.fun(*spread(fixed, is_fixed, structure.unflatten(xs)))
+
+        def rule(*xs: Array) -> list[Array]:
+            primals, moving = cut(xs, len(leaves))
+            at_rest = (p.zeros(x.type) for x in primals if not is_inexact(x.dtype))
+            tangents = spread(moving, [is_inexact(x.dtype) for x in primals], at_rest)
+            whole = spread(fixed, is_fixed, structure.unflatten(primals))
+            pair = self._apply_rule(is_fixed, whole, structure.unflatten(tangents), value)
+            results, slopes = (
+                self._checked(role, tree, value) for role, tree in zip(("result", "tangent"), pair)
+            )
+            return results + _floats(slopes)
+
+        # The rule stands in for the first derivative, so NumPy may see the values that it needs.
+        value = _record_call(name, function, leaves, shields=True)
+        slope = _record_call(
+            name, rule, leaves, [x.type for x in _floats(arrays)], True, shields=order == 1
+        )
+        (program, rule_program), captured = sharing_captures([value, slope])
+        return value.structure.unflatten(
+            calls.custom(*arrays, *captured, program=program, rule=rule_program, count=len(arrays))
+        )
+
+    def _checked(self, role: str, tree: Any, like: Recording) -> list[Array]:
+        return matching(
+            f"the {role} of the custom rule of `{self._name}`",
+            tree,
+            like.structure,
+            like.program.output_types,
+        )
+
+    def _pair(self, returned: Any, rule: str, expected: str) -> tuple[Any, Any]:
+        if not isinstance(returned, tuple | list) or len(returned) != 2:
+            raise error(TypeError, f"the {rule} of `{self._name}` must return a pair, {expected}")
+        return returned[0], returned[1]
+
+
+class custom_jvp(_Custom):
+    """A function whose derivative, in both modes, comes from a rule for forward mode.
+
+    Arguments in `nondiff_argnums` may be anything, and the rule gets them first. Values that the
+    function closes over are differentiated as usual.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> rounded = funcarr.custom_jvp(np.round)
+    >>> _ = rounded.defjvp(lambda xs, ts: (rounded(xs[0]), ts[0]))
+    >>> funcarr.grad(lambda x: rounded(x) ** 2)(2.7)
+    Array(6., dtype=float64)
+    """
+
+    jvp: Callable[..., Any] | None = None
+
+    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+        """Set the rule: `jvp(*nondiff, primals, tangents) -> (result, tangent)`."""
+        self.jvp = jvp
+        return jvp
+
+    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
+        """Set the rule from one for each argument: `jvp(tangent, result, *primals) -> tangent`."""
+        if self.nondiff_argnums:
+            raise error(TypeError, "`defjvps` cannot be used with nondiff_argnums; use `defjvp`")
+
+        def jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+            result = self(*primals)
+            leaves, structure = pytree.flatten(result)
+            parts = [
+                structure.flatten_up_to(rule(t, result, *primals))
+                for rule, t in zip(jvps, tangents)
+                if rule
+            ]
+            sums = [sum(column[1:], column[0]) for column in zip(*parts)] or [
+                p.zeros(as_leaf(y, "").type) for y in leaves
+            ]
+            return result, structure.unflatten(sums)
+
+        self.jvp = jvp
+
+    def _apply_rule(
+        self, is_fixed: list[bool], args: list[Any], tangents: list[Any], like: Recording
+    ) -> tuple[Any, Any]:
+        if self.jvp is None:
+            raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defjvp`")
+        returned = self.jvp(
+            *chosen(args, is_fixed), tuple(chosen(args, negated(is_fixed))), tuple(tangents)
+        )
+        return self._pair(returned, "JVP rule", "(result, tangent)")
+
+
+class custom_vjp(_Custom):
+    """A function whose derivative comes from a rule for reverse mode.
+
+    Forward mode works too, if the backward rule is linear in the cotangent.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> clipped = funcarr.custom_vjp(lambda x: x)
+    >>> clipped.defvjp(lambda x: (x, None), lambda _, g: (np.clip(g, -1, 1),))
+    >>> funcarr.grad(lambda x: 5 * clipped(x))(2.0)
+    Array(1., dtype=float64)
+    """
+
+    fwd: Callable[..., Any] | None = None
+    bwd: Callable[..., Any] | None = None
+
+    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+        """Set `fwd(*args) -> (result, residuals)` and `bwd(*nondiff, residuals, cotangent)`.
+
+        `bwd` returns a tuple with a cotangent, or None for zero, for each of the other arguments.
+        """
+        self.fwd, self.bwd = fwd, bwd
+
+    def _apply_rule(
+        self, is_fixed: list[bool], args: list[Any], tangents: list[Any], like: Recording
+    ) -> tuple[Any, Any]:
+        if self.fwd is None:
+            raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defvjp`")
+        result, residuals = self._pair(self.fwd(*args), "forward rule", "(result, residuals)")
+        types = like.program.output_types
+        is_float, at_rest = (
+            [is_inexact(t.dtype) for t in types],
+            [p.zeros(t) for t in types if not is_inexact(t.dtype)],
+        )
+        moving = _floats(pytree.flatten(tangents)[0])
+
+        def backward(residuals: Any, *cts: Any) -> list[Array]:
+            others = (p.zeros(t) for t in types if not is_inexact(t.dtype))
+            return self._pull_back(
+                chosen(args, is_fixed),
+                residuals,
+                like.structure.unflatten(spread(cts, is_float, others)),
+                tangents,
+            )
+
+        try:
+            traced = _record_call(
+                self._name, lambda *cts: backward(residuals, *cts), (), _floats(types)
+            )
+        except TracerValueError:  # it asks for the cotangent's value, so it must wait for one
+            wanted = [t.type for t in moving]
+            traced = _record_call(
+                self._name,
+                lambda *cts: _when_known(backward, wanted, residuals, cts),
+                (),
+                _floats(types),
+            )
+        slopes = calls.pulled_back(
+            *moving, *traced.captured, backward=traced.program, count=sum(is_float), name=self._name
+        )
+        return result, like.structure.unflatten(spread(slopes, is_float, at_rest))
+
+    def _pull_back(
+        self, fixed: list[Any], residuals: Any, cotangent: Any, like: list[Any]
+    ) -> list[Array]:
+        assert self.bwd
+        returned, role = (
+            self.bwd(*fixed, residuals, cotangent),
+            f"the result of the backward rule of `{self._name}`",
+        )
+        if not isinstance(returned, tuple | list) or len(returned) != len(like):
+            raise error(
+                TypeError,
+                f"{role} must be a tuple with an entry for each of its {len(like)} arguments",
+            )
+        expected, structure = pytree.flatten(tuple(like))
+        try:
+            leaves = pytree.broadcast_prefix(tuple(returned), tuple(like))
+        except ValueError:
+            structure_found = pytree.flatten(tuple(returned))[1]
+            raise error(
+                TypeError, f"{role} must have the structure {structure}, not {structure_found}"
+            ) from None
+        filled = [
+            p.zeros(x.type) if ct is None or not is_inexact(x.dtype) else ct
+            for ct, x in zip(leaves, expected)
+        ]
+        return _floats(
+            matching(role, structure.unflatten(filled), structure, [x.type for x in expected])
+        )
+
+
+def _when_known(
+    backward: Callable[..., Any], wanted: list[ArrayType], residuals: Any, cts: Sequence[Array]
+) -> Any:
+    leaves, structure = pytree.flatten(residuals)
+    is_traced = [isinstance(x, Tracer) for x in leaves]
+    others = chosen(leaves, negated(is_traced))
+
+    def on_values(traced: list[Any], cts: Sequence[Any]) -> Any:
+        as_arrays = [as_leaf(x, "") for x in (*traced, *cts)]
+        return backward(
+            structure.unflatten(spread(as_arrays, is_traced, others)), *as_arrays[len(traced) :]
+        )
+
+    return pure_callback(
+        on_values, [ShapeDtypeStruct(*t) for t in wanted], chosen(leaves, is_traced), cts
+    )
+
+
+def checkpoint(
+    fun: Callable[..., Any] | None = None,
+    *,
+    prevent_cse: bool = True,
+    static_argnums: int | Iterable[int] = (),
+) -> Any:
+    """The same function, whose inner values reverse mode computes again instead of saving them.
+
+    That trades time for memory. JAX's `prevent_cse` and `static_argnums` are not needed here: the
+    work is never shared again, and arguments reach the function as they are.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> funcarr.grad(funcarr.checkpoint(lambda x: np.sin(np.sin(x))))(0.0)
+    Array(1., dtype=float64)
+    """
+    if fun is None:
+        return lambda fun: checkpoint(fun, static_argnums=static_argnums)
+
+    @named_after(fun, "checkpoint")
+    def recomputed(*args: Any, **kwargs: Any) -> Any:
+        if not derivative_order():
+            return fun(*args, **kwargs)
+        # Whatever it reads is an operand, whether that is an argument or is closed over.
+        traced = _record_call("checkpoint", lambda: fun(*args, **kwargs), ())
+        return traced.structure.unflatten(
+            calls.checkpoint(*traced.captured, program=traced.program)
+        )
+
+    return recomputed

@@ -1,0 +1,42 @@
+"""Giving the memory of donated arguments to the results."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from funcarr.core.array import Array
+from funcarr.core.backend import Executables
+from funcarr.core.devices import Device
+from funcarr.core.program import Program
+from funcarr.core.types import ArrayType
+
+_SMALLEST_REUSED = 16 << 10  # below this, a new array costs less than checking an old one
+
+
+class InPlace:
+    """A program whose outputs overwrite donated inputs of the same type, paired in order."""
+
+    def __init__(self, program: Program, donated: Sequence[int]) -> None:
+        free: defaultdict[ArrayType, list[int]] = defaultdict(list)
+        for k in donated:
+            free[program.types[program.inputs[k]]].append(k)
+        pairs = [
+            (free[t].pop(0), k)
+            for k, t in enumerate(program.output_types)
+            if free[t] and t.nbytes >= _SMALLEST_REUSED
+        ]
+        self._donated, self._executables = (
+            donated,
+            Executables(replace(program, overwrites=tuple(pairs))),
+        )
+        self._overwritten = [k for k, _ in pairs]
+
+    def run(self, backend: str, device: Device, arguments: Sequence[Array]) -> list[Array]:
+        executable, given = self._executables[backend, device], list(arguments)
+        counts = Counter(map(id, arguments))
+        for k in self._overwritten:
+            given[k] = executable.overwritable(given[k], is_alone=counts[id(given[k])] == 1)
+        outputs = executable(given)
+        for k in self._donated:
+            arguments[k].delete()
+        return outputs

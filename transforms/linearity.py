@@ -1,0 +1,73 @@
+"""Telling whether a program is linear, and applying its transpose."""
+
+from collections.abc import Sequence
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Kind
+from funcarr.core.program import Equation, Program, Var
+from funcarr.core.types import is_inexact
+from funcarr.transforms.cotangents import Cotangent, materialized
+from funcarr.transforms.flags import Flags, chosen, spread
+from funcarr.transforms.prune import prune
+from funcarr.transforms.split import separate
+from funcarr.transforms.transpose import Transposer
+
+# These are linear in all their float operands together. The others are in one at a time.
+_SUMS = {
+    p.add,
+    p.accumulate,
+    p.subtract,
+    p.select,
+    p.assemble,
+    p.scatter_add,
+    p.scatter_set,
+    p.make_complex,
+}
+_LINEAR_OPERAND = {p.divide: 0, p.solve: 1, p.triangular_solve: 1, p.recurrence: 1}
+
+
+def nonlinear_part(program: Program, linear: Flags) -> str | None:
+    """The name of an operation that keeps the outputs from being linear in the flagged inputs."""
+    program = prune(separate(program, linear)[0], effects=False)
+    moving, zeros = set(chosen(program.inputs, linear)), set[Var]()
+    for equation in program.equations:
+        if moving.isdisjoint(equation.inputs):
+            zeros.update(equation.outputs if _is_zero(equation, zeros) else ())
+        elif _keeps_linear(program, equation, moving, zeros):
+            moving.update(equation.outputs)
+        else:
+            return equation.primitive.name
+    return None
+
+
+def _is_zero(equation: Equation, zeros: set[Var]) -> bool:
+    if equation.primitive is p.constant:
+        return not equation.param("value").value.any()
+    return equation.primitive.kind is Kind.VIEW and equation.inputs[0] in zeros
+
+
+def _keeps_linear(program: Program, equation: Equation, moving: set[Var], zeros: set[Var]) -> bool:
+    primitive, positions = (
+        equation.primitive,
+        [k for k, v in enumerate(equation.inputs) if v in moving],
+    )
+    floats = [v for v in equation.inputs if is_inexact(program.types[v].dtype)]
+    if primitive.transpose is None or not moving.intersection(equation.inputs).issubset(floats):
+        return False
+    if primitive.kind is Kind.CONTROL:
+        return True  # its own transpose rule finds what is not
+    if primitive in _SUMS:
+        return all(v in moving or v in zeros for v in floats)
+    return len(positions) == 1 and _LINEAR_OPERAND.get(primitive, positions[0]) == positions[0]
+
+
+def apply_transpose(
+    program: Program, linear: Flags, known: Sequence[Array], cotangents: Sequence[Array]
+) -> list[Array]:
+    """The transpose of a program that is linear in the flagged inputs, at values of the others."""
+    types = chosen(program.input_types, linear)
+    transposer = Transposer(
+        prune(separate(program, linear)[0], effects=False), spread(types, linear, known)
+    )
+    return list(map(materialized, transposer.pull_back(map(Cotangent, cotangents)), types))
