@@ -1,0 +1,105 @@
+"""The `funcarr` operator domain, in which any primitive can be stored.
+
+A node's operator is the primitive's name, and its attribute `params` is a JSON object. Reading
+looks the name up in a fixed table and builds plain data only. A primitive that is renamed, or whose
+parameters change, needs a new `VERSION` and a translation here.
+"""
+
+import functools
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.types import canonical_dtype
+from funcarr.random.implicit import log_gamma_draw
+
+__all__ = ["DOMAIN", "STOPS_GRADIENT", "VERSION", "decode", "encode", "storable"]
+
+DOMAIN, VERSION = "funcarr", 1
+
+STOPS_GRADIENT = "funcarr.stop_gradient"
+"""The doc string of an `Identity` node that stands for `stop_gradient`."""
+
+_EXCEPTIONS = {
+    kind.__name__: kind
+    for kind in (IndexError, OverflowError, ValueError, ZeroDivisionError, np.linalg.LinAlgError)
+}
+_TAGGED: dict[str, Callable[..., Any]] = {
+    "range": range,
+    "dtype": lambda name: canonical_dtype(str(name)),
+    "failure": lambda kind, message: p.Failure(_EXCEPTIONS[kind], str(message)),
+}
+
+
+@functools.cache
+def storable() -> dict[str, Primitive[Any]]:
+    """The primitives that only compute, by name."""
+    modules = [m for name, m in list(sys.modules.items()) if name.startswith(f"{p.__name__}.")]
+    found = [x for module in modules for x in vars(module).values() if isinstance(x, Primitive)]
+    pure = [x for x in found if not x.has_effect and x.kind is not Kind.CONTROL]
+    return {x.name: x for x in [*pure, log_gamma_draw] if x not in (p.constant, p.uninitialized)}
+
+
+def encode(params: dict[str, Any]) -> str:
+    return json.dumps({name: _to_json(value) for name, value in params.items()})
+
+
+def _to_json(value: Any) -> Any:
+    if isinstance(value, p.Failure):
+        kind = next((k for k in value.kind.__mro__ if k in _EXCEPTIONS.values()), ValueError)
+        return {"failure": [kind.__name__, value.message]}
+    if isinstance(value, range):
+        return {"range": [value.start, value.stop, value.step]}
+    if isinstance(value, np.dtype):
+        return {"dtype": [value.name]}
+    if isinstance(value, tuple):
+        return list(map(_to_json, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        ((tag, arguments),) = value.items()
+        return _TAGGED[tag](*arguments)
+    return tuple(map(_from_json, value)) if isinstance(value, list) else value
+
+
+def _forms(value: Any, path: str) -> set[tuple[str, type]]:
+    """The class of everything in a parameter, with how deep in tuples it lies."""
+    if type(value) is tuple:
+        return {(path, tuple)}.union(*(_forms(entry, f"{path}[]") for entry in value))
+    return {(path, np.dtype if isinstance(value, np.dtype) else type(value))}
+
+
+@functools.cache
+def _allowed_forms(primitive: Primitive[Any]) -> set[tuple[str, type]]:
+    samples = primitive.samples(np.random.default_rng(0))
+    return {form for s in samples for name, v in s.params.items() for form in _forms(v, name)}
+
+
+def decode(name: str, text: str) -> Callable[..., Any]:
+    """The stored operation. Its parameters must look like those of the primitive's samples."""
+    primitive = storable()[name]
+    try:
+        params = {key: _from_json(value) for key, value in json.loads(text).items()}
+    except (AttributeError, KeyError, TypeError, ValueError) as problem:
+        raise ValueError(f"the parameters of {name} are damaged ({problem!r})") from None
+    allowed = _allowed_forms(primitive)
+    is_complete = params.keys() == {path for path, _ in allowed if path.isidentifier()}
+    if not (is_complete and all(_forms(value, key) <= allowed for key, value in params.items())):
+        raise ValueError(f"{name} does not take the parameters {text[:200]}")
+
+    def apply(*operands: Array) -> Any:
+        result = primitive(*operands, **params)
+        results = result if primitive.multiple_results else [result]
+        if any(n < 0 for y in results for n in y.shape):
+            raise ValueError(f"{name} does not take {params}")
+        return results
+
+    return apply

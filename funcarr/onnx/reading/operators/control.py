@@ -1,0 +1,120 @@
+"""Branches and loops."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from funcarr import lax
+from funcarr import numpy as jnp
+from funcarr.core.array import Array, from_numpy
+from funcarr.core.tracer import Tracer
+from funcarr.onnx.reading.graphs import Body
+from funcarr.onnx.reading.importer import Importer
+
+__all__ = ["IMPORTERS"]
+
+_TRUE = from_numpy(True)
+_LONGEST_SCAN = 2**31 - 2  # exporters write "no limit" as the largest integer
+
+
+class _MayStopEarly(Exception):
+    """A loop's condition is not always true, so it is no scan."""
+
+
+def _is_true(x: Array) -> bool:
+    return not isinstance(x, Tracer) and bool(x)
+
+
+def _if(condition: Array, *, then_branch: Body, else_branch: Body) -> Any:
+    if isinstance(condition, Tracer):
+        return lax.cond(condition, lambda: then_branch(), lambda: else_branch())
+    return then_branch() if condition else else_branch()
+
+
+def _as_scan(body: Body, count: int, carry: list[Array]) -> list[Array]:
+    def step(state: Any, _: None) -> Any:
+        going, *results = body(state[0], _TRUE, *state[1:])
+        if not _is_true(going):
+            raise _MayStopEarly
+        return [state[0] + 1, *results[: len(carry)]], results[len(carry) :]
+
+    state, rows = lax.scan(step, [from_numpy(0), *carry], length=count)
+    return [*state[1:], *rows]
+
+
+def _as_while(body: Body, limit: Any, going: Array, carry: list[Array], heeds: bool) -> Any:
+    def step(state: Any) -> Any:
+        following, *carry = body(*state)
+        return [state[0] + 1, following.reshape(()) if heeds else _TRUE, *carry]
+
+    def goes_on(state: Any) -> Any:
+        return state[1] if limit is None else state[1] & (state[0] < limit)
+
+    return lax.while_loop(goes_on, step, [from_numpy(0), going.reshape(()), *carry])[2:]
+
+
+def _unrolled(body: Body, limit: Any, going: Array, carry: list[Array], heeds: bool) -> Any:
+    rows: list[list[Array]] = [[] for _ in body.graph.outputs[1 + len(carry) :]]
+    for number in itertools.count() if limit is None else range(limit.item()):
+        if heeds and not going:
+            break
+        going, *results = body(from_numpy(number), going, *carry)
+        carry = results[: len(carry)]
+        for stack, row in zip(rows, results[len(carry) :]):
+            stack.append(row)
+    if rows and not rows[0]:
+        return _as_scan(_always(body), 0, carry)
+    return [*carry, *map(jnp.stack, rows)]
+
+
+def _always(body: Body) -> Any:
+    return lambda *inputs: [_TRUE, *body(*inputs)[1:]]
+
+
+def _loop(limit: Any = None, going: Any = None, *initial: Array, body: Body) -> Any:
+    """A `scan` if it can be, else a `while_loop`, else a Python loop, where shapes may change."""
+    heeds, carry = going is not None, list(initial)
+    going = going if heeds else _TRUE
+    is_counted = (
+        limit is not None and not isinstance(limit, Tracer) and limit.item() <= _LONGEST_SCAN
+    )
+    try:
+        if is_counted and _is_true(going):
+            try:
+                return _as_scan(body if heeds else _always(body), max(limit.item(), 0), carry)
+            except _MayStopEarly:
+                pass
+        if len(body.graph.outputs) == 1 + len(carry):
+            return _as_while(body, limit, going, carry, heeds)
+    except TypeError:  # a carry changes its shape, or a shape depends on the step
+        pass
+    return _unrolled(body, limit, going, carry, heeds)
+
+
+def _scan(
+    *operands: Array, body: Body, num_scan_inputs: int, scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (), scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> list[Array]:  # fmt: skip
+    carries = len(operands) - num_scan_inputs
+    reverse = bool(scan_input_directions) and all(scan_input_directions)
+
+    def step(carry: list[Array], rows: list[Array]) -> Any:
+        results = body(*carry, *rows)
+        return results[:carries], results[carries:]
+
+    def directed(x: Array, backwards: int) -> Array:
+        return x if bool(backwards) == reverse else x[::-1]
+
+    zeros = itertools.repeat(0)
+    given = zip(operands[carries:], scan_input_axes or zeros, scan_input_directions or zeros)
+    sliced = [directed(jnp.moveaxis(x, axis, 0), backwards) for x, axis, backwards in given]
+    carry, stacks = lax.scan(step, list(operands[:carries]), sliced, reverse=reverse)
+    wanted = zip(stacks, scan_output_axes or zeros, scan_output_directions or zeros)
+    return [
+        *carry,
+        *(jnp.moveaxis(directed(y, backwards), 0, axis) for y, axis, backwards in wanted),
+    ]
+
+
+IMPORTERS: dict[str, Importer] = {"If": _if, "Loop": _loop, "Scan": _scan}

@@ -1,0 +1,141 @@
+"""Reductions, running totals, ordering and products of matrices."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcarr import nn
+from funcarr import numpy as jnp
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.types import is_inexact
+from funcarr.numpy import analysis
+from funcarr.onnx.reading.importer import Importer, Static, one
+
+__all__ = ["IMPORTERS"]
+
+
+def _reduction(function: Callable[..., Array]) -> Importer:
+    def reduce(
+        x: Array, axes: Static = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+    ) -> Array:
+        chosen = np.ravel([] if axes is None else axes).tolist()
+        chosen = tuple(chosen if chosen or noop_with_empty_axes else range(x.ndim))
+        return p.cast(function(x, axis=chosen, keepdims=bool(keepdims)), x.dtype)
+
+    return reduce
+
+
+def _extreme(function: Callable[..., Array], is_max: bool) -> Importer:
+    """Over no elements, ONNX gives the type's own extreme."""
+
+    def reduce(x: Array, **options: Any) -> Array:
+        if x.size:
+            return function(x, **options)
+        if x.dtype.kind in "iu":
+            return function(
+                x, initial=getattr(np.iinfo(x.dtype), "min" if is_max else "max"), **options
+            )
+        limits = (np.inf, -np.inf) if is_inexact(x.dtype) else (True, False)
+        return function(x, initial=limits[is_max], **options)
+
+    return _reduction(reduce)
+
+
+def _length(x: Array, **options: Any) -> Array:
+    total = jnp.sum(x * x, **options)
+    return p.norm_root(total) if is_inexact(total.dtype) else jnp.sqrt(total)
+
+
+def _position(function: Callable[..., Array]) -> Importer:
+    def find(x: Array, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Array:
+        if select_last_index:
+            return x.shape[axis] - 1 - function(jnp.flip(x, axis), axis, keepdims=bool(keepdims))
+        return function(x, axis, keepdims=bool(keepdims))
+
+    return find
+
+
+def _running(primitive: Callable[..., Array], identity: int) -> Importer:
+    def accumulate(x: Array, axis: Static, *, exclusive: int = 0, reverse: int = 0) -> Array:
+        along = {"axis": range(x.ndim)[one(axis)], "reverse": bool(reverse)}
+        y = primitive(x, **along)
+        return p.previous(y, identity, **along) if exclusive else y
+
+    return accumulate
+
+
+def _top_k(x: Array, k: Static, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
+    order = analysis.argsort(x, axis, descending=bool(largest))
+    order = p.take_range(order, axis % x.ndim, range(one(k)))
+    return jnp.take_along_axis(x, order, axis), order
+
+
+def _along_axis(function: Callable[..., Array]) -> Importer:
+    """Before opset 13, these work on all the axes from `axis` on."""
+
+    def apply(x: Array, *, axis: int | None = None, opset: int) -> Array:
+        if opset >= 13:
+            return function(x, -1 if axis is None else axis)
+        axis = 1 if axis is None else axis
+        return function(x.reshape(*x.shape[:axis], math.prod(x.shape[axis:])), -1).reshape(x.shape)
+
+    return apply
+
+
+def _hardmax(x: Array, axis: int) -> Array:
+    return p.cast(p.axis_iota(x.shape, axis % x.ndim) == x.argmax(axis, keepdims=True), x.dtype)
+
+
+def _gemm(
+    a: Array, b: Array, c: Any = None, *, alpha: float = 1.0, beta: float = 1.0,
+    transA: int = 0, transB: int = 0,
+) -> Array:  # fmt: skip
+    y = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
+    y = y if alpha == 1 else alpha * y
+    if c is not None and beta:
+        y += c if beta == 1 else beta * c
+    return p.cast(y, a.dtype)
+
+
+def _fourier(
+    x: Array, length: Static = None, axis: Static = None, *, inverse: int = 0, onesided: int = 0,
+    opset: int,
+) -> Array:  # fmt: skip
+    """Complex numbers are pairs along the last axis."""
+    axis = (-2 if opset >= 20 else 1) if axis is None else one(axis)
+    where = {"n": None if length is None else one(length), "axis": axis % x.ndim}
+    signal = p.make_complex(x[..., 0], x[..., 1]) if x.shape[-1] == 2 else x[..., 0]
+    if inverse and onesided:
+        return p.cast(jnp.fft.irfft(signal, **where)[..., None], x.dtype)
+    y = (jnp.fft.ifft if inverse else jnp.fft.rfft if onesided else jnp.fft.fft)(signal, **where)
+    return p.cast(jnp.stack([y.real, y.imag], -1), x.dtype)
+
+
+IMPORTERS: dict[str, Importer] = {
+    "ReduceL1": _reduction(lambda x, **options: jnp.sum(abs(x), **options)),
+    "ReduceL2": _reduction(_length),
+    "ReduceLogSum": _reduction(lambda x, **options: jnp.log(jnp.sum(x, **options))),
+    "ReduceLogSumExp": _reduction(nn.logsumexp),
+    "ReduceMax": _extreme(jnp.max, True),
+    "ReduceMean": _reduction(jnp.mean),
+    "ReduceMin": _extreme(jnp.min, False),
+    "ReduceProd": _reduction(jnp.prod),
+    "ReduceSum": _reduction(jnp.sum),
+    "ReduceSumSquare": _reduction(lambda x, **options: jnp.sum(x * x, **options)),
+    "ArgMax": _position(jnp.argmax),
+    "ArgMin": _position(jnp.argmin),
+    "CumProd": _running(p.cumprod, 1),
+    "CumSum": _running(p.cumsum, 0),
+    "TopK": _top_k,
+    "Hardmax": _along_axis(_hardmax),
+    "LogSoftmax": _along_axis(nn.log_softmax),
+    "Softmax": _along_axis(nn.softmax),
+    "Det": lambda x: jnp.linalg.det(x),
+    "DFT": _fourier,
+    "Einsum": lambda *xs, equation: p.cast(jnp.einsum(equation.replace(" ", ""), *xs), xs[0].dtype),
+    "Gemm": _gemm,
+    "MatMul": lambda a, b: a @ b,
+}

@@ -1,0 +1,109 @@
+"""Resizing, as a weighted sum of a few neighbours along each axis in turn."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcarr import numpy as jnp
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.types import FLOAT32, NDArray, is_inexact
+from funcarr.onnx.reading.importer import Importer, Static
+
+__all__ = ["IMPORTERS"]
+
+_NEAREST: dict[str, Callable[[Any], Any]] = {
+    "round_prefer_floor": lambda t: np.ceil(t - 0.5),
+    "round_prefer_ceil": lambda t: np.floor(t + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+def _sources(mode: str, old: int, new: int, scale: float, start: float, end: float) -> Any:
+    """Where in the input each output lies."""
+    k, length = np.arange(new), old * scale
+    centred = (k + 0.5) / scale - 0.5
+    fraction = k / (new - 1) if new > 1 else k + 0.5
+    return {
+        "half_pixel": centred,
+        "half_pixel_symmetric": centred + old / 2 * (1 - new / length),
+        "pytorch_half_pixel": centred if new > 1 else k,
+        "tf_half_pixel_for_nn": centred + 0.5,
+        "align_corners": k * (old - 1) / max(new - 1, 1),
+        "asymmetric": k / scale,
+        "tf_crop_and_resize": (start + fraction * (end - start)) * (old - 1),
+    }[mode]
+
+
+def _cubic(d: NDArray, a: float) -> Any:
+    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
+    return np.where(d <= 1, near, np.where(d < 2, far, 0))
+
+
+def _interpolated(
+    x: Array, axis: int, sources: NDArray, cubic: float | None, width: float, exclude_outside: int
+) -> Any:
+    reach, last = math.ceil(width * (1 if cubic is None else 2)), x.shape[axis] - 1
+    taps = np.floor(sources).astype(int)[:, None] + np.arange(1 - reach, reach + 1)
+    distance = abs(taps - sources[:, None]) / width
+    weights = np.maximum(1 - distance, 0) if cubic is None else _cubic(distance, cubic)
+    if exclude_outside:
+        weights = weights * ((taps >= 0) & (taps <= last))
+    weights = (weights / weights.sum(1, keepdims=True)).astype(x.dtype)
+    taken = jnp.take(x, taps.clip(0, last), axis)
+    return (taken * weights.reshape(taps.shape + (1,) * (x.ndim - 1 - axis))).sum(axis + 1)
+
+
+def _resize(
+    x: Array, roi: Static = None, scales: Static = None, sizes: Static = None, *,
+    antialias: int = 0, axes: Any = None, coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75, exclude_outside: int = 0, extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch", mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor", opset: int,
+) -> Array:  # fmt: skip
+    if opset < 11:  # the second input was the scales, and there was one convention
+        roi, scales = None, scales or roi
+        coordinate_transformation_mode, nearest_mode = "asymmetric", "floor"
+    axes = [axis % x.ndim for axis in axes or range(x.ndim)]
+    scales, sizes = _scales_and_sizes(
+        [x.shape[k] for k in axes], scales, sizes, keep_aspect_ratio_policy
+    )
+    roi, dtype = roi or [0] * len(axes) + [1] * len(axes), x.dtype
+    y = x if mode == "nearest" or is_inexact(dtype) else p.cast(x, FLOAT32)
+    outside: Any = False
+    for axis, scale, new, start, end in zip(axes, scales, sizes, roi, roi[len(axes) :]):
+        old = x.shape[axis]
+        sources = _sources(coordinate_transformation_mode, old, new, scale, start, end)
+        if np.array_equal(sources, np.arange(old)):
+            continue
+        if mode == "nearest":
+            y = jnp.take(y, _NEAREST[nearest_mode](sources).astype(int).clip(0, old - 1), axis)
+        else:
+            width = 1 / min(scale, 1) if antialias else 1
+            cubic = cubic_coeff_a if mode == "cubic" else None
+            y = _interpolated(y, axis, sources, cubic, width, exclude_outside)
+        beyond = (sources < 0) | (sources > old - 1)
+        outside = outside | beyond.reshape(-1, *[1] * (x.ndim - 1 - axis))
+    if coordinate_transformation_mode == "tf_crop_and_resize":
+        y = jnp.where(outside, p.like(extrapolation_value, y), y)
+    return y if y.dtype == dtype else p.cast(jnp.rint(y), dtype)
+
+
+def _scales_and_sizes(shape: list[int], scales: Any, sizes: Any, policy: str) -> tuple[Any, Any]:
+    if not sizes:  # in single precision, in which 10 * 0.7 is 7
+        return scales, [int(np.float32(n) * np.float32(scale)) for n, scale in zip(shape, scales)]
+    scales = [new / old for old, new in zip(shape, sizes)]
+    if policy == "stretch":
+        return scales, sizes
+    scale = min(scales) if policy == "not_larger" else max(scales)
+    return [scale] * len(shape), [int(n * scale + 0.5) for n in shape]
+
+
+def _upsample(x: Array, scales: Static, *, mode: str = "nearest") -> Array:
+    return _resize(x, scales, mode=mode, opset=10)
+
+
+IMPORTERS: dict[str, Importer] = {"Resize": _resize, "Upsample": _upsample}

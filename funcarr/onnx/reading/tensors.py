@@ -1,0 +1,59 @@
+"""ONNX's element types and tensors as funcarr's."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from funcarr.core.array import Array, from_numpy
+from funcarr.core.types import FLOAT32, DType, canonical_dtype
+
+__all__ = ["NARROW", "SUPPORTED_TYPES", "exact_dtype", "held_dtype", "read_tensor"]
+
+
+def _codes(names: str) -> list[int]:
+    return [TensorProto.DataType.Value(name) for name in names.split()]
+
+
+NARROW: dict[int, Any] = {
+    **dict.fromkeys(_codes("INT4 INT2"), np.dtype(np.int8)),
+    **dict.fromkeys(_codes("UINT4 UINT2"), np.dtype(np.uint8)),
+    **dict.fromkeys(_codes("FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ"), FLOAT32),
+    **dict.fromkeys(_codes("FLOAT4E2M1"), FLOAT32),
+}
+"""Types that arrays lack, and the wider dtypes that hold their values exactly."""
+
+SUPPORTED_TYPES = {
+    *NARROW,
+    *_codes("BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"),
+    *_codes("FLOAT16 BFLOAT16 FLOAT DOUBLE COMPLEX64 COMPLEX128"),
+}
+
+
+def exact_dtype(code: int) -> DType:
+    return helper.tensor_dtype_to_np_dtype(code)
+
+
+def held_dtype(code: int) -> DType:
+    """The dtype of arrays that hold this element type."""
+    return NARROW.get(code) or canonical_dtype(exact_dtype(code))
+
+
+def read_tensor(tensor: TensorProto, folder: Path | None) -> Array:
+    """A tensor's value. External data must lie inside `folder`, also once links are followed."""
+    if tensor.data_location == TensorProto.EXTERNAL:
+        if folder is None:
+            raise ValueError(f"tensor {tensor.name!r} is in another file; pass the model's path")
+        for entry in tensor.external_data:
+            if entry.key == "location" and not (folder / entry.value).resolve().is_relative_to(
+                folder
+            ):
+                raise ValueError(f"the data at {entry.value!r} lies outside the model's folder")
+    if min(tensor.dims, default=0) < 0:
+        raise ValueError(f"tensor {tensor.name!r} has the shape {tuple(tensor.dims)}")
+    try:
+        value = numpy_helper.to_array(tensor, str(folder))
+    except ValueError as problem:
+        raise ValueError(f"tensor {tensor.name!r} lacks the data it claims: {problem}") from None
+    return from_numpy(value, held_dtype(tensor.data_type))

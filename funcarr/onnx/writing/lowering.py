@@ -1,0 +1,236 @@
+"""Rewriting a program into one whose every equation is an ONNX node or a constant."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, from_numpy
+from funcarr.core.interpret import interpret
+from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.program import Params, Program
+from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import Mode, Trace, evaluate, result_type
+from funcarr.core.types import BOOL, FLOAT32, INT64, ArrayType, is_inexact, real_dtype
+from funcarr.onnx import domain
+from funcarr.onnx.writing.arrays import WRITERS
+from funcarr.onnx.writing.formulas import FORMULAS
+from funcarr.onnx.writing.nodes import Unexportable, node, nodes, operator, runs, widened
+from funcarr.onnx.writing.pairs import Pair, on_pairs
+from funcarr.transforms.flags import cut
+from funcarr.transforms.prune import prune
+
+__all__ = ["Lowering"]
+
+_ON_BOOLEANS = {
+    "BitwiseAnd": "And", "BitwiseOr": "Or", "BitwiseXor": "Xor", "BitwiseNot": "Not",
+}  # fmt: skip
+# Primitives whose standard nodes are read back as the same operation.
+_READ_BACK = {
+    "iota",
+    "broadcast",
+    "reshape",
+    "transpose",
+    "take_window",
+    "reduce_sum",
+    "contract",
+    "cumsum",
+    "select",
+}
+
+
+class Lowering(Trace):
+    """A trace that records ONNX nodes in place of primitives, and notes those that it cannot."""
+
+    def __init__(self, portable: bool, refused: set[str]) -> None:
+        super().__init__("to_onnx", Mode.CLOSED)
+        self.portable, self.refused, self._depth = portable, refused, 0
+        self._unexpanded: dict[int, Array] = {}
+        self._pairs: dict[int, Pair] = {}
+
+    def program(self, f: Callable[..., Iterable[Array]], types: Iterable[ArrayType]) -> Program:
+        """The nodes of a function that closes over no tracer."""
+        with Lowering(self.portable, self.refused) as trace:
+            program = prune(trace.finish(f(*map(trace.argument, types))))
+        ends = program.input_types + program.output_types
+        if self.portable and any(t.dtype.kind == "c" for t in ends):
+            self.refused.add("complex arguments or results of a function, loop or branch")
+        return program
+
+    def record(self, primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
+        if primitive is operator:
+            results = super().record(primitive, operands, params)
+            if dict(params)["op"] == "Expand":
+                self._unexpanded[results[0].variable] = operands[0]
+            return results
+        if primitive is p.constant:
+            return evaluate(primitive, (), params)
+        out = result_type(primitive, [x.type for x in operands], params)
+        if primitive.kind is Kind.CONTROL and primitive.name in _CONTROL:
+            return _CONTROL[primitive.name](self, out, *operands, **dict(params))
+        if primitive is p.uninitialized:
+            return p.zeros(out)
+        is_storable = domain.storable().get(primitive.name) is primitive
+        if not is_storable and primitive.expand and not primitive.has_effect:
+            return primitive.expand(*operands, **dict(params))
+        if not is_storable:
+            self.refused.add(primitive.name)
+            return self._stored(primitive, out, operands, {})
+        if self.portable or self._depth or _is_plain(primitive, operands, out):
+            return self._standard(primitive, out, operands, dict(params))
+        return self._stored(primitive, out, operands, dict(params))
+
+    def _stored(self, primitive: Primitive[Any], out: Any, operands: Any, params: Any) -> Any:
+        types = out if primitive.multiple_results else [out]
+        text = domain.encode(params)
+        results = nodes(primitive.name, types, *operands, domain=domain.DOMAIN, params=text)
+        return results if primitive.multiple_results else results[0]
+
+    def _standard(self, primitive: Primitive[Any], out: Any, operands: Any, params: Any) -> Any:
+        """Standard nodes. A refusal names the user's operation, not a part of it."""
+        self._depth += 1
+        try:
+            return self._written(primitive, out, operands, params)
+        except Unexportable as problem:
+            if self._depth > 1:
+                raise
+            self.refused.add(" of ".join([primitive.name, *map(str, problem.args)]))
+            return self._stored(primitive, out, operands, {})
+        finally:
+            self._depth -= 1
+
+    def _written(self, primitive: Primitive[Any], out: Any, operands: Any, params: Any) -> Any:
+        if not primitive.multiple_results:
+            if not out.size:
+                return from_numpy(np.zeros(*out))
+            if operands and not any(x.size for x in operands):
+                empty = [from_numpy(np.zeros(*x.type)) for x in operands]
+                return evaluate(primitive, empty, tuple(params.items()))
+            if complexes := [x.dtype for x in (*operands, out) if x.dtype.kind == "c"]:
+                result = on_pairs(primitive, complexes[0], list(map(self._parts, operands)), params)
+                return self._joined(result, out) if isinstance(result, Pair) else result
+        if primitive.name in WRITERS:
+            return WRITERS[primitive.name](primitive.onnx, out, *operands, **params)
+        if primitive.kind is Kind.ELEMENTWISE and (primitive.onnx or primitive.name in FORMULAS):
+            return self._elementwise(primitive, out, operands, params)
+        if primitive.expand:
+            return primitive.expand(*operands, **params)
+        raise Unexportable
+
+    def _joined(self, pair: Pair, type: ArrayType) -> Array:
+        """A stand-in, which is pruned away once all that reads it has read its parts."""
+        (joined,) = nodes("pair", [type], *pair)
+        self._pairs[self.lift(joined)] = Pair(*(p.broadcast_to(x, type.shape) for x in pair))
+        return joined
+
+    def _parts(self, x: Array) -> Array | Pair:
+        if x.dtype.kind != "c":
+            return x
+        if not isinstance(x, Tracer):
+            return Pair(evaluate(p.real, [x], ()), evaluate(p.imag, [x], ()))
+        unknown = p.zeros(ArrayType(x.shape, real_dtype(x.dtype)))  # its source has been refused
+        return self._pairs.get(x.variable, Pair(unknown, unknown))
+
+    def _elementwise(
+        self, primitive: Primitive[Any], out: ArrayType, operands: list[Array], params: Any
+    ) -> Array:
+        dtype, op = operands[-1].dtype, primitive.onnx
+        if is_inexact(dtype) and dtype.itemsize == 2:
+            wide = [x if x.dtype == BOOL else p.cast(x, FLOAT32) for x in operands]
+            return p.cast(primitive(*wide, **params), out.dtype)
+        op = _ON_BOOLEANS.get(op or "", op) if dtype == BOOL else op
+        if op is None or (primitive.name in FORMULAS and not _means_the_same(op, dtype)):
+            return p.broadcast_to(FORMULAS[primitive.name](*operands, **params), out.shape)
+        operands = self._left_to_broadcasting(operands, out)
+        if op in ("Equal", "Less", "LessOrEqual"):
+            return nodes(op, [out], *(p.cast(x, widened(op, dtype)) for x in operands))[0]
+        return node(op, out.shape, *operands, data=range(len(operands)))
+
+    def _left_to_broadcasting(self, operands: list[Array], out: ArrayType) -> list[Array]:
+        """The operands before their `Expand`, if the operator's own broadcasting is enough."""
+        small = [self._unexpanded.get(self.lift(x), x) for x in operands]
+        return small if np.broadcast_shapes(*(x.shape for x in small)) == out.shape else operands
+
+
+def _means_the_same(op: str, dtype: Any) -> bool:
+    return op != "Mod" and runs(op, dtype)  # Mod traps on zero
+
+
+def _is_plain(primitive: Primitive[Any], operands: Sequence[Array], out: Any) -> bool:
+    """Whether the standard operator keeps this equation's values and derivatives when read back."""
+    op, is_direct = (
+        primitive.onnx,
+        primitive.kind is Kind.ELEMENTWISE and primitive.name not in WRITERS,
+    )
+    if op is None or primitive.expand or not (is_direct or primitive.name in _READ_BACK):
+        return False
+    types = [out, *(x.type for x in operands)]
+    dtype = operands[-1].dtype if operands else out.dtype
+    return all(t.dtype.kind != "c" and t.size for t in types) and _means_the_same(op, dtype)
+
+
+def _scan(
+    trace: Lowering,
+    out: Sequence[ArrayType],
+    *operands: Array,
+    body: Program,
+    carries: int,
+    slices: int,
+    length: int,
+    reverse: bool,
+) -> list[Array]:
+    carry, sliced, shared = cut(operands, carries, slices)
+    if not length or not out:
+        return [*carry, *(from_numpy(np.zeros(*t)) for t in out[carries:])]
+    if not slices:  # a Scan takes its length from its inputs
+        sliced, (before, after) = [p.iota(size=length)], cut(body.inputs, carries)
+        body = body.with_inputs([*before, ArrayType((), INT64), *after])
+    directions = {
+        "scan_input_directions": len(sliced),
+        "scan_output_directions": len(out) - carries,
+    }
+    return nodes(
+        "Scan", out, *carry, *sliced, *shared,
+        body=trace.program(lambda *xs: interpret(body, xs), body.input_types),
+        shared=len(shared), num_scan_inputs=len(sliced),
+        **{name: (1,) * count for name, count in directions.items() if reverse and count},
+    )  # fmt: skip
+
+
+def _while_loop(
+    trace: Lowering, out: Sequence[ArrayType], *operands: Array, body: Program
+) -> list[Array]:
+    def step(count: Array, going: Array, *inputs: Array) -> list[Array]:
+        carry = interpret(body, inputs)
+        return [carry[0].any(), *carry]
+
+    graph = trace.program(step, [ArrayType((), INT64), ArrayType((), BOOL), *body.input_types])
+    shared = len(operands) - len(out)
+    return nodes("Loop", out, None, operands[0].any(), *operands, body=graph, shared=shared)
+
+
+def _cond(
+    trace: Lowering, out: Sequence[ArrayType], *operands: Array, branches: Sequence[Program]
+) -> list[Array]:
+    """Each `If` halves the branches, so that a long `switch` does not nest deeply."""
+
+    def choose(low: int, high: int, index: Array, *xs: Array) -> list[Array]:
+        if high - low == 1:
+            return interpret(branches[low], xs)
+        middle, types = (low + high) // 2, [x.type for x in operands]
+        return nodes(
+            "If", out, index < middle, index, *xs, shared=len(operands),
+            then_branch=trace.program(lambda *ys: choose(low, middle, *ys), types),
+            else_branch=trace.program(lambda *ys: choose(middle, high, *ys), types),
+        )  # fmt: skip
+
+    return choose(0, len(branches), *operands)
+
+
+_CONTROL: dict[str, Callable[..., list[Array]]] = {
+    "scan": _scan,
+    "while_loop": _while_loop,
+    "cond": _cond,
+    "call": lambda trace, out, *operands, program, **_: interpret(program, operands),
+}

@@ -1,0 +1,124 @@
+"""Complex numbers as pairs of real arrays, since ONNX's operators take none."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from funcarr import numpy as jnp
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Kind, Primitive, Rule
+from funcarr.core.types import Axes, DType, real_dtype
+from funcarr.onnx.writing.nodes import Unexportable, integers, node
+
+__all__ = ["Pair", "on_pairs"]
+
+_BY_PARTS = {
+    "accumulate", "add", "assemble", "barrier", "check", "cumsum", "gate", "gather", "negative",
+    "reduce_sum", "scatter_add", "scatter_set", "select", "stop_gradient", "subtract",
+}  # fmt: skip
+
+
+class Pair(NamedTuple):
+    real: Array
+    imag: Array
+
+
+def on_pairs(primitive: Primitive[Any], dtype: DType, operands: Sequence[Any], params: Any) -> Any:
+    """The primitive's result, with a `Pair` for each complex array."""
+    if primitive.kind is Kind.VIEW or primitive.name in _BY_PARTS:
+        parts = ([x[k] if isinstance(x, Pair) else x for x in operands] for k in (0, 1))
+        return Pair(*(primitive(*xs, **params) for xs in parts))
+    if primitive in (p.multiply, p.contract, p.convolve):
+        return _product(lambda x, y: primitive(x, y, **params), *operands)
+    if primitive.onnx == "DFT":
+        return _fourier(primitive.name, *operands, **params)
+    if primitive.name not in _RULES:
+        raise Unexportable(dtype)
+    return _RULES[primitive.name](*operands, **params)
+
+
+def _product(times: Rule, x: Pair, y: Pair) -> Pair:
+    return Pair(
+        times(x.real, y.real) - times(x.imag, y.imag), times(x.real, y.imag) + times(x.imag, y.real)
+    )
+
+
+def _quotient(x: Pair, y: Pair) -> Pair:
+    length = p.hypot(*y)  # dividing by it twice does not overflow where its square would
+    turned = _product(p.multiply, x, Pair(y.real / length, -y.imag / length))
+    return Pair(turned.real / length, turned.imag / length)
+
+
+def _one(x: Pair) -> Pair:
+    return Pair(p.full(1, x.real.type), p.zeros(x.real.type))
+
+
+def _integer_power(x: Pair, exponent: int) -> Pair:
+    if exponent < 0:
+        return _quotient(_one(x), _integer_power(x, -exponent))
+    if exponent < 2:
+        return x if exponent else _one(x)
+    root = _integer_power(x, exponent // 2)
+    square = _product(p.multiply, root, root)
+    return _product(p.multiply, square, x) if exponent % 2 else square
+
+
+def _convert(x: Any, dtype: DType) -> Any:
+    if dtype.kind == "c":
+        parts = x if isinstance(x, Pair) else (x, p.zeros(x.type))
+        return Pair(*(p.cast(part, real_dtype(dtype)) for part in parts))
+    return (x.real != 0) | (x.imag != 0) if dtype.kind == "b" else p.cast(x.real, dtype)
+
+
+def _forwards(x: Pair, axis: int) -> Pair:
+    """The unscaled transform along an axis, which is negative."""
+    rows = jnp.stack([p.move_axis(part, axis, -1) for part in x], -1)
+    flat = rows.reshape(-1, *rows.shape[-2:])
+    y = node("DFT", flat.shape, flat, integers(flat.shape[1]), integers(1)).reshape(rows.shape)
+    return Pair(*(p.move_axis(y[..., k], -1, axis) for k in (0, 1)))
+
+
+def _backwards(x: Pair, axis: int) -> Pair:
+    return Pair(*_forwards(Pair(x.imag, x.real), axis)[::-1])
+
+
+def _whole_spectrum(x: Pair, axis: int, size: int) -> Pair:
+    positions = jnp.arange(size)
+    mirrored = jnp.minimum(positions, size - positions)
+    real, imag = (jnp.take(part, mirrored, axis, mode="fill", fill_value=0) for part in x)
+    is_upper = (positions > size // 2).reshape(-1, *[1] * (-1 - axis))
+    return Pair(real, jnp.where(is_upper, -imag, imag))
+
+
+def _fourier(name: str, x: Any, axes: Axes, norm: str, size: int = 0) -> Any:
+    is_inverse = name.startswith("i")
+    x = x if isinstance(x, Pair) else Pair(x, p.zeros(x.type))
+    for axis in axes:
+        if name == "irfft" and axis == axes[-1]:
+            x = _whole_spectrum(x, axis, size)
+        x = (_backwards if is_inverse else _forwards)(x, axis)
+    count = math.prod(x.real.shape[axis] for axis in axes)
+    if norm == "ortho" or (norm == "forward") != is_inverse:
+        x = Pair(*(part / (math.sqrt(count) if norm == "ortho" else count) for part in x))
+    if name == "rfft":
+        last = x.real.ndim + axes[-1]
+        return Pair(*(p.take_range(part, last, range(part.shape[last] // 2 + 1)) for part in x))
+    return x.real if name == "irfft" else x
+
+
+_RULES: dict[str, Rule] = {
+    "make_complex": lambda real, imag: Pair(*jnp.broadcast_arrays(real, imag)),
+    "real": lambda x: x.real,
+    "imag": lambda x: x.imag,
+    "conjugate": lambda x: Pair(x.real, -x.imag),
+    "convert": _convert,
+    "absolute": lambda x: p.hypot(*x),
+    "equal": lambda x, y: (x.real == y.real) & (x.imag == y.imag),
+    "not_equal": lambda x, y: (x.real != y.real) | (x.imag != y.imag),
+    "divide": _quotient,
+    "reciprocal": lambda x: _quotient(_one(x), x),
+    "integer_power": _integer_power,
+    "exp": lambda x: Pair(p.exp(x.real) * p.cos(x.imag), p.exp(x.real) * p.sin(x.imag)),
+    "log": lambda x: Pair(p.log(p.hypot(*x)), p.arctan2(x.imag, x.real)),
+}

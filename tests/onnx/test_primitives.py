@@ -1,0 +1,160 @@
+"""Every primitive is exported rightly or refused by name, and every one can be stored."""
+
+import functools
+import itertools
+
+import numpy as np
+import onnx
+import pytest
+
+import funcarr
+from funcarr import numpy as jnp
+from funcarr import primitives as p
+from funcarr.core.primitive import Kind
+from funcarr.onnx import domain, from_onnx, to_onnx
+from funcarr.onnx.writing.arrays import WRITERS
+from funcarr.onnx.writing.formulas import FORMULAS
+from tests.onnx.models import assert_close, in_runtime
+from tests.onnx.node_cases import operators
+from tests.test_primitives import describe, for_each, function, has_jvp, reference, samples
+
+COMPLEX = {
+    "absolute",
+    "add",
+    "contract",
+    "divide",
+    "exp",
+    "fft",
+    "ifft",
+    "irfft",
+    "multiply",
+    "rfft",
+}
+
+
+def calls_out(primitive):
+    return primitive.has_effect or "callback" in primitive.name
+
+
+def is_exported(primitive):
+    is_written = primitive.name in {*WRITERS, *FORMULAS, "searchsorted", "uninitialized"}
+    return (primitive.onnx or is_written or primitive.kind is Kind.CONTROL) and not calls_out(
+        primitive
+    )
+
+
+def through_pairs(f, operands, wanted):
+    """The function, operands and results with each complex array as its two parts."""
+    split = lambda xs: [(x.real, x.imag) if x.dtype.kind == "c" else x for x in xs]
+    join = lambda xs: [p.make_complex(*x) if isinstance(x, tuple) else x for x in xs]
+    return lambda *xs: split(f(*join(xs))), split(operands), split(wanted)
+
+
+def test_tables_name_real_primitives():
+    assert {*WRITERS, *FORMULAS} <= domain.storable().keys()
+
+
+@for_each()
+def test_agrees_in_onnxruntime_or_is_refused_by_name(primitive):
+    written = set()
+    for operands, params in samples(primitive):
+        wanted = reference(primitive, operands, params)
+        where, dtypes = describe(operands, params), {x.dtype for x in (*operands, *wanted)}
+        f, operands, wanted = through_pairs(function(primitive, params), operands, wanted)
+        try:
+            model = to_onnx(f, *operands)
+        except NotImplementedError as refusal:
+            assert primitive.name in str(refusal)
+            is_complex = any(dtype.kind == "c" for dtype in dtypes)
+            assert not is_exported(primitive) or (is_complex and primitive.name not in COMPLEX)
+            continue
+        written |= operators(model.graph)
+        imported, weights = from_onnx(model)
+        assert_close(imported(weights, *funcarr.tree.leaves(operands)), wanted, where)
+        if all(dtype.name != "bfloat16" for dtype in dtypes):  # NumPy cannot feed it
+            assert_close(in_runtime(model, *operands), wanted, where)
+    assert primitive.onnx in {None, *written} or primitive is p.clip  # which needs fixed bounds
+
+
+@for_each(lambda x: not calls_out(x))
+def test_is_stored_exactly(primitive):
+    for operands, params in samples(primitive):
+        model = to_onnx(function(primitive, params), *operands, portable=False)
+        imported, weights = from_onnx(onnx.load_from_string(model.SerializeToString()))
+        wanted = reference(primitive, operands, params)
+        assert_close(imported(weights, *operands), wanted, describe(operands, params))
+
+
+def edge_values(dtype):
+    if dtype.kind == "f":
+        finite = [0.0, 1e-30, 1e-9, 0.3, 1, 1.5, 2, 7, 30, 700, 1e10, 1e30]
+        return np.array([*finite, *np.negative(finite), np.inf, -np.inf, np.nan], dtype)
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.array([0, 1, 2, 7, 8, 63, 64, -1, -2, -7]).astype(dtype).tolist() + [
+        low,
+        high,
+        high - 1,
+    ]
+
+
+@for_each(lambda x: x.name in FORMULAS and x.name not in ("gate", "integer_power"))
+def test_formulas_hold_at_the_edges(primitive):
+    count, kinds = (
+        len(samples(primitive)[0].operands),
+        {s.operands[0].dtype.kind for s in samples(primitive)},
+    )
+    for dtype in map(np.dtype, ["f8", "i8", "i1", "u4", "u8"]):
+        if dtype.kind not in kinds or (primitive is p.power and dtype.kind == "i"):
+            continue
+        operands = np.array(
+            list(itertools.product(edge_values(dtype), repeat=count)), dtype
+        ).T.copy()
+        (got,) = in_runtime(to_onnx(primitive, *operands), *operands)
+        (want,) = reference(primitive, operands, {})
+        if dtype.kind == "f":
+            np.testing.assert_allclose(got, want, 1e-12, 1e-300)
+        else:
+            np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "i2", "u4", "u8"])
+def test_orders_and_casts_at_the_edges(dtype):
+    x = np.random.default_rng(0).permutation(np.array(edge_values(np.dtype(dtype)), dtype))
+
+    def f(x):
+        ends = x.max(), x.min(), x[::-1].max(), x.argmax(), funcarr.lax.cummax(x)
+        return (
+            *ends,
+            jnp.argsort(x),
+            x.astype("i4"),
+            x.astype("u8"),
+            x[:2].at[jnp.arange(len(x)) % 2].max(x),
+        )
+
+    for got, want in zip(in_runtime(to_onnx(f, x), x), f(jnp.asarray(x)), strict=True):
+        np.testing.assert_array_equal(got, want)
+
+
+def test_long_integer_sums_and_products_are_exact():
+    x = np.array([2**60 + 1, 3, -5, 2**53 + 2])
+    f = lambda x: (x.sum(), x.prod(), x.cumsum(), x @ x, abs(x), jnp.sign(x), x**3)
+    assert_close(in_runtime(to_onnx(f, x), x), f(jnp.asarray(x)))
+
+
+@for_each(lambda x: is_exported(x) and x.kind is not Kind.CONTROL and has_jvp(x))
+def test_derivative_survives_standard_nodes(primitive):
+    for operands, params in samples(primitive):
+        if operands[-1].dtype != float and operands[0].dtype != float:
+            continue
+        f = function(primitive, params)
+        if any(y.dtype.kind == "c" for y in f(*map(jnp.asarray, operands))):
+            continue
+        imported, weights = from_onnx(to_onnx(f, *operands))
+        moving = tuple(k for k, x in enumerate(operands) if x.dtype == float)
+
+        def slopes(g, operands=operands, moving=moving):
+            loss = lambda *xs: jnp.sin(g(*map(jnp.asarray, xs))[0].astype(float)).sum()
+            return funcarr.grad(loss, moving)(*operands)
+
+        for got, want in zip(slopes(functools.partial(imported, weights)), slopes(f)):
+            np.testing.assert_allclose(got, want, 1e-8, 1e-10, err_msg=describe(operands, params))
