@@ -18,6 +18,7 @@ nav:
       - Special functions: special.md
       - Accuracy: accuracy.md
       - GPUs: gpu.md
+      - Many machines: distributed.md
   - API:
       - funcarr: api/funcarr.md
       - funcarr.numpy: api/numpy.md

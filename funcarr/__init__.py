@@ -59,6 +59,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Import the larger packages on first use."""
-    if name in ("nn", "onnx", "ops", "random", "scipy", "test_util"):
+    if name in ("distributed", "nn", "onnx", "ops", "random", "scipy", "test_util"):
         return importlib.import_module(f"funcarr.{name}")
     raise AttributeError(f"module 'funcarr' has no attribute {name!r}")

@@ -45,7 +45,12 @@ def restrict(
     program: Program, inputs: Iterable[Var], outputs: Iterable[Var], effects: bool = True
 ) -> Program:
     """The part of a program that goes from some of its variables to others."""
-    return prune(replace(program, inputs=tuple(inputs), outputs=tuple(outputs)), effects)
+    inputs = tuple(inputs)
+    if effects and program.has_effect:  # effects on the inputs that are left out go with them
+        absent = program.dependents(set(program.inputs).difference(inputs))
+        kept = (e for e in program.equations if absent.isdisjoint(e.inputs))
+        program = replace(program, equations=tuple(kept))
+    return prune(replace(program, inputs=inputs, outputs=tuple(outputs)), effects)
 
 
 def used_inputs(program: Program) -> Flags:

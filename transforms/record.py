@@ -62,7 +62,11 @@ def _forget_past_effects(trace: Trace) -> None:
         return
     kept = []
     for equation in trace.equations[:end]:
-        if equation.primitive.has_effect and not equation.primitive.transpose:
+        if equation.primitive.has_effect and equation.primitive.transpose:
+            # A collective keeps its derivative, and takes its results as further operands.
+            past = [Array(np.asarray(trace.values[v]), trace.types[v]) for v in equation.outputs]
+            kept.append(equation._replace(inputs=(*equation.inputs, *map(trace.lift, past))))
+        elif equation.primitive.has_effect:
             trace.captured |= {
                 v: Array(np.asarray(trace.values[v]), trace.types[v]) for v in equation.outputs
             }

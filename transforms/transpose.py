@@ -79,7 +79,10 @@ class Transposer:
                 total(var).add(ct)
         for equation in reversed(self.linear):
             cts = [totals.pop(v).result() if v in totals else None for v in equation.outputs]
-            if not any(cts):
+            # Other ranks wait for a collective, even if this one has nothing to add.
+            if not any(cts) and not (
+                equation.primitive.has_effect and equation.primitive.transpose
+            ):
                 continue
             operands, first = [self.values[v] for v in equation.inputs], cts[0]
             if equation.primitive is p.take_window and first:

@@ -1,0 +1,81 @@
+"""Collectives on pytrees. One rank alone has nothing to send, so they then cost nothing."""
+
+import operator
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index
+
+from funcarr import primitives as p
+from funcarr import tree
+from funcarr.core.array import Array
+from funcarr.core.errors import error
+from funcarr.core.primitive import Primitive
+from funcarr.core.types import BOOL, FLOAT32, INT64, is_inexact
+from funcarr.distributed import primitives
+from funcarr.distributed.world import size
+from funcarr.transforms.record import as_leaf
+
+__all__ = ["all_gather", "broadcast", "pmean", "psum"]
+
+
+def _arrays(name: str, x: Any) -> Any:
+    return tree.map(lambda leaf: as_leaf(leaf, f"`{name}` got"), x)
+
+
+def _apply(primitive: Primitive[list[Array]], arrays: Any, **params: Any) -> Any:
+    leaves, structure = tree.flatten(arrays)
+    if size() == 1 or not leaves:
+        return arrays
+    return structure.unflatten(primitive(*leaves, count=len(leaves), **params))
+
+
+def psum(x: Any) -> Any:
+    """Each leaf of a pytree, summed over the ranks. Booleans are counted.
+
+    >>> psum({"examples": 32})
+    {'examples': Array(32, dtype=int64)}
+    """
+    numbers = tree.map(lambda v: p.cast(v, INT64) if v.dtype == BOOL else v, _arrays("psum", x))
+    return _apply(primitives.psum, numbers)
+
+
+def pmean(x: Any) -> Any:
+    """Each leaf of a pytree, averaged over the ranks."""
+
+    def widened(v: Array) -> Array:  # so that the sum does not overflow
+        if not is_inexact(v.dtype):
+            return v / 1
+        return p.cast(v, FLOAT32) if v.itemsize == 2 else v
+
+    def mean(total: Array, v: Array) -> Array:
+        return p.cast(total / size(), v.dtype if is_inexact(v.dtype) else total.dtype)
+
+    arrays = _arrays("pmean", x)
+    return tree.map(mean, psum(tree.map(widened, arrays)), arrays)
+
+
+def all_gather(x: Any, *, axis: int = 0, tiled: bool = False) -> Any:
+    """Every rank's leaves in the order of the ranks: stacked along `axis`, or joined if `tiled`.
+
+    >>> all_gather(2.5)
+    Array([2.5], dtype=float64)
+    """
+
+    def arranged(rows: Array) -> Array:
+        rows = rows if size() > 1 else p.repeat_first(rows, 1)
+        k = normalize_axis_index(axis, rows.ndim - tiled)
+        stack = p.move_axis(rows, 0, k)
+        if not tiled:
+            return stack
+        return p.reshape_to(
+            stack, (*stack.shape[:k], size() * stack.shape[k + 1], *stack.shape[k + 2 :])
+        )
+
+    return tree.map(arranged, _apply(primitives.all_gather, _arrays("all_gather", x)))
+
+
+def broadcast(x: Any, root: int = 0) -> Any:
+    """The pytree that rank `root` passes. The others pass one of the same shapes and dtypes."""
+    if not 0 <= (root := operator.index(root)) < size():
+        raise error(ValueError, f"`broadcast` has root={root}, but the ranks are 0 to {size() - 1}")
+    return _apply(primitives.broadcast, _arrays("broadcast", x), root=root)

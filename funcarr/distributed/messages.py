@@ -1,0 +1,61 @@
+"""The collectives on lists of NumPy arrays. Arrays of one dtype travel as one message."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr.core.types import ArrayType, NDArray, kind_of
+from funcarr.distributed.world import communicator, require_agreement
+
+__all__ = ["all_gather", "broadcast", "psum"]
+
+
+def psum(arrays: Sequence[NDArray]) -> list[NDArray]:
+    def add(world: Any, flat: NDArray) -> NDArray:
+        from mpi4py import MPI
+
+        is_half = kind_of(flat.dtype) == "f" and flat.itemsize == 2  # which MPI cannot add
+        total = flat.astype(np.float32) if is_half else flat
+        world.Allreduce(MPI.IN_PLACE, total)
+        return total.astype(flat.dtype, copy=False)
+
+    return _exchange("psum", add, arrays)
+
+
+def all_gather(arrays: Sequence[NDArray]) -> list[NDArray]:
+    def collect(world: Any, flat: NDArray) -> NDArray:
+        rows = np.empty((world.size, flat.size), flat.dtype)
+        world.Allgather(flat.view(np.uint8), rows.view(np.uint8))
+        return rows
+
+    return _exchange("all_gather", collect, arrays)
+
+
+def broadcast(arrays: Sequence[NDArray], root: int) -> list[NDArray]:
+    def copy(world: Any, flat: NDArray) -> NDArray:
+        world.Bcast(flat.view(np.uint8), root)
+        return flat
+
+    return _exchange(f"broadcast from rank {root}", copy, arrays)
+
+
+def _exchange(
+    name: str, send: Callable[[Any, NDArray], NDArray], arrays: Sequence[NDArray]
+) -> list[NDArray]:
+    """`send` may overwrite the joined elements, and returns them along its last axis."""
+    require_agreement(_described(name, *[ArrayType(x.shape, x.dtype) for x in arrays]))
+    results = list(arrays)
+    for dtype in dict.fromkeys(x.dtype for x in arrays):
+        group = {k: x for k, x in enumerate(arrays) if x.dtype == dtype}
+        received, start = send(communicator(), np.concatenate(list(group.values()), None)), 0
+        for k, x in group.items():
+            piece = received[..., start : start + x.size]
+            results[k], start = piece.reshape(received.shape[:-1] + x.shape), start + x.size
+    return results
+
+
+@functools.lru_cache(256)
+def _described(name: str, *types: ArrayType) -> str:
+    return f"{name} of {', '.join(map(str, types))}"
