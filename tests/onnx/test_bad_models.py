@@ -57,6 +57,12 @@ def test_foreign_files(data, tmp_path):
         from_onnx(str(tmp_path / "m.onnx"))
 
 
+def test_an_operator_name_that_is_not_text(model, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString().replace(b"Mul", b"M\xffl"))
+    with pytest.raises(NotImplementedError, match=r"m\.onnx.*M.xffl"):
+        from_onnx(tmp_path / "m.onnx")
+
+
 def test_what_is_no_model(tmp_path):
     with pytest.raises(FileNotFoundError):
         from_onnx(tmp_path / "absent.onnx")

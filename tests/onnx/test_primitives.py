@@ -97,7 +97,7 @@ def edge_values(dtype):
     ]
 
 
-@for_each(lambda x: x.name in FORMULAS and x.name not in ("gate", "integer_power"))
+@for_each(lambda x: x.name in {*FORMULAS, "sigmoid"} and x.name not in ("gate", "integer_power"))
 def test_formulas_hold_at_the_edges(primitive):
     count, kinds = (
         len(samples(primitive)[0].operands),

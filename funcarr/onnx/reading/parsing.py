@@ -126,7 +126,8 @@ class Parser:
             if op == "Identity" and proto.doc_string == domain.STOPS_GRADIENT:
                 return node
             return self._imported(node, attributes, opset)
-        self.missing.add(op if proto.domain in _STANDARD else f"{proto.domain}.{op}")
+        prefix = "" if proto.domain in _STANDARD else f"{proto.domain}."
+        self.missing.add(f"{prefix}{op}")
         return node
 
     def _imported(self, node: Node, attributes: dict[str, Any], opset: int) -> Node:

@@ -212,6 +212,12 @@ def _clip(op: str, out: ArrayType, x: Array, low: Array, high: Array) -> Array:
     return p.minimum(p.maximum(x, low), high)
 
 
+def _sigmoid(op: str, out: ArrayType, x: Array) -> Array:
+    """Runtimes round the lower tail to 0, so it is taken from the upper one."""
+    upper = node(op, out.shape, jnp.where(x < 0, -x, x))
+    return upper * p.exp(p.gate(x < 0, x))
+
+
 def _select(op: str, out: ArrayType, condition: Array, x: Array, y: Array) -> Any:
     if out.dtype == BOOL:
         return condition & x | ~condition & y
@@ -224,6 +230,7 @@ WRITERS: dict[str, Rule] = {
     "stop_gradient": lambda op, out, x: node(op, x.shape, x, doc_string=STOPS_GRADIENT),
     "select": _select,
     "clip": _clip,
+    "sigmoid": _sigmoid,
     "check": _check,
     "broadcast": _broadcast,
     "reshape": lambda op, out, x, shape: node(op, shape, x, integers(shape)),
