@@ -1,10 +1,11 @@
-"""Pytrees: nested tuples, lists, dicts and registered classes, with arrays as their leaves.
+"""Pytrees: nested tuples, lists, dicts, dataclasses and registered classes, with arrays as leaves.
 
 None is a node without leaves. A dict's leaves come in the order of its sorted keys, and a dict that
 is rebuilt has its keys in their first order.
 """
 
 import builtins
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -12,15 +13,19 @@ from typing import Any
 import optree
 
 from funcarr.core import pytree
+from funcarr.core.errors import error
+from funcarr.core.paths import KeyPath, key_paths
 from funcarr.core.pytree import IsLeaf, PyTreeDef
 
 __all__ = [
-    "PyTreeDef", "all", "flatten", "leaves", "map", "reduce", "register_pytree_node", "structure",
-    "transpose", "unflatten",
+    "PyTreeDef", "all", "broadcast", "flatten", "flatten_with_path", "leaves", "leaves_with_path",
+    "map", "map_with_path", "reduce", "reduce_associative", "register_pytree_node", "static",
+    "structure", "transpose", "unflatten",
 ]  # fmt: skip
 
 flatten = pytree.flatten
 register_pytree_node = pytree.register_node
+_ABSENT: Any = object()
 
 
 def unflatten(treedef: PyTreeDef, leaves: Iterable[Any]) -> Any:
@@ -45,14 +50,35 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) ->
     >>> tree.map(lambda x, y: x + y, {"a": 1, "b": [2]}, {"a": 10, "b": [20]})
     {'a': 11, 'b': [22]}
     """
-    return optree.tree_map(f, tree, *rest, is_leaf=is_leaf, namespace=pytree.NAMESPACE)
+    first, treedef = flatten(tree, is_leaf)
+    return treedef.unflatten(builtins.map(f, first, *[treedef.flatten_up_to(x) for x in rest]))
 
 
 def reduce(
-    function: Callable[[Any, Any], Any], tree: Any, *initializer: Any, is_leaf: IsLeaf = None
+    function: Callable[[Any, Any], Any],
+    tree: Any,
+    initializer: Any = _ABSENT,
+    is_leaf: IsLeaf = None,
 ) -> Any:
     """`functools.reduce` over the leaves."""
-    return functools.reduce(function, leaves(tree, is_leaf), *initializer)
+    start = () if initializer is _ABSENT else (initializer,)
+    return functools.reduce(function, leaves(tree, is_leaf), *start)
+
+
+def reduce_associative(
+    operation: Callable[[Any, Any], Any],
+    tree: Any,
+    *,
+    identity: Any = _ABSENT,
+    is_leaf: IsLeaf = None,
+) -> Any:
+    """The leaves combined in pairs, level by level. A tree without leaves gives `identity`."""
+    level = leaves(tree, is_leaf) or [identity]
+    if level[0] is _ABSENT:
+        raise error(TypeError, "a tree without leaves can be reduced only with an `identity`")
+    while len(level) > 1:
+        level = [*builtins.map(operation, level[::2], level[1::2]), *level[len(level) & ~1 :]]
+    return level[0]
 
 
 def all(tree: Any, *, is_leaf: IsLeaf = None) -> bool:
@@ -66,3 +92,65 @@ def transpose(
     """A tree of trees turned inside out. Without `inner_treedef`, the first inner tree gives it."""
     inner = inner_treedef or structure(outer_treedef.flatten_up_to(pytree_to_transpose)[0])
     return optree.tree_transpose(outer_treedef, inner, pytree_to_transpose)
+
+
+def broadcast(prefix_tree: Any, full_tree: Any, is_leaf: IsLeaf = None) -> Any:
+    """`full_tree` with each leaf replaced by the leaf of `prefix_tree` that is above it."""
+
+    def filled(value: Any, subtree: Any) -> Any:
+        return map(lambda _: value, subtree, is_leaf=is_leaf)
+
+    return map(filled, prefix_tree, full_tree, is_leaf=is_leaf)
+
+
+def flatten_with_path(
+    tree: Any, is_leaf: Callable[..., bool] | None = None, is_leaf_takes_path: bool = False
+) -> tuple[list[tuple[KeyPath, Any]], PyTreeDef]:
+    """Like `flatten`, with each leaf as `(path, leaf)`. `is_leaf` may take `(path, node)`."""
+    if is_leaf and is_leaf_takes_path:
+        treedef = _structure_by_path((), tree, is_leaf)
+        found = treedef.flatten_up_to(tree)
+    else:
+        found, treedef = flatten(tree, is_leaf)
+    return list(zip(key_paths(treedef), found)), treedef
+
+
+def _structure_by_path(path: KeyPath, node: Any, is_leaf: Callable[..., bool]) -> PyTreeDef:
+    if is_leaf(path, node):
+        return structure(0)
+    children, level = pytree.one_level(node)
+    if level.is_leaf():
+        return level
+    below = (_structure_by_path(path + k, x, is_leaf) for k, x in zip(key_paths(level), children))
+    return level.transform(None, lambda _: next(below))
+
+
+def leaves_with_path(
+    tree: Any, is_leaf: Callable[..., bool] | None = None, is_leaf_takes_path: bool = False
+) -> list[tuple[KeyPath, Any]]:
+    """Each leaf as `(path, leaf)`."""
+    return flatten_with_path(tree, is_leaf, is_leaf_takes_path)[0]
+
+
+def map_with_path(
+    f: Callable[..., Any],
+    tree: Any,
+    *rest: Any,
+    is_leaf: Callable[..., bool] | None = None,
+    is_leaf_takes_path: bool = False,
+) -> Any:
+    """Like `map`, with the leaf's path as the first argument of `f`.
+
+    >>> from funcarr import tree, tree_util
+    >>> tree.map_with_path(lambda path, x: tree_util.keystr(path), {"a": [0]})
+    {'a': ["['a'][0]"]}
+    """
+    pairs, treedef = flatten_with_path(tree, is_leaf, is_leaf_takes_path)
+    others = [treedef.flatten_up_to(x) for x in rest]
+    return treedef.unflatten(f(*pair, *more) for pair, *more in zip(pairs, *others))
+
+
+def static(**kwargs: Any) -> Any:
+    """A `dataclasses.field` that is part of the tree's structure, and not a leaf."""
+    metadata = {**(kwargs.pop("metadata", None) or {}), "static": True}
+    return dataclasses.field(metadata=metadata, **kwargs)

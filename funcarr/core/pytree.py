@@ -1,20 +1,43 @@
 """Nested containers of arrays, on top of optree."""
 
+import dataclasses
+import functools
+import threading
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import optree
 
+from funcarr.core.errors import error
 from funcarr.core.keys import exact_key
+from funcarr.core.paths import GetAttrKey, NodeEntry
 
 NAMESPACE = "funcarr"
 PyTreeDef: TypeAlias = optree.PyTreeSpec
 IsLeaf: TypeAlias = Callable[[Any], bool] | None
 
+_LEAF_TYPES_KEPT = 1024
+_leaf_types: set[type] = set()
+
 
 def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:
     """The leaves of a tree, with dicts in the order of their sorted keys, and its structure."""
-    return optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+    flat = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+    if _leaf_types.issuperset(map(type, flat[0])):
+        return flat
+    # optree knows only registered classes, so a dataclass is registered when it is first met.
+    met: set[type] = set()
+    while kinds := set(map(type, flat[0])) - _leaf_types - met:
+        met |= kinds
+        for kind in kinds:
+            _classify(kind)
+        flat = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
+    return flat
+
+
+def one_level(node: Any) -> tuple[list[Any], PyTreeDef]:
+    """A node's children, as the leaves of its structure."""
+    return flatten(node, lambda x: x is not node)
 
 
 def flatten_with_key(tree: Any) -> tuple[list[Any], PyTreeDef, Hashable]:
@@ -63,21 +86,87 @@ class _Static:
         return repr(self.value)
 
 
+class _Node(NamedTuple):
+    """How a class splits into `(children, static)` or `(children, static, keys)`, and back."""
+
+    flatten: Callable[[Any], Any]
+    unflatten: Callable[[Any, Any], Any]
+    is_automatic: bool = False
+
+
+_nodes: dict[type, _Node] = {}
+_registering = threading.Lock()
+
+
+def _register(kind: type, node: _Node) -> None:
+    def take_apart(x: Any) -> Any:
+        children, static, *keys = _nodes[kind].flatten(x)
+        return children, _Static(static), *keys
+
+    def put_together(static: Any, children: Any) -> Any:
+        return _nodes[kind].unflatten(static.value, children)
+
+    with _registering:
+        if kind not in _nodes:
+            _nodes[kind] = node  # first, as other threads may flatten at any moment
+            try:
+                optree.register_pytree_node(
+                    kind, take_apart, put_together, path_entry_type=NodeEntry, namespace=NAMESPACE
+                )
+            except (TypeError, ValueError):
+                del _nodes[kind]
+                raise
+        elif not node.is_automatic:
+            if not _nodes[kind].is_automatic:
+                raise error(ValueError, f"{kind.__name__} is registered as a pytree node already")
+            _nodes[kind] = node
+
+
 def register_node(
     kind: type,
-    flatten_node: Callable[[Any], tuple[Iterable[Any], Any]],
+    flatten_node: Callable[[Any], tuple[Any, ...]],
     unflatten_node: Callable[[Any, Any], Any],
 ) -> None:
     """Make a class a container.
 
-    `flatten_node(x)` returns `(children, static)`, and `unflatten_node(static, children)` undoes it.
+    `flatten_node(x)` gives `(children, static)`, and `unflatten_node(static, children)` undoes it.
     """
+    _register(kind, _Node(flatten_node, unflatten_node))
 
-    def take_apart(node: Any) -> Any:
-        children, static = flatten_node(node)
-        return children, _Static(static)
 
-    def put_together(static: Any, children: Any) -> Any:
-        return unflatten_node(static.value, children)
+def _classify(kind: type) -> None:
+    """Note a type as a leaf, or register it if it is a dataclass of the user's."""
+    is_ours = kind.__module__.startswith("funcarr.")
+    if dataclasses.is_dataclass(kind) and not is_ours and not hasattr(kind, "__array__"):
+        _register(kind, _dataclass_node(kind))
+        return
+    if len(_leaf_types) >= _LEAF_TYPES_KEPT:
+        _leaf_types.clear()
+    _leaf_types.add(kind)
 
-    optree.register_pytree_node(kind, take_apart, put_together, namespace=NAMESPACE)
+
+def _dataclass_node(kind: Any) -> _Node:
+    fields = dataclasses.fields(kind)
+    declared = [field.name for field in fields]
+    fixed = {f.name for f in fields if f.metadata.get("static", f.type in (str, "str"))}
+
+    def flatten_node(x: Any) -> Any:
+        names = [name for name in declared if hasattr(x, name)] + [
+            name  # what `__post_init__` has added
+            for name in getattr(x, "__dict__", ())
+            if name not in declared
+            and not name.startswith("__")
+            and not isinstance(getattr(kind, name, None), functools.cached_property)
+        ]
+        varying = tuple(name for name in names if name not in fixed)
+        static = {name: getattr(x, name) for name in names if name in fixed}
+        return [getattr(x, name) for name in varying], (varying, static), map(GetAttrKey, varying)
+
+    def unflatten_node(static: Any, children: Iterable[Any]) -> Any:
+        # Without `__init__`, whose checks and conversions are not meant for gradients or axes.
+        x = object.__new__(kind)
+        for name, value in (*zip(static[0], children), *static[1].items()):
+            object.__setattr__(x, name, value)
+        return x
+
+    return _Node(flatten_node, unflatten_node, is_automatic=True)
