@@ -112,6 +112,8 @@ class Array:
         return self.buffer
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
+        if _is_asked_by_sparse_product():
+            return np.empty((), object)
         data = self.concrete("conversion to a NumPy array", keeps_derivative=False)
         # Unlike a plain read-only view, these cannot be made writable again.
         if data.dtype.kind == "V":  # memoryview lacks bfloat16
@@ -119,6 +121,12 @@ class Array:
                 np.lib.stride_tricks.as_strided(data, writeable=False), dtype, copy=copy
             )
         return np.array(data.data.toreadonly(), dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return numpy._ufunc(self, ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return numpy._function(function, args, kwargs)
 
     def __bool__(self) -> bool:
         return bool(self.concrete("Python's `if`, `while`, `and`, `or` or `not`"))
@@ -364,6 +372,17 @@ def _is_foreign(x: object) -> bool:
     """Whether `x` is something that an array never equals, or that compares itself."""
     return not isinstance(x, Array | int | float | complex | list | tuple) and (
         not hasattr(x, "__array__") or getattr(x, "__array_ufunc__", True) is None
+    )
+
+
+def _is_asked_by_sparse_product() -> bool:
+    """SciPy's `sparse @ x` gives way to `x.__rmatmul__` only if `x` converts to a 0-d object."""
+    asker = sys._getframe(1).f_back
+    return (
+        asker is not None
+        and asker.f_code.co_name == "_matmul_dispatch"
+        and asker.f_back is not None
+        and asker.f_back.f_code.co_name == "__matmul__"
     )
 
 

@@ -1,9 +1,14 @@
 """NumPy's functions, for arrays that can be differentiated, batched and compiled."""
 
 import importlib as _importlib
+import sys as _sys
 import typing as _typing
 
+import numpy as _numpy
+
 from funcarr.core.array import bind_namespace as _bind_namespace
+from funcarr.numpy import dispatch as _dispatch
+from funcarr.numpy import einops_backend as _einops_backend
 from funcarr.numpy import methods as _methods  # noqa: F401  (gives ufuncs their methods)
 from funcarr.numpy.conversion import *
 from funcarr.numpy.creation import *
@@ -49,3 +54,8 @@ if not _typing.TYPE_CHECKING:  # type checkers follow the star imports, but not 
         __all__ += _importlib.import_module(f"{__name__}.{_part}").__all__
 
 _bind_namespace({**globals(), "_getitem": _getitem, "_at": _Indexer, "_view": _view})
+_bind_namespace({"_ufunc": _dispatch.array_ufunc, "_function": _dispatch.array_function})
+_dispatch.teach(_numpy, _sys.modules[__name__])
+_dispatch.teach(_numpy.fft, fft)
+_dispatch.teach(_numpy.linalg, linalg)
+_einops_backend.introduce(_sys.modules[__name__])

@@ -19,6 +19,7 @@ from funcarr.numpy.arguments import as_axes, as_axis, no_out
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.joining import stack, unstack
 from funcarr.numpy.shapes import ravel
+from funcarr.numpy.sparse import is_sparse, sparse_matmul
 
 __all__ = [
     "cross", "dot", "inner", "kron", "matmul", "matvec", "outer", "tensordot", "vdot", "vecdot",
@@ -97,7 +98,12 @@ def _conjugated(x: Array) -> Array:
 def matmul(
     a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
-    """`a @ b`: the product of matrices or vectors, broadcast over leading axes."""
+    """`a @ b`: the product of matrices or vectors, broadcast over leading axes.
+
+    One of them may be a `scipy.sparse` matrix.
+    """
+    if not (isinstance(a, Array) and isinstance(b, Array)) and (is_sparse(a) or is_sparse(b)):
+        return asarray(sparse_matmul(a, b), preferred_element_type)
     x, y = factors((a, b), preferred_element_type)
     left, right = "ik" if x.ndim > 1 else "k", "kj" if y.ndim > 1 else "k"
     return _batched("matmul", x.shape, left, y.shape, right)(x, y, preferred_element_type)
