@@ -17,7 +17,8 @@ from funcarr.transforms.call import derive
 from funcarr.transforms.differentiated import Differentiated, select_arguments
 from funcarr.transforms.flags import cut
 from funcarr.transforms.jvp import Dual, push_forward
-from funcarr.transforms.record import as_leaf, named_after
+from funcarr.transforms.pickling import made_by
+from funcarr.transforms.record import as_leaf
 from funcarr.transforms.reverse import Linearized, reverse_passes
 from funcarr.transforms.segments import gradient_by_segments, suits_segments
 
@@ -145,7 +146,7 @@ def _gradient(
 ) -> Callable[..., Any]:
     keeps_value = name == "value_and_grad"
 
-    @named_after(fun, name)
+    @made_by(name, fun, _gradient, name, fun, argnums, has_aux, holomorphic)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         traced = Differentiated(name, *select_arguments(name, fun, argnums, args, kwargs), has_aux)
         traced.require_inexact_arguments()

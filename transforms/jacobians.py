@@ -15,7 +15,8 @@ from funcarr.transforms.call import derive
 from funcarr.transforms.derivatives import tangents_of
 from funcarr.transforms.differentiated import Differentiated, select_arguments
 from funcarr.transforms.flags import cut
-from funcarr.transforms.record import named_after, record
+from funcarr.transforms.pickling import made_by
+from funcarr.transforms.record import record
 from funcarr.transforms.reverse import Linearized
 
 
@@ -87,7 +88,7 @@ def _jacobian(
 ) -> Callable[..., Any]:
     is_forward = name == "jacfwd"
 
-    @named_after(fun, name)
+    @made_by(name, fun, _jacobian, name, fun, argnums, has_aux, holomorphic)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         traced = Differentiated(name, *select_arguments(name, fun, argnums, args, kwargs), has_aux)
         traced.require_inexact_arguments()

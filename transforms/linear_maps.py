@@ -15,7 +15,8 @@ from funcarr.transforms.derivatives import grad, jvp, matching
 from funcarr.transforms.differentiated import Differentiated
 from funcarr.transforms.flags import cut
 from funcarr.transforms.linearity import apply_transpose, nonlinear_part
-from funcarr.transforms.record import as_leaf, named_after, record
+from funcarr.transforms.pickling import made_by
+from funcarr.transforms.record import as_leaf, record
 from funcarr.transforms.reverse import forward_passes
 from funcarr.transforms.shapes import type_of
 
@@ -118,4 +119,4 @@ def elementwise_grad(
         sums = [y.sum() for y in leaves]
         return sum(sums[1:], sums[0])
 
-    return named_after(fun, "elementwise_grad")(grad(total, argnums))
+    return made_by("elementwise_grad", fun, elementwise_grad, fun, argnums)(grad(total, argnums))

@@ -14,7 +14,8 @@ from funcarr.core.types import ArrayType
 from funcarr.transforms.batch import apply_batched, ensure_batched
 from funcarr.transforms.call import derive
 from funcarr.transforms.flags import chosen, negated, present, spread
-from funcarr.transforms.record import as_leaf, named_after, record
+from funcarr.transforms.pickling import made_by
+from funcarr.transforms.record import as_leaf, record
 
 Axis = int | None
 
@@ -39,7 +40,7 @@ def vmap(
     if axis_size is not None and axis_size < 0:
         raise error(ValueError, f"`vmap` needs an axis_size of 0 or more, not {axis_size}")
 
-    @named_after(fun, "vmap")
+    @made_by("vmap", fun, vmap, fun, in_axes, out_axes, axis_size)
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = pytree.flatten((args, kwargs))
         axes = _axis_of_each_leaf("in_axes", in_axes, args) + [0] * len(pytree.flatten(kwargs)[0])
