@@ -7,7 +7,7 @@ from typing import TypeVar
 
 E = TypeVar("E", bound=Exception)
 
-_LIBRARY_PACKAGES = {"funcarr", "optree", "numpy", "contextlib", "functools"}
+_LIBRARY_PACKAGES = {"funcarr", "optree", "numpy", "scipy", "contextlib", "functools"}
 
 
 class TracerValueError(TypeError):

@@ -1,0 +1,137 @@
+"""What an optimiser is, and how optimisers combine."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import funcarr.numpy as np
+from funcarr import tree
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+
+__all__ = [
+    "EmptyState", "GradientTransformation", "MaskedState", "OptState", "Params", "Updates",
+    "apply_updates", "chain", "global_norm", "identity", "incremental_update", "masked",
+    "multi_transform", "partition", "set_to_zero", "stateless",
+]  # fmt: skip
+
+Params: TypeAlias = Any
+Updates: TypeAlias = Any
+OptState: TypeAlias = Any
+
+
+class GradientTransformation(NamedTuple):
+    """`state = init(params)`, then `updates, state = update(gradients, state, params)`."""
+
+    init: Callable[[Params], OptState]
+    update: Callable[..., tuple[Updates, OptState]]
+
+
+class EmptyState(NamedTuple):
+    """The state of a transformation that has none."""
+
+
+class MaskedState(NamedTuple):
+    """The state of `masked`."""
+
+    inner_state: OptState
+
+
+def stateless(f: Callable[[Updates, Params], Updates]) -> GradientTransformation:
+    """The transformation that applies `f(updates, params)`."""
+    return GradientTransformation(
+        lambda params: EmptyState(), lambda updates, state, params=None: (f(updates, params), state)
+    )
+
+
+def identity() -> GradientTransformation:
+    """Leave the updates as they are."""
+    return stateless(lambda updates, _: updates)
+
+
+def set_to_zero() -> GradientTransformation:
+    """Make the updates zero, which freezes the parameters."""
+    return stateless(lambda updates, _: tree.map(np.zeros_like, updates))
+
+
+def chain(*transforms: GradientTransformation) -> GradientTransformation:
+    """Apply transformations one after another. The state is a tuple of theirs."""
+
+    def update(updates: Updates, state: OptState, params: Params = None) -> tuple[Any, Any]:
+        if len(state) != len(transforms):
+            raise error(ValueError, f"{len(transforms)} transformations got {len(state)} states")
+        states = []
+        for transform, before in zip(transforms, state):
+            updates, after = transform.update(updates, before, params)
+            states.append(after)
+        return updates, tuple(states)
+
+    return GradientTransformation(lambda params: tuple(t.init(params) for t in transforms), update)
+
+
+def masked(inner: GradientTransformation, mask: Any) -> GradientTransformation:
+    """Apply `inner` only where `mask` is true. The other updates pass through unchanged.
+
+    `mask` is a prefix of the parameters' tree with Python booleans, or a function that gives one.
+    """
+
+    def flags(like: Any) -> Any:
+        return mask(like) if callable(mask) else mask
+
+    def kept(chosen: Any, whole: Any) -> Any:
+        if whole is None:
+            return None
+        return tree.map(lambda flag, part: part if flag else None, chosen, whole)
+
+    def update(updates: Updates, state: OptState, params: Params = None) -> tuple[Any, Any]:
+        chosen = flags(updates)
+        new, after = inner.update(kept(chosen, updates), state.inner_state, kept(chosen, params))
+        return tree.map(lambda flag, x, y: x if flag else y, chosen, new, updates), MaskedState(
+            after
+        )
+
+    return GradientTransformation(lambda x: MaskedState(inner.init(kept(flags(x), x))), update)
+
+
+def partition(
+    transforms: Mapping[Hashable, GradientTransformation], param_labels: Any
+) -> GradientTransformation:
+    """Apply to each parameter the transformation that its label names.
+
+    `param_labels` is a prefix of the parameters' tree, or a function that gives one.
+    """
+
+    def mask_for(wanted: Hashable) -> Callable[[Any], Any]:
+        def mask(like: Any) -> Any:
+            labels = param_labels(like) if callable(param_labels) else param_labels
+            if unknown := set(tree.leaves(labels)) - set(transforms):
+                raise error(ValueError, f"there is no transformation for the labels {unknown}")
+            return tree.map(lambda label: label == wanted, labels)
+
+        return mask
+
+    return chain(*(masked(inner, mask_for(label)) for label, inner in transforms.items()))
+
+
+multi_transform = partition
+
+
+def apply_updates(params: Params, updates: Updates) -> Params:
+    """The parameters plus the updates, in the parameters' dtypes."""
+    return tree.map(lambda x, step: np.add(x, step).astype(np.result_type(x)), params, updates)
+
+
+def incremental_update(new_tensors: Params, old_tensors: Params, step_size: ArrayLike) -> Params:
+    """A step from the old values towards the new, as in a moving average of parameters."""
+    return tree.map(lambda x, y: step_size * x + (1 - step_size) * y, new_tensors, old_tensors)
+
+
+def squared(x: ArrayLike) -> Array:
+    """The square of the magnitude."""
+    x = np.asarray(x)
+    return x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x  # type: ignore[no-any-return]
+
+
+def global_norm(updates: Updates) -> Array:
+    """The Euclidean norm of all the leaves together, in at least single precision."""
+    wide = (np.asarray(x, np.result_type(x, np.float32)) for x in tree.leaves(updates))
+    return np.sqrt(sum(np.sum(squared(x)) for x in wide))

@@ -1,0 +1,269 @@
+"""The steps that optimisers are chained from: scaling, clipping, decay and running moments."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import funcarr.numpy as np
+from funcarr import tree
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.optim.base import GradientTransformation, global_norm, masked, squared, stateless
+from funcarr.optim.schedules import ScalarOrSchedule, Schedule
+
+__all__ = [
+    "EmaState", "ScaleByAdamState", "ScaleByLionState", "ScaleByRmsState", "ScaleByRssState",
+    "ScaleByScheduleState", "TraceState", "add_decayed_weights", "clip", "clip_by_global_norm",
+    "ema", "scale", "scale_by_adam", "scale_by_learning_rate", "scale_by_lion", "scale_by_rms",
+    "scale_by_rss", "scale_by_schedule", "scale_by_stddev", "trace",
+]  # fmt: skip
+
+Step = tuple[Any, Any]
+
+
+class ScaleByScheduleState(NamedTuple):
+    """The number of steps so far."""
+
+    count: Array  # type: ignore[assignment]
+
+
+class TraceState(NamedTuple):
+    """The momentum."""
+
+    trace: Any
+
+
+class EmaState(NamedTuple):
+    """The number of steps, and the running mean."""
+
+    count: Array  # type: ignore[assignment]
+    ema: Any
+
+
+class ScaleByAdamState(NamedTuple):
+    """The number of steps, and the running means of the gradient and of its square."""
+
+    count: Array  # type: ignore[assignment]
+    mu: Any
+    nu: Any
+
+
+class ScaleByRmsState(NamedTuple):
+    """The same as Adam's, with `mu` None unless the mean is subtracted."""
+
+    count: Array  # type: ignore[assignment]
+    mu: Any
+    nu: Any
+
+
+class ScaleByLionState(NamedTuple):
+    """The number of steps, and the running mean of the gradient."""
+
+    count: Array  # type: ignore[assignment]
+    mu: Any
+
+
+class ScaleByRssState(NamedTuple):
+    """The sum of the squared gradients."""
+
+    sum_of_squares: Any
+
+
+def _no_steps() -> Array:
+    return np.zeros((), np.int32)
+
+
+def _next(count: Array) -> Array:
+    return np.minimum(count, 2**31 - 2) + 1
+
+
+def _filled(params: Any, value: float = 0.0, dtype: Any = None) -> Any:
+    return tree.map(lambda x: np.full_like(x, value, dtype), params)
+
+
+def _filled_real(params: Any, value: float = 0.0) -> Any:
+    return _filled(tree.map(np.real, params), value)
+
+
+def _stored(new: Any, old: Any) -> Any:
+    """In the dtypes that the state had, so that it can be the carry of a loop."""
+    return tree.map(lambda x, y: np.asarray(x, y.dtype), new, old)
+
+
+def _times(factor: ArrayLike, values: Any) -> Any:
+    """Each leaf times a number, whose precision does not widen it."""
+    return tree.map(lambda x: np.asarray(factor, np.result_type(x, 1.0)) * x, values)
+
+
+def _mean(values: Any, means: Any, decay: float, of: Callable[[Any], Any] = np.asarray) -> Any:
+    return tree.map(lambda x, mean: (1 - decay) * of(x) + decay * mean, values, means)
+
+
+def _unbiased(means: Any, decay: float, count: Array) -> Any:
+    return _times(1 / (1 - np.power(decay, count.astype(np.float64))), means)
+
+
+def scale(step_size: ArrayLike) -> GradientTransformation:
+    """Multiply the updates by a number."""
+    return stateless(lambda updates, _: _times(step_size, updates))
+
+
+def scale_by_schedule(step_size_fn: Schedule) -> GradientTransformation:
+    """Multiply the updates by a function of the number of earlier steps."""
+
+    def update(updates: Any, state: Any, params: Any = None) -> Step:
+        return _times(step_size_fn(state.count), updates), ScaleByScheduleState(_next(state.count))
+
+    return GradientTransformation(lambda params: ScaleByScheduleState(_no_steps()), update)
+
+
+def scale_by_learning_rate(
+    learning_rate: ScalarOrSchedule, *, flip_sign: bool = True
+) -> GradientTransformation:
+    """Multiply the updates by minus the learning rate, which may be a schedule."""
+    sign = -1 if flip_sign else 1
+    if callable(learning_rate):
+        return scale_by_schedule(lambda count: sign * learning_rate(count))
+    return scale(sign * learning_rate)
+
+
+def clip(max_delta: ArrayLike) -> GradientTransformation:
+    """Limit each element to the range from `-max_delta` to `max_delta`."""
+    return stateless(lambda xs, _: tree.map(lambda x: np.clip(x, -max_delta, max_delta), xs))
+
+
+def clip_by_global_norm(max_norm: ArrayLike) -> GradientTransformation:
+    """Shrink the updates, if need be, until their `global_norm` is `max_norm`."""
+
+    def clipped(updates: Any, params: Any) -> Any:
+        norm = global_norm(updates)
+        return _times(np.where(norm <= max_norm, 1.0, max_norm / norm), updates)
+
+    return stateless(clipped)
+
+
+def add_decayed_weights(weight_decay: ArrayLike = 0.0, mask: Any = None) -> GradientTransformation:
+    """Add `weight_decay` times the parameters, or those that a mask selects as in `masked`."""
+
+    def decayed(updates: Any, params: Any) -> Any:
+        if params is None and updates is not None:
+            raise error(ValueError, "weight decay needs params: `update(gradients, state, params)`")
+        return tree.map(np.add, updates, _times(weight_decay, params))
+
+    return stateless(decayed) if mask is None else masked(stateless(decayed), mask)
+
+
+def trace(
+    decay: float, nesterov: bool = False, accumulator_dtype: Any = None
+) -> GradientTransformation:
+    """Momentum: each update plus `decay` times the last result."""
+
+    def pushed(updates: Any, momentum: Any) -> Any:
+        return tree.map(np.add, updates, _times(decay, momentum))
+
+    def update(updates: Any, state: Any, params: Any = None) -> Step:
+        new = pushed(updates, state.trace)
+        return pushed(updates, new) if nesterov else new, TraceState(_stored(new, state.trace))
+
+    return GradientTransformation(lambda x: TraceState(_filled(x, 0, accumulator_dtype)), update)
+
+
+def ema(decay: float, debias: bool = True, accumulator_dtype: Any = None) -> GradientTransformation:
+    """The exponential moving average of the updates."""
+
+    def update(updates: Any, state: Any, params: Any = None) -> Step:
+        count, mean = _next(state.count), _mean(updates, state.ema, decay)
+        result = _unbiased(mean, decay, count) if debias else mean
+        return result, EmaState(count, _stored(mean, state.ema))
+
+    return GradientTransformation(
+        lambda params: EmaState(_no_steps(), _filled(params, 0, accumulator_dtype)), update
+    )
+
+
+def scale_by_adam(
+    b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8, eps_root: float = 0.0,
+    mu_dtype: Any = None, *, nesterov: bool = False,
+) -> GradientTransformation:  # fmt: skip
+    """The running mean of the gradient, over the root of that of its square."""
+
+    def init(params: Any) -> ScaleByAdamState:
+        return ScaleByAdamState(_no_steps(), _filled(params, 0, mu_dtype), _filled_real(params))
+
+    def update(updates: Any, state: Any, params: Any = None) -> Step:
+        count = _next(state.count)
+        mu, nu = _mean(updates, state.mu, b1), _mean(updates, state.nu, b2, squared)
+        if nesterov:
+            first = _mean(_unbiased(updates, b1, count), _unbiased(mu, b1, _next(count)), b1)
+        else:
+            first = _unbiased(mu, b1, count)
+        second = _unbiased(nu, b2, count)
+        steps = tree.map(lambda m, v: m / (np.sqrt(v + eps_root) + eps), first, second)
+        return steps, _stored(ScaleByAdamState(count, mu, nu), state)
+
+    return GradientTransformation(init, update)
+
+
+def _over_spread(
+    centered: bool, decay: float, eps: float, start: float, eps_in_sqrt: bool, debias: bool
+) -> GradientTransformation:
+    def init(params: Any) -> ScaleByRmsState:
+        mu = _filled(params) if centered else None
+        return ScaleByRmsState(_no_steps(), mu, _filled_real(params, start))
+
+    def divided(x: Array, spread: Array) -> Array:
+        return x / (np.sqrt(spread + eps) if eps_in_sqrt else np.sqrt(spread) + eps)
+
+    def update(updates: Any, state: Any, params: Any = None) -> Step:
+        count, nu = _next(state.count), _mean(updates, state.nu, decay, squared)
+        mu = _mean(updates, state.mu, decay) if centered else None
+        first, second = _unbiased((mu, nu), decay, count) if debias else (mu, nu)
+        if centered:
+            second = tree.map(lambda m, v: v - squared(m), first, second)
+        return tree.map(divided, updates, second), _stored(ScaleByRmsState(count, mu, nu), state)
+
+    return GradientTransformation(init, update)
+
+
+def scale_by_rms(
+    decay: float = 0.9, eps: float = 1e-8, initial_scale: float = 0.0, eps_in_sqrt: bool = True,
+    bias_correction: bool = False,
+) -> GradientTransformation:  # fmt: skip
+    """Divide the updates by their running root mean square."""
+    return _over_spread(False, decay, eps, initial_scale, eps_in_sqrt, bias_correction)
+
+
+def scale_by_stddev(
+    decay: float = 0.9, eps: float = 1e-8, initial_scale: float = 0.0, eps_in_sqrt: bool = True,
+    bias_correction: bool = False,
+) -> GradientTransformation:  # fmt: skip
+    """Divide the updates by their running standard deviation."""
+    return _over_spread(True, decay, eps, initial_scale, eps_in_sqrt, bias_correction)
+
+
+def scale_by_rss(
+    initial_accumulator_value: float = 0.1, eps: float = 1e-7
+) -> GradientTransformation:
+    """Divide the updates by the root of the sum of all their squares so far."""
+
+    def update(updates: Any, state: Any, params: Any = None) -> Step:
+        sums = tree.map(lambda x, total: total + squared(x), updates, state.sum_of_squares)
+        steps = tree.map(lambda x, s: np.where(s > 0, x / np.sqrt(s + eps), 0), updates, sums)
+        return steps, _stored(ScaleByRssState(sums), state)
+
+    return GradientTransformation(
+        lambda params: ScaleByRssState(_filled_real(params, initial_accumulator_value)), update
+    )
+
+
+def scale_by_lion(
+    b1: float = 0.9, b2: float = 0.99, mu_dtype: Any = None
+) -> GradientTransformation:
+    """The sign of a blend of the gradient and its running mean."""
+
+    def update(updates: Any, state: Any, params: Any = None) -> Step:
+        after = ScaleByLionState(_next(state.count), _mean(updates, state.mu, b2))
+        return tree.map(np.sign, _mean(updates, state.mu, b1)), _stored(after, state)
+
+    return GradientTransformation(
+        lambda params: ScaleByLionState(_no_steps(), _filled(params, 0, mu_dtype)), update
+    )

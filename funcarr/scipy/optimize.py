@@ -1,0 +1,203 @@
+"""SciPy's solvers, given exact compiled derivatives, with pytrees as their unknowns.
+
+The solvers run in Python, so they cannot themselves be used under `jit`, `grad` or `vmap`.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy
+import scipy.optimize
+
+import funcarr.numpy as np
+from funcarr import tree
+from funcarr.core.array import Array
+from funcarr.core.errors import TracerValueError, error
+from funcarr.core.types import is_inexact
+from funcarr.flatten_util import ravel_pytree
+from funcarr.transforms.derivatives import grad, jvp, value_and_grad
+from funcarr.transforms.jacobians import hessian, jacfwd, jacrev
+from funcarr.transforms.jit import jit
+
+__all__ = ["least_squares", "minimize"]
+
+Function = Callable[..., Any]
+
+_WITHOUT_GRADIENT = {"nelder-mead", "powell", "cobyla", "cobyqa"}
+_WITH_HESSIAN = {"dogleg", "trust-exact"}
+_WITH_HESSIAN_PRODUCT = {"newton-cg", "trust-ncg", "trust-krylov", "trust-constr"}
+
+
+def _as_tree(x: Any) -> Any:
+    """As in SciPy, a plain sequence of numbers is a vector."""
+    is_vector = type(x) in (list, tuple) and all(map(numpy.isscalar, x))
+    return np.asarray(x) if is_vector else x
+
+
+class _Unknowns:
+    """The passage between the user's tree and SciPy's vector of float64."""
+
+    def __init__(self, x0: Any) -> None:
+        arrays = tree.map(np.asarray, _as_tree(x0))
+        self.start = tree.map(lambda x: x if is_inexact(x.dtype) else x.astype(float), arrays)
+        vector, self._unravel = ravel_pytree(self.start)
+        if vector.dtype.kind == "c" or not vector.size:
+            raise error(ValueError, f"`x0` must hold some real numbers, but is a {vector.type}")
+        self.dtype, self.vector = vector.dtype, numpy.array(vector, float)
+
+    def as_tree(self, vector: Any) -> Any:
+        return self._unravel(np.asarray(vector, self.dtype))
+
+    def of_vector(self, fun: Function, args: Any, kwargs: Mapping[str, Any]) -> Function:
+        """`fun`, from the vector to all that it returns as another."""
+        extra = args if isinstance(args, tuple) else (args,)
+        return lambda v: ravel_pytree(fun(self.as_tree(v), *extra, **kwargs))[0]
+
+    def limits(self, prefix: Any, absent: float) -> Any:
+        """A bound for each element, from a prefix of the tree in which None stands for none."""
+
+        def spread(limit: Any, part: Any) -> Any:
+            return tree.map(lambda x: np.full(x.shape, absent if limit is None else limit), part)
+
+        if isinstance(self.start, Array) and prefix is not None:
+            prefix = np.asarray(prefix)
+        full = tree.map(spread, prefix, self.start, is_leaf=lambda x: x is None)
+        return numpy.array(ravel_pytree(full)[0], float)
+
+    def bounds(self, bounds: Any) -> Any:
+        """SciPy's bounds, from a tree with `(min, max)` or None in the place of each leaf."""
+        if isinstance(self.start, Array) or isinstance(bounds, scipy.optimize.Bounds | None):
+            return bounds
+        low, high = (
+            tree.map(lambda _, pair, k=k: None if pair is None else pair[k], self.start, bounds)
+            for k in (0, 1)
+        )
+        return scipy.optimize.Bounds(self.limits(low, -np.inf), self.limits(high, np.inf))
+
+    def reporting(self, callback: Function | None) -> Function | None:
+        """A callback that sees trees, in whichever of SciPy's two forms it is written."""
+        if callback is None:
+            return None
+        if set(inspect.signature(callback).parameters) != {"intermediate_result"}:
+            return lambda x, *more: callback(self.as_tree(x), *more)
+        return lambda intermediate_result: callback(self.result(intermediate_result))
+
+    def result(self, found: Any) -> Any:
+        return scipy.optimize.OptimizeResult(found, x=self.as_tree(found.x))
+
+
+def _for_scipy(function: Function) -> Function:
+    """From NumPy arrays to NumPy arrays, compiled unless Python asks for values on the way."""
+    current: Function = jit(function)
+
+    def call(*vectors: Any) -> Any:
+        nonlocal current
+        arguments = [numpy.asarray(x, float) for x in vectors]
+        try:
+            result = current(*arguments)
+        except TracerValueError:
+            if current is function:
+                raise
+            result = None
+        if result is None:
+            current = function
+            result = function(*arguments)
+        return tree.map(lambda x: numpy.array(x, float)[()], result)
+
+    return call
+
+
+def _jacobian(function: Function) -> Function:
+    def jacobian(x: Array) -> Any:
+        return (jacfwd if function(x).size >= x.size else jacrev)(function)(x)
+
+    return _for_scipy(jacobian)
+
+
+def _constraint(given: Any, unknowns: _Unknowns, wants_hessian: bool) -> Any:
+    if isinstance(given, Mapping):
+        f = unknowns.of_vector(given["fun"], tuple(given.get("args", ())), {})
+        return {"type": given["type"], "fun": _for_scipy(f), "jac": _jacobian(f)}
+    if not isinstance(given, scipy.optimize.NonlinearConstraint):
+        return given
+    f = unknowns.of_vector(given.fun, (), {})
+    second = _for_scipy(hessian(lambda x, weights: f(x) @ weights)) if wants_hessian else None
+    return scipy.optimize.NonlinearConstraint(
+        _for_scipy(f), given.lb, given.ub, _jacobian(f), second, given.keep_feasible
+    )
+
+
+def minimize(
+    fun: Function, x0: Any, args: Any = (), *, method: str | None = None, bounds: Any = None,
+    constraints: Any = (), tol: float | None = None, callback: Function | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Any:  # fmt: skip
+    """`scipy.optimize.minimize`, with whichever derivatives the method can use.
+
+    Args:
+        fun: `fun(x, *args)` gives one real number.
+        x0: The first guess: an array or a pytree.
+        bounds: SciPy's, or for a pytree the same tree with `(min, max)` or None at each leaf.
+        constraints: SciPy's. Their functions take the pytree, and are differentiated too.
+
+    Returns:
+        SciPy's result, whose `x` is like `x0`. `jac` and `hess_inv` are in `ravel_pytree`'s order.
+
+    >>> minimize(lambda p: (p["a"] - 3) ** 2, {"a": 0.0}).x["a"].round(6)
+    Array(3., dtype=float64)
+    """
+    unknowns, name = _Unknowns(x0), (method or "").lower()
+    values = unknowns.of_vector(fun, args, {})
+
+    def objective(x: Array) -> Any:
+        if (y := values(x)).size != 1:
+            raise error(ValueError, f"`minimize` needs a function that gives one number: {y.type}")
+        return y[0]
+
+    functions: dict[str, Any] = {"fun": _for_scipy(value_and_grad(objective)), "jac": True}
+    if name in _WITHOUT_GRADIENT:
+        functions = {"fun": _for_scipy(objective)}
+    elif name in _WITH_HESSIAN:
+        functions["hess"] = _for_scipy(hessian(objective))
+    elif name in _WITH_HESSIAN_PRODUCT:
+        functions["hessp"] = _for_scipy(lambda x, v: jvp(grad(objective), (x,), (v,))[1])
+    listed = constraints if isinstance(constraints, list | tuple) else [constraints]
+    found = scipy.optimize.minimize(
+        x0=unknowns.vector,
+        method=method,
+        bounds=unknowns.bounds(bounds),
+        constraints=[_constraint(x, unknowns, name == "trust-constr") for x in listed],
+        tol=tol,
+        callback=unknowns.reporting(callback),
+        options=dict(options or {}),
+        **functions,
+    )
+    return unknowns.result(found)
+
+
+def least_squares(
+    fun: Function, x0: Any, *, bounds: Any = (None, None), args: Any = (),
+    kwargs: Mapping[str, Any] | None = None, callback: Function | None = None, **options: Any,
+) -> Any:  # fmt: skip
+    """`scipy.optimize.least_squares`, with the exact Jacobian.
+
+    Args:
+        fun: `fun(x, *args, **kwargs)` gives the residuals: an array of any shape, or a pytree.
+        x0: The first guess: an array or a pytree.
+        bounds: `(lower, upper)`. Each is a number, None, or a prefix of `x0`'s tree with these.
+        options: SciPy's others, such as `method`, `loss` and `xtol`.
+
+    Returns:
+        SciPy's result, whose `x` is like `x0`. `fun` and `jac` are in `ravel_pytree`'s order.
+    """
+    unknowns = _Unknowns(x0)
+    residuals = unknowns.of_vector(fun, tuple(args), kwargs or {})
+    if not isinstance(bounds, scipy.optimize.Bounds):
+        bounds = unknowns.limits(bounds[0], -np.inf), unknowns.limits(bounds[1], np.inf)
+    if callback:
+        options["callback"] = unknowns.reporting(callback)
+    found = scipy.optimize.least_squares(
+        _for_scipy(residuals), unknowns.vector, _jacobian(residuals), bounds, **options
+    )
+    return unknowns.result(found)
