@@ -42,9 +42,11 @@ def one_level(node: Any) -> tuple[list[Any], PyTreeDef]:
 
 def flatten_with_key(tree: Any) -> tuple[list[Any], PyTreeDef, Hashable]:
     """Also a cache key, which unlike the structure tells the order of dicts."""
-    orders = []
+    orders: list[Hashable] = []
 
     def note_order(node: Any) -> bool:
+        if node is tree:  # `flatten` starts again when it meets a new type
+            orders.clear()
         if isinstance(node, dict):
             orders.append(exact_key(tuple(node)))
         return False
