@@ -9,6 +9,7 @@ from funcarr.core.backend import Executables
 from funcarr.core.devices import CPU
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.keys import BoundedCache
+from funcarr.core.modes import modes, open_blocks
 from funcarr.core.plans import expanded_first
 from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Program
@@ -47,6 +48,7 @@ class Runner:
 
     def __init__(self, program: Program, compile_at_once: bool = False) -> None:
         self.program, self.compile_at_once = program, compile_at_once
+        self.results: int | None = None  # if its last outputs are only saved, how many are not
         self._executables = Executables(program)
         self._runs_to_go = 0 if compile_at_once else None
 
@@ -54,6 +56,8 @@ class Runner:
         trace, device = state.trace, CPU
         if trace is not None and must_record(trace, self.program, arguments):
             return record_call(self.program, arguments, self.compile_at_once)
+        if open_blocks and modes.watcher:
+            return modes.watcher.run(self.program, arguments, self.results)
         for x in arguments:
             if not x.is_plain:
                 device = common_device(arguments)
@@ -111,9 +115,14 @@ def derive(transform: Callable[..., Any], program: Program, *options: Hashable) 
     found = _derived.get(key)
     if found is None:
         flat, jitted = inlined(program)
-        runnable = lambda x: Runner(prune(x), jitted) if isinstance(x, Program) else x
+
+        def runnable(x: Any) -> Any:
+            return Runner(prune(x), jitted) if isinstance(x, Program) else x
+
         result = transform(flat, *options)
         found = tuple(map(runnable, result)) if type(result) is tuple else runnable(result)
+        if type(result) is tuple and isinstance(found[0], Runner):  # the first of two passes
+            found[0].results = len(program.outputs)
         _derived.remember(key, found)
     return found
 

@@ -2,11 +2,10 @@
 
 import functools
 import inspect
-import sys
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import count, starmap
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,16 +15,28 @@ from funcarr.core.backend import Executable, Executables, Shortcut, Slot, Static
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
 from funcarr.core.keys import BoundedCache, exact_key
+from funcarr.core.modes import modes, open_blocks
 from funcarr.core.program import Program
-from funcarr.core.tracer import Tracer, is_weak
+from funcarr.core.tracer import Tracer, as_strong, is_weak, weak_array
 from funcarr.core.tracing import derivative_order, state
 from funcarr.core.types import ArrayType, canonical_dtype
 from funcarr.transforms.call import must_record, record_call
 from funcarr.transforms.donation import InPlace
+from funcarr.transforms.pickling import reduced
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, as_positions, is_array_like, named_after, record
 
 _SIGNATURES_KEPT, _SHORTCUTS_KEPT = 128, 8
+
+
+class Signature(NamedTuple):
+    """What a function was traced for. `structure` is that of `(args, kwargs)`."""
+
+    structure: pytree.PyTreeDef
+    structure_key: Hashable
+    types: Sequence[ArrayType]
+    weak: Sequence[bool]
+    static: dict[Any, Any]
 
 
 class _Call:
@@ -68,7 +79,10 @@ class _Call:
     ) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """`(args, kwargs)`, with these in place of the arrays."""
         dynamic: Any = self.structure.unflatten(leaves)
-        filled = lambda key, x: wrap_static(self.static[key]) if key in self.static else x
+
+        def filled(key: Any, x: Any) -> Any:
+            return wrap_static(self.static[key]) if key in self.static else x
+
         return tuple(starmap(filled, enumerate(dynamic[0]))), {
             k: filled(k, x) for k, x in dynamic[1].items()
         }
@@ -88,6 +102,7 @@ class _Specialization:
         # Custom rules are traced only as deep as the derivatives around the call needed.
         self.order = trace.order if trace.depends_on_order else None
         self.program, self.backend = prune(program), backend
+        self.signature = Signature(call.structure, call.key[0], call.types, call.weak, call.static)
         self._executables = Executables(self.program)
         self._in_place = InPlace(self.program, call.donated) if call.donated else None
         self._constants: dict[Device, list[Array]] = {}
@@ -154,13 +169,13 @@ class Jitted:
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Pickle by name where `jit` was a decorator, and never with compiled code."""
-        name = getattr(self._fun, "__qualname__", "")
-        if getattr(sys.modules.get(self.__module__), name, None) is self:
-            return name
-        return Jitted, (self._fun, self._positions, self._names, self._backend, *self._donated)
+        options = self._positions, self._names, self._backend, *self._donated
+        return reduced(self, Jitted, (self._fun, *options))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         trace = state.trace
+        if open_blocks and (modes.jit_disabled or modes.watcher):
+            return self._call_for_debugging(args, kwargs)
         if trace is None:
             for shortcut in self._shortcuts:
                 result = shortcut(args, kwargs)
@@ -169,22 +184,41 @@ class Jitted:
         is_native = self._backend != "numpy"
         donated = self._donated if any(self._donated) else None
         call = _Call(args, kwargs, self._positions, self._names, is_native and not trace, donated)
-        found = self._specialize(call)
+        found = self._specialize(call, call.key)
         arrays = call.arrays + found.captured
         # A trace may yet read what is donated, so inside one nothing is.
         if trace and (donated or must_record(trace, found.program, arrays)):
             return found.structure.unflatten(record_call(found.program, arrays, is_native))
-        result, shortcut = found.run(call.arrays)
-        if shortcut and shortcut not in self._shortcuts:
-            self._shortcuts = (shortcut, *self._shortcuts[: _SHORTCUTS_KEPT - 1])
+        result, quicker = found.run(call.arrays)
+        if quicker and quicker not in self._shortcuts:
+            self._shortcuts = (quicker, *self._shortcuts[: _SHORTCUTS_KEPT - 1])
         return result
 
-    def _specialize(self, call: _Call) -> _Specialization:
-        found = self._cache.get(call.key)
+    def _call_for_debugging(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        call, trace = _Call(args, kwargs, self._positions, self._names, borrow=False), state.trace
+        if modes.jit_disabled or not modes.watcher:
+            args, kwargs = call.with_leaves(
+                weak_array(x) if weak else x for x, weak in zip(call.arrays, call.weak)
+            )
+            leaves, structure = pytree.flatten(self._fun(*args, **kwargs))
+            context = "the function given to `jit` returned"
+            return structure.unflatten(as_strong(as_leaf(x, context)) for x in leaves)
+        found = self._specialize(call, (call.key, "with source lines"))
+        arrays = call.arrays + found.captured
+        if trace and must_record(trace, found.program, arrays):
+            return found.structure.unflatten(record_call(found.program, arrays, jitted=False))
+        return found.structure.unflatten(modes.watcher.run(found.program, arrays))
+
+    def _specialize(self, call: _Call, key: Hashable) -> _Specialization:
+        found = self._cache.get(key)
         if found is None or (found.order is not None and found.order < derivative_order()):
-            found = _Specialization(self._fun, call, self._backend)
-            if not any(isinstance(x, Tracer) for x in found.captured):
-                self._cache.remember(call.key, found)
+            is_deeper, found = found is not None, _Specialization(self._fun, call, self._backend)
+            is_kept = not any(isinstance(x, Tracer) for x in found.captured)
+            if modes.on_compile:
+                cached = [earlier.signature for earlier in list(self._cache.values())]
+                modes.on_compile(self._fun, found.signature, cached, is_kept, is_deeper)
+            if is_kept:
+                self._cache.remember(key, found)
         return found
 
 

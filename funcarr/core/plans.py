@@ -13,6 +13,7 @@ import numpy as np
 from funcarr.core.array import Array
 from funcarr.core.interpret import interpret
 from funcarr.core.keys import BoundedCache
+from funcarr.core.modes import modes, open_blocks
 from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Program
 from funcarr.core.reference import as_numpy_function
@@ -69,7 +70,7 @@ class Plan:
                     data.append(x.buffer)
                 elif trace is not None and x.recorder is not None:
                     return trace.append(primitive, operands, (), self.type)
-            if len(data) == len(operands):
+            if len(data) == len(operands) and not (open_blocks and modes.watcher):
                 return Array(np.asarray(quiet_context().run(primitive.evaluate, *data)), self.type)
         return cast("Array", interpret(self.program, operands)[0])
 

@@ -20,6 +20,7 @@ class Tracer(Array):
     """One variable of the program that a trace is recording."""
 
     __slots__ = ("recorder", "variable")
+    __pandas_priority__ = 5000  # a column cannot hold a tracer, so `column * x` is left to `x`
     recorder: Trace
     is_plain = False
 
@@ -53,6 +54,13 @@ class WeakTracer(Tracer):
     weak = True
 
 
+class WeakArray(Array):
+    """A Python number where `disable_jit` shows its value in place of a `WeakTracer`."""
+
+    __slots__ = ()
+    weak = True
+
+
 _WEAK_DTYPES = {np.dtype(kind) for kind in (int, float, complex)}
 
 
@@ -63,18 +71,32 @@ def as_weak(x: Array) -> Array:
     return x
 
 
+def weak_array(x: Array) -> Array:
+    """`as_weak`, also for a scalar that is not traced."""
+    is_number = type(x) is Array and x.type.dtype in _WEAK_DTYPES
+    return WeakArray(x.buffer, x.type) if is_number else as_weak(x)
+
+
+def as_strong(x: Array) -> Array:
+    if isinstance(x, WeakTracer):
+        return Tracer(x.recorder, x.variable, x.type)
+    return Array(x.buffer, x.type) if x.weak else x
+
+
 def is_weak(x: Any) -> bool:
     """Whether `x` is a Python int, float or complex, traced or not."""
-    return type(x) in (int, float, complex, WeakTracer)
+    return type(x) in (int, float, complex, WeakTracer, WeakArray)
 
 
-_PYTHON_NUMBERS = {bool, int, float, complex, WeakTracer}
+_PYTHON_NUMBERS = {bool, int, float, complex, WeakTracer, WeakArray}
 
 
-def _staying_weak(operator: Callable[..., Any]) -> Callable[..., Any]:
+def _staying_weak(
+    operator: Callable[..., Any], weaken: Callable[[Array], Array]
+) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         result = operator(*operands)
-        return as_weak(result) if type(operands[-1]) in _PYTHON_NUMBERS else result
+        return weaken(result) if type(operands[-1]) in _PYTHON_NUMBERS else result
 
     return method
 
@@ -82,4 +104,5 @@ def _staying_weak(operator: Callable[..., Any]) -> Callable[..., Any]:
 # Arithmetic between Python numbers gives a Python number, so it must while they are traced.
 _BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
 for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), "neg", "pos", "abs", "invert"):
-    setattr(WeakTracer, f"__{_name}__", _staying_weak(getattr(Array, f"__{_name}__")))
+    for _class, _weaken in ((WeakTracer, as_weak), (WeakArray, weak_array)):
+        setattr(_class, f"__{_name}__", _staying_weak(getattr(Array, f"__{_name}__"), _weaken))

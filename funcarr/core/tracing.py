@@ -7,6 +7,7 @@ import contextvars
 import enum
 import functools
 import math
+import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -18,6 +19,8 @@ from funcarr.core.backend import Executable, find_backend
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import LeakedTracerError, error
 from funcarr.core.keys import BoundedCache
+from funcarr.core.lines import Line, forget_calls, is_early_call, user_frame
+from funcarr.core.modes import Watcher, modes, open_blocks
 from funcarr.core.program import Equation, Literal, Params, Program, Var
 from funcarr.core.tracer import Tracer, WeakTracer
 from funcarr.core.types import ArrayType, NDArray
@@ -51,6 +54,8 @@ def bind(primitive: Primitive[Any], operands: Sequence[Array], params: Params) -
         for x in operands:
             if isinstance(x, Tracer):
                 return trace.record(primitive, operands, params)
+    if open_blocks and modes.watcher:
+        return modes.watcher.apply(primitive, operands, params)
     return evaluate(primitive, operands, params)
 
 
@@ -109,6 +114,9 @@ class Trace:
     keeps nested derivatives apart by construction.
     """
 
+    watcher: Watcher | None = None
+    called_at: Line | None = None
+
     def __init__(self, name: str, mode: Mode, order_change: int = 0) -> None:
         self.name, self.embeds, self.staged = name, mode._value_, mode is not Mode.EAGER
         self.types: list[ArrayType] = []
@@ -122,6 +130,9 @@ class Trace:
         self.values: dict[Var, NDArray] = {}  # what Python has asked for, and the steps to it
         self.pauses: list[int] = []  # where it has evaluated all that was recorded
         self.active = False
+        # The line that made each variable, in case it leaks. No user's code runs in a closed trace.
+        self.lines: dict[Var, Line] = {}
+        self._takes_notes = self.embeds != math.inf
         self._lifted: dict[Any, Var] = {}
 
     def __enter__(self) -> Self:
@@ -129,10 +140,16 @@ class Trace:
         if self.parent is not None:
             self.staged |= self.parent.staged
             self.order += self.parent.order
+        if open_blocks and modes.watcher:
+            self.watcher, self._takes_notes, self._start = modes.watcher, True, sys._getframe(1)
         return self
 
     def __exit__(self, *exception: object) -> None:
         state.trace, self.active = self.parent, False
+        if self._takes_notes:
+            self.called_at = Line.of(user_frame())
+            if self.watcher:
+                del self._start
 
     def argument(self, type: ArrayType, weak: bool = False) -> Tracer:
         """Add an input to the program."""
@@ -146,6 +163,8 @@ class Trace:
             return self.append(primitive, operands, params, result)
         inputs, outputs = tuple(map(self.lift, operands)), tuple(map(self._new_var, result))
         self.equations.append(Equation(primitive, inputs, params, outputs))
+        if self._takes_notes:
+            self._take_note(operands)
         return [Tracer(self, var, type) for var, type in zip(outputs, result)]
 
     def append(
@@ -161,7 +180,19 @@ class Trace:
         result.recorder, result.variable, result.type = self, len(self.types), type
         self.types.append(type)
         self.equations.append(_new_tuple(Equation, (primitive, inputs, params, (result.variable,))))
+        if self._takes_notes:
+            self._take_note(operands)
         return result
+
+    def _take_note(self, operands: Sequence[Array]) -> None:
+        """Note where the last equation came from. A trace that is made on every call soon stops."""
+        equation = self.equations[-1]
+        if self.watcher:
+            self.equations[-1] = self.watcher.located(equation, operands, self._start)
+        elif not (self.staged or self.lines or is_early_call((equation[0], self.types[-1]))):
+            self._takes_notes = False
+            return
+        self.lines.update(dict.fromkeys(equation.outputs, Line.of(user_frame())))
 
     def lift(self, x: Array) -> Var:
         """The variable that stands for an array in this trace."""
@@ -173,7 +204,8 @@ class Trace:
                 raise leaked(x)
             key = x.recorder, x.variable
         elif self.embeds >= 0 and x.size <= self.embeds and x.device is CPU:
-            key = Literal.of(x.buffer)
+            is_blamed = self.watcher and self.embeds != math.inf and self.watcher.blames(x)
+            key = id(x) if is_blamed else Literal.of(x.buffer)
         else:
             key = id(x)
         var = self._lifted.get(key)
@@ -189,6 +221,8 @@ class Trace:
         """The program. Its inputs are the arguments, then the values of `captured`."""
         outputs = tuple(map(self.lift, results))
         inputs = (*self.arguments, *self.captured)
+        if self.watcher:  # it must see the whole program run, not the stretches between pauses
+            del self.pauses[:-1]
         return Program(tuple(self.types), inputs, tuple(self.equations), outputs)
 
     def _new_var(self, type: ArrayType) -> Var:
@@ -214,10 +248,21 @@ def outside_traces() -> Iterator[None]:
 
 
 def leaked(x: Tracer) -> LeakedTracerError:
+    trace = x.recorder
+    if x.variable in trace.lines:
+        origin = f"It was made at {trace.lines[x.variable]}\n  and used"
+    elif trace.called_at:
+        origin = f"It was an argument in the call at {trace.called_at}\n  and was used"
+    else:
+        forget_calls()
+        origin = (
+            "Lines are noted in a function's first calls only; the next will note them. It was used"
+        )
     return error(
         LeakedTracerError,
         f"a traced {x.type} leaked out of `{x.recorder.name}`. Return it from the transformed "
-        "function; do not keep it in a list, an attribute or a global, or pass it to a thread.",
+        "function; do not keep it in a list, an attribute or a global, or pass it to a thread."
+        f"\n  {origin}",
     )
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core import pytree
 from funcarr.core.array import Array, ArrayLike, scalar
-from funcarr.core.demand import peek
 from funcarr.core.errors import error
-from funcarr.core.tracer import Tracer, as_weak, is_weak
+from funcarr.core.tracer import is_weak, weak_array
 from funcarr.core.types import INT64, ArrayType
+from funcarr.lax import stepping
 from funcarr.transforms.call import derive, unchanged
 from funcarr.transforms.control import cond as conds
 from funcarr.transforms.control import scan as scans
@@ -38,7 +38,7 @@ def scan(
     reverse: bool = False,
     unroll: int | bool = 1,
 ) -> tuple[Any, Any]:
-    """Run `carry, y = f(carry, x)` for each row `x` of `xs`. Gives the last carry and the stacked `y`.
+    """Run `carry, y = f(carry, x)` for each row `x` of `xs`. Gives the last carry, and each `y`.
 
     Args:
         f: It must give back a carry with the structure, shapes and dtypes that it got.
@@ -52,7 +52,8 @@ def scan(
     >>> lax.scan(lambda total, x: (total + x, total), 0, np.array([1, 2, 3]))
     (Array(6, dtype=int64), Array([0, 1, 3], dtype=int64))
     """
-    return _scan("scan", f, init, xs, length, reverse)
+    carry, ys = _scan("scan", f, init, xs, length, reverse)
+    return carry, ys
 
 
 def _scan(name: str, f: Any, init: Any, xs: Any, length: int | None, reverse: bool) -> Any:
@@ -68,6 +69,8 @@ def _scan(name: str, f: Any, init: Any, xs: Any, length: int | None, reverse: bo
             )
         return tuple(result)
 
+    if length and stepping.is_on():
+        return stepping.scan(name, body, init, sliced, range(length)[:: -1 if reverse else 1])
     traced, carry = record_loop_body(name, body, init, [scans.row_type(x) for x in sliced])
     loop = {
         "carries": len(carry),
@@ -107,6 +110,12 @@ def while_loop(
 
 
 def _while_loop(name: str, goes_on: Any, step: Any, init: Any) -> Any:
+    if stepping.is_on():
+        return stepping.while_loop(name, goes_on, step, init, _traced_while_loop)
+    return _traced_while_loop(name, goes_on, step, init)
+
+
+def _traced_while_loop(name: str, goes_on: Any, step: Any, init: Any) -> Any:
     traced, carry = record_loop_body(name, lambda value: (step(value), None), init)
     structure, types = traced.structure.child(0), [x.type for x in carry]
     weak = [is_weak(x) and stays for x, stays in zip(pytree.flatten(init)[0], traced.weak_outputs)]
@@ -138,19 +147,24 @@ def fori_loop(
     first, last = (_integer_scalar(x, "the bounds of `fori_loop`") for x in (lower, upper))
     strong = [x.dtype for x, given in ((first, lower), (last, upper)) if not is_weak(given)]
     dtype = np.result_type(*strong) if strong else INT64
-    counter = lambda i: p.cast(i, dtype) if strong else as_weak(i)
-    start, stop = (peek(x) if isinstance(x, Tracer) else x.buffer for x in (first, last))
+
+    def advance(i: Array, value: Any) -> Any:
+        return body_fun(p.cast(i, dtype) if strong else weak_array(i), value)
+
+    start, stop = map(stepping.known, (first, last))
     if start is None or stop is None:
-        step = lambda state: (state[0] + 1, body_fun(counter(state[0]), state[1]))
+        step = lambda state: (state[0] + 1, advance(*state))
         return _while_loop(
             "fori_loop", lambda state: state[0] < last, step, (p.cast(first, INT64), init_val)
         )[1]
     trips = max(int(stop) - int(start), 0)
 
     def loop(init: Any) -> Any:
-        step = lambda value, i: (body_fun(counter(i + int(start)), value), None)
+        step = lambda value, i: (advance(i + int(start), value), None)
         return _scan("fori_loop", step, init, p.iota(size=trips), None, False)[0]
 
+    if stepping.is_on():
+        return loop(init_val)
     # Traced as a whole, the counter is never an array in memory.
     traced = record("fori_loop", lambda: loop(init_val), [], [])
     return traced.structure.unflatten(derive(unchanged, traced.program)(traced.captured))
@@ -203,12 +217,17 @@ def _operands(positional: tuple[Any, ...], **named: Any) -> tuple[Any, ...]:
 
 
 def _branch(name: str, index: Array, functions: Sequence[Callable[..., Any]], operands: Any) -> Any:
+    if stepping.is_on() and (taken := stepping.known(index)) is not None:
+        return stepping.as_results(name, functions[taken](*stepping.as_arguments(name, operands)))
     leaves, structure = pytree.flatten(operands)
     arrays, weak = (
         [as_leaf(x, f"the operands of `{name}` hold") for x in leaves],
         list(map(is_weak, leaves)),
     )
-    flat = lambda function: lambda *xs: function(*structure.unflatten(xs))
+
+    def flat(function: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *xs: function(*structure.unflatten(xs))
+
     traced = [record(name, flat(f), [x.type for x in arrays], weak) for f in functions]
     types = _common_result_types(name, traced)
     programs, captured = sharing_captures(traced)
@@ -237,7 +256,8 @@ def _common_result_types(name: str, branches: Sequence[Recording]) -> list[Array
                 path = pytree.leaf_paths(structure, "result")[k]
                 raise error(
                     TypeError,
-                    f"the branches of `{name}` must return the same types, but {path} is both {best} and {type}",
+                    f"the branches of `{name}` must return the same types, "
+                    f"but {path} is both {best} and {type}",
                 )
         common.append(best)
     return common

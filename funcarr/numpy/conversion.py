@@ -8,7 +8,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.tracer import Tracer
+from funcarr.core.tracer import Tracer, as_strong
 from funcarr.core.tracing import quiet_context
 from funcarr.core.types import FLOAT64, DType, canonical_dtype, kind_of
 from funcarr.lax.promotion import as_operand, common_dtype, signature
@@ -49,8 +49,8 @@ def asarray(
 
 
 def _converted(a: ArrayLike, dtype: DType | None) -> Array:
-    if isinstance(a, Tracer) and a.weak:
-        a = Tracer(a.recorder, a.variable, a.type)
+    if isinstance(a, Array):
+        a = as_strong(a)
     if not isinstance(a, Array):
         # NumPy leaves floats that an integer cannot hold to the processor, and `cast` does not.
         to_integer = dtype is not None and dtype.kind in "iu"

@@ -1,0 +1,127 @@
+"""Declaring new primitives. `expr` and `math` are for writing one as scalar code."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr.core import primitive as core
+from funcarr.core.array import Array, as_array
+from funcarr.core.errors import error
+from funcarr.core.primitive import Kind, Rule, sample
+from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives.elementwise import elementwise as _elementwise
+from funcarr.primitives.library import library as _library
+from funcarr.primitives.library import type_of
+from funcarr.primitives.rules import batch_size
+from funcarr.primitives.unary import smooth as _smooth
+from funcarr.scalar import expr, math
+from funcarr.scalar.expr import Expr
+from funcarr.transforms.control.scan import scan_trees
+from funcarr.transforms.flags import chosen, negated, spread
+
+__all__ = [
+    "ArrayType", "Expr", "Kind", "Primitive", "elementwise", "expr", "library", "math", "sample",
+    "smooth",
+]  # fmt: skip
+
+
+def _no_samples(rng: np.random.Generator) -> list[core.Sample]:
+    return []
+
+
+class Primitive(core.Primitive[Any]):
+    """A new operation. Call it with arrays as operands, and hashable keywords as parameters.
+
+    Args:
+        name: What programs and errors call it.
+        type_rule: `(*operand_types, **params) -> ArrayType`.
+        evaluate: `(*ndarrays, **params) -> ndarray`. It must not change its operands.
+        fields: Any other fields of `funcarr.core.primitive.Primitive`. `jvp` has, for each operand,
+            `(tangent, result, *operands, **params) -> tangent` or None. Without `batch`, `vmap`
+            evaluates one example after another.
+
+    >>> import funcarr, scipy.special
+    >>> cube_root = funcarr.extend.Primitive(
+    ...     "cube_root",
+    ...     type_rule=lambda x: x,
+    ...     evaluate=scipy.special.cbrt,
+    ...     jvp=[lambda t, y, x: t / (3 * y * y)],
+    ... )
+    >>> funcarr.jit(funcarr.grad(cube_root))(-1.0)
+    Array(0.33333333, dtype=float64)
+    """
+
+    def __init__(self, name: str, *, type_rule: Rule, evaluate: Rule, **fields: Any) -> None:
+        defaults = {"kind": Kind.LIBRARY, "batch": self._one_by_one, "samples": _no_samples}
+        fields["jvp"] = [rule and self._checked_jvp(rule) for rule in fields.get("jvp", ())]
+        fields = {"costly": True, **defaults, **fields}
+        super().__init__(name, type_rule=type_rule, evaluate=self._checked(evaluate), **fields)
+
+    def __call__(self, *operands: Any, **params: Any) -> Any:
+        if self.jvp and len(self.jvp) != len(operands):
+            message = f"`{self}` has {len(self.jvp)} JVP rules, but got {len(operands)} operands"
+            raise error(TypeError, message)
+        return super().__call__(*map(as_array, operands), **params)
+
+    def _one_by_one(self, operands: Sequence[Array], batched: list[bool], **params: Any) -> Any:
+        def one(_: None, rows: list[Array]) -> Any:
+            return None, self(*spread(rows, batched, chosen(operands, negated(batched))), **params)
+
+        size = batch_size(operands, batched)
+        return scan_trees(one, None, chosen(operands, batched), size, False)[1]
+
+    def _checked(self, evaluate: Rule) -> Rule:
+        """Compiled code relies on the type rule, and on operands staying as they are."""
+
+        def checked(*operands: NDArray, **params: Any) -> Any:
+            views = [np.asarray(x).view() for x in operands]
+            for view in views:
+                view.flags.writeable = False
+            results = [np.array(y) for y in self.as_list(evaluate(*views, **params))]
+            found = list(map(type_of, results))
+            promised = list(self.as_list(self.type_rule(*map(type_of, views), **params)))
+            if found != promised:
+                found_text, promised_text = (", ".join(map(str, ts)) for ts in (found, promised))
+                raise error(
+                    TypeError,
+                    f"`{self}` evaluated to {found_text}, but its type rule says {promised_text}",
+                )
+            return results if self.multiple_results else results[0]
+
+        return checked
+
+    def _checked_jvp(self, rule: Rule) -> Rule:
+        def checked(t: Array, y: Array, *operands: Array, **params: Any) -> Any:
+            tangent = rule(t, y, *operands, **params)
+            if tangent is None:
+                return None
+            tangent = as_array(tangent)
+            if tangent.dtype != y.dtype or tangent.shape not in (y.shape, ()):
+                message = f"a JVP rule of `{self}` returned {tangent.type} for a result of {y.type}"
+                raise error(TypeError, message)
+            return tangent
+
+        return checked
+
+
+def _public(
+    declare: Callable[..., core.Primitive[Any]], **defaults: Any
+) -> Callable[..., Primitive]:
+    """One of funcarr's own declarers, giving a primitive with the checks above."""
+
+    @functools.wraps(declare)
+    def public(*args: Any, **fields: Any) -> Primitive:
+        inner = declare(*args, **(defaults | fields))
+        # Its batching rule applies `inner`, which must be checked as well.
+        outer = Primitive(**vars(inner))
+        vars(inner).update(vars(outer))
+        return outer
+
+    return public
+
+
+elementwise = _public(_elementwise)
+smooth = _public(_smooth)
+library = _public(_library, samples=_no_samples)
