@@ -192,14 +192,15 @@ copysign: Operation = elementwise(
 )  # fmt: skip
 
 
-def _over_length(x: Array, length: Array) -> Array:
-    return x / p.select(length == 0, p.like(1, length), length)
+def over_length(x: Array, length: Array) -> Array:
+    """`x / length`, or 0 at 0. The root makes its own slope there NaN, and not a false number."""
+    return x / p.select(length == 0, 1 + p.sqrt(length), length)
 
 
 hypot: Operation = elementwise(
     "hypot", np.hypot, math.hypot,
-    lambda t, out, x, y: t * _over_length(x, out),
-    lambda t, out, x, y: t * _over_length(y, out),
+    lambda t, out, x, y: t * over_length(x, out),
+    lambda t, out, x, y: t * over_length(y, out),
     kinds="f", costly=True,
 )  # fmt: skip
 

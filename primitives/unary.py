@@ -14,6 +14,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
 from funcarr.core.types import NDArray, real_dtype
+from funcarr.primitives.arithmetic import over_length
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.rules import Operation
 from funcarr.scalar import arithmetic, expr, formats, math
@@ -141,7 +142,7 @@ relu: Operation = elementwise(
 def _absolute_jvp(t: Array, y: Array, x: Array) -> Array:
     if x.dtype.kind != "c":
         return t * sign(x)
-    return p.real(t * (p.conjugate(x) / p.select(y == 0, p.like(1, y), y)))
+    return p.real(t * over_length(p.conjugate(x), y))
 
 
 absolute: Operation = elementwise(

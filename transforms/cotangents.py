@@ -33,7 +33,16 @@ class Mask(NamedTuple):
         """The mask of a sum over these axes. None if everything counts."""
         if self.picks_along is not None and self.picks_along.issubset(axes):
             return None
-        return Mask(p.reduce_sum(self.flags, axes=axes) if axes else self.flags)
+        if all(self.flags.shape[k] == 1 for k in axes):
+            kept = tuple(n for k, n in enumerate(self.flags.shape) if k not in axes)
+            return Mask(p.reshape_to(self.flags, kept))
+        return Mask(p.reduce_sum(self.flags, axes=axes))
+
+    def mixed(self, axes: Axes) -> "Mask | None":
+        """The mask of an operand whose every element along these axes feeds every result there."""
+        reduced = self.any(axes)
+        kept = tuple(1 if k in axes else n for k, n in enumerate(self.flags.shape))
+        return reduced and Mask(p.reshape_to(reduced.flags, kept))
 
 
 class Cotangent(NamedTuple):
@@ -117,7 +126,9 @@ class Total:
             return Cotangent(p.accumulate(a.value, b.value), a.mask, a.clean and b.clean)
         mask = None
         if a.mask and b.mask:
-            mask = Mask(a.mask.flags | b.mask.flags, a.mask.picks_along or b.mask.picks_along)
+            mask = Mask(
+                _either(a.mask.flags, b.mask.flags), a.mask.picks_along or b.mask.picks_along
+            )
         return Cotangent(p.accumulate(a.cleaned(), b.cleaned()), mask)
 
     def _assembled(self) -> Cotangent:
@@ -134,6 +145,10 @@ class Total:
             return Cotangent(value)
         flags = assemble(*(ct.flags() for ct in cts))
         return Cotangent(value, Mask(flags, frozenset(cut_axes) if whole else None))
+
+
+def _either(a: Array, b: Array) -> Array:
+    return p.accumulate(a, b) if a.shape == b.shape else a | b  # the first can be done in place
 
 
 def _cover(windows: Sequence[p.Window], shape: Shape, cut_axes: set[int]) -> bool:

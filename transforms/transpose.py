@@ -12,10 +12,11 @@ from funcarr.core.errors import error
 from funcarr.core.interpret import apply
 from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
-from funcarr.core.types import BOOL, ArrayType, Axes, is_inexact
+from funcarr.core.types import BOOL, INT64, ArrayType, Axes, Shape, is_inexact
 from funcarr.transforms.cotangents import Cotangent, Mask, Total
 
 _MOVES_ELEMENTS = {Kind.VIEW, Kind.ASSEMBLE, Kind.REDUCE, Kind.SCATTER}
+_KEEP_ONE_FLAG = {p.reshape, p.transpose, p.reduce_sum, p.assemble}
 
 
 class Transposer:
@@ -106,19 +107,38 @@ def _transposed(equation: Equation, cts: list[Any], operands: list[Any]) -> Sequ
         return _through_elementwise(equation, ct, operands)
     if primitive is p.contract and ct.mask:
         return _through_product(ct, *operands, **params)
+    if primitive is p.recurrence and ct.mask:
+        return [None, _through_recurrence(ct, operands[0], **params)]
+    if primitive is p.convolve and ct.mask:
+        return _through_convolution(ct, *operands, **params)
     if primitive is p.broadcast:
         return [_summed(ct, p.other_axes(ct.value.ndim, params["axes"]))]
     if primitive.multiple_results:
         cleaned = [ct and ct.cleaned() for ct in cts]
         return [_plain(x) for x in primitive.transpose(cleaned, *operands, **params)]
     values = primitive.transpose(ct.cleaned(), *operands, **params)
+    if ct.mask and (axes := _mixed_axes(equation, ct.value.ndim)):
+        mask = ct.mask.mixed(axes)
+        return [None if x is None else Cotangent(x, mask, clean=False) for x in values]
     moves = primitive.kind in _MOVES_ELEMENTS or primitive is p.cumsum
     if not (moves and ct.mask) and primitive is not p.scatter_set:
         return [_plain(x) for x in values]
+    if ct.mask and ct.mask.flags.size == 1 and primitive in _KEEP_ONE_FLAG:
+        flag = p.reshape_to(ct.mask.flags, ())
+        return [Cotangent(x).where(flag)._replace(clean=True) for x in values]
     # On booleans a sum is `or`, so the same rule says where the elements that count came from.
     as_flags = [ArrayType(x.shape, BOOL) if isinstance(x, ArrayType) else x for x in operands]
     flags = primitive.transpose(ct.flags(), *as_flags, **params)
     return [Cotangent(value, Mask(mask)) for value, mask in zip(values, flags)]
+
+
+def _mixed_axes(equation: Equation, ndim: int) -> Axes:
+    """The axes along which a library routine mixes elements. Masks pass along all the others."""
+    if equation.primitive in (p.fft, p.ifft, p.rfft, p.irfft):
+        return tuple(sorted(axis + ndim for axis in equation.param("axes")))
+    if equation.primitive in (p.solve, p.triangular_solve, p.least_squares, p.resolvent):
+        return (ndim - 2,)
+    return (ndim - 2, ndim - 1) if equation.primitive in (p.cofactors, p.sylvester) else ()
 
 
 def _plain(value: Array | None) -> Cotangent | None:
@@ -154,12 +174,42 @@ def _through_product(ct: Cotangent, x: Any, y: Any, left: Axes, right: Axes) -> 
     mine, other, theirs = (right, x, left) if flipped else (left, y, right)
     summed = [k for k in theirs if k >= 0 and k not in mine]
     varies = any(ct.mask.flags.shape[k] > 1 for k in summed)
-    if varies and (used := _mask_for_labels(ct.mask, theirs)):
+    # One flag is applied to the smaller array, which leaves a loop's sums of products plain.
+    is_cheaper = ct.mask.flags.size == 1 and other.size < (y if flipped else x).size
+    if (varies or is_cheaper) and (used := _mask_for_labels(ct.mask, theirs)):
         other = p.select(used.expanded(other.shape), other, p.like(0, other))
     operands = (other, y) if flipped else (x, other)
     value = p.contract.transpose(ct.cleaned(), *operands, left=left, right=right)[flipped]
-    result = Cotangent(value, _mask_for_labels(ct.mask, mine), clean=False)
+    result = Cotangent(value, _mask_for_labels(ct.mask, mine), clean=is_cheaper)
     return [None, result] if flipped else [result, None]
+
+
+def _through_recurrence(ct: Cotangent, a: Array, axis: int, reverse: bool) -> Cotangent:
+    """Steps after the last result that counts are left out, with their factors."""
+    assert p.recurrence.transpose
+    reached = p.cumsum(ct.flags(), axis=axis, reverse=not reverse)
+    a = p.select(reached, a, p.like(0, a))
+    _, value = p.recurrence.transpose(ct.cleaned(), a, a.type, axis=axis, reverse=reverse)
+    return Cotangent(value, Mask(reached))
+
+
+def _through_convolution(ct: Cotangent, x: Any, y: Any, kept: range) -> list[Any]:
+    """An element of either operand is left out unless a result within its reach counts."""
+    if not isinstance(x, ArrayType):
+        return _through_convolution(ct, y, x, kept)[::-1]
+    assert p.convolve.transpose
+    last = x.ndim - 1
+    counted = p.cumsum(p.cast(ct.flags(), INT64), axis=last, reverse=False)
+    counted = p.concatenate([p.zeros(ArrayType((*x.shape[:-1], 1), INT64)), counted], last)
+
+    def used(shape: Shape, reach: int) -> Array:
+        first = p.axis_iota(shape, last) - kept.start
+        ends = (p.clip(k, p.like(0, k), p.like(len(kept), k)) for k in (first, first + reach))
+        return p.less(*(p.take_last(counted, k) for k in ends))
+
+    other = p.select(used(y.shape, x.shape[-1]), y, p.like(0, y))
+    value, _ = p.convolve.transpose(ct.cleaned(), x, other, kept=kept)
+    return [Cotangent(value, Mask(used(x.shape, y.shape[-1])), clean=False), None]
 
 
 def _mask_for_labels(mask: Mask, labels: Axes) -> Mask | None:

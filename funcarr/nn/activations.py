@@ -19,6 +19,7 @@ __all__ = [
 ]  # fmt: skip
 
 _GELU_SCALE = 2 * math.sqrt(2 / math.pi)
+_GELU_REACH = 30  # the sigmoid is 0 or 1 beyond, where an overflow would make the slope NaN
 # The constants that keep a mean of 0 and a variance of 1 (Klambauer and others, 2017).
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -92,7 +93,8 @@ def gelu(x: ArrayLike, approximate: bool = True) -> Array:
     if not approximate:
         return v * p.ndtr(v)
     # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its digits in the left tail.
-    return v * p.sigmoid(v * (v**2 * (_GELU_SCALE * 0.044715) + _GELU_SCALE))
+    u = p.clip(v, p.like(-_GELU_REACH, v), p.like(_GELU_REACH, v))
+    return v * p.sigmoid(u * (u**2 * (_GELU_SCALE * 0.044715) + _GELU_SCALE))
 
 
 def _unless_positive(x: Array) -> Array:
@@ -131,7 +133,8 @@ def glu(x: ArrayLike, axis: int = -1) -> Array:
 def soft_sign(x: ArrayLike) -> Array:
     """`x / (1 + abs(x))`."""
     v = _inexact(x)
-    return v / (abs(v) + 1)
+    size = abs(v)  # beyond 1, the quotient's slope would cancel
+    return p.select(size < 1, v / (size + 1), p.sign(v) * (1 - 1 / (size + 1)))
 
 
 def hard_tanh(x: ArrayLike) -> Array:

@@ -234,8 +234,7 @@ def std(
     """The square root of `var`. Its slope is 0 where it is 0."""
     no_out(out)
     variance, dtype = _variance(a, axis, dtype, ddof, keepdims, where, mean, correction)
-    varies = variance != 0
-    return p.cast(p.gate(varies, p.sqrt(p.select(varies, variance, p.like(1, variance)))), dtype)
+    return p.cast(p.norm_root(variance), dtype)
 
 
 def _first_extreme(extreme: Any, a: ArrayLike, axis: int | None, keepdims: bool | None) -> Array:

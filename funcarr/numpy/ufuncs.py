@@ -232,8 +232,9 @@ def heaviside(x1: Array, x2: Array, /) -> Array:
 def logaddexp2(x1: Array, x2: Array, /) -> Array:
     """`log2(2**x1 + 2**x2)`, without overflow."""
     high, low = p.select(x1 < x2, x2, x1), p.select(x1 < x2, x1, x2)
-    gap = p.gate((low != high) | (absolute(high) < math.inf), low - high)
-    return high + log1p(exp2(gap)) * (1 / math.log(2))
+    is_infinite_tie = (low == high) & (absolute(high) == math.inf)
+    total = high + log1p(exp2(low - high)) * (1 / math.log(2))
+    return p.select(is_infinite_tie, (low + high) / 2, total)
 
 
 @promoting

@@ -6,5 +6,6 @@ from funcarr.primitives.decompositions.elimination import *
 from funcarr.primitives.decompositions.matrix_functions import *
 from funcarr.primitives.decompositions.orthogonal import *
 from funcarr.primitives.decompositions.pseudoinverse import *
+from funcarr.primitives.decompositions.resolvent import *
 from funcarr.primitives.decompositions.routines import *
 from funcarr.primitives.decompositions.singular import *

@@ -11,7 +11,8 @@ from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives import rules
 from funcarr.primitives.decompositions import routines, shared
-from funcarr.primitives.decompositions.shared import column_sums, conjugated, scale_columns
+from funcarr.primitives.decompositions.resolvent import eigenpair_tangents
+from funcarr.primitives.decompositions.shared import column_sums, scale_columns
 from funcarr.primitives.library import for_each_matrix, library, require_matrices, type_of
 
 __all__ = ["eig", "eigh", "eigh_tridiagonal", "hermitian_from_lower"]
@@ -42,8 +43,8 @@ def _eigh_types(a: ArrayType, vectors: bool) -> tuple[ArrayType, ...]:
 
 def _eigh_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
     w, v = eigh(*operands, vectors=True)
-    moved = p.matrix_product(hermitian_from_lower(tangents[0]), v)
-    return [w, v][: 1 + vectors], _perturbed(w, v, conjugated(v), moved, vectors)
+    slopes = eigenpair_tangents(operands[0], hermitian_from_lower(tangents[0]), w, v)
+    return [w, v][: 1 + vectors], slopes[: 1 + vectors]
 
 
 eigh: Primitive[Any] = library(

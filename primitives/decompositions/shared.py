@@ -29,11 +29,11 @@ def complex_dtype(dtype: DType) -> DType:
     return np.result_type(dtype, np.complex64)
 
 
-def epsilon(x: Array) -> float:
+def epsilon(x: Array | NDArray) -> float:
     return float(np.finfo(x.dtype).eps)
 
 
-def rounding(x: Array) -> float:
+def rounding(x: Array | NDArray) -> float:
     """The share of a matrix's size by which rounding alone may move equal values apart.
 
     Single precision is decomposed in double, so it has only the rounding of its elements.

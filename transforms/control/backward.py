@@ -1,34 +1,55 @@
 """One step of a loop in reverse, which `scan` and `while_loop` share."""
 
+import math
 from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
+import numpy as np
+
 from funcarr import primitives as p
+from funcarr.core import pytree
+from funcarr.core.array import scalar
 from funcarr.core.program import Program
-from funcarr.core.types import ArrayType
-from funcarr.transforms.cotangents import Cotangent, as_arrays, flags_of, from_arrays, materialized
-from funcarr.transforms.flags import chosen, cut, spread
+from funcarr.core.tracing import Mode, Trace
+from funcarr.core.types import BOOL, ArrayType, Shape
+from funcarr.transforms.cotangents import Cotangent, as_arrays, from_arrays, materialized
+from funcarr.transforms.flags import chosen, cut, negated, spread
 from funcarr.transforms.transpose import Transposer
+
+# A larger mask that only slices made would slow a stencil by a third, so it is given up.
+_LARGEST_CHEAP_MASK = 64
 
 
 def are_linear(operands: Sequence[Any]) -> list[bool]:
     return [isinstance(x, ArrayType) for x in operands]
 
 
-def _packed(cts: Sequence[Any], types: Sequence[ArrayType], masked: bool) -> list[Any]:
-    return [(materialized(ct, t), flags_of(ct, t) if masked else None) for ct, t in zip(cts, types)]
-
-
 def _selects(body: Program) -> bool:
     return any(e.primitive is p.select or any(e.subprograms()) for e in body.equations)
+
+
+def _mask_shape(ct: Cotangent | None, type: ArrayType) -> Shape | None:
+    """A cotangent that is absent is masked by one flag."""
+    return (1,) * type.ndim if ct is None else ct.mask and ct.mask.flags.shape
+
+
+def _joined(a: Shape | None, b: Shape | None) -> Shape | None:
+    return b if a is None else a if b is None else np.broadcast_shapes(a, b)
+
+
+def _packed(ct: Cotangent | None, type: ArrayType, mask_shape: Shape | None) -> Any:
+    if mask_shape is None:
+        return materialized(ct, type), None
+    flags = ct.mask.flags if ct and ct.mask else scalar(ct is not None, BOOL)
+    return materialized(ct, type), p.broadcast_to(flags, mask_shape)
 
 
 class BackwardStep:
     """Its state is a pytree of the linear carries' cotangents and the sums of the constants'.
 
-    If anything is masked, masks go round the loop too, so that steps whose results are not
-    selected add nothing. Masks of rows and constants are pruned away unless something reads them.
+    Masks go round the loop too, so that steps whose results are not selected add nothing. Each
+    carry has the smallest mask that serves, or none. Masks that nothing reads are pruned away.
     """
 
     def __init__(
@@ -37,16 +58,44 @@ class BackwardStep:
         linear_carries: Sequence[bool],
         constants: Sequence[Any],
         cts: Sequence[Cotangent | None],
+        linear_rows: Sequence[bool] = (),
     ) -> None:
         self.body, self.linear_carries, self.constants = body, linear_carries, constants
         self.carry_types = chosen(body.input_types, linear_carries)
         self.sum_types = chosen(constants, are_linear(constants))
-        self.masked = _selects(body) or any(ct and ct.mask for ct in cts)
         self.masked_sums: list[bool] = []
-        self.first = self._state(chosen(cts, linear_carries), [None] * len(self.sum_types))
+        self.keeps_masks = True
+        carried, sums = chosen(cts, linear_carries), [None] * len(self.sum_types)
+        self.mask_shapes: list[Shape | None] = [None] * len(carried)
+        self.first = self._state(carried, sums)
+        tried = None
+        while tried != self.mask_shapes:  # a step widens the masks, until they hold what it gives
+            tried = self.mask_shapes
+            self._try_step(linear_rows, cts[len(linear_carries) :])
+            self.first = self._state(carried, sums)
+        is_large = any(math.prod(shape) > _LARGEST_CHEAP_MASK for shape in tried if shape)
+        if is_large and not (_selects(body) or any(ct and ct.mask for ct in cts)):
+            self.keeps_masks, self.mask_shapes = False, [None] * len(carried)
+            self.first = self._state(carried, sums)
+
+    def _try_step(self, linear_rows: Sequence[bool], row_cts: Sequence[Cotangent | None]) -> None:
+        carries, rows, _ = cut(self.body.input_types, len(self.linear_carries), len(linear_rows))
+        with Trace("a loop", Mode.STAGED) as trace:
+            known = map(trace.argument, chosen(carries, negated(self.linear_carries)))
+            given = [t if linear else trace.argument(t) for t, linear in zip(rows, linear_rows)]
+            stacks, structure = pytree.flatten(list(map(as_arrays, row_cts)))
+            one_row = [trace.argument(x.type.with_shape(x.shape[1:])) for x in stacks]
+            row_ct: Any = structure.unflatten(one_row)
+            self(self.first, list(known), given, row_ct)
 
     def _state(self, carried: Sequence[Any], sums: Sequence[Any]) -> Any:
-        return _packed(carried, self.carry_types, self.masked), _packed(sums, self.sum_types, True)
+        if self.keeps_masks:
+            needed = map(_mask_shape, carried, self.carry_types)
+            self.mask_shapes = list(map(_joined, self.mask_shapes, needed))
+        return (
+            list(map(_packed, carried, self.carry_types, self.mask_shapes)),
+            [_packed(ct, type, type.shape) for ct, type in zip(sums, self.sum_types)],
+        )
 
     def __call__(
         self,

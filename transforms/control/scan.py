@@ -139,7 +139,8 @@ def _transpose(
     reverse: bool,
 ) -> list[Cotangent | None]:
     _, sliced, constants = cut(operands, carries, slices)
-    linear_rows, back = are_linear(sliced), BackwardStep(body, [True] * carries, constants, cts)
+    linear_rows = are_linear(sliced)
+    back = BackwardStep(body, [True] * carries, constants, cts, linear_rows)
     row_types = [row_type(x) for x in chosen(sliced, linear_rows)]
 
     def step(state: Any, rows: Any) -> Any:

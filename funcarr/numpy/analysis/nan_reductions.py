@@ -168,4 +168,4 @@ def _spread(name: str, finish: Callable[[Array], Array]) -> Callable[..., Array]
 
 
 nanvar = _spread("var", lambda variance: variance)
-nanstd = _spread("std", lambda variance: fnp.where(variance == 0, 0, p.sqrt(variance)))
+nanstd = _spread("std", p.norm_root)
