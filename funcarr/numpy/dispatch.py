@@ -51,9 +51,9 @@ _counterparts: dict[Any, Function] = {}
 def teach(theirs: Any, ours: Any) -> None:
     """Pair the functions of one of NumPy's modules with those of the same name."""
     for name in ours.__all__:
-        function = vars(theirs).get(name)
-        if callable(function) and function not in _WRITING:
-            _counterparts[function] = getattr(ours, name)
+        function, counterpart = vars(theirs).get(name), getattr(ours, name)
+        if callable(function) and function is not counterpart and function not in _WRITING:
+            _counterparts[function] = counterpart
 
 
 def array_ufunc(
