@@ -8,6 +8,7 @@ from numpy.linalg import LinAlgError
 
 import funcarr.numpy as np
 from funcarr import grad, jvp, lax, value_and_grad, vmap
+from funcarr import primitives as p
 from tests.checks import close
 from tests.functions.test_table import ROWS, is_differentiable, ours
 
@@ -91,3 +92,16 @@ def test_an_element_that_is_never_read(run, route, missing):
 def test_an_element_that_is_read_is_not_hidden(route):
     f = lambda w, data: np.sum(UNREAD[route](w, data))
     assert np.isnan(grad(f)(0.7, numpy.array([NAN, NAN, 3.0, 4.0])))
+
+
+@pytest.mark.parametrize("kept", [range(12), range(1, 10), range(3, 9)], ids=str)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_long_convolution_leaves_out_exactly_what_feeds_no_result(kept, order):
+    def loss(w, signal, chosen):
+        results = p.convolve(*[w * signal, w * np.arange(1.0, 5.0)][::order], kept=kept)
+        return np.sum(np.where(chosen, results, 0))
+
+    for chosen in numpy.eye(len(kept), dtype=bool):
+        for missing in numpy.eye(9, dtype=bool):
+            value, slope = value_and_grad(loss)(1.0, numpy.where(missing, NAN, 3.0), chosen)
+            close(slope, 2 * value)
