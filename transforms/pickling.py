@@ -50,7 +50,8 @@ def reduced(wrapper: Any, maker: Function, args: tuple[Any, ...]) -> str | tuple
         return maker, args
     # A decorator has taken the function's name. joblib's workers cannot import `__main__`, so
     # the function goes along, under a name by which the standard `pickle` still finds it.
-    original, path = wrapper, name
+    original: Any = wrapper
+    path = name
     while hasattr(original, "__wrapped__"):
         original, path = original.__wrapped__, f"{path}.__wrapped__"
     if module != "__main__" or not inspect.isfunction(original):

@@ -45,6 +45,13 @@ def test_new_dataclasses_inside_each_other_are_found():
     assert tree.leaves([outer(1)], is_leaf=dataclasses.is_dataclass) == [outer(1)]
 
 
+def test_the_first_sight_of_a_dataclass_costs_no_extra_trace():
+    kind, traces = dataclasses.make_dataclass("Kind", ["x"]), []
+    f = funcarr.jit(lambda value: traces.append(value) or value["k"].x, backend="numpy")
+    close((f({"k": kind(1.0)}), f({"k": kind(2.0)})), (1, 2))
+    assert len(traces) == 1
+
+
 def test_post_init_does_not_run_again():
     @dataclasses.dataclass
     class Scale:

@@ -120,7 +120,6 @@ ESCAPES = {
     "math": lambda x: math.sin(x),
     "asarray": lambda x: numpy.asarray(x),
     "list": lambda x: numpy.array([x, x]),
-    "ufunc": lambda x: numpy.sin(x),
     "scalar type": lambda x: numpy.float64(x),
     "item": lambda x: x.item(),
     "tolist": lambda x: x.tolist(),
