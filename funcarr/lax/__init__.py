@@ -6,6 +6,7 @@ from funcarr.lax import (
     control_flow,
     convolution,
     elementwise,
+    implicit,
     ordering,
     products,
     reductions,
@@ -18,6 +19,7 @@ from funcarr.lax.bits import *
 from funcarr.lax.control_flow import *
 from funcarr.lax.convolution import *
 from funcarr.lax.elementwise import *
+from funcarr.lax.implicit import *
 from funcarr.lax.ordering import *
 from funcarr.lax.products import *
 from funcarr.lax.reductions import *
@@ -31,6 +33,7 @@ __all__ += bits.__all__
 __all__ += control_flow.__all__
 __all__ += convolution.__all__
 __all__ += elementwise.__all__
+__all__ += implicit.__all__
 __all__ += ordering.__all__
 __all__ += products.__all__
 __all__ += reductions.__all__

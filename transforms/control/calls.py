@@ -28,7 +28,7 @@ from funcarr.transforms.split import separate
 from funcarr.transforms.transpose import Transposer
 
 
-def _calling(name: str, **rules: Any) -> Primitive[list[Array]]:
+def calling(name: str, **rules: Any) -> Primitive[list[Array]]:
     """Declare a primitive whose value is that of its `program`."""
     rules.setdefault("expand", lambda *operands, program, **_: interpret(program, operands))
     return Primitive(
@@ -89,7 +89,7 @@ def _sine_samples(rng: np.random.Generator, **params: Any) -> list[Sample]:
     return [sample(x, y, program=sample_program(lambda a, b: [p.sin(a) * b], x, y), **params)]
 
 
-checkpoint = _calling(
+checkpoint = calling(
     "checkpoint",
     joint_jvp=_checkpoint_jvp,
     batch=_checkpoint_batch,
@@ -149,7 +149,7 @@ def _custom_samples(rng: np.random.Generator) -> list[Sample]:
     return _sine_samples(rng, rule=sample_program(rule, *np.zeros((3, 9))), count=1)
 
 
-custom = _calling(
+custom = calling(
     "custom",
     joint_jvp=_custom_jvp,
     batch=_custom_batch,

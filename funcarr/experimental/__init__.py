@@ -1,0 +1,1 @@
+"""Other places from which JAX programs import funcarr's functions."""

@@ -1,0 +1,6 @@
+"""Integrals of samples, and solutions of ordinary differential equations."""
+
+from funcarr.numpy.analysis.differences import trapezoid
+from funcarr.scipy.integrate.ode import odeint
+
+__all__ = ["odeint", "trapezoid"]

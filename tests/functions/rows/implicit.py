@@ -1,0 +1,12 @@
+"""Solvers take functions, so they are tested on their own."""
+
+ROWS = []
+ELSEWHERE = dict.fromkeys(
+    [
+        "lax.custom_linear_solve",
+        "lax.custom_root",
+        "scipy.sparse.linalg.bicgstab",
+        "scipy.sparse.linalg.cg",
+    ],
+    "test_implicit.py",
+) | {"scipy.integrate.odeint": "test_odeint.py"}
