@@ -12,12 +12,20 @@ nav:
       - Derivatives with grad: tutorials/grad.md
       - Batches with vmap: tutorials/vmap.md
       - jit and control flow: tutorials/jit.md
+      - Adding a primitive: tutorials/primitive.md
   - Manual:
       - Promises: promises.md
+      - Debugging: debugging.md
       - NumPy functions: numpy.md
       - Special functions: special.md
+      - Equations and solvers: solvers.md
+      - Sparse derivatives: sparse.md
       - Accuracy: accuracy.md
+      - ONNX: onnx.md
       - GPUs: gpu.md
+      - NumPy code and other libraries: ecosystem.md
+      - Optimisers: optimisers.md
+      - Saving: saving.md
       - Many machines: distributed.md
   - API:
       - funcarr: api/funcarr.md
@@ -25,6 +33,7 @@ nav:
       - funcarr.lax: api/lax.md
       - funcarr.nn, ops, random: api/nn.md
       - funcarr.scipy: api/scipy.md
+      - funcarr.optim: api/optim.md
 
 exclude_docs: "*.py*"
 

@@ -3,11 +3,14 @@
 import importlib
 from types import ModuleType
 
-from funcarr import lax, numpy, tree
+from funcarr import debug, extend, flatten_util, lax, numpy, tree, tree_util
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
 from funcarr.core.errors import LeakedTracerError, TracerValueError
+from funcarr.debug import debug_nans, disable_jit, log_compiles
 from funcarr.lax.placement import block_until_ready, device_get, device_put, devices
+from funcarr.saving import load, save
+from funcarr.sparse import sparse_hessian, sparse_jacobian
 from funcarr.transforms.callbacks import io_callback, pure_callback
 from funcarr.transforms.custom import checkpoint, custom_jvp, custom_vjp
 from funcarr.transforms.derivatives import grad, jvp, value_and_grad, vjp
@@ -29,11 +32,16 @@ __all__ = [
     "checkpoint",
     "custom_jvp",
     "custom_vjp",
+    "debug",
+    "debug_nans",
     "device_get",
     "device_put",
     "devices",
+    "disable_jit",
     "elementwise_grad",
     "eval_shape",
+    "extend",
+    "flatten_util",
     "grad",
     "hessian",
     "hvp",
@@ -46,19 +54,37 @@ __all__ = [
     "lax",
     "linear_transpose",
     "linearize",
+    "load",
+    "log_compiles",
     "make_jaxpr",
     "numpy",
     "pure_callback",
     "remat",
+    "save",
+    "sparse_hessian",
+    "sparse_jacobian",
     "tree",
+    "tree_util",
     "value_and_grad",
     "vjp",
     "vmap",
 ]  # fmt: skip
 
+_ON_FIRST_USE = (
+    "distributed",
+    "nn",
+    "onnx",
+    "ops",
+    "optim",
+    "random",
+    "scipy",
+    "test_util",
+    "typing",
+)
+
 
 def __getattr__(name: str) -> ModuleType:
     """Import the larger packages on first use."""
-    if name in ("distributed", "nn", "onnx", "ops", "random", "scipy", "test_util"):
+    if name in _ON_FIRST_USE:
         return importlib.import_module(f"funcarr.{name}")
     raise AttributeError(f"module 'funcarr' has no attribute {name!r}")

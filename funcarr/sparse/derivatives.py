@@ -1,0 +1,79 @@
+"""`sparse_jacobian` and `sparse_hessian`."""
+
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from funcarr.core.errors import TracerValueError, error
+from funcarr.core.keys import BoundedCache
+from funcarr.core.tracing import state
+from funcarr.transforms.call import flattened
+from funcarr.transforms.derivatives import grad
+from funcarr.transforms.differentiated import Differentiated, select_arguments
+from funcarr.transforms.record import named_after
+
+__all__ = ["sparse_hessian", "sparse_jacobian"]
+
+_PROGRAMS_KEPT = 8
+
+_caches: weakref.WeakKeyDictionary[Any, BoundedCache[Hashable, Any]] = weakref.WeakKeyDictionary()
+
+
+def _cache_of(fun: Callable[..., Any]) -> BoundedCache[Hashable, Any]:
+    """It lasts as long as the function does, so `sparse_jacobian(f)(x)` may stand in a loop."""
+    try:
+        return _caches.setdefault(fun, BoundedCache(_PROGRAMS_KEPT))
+    except TypeError:  # it cannot be a key
+        return BoundedCache(_PROGRAMS_KEPT)
+
+
+def _sparse(
+    name: str, fun: Callable[..., Any], target: Callable[..., Any], argnums: int | Sequence[int]
+) -> Callable[..., Any]:
+    cache = _cache_of(fun)
+
+    @named_after(fun, name)
+    def differentiated(*args: Any, **kwargs: Any) -> Any:
+        from funcarr.sparse.compression import SparseJacobian
+
+        if state.trace is not None:
+            message = (
+                "returns a SciPy array, so it cannot run inside a transform. It compiles itself"
+            )
+            raise error(TracerValueError, f"`{name}` {message}")
+        traced = Differentiated(name, *select_arguments(name, target, argnums, args, kwargs), False)
+        traced.require_inexact_arguments()
+        for type in traced.argument_types + traced.result_types:
+            if type.dtype.kind == "c":
+                raise error(TypeError, f"`{name}` needs real arguments and results, not {type}")
+        key = flattened(traced.program), traced.count
+        jacobian = cache.get(key) or cache.remember(key, SparseJacobian(*key))
+        return jacobian(traced.inputs)
+
+    return differentiated
+
+
+def sparse_jacobian(
+    fun: Callable[..., Any], argnums: int | Sequence[int] = 0
+) -> Callable[..., Any]:
+    """The Jacobian as a `scipy.sparse.csr_array`, with a pattern that is read from the program.
+
+    It has a row for each element of the result and a column for each element of the argument.
+    Arrays are flattened by rows, and the leaves of a pytree follow one another.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> jacobian = funcarr.sparse_jacobian(lambda x: x[1:] * x[:-1])(np.array([1.0, 2.0, 3.0]))
+    >>> jacobian.nnz, jacobian.toarray().tolist()
+    (4, [[2.0, 1.0, 0.0], [0.0, 3.0, 2.0]])
+    """
+    return _sparse("sparse_jacobian", fun, fun, argnums)
+
+
+def sparse_hessian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """The Hessian of a function that returns a scalar: the `sparse_jacobian` of its gradient.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> funcarr.sparse_hessian(lambda x: np.sum(x**3))(np.ones(1000)).nnz
+    1000
+    """
+    return _sparse("sparse_hessian", fun, grad(fun, argnums), argnums)
