@@ -10,6 +10,7 @@ from funcarr.core.devices import CPU
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import modes, open_blocks
+from funcarr.core.pausing import collector_paused
 from funcarr.core.plans import expanded_first
 from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Program
@@ -114,12 +115,13 @@ def derive(transform: Callable[..., Any], program: Program, *options: Hashable) 
     key = (transform, program, options)
     found = _derived.get(key)
     if found is None:
-        flat, jitted = inlined(program)
+        with collector_paused():
+            flat, jitted = inlined(program)
+            result = transform(flat, *options)
 
         def runnable(x: Any) -> Any:
             return Runner(prune(x), jitted) if isinstance(x, Program) else x
 
-        result = transform(flat, *options)
         found = tuple(map(runnable, result)) if type(result) is tuple else runnable(result)
         if type(result) is tuple and isinstance(found[0], Runner):  # the first of two passes
             found[0].results = len(program.outputs)

@@ -40,13 +40,16 @@ class Cut(NamedTuple):
     axes: dict[Nest, int]
     uses: dict[Buffer, int | Use]
     written: frozenset[Buffer]
+    touched: dict[Buffer, int]  # the most bytes of each buffer that one nest reaches
 
     def joined(self, other: Cut) -> Cut | None:
         """The cut of both, if each block then needs only what the same block wrote."""
         if self.extent != other.extent:
             return None
         uses, written = self.uses | other.uses, self.written | other.written
+        touched = self.touched | other.touched
         for buffer in self.uses.keys() & other.uses.keys():
+            touched[buffer] = max(self.touched[buffer], other.touched[buffer])
             mine, theirs = self.uses[buffer], other.uses[buffer]
             if {mine, theirs} <= {Use.REPEATED, Use.WHOLE} and Use.REPEATED in (mine, theirs):
                 uses[buffer] = Use.REPEATED
@@ -54,7 +57,7 @@ class Cut(NamedTuple):
                 if buffer in written:
                     return None
                 uses[buffer] = Use.WHOLE
-        return Cut(self.extent, self.axes | other.axes, uses, written)
+        return Cut(self.extent, self.axes | other.axes, uses, written, touched)
 
     def divides_with(self, other: Cut) -> bool:
         """Whether the two divide some buffer in the same way."""
@@ -62,7 +65,7 @@ class Cut(NamedTuple):
         return any(isinstance(self.uses[b], int) and self.uses[b] == other.uses[b] for b in shared)
 
     def bytes_used(self, *uses: Use) -> int:
-        return sum(buffer.nbytes for buffer, use in self.uses.items() if use in uses)
+        return sum(self.touched[buffer] for buffer, use in self.uses.items() if use in uses)
 
 
 def _divided_axis(access: Access, variable: Axis) -> int | None:
@@ -85,9 +88,10 @@ def _nest_cut(nest: Nest, position: int) -> Cut | None:
     variable, uses = Axis(position, nest.shape[position]), dict[Buffer, int | Use]()
     for store in nest.stores:
         use = _store_use(store, variable)
-        if store.access.buffer.place is not Place.NOWHERE:
-            if use is None or uses.setdefault(store.access.buffer, use) != use:
-                return None
+        if store.access.buffer.place is Place.NOWHERE:
+            continue
+        if use is None or uses.setdefault(store.access.buffer, use) != use:
+            return None
     written = frozenset(uses)
     for access in nest.loads:
         if access.buffer.place is not Place.NOWHERE:
@@ -96,7 +100,7 @@ def _nest_cut(nest: Nest, position: int) -> Cut | None:
             # A nest reads what it writes only at the same index, which is safe however it is cut.
             if uses.setdefault(access.buffer, use) != use and access.buffer not in written:
                 uses[access.buffer] = Use.WHOLE
-    return Cut(variable.extent, {nest: position}, uses, written)
+    return Cut(variable.extent, {nest: position}, uses, written, nest.touched)
 
 
 class Cutter:
@@ -157,7 +161,15 @@ class Cutter:
             cut = joined
         if Use.COMBINED in cut.uses.values() or not self._repeats_safely(statement, inside, cut):
             return None
-        joined = cut.joined(Cut(cut.extent, {}, dict.fromkeys(controls, Use.WHOLE), frozenset()))
+        joined = cut.joined(
+            Cut(
+                cut.extent,
+                {},
+                dict.fromkeys(controls, Use.WHOLE),
+                frozenset(),
+                dict.fromkeys(controls, 1),
+            )
+        )
         # What is repeated is settled inside the statement, and nothing may share it within a tile.
         return joined and joined._replace(
             uses={b: Use.SCATTERED if u is Use.REPEATED else u for b, u in joined.uses.items()}
@@ -182,4 +194,4 @@ def _repeated(nest: Nest, extent: int) -> Cut:
         **dict.fromkeys(reads, Use.WHOLE),
         **dict.fromkeys(writes, Use.REPEATED),
     }
-    return Cut(extent, {}, uses, frozenset(writes))
+    return Cut(extent, {}, uses, frozenset(writes), nest.touched)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from funcarr.compiler.grouping import group
 from funcarr.compiler.loops import (
+    LONGEST_FUNCTION,
     Access,
     Buffer,
     Nest,
@@ -18,7 +19,7 @@ from funcarr.core.types import Shape
 from funcarr.scalar.affine import Axis
 from funcarr.scalar.expr import Expr, walk
 
-_MOST_NODES = 1500  # LLVM takes more than linear time over longer straight-line code
+_LONGEST_NEST = LONGEST_FUNCTION // 2
 
 
 class _Fusion(NamedTuple):
@@ -51,13 +52,11 @@ def _start(nest: Statement) -> _Fusion | None:
             pattern = _pattern(access, len(nest.shape)) if is_plain else None
             if patterns.setdefault(access.buffer, pattern) != pattern:
                 patterns[access.buffer] = None
-    return _Fusion(
-        nest.shape, len(nest.nodes), patterns, frozenset(nest.uses[1] if nest.shape else ())
-    )
+    return _Fusion(nest.shape, nest.length, patterns, frozenset(nest.uses[1] if nest.shape else ()))
 
 
 def _merge(a: _Fusion, b: _Fusion) -> _Fusion | None:
-    if a.shape != b.shape or a.size + b.size > _MOST_NODES:
+    if a.shape != b.shape or a.size + b.size > _LONGEST_NEST:
         return None
     patterns, written = a.patterns | b.patterns, a.written | b.written
     for buffer in a.patterns.keys() & b.patterns.keys():

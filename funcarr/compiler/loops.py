@@ -7,17 +7,19 @@ import enum
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
+from funcarr.core.keys import computed_once
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType, Axes, NDArray, Shape, real_dtype
 from funcarr.primitives.checks import Failure
 from funcarr.scalar import formats
-from funcarr.scalar.affine import Affine, Counter, Index
+from funcarr.scalar.affine import Affine, Axis, Counter, Index
 from funcarr.scalar.expr import TRUE, Expr, const, walk
 from funcarr.scalar.monoids import Monoid
 from funcarr.scalar.routine import cost
+
+LONGEST_FUNCTION = 4000  # LLVM takes more than linear time over longer ones
 
 
 class Place(enum.Enum):
@@ -138,10 +140,15 @@ class _Statement:
     def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
         return [], []
 
+    @computed_once
+    def length(self) -> int:
+        """Roughly the instructions that it takes to write down."""
+        return 20 + sum(statement.length for block in self.blocks for statement in block)
+
     def forget_uses(self) -> None:
         vars(self).pop("uses", None)
 
-    @cached_property
+    @computed_once
     def uses(self) -> tuple[dict[Buffer, None], dict[Buffer, None]]:
         """The buffers that it reads, and those that it writes."""
         reads, writes = map(dict.fromkeys, self.own_uses())
@@ -163,11 +170,11 @@ class Nest(_Statement):
     actions: list[Store | Check]
     is_product: bool = False  # a matrix product, which is scheduled on its own
 
-    @cached_property
+    @computed_once
     def nodes(self) -> list[Expr]:
         return list(walk(x for action in self.actions for x in action.expressions))
 
-    @cached_property
+    @computed_once
     def loads(self) -> list[Access]:
         return [node.attr for node in self.nodes if node.op == "load"]
 
@@ -175,11 +182,29 @@ class Nest(_Statement):
     def stores(self) -> list[Store]:
         return [action for action in self.actions if isinstance(action, Store)]
 
+    @computed_once
+    def touched(self) -> dict[Buffer, int]:
+        """Roughly the bytes that it reaches in each buffer."""
+        found: collections.Counter[Buffer] = collections.Counter()
+        for buffer, index in {*self.loads, *(store.access for store in self.stores)}:
+            atoms = {atom for entry in index for atom in entry.terms}
+            count = math.prod(a.extent for a in atoms if isinstance(a, Axis))
+            is_gathered = any(isinstance(atom, Expr) for atom in atoms)
+            found[buffer] += buffer.nbytes if is_gathered else count * buffer.dtype.itemsize
+        return {buffer: min(size, buffer.nbytes) for buffer, size in found.items()}
+
+    @computed_once
+    def length(self) -> int:
+        if self.shape:
+            return 20 + len(self.nodes)
+        # LLVM compares each store to a large array with those around it.
+        return len(self.nodes) + 60 * sum(s.access.buffer.type.size > 64 for s in self.stores)
+
     def change_stores(self, change: Callable[[Store], Store]) -> None:
         self.actions = [change(a) if isinstance(a, Store) else a for a in self.actions]
         self.forget_uses()
 
-    @cached_property
+    @computed_once
     def cost(self) -> int:
         """Roughly the instructions in one iteration."""
         return sum(map(cost, self.nodes)) + len(self.actions)
@@ -288,6 +313,19 @@ def descendants(statements: Sequence[Statement]) -> Iterator[Statement]:
             yield from descendants(block)
 
 
+def in_functions(statements: Sequence[Statement]) -> list[list[Statement]]:
+    """Runs of statements that are each short enough for one function, or are one statement."""
+    runs: list[list[Statement]] = []
+    length = math.inf
+    for statement in statements:
+        if length + statement.length > LONGEST_FUNCTION:
+            runs.append([])
+            length = 0
+        runs[-1].append(statement)
+        length += statement.length
+    return runs
+
+
 def waits(statements: Sequence[Statement]) -> bool:
     """Whether there is a loop that runs until a condition fails."""
     return any(
@@ -306,7 +344,8 @@ def work(statements: Sequence[Statement], lanes: Callable[[Nest], int]) -> float
     total = 0.0
     for s in statements:
         if isinstance(s, Nest):
-            total += math.prod(s.shape) * (1.2 if s.is_product else s.cost) / lanes(s)
+            streams = len(s.uses[0]) + len(s.uses[1])  # memory is slower than an instruction
+            total += math.prod(s.shape) * (1.2 if s.is_product else s.cost + 2 * streams) / lanes(s)
         elif isinstance(s, Call):
             total += s.work
         else:

@@ -9,6 +9,7 @@ from funcarr.compiler import (
     lower_control,
     lower_indexing,
     lower_library,
+    lower_products,
     lower_reductions,
 )
 from funcarr.compiler.elements import Block, Elements
@@ -27,7 +28,7 @@ _BY_KIND: dict[Kind, Callable[..., Any]] = {
     Kind.CHECK: lower_arrays.check,
     Kind.REDUCE: lower_reductions.reduce,
     Kind.CUMULATIVE: lower_reductions.cumulative,
-    Kind.CONTRACT: lower_reductions.contract,
+    Kind.CONTRACT: lower_products.contract,
     Kind.GATHER: lower_indexing.gather,
     Kind.SCATTER: lower_indexing.scatter,
     Kind.LIBRARY: lower_library.library,

@@ -1,6 +1,5 @@
 """Lowering the kinds that need no loop of their own: sources, elementwise work and views."""
 
-import math
 from collections.abc import Sequence
 from itertools import accumulate
 from operator import mul
@@ -101,9 +100,25 @@ def assemble(
     overlaps = 2 * sum(x.type.size for x in pieces) > len(placed) * step.type.size
     is_few = len(placed) <= (_MOST_OVERLAPPING_PIECES if overlaps else _MOST_SELECTED_PIECES)
     in_steps_of_one = all(len(run) == 1 or run.step == 1 for _, window in placed for run in window)
+    if add and _is_small_update(step, placed):
+        return _written_pieces(step, placed[1:], add, step.overwritable(placed[0][0], step.home))
     if (is_static or is_few) and in_steps_of_one and not (add and formats.is_half(step.type.dtype)):
         return _selected_pieces(step, placed, add, is_static)
     return _written_pieces(step, placed, add)
+
+
+def _is_small_update(step: Step, placed: Sequence[tuple[Elements, p.Window]]) -> bool:
+    """Whether the first piece is the whole, is in memory already, and little is added to it."""
+    if (
+        not placed
+        or formats.is_half(step.type.dtype)
+        or placed[0][1] != p.whole_window(step.type.shape)
+    ):
+        return False
+    return (
+        placed[0][0].buffer is not None
+        and 64 * sum(x.type.size for x, _ in placed[1:]) < step.type.size
+    )
 
 
 def _selected_pieces(
@@ -136,11 +151,13 @@ def _selected_pieces(
     return step.computed(element, 0 if is_static and not add else 2 * len(placed))
 
 
-def _written_pieces(step: Step, placed: Sequence[tuple[Elements, p.Window]], add: bool) -> Elements:
+def _written_pieces(
+    step: Step, placed: Sequence[tuple[Elements, p.Window]], add: bool, start: Buffer | None = None
+) -> Elements:
     block = step.home
     type = step.type._replace(dtype=SUM.accumulator(step.type.dtype, 1)) if add else step.type
-    result = block.buffer(type)
-    if add or sum(math.prod(p.window_shape(window)) for _, window in placed) < type.size:
+    result = start or block.buffer(type)
+    if not start and (add or sum(x.type.size for x, _ in placed) < type.size):
         block.copy(Elements.uniform(type, block, 0), result)
     for x, window in placed:
         place = lambda index, w=window: tuple(i * run.step + run.start for i, run in zip(index, w))

@@ -65,7 +65,7 @@ def scatter(step: Step, x: Elements, updates: Elements, *indices: Elements, batc
     if x.type.dtype.kind == "c" and monoid not in (None, SUM):
         return NotImplemented
     # A wider copy pays off only where many updates must be landing on each element.
-    count = math.prod(points[batch:]) if updates.type.size >= x.type.size else 1
+    count = math.prod(points[batch:]) if updates.type.size >= 4 * x.type.size else 1
     wide = x.type._replace(dtype=monoid.accumulator(x.type.dtype, count)) if monoid else x.type
     _prepare(indices, updates.type.size)
     result = step.overwritable(x, block) if wide == x.type else x.converted(wide).copied(block)

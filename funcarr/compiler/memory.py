@@ -1,10 +1,21 @@
 """Laying out each buffer, and placing the temporaries in one arena by their lifetimes."""
 
 import bisect
+import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from funcarr.compiler.loops import Buffer, Call, Loop, Nest, Place, Statement, Tile, descendants
+from funcarr.compiler.loops import (
+    LONGEST_FUNCTION,
+    Buffer,
+    Call,
+    Loop,
+    Nest,
+    Place,
+    Statement,
+    Tile,
+    descendants,
+)
 
 CACHE_LINE = 64
 _ALIASING_BYTES = 2048
@@ -51,7 +62,7 @@ def _lay_out(buffer: Buffer) -> None:
 
 
 def _keep_on_stack(statements: list[Statement]) -> None:
-    """Small buffers with constant indices, if one outermost statement or one tile has them alone."""
+    """Small buffers with constant indices, if one outermost statement or tile has them alone."""
     owners: dict[Buffer, Statement | None] = {}
 
     def visit(statement: Statement, owner: Statement) -> None:
@@ -72,7 +83,8 @@ def _keep_on_stack(statements: list[Statement]) -> None:
         visit(statement, statement)
     for buffer, owner in owners.items():
         own_place = Place.PRIVATE if isinstance(owner, Tile) else Place.SHARED
-        if owner and buffer.place is own_place and buffer.type.size <= _LARGEST_ON_STACK:
+        is_one_function = owner and owner.length <= LONGEST_FUNCTION
+        if is_one_function and buffer.place is own_place and buffer.type.size <= _LARGEST_ON_STACK:
             buffer.place = Place.STACK
 
 
@@ -112,17 +124,49 @@ class _Lifetimes:
 
 
 def _allocate(lifetimes: list[tuple[int, int, Buffer]]) -> int:
-    """First fit, in the order of first use. Gives the bytes needed."""
-    live: list[tuple[int, int, int]] = []  # start, end and last use, by address
-    total = 0
+    """Best fit, in the order of first use. Gives the bytes needed."""
+    free, live = _Gaps(), list[tuple[int, int, int]]()  # a heap of last use, start and end
     for first, last, buffer in sorted(lifetimes, key=lambda entry: (entry[0], -entry[2].nbytes)):
-        live = [entry for entry in live if entry[2] >= first]
-        size, offset = _rounded(buffer.nbytes), 0
-        for start, end, _ in live:
-            if start - offset >= size:
-                break
-            offset = end
-        if size:
-            bisect.insort(live, (offset, offset + size, last))
-        buffer.offset, total = offset, max(total, offset + size)
-    return total
+        while live and live[0][0] < first:
+            free.give_back(*heapq.heappop(live)[1:])
+        if size := _rounded(buffer.nbytes):
+            buffer.offset = free.take(size)
+            heapq.heappush(live, (last, buffer.offset, buffer.offset + size))
+    return free.total
+
+
+class _Gaps:
+    """The free stretches of an arena that grows as needed."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._by_size: list[tuple[int, int]] = []
+        self._ends: dict[int, int] = {}
+        self._starts: dict[int, int] = {}
+
+    def _remove(self, start: int) -> int:
+        end = self._ends.pop(start)
+        del (
+            self._starts[end],
+            self._by_size[bisect.bisect_left(self._by_size, (end - start, start))],
+        )
+        return end
+
+    def give_back(self, start: int, end: int) -> None:
+        if start in self._starts:
+            start = self._starts[start]
+            self._remove(start)
+        if end in self._ends:
+            end = self._remove(end)
+        self._ends[start], self._starts[end] = end, start
+        bisect.insort(self._by_size, (end - start, start))
+
+    def take(self, size: int) -> int:
+        position = bisect.bisect_left(self._by_size, (size, 0))
+        fits = position < len(self._by_size)
+        start = self._by_size[position][1] if fits else self._starts.get(self.total, self.total)
+        end = self._remove(start) if start in self._ends else start
+        if start + size < end:
+            self.give_back(start + size, end)
+        self.total = max(self.total, start + size)
+        return start

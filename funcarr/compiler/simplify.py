@@ -1,5 +1,6 @@
 """Rewriting an array program into a cheaper one with exactly the same values."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,8 @@ from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Params, Program, Var
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace, evaluate, result_type
-from funcarr.core.types import ArrayType
+from funcarr.core.types import FLOAT32, ArrayType
+from funcarr.scalar import formats
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.prune import prune
 
@@ -94,12 +96,25 @@ class _Simplifier(Trace):
             return evaluate(primitive, operands, params)
         if kind is Kind.CHECK and self._number(operands[1]):
             return operands[0]
+        if primitive is p.contract:
+            return _in_native_products(*operands, **dict(params))
         if kind is Kind.VIEW:
             return self._view(primitive, operands[0], dict(params), type)
+        if primitive is p.accumulate and (result := self._added_in_place(*operands)) is not None:
+            return result
         if kind is Kind.ELEMENTWISE:
             result = self._before_broadcasting(primitive, operands, params, type)
             result = self._identity(primitive, operands) if result is None else result
             return result if result is None else p.broadcast_to(result, type.shape)
+        return None
+
+    def _added_in_place(self, x: Array, y: Array) -> Array | None:
+        """A few small windows of a cotangent go into the rest of it, with no pass over the whole."""
+        for whole, sparse in ((x, y), (y, x)):
+            origin = self._made_by(p.assemble, sparse) if whole.shape == sparse.shape else None
+            if origin and _LARGEST_FOLDED + 8 * sum(piece.size for piece in origin[1]) < whole.size:
+                windows = (p.whole_window(whole.shape), *origin[0].param("windows"))
+                return p.assemble(whole, *origin[1], shape=whole.shape, windows=windows, add=True)
         return None
 
     def _view(
@@ -160,6 +175,19 @@ class _Simplifier(Trace):
 
 # A user's `x + 0.0` is not here, as it turns -0.0 into 0.0.
 _NEUTRAL = {p.multiply: 1, p.accumulate: 0, p.bitwise_and: True, p.bitwise_or: False}
+
+
+def _in_native_products(x: Array, y: Array, **labels: Any) -> Array | None:
+    """Large products of complex or 16-bit numbers, as products that the processor has."""
+    if min(x.size, y.size) <= _LARGEST_FOLDED or min(x.ndim, y.ndim) < 2:
+        return None
+    product = functools.partial(p.contract, **labels)
+    if formats.is_half(x.dtype):
+        return p.cast(product(p.cast(x, FLOAT32), p.cast(y, FLOAT32)), x.dtype)
+    if x.dtype.kind != "c":
+        return None
+    (a, b), (c, d) = ((p.real(v), p.imag(v)) for v in (x, y))
+    return p.make_complex(product(a, c) - product(b, d), product(a, d) + product(b, c))
 
 
 def _has_exact_reciprocal(number: Any) -> bool:

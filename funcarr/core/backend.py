@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeAlias, cast
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
 from funcarr.core.errors import error
+from funcarr.core.pausing import collector_paused
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType
 
@@ -78,4 +79,5 @@ class Executables(dict[tuple[str, Device], Executable]):
         self.program = program
 
     def __missing__(self, key: tuple[str, Device]) -> Executable:
-        return self.setdefault(key, find_backend(key[0]).compile(self.program, key[1]))
+        with collector_paused():
+            return self.setdefault(key, find_backend(key[0]).compile(self.program, key[1]))

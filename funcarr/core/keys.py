@@ -1,10 +1,10 @@
-"""Cache keys that tell apart values which Python calls equal, and a bounded cache."""
+"""Cache keys that tell apart values which Python calls equal, and caches."""
 
 import contextlib
 import dataclasses
 import struct
-from collections.abc import Hashable
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -14,9 +14,9 @@ V = TypeVar("V")
 
 def exact_key(value: Any) -> Hashable:
     """A key by type and bits, so that `1`, `1.0`, `True`, `0.0` and `-0.0` all differ."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is str or value is None:
-        return value
+        return (value,)
     if isinstance(value, np.generic):
         return kind, value.tobytes()
     if isinstance(value, float | complex):
@@ -45,4 +45,17 @@ class BoundedCache(dict[K, V]):
             with contextlib.suppress(KeyError, RuntimeError, StopIteration):
                 del self[next(iter(self))]
         self[key] = value
+        return value
+
+
+class computed_once(Generic[V]):
+    """`functools.cached_property` without the lock of Python 3.11, which a fork may leave held."""
+
+    def __init__(self, method: Callable[[Any], V]) -> None:
+        self._method, self.__doc__ = method, method.__doc__
+
+    def __get__(self, instance: Any, owner: Any = None) -> V:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = instance.__dict__[self._method.__name__] = self._method(instance)
         return value

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from funcarr.core.keys import computed_once
 from funcarr.core.types import ArrayType, NDArray
 
 if TYPE_CHECKING:
@@ -91,7 +91,7 @@ class Program:
     def output_types(self) -> list[ArrayType]:
         return self.types_of(self.outputs)
 
-    @cached_property
+    @computed_once
     def has_effect(self) -> bool:
         return any(equation.has_effect for equation in self.equations)
 

@@ -12,8 +12,9 @@ import threading
 import llvmlite.binding as llvm
 import numpy as np
 
-from funcarr.backends.cpu.machine import NativeCode, compiling, host
+from funcarr.backends.cpu.machine import NativeCode, host
 from funcarr.backends.cuda import ptx
+from funcarr.backends.llvm.binding import compiling
 from funcarr.backends.llvm.builder import Value, address, integer
 from tests.gpu import watch
 from tests.gpu.watch import BLOCK_START, CTAID, EPOCH, FAULT, LAUNCH_START, TID

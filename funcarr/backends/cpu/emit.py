@@ -31,12 +31,12 @@ from funcarr.compiler.loops import (
     Statement,
     Tile,
     descendants,
+    in_functions,
 )
 from funcarr.compiler.memory import Arena
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter
 
-_LONGEST_FUNCTION = 4000  # instructions; LLVM takes more than linear time over longer ones
 _WORK_BETWEEN_POLLS = 1e8
 
 
@@ -56,21 +56,9 @@ class ProgramEmitter:
             is_shared or largest > SMALLEST_THREADED_WORK
         ) and not self.leaves_threads_to_blas
         self.inlining = Inlining()
-        main, part = self.module.function("main", "void", ["ptr"]), None
-        for statement in statements:
-            if part is None or part.f.size > _LONGEST_FUNCTION:
-                part = self._start_part(main, part)
-            part.emit([statement])
-        if part:
-            part.f.ret()
+        main = self.module.function("main", "void", ["ptr"])
+        _FunctionEmitter(self, main, main.parameters[0], integer(0)).emit(statements)
         main.ret()
-
-    def _start_part(self, main: Function, last: _FunctionEmitter | None) -> _FunctionEmitter:
-        if last:
-            last.f.ret()
-        f = self.function(["ptr"])
-        main.call(f.name, "void", *main.parameters)
-        return _FunctionEmitter(self, f, f.parameters[0], integer(0))
 
     def function(self, parameters: Sequence[str]) -> Function:
         return self.module.function(
@@ -114,8 +102,27 @@ class _FunctionEmitter:
         note_failure(self.f, status, integer(len(self.program.failures)), detail)
 
     def emit(self, statements: Sequence[Statement]) -> None:
+        runs = in_functions(statements)
+        if len(runs) > 1:
+            for run in runs:
+                name, closure = self._outlined(lambda inner, _, run=run: inner.emit(run))  # type: ignore[misc]
+                self.f.call(name, "void", closure, integer(0), self.worker)
+            return
         for statement in statements:
             getattr(self, f"_{type(statement).__name__.lower()}")(statement)
+
+    def _outlined(self, body: Callable[[_FunctionEmitter, Value], None]) -> tuple[str, Value]:
+        """A function of `(closure, chunk, worker)`, and the closure that says where loops have got to."""
+        f = self.program.function(["ptr", "i64", "i64"])
+        closure, chunk, worker = f.parameters
+        passed = [*self.counters.values(), *([self._block.start] if self._block else [])]
+        received = [f.load("i64", closure, 8 * k) for k in range(1, 1 + len(passed))]
+        inner = _FunctionEmitter(self.program, f, f.load("ptr", closure), worker)
+        inner.counters = dict(zip(self.counters, received))
+        inner._block = self._block and self._block._replace(start=received[-1])
+        body(inner, chunk)
+        f.ret()
+        return f.name, self._packed([self.frame, *passed])
 
     def _nest(self, nest: Nest) -> None:
         emit_nest(self, nest, self._block)
@@ -189,31 +196,18 @@ class _FunctionEmitter:
         return words
 
     def _tile(self, tile: Tile) -> None:
-        """Each chunk is a call of a function of its own, with the loop counters passed along."""
-        f, task = self.f, self.program.function(["ptr", "i64", "i64"])
-        closure, chunk, worker = task.parameters
-        inner = _FunctionEmitter(self.program, task, task.load("ptr", closure), worker)
-        inner.counters = {
-            c: task.load("i64", closure, 8 * k) for k, c in enumerate(self.counters, 1)
-        }
-        inner.counters[tile.chunk] = chunk
-        inner._chunk(tile, chunk)
-        task.ret()
-        closure = self._packed([self.frame, *self.counters.values()])
-        if tile.chunk.extent == 1 or (tile.start and self.program.leaves_threads_to_blas):
-            with f.loop(tile.chunk.extent) as loop:
-                f.call(task.name, "void", closure, loop.index, integer(0))
-        else:
-            self.program.uses_threads = True
-            f.call(
-                address(runtime().parallel),
-                "void",
-                Value(f"@{task.name}", "ptr"),
-                closure,
-                integer(tile.chunk.extent),
-            )
+        f, chunks = self.f, tile.chunk.extent
+        name, closure = self._outlined(lambda inner, chunk: inner._chunk(tile, chunk))
+        if chunks == 1 or (tile.start and self.program.leaves_threads_to_blas):
+            with f.loop(chunks) as loop:
+                f.call(name, "void", closure, loop.index, integer(0))
+            return
+        self.program.uses_threads = True
+        sizes = integer(chunks), integer(min(int(work_of([tile])), 1 << 62))
+        f.call(address(runtime().parallel), "void", Value(f"@{name}", "ptr"), closure, *sizes)
 
     def _chunk(self, tile: Tile, chunk: Value) -> None:
+        self.counters[tile.chunk] = chunk
         self.emit(tile.before)
         for block in blocks_of(self.f, tile, chunk):
             self._block = block

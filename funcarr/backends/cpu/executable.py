@@ -21,6 +21,7 @@ from funcarr.core.array import Array
 from funcarr.core.backend import Shortcut, Slot
 from funcarr.core.devices import Device
 from funcarr.core.errors import error
+from funcarr.core.keys import computed_once
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
 from funcarr.primitives.checks import Failure
@@ -60,7 +61,7 @@ class CpuExecutable:
         self._raise_failure = functools.partial(_raise_failure, emitter.failures)
         self._releases_gil = waits(statements) or work_of(statements) > _WORK_WORTH_THE_GIL
 
-    @functools.cached_property
+    @computed_once
     def _flat(self) -> Shortcut:
         return self._entry(_slots(self._inputs), None, (), _slots(self._outputs))
 

@@ -1,23 +1,15 @@
 """The host processor, and turning LLVM IR into code that runs on it."""
 
 import functools
+import itertools
 import os
-import threading
 from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
 
+from funcarr.backends.llvm.binding import compiling, parsed
 from funcarr.backends.llvm.builder import Module
-
-# LLVM is not safe to fork in the middle of a compilation, so a fork waits for this lock.
-compiling = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compiling.acquire,
-        after_in_parent=compiling.release,
-        after_in_child=compiling.release,
-    )
 
 
 @dataclass(frozen=True)
@@ -62,8 +54,13 @@ class Machine:
         return Module(f'target triple = "{self.triple}"', attributes)
 
 
-@functools.cache
 def host() -> Machine:
+    """The processor that code is generated for."""
+    return _detect()
+
+
+@functools.cache
+def _detect() -> Machine:
     """This processor, or a lesser one that `FUNCARR_CPU` names, such as `haswell:avx,avx2,fma`."""
     if chosen := os.environ.get("FUNCARR_CPU"):
         cpu, _, features = chosen.partition(":")
@@ -75,28 +72,33 @@ def host() -> Machine:
     )
 
 
+@functools.cache
+def _target(optimizes: bool) -> Any:
+    return host().target_machine(optimizes)
+
+
+@functools.lru_cache(1)
+def _linker(generation: int) -> Any:
+    """A linker keeps a little of each library for good, so it is replaced now and then."""
+    return llvm.create_lljit_compiler(_target(True), suppress_errors=True)
+
+
+_library_numbers = itertools.count()
+
+
 class NativeCode:
     """A compiled module. Its code lives as long as this object."""
 
     def __init__(self, module: Module, optimizes: bool = True) -> None:
         with compiling:
-            target = host().target_machine(optimizes)
-            self._context = llvm.create_context()
-            parsed = llvm.parse_assembly(str(module), self._context)
-            parsed.data_layout = str(target.target_data)
-            parsed.verify()
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
-            passes.run(
-                parsed, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options())
+            target, number = _target(optimizes), next(_library_numbers)
+            with parsed(str(module), target) as ir:
+                library = llvm.JITLibraryBuilder().add_object_img(target.emit_object(ir))
+            for name in module.exported:
+                library.export_symbol(name)
+            self._library = library.add_current_process().link(
+                _linker(number // 32), f"library{number}"
             )
-            self._engine = llvm.create_mcjit_compiler(parsed, target)
-            self._engine.finalize_object()
 
     def address(self, name: str) -> int:
-        return int(self._engine.get_function_address(name))
-
-    def __del__(self) -> None:
-        if engine := getattr(self, "_engine", None):
-            with compiling:
-                engine.close()  # before the context that owns its types
+        return int(self._library[name])

@@ -82,7 +82,7 @@ class _NestEmitter:
         positions, axis = point.positions, self.plan.jammed
         if copy and axis:
             positions = {**positions, axis: positions[axis]._replace(offset=copy)}
-        square = axis if point.copies == point.lanes.width else None
+        square = axis if point.copies == point.lanes.width > 2 else None
         return Iteration(
             self.around, self.nest, positions, lanes or point.lanes, self.depth, square
         )

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from funcarr.backends.cpu import frame, patterns, pool, threads
 from funcarr.backends.cpu import python_api as python
-from funcarr.backends.cpu.machine import NativeCode, compiling, host
+from funcarr.backends.cpu.machine import NativeCode, host
+from funcarr.backends.llvm.binding import compiling
 from funcarr.backends.llvm.builder import NULL, Function, Module, Value, integer
 
 _METH_FASTCALL = 0x80

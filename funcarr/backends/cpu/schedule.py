@@ -75,9 +75,7 @@ def schedule(nest: Nest, extents: dict[Axis, int]) -> Schedule:
             }
             return Schedule(loops, vector, lanes, square, lanes)
         if any(s.combine and vector not in axes_in(s) and not s.access.data for s in nest.stores):
-            lanes *= (
-                4 if extent >= 16 * lanes else 2 if extent >= 6 * lanes else 1
-            )  # hides the latency
+            return _along_rows(nest, loops, vector, lanes)
     masks_always = extent % lanes > 0 and nest.cost > _HEAVY_BODY and host().has_masked_memory
     return Schedule(loops, vector, lanes, masks_always=masks_always)
 
@@ -94,6 +92,18 @@ def _penalty(strides: Strides, axis: Axis, lanes: int) -> float:
 
     return sum(one(strides.along(x, axis)) for x in strides.loads) + 2 * sum(
         one(strides.along(x, axis)) for x in strides.stores
+    )
+
+
+def _along_rows(nest: Nest, loops: dict[Axis, int], vector: Axis, lanes: int) -> Schedule:
+    """Light sums along the vectors. Several at once hide their latency, and that of memory."""
+    *outer, _ = loops
+    extent, rows = loops[vector], outer[-1] if outer else None
+    is_kept = all(rows in axes_in(s) and not s.access.data for s in nest.stores)
+    if rows and is_kept and loops[rows] >= 4 and extent >= 8 * lanes and len(nest.stores) <= 3:
+        return Schedule(loops, vector, 2 * lanes, rows, 4)
+    return Schedule(
+        loops, vector, lanes * (4 if extent >= 16 * lanes else 2 if extent >= 6 * lanes else 1)
     )
 
 

@@ -15,7 +15,7 @@ from funcarr.scalar.affine import Axis
 
 MOST_CHUNKS = 64
 _FIRST_CACHE, _SECOND_CACHE = 32 << 10, 512 << 10
-_CHUNK_WORK = 12_000  # instructions: a few microseconds, against one to hand a chunk over
+_CHUNK_WORK = 16_000  # instructions: a few microseconds, against one to hand a chunk over
 _PRODUCT_ROWS = 48
 _MOST_PARTIAL_BYTES = 8 << 20
 
@@ -33,13 +33,16 @@ def _granule(cut: Cut) -> int:
             if cut.uses[result] == result.innermost:
                 granule = max(granule, PANEL_VECTORS * native_lanes(nest))
         elif position == len(nest.shape) - 1 and (position or is_flat):
-            granule = max(granule, native_lanes(nest))
+            # Across rows, a block takes several cache lines of each.
+            granule = max(granule, native_lanes(nest) * (PANEL_VECTORS if position else 1))
     return granule
 
 
-def _split_rows(cut: Cut) -> list[Buffer]:
-    """The buffers of which a block takes a short piece of every row."""
-    return [b for b, use in cut.uses.items() if use == b.innermost and b.type.size > 4 * cut.extent]
+def _split_rows(cut: Cut) -> dict[Buffer, int]:
+    """The buffers of which a block takes a short piece of many rows, and how many rows."""
+    divided = (b for b, use in cut.uses.items() if use == b.innermost)
+    rows = {b: cut.touched[b] // b.dtype.itemsize // cut.extent for b in divided}
+    return {buffer: count for buffer, count in rows.items() if count > 4}
 
 
 def _shared_bytes(cut: Cut) -> int:
@@ -62,8 +65,10 @@ def _product_block(cut: Cut) -> int:
 
 
 def _is_efficient(cut: Cut) -> bool:
-    rows = max((buffer.type.size // cut.extent for buffer in _split_rows(cut)), default=0)
-    return cut.extent >= 2 * _granule(cut) and (not rows or (cut.extent >= 128 and rows <= 2048))
+    rows = max(_split_rows(cut).values(), default=0)
+    return cut.extent >= 2 * _granule(cut) and (
+        not rows or (cut.extent >= 128 and (rows <= 2048 or bool(_product_block(cut))))
+    )
 
 
 class CpuTarget:
@@ -75,16 +80,19 @@ class CpuTarget:
     def worthwhile(self, statement: Statement, cuts: list[Cut]) -> list[Cut]:
         cuts = [cut for cut in cuts if cut.bytes_used(Use.COMBINED) <= _SECOND_CACHE]
         least = 0 if isinstance(statement, Loop) else min(map(_shared_bytes, cuts), default=0)
-        limit = 2 * max(_SECOND_CACHE, least)
+        limit = max(2 * _SECOND_CACHE, 3 * least)
         cuts = [cut for cut in cuts if _shared_bytes(cut) <= limit or not _product_block(cut)]
         return list(filter(_is_efficient, cuts)) or [cut for cut in cuts if not _split_rows(cut)]
 
     def drawback(self, cut: Cut) -> tuple[float, ...]:
-        split = sum(b.nbytes for b in _split_rows(cut))
-        # A product reads a panel of its operand many times, which makes up for gathering it.
-        return -min(cut.extent // _granule(cut), 8), _shared_bytes(cut) + split / (
-            8 if _product_block(cut) else 1
-        )
+        cost: float = _shared_bytes(cut)
+        if _product_block(cut) and _granule(cut) > 1 and cost > _SECOND_CACHE:
+            cost /= 2.5  # each block packs its own panel, which then stays in cache
+        else:
+            cost += sum(map(cut.touched.__getitem__, _split_rows(cut))) / (
+                8 if _product_block(cut) else 1
+            )
+        return -min(cut.extent // _granule(cut), 6), cost
 
     def choose(self, statements: list[Statement], cut: Cut, private: set[Buffer]) -> Sizes | None:
         chunks, inside = _chunks(cut, work_of(statements)), list(descendants(statements))
@@ -106,16 +114,16 @@ class CpuTarget:
             wanted = _FIRST_CACHE / _bytes_per_index(cut, inside)
         block = _block_size(cut.extent, min(wanted, longest), granule)
         blocks = math.ceil(cut.extent / block)
-        return Sizes(block, min(chunks, blocks)) if blocks > 1 else None
+        if blocks < 2 * chunks and chunks > 1:
+            chunks = blocks  # one each is better balanced
+        return Sizes(block, min(chunks, blocks, MOST_CHUNKS)) if blocks > 1 else None
 
 
 def _bytes_per_index(cut: Cut, inside: list[Statement]) -> float:
     """Roughly what one index of the axis keeps in cache: a little more than the widest nest's."""
 
     def divided_bytes(nest: Nest) -> int:
-        return sum(
-            b.nbytes for b in nest.uses[0] | nest.uses[1] if isinstance(cut.uses.get(b), int)
-        )
+        return sum(n for b, n in nest.touched.items() if isinstance(cut.uses.get(b), int))
 
     return max(1, 1.5 * max(divided_bytes(s) for s in inside if isinstance(s, Nest)) / cut.extent)
 
@@ -131,6 +139,10 @@ def _chunks(cut: Cut, total_work: float) -> int:
     return 1 << max(0, int(count).bit_length() - 1)
 
 
+def _is_even_enough(blocks: int) -> bool:
+    return blocks % 2 == 0 or blocks > 8
+
+
 def _block_size(extent: int, wanted: float, granule: int) -> int:
     """Near the size wanted. A divisor is best, since a shorter last block needs its own code."""
     units = [granule] if granule > 1 else [16, 8, 1] if wanted >= 24 else [1]
@@ -139,7 +151,9 @@ def _block_size(extent: int, wanted: float, granule: int) -> int:
         close = range(
             max(math.ceil(0.6 * nearest), nearest - 500), min(int(1.4 * nearest), nearest + 500) + 1
         )
-        divisors = [k for k in close if extent % (k * unit) == 0 and k * unit < extent]
+        divisors = [
+            k for k in close if extent % (k * unit) == 0 and _is_even_enough(extent // (k * unit))
+        ]
         if divisors:
             return unit * min(divisors, key=lambda k: abs(k - nearest))
     return units[0] * max(1, round(wanted / units[0]))

@@ -17,11 +17,14 @@ from funcarr.backends.cpu.target import MOST_CHUNKS
 from funcarr.backends.llvm.builder import Function, Module, Value, address, integer
 from funcarr.backends.llvm.expressions import intrinsic
 
+_RANKS_ON_HOST = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
 _SPINS = 4000  # about a tenth of a millisecond
+_WORK_IN_A_NAP, _MOST_SOLO_WORK = 500_000, 1 << 28  # in instructions
 _NAP_MICROSECONDS, _NAPS_BETWEEN_POLLS = 20, 256
 
 # The pool's state, in words. What threads write often has a cache line of its own.
 _STARTED, _BUSY, _NAP_LOCK, _TASK, _CLOSURE, _CHUNKS, _CLAIMS, _DONE = 0, 1, 2, 8, 9, 10, 11, 24
+_SOLO_WORK = 3
 _ASLEEP, _LOCKS = 32, 32 + MOST_CHUNKS
 _state = (ctypes.c_int64 * (_LOCKS + MOST_CHUNKS))()
 python.c_function("Py_IncRef", None, ctypes.py_object)(_state)  # workers outlive the interpreter
@@ -29,12 +32,21 @@ python.c_function("Py_IncRef", None, ctypes.py_object)(_state)  # workers outliv
 
 @functools.cache
 def thread_count() -> int:
-    """`FUNCARR_NUM_THREADS`, or else the processors that this process may run on."""
+    """`FUNCARR_NUM_THREADS`, or else the processors that fall to this process."""
     given = os.environ.get("FUNCARR_NUM_THREADS")
     if given and not (given.isdecimal() and int(given)):
         raise ValueError(f"FUNCARR_NUM_THREADS must be a positive integer, not {given!r}")
-    available = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(int(given or available), MOST_CHUNKS)
+    return min(int(given or _share_of_processors()), MOST_CHUNKS)
+
+
+def _share_of_processors() -> int:
+    """The MPI ranks on a host share their launcher's processors, unless it gave each one fewer."""
+    ranks = max(int(os.environ.get(name, 1)) for name in _RANKS_ON_HOST)
+    if sys.platform != "linux":
+        return max(1, (os.cpu_count() or 1) // ranks)
+    own = os.sched_getaffinity(0)
+    shared = own | os.sched_getaffinity(os.getppid()) if ranks > 1 else own
+    return max(1, min(len(own), len(shared) // ranks))
 
 
 def _field(f: Function, word: int, index: Value | int = 0) -> Value:
@@ -61,7 +73,7 @@ def has_started(f: Function) -> Value:
 
 
 def define(module: Module) -> None:
-    """Add `parallel(task, closure, chunks)` and `worker(number)`, after `poll`."""
+    """Add `parallel(task, closure, chunks, work)` and `worker(number)`, after `poll`."""
     _define_work(module)
     _define_worker(module)
     _define_parallel(module)
@@ -119,11 +131,21 @@ def _define_worker(module: Module) -> None:
 
 
 def _define_parallel(module: Module) -> None:
-    f = module.function("parallel", "void", ["ptr", "ptr", "i64"])
-    task, closure, chunks = f.parameters
-    with f.when(f.op("icmp ne", _change(f, "xchg", _field(f, _BUSY), integer(1)), 0)):
-        with f.loop(chunks) as loop:  # another Python thread has the pool
+    f = module.function("parallel", "void", ["ptr", "ptr", "i64", "i64"])
+    task, closure, chunks, work = f.parameters
+
+    def alone() -> None:
+        with f.loop(chunks) as loop:
             f.call(task, "void", closure, loop.index, integer(0))
+
+    with f.when(f.op("icmp ne", _change(f, "xchg", _field(f, _BUSY), integer(1)), 0)):
+        alone()  # another Python thread has the pool
+        f.ret()
+    solo_work = f.load("i64", _field(f, _SOLO_WORK))
+    with f.when(f.op("icmp sgt", solo_work, work)):
+        f.store(f.op("sub", solo_work, work), _field(f, _SOLO_WORK))
+        _change(f, "xchg", _field(f, _BUSY), integer(0))
+        alone()
         f.ret()
     for word, value in ((_TASK, task), (_CLOSURE, closure), (_CHUNKS, chunks), (_DONE, integer(0))):
         f.store(value, _field(f, word))
@@ -140,12 +162,19 @@ def _define_parallel(module: Module) -> None:
                     f, "PyThread_release_lock", "void", f.load("ptr", _field(f, _LOCKS, loop.index))
                 )
     f.call("work", "void", integer(0))
-    _wait(f, chunks, f.load("ptr", closure))
+    stall = f.op("mul", _wait(f, chunks, f.load("ptr", closure)), _WORK_IN_A_NAP)
+    # A wait longer than the whole job means that a worker lost its core, so others want the cores.
+    with f.when(f.op("icmp sgt", stall, f.op("add", work, _WORK_IN_A_NAP))):
+        f.store(
+            intrinsic(f, "smin", f.op("mul", stall, 16), integer(_MOST_SOLO_WORK)),
+            _field(f, _SOLO_WORK),
+        )
     _change(f, "xchg", _field(f, _BUSY), integer(0))
     f.ret()
 
 
-def _wait(f: Function, chunks: Value, call_frame: Value) -> None:
+def _wait(f: Function, chunks: Value, call_frame: Value) -> Value:
+    """Wait for the chunks that others have taken. Gives the number of naps, if positive."""
     count = f.variable(integer(0))
     with f.forever() as leave_if:
         leave_if(f.op("icmp eq", _read(f, _DONE), chunks))
@@ -157,6 +186,7 @@ def _wait(f: Function, chunks: Value, call_frame: Value) -> None:
             python.call(f, "PyThread_acquire_lock_timed", "i32", *nap)
             with f.when(f.op("icmp eq", f.op("urem", turn, _NAPS_BETWEEN_POLLS), 0)):
                 f.call("poll", "void", call_frame, integer(0))
+    return f.op("sub", f.load("i64", count), 2 * _SPINS)
 
 
 def start(worker_code: int) -> None:

@@ -186,13 +186,13 @@ class _NestEmitter:
             row = f.op("add", turn.index, f.op("udiv", team.rank, plan.group))
             has_row, at_row = rows % rows_at_once == 0, self._positions(self.origin, plan.rows, row)
             self._open(plan.row_sums)
-            with _below(f, row, rows, has_row), _below(f, member, length, plan.group <= length):
-                with f.loop(
-                    length, start=member if plan.group > 1 else 0, step=plan.group
-                ) as element:
-                    self._iteration(
-                        self._positions(at_row, plan.summed, element.index), plan.lanes
-                    ).run(self.slots.get)
+            with (
+                _below(f, row, rows, has_row),
+                _below(f, member, length, plan.group <= length),
+                f.loop(length, start=member if plan.group > 1 else 0, step=plan.group) as element,
+            ):
+                positions = self._positions(at_row, plan.summed, element.index)
+                self._iteration(positions, plan.lanes).run(self.slots.get)
             for store in plan.row_sums:
                 total = self._reduced(store, plan.group)
                 with _below(f, row, rows, has_row):

@@ -7,10 +7,17 @@ from funcarr.backends.cuda.target import SMALL_NEST, fits_thread, nests_in
 from funcarr.backends.cuda.teams import Span
 from funcarr.backends.llvm.strides import axes_in
 from funcarr.compiler.cuts import Cutter
-from funcarr.compiler.loops import Call, Loop, Nest, Place, Statement, Tile, descendants
+from funcarr.compiler.loops import (
+    Call,
+    Loop,
+    Nest,
+    Place,
+    Statement,
+    Tile,
+    descendants,
+    in_functions,
+)
 from funcarr.scalar.affine import Axis, Counter
-
-_LONGEST_KERNEL = 3000  # expressions, beyond which compiling takes more than linear time
 
 
 def partition(statements: list[Statement]) -> dict[Tile, Span]:
@@ -43,7 +50,7 @@ def _partition(statements: list[Statement], cutter: Cutter, spans: dict[Tile, Sp
         result.append(kernel)
 
     for is_small, run in groupby(statements, _fits_block):
-        for members in _of_bounded_length(list(run)) if is_small else ([s] for s in run):
+        for members in in_functions(list(run)) if is_small else ([s] for s in run):
             statement = members[0]
             if is_small:
                 add_kernel(members, Span.BLOCK)
@@ -58,17 +65,6 @@ def _partition(statements: list[Statement], cutter: Cutter, spans: dict[Tile, Sp
                     for block in statement.blocks:
                         _partition(block, cutter, spans)
     statements[:] = result
-
-
-def _of_bounded_length(run: list[Statement]) -> list[list[Statement]]:
-    parts: list[list[Statement]] = [[]]
-    length = 0
-    for statement in run:
-        if length > _LONGEST_KERNEL:
-            parts, length = [*parts, []], 0
-        parts[-1].append(statement)
-        length += sum(len(nest.nodes) for nest in nests_in([statement]))
-    return parts
 
 
 def _span_of_tile(tile: Tile) -> Span:

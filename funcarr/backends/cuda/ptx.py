@@ -5,7 +5,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from funcarr.backends.cpu.machine import compiling
+from funcarr.backends.llvm.binding import compiling, parsed
 
 __all__ = ["HEADER", "OLDEST_ARCHITECTURE", "assemble"]
 
@@ -28,13 +28,5 @@ def assemble(ir: str) -> str:
 
     The driver optimises PTX itself, and so LLVM needs few passes.
     """
-    with compiling:
-        target, context = _target_machine(), llvm.create_context()
-        with llvm.parse_assembly(ir, context) as module:
-            module.verify()
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            options = llvm.create_pipeline_tuning_options()
-            passes.run(module, llvm.create_pass_builder(target, options))
-            return str(target.emit_assembly(module))
+    with compiling, parsed(ir, _target_machine()) as module:
+        return str(_target_machine().emit_assembly(module))

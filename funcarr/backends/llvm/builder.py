@@ -46,6 +46,7 @@ class Module:
         self.header, self.attributes = header, attributes
         self.definitions: dict[str, str] = {}
         self.functions: list[Function] = []
+        self.exported: list[str] = []
         self._constants: dict[bytes, str] = {}
 
     def function(
@@ -53,6 +54,7 @@ class Module:
     ) -> Function:
         self.functions.append(Function(self, name, result, parameters, prefix))
         self.definitions[name] = ""
+        self.exported += [name] * (prefix != "internal")
         return self.functions[-1]
 
     def constant(self, data: bytes) -> Value:

@@ -1,0 +1,33 @@
+"""Handing IR to LLVM."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import llvmlite.binding as llvm
+
+# Every call into LLVM takes this lock, those of finalisers included. A fork waits for it.
+compiling = llvm.ffi.lib._lock
+
+
+def _release() -> None:
+    compiling.__exit__(None, None, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=compiling.__enter__, after_in_parent=_release, after_in_child=_release
+    )
+
+
+@contextlib.contextmanager
+def parsed(ir: str, target: Any) -> Iterator[Any]:
+    """A checked module with its variables in registers. The emitter has done the other passes' work."""
+    with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
+        module.data_layout = str(target.target_data)
+        module.verify()
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
+        yield module
