@@ -71,7 +71,7 @@ class _Checker:
         ends = [f(*(x + s * d for x, d in zip(point, direction))) for s in (self.step, -self.step)]
         slopes = [(_wide(a) - _wide(b)) / (2 * self.step) for a, b in zip(*ends)]
         weights = list(map(self._random_like, ends[0]))
-        derivatives = {
+        derivatives: dict[str, Callable[..., Any]] = {
             "fwd": lambda *xs: jvp(f, xs, direction)[1],
             "rev": lambda *xs: list(vjp(f, *xs)[1](weights)),
         }

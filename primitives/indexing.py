@@ -168,15 +168,23 @@ def _extreme_jvp(
 def _product_jvp(operands: Sequence[Array], tangents: Tangents, batch: int) -> tuple[Array, Array]:
     """An update's slope is the product of the other factors, taken apart from their zeros."""
     x, updates, *indices = operands
-    spread = lambda scatter, start, v: scatter(p.full(start, x.type), v, *indices, batch=batch)
+
+    def spread(scatter: Operation, start: int, v: Array) -> Array:
+        return scatter(p.full(start, x.type), v, *indices, batch=batch)
+
     total = None
     if tangents[0] is not None:
         total = tangents[0] * spread(scatter_prod, 1, updates)
     if tangents[1] is not None:
         is_zero = updates == 0
         nonzero = p.select(is_zero, p.like(1, x), updates)
-        read = lambda v: gather(v, *indices, batch=batch)
-        sum_of_others = lambda v: read(spread(scatter_add, 0, v)) - v
+
+        def read(v: Array) -> Array:
+            return gather(v, *indices, batch=batch)
+
+        def sum_of_others(v: Array) -> Array:
+            return read(spread(scatter_add, 0, v)) - v
+
         count = sum_of_others(p.cast(is_zero, x.dtype))
         # A zero counts through its own value, so that second derivatives see it too.
         lone_zero = sum_of_others(p.gate(is_zero, updates))
@@ -205,10 +213,10 @@ scatter_prod: Operation = _scatter("scatter_prod", PRODUCT, joint_jvp=_product_j
 scatter_max: Operation = _scatter(
     "scatter_max",
     MAXIMUM,
-    joint_jvp=lambda *args, batch: _extreme_jvp(scatter_max, *args, batch=batch),
+    joint_jvp=lambda xs, ts, batch: _extreme_jvp(scatter_max, xs, ts, batch),
 )
 scatter_min: Operation = _scatter(
     "scatter_min",
     MINIMUM,
-    joint_jvp=lambda *args, batch: _extreme_jvp(scatter_min, *args, batch=batch),
+    joint_jvp=lambda xs, ts, batch: _extreme_jvp(scatter_min, xs, ts, batch),
 )

@@ -165,7 +165,7 @@ triangular_solve: Operation = library(
         for flip, lower, unit in [(False, True, False), (True, True, True), (True, False, False)]
     ],
 )
-"""`x` with `a @ x = b`, or `a.T @ x = b`, from one triangle of `a`. A zero pivot gives infinities."""
+"""`x` with `a @ x = b`, or `a.T @ x = b`, from one triangle of `a`, with no check."""
 
 
 def _expand_solve(a: Array, b: Array, transpose: bool) -> Array:
@@ -194,7 +194,10 @@ solve: Operation = library(
 
 
 def _cholesky_jvp(da: Array, factor: Array, a: Array) -> Array:
-    divide = lambda b: triangular_solve(factor, b, transpose=False, lower=True, unit_diagonal=False)
+
+    def divide(b: Array) -> Array:
+        return triangular_solve(factor, b, transpose=False, lower=True, unit_diagonal=False)
+
     diagonal = identity_like(a)
     half = triangle(da, lower=True) * (1 - 0.5 * diagonal)
     whitened = divide(adjoint(divide(p.accumulate(half, adjoint(half)))))

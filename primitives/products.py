@@ -56,7 +56,10 @@ def as_matrices(x: Shape, y: Shape, left: Axes, right: Axes) -> tuple[Any, ...]:
 
     def folded(labels: Axes, first: list[int], second: list[int]) -> tuple[Axes, Shape]:
         sizes = [math.prod(extents[k] for k in group) for group in (first, second)]
-        return tuple(map(labels.index, batch + first + second)), (*map(extents.get, batch), *sizes)  # type: ignore[return-value]
+        return tuple(map(labels.index, batch + first + second)), (
+            *(extents[k] for k in batch),
+            *sizes,
+        )
 
     order = batch + rows + columns
     result = tuple(extents[k] for k in order), inverse_permutation(order)

@@ -17,7 +17,7 @@ from funcarr.transforms.shapes import type_of
 
 
 class _OnLeaves:
-    """A function of pytrees as one of their arrays. Equal calls compare equal, so programs recur."""
+    """A function of pytrees as one of their arrays. It compares equal, so programs recur."""
 
     def __init__(self, callback: Callable[..., Any], arguments: Any, results: Any) -> None:
         self.callback, self.__name__ = (

@@ -34,7 +34,7 @@ def _record_call(
     lower_order: bool = False,
     shields: bool = False,
 ) -> Recording:
-    """Trace a function at arguments whose values Python may ask for, and at `more` that it may not."""
+    """Trace a function at `leaves`, whose values Python may ask for, and at `more` types."""
     arrays = [as_leaf(x, f"`{name}` got") for x in leaves]
     trace = Trace(name, Mode.EAGER, order_change=-lower_order)
     trace.sources, trace.shields = dict(enumerate(arrays)), shields
@@ -68,12 +68,12 @@ class _Custom:
         return self.fun.__qualname__
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: list[Any], like: Recording
+        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Recording
     ) -> tuple[Any, Any]:
         """The result, and its tangent as a pytree."""
         raise NotImplementedError
 
-    def _positional(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
+    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         if not kwargs and getattr(self.fun, "__defaults__", None) is None:
             return args
         bound = inspect.signature(self.fun).bind(*args, **kwargs)
@@ -182,7 +182,7 @@ class custom_jvp(_Custom):
         self.jvp = jvp
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: list[Any], like: Recording
+        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Recording
     ) -> tuple[Any, Any]:
         if self.jvp is None:
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defjvp`")
@@ -215,7 +215,7 @@ class custom_vjp(_Custom):
         self.fwd, self.bwd = fwd, bwd
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: list[Any], like: Recording
+        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Recording
     ) -> tuple[Any, Any]:
         if self.fwd is None:
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defvjp`")

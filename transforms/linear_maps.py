@@ -1,4 +1,4 @@
-"""Derivatives as linear functions: `linearize`, `linear_transpose`, `hvp` and `elementwise_grad`."""
+"""`linearize`, `linear_transpose`, `hvp` and `elementwise_grad`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -59,7 +59,7 @@ def used_inputs(program: Program) -> Flags:
 
 
 def prune_loop_body(body: Program, used: Flags, carries: int) -> tuple[Flags, Flags, Program]:
-    """The inputs and outputs that a loop needs for its used results, and its body with only those."""
+    """The inputs and outputs that a loop needs for its used results, and that much of its body."""
     while True:
         pruned = prune(body.with_outputs(chosen(body.outputs, used)))
         read = used_inputs(pruned)

@@ -91,7 +91,7 @@ def gradient_by_segments(trace: Trace, program: Program, count: int) -> list[Arr
 def _needed(
     equations: Sequence[Equation], wanted: dict[Var, Any]
 ) -> tuple[list[Equation], list[Var], list[Var]]:
-    """The equations that lead to wanted variables, what they read from outside, and those variables."""
+    """The equations that lead to wanted variables, what they read, and those variables."""
     kept, outputs, read = [], [], dict[Var, None]()
     for equation in reversed(equations):
         is_needed = False

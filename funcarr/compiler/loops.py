@@ -68,7 +68,7 @@ class Buffer:
         return [Access(self, index) for index in indices]
 
     def load(self, index: Index, guard: Expr = TRUE) -> Expr:
-        """An element. Where `guard` is false the index may be out of range, and the value is any."""
+        """An element. Where `guard` is false the index may be wild, and the value is any."""
         data = tuple(atom for entry in index for atom in entry.data)
         if guard is not TRUE and any(i.within(0, n) is not TRUE for i, n in zip(index, self.shape)):
             data = (*data, guard)
@@ -224,7 +224,7 @@ def _in_memory(buffers: list[Buffer]) -> list[Buffer]:
 
 @dataclass(eq=False)
 class Loop(_Statement):
-    """Runs `before`, then `body` for each value of the counter or while the flag holds, then `after`.
+    """Runs `before`, then `body` for each count or while a flag holds, and then `after`.
 
     The flag is a boolean scalar. The loop may run on after it is false, to no effect.
     """
@@ -258,7 +258,7 @@ class Branch(_Statement):
 
 
 class Evaluation(NamedTuple):
-    """A primitive that Python evaluates. The call's arguments are its operands, then its results."""
+    """A primitive that Python evaluates. The arguments are its operands, then its results."""
 
     primitive: Primitive[Any]
     params: dict[str, Any]

@@ -71,7 +71,7 @@ def view(step: Step, x: Elements, **params: Any) -> Elements:
 
 
 def _with_merged_axes(x: Elements, step: Step) -> Elements:
-    """Merging axes would put divisions in the index, so it is done by storing. Splitting is free."""
+    """Merging axes would put divisions in the index, so it stores. Splitting is free."""
     ends = [set(accumulate(shape, mul, initial=1)) for shape in (x.type.shape, step.type.shape)]
     if ends[0] <= ends[1]:
         return x

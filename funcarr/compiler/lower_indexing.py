@@ -52,9 +52,10 @@ def gather(step: Step, x: Elements, *indices: Elements, batch: int) -> Elements:
     if step.type.size > x.type.size:
         x.for_repeated_reads()
     _prepare(indices, step.type.size)
-    element = lambda index, guard: x.at(
-        _addressed(index, guard, indices, x.type.shape, batch), guard
-    )
+
+    def element(index: Index, guard: Expr) -> Expr:
+        return x.at(_addressed(index, guard, indices, x.type.shape, batch), guard)
+
     return step.computed(element, 0 if all(i.is_index for i in indices) else 4)
 
 

@@ -67,9 +67,10 @@ def _inline(step: Step, plan: Inline) -> list[Elements]:
 
 def _dense(x: Elements, order: Axes) -> Buffer:
     """A buffer that holds `x` with no padding and its axes in this order."""
-    significant = lambda axes: [
-        axis for axis in axes if axis < x.type.ndim and x.type.shape[axis] > 1
-    ]
+
+    def significant(axes: Axes) -> list[int]:
+        return [axis for axis in axes if axis < x.type.ndim and x.type.shape[axis] > 1]
+
     if x.buffer and significant(x.buffer.order) == significant(order):
         x.buffer.dense = True
         return x.buffer

@@ -109,7 +109,7 @@ class _Simplifier(Trace):
         return None
 
     def _added_in_place(self, x: Array, y: Array) -> Array | None:
-        """A few small windows of a cotangent go into the rest of it, with no pass over the whole."""
+        """A few small windows of a cotangent go into the rest, with no pass over the whole."""
         for whole, sparse in ((x, y), (y, x)):
             origin = self._made_by(p.assemble, sparse) if whole.shape == sparse.shape else None
             if origin and _LARGEST_FOLDED + 8 * sum(piece.size for piece in origin[1]) < whole.size:

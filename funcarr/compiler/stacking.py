@@ -48,7 +48,10 @@ def with_products_after_loop(
     }
     if not moved:
         return None
-    staying = lambda values: [x for k, x in enumerate(values) if k not in moved]
+
+    def staying(values: Sequence[Any]) -> list[Any]:
+        return [x for k, x in enumerate(values) if k not in moved]
+
     factors = [v for product in moved.values() for v in product.inputs]
     shorter = prune(
         body.with_inputs(staying(body.inputs)).with_outputs(staying(body.outputs) + factors)

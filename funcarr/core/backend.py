@@ -42,7 +42,7 @@ class Executable(Protocol):
         """The outputs, for arguments of exactly the program's input types."""
 
     def overwritable(self, x: Array, is_alone: bool) -> Array:
-        """A donated argument, or a copy if anything else can see it. `is_alone` says it is passed once."""
+        """A donated argument, or a copy if it is passed twice or anything else can see it."""
 
     def resident(self, constants: Sequence[Array], /) -> list[Array]:
         """Arguments that every call will get, in the form that is quickest to pass."""

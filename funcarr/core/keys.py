@@ -27,7 +27,7 @@ def exact_key(value: Any) -> Hashable:
         return kind, frozenset(map(exact_key, value))
     if isinstance(value, dict):
         return kind, tuple(map(exact_key, value.items()))
-    if dataclasses.is_dataclass(kind) and kind.__eq__ is not object.__eq__:
+    if hasattr(kind, "__dataclass_fields__") and kind.__eq__ is not object.__eq__:
         compared = (field.name for field in dataclasses.fields(kind) if field.compare)
         return kind, tuple(exact_key(getattr(value, name)) for name in compared)
     return kind, value

@@ -99,7 +99,7 @@ class Primitive(Generic[Result]):
 
     def as_list(self, result: Any) -> Sequence[Any]:
         """What a rule gives for the results, as a sequence even if there is only one."""
-        return result if self.multiple_results else (result,)  # type: ignore[no-any-return]
+        return result if self.multiple_results else (result,)
 
     def __call__(self, *operands: Any, **params: Any) -> Result:
         return cast("Result", bind(self, operands, tuple(params.items()) if params else ()))

@@ -19,10 +19,11 @@ UINT64: DType = np.dtype(np.uint64)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 
+_BYTE_ORDERS: Any = "<>"
 _CANONICAL: dict[DType, DType] = {
     np.dtype(code).newbyteorder(order): np.dtype(code)
     for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
-    for order in "<>"
+    for order in _BYTE_ORDERS
 }
 
 

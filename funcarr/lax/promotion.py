@@ -133,7 +133,7 @@ _numbers: defaultdict[DType, BoundedCache[Any, Array]] = defaultdict(lambda: Bou
 
 
 def _number(x: float, dtype: DType) -> Array:
-    """Numbers that recur are one array, and so one input of a trace. The key tells 0.0 from -0.0."""
+    """Numbers that recur are one array, so one input of a trace. The key tells 0.0 from -0.0."""
     known, key = _numbers[dtype], x or str(x)
     found = known.get(key)
     return known.remember(key, as_dtype(x, dtype)) if found is None else found

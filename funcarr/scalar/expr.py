@@ -46,7 +46,7 @@ class Expr:
         return self._binary("and", other)
 
     def __invert__(self) -> Expr:
-        return self ^ (~np.zeros((), self.dtype)).item()
+        return self ^ const(~np.zeros((), self.dtype), self.dtype)
 
     def __bool__(self) -> bool:
         raise TypeError("an expression has no value until it runs; use `select`")

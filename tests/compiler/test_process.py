@@ -38,7 +38,8 @@ SUMS = """
     i = rng.integers(50, size=5003)
     def f(x, w):
         y = np.tanh(x @ w)
-        return np.sum(y * y) + np.sum(np.zeros((50, 130), "f4").at[i].add(y) ** 2) + np.var(y, 0).sum()
+        groups = np.zeros((50, 130), "f4").at[i].add(y)
+        return np.sum(y * y) + np.sum(groups**2) + np.var(y, 0).sum()
     found = jit(funcarr.value_and_grad(f, (0, 1)))(x, w)
     print(hashlib.sha256(b"".join(y.tobytes() for y in funcarr.tree.leaves(found))).hexdigest())
 """

@@ -210,3 +210,13 @@ def test_make_jaxpr_is_typed_and_printable():
     assert "float32[] = add(" in str(program)
     assert "cos" not in str(program)
     assert program == make_jaxpr(f, static_argnums=1)(X.astype("f4") + 1, 2)
+
+
+def test_named_tuples_and_strided_arrays_on_repeated_calls():
+    Pair = collections.namedtuple("Pair", "first second")
+    swap = jit(lambda pair: [Pair(pair.second, {"twice": 2 * pair.first})])
+    x = np.arange(6.0).reshape(2, 3).T
+    for _ in range(3):
+        (found,) = swap(Pair(x, np.ones(3)))
+        assert type(found) is Pair
+        close(found, Pair([1, 1, 1], {"twice": [[0, 6], [2, 8], [4, 10]]}))

@@ -89,7 +89,7 @@ def _sine_samples(rng: np.random.Generator, **params: Any) -> list[Sample]:
     return [sample(x, y, program=sample_program(lambda a, b: [p.sin(a) * b], x, y), **params)]
 
 
-checkpoint = calling(
+checkpoint: Primitive[list[Array]] = calling(
     "checkpoint",
     joint_jvp=_checkpoint_jvp,
     batch=_checkpoint_batch,
@@ -149,7 +149,7 @@ def _custom_samples(rng: np.random.Generator) -> list[Sample]:
     return _sine_samples(rng, rule=sample_program(rule, *np.zeros((3, 9))), count=1)
 
 
-custom = calling(
+custom: Primitive[list[Array]] = calling(
     "custom",
     joint_jvp=_custom_jvp,
     batch=_custom_batch,

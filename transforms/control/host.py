@@ -1,4 +1,4 @@
-"""Calling Python from a program. The first operand says whether to, as an untaken branch must not."""
+"""Calling Python from a program. The first operand says whether to: an idle branch must not."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple

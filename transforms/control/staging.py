@@ -127,7 +127,8 @@ def _require_same_types(
             raise error(
                 TypeError,
                 f"the carry of `{name}` must keep its shape and dtype, but "
-                f"{pytree.leaf_paths(structure, 'carry')[k]} goes in as {before} and comes out as {after}",
+                f"{pytree.leaf_paths(structure, 'carry')[k]} goes in as {before} "
+                f"and comes out as {after}",
             )
 
 

@@ -112,7 +112,7 @@ class _FunctionEmitter:
             getattr(self, f"_{type(statement).__name__.lower()}")(statement)
 
     def _outlined(self, body: Callable[[_FunctionEmitter, Value], None]) -> tuple[str, Value]:
-        """A function of `(closure, chunk, worker)`, and the closure that says where loops have got to."""
+        """A function of `(closure, chunk, worker)`, and its closure, with the loops' counters."""
         f = self.program.function(["ptr", "i64", "i64"])
         closure, chunk, worker = f.parameters
         passed = [*self.counters.values(), *([self._block.start] if self._block else [])]

@@ -35,7 +35,11 @@ def _slots(types: Sequence[ArrayType]) -> list[Slot]:
 
 
 def _as_plain(x: Array) -> NDArray:
-    return np.require(x.buffer, requirements=["C", "A", "E"]).view(canonical_dtype(x.dtype))
+    """The values as compiled code reads them. The array keeps that form, for the next call."""
+    data, dtype = x.buffer, canonical_dtype(x.dtype)
+    if not (data.flags.c_contiguous and data.flags.aligned and data.dtype is dtype):
+        x.buffer = data = np.array(data, order="C").view(dtype)
+    return data
 
 
 def _raise_failure(failures: Sequence[Failure], location: int) -> NoReturn:

@@ -8,11 +8,13 @@ A node is a row of words whose first is its kind:
     SAME    object
     TUPLE   class, count, *children     (LIST likewise)
     DICT    class, count, *(key, child)
+    CALL    function, child             (only in results)
 """
 
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +26,7 @@ from funcarr.core.array import Array, CommittedArray
 from funcarr.core.backend import Slot, Static
 from funcarr.core.types import canonical_dtype
 
-_ARRAY, _FLOAT, _INT, _SAME, _TUPLE, _LIST, _DICT = range(7)
+_ARRAY, _FLOAT, _INT, _SAME, _TUPLE, _LIST, _DICT, _CALL = range(8)
 _TRUE, _FALSE = Value("true", "i1"), Value("false", "i1")
 
 
@@ -49,14 +51,18 @@ class Table:
     def pattern(self, tree: Any, first_slot: int = 0, is_result: bool = False) -> int:
         """The root of a tree of `Slot`, `Static` and None."""
         kind = type(tree)
-        node = lambda child: self.pattern(child, first_slot, is_result)
+
+        def node(child: Any) -> int:
+            return self.pattern(child, first_slot, is_result)
+
         if kind is Slot:
             return self._leaf(tree, first_slot + tree.number)
         if kind is Static or tree is None:
             return self.row(_SAME, self.reference(tree and tree.value))
-        if kind in (tuple, list) or (
-            isinstance(tree, tuple) and hasattr(kind, "_make") and not is_result
-        ):
+        is_named = isinstance(tree, tuple) and hasattr(kind, "_make")
+        if is_named and is_result:
+            return self.row(_CALL, self.reference(partial(tuple.__new__, kind)), node(tuple(tree)))
+        if kind in (tuple, list) or is_named:
             return self.row(
                 _LIST if kind is list else _TUPLE, self.reference(kind), len(tree), *map(node, tree)
             )
@@ -113,7 +119,7 @@ class _Walker:
 
 
 class _Matcher(_Walker):
-    """`match(node, frame, object)`: whether it fits. Each array's slot gets its data and a reference."""
+    """`match(node, frame, object)`: whether it fits. Slots get the data, and a reference."""
 
     def __init__(self, module: Module) -> None:
         super().__init__(module.function("match", "i1", ["ptr"] * 3, "internal"))
@@ -217,6 +223,11 @@ class _Maker(_Walker):
                 f.ret(result)
         with self.case(_DICT):
             f.ret(self._dict())
+        with self.case(_CALL):
+            child = self._make(self.word(2, "ptr"), NULL)
+            result = python.call(f, "PyObject_CallOneArg", "ptr", self.word(1, "ptr"), child)
+            python.call(f, "Py_DecRef", "void", child)
+            f.ret(result)
         f.ret(self._shared(self.word(1, "ptr")))
 
     def _or_fail(self, x: Value, *owned: Value) -> Value:

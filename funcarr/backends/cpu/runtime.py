@@ -1,4 +1,4 @@
-"""The native code that all programs share, compiled once: the entry from Python, and the way back."""
+"""The native code that all programs share: the entry from Python, and the way back."""
 
 import ctypes
 from collections.abc import Callable
@@ -43,12 +43,13 @@ class Runtime:
             patterns.define,
         ):
             define(module)
-        self._start_workers = lambda _: threads.start(self._worker)
+        self._start_workers = lambda _: threads.start(self._code.address("worker"))
         _define_run(module, python.pointer_to(self._start_workers))
         _define_entry(module)
-        self._code = code = NativeCode(module, optimizes=False)
-        self.poll, self.call_python, self.parallel, self._worker = map(
-            code.address, ("poll", "call_python", "parallel", "worker")
+        code = NativeCode(module, optimizes=False)
+        self._code: NativeCode = code
+        self.poll, self.call_python, self.parallel = map(
+            code.address, ("poll", "call_python", "parallel")
         )
         self._name = ctypes.create_string_buffer(b"compiled")
         self._method = (ctypes.c_int64 * 4)(
@@ -122,7 +123,10 @@ def _define_run(module: Module, start_workers: Value) -> None:
     """`run(header, frame)`, for a frame that has its arguments: the result, or null on an error."""
     f = module.function("run", "ptr", ["ptr", "ptr"], "internal")
     header, call_frame = f.parameters
-    is_set = lambda name: f.op("icmp ne", _field(f, header, name), 0)
+
+    def is_set(name: str) -> Value:
+        return f.op("icmp ne", _field(f, header, name), 0)
+
     arena = f.variable(NULL)
 
     def leave_if_null(x: Value, *owned: Value) -> Value:

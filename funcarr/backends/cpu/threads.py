@@ -108,7 +108,10 @@ def _define_work(module: Module) -> None:
 def _define_worker(module: Module) -> None:
     f = module.function("worker", "void", ["i64"])
     (worker,) = f.parameters
-    has_work = lambda: f.op("icmp ne", _read(f, _CLAIMS), -1)
+
+    def has_work() -> Value:
+        return f.op("icmp ne", _read(f, _CLAIMS), -1)
+
     with f.forever():
         f.call("work", "void", worker)
         with f.loop(_SPINS) as spin:

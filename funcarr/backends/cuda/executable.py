@@ -147,7 +147,7 @@ class GpuExecutable:
                 self._kernel(name)(
                     blocks,
                     threads,
-                    [self._driver.address(self._frame), *map(run.counters.get, counters)],
+                    [self._driver.address(self._frame), *(run.counters[c] for c in counters)],
                 )
             elif isinstance(statement, Loop):
                 self._loop(statement, run)

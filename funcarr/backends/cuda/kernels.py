@@ -143,7 +143,7 @@ class _KernelEmitter:
         return self._pointers[buffer]
 
     def _block_memory(self) -> Value:
-        """Shared memory for the block's temporaries if they fit, or else its own part of the arena."""
+        """Shared memory for the block's temporaries if they fit, or else a part of the arena."""
         f, kernels = self.f, self.kernels
         size = max(b.offset + b.nbytes for b in self.tile.private if b.place is Place.PRIVATE)
         on_stack = sum(b.nbytes + 16 for b in self._of_team if b.place is Place.STACK)

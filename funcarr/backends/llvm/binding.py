@@ -23,7 +23,7 @@ if hasattr(os, "register_at_fork"):
 
 @contextlib.contextmanager
 def parsed(ir: str, target: Any) -> Iterator[Any]:
-    """A checked module with its variables in registers. The emitter has done the other passes' work."""
+    """A checked module with its variables in registers. The emitter did the rest already."""
     with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
         module.data_layout = str(target.target_data)
         module.verify()

@@ -42,7 +42,7 @@ class Surroundings(Protocol):
 
 
 class Position(NamedTuple):
-    """Where a loop has got to: `start + value + offset`, where `start` is that of a tile's block."""
+    """Where a loop has got to: `start + value + offset`. `start` is that of a tile's block."""
 
     value: Value = _ZERO
     offset: int = 0
@@ -318,9 +318,10 @@ class Iteration:
         return offset, values
 
     def _sum(self, values: list[Value]) -> Value:
-        add = lambda x, y: self.f.op(
-            "add", *(splat(self.f, v, max(x.lanes, y.lanes)) for v in (x, y))
-        )
+
+        def add(x: Value, y: Value) -> Value:
+            return self.f.op("add", *(splat(self.f, v, max(x.lanes, y.lanes)) for v in (x, y)))
+
         return functools.reduce(add, values)
 
     def _index(self, index: Affine, element: str) -> Value:

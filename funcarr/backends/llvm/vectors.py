@@ -34,7 +34,7 @@ class Place(NamedTuple):
         return f.offset(self.pointer, offsets, self.element)
 
     def contiguous(self, f: Function) -> tuple["Place", list[int]] | None:
-        """The run of memory that holds the lanes, if it is dense enough, and where each is in it."""
+        """The run of memory that holds the lanes, if it is dense enough, and where each is."""
         if self.offsets or self.stride not in (-1, *range(2, LARGEST_SHUFFLED_STRIDE + 1)):
             return None
         first = min(0, (self.lanes - 1) * self.stride)
@@ -55,6 +55,10 @@ def _spread(f: Function, x: Value, positions: list[int], width: int, filler: Val
     return shuffle(f, x, splat(f, filler, x.lanes), [lanes.get(k, x.lanes) for k in range(width)])
 
 
+def _masked(operation: str, element: str, lanes: int, pointer: Value) -> str:
+    return f"llvm.masked.{operation}.{mangled(element, lanes)}.{mangled('ptr', pointer.lanes)}"
+
+
 def _aligned(pointer: Value, size: int) -> Value:
     return pointer._replace(name=f"align {size} {pointer.name}")
 
@@ -70,7 +74,7 @@ def load(f: Function, place: Place, depth: int | None) -> Value:
         text = f"load {type}, {pointer}, align {place.size}"
     else:
         pointer, mask = pointer if is_run else place.pointers(f), mask or splat(f, _TRUE, lanes)
-        name = f"llvm.masked.{'load' if is_run else 'gather'}.{mangled(element, lanes)}.{mangled('ptr', pointer.lanes)}"
+        name = _masked("load" if is_run else "gather", element, lanes, pointer)
         rest = Value("zeroinitializer", element, lanes)
         text = f.call_text(name, type, [_aligned(pointer, place.size), mask, rest])
     if depth is None:
@@ -89,7 +93,7 @@ def store(f: Function, place: Place, value: Value) -> None:
     if is_run and not place.mask:
         return f.do(f"store {value}, {pointer}, align {place.size}")
     pointer = pointer if is_run else place.pointers(f)
-    name = f"llvm.masked.{'store' if is_run else 'scatter'}.{mangled(value.element, value.lanes)}.{mangled('ptr', pointer.lanes)}"
+    name = _masked("store" if is_run else "scatter", value.element, value.lanes, pointer)
     f.call(
         name,
         "void",
