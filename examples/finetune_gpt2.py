@@ -1,6 +1,6 @@
 """Fine-tune distilgpt2 on a text, starting from its published safetensors, and generate more.
 
-    pip install 'funcarr[safetensors]' huggingface-hub tokenizers tqdm
+    pip install '.[safetensors]' huggingface-hub tokenizers tqdm
     python examples/finetune_gpt2.py [--text FILE] [--output FILE]
 
 The default text is the chapter on statements in Python's own help. `--compare` also needs

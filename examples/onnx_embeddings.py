@@ -1,6 +1,6 @@
 """Import a sentence encoder from ONNX, compare it with onnxruntime, and take its gradient.
 
-pip install 'funcarr[onnx]' onnxruntime huggingface-hub tokenizers
+pip install '.[onnx]' onnxruntime huggingface-hub tokenizers
 """
 
 import statistics

@@ -353,23 +353,3 @@ def work(statements: Sequence[Statement], lanes: Callable[[Nest], int]) -> float
             repeats = [1, s.extent] if isinstance(s, Tile) and s.start else repeats
             total += sum(n * work(block, lanes) for n, block in zip(repeats, s.blocks))
     return total
-
-
-def show(statements: Sequence[Statement], indent: str = "") -> str:
-    """The statements as text, for people."""
-    lines = []
-    for s in statements:
-        if isinstance(s, Nest):
-            lines.append(f"{indent}for {s.shape}:  # {s.cost} instructions")
-            for store in s.stores:
-                if store.access.buffer.place is not Place.NOWHERE:
-                    lines.append(f"{indent}  {store.access} {store.combine or ''}= ...")
-        elif isinstance(s, Tile):
-            lines.append(f"{indent}tile {s.extent} by {s.block} in {s.chunk.extent} chunks:")
-        else:
-            detail = (
-                s.callee if isinstance(s, Call) else s.trips if isinstance(s, Loop) else s.index
-            )
-            lines.append(f"{indent}{type(s).__name__.lower()} {detail}:")
-        lines += [show(block, indent + "  ") for block in s.blocks if block]
-    return "\n".join(lines)

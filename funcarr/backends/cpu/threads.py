@@ -7,17 +7,15 @@ workers spin briefly, and then sleep on one of CPython's portable locks.
 
 import _thread
 import ctypes
-import functools
 import os
-import sys
 
 from funcarr.backends.cpu import python_api as python
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.target import MOST_CHUNKS
 from funcarr.backends.llvm.builder import Function, Module, Value, address, integer
 from funcarr.backends.llvm.expressions import intrinsic
+from funcarr.primitives.workers import allowed_threads
 
-_RANKS_ON_HOST = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
 _SPINS = 4000  # about a tenth of a millisecond
 _WORK_IN_A_NAP, _MOST_SOLO_WORK = 500_000, 1 << 28  # in instructions
 _NAP_MICROSECONDS, _NAPS_BETWEEN_POLLS = 20, 256
@@ -30,23 +28,8 @@ _state = (ctypes.c_int64 * (_LOCKS + MOST_CHUNKS))()
 python.c_function("Py_IncRef", None, ctypes.py_object)(_state)  # workers outlive the interpreter
 
 
-@functools.cache
 def thread_count() -> int:
-    """`FUNCARR_NUM_THREADS`, or else the processors that fall to this process."""
-    given = os.environ.get("FUNCARR_NUM_THREADS")
-    if given and not (given.isdecimal() and int(given)):
-        raise ValueError(f"FUNCARR_NUM_THREADS must be a positive integer, not {given!r}")
-    return min(int(given or _share_of_processors()), MOST_CHUNKS)
-
-
-def _share_of_processors() -> int:
-    """The MPI ranks on a host share their launcher's processors, unless it gave each one fewer."""
-    ranks = max(int(os.environ.get(name, 1)) for name in _RANKS_ON_HOST)
-    if sys.platform != "linux":
-        return max(1, (os.cpu_count() or 1) // ranks)
-    own = os.sched_getaffinity(0)
-    shared = own | os.sched_getaffinity(os.getppid()) if ranks > 1 else own
-    return max(1, min(len(own), len(shared) // ranks))
+    return min(allowed_threads(), MOST_CHUNKS)
 
 
 def _field(f: Function, word: int, index: Value | int = 0) -> Value:
