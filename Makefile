@@ -19,8 +19,13 @@ lint: .venv/has-lint
 docs: .venv/has-docs
 	$(BIN)/mkdocs build --strict
 
+# The first two rewrite the figures that docs/performance.md draws.
 bench: .venv/has-bench
-	$(BIN)/python benchmarks/race.py
+	$(BIN)/python benchmarks/race.py --json docs/race.json
+	$(BIN)/python benchmarks/race.py --programs benchmarks/more_programs.py --json docs/race_more.json
+	$(BIN)/python benchmarks/eager.py
+	$(BIN)/python benchmarks/targets.py
+	$(BIN)/python benchmarks/ode.py
 
 # This installs nothing, since GPU machines are often offline: docs/gpu.md says what $(PYTHON) needs.
 # Every part runs even if one before it fails.
