@@ -212,3 +212,9 @@ class Elements:
                     reader.stored()
                 else:
                     pending += reader._readers
+        # An element that was worked out before its operand was stored still loads from the buffer.
+        readers = {self}
+        for _ in range(_DEEPEST_CHAIN + 1):
+            readers = {reader for x in readers for reader in x._readers}
+            for reader in readers:
+                reader._known.clear()

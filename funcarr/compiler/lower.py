@@ -17,6 +17,7 @@ from funcarr.compiler.loops import Buffer, Place, Statement
 from funcarr.compiler.step import Step
 from funcarr.compiler.target import Target
 from funcarr.compiler.unrolling import Unrolling
+from funcarr.core.errors import error
 from funcarr.core.primitive import Kind
 from funcarr.core.program import Program
 
@@ -84,6 +85,9 @@ def _lower_into(block: Block, program: Program, inputs: Sequence[Elements]) -> l
 
 
 def _lower_step(step: Step) -> Sequence[Elements]:
+    for type in step.types:
+        if type.size >= 1 << 63:
+            raise error(MemoryError, f"an array of type {type} has too many elements to count")
     if not any(t.size for t in step.types) and step.primitive.kind not in (
         Kind.CHECK,
         Kind.CONTROL,

@@ -6,6 +6,7 @@ from typing import Any
 from funcarr.compiler.elements import Block, Elements
 from funcarr.compiler.loops import Branch, Buffer, Loop
 from funcarr.compiler.step import Step
+from funcarr.core.errors import error
 from funcarr.core.program import Program
 from funcarr.core.types import BOOL, ArrayType
 from funcarr.scalar.affine import Affine, Counter
@@ -64,6 +65,8 @@ def _scan(
     reverse: bool,
 ) -> list[Elements]:
     first, sliced, constants = cut(operands, carries, slices)
+    if length >= 1 << 63:
+        raise error(OverflowError, f"a loop of {length} steps is too long to count")
     if not length:
         return [*first, *(Elements.uniform(t, step.block, 0) for t in step.types[carries:])]
     counter, block = Counter(length), step.block.loop_body(surely_runs=True)

@@ -47,11 +47,14 @@ class Step:
         return Elements(self.type, self.home, function, self.operands, cost)
 
     def overwritable(self, x: Elements, block: Block) -> Buffer:
-        """A buffer holding `x` that `block` may change: its own, if nothing else needs that."""
+        """A buffer holding `x` that `block` may change: its own, if nothing else needs that.
+
+        Work that is hoisted runs before the loop, whose earlier statements may still read `x`.
+        """
         if (
             x.buffer
             and (x.buffer.place is Place.SHARED or x.buffer.is_donated)
-            and x.block is block
+            and x.block is block is self.block
             and x.uses == 1
         ):
             x.store_readers()

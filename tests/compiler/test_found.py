@@ -1,0 +1,48 @@
+"""Programs that the compiler once got wrong, each shrunk to its cause."""
+
+import numpy
+import pytest
+
+import funcarr
+import funcarr.numpy as np
+from funcarr import jit, lax
+
+
+def view_of_a_view_read_before_and_after_an_update(x, i):
+    stored = x.at[i].set(5.0)
+    near = np.flip(stored)
+    far = np.flip(near * 2)
+    changed = stored.at[i + 1].set(np.sort(far)[0])
+    return changed + far, near + 1
+
+
+def invariant_read_in_a_loop_and_then_updated(x, i):
+    def step(_, carry):
+        stored = x.at[i].set(5.0)
+        return np.cumsum(carry + stored) + stored.at[i + 1].set(-7.0)
+
+    return lax.fori_loop(0, 2, step, x)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [view_of_a_view_read_before_and_after_an_update, invariant_read_in_a_loop_and_then_updated],
+)
+def test_an_update_in_place_is_not_seen_by_earlier_values(f):
+    x = numpy.arange(100.0)
+    for got, want in zip(*map(funcarr.tree.leaves, (jit(f)(x, 3), f(np.asarray(x), 3)))):
+        numpy.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.sum(np.broadcast_to(x, (2**32, 2**32))),
+        lambda x: np.sum(np.ones(2**64 + 3) * x),
+        lambda x: lax.scan(lambda c, _: (c + 1, None), x, length=2**64 + 3)[0],
+        lambda x: lax.fori_loop(0, 2**64 + 3, lambda _, c: c + 1, x),
+    ],
+)
+def test_sizes_that_overflow_64_bits_are_refused(f):
+    with pytest.raises((MemoryError, OverflowError), match="too"):
+        jit(f)(1.0)
