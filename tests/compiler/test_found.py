@@ -40,7 +40,7 @@ def test_an_update_in_place_is_not_seen_by_earlier_values(f):
         lambda x: np.sum(np.broadcast_to(x, (2**32, 2**32))),
         lambda x: np.sum(np.ones(2**64 + 3) * x),
         lambda x: lax.scan(lambda c, _: (c + 1, None), x, length=2**64 + 3)[0],
-        lambda x: lax.fori_loop(0, 2**64 + 3, lambda _, c: c + 1, x),
+        lambda x: lax.fori_loop(-(2**62), 2**62 + 3, lambda _, c: c + 1, x),
     ],
 )
 def test_sizes_that_overflow_64_bits_are_refused(f):

@@ -1,0 +1,88 @@
+"""What a run of random programs has reached, and what it should have."""
+
+import itertools
+
+from funcarr import compiler
+from funcarr.backends.cpu import executable, nests
+from funcarr.compiler.loops import Nest, Tile, descendants
+from funcarr.core.types import canonical_dtype
+from tests.fuzz.cases import BY_NAME, MEMORY, ORACLES, TRANSFORMS
+from tests.fuzz.checker import buffers_of
+from tests.fuzz.generators import DTYPES
+from tests.fuzz.thresholds import NEVER_COMPARED, THRESHOLDS
+
+_TILES = {
+    "one chunk": lambda t: t.chunk.extent == 1,
+    "many chunks": lambda t: t.chunk.extent > 1,
+    "even blocks": lambda t: not t.extent % t.block,
+    "a short last block": lambda t: t.extent % t.block,
+    "partial sums": lambda t: t.before,
+    "through control flow": lambda t: any(s.blocks for s in t.body),
+}
+_SCHEDULES = {
+    "scalar": lambda s: s.vector is None,
+    "whole vectors": lambda s: s.vector and not s.loops[s.vector] % s.lanes,
+    "a tail": lambda s: s.vector and s.loops[s.vector] % s.lanes,
+    "jammed rows": lambda s: s.copies > 1,
+}
+WANTED = {
+    "primitive": list(BY_NAME),
+    "dtype": [canonical_dtype(name).name for name in DTYPES],
+    "transforms": [f"{a} of {b}" for a, b in itertools.product(TRANSFORMS, repeat=2)],
+    "oracle": ORACLES,
+    "memory": MEMORY,
+    "place": ["ARGUMENT", "CONSTANT", "SHARED", "PRIVATE", "STACK"],
+    "statement": ["Nest", "Loop", "Branch", "Call", "Tile", "product"],
+    "tile": list(_TILES),
+    "schedule": list(_SCHEDULES),
+    **{name: ["below", "above"] for name in THRESHOLDS if name not in NEVER_COMPARED},
+}
+
+
+def install(patch, case, reached):
+    simplify, plan, schedule = compiler.simplify, executable.plan_memory, nests.schedule
+    reached.update([("oracle", case.oracle), ("memory", case.memory)])
+    reached.update(("transforms", f"{b} of {a}") for a, b in itertools.pairwise(case.transforms))
+
+    def note_program(program):
+        reached.update(("dtype", t.dtype.name) for t in set(program.types))
+        for equation in program.equations:
+            reached["primitive", equation.primitive.name] += 1
+            for subprogram in equation.subprograms():
+                note_program(subprogram)
+
+    def simplified(program):
+        note_program(program)
+        note_program(result := simplify(program))
+        return result
+
+    def planned(statements):
+        arena = plan(statements)
+        reached.update(("place", buffer.place.name) for buffer in buffers_of(statements))
+        for s in descendants(statements):
+            is_product = isinstance(s, Nest) and s.is_product
+            reached["statement", "product" if is_product else type(s).__name__] += 1
+            if isinstance(s, Tile):
+                reached.update(("tile", name) for name, holds in _TILES.items() if holds(s))
+        return arena
+
+    def scheduled(*args):
+        found = schedule(*args)
+        reached.update(("schedule", name) for name, holds in _SCHEDULES.items() if holds(found))
+        return found
+
+    patch.setattr(compiler, "simplify", simplified)
+    patch.setattr(executable, "plan_memory", planned)
+    patch.setattr(nests, "schedule", scheduled)
+
+
+def gaps(reached):
+    return [(kind, x) for kind, wanted in WANTED.items() for x in wanted if not reached[kind, x]]
+
+
+def report(reached):
+    lines = [
+        f"{kind}: " + ", ".join(f"{x} {reached[kind, x]}" for x in wanted)
+        for kind, wanted in WANTED.items()
+    ]
+    return "\n".join(lines + [f"NOT REACHED {kind}: {x}" for kind, x in gaps(reached)])

@@ -1,0 +1,358 @@
+"""The steps that random programs are made of, on top of those in `tests.compiler.programs`."""
+
+import math
+
+import numpy
+
+import funcarr
+import funcarr.numpy as np
+from funcarr import lax
+from funcarr.core.types import canonical_dtype, is_inexact
+from tests.compiler.programs import Generator
+
+DTYPES = "bool i1 i2 i4 i8 u1 u2 u4 u8 f2 bfloat16 f4 f8 c8 c16".split()  # noqa: SIM905
+SPECIAL = [0.0, -0.0, math.nan, math.inf, -math.inf, 5e-324, -1e-310, 1e-45, -1e-39, 6e-8, 3e38]
+
+
+def awkward_values(rng, shape, dtype):
+    """Ordinary numbers, among extremes, NaN, signed zeros and subnormals."""
+    dtype = canonical_dtype(dtype)
+    if dtype.kind == "b":
+        return numpy.asarray(rng.random(shape) < 0.5)
+    if dtype.kind == "c":
+        parts = awkward_values(rng, (*shape, 2), f"f{dtype.itemsize // 2}")
+        return parts.view(dtype).reshape(shape)
+    if is_inexact(dtype):
+        plain, special = rng.normal(size=shape), numpy.array(SPECIAL)
+    else:
+        limits = numpy.iinfo(dtype)
+        plain = rng.integers(-100, 100, shape).astype(dtype)
+        special = numpy.array([0, 1, limits.min, limits.max], dtype)
+    is_special = rng.random(shape) < rng.choice([0, 0.02, 0.3])
+    with numpy.errstate(all="ignore"):
+        return numpy.where(is_special, rng.choice(special, shape), plain).astype(dtype)
+
+
+class Hazards(Generator):
+    """Steps that tempt the compiler to overwrite what is still to be read."""
+
+    def build(self, values, steps):
+        """Each step has its own seed, so that dropping one leaves the others much as they were."""
+        values = list(values)
+        for name, seed in steps:
+            self.rng = numpy.random.default_rng(seed)
+            x, y, step = self.pick(values[-2:]), self.pick(values), getattr(self, name)
+            if name not in ("unary", "binary") and not (x.ndim and x.size):
+                x = self.fitted(x, (self.pick(self.extents) or 1,))
+            result = step(x, y, *[1] * (step.__func__ in self.CONTROL))
+            if result.size <= self.largest and result.ndim <= 4:
+                values.append(result)
+        return values
+
+    def run(self, values, length, depth):
+        return super().run([x if x.size else self.fitted(x, (1,)) for x in values], length, depth)
+
+    def unknown(self, x, value):
+        """A value that the compiler cannot fold."""
+        first = x.ravel()[0]
+        return value + 0 * (first == first).astype(int)
+
+    def mixed(self, a, b):
+        return a * 0.5 + b
+
+    def view(self, x):
+        k = self.axis(x)
+        views = [lambda: x, lambda: np.flip(x, k), lambda: np.roll(x, 1, k)]
+        return self.pick(
+            [
+                *views,
+                lambda: self.mixed(x, x),
+                lambda: self.mixed(x, x),
+                lambda: x.ravel().reshape(x.shape),
+            ]
+        )()
+
+    def overwritten(self, x, y):
+        """Views of an array are read before and after it is changed."""
+        place = lambda: self.unknown(x, int(self.rng.integers(len(x))))
+        stored = x.at[place()].set(x[0])
+        views = [stored]
+        for _ in range(self.pick([1, 2, 3, 4])):
+            views.append(self.view(self.pick(views[-2:])))
+        early = self.pick(views)
+        early = early.at[place()].set(x[-1])
+        changed = stored.at[place()].set(self.pick([*views, early])[place()])
+        for late in views[1:]:
+            changed = self.mixed(changed, late) if self.rng.random() < 0.7 else changed
+        return self.mixed(changed, early)
+
+    def permuted(self, x, y):
+        to, source = (self.unknown(x, self.rng.integers(len(x), size=len(x))) for _ in range(2))
+        x = self.mixed(x, x)
+        return x.at[to].set(x[source])
+
+    def out_of_range(self, x, y):
+        k = self.axis(x)
+        n = x.shape[k]
+        far = self.rng.integers(-2 * n - 1, 2 * n + 1, self.pick([1, 3, min(n, 17)]))
+        run = np.arange(min(n, 9)) + self.unknown(x, int(far[0]))
+        at = x.at[(*[slice(None)] * k, self.pick([self.unknown(x, far), run]))]
+        piece = at.get(mode=self.pick(["clip", "fill"]))
+        if is_inexact(x.dtype):
+            piece = np.where(piece == piece, piece, np.ones((), x.dtype))
+        return self.pick([lambda: piece, lambda: at.set(piece, mode="drop")])()
+
+    def emptied(self, x, y):
+        k = self.axis(x)
+        nothing = self.mixed(*[lax.slice_in_dim(x, 0, 0, axis=k)] * 2)
+        total = np.sum(nothing, k, keepdims=True).astype(x.dtype)
+        return self.pick([nothing, np.concatenate([nothing, x, total], k)])
+
+    def body(self, depth):
+        seed, largest = self.rng.integers(1 << 30), self.largest // 4
+
+        def function(*values):
+            inner = type(self)(seed, self.extents, largest)
+            results = inner.run(values[::-1], inner.pick([0, 1, 2]), depth)
+            return inner.like(results[-1], values[0])
+
+        return function
+
+    def like(self, x, model):
+        return np.sin(self.fitted(x, model.shape))
+
+    def fitted(self, x, shape):
+        return super().fitted(x if x.size else np.ones((), x.dtype), shape)
+
+    def swapped(self, x, y, depth):
+        """Carries that trade places, with a first value that is also used inside and after."""
+        f, other, kind = self.body(depth), self.like(y, x), self.pick(range(4))
+        trips = self.pick([0, 1, 2, 3])
+
+        def step(i, state):
+            a, b = state
+            last = i % len(a)
+            return [
+                lambda: (b, a),
+                lambda: (np.flip(b), f(a, x)),
+                lambda: (a.at[last].set(b[0]), a),
+                lambda: (x.at[last].set(a[-1]), b.at[last].set(f(b, a)[0])),
+            ][kind]()
+
+        trips = self.pick([trips, self.unknown(x, trips)])
+        return self.mixed(*lax.fori_loop(0, trips, step, (x, other)))
+
+    def switched(self, x, y, depth):
+        branches = [lambda a, b: a, lambda a, b: a.at[0].set(a[-1]), self.body(depth)]
+        return lax.switch(self.unknown(x, self.pick([-1, 0, 1, 2, 2, 3])), branches, x, y)
+
+    def uneven(self, x, y, depth):
+        """A batch of loops that stop at different times."""
+        f, counts = self.body(0), self.unknown(x, self.rng.integers(4, size=len(x)))
+        if len(x) * max(self.extents) > 8 * self.largest:
+            f = lambda a, b: self.mixed(a, b)
+        loop = lambda n, row: lax.fori_loop(0, n, lambda _, a: self.mixed(f(a, row), row), row)
+        return funcarr.vmap(loop)(counts, x)
+
+    def hoisted(self, x, y, depth):
+        """A loop that mixes its carry with a chain of values that do not vary."""
+        f, seed = self.body(0), self.rng.integers(1 << 30)
+
+        def step(_, carry):
+            inner, fixed = type(self)(seed, self.extents, self.largest), x
+            for _ in range(inner.pick([2, 3])):
+                place = inner.unknown(x, int(inner.rng.integers(len(x))))
+                fixed = fixed.at[place].set(inner.mixed(x[0], x[-1]))
+                fixed = inner.pick([fixed, inner.view(fixed)])
+                carry = inner.mixed(carry, fixed)
+                carry = carry.at[place].set(carry[0]) if inner.pick([0, 1]) else f(carry, fixed)
+            return carry
+
+        return lax.fori_loop(0, self.pick([2, self.unknown(x, 0), self.unknown(x, 2)]), step, x)
+
+    def checkpointed(self, x, y, depth):
+        return funcarr.checkpoint(self.body(depth))(x, y)
+
+    def chain(self, x, y):
+        for _ in range(self.pick([3, 20, 70])):
+            x = self.mixed(x, x[:1]) if self.rng.random() < 0.9 else np.flip(x)
+        return x
+
+    def many_pieces(self, x, y):
+        k, count = self.axis(x), self.pick([3, 5, 13])
+        cuts = sorted(self.rng.integers(x.shape[k] + 1, size=count - 1).tolist())
+        return np.concatenate(np.split(x, cuts, k)[::-1], k)
+
+    HAZARDS = (overwritten, overwritten, permuted, out_of_range, emptied, chain, many_pieces)
+    CONTROL = (swapped, swapped, switched, uneven, hoisted, checkpointed)
+
+
+class Smooth(Hazards):
+    """Differentiable programs on ordinary floats, which agree to within rounding."""
+
+    def mixed(self, a, b):
+        return a * 0.5 + b * 0.25
+
+    def ruled(self, x, y):
+        """Custom rules that are true, so that forward and reverse mode can be compared."""
+        f = funcarr.custom_jvp(lambda a, b: np.sin(a) * b)
+        f.defjvp(lambda v, t: (f(*v), np.cos(v[0]) * v[1] * t[0] + np.sin(v[0]) * t[1]))
+        g = funcarr.custom_vjp(lambda a, b: np.sin(a) * b)
+        g.defvjp(
+            lambda a, b: (g(a, b), (a, b)), lambda v, c: (c * np.cos(v[0]) * v[1], c * np.sin(v[0]))
+        )
+        return self.pick([f, g])(x, self.fitted(y, x.shape))
+
+    def recurrent(self, x, y, depth):
+        n = self.pick([3, 17, 24])
+        weights, rows = (
+            np.cos(self.fitted(y, (n, n)) + np.eye(n, dtype=x.dtype)),
+            self.fitted(x, (4, n)),
+        )
+        return lax.scan(lambda h, row: (np.tanh(h @ weights / n + row), h), rows[0], rows)[1]
+
+    def stencils(self, x, y):
+        """The gradient of this adds up many overlapping windows."""
+        count = min(len(x), self.pick([3, 14]))
+        return sum(x[k : len(x) - count + 1 + k] for k in range(count)) / count
+
+    STEPS = (*Generator.STEPS, *Hazards.HAZARDS, ruled, stencils)
+    CONTROL = (*Generator.CONTROL, *Hazards.CONTROL, recurrent)
+
+
+class Exact(Hazards):
+    """Programs on any dtype and any value, of operations that must give NumPy's bits."""
+
+    def mixed(self, a, b):
+        if a.dtype == bool:
+            return a ^ ~b
+        return a + a - b if a.dtype.kind == "c" else a * 3 - b
+
+    def fitted(self, x, shape):
+        """`x` cut and repeated into this shape, since a mean would round."""
+        x = x if x.size else np.ones((), x.dtype)
+        while x.ndim > len(shape):
+            x = np.take(x, -1, self.axis(x))
+        x = x.reshape((1,) * (len(shape) - x.ndim) + x.shape)
+        for axis, (have, want) in enumerate(zip(x.shape, shape)):
+            if have > want:
+                x = lax.slice_in_dim(x, have - want, have, axis=axis)
+            elif 1 < have < want:
+                x = np.take(x, np.arange(want) % have, axis)
+        return np.broadcast_to(x, shape)
+
+    def like(self, x, model):
+        return self.cast(self.fitted(x, model.shape), model.dtype)
+
+    def cast(self, x, dtype):
+        dtype = canonical_dtype(dtype)
+        x = x if dtype.kind == "c" else np.real(x)
+        if is_inexact(x.dtype) and dtype.kind in "iu":  # out of range, NumPy's value is undefined
+            x = np.where((x >= 0) & (x < 100), x, np.zeros((), x.dtype))
+        return x.astype(dtype)
+
+    def unary(self, x, y):
+        number = lambda value: np.asarray(value).astype(x.dtype)
+        functions = [lambda v: self.cast(v, self.pick(DTYPES)), lambda v: v + number(0)]
+        if x.dtype.kind in "fV":
+            factor = self.pick([1, -1, 0, 2, 3, 0.25, 2.0**-14, -0.0, math.inf])
+            functions += [np.sqrt, np.abs, np.floor, np.rint, lambda v: -np.negative(v), np.isnan]
+            functions += [lambda v: v / number(factor), lambda v: v * number(factor)] * 2
+            functions += [lambda v: v - v, lambda v: number(0) - v, lambda v: v / v]
+        elif x.dtype.kind == "c":
+            functions += [np.negative, np.conj, np.real, np.imag]
+        else:
+            flag = self.pick([0, 1])
+            functions += [np.invert, np.abs, lambda v: v & number(flag), lambda v: v | number(flag)]
+            functions += [lambda v: v * number(flag)]
+        return self.pick(functions)(x)
+
+    def binary(self, x, y):
+        functions = [np.add, np.not_equal, self.mixed]
+        if x.dtype.kind in "fV":
+            functions += [np.subtract, np.multiply, np.divide, np.less, lambda a, b: a * b + a]
+        elif x.dtype.kind in "iu":
+            functions += [np.multiply, np.floor_divide, np.remainder, np.left_shift, np.fmod]
+            functions += [np.right_shift, np.maximum, np.bitwise_xor, np.less_equal]
+        return self.pick(functions)(x, self.like(y, x))
+
+    def masked(self, x, y):
+        other = self.like(y, x)
+        return np.where(np.real(x) < np.real(other), x, other)
+
+    def outer(self, x, y):
+        return self.mixed(
+            x[..., None], self.cast(self.fitted(y, (self.pick(self.extents),)), x.dtype)
+        )
+
+    def whole(self, x):
+        """Integers, whose sums are exact in any order."""
+        return x if x.dtype.kind in "iu" else self.cast(x, self.pick(["i4", "i8", "u1"]))
+
+    def reduced(self, x, y):
+        axes = tuple(k for k in range(x.ndim) if self.rng.random() < 0.5)
+        keepdims = self.rng.random() < 0.5
+        if x.dtype.kind in "fV" and self.rng.random() < 0.6:  # either zero may be the largest
+            return self.pick([np.max, np.min])(x, axes, keepdims=keepdims) + np.zeros((), x.dtype)
+        reduce = self.pick([np.sum, np.sum, np.prod, np.max, np.min, np.any, np.all])
+        return reduce(self.whole(x), axes, keepdims=keepdims)
+
+    def centred(self, x, y):
+        x = self.whole(x)
+        return x - np.sum(x, self.axis(x), keepdims=True).astype(x.dtype)
+
+    def running(self, x, y):
+        run = self.pick([lax.cumsum, lax.cumprod, lax.cummax, lax.cummin])
+        return run(self.whole(x), self.axis(x), reverse=self.rng.random() < 0.5)
+
+    def ordered(self, x, y):
+        return self.pick([np.sort, np.argmax, np.argmin])(self.whole(x), self.axis(x))
+
+    def product(self, x, y):
+        x, k, n = self.whole(x), self.axis(x), self.pick(self.extents)
+        if max(x.size, x.shape[k]) * n > 40 * self.largest:
+            return x
+        return np.tensordot(x, self.cast(self.fitted(y, (x.shape[k], n)), x.dtype), (k, 0))
+
+    def joined(self, x, y):
+        pieces = [x, self.like(y, x), self.mixed(x, x), x, x][: self.pick([2, 2, 3, 5])]
+        return self.pick([np.concatenate, np.stack])(pieces, self.axis(x))
+
+    def stencil(self, x, y):
+        return self.mixed(np.roll(x, 1, self.axis(x)), np.flip(x, self.axis(x)))
+
+    def positions(self, x, k):
+        shape = self.pick([(), (2,), (self.pick(self.extents),)])
+        return self.unknown(x, self.rng.integers(-x.shape[k], x.shape[k], shape))
+
+    def scattered(self, x, y):
+        k, method = self.axis(x), self.pick(["set", "set", "add", "multiply", "min", "max"])
+        x, key = x if method == "set" else self.whole(x), (*[slice(None)] * k, self.positions(x, k))
+        if x.size // x.shape[k] * key[-1].size > self.largest:
+            return x
+        return getattr(x.at[key], method)(self.like(y, x[key]))
+
+    def window(self, x, y):
+        sizes = [max(1, n // 2) for n in x.shape]
+        starts = lambda: [self.unknown(x, int(self.rng.integers(-1, n + 2))) for n in x.shape]
+        return lax.dynamic_update_slice(x, lax.dynamic_slice(x, starts(), sizes), starts())
+
+    def scanned(self, x, y, depth):
+        f, rows = self.body(depth), x[: self.pick([0, 1, 6, 6])]
+        step = lambda carry, row: ((f(carry[1], row, y), self.mixed(carry[0], row)), carry[0])
+        (a, b), stacked = lax.scan(step, (x[0], x[-1]), rows, reverse=self.rng.random() < 0.5)
+        return self.pick([self.mixed(a, b), stacked, self.mixed(stacked, a)])
+
+    def filled(self, x, y, depth):
+        step = lambda i, a: a.at[i].set(self.mixed(a[i - 1], a[i]))
+        return lax.fori_loop(1, min(len(x), 5), step, x)
+
+    def branched(self, x, y, depth):
+        return lax.cond(np.real(x.ravel()[0]) > 0, self.body(depth), self.body(depth), x, y)
+
+    STEPS = (
+        unary, binary, masked, outer, unary, binary, reduced, centred, running, ordered, product,
+        joined, stencil, scattered, window, Generator.transposed, Generator.reshaped,
+        Generator.sliced, Generator.padded, Generator.gathered, *Hazards.HAZARDS,
+    )  # fmt: skip
+    CONTROL = (scanned, filled, branched, Generator.mapped, *Hazards.CONTROL)

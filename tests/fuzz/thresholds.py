@@ -1,0 +1,63 @@
+"""The compiler's thresholds: seeing which sides a run reaches, and bringing them down."""
+
+import importlib
+import operator
+
+# Each with a lower value that takes small programs down the paths of large ones, or None.
+THRESHOLDS = {
+    "compiler.simplify._LARGEST_FOLDED": None,
+    "compiler.stacking._SMALLEST_SUM": 8,
+    "compiler.elements._DEEPEST_CHAIN": None,
+    "compiler.unrolling.SHORT_AXIS": None,
+    "compiler.unrolling._SHORT_LEADING_AXIS": None,
+    "compiler.unrolling._MOST_COPIES": None,
+    "compiler.unrolling._SMALL_ARRAY": None,
+    "compiler.lower_arrays._MOST_SELECTED_PIECES": None,
+    "compiler.lower_arrays._MOST_OVERLAPPING_PIECES": None,
+    "compiler.lower_control.SMALL_CARRY": 2,
+    "compiler.lower_products.SHORT_AXIS": None,
+    "compiler.lower_products._LARGEST_UNPACKED_BYTES": 512,
+    "compiler.lower_products._LARGEST_TILED_SUM": 256,
+    "compiler.lower_products._DEEPEST_PANEL": 8,
+    "compiler.fuse._LONGEST_NEST": 200,
+    "compiler.cuts._LARGEST_REPEATED_NEST": None,
+    "compiler.loops.LONGEST_FUNCTION": 400,
+    "compiler.memory.LONGEST_FUNCTION": 400,
+    "compiler.memory._LARGEST_ON_STACK": None,
+    "backends.cpu.target._FIRST_CACHE": 256,
+    "backends.cpu.target._SECOND_CACHE": None,
+    "backends.cpu.target._CHUNK_WORK": 100,
+    "backends.cpu.schedule._FIRST_CACHE": None,
+    "backends.cpu.schedule._LIGHT_BODY": None,
+    "backends.cpu.schedule._HEAVY_BODY": None,
+    "backends.cpu.schedule.LARGEST_SHUFFLED_STRIDE": None,
+    "backends.llvm.iteration._MOST_INLINED_IN_NEST": 2,
+    "backends.llvm.iteration._MOST_INLINED": 4,
+    "transforms.donation._SMALLEST_REUSED": 8,
+}
+# These only scale sizes. What they decide shows as the kinds of tile and nest that are reached.
+NEVER_COMPARED = {"backends.cpu.target._CHUNK_WORK", "compiler.lower_products._DEEPEST_PANEL"}
+
+
+def watched(name, value, reached):
+    """An integer that notes on which side of it each number falls that it is compared with."""
+
+    def comparison(compare):
+        def method(self, other):
+            if int(self) != other:
+                reached[name, "below" if other < int(self) else "above"] += 1
+            return compare(int(self), other)
+
+        return method
+
+    methods = {f"__{op}__": comparison(getattr(operator, op)) for op in ("lt", "le", "gt", "ge")}
+    scaled = lambda self, k: type(self)(int(self) * k) if type(k) is int else int(self) * k
+    return type("Watched", (int,), methods | {"__mul__": scaled, "__rmul__": scaled})(value)
+
+
+def install(patch, lowered, reached):
+    for path, low in THRESHOLDS.items():
+        module, name = path.rsplit(".", 1)
+        module = importlib.import_module(f"funcarr.{module}")
+        value = low if lowered and low else getattr(module, name)
+        patch.setattr(module, name, watched(path, value, reached))
