@@ -4,18 +4,36 @@ site_description: Pure-functional arrays with grad, vmap and a native-code jit
 theme:
   name: material
   font: false # no request to a font service
-  features: [content.code.copy, navigation.sections]
+  features: [content.code.copy, navigation.footer, navigation.sections]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+      toggle: { icon: material/weather-night, name: Switch to dark mode }
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+      toggle: { icon: material/weather-sunny, name: Switch to light mode }
+
+extra_css: [stylesheets/extra.css]
+hooks: [docs/plots.py]
 
 nav:
   - Home: index.md
+  - Coming from JAX, autograd or NumPy: switching.md
   - Tutorials:
       - Derivatives with grad: tutorials/grad.md
       - Batches with vmap: tutorials/vmap.md
       - jit and control flow: tutorials/jit.md
+      - Fitting a curve: tutorials/curve.md
+      - Fitting an ODE: tutorials/ode.md
+      - Training a network: tutorials/network.md
+      - Hamiltonian Monte Carlo: tutorials/hmc.md
+      - Sparse Jacobians: tutorials/sparse.md
+      - Finding a NaN: tutorials/nan.md
       - Adding a primitive: tutorials/primitive.md
   - Manual:
       - Promises: promises.md
       - Debugging: debugging.md
+      - Custom rules, callbacks and memory: rules.md
       - NumPy functions: numpy.md
       - Special functions: special.md
       - Equations and solvers: solvers.md
@@ -34,6 +52,7 @@ nav:
       - funcarr.nn, ops, random: api/nn.md
       - funcarr.scipy: api/scipy.md
       - funcarr.optim: api/optim.md
+      - Primitives: primitives.md
 
 exclude_docs: "*.py*"
 

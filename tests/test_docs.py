@@ -33,11 +33,19 @@ def test_docstring(example):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
-def test_page(page):
+def test_page(page, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs")  # for the plots and tables
     blocks, namespace = RUNNABLE_BLOCK.findall(page.read_text("utf-8")), {"__name__": page.stem}
     assert blocks
     for block in blocks:
         exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_primitive_table_tells_native_code_from_callbacks():
+    rows = runpy.run_path(str(ROOT / "docs" / "primitive_table.py"))["table"]().splitlines()
+    assert "| `add` | elementwise | JVP, transpose | native | Add |" in rows
+    assert "| `argsort` | library | – | callback | – |" in rows
+    assert "| `cholesky` | library | JVP | native, LAPACK | – |" in rows
 
 
 def test_demo_reaches_95_percent(capsys):
