@@ -7,6 +7,7 @@ from funcarr.core.array import Array
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.program import Equation, Program, Var
 from funcarr.transforms.flags import Flags, chosen, either
+from funcarr.transforms.prune import prune
 
 
 @functools.lru_cache(64)
@@ -42,3 +43,12 @@ def residuals(program: Program, unknown: Sequence[Var], outputs: Sequence[Var]) 
         if any(v in waiting and v in needed for v in equation.outputs):
             needed.update(dict.fromkeys(equation.inputs))
     return [v for v in needed if v not in waiting]
+
+
+def effect_results(program: Program, unknown: Flags, late: Flags) -> list[Var]:
+    """The known values that the late outputs need, and that only repeating an effect would give."""
+    if not program.has_effect:
+        return []
+    waiting = program.dependents(chosen(program.inputs, unknown))
+    again = prune(program.with_outputs(chosen(program.outputs, late)), effects=False)
+    return [v for e in again.equations if e.has_effect for v in e.outputs if v not in waiting]

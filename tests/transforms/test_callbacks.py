@@ -4,7 +4,7 @@ import numpy
 import pytest
 
 import funcarr.numpy as np
-from funcarr import grad, io_callback, jacfwd, jit, lax, pure_callback, vjp, vmap
+from funcarr import checkpoint, grad, io_callback, jacfwd, jit, lax, pure_callback, vjp, vmap
 from tests.checks import close, refused
 
 
@@ -72,3 +72,29 @@ def test_nothing_happens_after_a_failed_check(log):
     with pytest.raises(IndexError):
         jit(lambda x, i: log(log(x)[i]))(np.ones(2), 5)
     assert log == [[1, 1]]
+
+
+AROUND = {
+    "checkpoint": checkpoint,
+    "true": lambda f: lambda x: lax.cond(x > 0, f, lambda v: f(f(v)), x),
+    "false": lambda f: lambda x: lax.cond(x < 0, lambda v: f(f(v)), f, x),
+    "nested": lambda f: checkpoint(lambda x: lax.fori_loop(0, 1, lambda _, v: f(v), x)),
+}
+
+
+@pytest.mark.parametrize("around", AROUND.values(), ids=list(AROUND))
+def test_the_backward_pass_uses_what_an_effect_gave_the_first_time(run, around):
+    draws = iter([2.0, 3.0, 5.0])
+    f = around(lambda x: x * x * io_callback(lambda: next(draws), x))
+    close(run(grad(f))(4.0), 2 * 4 * 2)
+    close(run(grad(grad(f)))(4.0), 2 * 3)
+    assert next(draws) == 5
+
+
+def test_a_reverse_while_loop_refuses_to_repeat_an_effect(run):
+    def f(x):
+        return lax.while_loop(lambda v: v < 5, lambda v: v * io_callback(lambda: 2.0, v), x)
+
+    close(run(jacfwd(f))(1.0), 8)
+    with refused(NotImplementedError, "io_callback", "scan"):
+        run(grad(f))(1.0)

@@ -24,7 +24,7 @@ from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, push_forward, unzipped
 from funcarr.transforms.linearity import apply_transpose, nonlinear_part
 from funcarr.transforms.prune import prune, restrict, used_inputs
-from funcarr.transforms.split import separate
+from funcarr.transforms.split import effect_results, separate
 from funcarr.transforms.transpose import Transposer
 
 
@@ -62,14 +62,15 @@ def _checkpoint_batch(operands: Sequence[Array], batched: list[bool], program: P
 
 
 def _checkpoint_split(operands: Sequence[Array], unknown: Flags, program: Program) -> Any:
-    """Nothing is saved: the unknown part starts again from the operands."""
+    """Only what effects gave is saved: the unknown part starts again from the operands."""
     program, late = separate(program, unknown)
-    first = restrict(
-        program, chosen(program.inputs, negated(unknown)), chosen(program.outputs, negated(late))
-    )
-    second = restrict(program, program.inputs, chosen(program.outputs, late), effects=False)
-    early_results = checkpoint(*chosen(operands, negated(unknown)), program=first)
-    return spread(checkpoint(*operands, program=second), late, early_results), late
+    known, saved = negated(unknown), effect_results(program, unknown, late)
+    early = chosen(program.outputs, negated(late))
+    first = restrict(program, chosen(program.inputs, known), early + saved)
+    inputs = [*program.inputs, *saved]
+    second = restrict(program, inputs, chosen(program.outputs, late), effects=False)
+    early_results, values = cut(checkpoint(*chosen(operands, known), program=first), len(early))
+    return spread(checkpoint(*operands, *values, program=second), late, early_results), late
 
 
 def _checkpoint_transpose(cts: Sequence[Cotangent | None], *operands: Any, program: Program) -> Any:

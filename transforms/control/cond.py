@@ -10,7 +10,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core import pytree
 from funcarr.core.array import Array
-from funcarr.core.interpret import build
+from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
 from funcarr.core.program import Program
 from funcarr.core.types import INT64, ArrayType
@@ -30,7 +30,7 @@ from funcarr.transforms.flags import Flags, chosen, cut, either, negated, presen
 from funcarr.transforms.guard import apply_guarded, guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune, restrict, used_inputs
-from funcarr.transforms.split import separate
+from funcarr.transforms.split import effect_results, separate
 from funcarr.transforms.transpose import Transposer
 
 Branches = tuple[Program, ...]
@@ -92,13 +92,30 @@ def _split(
     if unknown[0]:
         return cond(*operands, branches=branches), (True,) * len(branches[0].outputs)
     branches, late = _alike(separate, branches, unknown[1:])
-    known = negated(unknown)
-    first = tuple(
-        restrict(b, chosen(b.inputs, known[1:]), chosen(b.outputs, negated(late))) for b in branches
-    )
-    second = tuple(restrict(b, b.inputs, chosen(b.outputs, late), effects=False) for b in branches)
-    early_results = cond(*chosen(operands, known), branches=first)
-    return spread(cond(*operands, branches=second), late, early_results), late
+    known, saved = negated(unknown), [effect_results(b, unknown[1:], late) for b in branches]
+    types = [t for b, own in zip(branches, saved) for t in b.types_of(own)]
+    first, second, start = [], [], 0
+    for b, own in zip(branches, saved):  # what effects gave is saved, each branch's in its place
+        before, after, start = types[:start], types[start + len(own) :], start + len(own)
+        early = restrict(b, chosen(b.inputs, known[1:]), chosen(b.outputs, negated(late)) + own)
+        first.append(_padded(early, before, len(own), after))
+        rest = restrict(b, [*b.inputs, *own], chosen(b.outputs, late), effects=False)
+        second.append(rest.with_inputs([*b.inputs, *before, *own, *after]))
+    results = cond(*chosen(operands, known), branches=tuple(first))
+    early_results, values = cut(results, late.count(False))
+    return spread(cond(*operands, *values, branches=tuple(second)), late, early_results), late
+
+
+def _padded(
+    program: Program, before: list[ArrayType], count: int, after: list[ArrayType]
+) -> Program:
+    """The program with zeros of these types around its last `count` outputs."""
+
+    def padded(*inputs: Array) -> list[Array]:
+        results, own = cut(interpret(program, inputs), len(program.outputs) - count)
+        return [*results, *map(p.zeros, before), *own, *map(p.zeros, after)]
+
+    return build(padded, program.input_types) if before or after else program
 
 
 def _transpose(

@@ -22,6 +22,7 @@ from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.call import reference_function
+from funcarr.transforms.control import host
 from funcarr.transforms.control.backward import BackwardStep, are_linear
 from funcarr.transforms.control.reversal import in_reverse
 from funcarr.transforms.control.staging import sample_program
@@ -114,12 +115,26 @@ def _split(operands: Sequence[Array], unknown: Flags, body: Program) -> tuple[li
     unknown, body, late = settle(partial(separate, body), unknown, len(body.outputs))
     if late[0]:
         return while_loop(*operands, body=body), (True,) * len(late)
-    everything = while_loop(*operands, body=prune(body, effects=False))
+    again = prune(body, effects=False)
+    if again.has_effect and _calls_back(prune_loop_body(again, (True, *late[1:]), len(late))[2]):
+        raise error(
+            NotImplementedError,
+            "reverse mode runs the steps of a `while_loop` again, which would repeat an "
+            "`io_callback` whose result they use. Use `scan`, `pure_callback` or forward mode.",
+        )
+    everything = while_loop(*operands, body=again)
     known = negated(unknown)
     first = restrict(body, chosen(body.inputs, known), chosen(body.outputs, known))
     return spread(
         chosen(everything, late), late, while_loop(*chosen(operands, known), body=first)
     ), late
+
+
+def _calls_back(program: Program) -> bool:
+    return any(
+        e.primitive is host.effect or (e.primitive.split and any(map(_calls_back, e.subprograms())))
+        for e in program.equations
+    )
 
 
 def while_trees(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], first: Any) -> Any:
