@@ -14,7 +14,7 @@ from funcarr.core.array import Array, common_device
 from funcarr.core.backend import Executable, Executables, Shortcut, Slot, Static, check_backend_name
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
-from funcarr.core.keys import BoundedCache, exact_key
+from funcarr.core.keys import BoundedCache, exact_key, keeps_its_key
 from funcarr.core.modes import modes, open_blocks
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, as_strong, is_weak, weak_array
@@ -108,7 +108,8 @@ class _Specialization:
         self._constants: dict[Device, list[Array]] = {}
         self._shortcuts: dict[Executable, Shortcut | None] = {}
         slots = map(Slot, count(), call.types, call.weak)
-        self._pattern = call.with_leaves(slots, Static) if pytree.is_plain(call.structure) else None
+        is_simple = pytree.is_plain(call.structure) and keeps_its_key(tuple(call.static.values()))
+        self._pattern = call.with_leaves(slots, Static) if is_simple else None
 
     def run(self, arrays: list[Array]) -> tuple[Any, Shortcut | None]:
         """The result, and a quicker way to make the same call again if there is one."""

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import enum
+import inspect
 import struct
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
@@ -31,6 +33,17 @@ def exact_key(value: Any) -> Hashable:
         compared = (field.name for field in dataclasses.fields(kind) if field.compare)
         return kind, tuple(exact_key(getattr(value, name)) for name in compared)
     return kind, value
+
+
+def keeps_its_key(value: Any) -> bool:
+    """Whether this very object will always have the same key, whatever is done to it."""
+    kind: Any = type(value)
+    if isinstance(value, tuple | frozenset):
+        return all(map(keeps_its_key, value))
+    if hasattr(kind, "__dataclass_fields__") and kind.__dataclass_params__.frozen:
+        return all(keeps_its_key(getattr(value, f.name, None)) for f in dataclasses.fields(kind))
+    hashes_fields = kind.__hash__ is None or inspect.isfunction(kind.__hash__)
+    return isinstance(value, enum.Enum) or not hashes_fields
 
 
 class BoundedCache(dict[K, V]):

@@ -220,3 +220,15 @@ def test_named_tuples_and_strided_arrays_on_repeated_calls():
         (found,) = swap(Pair(x, np.ones(3)))
         assert type(found) is Pair
         close(found, Pair([1, 1, 1], {"twice": [[0, 6], [2, 8], [4, 10]]}))
+
+
+def test_a_static_argument_that_has_changed_is_compiled_again():
+    @dataclasses.dataclass(unsafe_hash=True)
+    class Options:
+        scale: float
+
+    options, f = Options(2.0), jit(lambda x, o: x * o[0].scale, static_argnums=1)
+    static = (options,)
+    for scale in (2.0, 2.0, 3.0, 3.0, 2.0):
+        options.scale = scale
+        close(f(1.0, static), scale)
