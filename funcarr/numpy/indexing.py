@@ -38,6 +38,11 @@ def as_mode(mode: str | None) -> str:
     return _MODES[mode]
 
 
+def reading_mode(mode: str | None, fill_value: ArrayLike) -> str | None:
+    """A `fill_value` implies the mode "fill"."""
+    return "fill" if mode is None and fill_value is not None else mode
+
+
 def resolve(
     shape: Shape, entries: Sequence[Any], mode: str, wraps: bool
 ) -> tuple[Plan, list[Any], Array | None]:
@@ -153,6 +158,7 @@ def take(
     no_out(out)
     x = ravel(a) if axis is None else asarray(a)
     axis = as_axis(axis or 0, x.ndim)
+    mode = reading_mode(mode, fill_value)
     if type(indices) is int and mode is None:
         return read(x, along(axis, indices))
     index, mode, wraps = numpy_mode(as_indices(indices), x.shape[axis], mode)
@@ -185,7 +191,8 @@ def take_along_axis(
            [3]], dtype=int64)
     """
     x, index, axis = along_axis(arr, indices, axis)
-    index, valid = in_bounds(index, axis, x.shape[axis], as_mode(mode), wrap_negative_indices)
+    mode = as_mode(reading_mode(mode, fill_value))
+    index, valid = in_bounds(index, axis, x.shape[axis], mode, wrap_negative_indices)
     shape = common_shape(resized(x.shape, axis, 1), index.shape)
     batch = [k for k in range(x.ndim) if k != axis and x.shape[k] == shape[k]]
     order = [*batch, *p.other_axes(x.ndim, batch)]  # where `x` broadcasts, there are more points

@@ -133,7 +133,7 @@ def _pick(entry: Any, axis: int, extent: int) -> range | int | None:
         return entry % extent
     if type(entry) is not _Points:
         return range(extent)[slice(*entry)]
-    if entry.mask_extent not in (None, extent):
+    if entry.mask_extent not in (None, 0, extent):  # NumPy lets an empty mask fit any axis
         sizes = f"its size is {extent}, and the mask's {entry.mask_extent}"
         raise error(IndexError, f"boolean index did not match the array along axis {axis}: {sizes}")
     return None

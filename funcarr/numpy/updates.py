@@ -15,7 +15,7 @@ from funcarr.lax.control_flow import fori_loop
 from funcarr.lax.promotion import as_operand, common_dtype, promote, signature
 from funcarr.numpy.arguments import lay_along, resized
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.indexing import as_mode, read, resolve
+from funcarr.numpy.indexing import as_mode, read, reading_mode, resolve
 from funcarr.numpy.shapes import broadcast_to
 from funcarr.numpy.subscripts import as_entries, parse, point_indices
 from funcarr.numpy.ufuncs import divide, power
@@ -69,11 +69,11 @@ class Selection:
     def __init__(self, array: Array, entries: list[Any]) -> None:
         self._array, self._entries = array, entries
 
-    def get(self, *, fill_value: ArrayLike = None, **options: Any) -> Array:
+    def get(
+        self, *, mode: str | None = None, fill_value: ArrayLike = None, **options: Any
+    ) -> Array:
         """`x[index]`. The default fill is NaN, True, or the integer that is farthest from 0."""
-        mode, wraps = _options(**options)
-        if fill_value is not None and options.get("mode") is None:
-            mode = "fill"
+        mode, wraps = _options(mode=reading_mode(mode, fill_value), **options)
         return read(self._array, self._entries, mode, fill_value, wraps)
 
     def set(self, values: ArrayLike, **options: Any) -> Array:

@@ -165,3 +165,18 @@ def test_values_that_do_not_fit_are_refused():
 
 def test_subtracting_from_unsigned_integers():
     same(xp.array([5, 5], xp.uint8).at[0].subtract(2), np.array([3, 5], np.uint8))
+
+
+def test_a_fill_value_implies_the_mode_fill():
+    x, index = xp.arange(3.0), xp.array([-1, 5])
+    same(x.at[index].get(fill_value=9), np.array([2.0, 9]))
+    same(xp.take(x, index, fill_value=9), np.array([2.0, 9]))
+    same(xp.take(x, 5, fill_value=9), np.array(9.0))
+    same(xp.take_along_axis(x, index, fill_value=9), np.array([2.0, 9]))
+
+
+@pytest.mark.parametrize("shape", [(0,), (3, 0), (0, 0), (0, 4, 0)])
+def test_an_empty_mask_fits_any_axis(shape):
+    mask = np.zeros(shape, bool)
+    same(xp.asarray(X)[mask], X[mask])
+    same(xp.asarray(X).at[mask].set(0), X)
