@@ -8,7 +8,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import Axes
 from funcarr.lax.arrays import collapse, integers, pad, rev
-from funcarr.lax.products import factors
+from funcarr.lax.products import as_preferred, factors
 from funcarr.lax.windows import Padding, padtype_to_pads, spans, steps, windowed
 
 __all__ = [
@@ -134,7 +134,7 @@ def conv_general_dilated(
     >>> conv_general_dilated([[[1, 2, 3, 4]]], [[[1, -1]]], [1], "SAME")
     Array([[[-1, -1, -1,  4]]], dtype=int64)
     """
-    x, w, dtype = factors(lhs, rhs, precision, preferred_element_type)
+    x, w = factors((lhs, rhs), preferred_element_type, precision)
     specs = conv_dimension_numbers(x.shape, w.shape, dimension_numbers)
     _require_groups(x, w, specs, feature_group_count, batch_group_count)
     places, taps = range(x.ndim - 2), [("tap", k) for k in range(x.ndim - 2)]
@@ -153,7 +153,8 @@ def conv_general_dilated(
         y = p.contract_labelled(*image.with_last([*taps, "in"]), *kernel, result)
     else:
         y = p.contract_labelled(*kernel, *image, result)
-    return p.cast(collapse(y, feature_axis, feature_axis + 1 + (groups > 1)), dtype)
+    y = collapse(y, feature_axis, feature_axis + 1 + (groups > 1))
+    return as_preferred(y, preferred_element_type)
 
 
 def conv_with_general_padding(
@@ -241,11 +242,12 @@ def conv_general_dilated_patches(
     preferred_element_type: Any = None,
 ) -> Array:
     """The windows that a convolution would see, each flattened into the feature axis."""
-    x, _, dtype = factors(lhs, lhs, precision, preferred_element_type)
+    (x,) = factors([lhs], preferred_element_type, precision)
     specs = conv_dimension_numbers(x.shape, (1, 1, *filter_shape), dimension_numbers)
     batch, feature, *places = specs.lhs_spec
     window = filter_shape, window_strides, padding, lhs_dilation, rhs_dilation
     patches = _patches(x, tuple(places), *window)
     ordered = p.permute(patches, (batch, feature, *range(x.ndim, patches.ndim), *places))
     merged = collapse(ordered, 1, x.ndim)
-    return p.cast(p.permute(merged, map(specs.out_spec.index, range(x.ndim))), dtype)
+    patches = p.permute(merged, map(specs.out_spec.index, range(x.ndim)))
+    return as_preferred(patches, preferred_element_type)

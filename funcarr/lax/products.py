@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import DType, canonical_dtype
+from funcarr.core.types import canonical_dtype
 from funcarr.lax.promotion import common_dtype, promote
 
 __all__ = ["Precision", "batch_matmul", "dot", "dot_general"]
@@ -30,17 +30,29 @@ _PRECISIONS = (
 )
 
 
-def factors(
-    lhs: ArrayLike, rhs: ArrayLike, precision: Any, preferred: Any
-) -> tuple[Array, Array, DType]:
-    """Two operands in the dtype that their product is computed in, and the result's dtype."""
+def require_precision(precision: Any) -> None:
+    """Refuse what is not a level, or a pair of them."""
     for level in precision if isinstance(precision, tuple | list) else [precision]:
         if level not in _PRECISIONS:
             raise error(ValueError, f"{level!r} is not a precision")
-    x, y = promote(lhs, rhs)
-    dtype = x.dtype if preferred is None else canonical_dtype(preferred)
-    working = common_dtype([x.dtype, dtype])
-    return p.cast(x, working), p.cast(y, working), dtype
+
+
+def factors(operands: Sequence[ArrayLike], preferred: Any, precision: Any = None) -> list[Array]:
+    """The operands in one dtype, which is at least as wide as the preferred one."""
+    if precision is not None:
+        require_precision(precision)
+    arrays = list(operands)
+    if not all(isinstance(x, Array) and x.type.dtype is arrays[0].type.dtype for x in arrays):
+        arrays = promote(*arrays)
+    if preferred is None:
+        return arrays
+    dtype = common_dtype([arrays[0].dtype, canonical_dtype(preferred)])
+    return [p.cast(x, dtype) for x in arrays]
+
+
+def as_preferred(x: Array, preferred: Any) -> Array:
+    """A product of `factors`, in the preferred dtype if there is one."""
+    return x if preferred is None else p.cast(x, canonical_dtype(preferred))
 
 
 def dot_general(
@@ -54,7 +66,7 @@ def dot_general(
 
     The result has the batch axes, then the other axes of `lhs`, then those of `rhs`.
     """
-    x, y, dtype = factors(lhs, rhs, precision, preferred_element_type)
+    x, y = factors((lhs, rhs), preferred_element_type, precision)
     (x_summed, y_summed), (x_batch, y_batch) = dimension_numbers
     x_paired = normalize_axis_tuple((*x_batch, *x_summed), x.ndim)
     y_paired = normalize_axis_tuple((*y_batch, *y_summed), y.ndim)
@@ -66,7 +78,8 @@ def dot_general(
     right = [partner.get(k, x.ndim + k) for k in range(y.ndim)]
     result = [*x_paired[: len(x_batch)], *p.other_axes(x.ndim, x_paired)]
     result += [label for label in right if label >= x.ndim]
-    return p.cast(p.contract_labelled(x, range(x.ndim), y, right, result), dtype)
+    product = p.contract_labelled(x, range(x.ndim), y, right, result)
+    return as_preferred(product, preferred_element_type)
 
 
 def dot(

@@ -127,7 +127,7 @@ def linspace(
     if (num := operator.index(num)) < 0:
         raise error(ValueError, f"the number of samples, {num}, must not be negative")
     first, last = broadcast_arrays(*(on_device(x, device) for x in promote_inexact(start, stop)))
-    dtype = dtype_or(dtype, first.dtype)
+    dtype, given = dtype_or(dtype, first.dtype), first.dtype
     if first.itemsize == 2:  # too few digits to count in
         first, last = p.cast(first, FLOAT32), p.cast(last, FLOAT32)
     axis = as_axis(axis, first.ndim + 1)
@@ -142,7 +142,9 @@ def linspace(
     if endpoint and num > 1:
         values = p.select(position == intervals, spread(last), values)
     values = p.cast(values if is_inexact(dtype) else ufuncs.floor(values), dtype)
-    return (values, step if intervals > 0 else step * math.nan) if retstep else values
+    return (
+        (values, p.cast(step if intervals > 0 else step * math.nan, given)) if retstep else values
+    )
 
 
 def logspace(

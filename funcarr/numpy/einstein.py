@@ -11,10 +11,11 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.types import Shape
+from funcarr.lax.products import factors
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.matrices import diagonal
-from funcarr.numpy.products import Labels, factors, unbroadcast
+from funcarr.numpy.products import Labels, unbroadcast
 
 __all__ = ["einsum"]
 
@@ -47,7 +48,7 @@ def einsum(
         given = subscripts, *operands
         terms, operands = tuple(map(_numbered, given[1::2])), given[:-1:2]
         output = _numbered(given[-1]) if len(given) % 2 else None
-    arrays = factors(operands, preferred_element_type)
+    arrays = factors(operands, preferred_element_type, precision)
     terms, output, extents = _resolved(terms, output, tuple(x.shape for x in arrays))
     pending = [_distinct(x, term, extents) for x, term in zip(arrays, terms)]
     for step in _path([labels for _, labels in pending], output, extents, optimize):

@@ -13,8 +13,9 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import Axes, Shape, canonical_dtype
-from funcarr.lax.promotion import common_dtype, promote
+from funcarr.core.types import Axes, Shape
+from funcarr.lax.products import factors
+from funcarr.lax.promotion import promote
 from funcarr.numpy.arguments import as_axes, as_axis, no_out
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.joining import stack, unstack
@@ -27,17 +28,6 @@ __all__ = [
 ]  # fmt: skip
 
 Labels = Sequence[Hashable]
-
-
-def factors(operands: Sequence[ArrayLike], preferred: Any) -> list[Array]:
-    """The operands in one dtype, which is at least as wide as the preferred one."""
-    arrays = list(operands)
-    if not all(isinstance(x, Array) and x.type.dtype is arrays[0].type.dtype for x in arrays):
-        arrays = promote(*arrays)
-    if preferred is None:
-        return arrays
-    dtype = common_dtype([arrays[0].dtype, canonical_dtype(preferred)])
-    return [p.cast(x, dtype) for x in arrays]
 
 
 def unbroadcast(labels: Labels, shape: Shape, extents: dict[Any, int]) -> Labels:
@@ -104,7 +94,7 @@ def matmul(
     """
     if not (isinstance(a, Array) and isinstance(b, Array)) and (is_sparse(a) or is_sparse(b)):
         return asarray(sparse_matmul(a, b), preferred_element_type)
-    x, y = factors((a, b), preferred_element_type)
+    x, y = factors((a, b), preferred_element_type, precision)
     left, right = "ik" if x.ndim > 1 else "k", "kj" if y.ndim > 1 else "k"
     return _batched("matmul", x.shape, left, y.shape, right)(x, y, preferred_element_type)
 
@@ -126,9 +116,8 @@ def vecdot(
     preferred_element_type: Any = None,
 ) -> Array:  # fmt: skip
     """Dot products along an axis, with `x1` conjugated, broadcast over the other axes."""
-    x, y = (
-        p.move_axis(v, as_axis(axis, v.ndim), -1) for v in factors((x1, x2), preferred_element_type)
-    )
+    operands = factors((x1, x2), preferred_element_type, precision)
+    x, y = (p.move_axis(v, as_axis(axis, v.ndim), -1) for v in operands)
     return _batched("vecdot", x.shape, "k", y.shape, "k")(_conjugated(x), y, preferred_element_type)
 
 
@@ -136,7 +125,7 @@ def vdot(
     a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
     """The dot product of the flattened arrays, with `a` conjugated."""
-    x, y = factors((a, b), preferred_element_type)
+    x, y = factors((a, b), preferred_element_type, precision)
     x, y = (x, y) if x.shape == y.shape else (ravel(x), ravel(y))
     axes = tuple(range(x.ndim))
     return _paired("vdot", x.shape, axes, y.shape, axes)(_conjugated(x), y, preferred_element_type)
@@ -149,7 +138,7 @@ def dot(
 ) -> Array:  # fmt: skip
     """The sum of products over the last axis of `a` and the last but one of `b`."""
     no_out(out)
-    x, y = factors((a, b), preferred_element_type)
+    x, y = factors((a, b), preferred_element_type, precision)
     if not (x.ndim and y.ndim):
         return asarray(x * y, preferred_element_type)
     plan = _paired("dot", x.shape, (x.ndim - 1,), y.shape, (max(y.ndim - 2, 0),))
@@ -160,7 +149,7 @@ def inner(
     a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
     """The sum of products over the last axes."""
-    x, y = factors((a, b), preferred_element_type)
+    x, y = factors((a, b), preferred_element_type, precision)
     if not (x.ndim and y.ndim):
         return asarray(x * y, preferred_element_type)
     plan = _paired("inner", x.shape, (x.ndim - 1,), y.shape, (y.ndim - 1,))
@@ -172,7 +161,7 @@ def tensordot(
     preferred_element_type: Any = None,
 ) -> Array:  # fmt: skip
     """The sum of products over pairs of axes, or over the last `axes` of `a` and first of `b`."""
-    x, y = factors((a, b), preferred_element_type)
+    x, y = factors((a, b), preferred_element_type, precision)
     is_count = not (isinstance(axes, Sequence) or np.ndim(axes))
     pair = (range(-axes, 0), range(axes)) if is_count else axes
     first, second = (as_axes(listed, v.ndim) for listed, v in zip(pair, (x, y), strict=True))

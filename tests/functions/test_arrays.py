@@ -192,3 +192,17 @@ def test_products_need_no_views_and_take_the_cheap_order():
 def test_errors_name_their_cause(kind, text, attempt):
     with pytest.raises(kind, match=text):
         attempt()
+
+
+@pytest.mark.parametrize(
+    "name", ["matmul", "dot", "vdot", "vecdot", "inner", "convolve", "correlate"]
+)
+def test_an_unknown_precision_is_refused(name):
+    product = getattr(xp, name)
+    same(product(X[0], X[1], precision="highest"), getattr(np, name)(X[0], X[1]))
+    with pytest.raises(ValueError, match="not a precision"):
+        product(X[0], X[1], precision="higest")
+
+
+def test_linspace_gives_its_step_in_half_precision():
+    same(xp.linspace(np.float16(0), 1, 5, retstep=True)[1], np.float16(0.25))

@@ -5,6 +5,7 @@ from typing import Any
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
+from funcarr.lax.products import require_precision
 from funcarr.lax.promotion import promote
 from funcarr.numpy.analysis.common import (
     require,
@@ -17,7 +18,8 @@ __all__ = ["convolve", "correlate"]
 _SHORT_FILTER = 8
 
 
-def _signals(a: ArrayLike, v: ArrayLike, dtype: Any) -> list[Array]:
+def _signals(a: ArrayLike, v: ArrayLike, dtype: Any, precision: Any) -> list[Array]:
+    require_precision(precision)
     signals = promote(vector("a", fnp.atleast_1d(a)), vector("v", fnp.atleast_1d(v)))
     require(all(map(len, signals)), "an empty array cannot be convolved or correlated")
     return signals if dtype is None else [fnp.astype(x, dtype) for x in signals]
@@ -60,7 +62,7 @@ def convolve(
     >>> fnp.convolve([1, 2, 3], [1, 1])
     Array([1, 3, 5, 3], dtype=int64)
     """
-    x, y = _signals(a, v, preferred_element_type)
+    x, y = _signals(a, v, preferred_element_type, precision)
     return _convolved(x, y, _kept(x, y, mode))
 
 
@@ -73,6 +75,6 @@ def correlate(
     preferred_element_type: Any = None,
 ) -> Array:
     """`sum(a[n + k] * conj(v[n]))` for each lag `k`, always in full precision."""
-    x, y = _signals(a, v, preferred_element_type)
+    x, y = _signals(a, v, preferred_element_type, precision)
     backwards = p.conjugate(y[::-1]) if y.dtype.kind == "c" else y[::-1]
     return _convolved(x, backwards, _kept(x, y, mode, late=len(x) < len(y)))
