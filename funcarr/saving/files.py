@@ -1,6 +1,7 @@
 """Writing and reading safetensors files."""
 
 import contextlib
+import errno
 import json
 import os
 import secrets
@@ -42,11 +43,21 @@ def save(path: str | os.PathLike[str], tree: Any) -> None:
     """
     safetensors, encoder = _safetensors(), Encoder()
     metadata = {_VERSION: str(FORMAT_VERSION), _TREE: json.dumps(encoder.describe(tree))}
-    with _replacing(Path(os.fsdecode(path))) as temporary:
+    with _replacing(_regular_file(os.fsdecode(path))) as temporary:
         try:
             safetensors.numpy.save_file(encoder.tensors, temporary, metadata)
         except safetensors.SafetensorError as cause:
             raise error(OSError, f"cannot write {os.fsdecode(path)!r}: {cause}") from None
+
+
+def _regular_file(name: str) -> Path:
+    """Renaming onto a pipe or a device would destroy it, and `Path` drops a final slash."""
+    path = Path(name)
+    if name.endswith(("/", os.sep)) or path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), name)
+    if path.exists() and not path.is_file():
+        raise error(OSError, f"cannot write {name!r}: it is not a regular file")
+    return path
 
 
 @contextlib.contextmanager

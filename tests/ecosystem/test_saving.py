@@ -174,3 +174,14 @@ def test_a_missing_extra_says_what_to_install(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors.numpy", None)
     with refused(ImportError, "funcarr[safetensors]"):
         save(path, 1)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_only_regular_files_are_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(OSError, match="not a regular file"):
+        save(pipe, 1)
+    with pytest.raises(IsADirectoryError):
+        save(f"{tmp_path}/folder/", 1)
+    assert pipe.is_fifo()
+    assert list(tmp_path.iterdir()) == [pipe]
