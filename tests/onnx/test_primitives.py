@@ -97,7 +97,7 @@ def edge_values(dtype):
     ]
 
 
-@for_each(lambda x: x.name in {*FORMULAS, "sigmoid"} and x.name not in ("gate", "integer_power"))
+@for_each(lambda x: x.name in {*FORMULAS, "sigmoid"} - {"gate", "integer_power", "ldexp"})
 def test_formulas_hold_at_the_edges(primitive):
     count, kinds = (
         len(samples(primitive)[0].operands),
@@ -133,6 +133,15 @@ def test_orders_and_casts_at_the_edges(dtype):
 
     for got, want in zip(in_runtime(to_onnx(f, x), x), f(jnp.asarray(x)), strict=True):
         np.testing.assert_array_equal(got, want)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_exponents_are_exact(dtype):
+    limits = np.finfo(dtype)
+    powers = np.ldexp(limits.dtype.type(1), np.arange(limits.minexp - limits.nmant, limits.maxexp))
+    x = np.concatenate([powers, -np.nextafter(powers, 0), [limits.max]])
+    fraction, exponent = in_runtime(to_onnx(jnp.frexp, x), x)
+    np.testing.assert_array_equal((fraction, exponent), np.frexp(x))
 
 
 def test_long_integer_sums_and_products_are_exact():

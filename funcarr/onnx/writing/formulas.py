@@ -10,7 +10,7 @@ from funcarr import numpy as jnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
-from funcarr.core.types import FLOAT32, FLOAT64
+from funcarr.core.types import FLOAT32, FLOAT64, INT32
 from funcarr.onnx.writing.nodes import node
 
 __all__ = ["FORMULAS"]
@@ -182,6 +182,22 @@ def _times_log(x: Array, y: Array, logarithm: Array) -> Array:
     return _where((x == 0) & (y == y) & ~(abs(logarithm) < np.inf), 0, x * logarithm)
 
 
+def _ldexp(x: Array, n: Array) -> Array:
+    """In three steps, since `2**n` may be out of range where the result is not."""
+    n = jnp.clip(p.cast(n, FLOAT64), -2200, 2200)
+    third = p.trunc(n / 3)
+    return p.cast(
+        p.cast(x, FLOAT64) * p.exp2(third) * p.exp2(third) * p.exp2(n - 2 * third), x.dtype
+    )
+
+
+def _frexp_exponent(x: Array) -> Array:
+    """A rounded logarithm is the exponent, or one less."""
+    size = p.cast(_where((x != 0) & (abs(x) < np.inf), abs(x), 0.5), FLOAT64)
+    guess = p.rint(p.log2(size))
+    return p.cast(_where(_ldexp(size, -guess) < 1, guess, guess + 1), INT32)
+
+
 FORMULAS: dict[str, Rule] = {
     "not_equal": lambda x, y: ~(x == y),
     "gate": lambda condition, x: p.select(condition, x, p.like(0, x)),
@@ -193,6 +209,8 @@ FORMULAS: dict[str, Rule] = {
     "floor_divide": _floor_divide,
     "shift_left": lambda x, count: _shift(x, count, "LEFT"),
     "shift_right": lambda x, count: _shift(x, count, "RIGHT"),
+    "ldexp": _ldexp,
+    "frexp_exponent": _frexp_exponent,
     "power": _power,
     "integer_power": _integer_power,
     "rsqrt": lambda x: p.reciprocal(p.sqrt(x)),
