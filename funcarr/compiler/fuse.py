@@ -39,19 +39,25 @@ def _pattern(access: Access, loops: int) -> Hashable:
     return tuple(entry if entry.terms else None for entry in access.index)
 
 
+def _store_pattern(store: Store, loops: int) -> Hashable:
+    """Scatters that combine in one way may share a buffer, as their order is no matter."""
+    if store.combine:
+        return store.combine.name if store.access.data else None
+    return _pattern(store.access, loops)
+
+
 def _start(nest: Statement) -> _Fusion | None:
     if not isinstance(nest, Nest) or nest.is_product:
         return None
     patterns: dict[Buffer, Hashable] = {}
     if nest.shape:
         uses = [
-            *((access, True) for access in nest.loads),
-            *((s.access, not s.combine) for s in nest.stores),
+            *((access.buffer, _pattern(access, len(nest.shape))) for access in nest.loads),
+            *((s.access.buffer, _store_pattern(s, len(nest.shape))) for s in nest.stores),
         ]
-        for access, is_plain in uses:
-            pattern = _pattern(access, len(nest.shape)) if is_plain else None
-            if patterns.setdefault(access.buffer, pattern) != pattern:
-                patterns[access.buffer] = None
+        for buffer, pattern in uses:
+            if patterns.setdefault(buffer, pattern) != pattern:
+                patterns[buffer] = None
     return _Fusion(nest.shape, nest.length, patterns, frozenset(nest.uses[1] if nest.shape else ()))
 
 

@@ -9,7 +9,7 @@ from funcarr.compiler.elements import Block, Elements
 from funcarr.compiler.loops import Buffer, Loop, Nest, Store
 from funcarr.compiler.lower_reductions import reduced
 from funcarr.compiler.step import Step
-from funcarr.compiler.unrolling import SHORT_AXIS, as_loops
+from funcarr.compiler.unrolling import SHORT_AXIS, as_loops, product_sizes
 from funcarr.core.types import ArrayType, Axes, DType
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Affine, Counter, Index
@@ -41,8 +41,8 @@ class _Factor(NamedTuple):
 
 def contract(step: Step, *operands: Elements, left: Axes, right: Axes) -> Elements:
     x, y = map(_Factor, operands, (left, right))
-    depth, dtype = x.size(x.summed), step.type.dtype
-    sides = x.size(x.own_labels(y)), y.size(y.own_labels(x))
+    *sides, depth = product_sizes(operands[0].type.shape, operands[1].type.shape, left, right)
+    dtype = step.type.dtype
     if dtype.kind in "fiu" and dtype.itemsize > 2 and min(*sides, depth) > SHORT_AXIS:
         return _matrix_product(step, x, y)
     # Looping in the order of the larger operand lets this fuse with whatever makes it.

@@ -8,16 +8,16 @@ that arrays of one shape get nests that can fuse.
 import functools
 import itertools
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from funcarr.core.primitive import Kind
-from funcarr.core.program import Program
+from funcarr.core.program import Equation, Program
 from funcarr.core.types import Axes, Shape
 from funcarr.scalar.affine import Affine, Axis, Index
 
 SHORT_AXIS = 4
 _SHORT_LEADING_AXIS = 3
+_MEDIUM_AXIS, _FILLS_VECTORS = 12, 32
 _MOST_COPIES = 16
 _SMALL_ARRAY = 8
 
@@ -62,7 +62,7 @@ def as_loops(shape: Shape, unrolled: Axes = ()) -> Domain:
 
 
 @functools.lru_cache(1024)
-def _with_short_axes_unrolled(shape: Shape) -> Domain:
+def _with_short_axes_unrolled(shape: Shape, and_medium: bool) -> Domain:
     if math.prod(shape) <= _SMALL_ARRAY:
         return Domain(shape, tuple(range(len(shape))))
     unrolled, copies, limit, most = [], 1, SHORT_AXIS, _MOST_COPIES
@@ -72,35 +72,64 @@ def _with_short_axes_unrolled(shape: Shape) -> Domain:
             copies *= shape[axis]
         else:
             limit, most = _SHORT_LEADING_AXIS, _SHORT_LEADING_AXIS**2
-    return as_loops(shape, tuple(unrolled))
+    domain = as_loops(shape, tuple(unrolled))
+    if and_medium and len(domain.loops) > 1:
+        before, last = domain.extents[-2:]
+        if last <= _MEDIUM_AXIS and copies * last <= 2 * _MEDIUM_AXIS and before >= _FILLS_VECTORS:
+            return as_loops(shape, (*unrolled, domain.loops[-1]))
+    return domain
 
 
 class Unrolling:
-    """The choice for one program. Shapes that only elementwise work sees are better left flat."""
+    """The choice for one program.
+
+    Shapes that only elementwise work sees are better left flat. A last axis of up to a dozen is
+    written out too, unless something moves whole rows of it.
+    """
 
     def __init__(self, program: Program) -> None:
-        self._structured = set(_structured_shapes(program))
+        self._structured: set[Shape] = set()
+        self._in_rows: set[Shape] = set()
+        self._visit(program)
+        # Arguments lie in rows, and gathering their columns pays only if they are read often.
+        reduced = (e.inputs[0] for e in program.equations if e.primitive.kind is Kind.REDUCE)
+        self._in_rows.update(
+            program.types[v].shape for v in set(program.inputs).intersection(reduced)
+        )
 
     def __call__(self, shape: Shape) -> Domain:
-        if shape in self._structured or math.prod(shape) <= _MOST_COPIES:
-            return _with_short_axes_unrolled(shape)
-        return as_loops(shape)
+        is_flat = shape not in self._structured and math.prod(shape) > _MOST_COPIES
+        return as_loops(shape) if is_flat else self.structured(shape)
 
     def structured(self, shape: Shape) -> Domain:
-        return _with_short_axes_unrolled(shape)
+        return _with_short_axes_unrolled(shape, shape not in self._in_rows)
 
-
-def _structured_shapes(program: Program) -> Iterator[Shape]:
-    for equation in program.equations:
-        kind = equation.primitive.kind
-        if kind is Kind.CONTROL:
-            for subprogram in equation.subprograms():
-                yield from _structured_shapes(subprogram)
-        elif kind is not Kind.ELEMENTWISE:
+    def _visit(self, program: Program) -> None:
+        for equation in program.equations:
+            kind, params = equation.primitive.kind, dict(equation.params)
             shapes = [program.types[v].shape for v in equation.inputs + equation.outputs]
-            if not (
-                kind in (Kind.VIEW, Kind.REDUCE)
-                and () in shapes
-                and "window" not in dict(equation.params)
+            treats_as_flat = (
+                kind in (Kind.VIEW, Kind.REDUCE) and () in shapes and "window" not in params
+            )
+            for subprogram in equation.subprograms():
+                self._visit(subprogram)
+            if kind not in (Kind.ELEMENTWISE, Kind.CONTROL) and not treats_as_flat:
+                self._structured.update(shapes)
+            if kind in (Kind.GATHER, Kind.SCATTER, Kind.LIBRARY) or (
+                kind is Kind.CONTRACT and _moves_rows(program, equation)
             ):
-                yield from shapes
+                self._in_rows.update(shapes)
+
+
+def _moves_rows(program: Program, product: Equation) -> bool:
+    """Whether a contraction is a matrix product, or a plain matrix times a vector."""
+    x, y = program.types_of(product.inputs)
+    is_matrix_product = min(product_sizes(x.shape, y.shape, **dict(product.params))) > SHORT_AXIS
+    return is_matrix_product or sorted((x.ndim, y.ndim)) == [1, 2]
+
+
+def product_sizes(x: Shape, y: Shape, left: Axes, right: Axes) -> tuple[int, int, int]:
+    """The rows, the columns and the length of the sum."""
+    rows = math.prod(n for n, k in zip(x, left) if k not in right)
+    columns = math.prod(n for n, k in zip(y, right) if k not in left)
+    return rows, columns, math.prod(n for n, k in zip(x, left) if k < 0)
