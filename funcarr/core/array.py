@@ -140,6 +140,15 @@ class Array:
     def __float__(self) -> float:
         return float(self.concrete("`float()`", keeps_derivative=False))
 
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __floor__(self) -> int:
+        return math.floor(self.concrete("`math.floor()`").item())  # type: ignore[no-any-return]
+
+    def __ceil__(self) -> int:
+        return math.ceil(self.concrete("`math.ceil()`").item())  # type: ignore[no-any-return]
+
     def __complex__(self) -> complex:
         return complex(self.concrete("`complex()`", keeps_derivative=False))
 
@@ -163,10 +172,11 @@ class Array:
         return from_numpy, (self.concrete("pickling", keeps_derivative=False),)
 
     def __copy__(self) -> Array:
-        return self
+        """Another array on the same memory, so that donating either leaves the other."""
+        return self if self.recorder else type(self)(self.buffer, self.type)
 
     def __deepcopy__(self, memo: object) -> Array:
-        return self
+        return self.__copy__()
 
     def __len__(self) -> int:
         if not self.shape:
@@ -393,6 +403,8 @@ def from_numpy(value: Any, dtype: Any = None) -> Array:
     data = np.array(value, dtype, order="C")
     if data.dtype is FLOAT64 or data.dtype is FLOAT32:
         return Array(data, ArrayType(data.shape, data.dtype))
+    if type(value) is int and data.dtype == object:
+        raise error(OverflowError, "this Python integer needs more than 64 bits; pass `float(n)`")
     if data.dtype == object:  # a pandas column of numbers can be
         data = np.array(data.tolist())
     data = data.astype(canonical_dtype(data.dtype), copy=False)

@@ -107,14 +107,15 @@ def array(
 ) -> Array:
     """Like `asarray`, with at least `ndmin` axes."""
     x = asarray(object, dtype, order, copy=copy, device=device)
-    return p.reshape_to(x, (1,) * (ndmin - x.ndim) + x.shape)
+    return p.reshape_to(x.__copy__() if copy else x, (1,) * (ndmin - x.ndim) + x.shape)
 
 
 def copy(a: ArrayLike, order: str | None = None) -> Array:
-    """The same values. Nothing can change an `Array`, so one is its own copy."""
-    return asarray(a, order=order)
+    """The same values in another array. The two share their memory until one is donated."""
+    return array(a, order=order)
 
 
 def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Array:
     """`x` in another dtype. Floats that an integer dtype cannot hold saturate, and NaN gives 0."""
-    return p.cast(asarray(x, device=device), dtype_or(dtype, FLOAT64))
+    converted = p.cast(asarray(x, device=device), dtype_or(dtype, FLOAT64))
+    return converted.__copy__() if copy else converted

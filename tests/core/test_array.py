@@ -1,6 +1,7 @@
 """`Array`: operators, conversions, immutability and placement."""
 
 import copy
+import math
 import operator
 import pickle
 
@@ -146,3 +147,9 @@ def test_placement():
         funcarr.devices("tpu")
     with refused(TypeError, "str"):
         funcarr.device_put("label")
+
+
+def test_rounding_to_python_integers_loses_no_derivative():
+    steps = lambda x: math.floor(x) + 10 * math.ceil(x) + 100 * math.trunc(x)
+    close(funcarr.grad(lambda x: x * steps(x))(-2.5), -3 - 20 - 200)
+    assert math.floor(np.asarray(2**62 + 1)) == 2**62 + 1

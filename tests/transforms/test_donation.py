@@ -1,5 +1,7 @@
 """`jit(donate_argnums=)`."""
 
+import copy
+
 import numpy
 import pytest
 
@@ -67,3 +69,13 @@ def test_nothing_is_donated_inside_a_transform():
     step = jit(lambda x: x * x, donate_argnums=0)
     close(grad(lambda k: np.sum(step(x) * step(k * x)))(3.0), 6 * N)
     assert not x.is_deleted()
+
+
+@pytest.mark.parametrize(
+    "copied", [np.copy, np.array, copy.copy, copy.deepcopy, lambda x: x.astype(float, copy=True)]
+)
+def test_donating_an_array_or_its_copy_leaves_the_other(copied):
+    step, x = jit(lambda x: x + 1, donate_argnums=0), np.ones(N) * 1
+    close(step(copied(x)), numpy.full(N, 2))
+    kept = copied(x)
+    close((step(x), kept), (numpy.full(N, 2), numpy.ones(N)))

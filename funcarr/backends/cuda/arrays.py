@@ -64,6 +64,9 @@ class GpuArray(Array):
         self._raise_failures()
         return driver.driver(self._device.id).read(self.memory, self.type)
 
+    def __copy__(self) -> Array:
+        return GpuArray(self._device, self.memory, self.type, self.statuses)
+
     def delete(self) -> None:
         self.memory = None
 
