@@ -61,7 +61,7 @@ class WeakArray(Array):
     weak = True
 
 
-_WEAK_DTYPES = {np.dtype(kind) for kind in (int, float, complex)}
+_WEAK_DTYPES = {np.dtype(kind) for kind in (bool, int, float, complex)}
 
 
 def as_weak(x: Array) -> Array:
@@ -83,12 +83,12 @@ def as_strong(x: Array) -> Array:
     return Array(x.buffer, x.type) if x.weak else x
 
 
-def is_weak(x: Any) -> bool:
-    """Whether `x` is a Python int, float or complex, traced or not."""
-    return type(x) in (int, float, complex, WeakTracer, WeakArray)
-
-
 _PYTHON_NUMBERS = {bool, int, float, complex, WeakTracer, WeakArray}
+
+
+def is_weak(x: Any) -> bool:
+    """Whether `x` is a Python bool, int, float or complex, traced or not."""
+    return type(x) in _PYTHON_NUMBERS
 
 
 def _staying_weak(
@@ -96,13 +96,16 @@ def _staying_weak(
 ) -> Callable[..., Any]:
     def method(*operands: Any) -> Any:
         result = operator(*operands)
-        return weaken(result) if type(operands[-1]) in _PYTHON_NUMBERS else result
+        if type(operands[-1]) not in _PYTHON_NUMBERS:
+            return result
+        return weaken(result) if isinstance(result, Array) else tuple(map(weaken, result))
 
     return method
 
 
 # Arithmetic between Python numbers gives a Python number, so it must while they are traced.
-_BINARY = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
-for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), "neg", "pos", "abs", "invert"):
+_BINARY = "add sub mul truediv floordiv mod divmod pow lshift rshift and or xor".split()  # noqa: SIM905
+_OTHERS = "neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne"
+for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS):
     for _class, _weaken in ((WeakTracer, as_weak), (WeakArray, weak_array)):
         setattr(_class, f"__{_name}__", _staying_weak(getattr(Array, f"__{_name}__"), _weaken))

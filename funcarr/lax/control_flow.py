@@ -11,7 +11,7 @@ from funcarr.core import pytree
 from funcarr.core.array import Array, ArrayLike, scalar
 from funcarr.core.errors import error
 from funcarr.core.tracer import is_weak, weak_array
-from funcarr.core.types import INT64, ArrayType
+from funcarr.core.types import INT64, UINT64, ArrayType
 from funcarr.lax import stepping
 from funcarr.transforms.call import derive, unchanged
 from funcarr.transforms.control import cond as conds
@@ -203,8 +203,10 @@ def switch(
     """`branches[index](*operands)`, with the index clipped to their range. See `cond`."""
     if not branches:
         raise error(ValueError, "`switch` needs at least one branch")
-    chosen = p.cast(_integer_scalar(index, "the indices of `switch`"), INT64)
-    chosen = p.clip(chosen, scalar(0, INT64), scalar(len(branches) - 1, INT64))
+    chosen = _integer_scalar(index, "the indices of `switch`")
+    if chosen.dtype == UINT64:  # a large one would turn negative
+        chosen = p.minimum(chosen, p.like(len(branches), chosen))
+    chosen = p.clip(p.cast(chosen, INT64), scalar(0, INT64), scalar(len(branches) - 1, INT64))
     return _branch("switch", chosen, branches, _operands(operands, **named))
 
 

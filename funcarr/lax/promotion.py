@@ -14,14 +14,14 @@ from funcarr.core.keys import BoundedCache
 from funcarr.core.plans import Plans
 from funcarr.core.primitive import Primitive
 from funcarr.core.tracing import quiet_context
-from funcarr.core.types import FLOAT32, FLOAT64, DType, Shape, canonical_dtype, is_inexact
+from funcarr.core.types import BOOL, FLOAT32, FLOAT64, DType, Shape, canonical_dtype, is_inexact
 
 F = TypeVar("F", bound=Callable[..., Array])
 Signature = Any
 """What decides a result's dtype: an array's dtype, or `int`, `float` or `complex` if it is weak."""
 
 _NUMBERS, _REAL = (int, float, complex), (float, int)
-_WEAK_KINDS = {"i": int, "u": int, "f": float, "c": complex}
+_WEAK_KINDS: dict[str, Signature] = {"b": BOOL, "i": int, "u": int, "f": float, "c": complex}
 _HALF: DType = np.dtype(np.float16)
 
 
@@ -139,7 +139,9 @@ def _number(x: float, dtype: DType) -> Array:
     return known.remember(key, as_dtype(x, dtype)) if found is None else found
 
 
-def binary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike, ArrayLike], Array]:
+def binary(
+    ufunc: np.ufunc, primitive: Callable[..., Array]
+) -> Callable[[ArrayLike, ArrayLike], Array]:
     """A primitive as a function that promotes and broadcasts as the NumPy ufunc does."""
     plans = Plans()
 

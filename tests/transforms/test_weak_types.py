@@ -8,7 +8,7 @@ import pytest
 import funcarr
 import funcarr.numpy as np
 from funcarr import grad, jit, lax
-from tests.checks import close
+from tests.checks import close, refused
 
 SINGLE = np.array([1, 2, 3], "f4")
 
@@ -84,3 +84,28 @@ def test_comparing_with_an_integer_that_does_not_fit(run):
     pixels = np.array([10, 200], "u1")
     close(run(lambda x, n: (x < n, x == n))(pixels, 266), ([True, True], [False, False]))
     close(run(lambda x, n: x > n)(pixels, -1), [True, True])
+
+
+def test_python_bools_and_comparisons_of_numbers_stay_weak(run):
+    def f(x, flag, n):
+        return x * (1 - flag), x * ((n > 2) * 0.5), x * divmod(n, 2)[1], x * (flag & (n == 3))
+
+    found = run(f)(SINGLE, True, 3)
+    close(found, ([0, 0, 0], [0.5, 1, 1.5], [1, 2, 3], [1, 2, 3]))
+    assert {x.dtype for x in found} == {numpy.dtype("f4")}
+    close(run(lambda x: lax.fori_loop(0, 3, lambda i, c: c + 0.5 * (i > 0), x))(SINGLE), [2, 3, 4])
+
+
+def test_a_carry_never_changes_between_bool_and_number(run):
+    for start, step in ((0.0, lambda i, c: c > 1), (False, lambda i, c: c + 0.5)):
+        with refused(TypeError, "bool[]", "float64[]"):
+            run(lambda c, step=step: lax.fori_loop(0, 2, step, c))(start)
+
+
+def test_an_integer_past_64_bits_is_refused_by_name():
+    with refused(OverflowError, "64 bits"):
+        jit(np.sin)(10**30)
+
+
+def test_switch_clips_the_largest_unsigned_index(run):
+    close(run(lambda k: lax.switch(k, [lambda: 0, lambda: 1]))(numpy.uint64(2**64 - 1)), 1)

@@ -41,9 +41,9 @@ def as_condition(x: Any, name: str) -> Array:
 
 
 def weak_fits(weak: DType, dtype: DType) -> bool:
-    """Whether a Python number of the first dtype takes the second when they meet."""
+    """Whether a Python number of the first dtype may stand for the second. A bool stays one."""
     ranks = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
-    return ranks[kind_of(weak)] <= ranks[kind_of(dtype)]
+    return weak == dtype or 0 < ranks[kind_of(weak)] <= ranks[kind_of(dtype)]
 
 
 def with_output_types(program: Program, types: Sequence[ArrayType]) -> Program:
