@@ -7,6 +7,7 @@ from funcarr.lax import (
     convolution,
     elementwise,
     implicit,
+    linalg,
     ordering,
     products,
     reductions,
@@ -27,7 +28,7 @@ from funcarr.lax.scans import *
 from funcarr.lax.slicing import *
 from funcarr.lax.windows import *
 
-__all__ = []
+__all__ = ["linalg"]
 __all__ += arrays.__all__
 __all__ += bits.__all__
 __all__ += control_flow.__all__

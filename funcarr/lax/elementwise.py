@@ -11,7 +11,7 @@ from funcarr import primitives as p
 from funcarr import tree
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import is_inexact
+from funcarr.core.types import FLOAT32, is_inexact
 from funcarr.lax.bits import unsigned_like
 from funcarr.lax.promotion import aligned, promote, promote_inexact
 
@@ -24,6 +24,7 @@ __all__ = [
     "logistic", "lt", "max", "min", "mul", "ne", "neg", "nextafter", "polygamma",
     "population_count", "pow", "real", "reciprocal", "rem", "round", "rsqrt", "select", "select_n",
     "shift_left", "sign", "sin", "sinh", "sqrt", "square", "stop_gradient", "sub", "tan", "tanh",
+    "zeta",
 ]  # fmt: skip
 
 T = TypeVar("T")
@@ -46,6 +47,11 @@ def _quotient(x: Array, y: Array) -> Array:
 
 def _sign(x: Array) -> Array:
     return x / (abs(x) + (x == 0)) if x.dtype.kind == "c" else p.sign(x)
+
+
+def _complex(x: Array, y: Array) -> Array:
+    dtype = FLOAT32 if x.itemsize == 2 else x.dtype
+    return p.make_complex(p.cast(x, dtype), p.cast(y, dtype))
 
 
 def _count_ones(x: Array) -> Array:
@@ -90,7 +96,7 @@ shift_left = _lifted("shift_left", p.shift_left, "`x << y`", promote)
 population_count = _lifted("population_count", _count_ones, "How many bits are set", promote)
 nextafter = _lifted("nextafter", p.nextafter, "The float next to `x` in the direction of `y`")
 
-complex = _lifted("complex", p.make_complex, "`x + 1j * y`")
+complex = _lifted("complex", _complex, "`x + 1j * y`")
 real = _lifted("real", lambda x: x.real, "The real part", promote)
 imag = _lifted("imag", lambda x: x.imag, "The imaginary part", promote)
 conj = _lifted("conj", lambda x: x.conj(), "The complex conjugate", promote)
@@ -132,6 +138,7 @@ igamma = _lifted("igamma", p.gammainc, "The regularised lower incomplete gamma f
 igammac = _lifted("igammac", p.gammaincc, "`1 - igamma(a, x)`")
 igamma_grad_a = _lifted("igamma_grad_a", p.gammainc_grad_a, "The slope of `igamma(a, x)` in `a`")
 betainc = _lifted("betainc", p.betainc, "The regularised incomplete beta function of `a, b, x`")
+zeta = _lifted("zeta", p.zeta, "Hurwitz's zeta function of `x, q`")
 bessel_i0e = _lifted("bessel_i0e", p.i0e, "The modified Bessel function `I0(x) / exp(abs(x))`")
 bessel_i1e = _lifted("bessel_i1e", p.i1e, "The modified Bessel function `I1(x) / exp(abs(x))`")
 

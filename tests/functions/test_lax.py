@@ -123,3 +123,32 @@ X = np.ones((2, 3, 4))
 def test_refusals(kind, message, call):
     with pytest.raises(kind, match=message):
         call()
+
+
+@pytest.mark.parametrize("left", [False, True])
+def test_triangular_solve_with_every_option(left):
+    a, b = uniform(2, 3, 3, dtype=complex), uniform(2, 3, 3, seed=1)
+    for lower, transposed, conjugated, unit in itertools.product([False, True], repeat=4):
+        x = lax.linalg.triangular_solve(
+            a, b, left_side=left, lower=lower, transpose_a=transposed, conjugate_a=conjugated,
+            unit_diagonal=unit,
+        )  # fmt: skip
+        read = (np.tril if lower else np.triu)(np.where(np.eye(3) * unit, 1, a))
+        read = read.mT if transposed else read
+        read = read.conj() if conjugated else read
+        assert_allclose(read @ x if left else x @ read, b, 1e-10)
+
+
+def test_tridiagonal_solve_pivots_and_skips_the_corners():
+    dl, d, du = [[np.nan, 1], [0, 0]], [[0, 0], [2, 4]], [[2, np.nan], [0, 0]]
+    solve = lambda dl: lax.linalg.tridiagonal_solve(dl, d, du, np.ones((2, 2, 1)))
+    assert_array_equal(solve(dl)[..., 0], [[1, 0.5], [0.5, 0.25]])
+    assert_array_equal(funcarr.grad(lambda dl: solve(dl).sum())(np.array(dl))[0], [0, -1])
+    assert_array_equal(lax.linalg.tridiagonal_solve([0], [2], [0], [[1]]), [[0.5]])
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        lax.linalg.tridiagonal_solve([0, 1], [1, 1], [1, 0], [[1], [1]])
+
+
+def test_complex_gives_half_precision_slopes():
+    slope = funcarr.grad(lambda x: lax.complex(x, x).real)(np.float16(1))
+    assert (slope, slope.dtype) == (1, np.float16)

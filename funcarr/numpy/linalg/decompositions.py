@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.numpy.linalg.operands import as_matrices, hermitian_part, require_option
+from funcarr.lax.matrices import as_matrices, hermitian_part, require_option
 
 __all__ = ["cholesky", "eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
 

@@ -11,7 +11,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import Axes
-from funcarr.numpy.linalg.operands import as_inexact, as_matrices, require_option
+from funcarr.lax.matrices import as_inexact, as_matrices, require_option
 from funcarr.primitives.decompositions.shared import inverse_or_nan
 
 __all__ = ["cond", "matrix_norm", "norm", "vector_norm"]

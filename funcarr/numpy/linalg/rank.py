@@ -8,8 +8,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import INT32, INT64, ArrayType
-from funcarr.numpy.linalg.decompositions import svd
-from funcarr.numpy.linalg.operands import (
+from funcarr.lax.matrices import (
     as_inexact,
     as_matrices,
     hermitian_part,
@@ -17,6 +16,7 @@ from funcarr.numpy.linalg.operands import (
     tolerances,
     with_batch,
 )
+from funcarr.numpy.linalg.decompositions import svd
 from funcarr.primitives.decompositions.shared import epsilon, per_matrix, real_part
 
 __all__ = ["lstsq", "matrix_rank", "pinv"]

@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.numpy.linalg.operands import as_matrices, require_option, solve_system
+from funcarr.lax.matrices import as_matrices, require_option, solve_system
 
 __all__ = ["det", "inv", "slogdet", "solve", "tensorinv", "tensorsolve"]
 

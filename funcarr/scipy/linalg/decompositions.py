@@ -9,8 +9,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import INT64
+from funcarr.lax.matrices import as_inexact, as_matrices, hermitian_part, require_option
 from funcarr.numpy import linalg
-from funcarr.numpy.linalg.operands import as_inexact, as_matrices, hermitian_part, require_option
 from funcarr.primitives.decompositions import shared
 from funcarr.scipy.linalg.operands import finite_if
 from funcarr.scipy.linalg.solving import solve_triangular

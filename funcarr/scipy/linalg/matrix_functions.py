@@ -9,8 +9,8 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import INT64, real_dtype
 from funcarr.lax.control_flow import fori_loop
+from funcarr.lax.matrices import as_inexact, as_matrices, require_option
 from funcarr.numpy.linalg import matrix_norm
-from funcarr.numpy.linalg.operands import as_inexact, as_matrices, require_option
 from funcarr.primitives.decompositions.shared import nan_unless, per_matrix
 from funcarr.transforms.derivatives import jvp
 

@@ -4,7 +4,7 @@ import math
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
-from funcarr.numpy.linalg.operands import as_inexact
+from funcarr.lax.matrices import as_inexact
 
 __all__ = ["finite_if"]
 

@@ -2,21 +2,20 @@
 
 from typing import Any
 
-from numpy.linalg import LinAlgError
-
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import INT32, real_dtype
-from funcarr.lax.promotion import common_shape
-from funcarr.numpy import linalg
-from funcarr.numpy.linalg.operands import (
+from funcarr.lax.matrices import (
     as_inexact,
     as_matrices,
+    regular,
     require_option,
     solve_system,
     with_batch,
 )
+from funcarr.lax.promotion import common_shape
+from funcarr.numpy import linalg
 from funcarr.primitives.decompositions import shared
 from funcarr.scipy.linalg.operands import finite_if
 
@@ -70,10 +69,6 @@ def _substitute(a: Array, b: Array, trans: int, lower: bool, unit: bool = False)
     return p.triangular_solve(a, b, transpose=trans > 0, lower=bool(lower), unit_diagonal=unit)
 
 
-def _regular(triangular: Array) -> Array:
-    return p.checked(triangular, p.diagonal_of(triangular) != 0, LinAlgError, "Singular matrix")
-
-
 def _trans_code(trans: int | str) -> int:
     require_option("trans", trans, _TRANS)
     return _TRANS.index(trans) % 3
@@ -97,7 +92,7 @@ def solve_triangular(
     Array([2., 3.], dtype=float64)
     """
     code, unit = _trans_code(trans), bool(unit_diagonal)
-    solver = lambda a, b: _substitute(a if unit else _regular(a), b, code, lower, unit)
+    solver = lambda a, b: _substitute(a if unit else regular(a), b, code, lower, unit)
     a, b = finite_if(check_finite, a), finite_if(check_finite, b)
     return solve_system("solve_triangular", solver, a, b)
 
@@ -130,7 +125,7 @@ def cho_solve(
     factor, lower = c_and_lower
 
     def solver(c: Array, b: Array) -> Array:
-        c = _regular(c)
+        c = regular(c)
         return _substitute(c, _substitute(c, b, 0 if lower else 2, lower), 2 if lower else 0, lower)
 
     factor, b = finite_if(check_finite, factor), finite_if(check_finite, b)
@@ -186,7 +181,7 @@ def lu_solve(
     code, rows = _trans_code(trans), _row_order(as_array(lu_and_piv[1]), factors)
 
     def solver(a: Array, b: Array) -> Array:
-        a, order = _regular(a), p.broadcast_to(rows, a.shape[:-1])
+        a, order = regular(a), p.broadcast_to(rows, a.shape[:-1])
         if not code:
             return _substitute(a, _substitute(a, p.take_rows(b, order), 0, True, True), 0, False)
         return _unpermuted(_substitute(a, _substitute(a, b, code, False), code, True, True), order)

@@ -10,8 +10,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.types import ArrayType
+from funcarr.lax.matrices import require_option, with_batch
 from funcarr.lax.promotion import common_shape, promote
-from funcarr.numpy.linalg.operands import require_option, with_batch
 from funcarr.primitives.decompositions.shared import conjugated
 
 __all__ = [

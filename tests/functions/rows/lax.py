@@ -4,6 +4,7 @@ import functools
 import itertools
 
 import numpy as np
+import scipy.linalg
 import scipy.signal
 import scipy.special
 
@@ -19,6 +20,19 @@ SHIFTS = np.array([0, 3, 40])
 
 def igamma_slope(a, x, step=1e-5):
     return (scipy.special.gammainc(a + step, x) - scipy.special.gammainc(a - step, x)) / (2 * step)
+
+
+def magnitudes(factors, xp):
+    return [xp.abs(x) for x in factors]
+
+
+def lu_with_order(a):
+    order = np.argsort(scipy.linalg.lu(a, p_indices=True)[0])
+    return *scipy.linalg.lu_factor(a), order.astype("i4")
+
+
+def dense_solve(dl, d, du, b):
+    return np.linalg.solve(np.diag(dl[1:], -1) + np.diag(d) + np.diag(du[:-1], 1), b)
 
 
 def same_names(names):
@@ -337,6 +351,14 @@ ROWS = [
     ),
     lax_row("sort_key_val", lambda x, y: (np.sort(x), np.take_along_axis(y, x.argsort(), 1)), X, Y),
     lax_row("top_k", lambda x: (-np.sort(-x, 0)[:2], np.argsort(-x, 0)[:2]), X, 2, axis=0),
+    row("lax.zeta", POSITIVE + 1, 2, reference=scipy.special.zeta, smooth=False),
+    row("lax.linalg.cholesky", X @ X.T, reference=np.linalg.cholesky),
+    row("lax.linalg.eigh", X @ X.T, reference=lambda a: np.linalg.eigh(a)[::-1], then=magnitudes),
+    row("lax.linalg.lu", X.T, reference=lu_with_order),
+    row("lax.linalg.qr", X, reference=np.linalg.qr, then=magnitudes),
+    row("lax.linalg.svd", X, full_matrices=False, reference=np.linalg.svd, then=magnitudes),
+    lax_row("linalg.triangular_solve", lambda a, b: b @ np.linalg.inv(np.triu(a)), X @ X.T, Y.T),
+    row("lax.linalg.tridiagonal_solve", *uniform(3, 6), uniform(6, 2), reference=dense_solve),
     row("ops.segment_sum", X, IDS, 4, reference=segmented(np.add, 0)),
     row("ops.segment_sum", X, IDS - 1, 2, mode="drop", reference=segmented(np.add, 0)),
     row("ops.segment_prod", X, IDS, 3, reference=segmented(np.multiply, 1)),

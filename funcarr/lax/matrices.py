@@ -15,6 +15,7 @@ __all__ = [
     "as_inexact",
     "as_matrices",
     "hermitian_part",
+    "regular",
     "require_option",
     "solve_system",
     "tolerances",
@@ -44,6 +45,11 @@ def as_matrices(name: str, a: ArrayLike, square: bool = True) -> Array:
 def hermitian_part(a: Array) -> Array:
     """`(a + adjoint(a)) / 2`, in a form that cannot overflow or round if `a` is Hermitian."""
     return a + (p.adjoint(a) - a) * 0.5
+
+
+def regular(triangular: Array) -> Array:
+    """The matrix, which must have no zero on its diagonal."""
+    return p.checked(triangular, p.diagonal_of(triangular) != 0, LinAlgError, "Singular matrix")
 
 
 def require_option(name: str, value: object, options: Sequence[object]) -> None:
