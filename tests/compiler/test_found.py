@@ -6,6 +6,7 @@ import pytest
 import funcarr
 import funcarr.numpy as np
 from funcarr import jit, lax
+from tests.fuzz import guards
 
 
 def view_of_a_view_read_before_and_after_an_update(x, i):
@@ -46,3 +47,15 @@ def test_an_update_in_place_is_not_seen_by_earlier_values(f):
 def test_sizes_that_overflow_64_bits_are_refused(f):
     with pytest.raises((MemoryError, OverflowError), match="too"):
         jit(f)(1.0)
+
+
+@pytest.mark.parametrize("narrow", ["i1", "i2", "i4", "f4"])
+@pytest.mark.parametrize("length", [17, 33, 49])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_narrowing_store_of_one_last_lane_writes_one_element(narrow, length, step):
+    x = numpy.arange(3 * length).reshape(3, length).astype(f"{narrow[0]}8") % 100
+    f = lambda x: np.stack([row.astype(narrow)[::step] for row in x[::-1]])[::-1] + 0
+    with pytest.MonkeyPatch.context() as patch:
+        guards.install(patch, "after")
+        numpy.testing.assert_array_equal(jit(f)(x), x.astype(narrow)[:, ::step])
+        numpy.testing.assert_array_equal(jit(lambda x: x.astype(narrow))(x[0]), x[0])

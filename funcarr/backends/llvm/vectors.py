@@ -85,6 +85,10 @@ def load(f: Function, place: Place, depth: int | None) -> Value:
 def store(f: Function, place: Place, value: Value) -> None:
     """Write the lanes, in order."""
     value, pointer = splat(f, value, place.lanes), place.pointer
+    # LLVM makes a masked store of one lane a scalar one, and forgets any truncation folded into it.
+    is_one_lane = place.mask and place.mask == vector([1] + [0] * (place.lanes - 1), "i1")
+    if is_one_lane and place.lanes > 1 and not place.offsets:
+        return f.do(f"store {lane(f, value, 0)}, {pointer}, align {place.size}")
     if run := place.contiguous(f):
         return store(
             f, run[0], _spread(f, value, run[1], run[0].lanes, Value("poison", value.element))
