@@ -50,7 +50,7 @@ def main():
         if failure := failure_of(case, reached):
             failed += 1
             print("", *traceback.format_exception(failure, limit=-4), f"FAILED {case}", sep="\n")
-            small = shrunk(case, lambda c, kind=type(failure): isinstance(failure_of(c), kind))
+            small = shrunk(case, lambda c, like=failure: type(failure_of(c)) is type(like))
             print(f"SHRUNK {small}", flush=True)
     print(
         f"\n{coverage.report(reached)}\n{count} programs from seed {options.first}: {failed} failed"

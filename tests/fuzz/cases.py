@@ -47,10 +47,10 @@ def from_seed(seed):
     else:
         generator = GENERATORS[family]
         names = [step.__name__ for step in generator.STEPS + generator.CONTROL]
-        count = pick([1, 2, 2, 3, 3, 4, 6])
+        count = pick([1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 6])
     sizes = [n for n in EXTENTS if n <= largest // 10]
     oracles = ["native"] * 12 + ["donated"] * 4 + ["gpu", "loop"] + ["adjoint", "hot"] * is_smooth
-    depth = pick([0, 0, 1, 1, 1, 2, 2] + [3] * (count < 3))
+    depth = pick([0, 0, 0, 1, 1, 1, 2, 2] + [3] * (count < 3))
     return Case(
         family,
         tuple((pick(names), int(rng.integers(1000))) for _ in range(count)),

@@ -174,16 +174,32 @@ class Hazards(Generator):
         return funcarr.checkpoint(self.body(depth))(x, y)
 
     def chain(self, x, y):
-        for _ in range(self.pick([3, 20, 70])):
-            x = self.mixed(x, x[:1]) if self.rng.random() < 0.9 else np.flip(x)
+        other = self.like(y, x)
+        for _ in range(self.pick([3, 3, 20, 40])):
+            x = self.mixed(x, other) if self.rng.random() < 0.9 else np.flip(x)
         return x
+
+    def matrices(self, x, y):
+        """A product with no short side."""
+        sizes = [self.pick([5, 6, 13, 17, 31, 48]) for _ in range(3)]
+        a, b = np.resize(x, sizes[:2]), np.resize(x[::-1], sizes[:0:-1])
+        return self.multiplied(a, b.T)
 
     def many_pieces(self, x, y):
         k, count = self.axis(x), self.pick([3, 5, 13])
         cuts = sorted(self.rng.integers(x.shape[k] + 1, size=count - 1).tolist())
         return np.concatenate(np.split(x, cuts, k)[::-1], k)
 
-    HAZARDS = (overwritten, overwritten, permuted, out_of_range, emptied, chain, many_pieces)
+    HAZARDS = (
+        overwritten,
+        overwritten,
+        permuted,
+        out_of_range,
+        emptied,
+        chain,
+        matrices,
+        many_pieces,
+    )
     CONTROL = (swapped, swapped, switched, uneven, hoisted, checkpointed)
 
 
@@ -192,6 +208,9 @@ class Smooth(Hazards):
 
     def mixed(self, a, b):
         return a * 0.5 + b * 0.25
+
+    def multiplied(self, a, b):
+        return a @ b / len(b)
 
     def ruled(self, x, y):
         """Custom rules that are true, so that forward and reverse mode can be compared."""
@@ -213,8 +232,8 @@ class Smooth(Hazards):
 
     def stencils(self, x, y):
         """The gradient of this adds up many overlapping windows."""
-        count = min(len(x), self.pick([3, 14]))
-        return sum(x[k : len(x) - count + 1 + k] for k in range(count)) / count
+        count, row = self.pick([3, 3, 14]), np.resize(x, 40)
+        return sum(row[k : 41 - count + k] for k in range(count)) / count
 
     STEPS = (*Generator.STEPS, *Hazards.HAZARDS, ruled, stencils)
     CONTROL = (*Generator.CONTROL, *Hazards.CONTROL, recurrent)
@@ -296,6 +315,11 @@ class Exact(Hazards):
             return self.pick([np.max, np.min])(x, axes, keepdims=keepdims) + np.zeros((), x.dtype)
         reduce = self.pick([np.sum, np.sum, np.prod, np.max, np.min, np.any, np.all])
         return reduce(self.whole(x), axes, keepdims=keepdims)
+
+    def multiplied(self, a, b):
+        dtype = self.pick(["i4", "i8", "f4", "f8"])  # small whole numbers add up exactly
+        a, b = (self.cast(self.whole(v) % 8, dtype) for v in (a, b))
+        return a @ b + 0
 
     def centred(self, x, y):
         x = self.whole(x)
