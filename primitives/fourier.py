@@ -15,10 +15,12 @@ from funcarr.core.types import FLOAT32, ArrayType, Axes, NDArray, Shape, real_dt
 from funcarr.primitives import rules
 from funcarr.primitives.library import library, type_of
 from funcarr.primitives.rules import Operation
+from funcarr.primitives.workers import allowed_threads
 
-__all__ = ["convolve", "fft", "ifft", "irfft", "rfft"]
+__all__ = ["convolve", "convolve_by_windows", "fft", "ifft", "irfft", "rfft"]
 
-_BLOCK = 2048
+_BLOCK, _MOST_TAPS = 2048, 512
+_WORTH_THREADS = 1 << 16
 
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 """The name that the other direction gives to the same scaling."""
@@ -45,7 +47,8 @@ def _transform(
         if not x.size:
             return np.zeros(*result(type_of(x), axes[-1], **size))
         lengths = [*(x.shape[axis] for axis in axes[:-1]), size["size"]] if size else None
-        return getattr(scipy.fft, f"{name}n")(x, lengths, axes, norm)
+        workers = allowed_threads() if x.size >= _WORTH_THREADS else 1
+        return getattr(scipy.fft, f"{name}n")(x, lengths, axes, norm, workers=workers)
 
     def samples(rng: np.random.Generator) -> list[Sample]:
         cases = [((6,), (-1,)), ((5, 3), (-2,)), ((2, 4, 3), (-1, -2))]
@@ -152,6 +155,30 @@ def _convolve(x: NDArray, y: NDArray, kept: range) -> NDArray:
     for row in np.ndindex(x.shape[:-1]):
         result[row] = function(x[row], y[row])
     return result
+
+
+def convolve_by_windows(x: Array, y: Array, kept: range) -> Array | None:
+    """`convolve` as sums that the compiler can vectorise, or None where NumPy's are as good."""
+    taps, signal = sorted((x, y), key=lambda v: v.shape[-1])
+    axis, lag, length = x.ndim - 1, taps.shape[-1] - 1, signal.shape[-1]
+    if lag >= _MOST_TAPS or x.itemsize < 4 or not x.size:
+        return None
+    margin = p.zeros(x.type.with_shape((*x.shape[:-1], lag)))
+    padded = p.concatenate([margin, signal, margin], axis) if lag else signal
+    backwards = p.take_range(taps, axis, range(lag, -1, -1))
+
+    def sums(part: range) -> Array:
+        reach = p.take_range(padded, axis, range(part.start, part.stop + lag))
+        windows = p.sliding_window(reach, axis=axis, size=lag + 1, stride=1, dilation=1)
+        shape = windows.shape
+        terms = windows * p.broadcast_along(backwards, shape, (*range(axis), axis + 1))
+        if part.start != lag:  # an infinite tap must not make NaN of the margins
+            source = p.axis_iota(shape, axis) + p.axis_iota(shape, axis + 1) + (part.start - lag)
+            terms = p.gate((source >= 0) & (source < length), terms)
+        return p.reduce_sum(terms, axes=(axis + 1,))
+
+    parts = range(kept.start, lag), range(lag, length), range(length, kept.stop)
+    return p.concatenate([sums(part) for part in parts if part], axis)
 
 
 def _convolve_transpose(ct: Array, x: Any, y: Any, kept: range) -> tuple[Any, Any]:

@@ -91,9 +91,10 @@ class _Simplifier(Trace):
             and kind not in _NEVER_FOLDED
             and type.size <= _LARGEST_FOLDED
             and primitive.lower
-            and primitive is not p.power
         ):
             return evaluate(primitive, operands, params)
+        if primitive is p.convolve:
+            return p.convolve_by_windows(operands[0], operands[1], **dict(params))
         if kind is Kind.CHECK and self._number(operands[1]):
             return operands[0]
         if primitive is p.contract:
