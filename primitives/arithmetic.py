@@ -9,6 +9,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import sample
+from funcarr.core.types import NDArray
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.rules import Operation, is_linear, random_array
 from funcarr.scalar import arithmetic, expr, formats, math
@@ -109,13 +110,20 @@ fmod: Operation = elementwise(
 )  # fmt: skip
 
 
+def _power(x: NDArray, y: NDArray) -> Any:
+    """A negative integer exponent, which callers refuse, counts as unsigned and cannot raise."""
+    if x.dtype.kind != "i":
+        return np.power(x, y)
+    return np.power(x.view(f"u{x.itemsize}"), y.view(f"u{y.itemsize}")).view(x.dtype)
+
+
 def _power_slope_in_base(x: Array, y: Array) -> Array:
     # x**0 is constant, also at 0, where the formula would give 0 * inf.
     return y * power(x, p.select((x == 0) & (y == 0), y, y - 1))
 
 
 power: Operation = elementwise(
-    "power", np.power, lambda x, y: math.power(x, y) if x.dtype.kind == "f" else NotImplemented,
+    "power", _power, lambda x, y: (math if x.dtype.kind == "f" else arithmetic).power(x, y),
     lambda t, out, x, y: t * _power_slope_in_base(x, y),
     lambda t, out, x, y: t * (out * p.log(p.select(x == 0, p.like(1, x), x))),
     kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow",

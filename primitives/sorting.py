@@ -15,9 +15,9 @@ from funcarr.primitives import rules
 from funcarr.primitives.library import library
 from funcarr.primitives.rules import Operation, Tangents
 
-__all__ = ["argsort", "searchsorted", "sort", "take_last"]
+__all__ = ["argsort", "searchsorted", "sort", "take_last", "top_positions"]
 
-_LONG_ROW = 256
+_SHORT_ROW, _FEW = 16, 2048
 
 
 def take_last(x: Array, indices: Array) -> Array:
@@ -43,13 +43,52 @@ def _sort(x: NDArray) -> NDArray:
     return np.sort(keys, stable=stable).astype(x.dtype, copy=False)
 
 
+def _ranks(keys: NDArray) -> NDArray:
+    """Unsigned 64-bit integers, from 0 up, that sort and tie as the keys do."""
+    if keys.dtype.kind == "f":
+        plain = np.where(keys == keys, keys + 0, np.nan)  # one zero and one NaN
+        bits = plain.view(f"i{keys.itemsize}")
+        keys = bits ^ ((bits >> (8 * bits.itemsize - 1)) & np.iinfo(bits.dtype).max)
+    ranks = keys.astype(np.uint64, order="C")
+    ranks -= keys.min().astype(np.uint64)
+    return ranks
+
+
 def _argsort(x: NDArray) -> NDArray:
-    keys = _comparable(x)
-    if keys.dtype.kind == "f" and keys.shape[-1] >= _LONG_ROW:
-        ordered = np.sort(keys)
-        if (ordered[..., :-1] < ordered[..., 1:]).all():  # without ties, any sort is stable
-            return np.argsort(keys)
-    return np.argsort(keys, stable=True)
+    """NumPy sorts values many times quicker than positions, so each position rides in its value."""
+    keys, length = _comparable(x), x.shape[-1]
+    if keys.dtype.kind == "c" or keys.itemsize <= 2 or length < _SHORT_ROW or x.size < _FEW:
+        return np.argsort(keys, stable=True)
+    words, width = _ranks(keys), length.bit_length()
+    dropped = max(0, int(words.max()).bit_length() + width - 64)
+    if dropped:
+        words >>= dropped
+    words <<= width
+    words |= np.arange(length, dtype=np.uint64)
+    words.sort()
+    is_settled = not dropped or ((words[..., 1:] ^ words[..., :-1]) >> width).all()
+    words &= (1 << width) - 1
+    order = words.view(INT64)
+    if is_settled:
+        return order
+    # What the dropped bits decide is left to the stable sort, which is quick when nearly done.
+    return np.take_along_axis(order, np.take_along_axis(keys, order, -1).argsort(stable=True), -1)
+
+
+def _top_positions(x: NDArray, k: int) -> NDArray:
+    """Only the elements that reach a row's `k`th greatest are sorted."""
+    keys, length = _comparable(x), x.shape[-1]
+    if keys.dtype.kind == "c" or not 0 < 2 * k < length or x.size < _FEW:
+        return np.asarray(length - 1 - _argsort(keys[..., ::-1])[..., : -k - 1 : -1])
+    least = np.partition(keys, length - k)[..., length - k, None]
+    is_kept = ~(keys < least)
+    if np.count_nonzero(is_kept) > least.size * k:  # ties, of which the first are kept
+        is_tie = np.where(least == least, keys == least, keys != keys)
+        is_above = is_kept & ~is_tie & (least == least)
+        room = k - is_above.sum(-1, keepdims=True)
+        is_kept = is_above | (is_tie & (is_tie.cumsum(-1) <= room))
+    kept = np.flatnonzero(is_kept).reshape(*x.shape[:-1], k) % length
+    return np.take_along_axis(kept, _top_positions(np.take_along_axis(keys, kept, -1), k), -1)
 
 
 def _sort_jvp(operands: Sequence[Array], tangents: Tangents) -> tuple[Array, Array]:
@@ -77,6 +116,21 @@ argsort: Operation = library(
     jvp=(None,),
     samples=_sorting_samples,
 )
+
+
+def _top_type(x: ArrayType, k: int) -> ArrayType:
+    rules.require(x.ndim > 0 and 0 <= k <= x.shape[-1], "top_k", f"rows of at least {k}", x)
+    return ArrayType((*x.shape[:-1], k), INT64)
+
+
+top_positions: Operation = library(
+    "top_positions",
+    _top_type,
+    _top_positions,
+    jvp=(None,),
+    samples=lambda rng: [sample(*case.operands, k=2) for case in _sorting_samples(rng)],
+)
+"""Where each row's `k` greatest elements are, from the greatest down. Ties keep their order."""
 
 
 def _positions_type(table: ArrayType, values: ArrayType, right: bool) -> ArrayType:

@@ -18,6 +18,7 @@ from funcarr.primitives.arithmetic import over_length
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.rules import Operation
 from funcarr.scalar import arithmetic, expr, formats, math
+from funcarr.scalar.math import complexes
 
 __all__ = [
     "absolute", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "cbrt", "ceil",
@@ -38,6 +39,12 @@ def smooth(
     """Declare a function from its slope, which is given the input and the output."""
     jvp = lambda t, y, x: p.multiply(t, slope(x, y))
     return elementwise(name, evaluate, lower, jvp, onnx=onnx, costly=True, **options)
+
+
+def _also_complex(name: str, *rest: Any, **options: Any) -> Operation:
+    """`smooth`, for a function that has generated code for complex numbers too."""
+    lower = getattr(complexes, name)
+    return smooth(name, getattr(np, name), lower, *rest, lowers_complex=True, **options)
 
 
 def _steps(name: str, evaluate: Rule, lower: Rule, onnx: str | None) -> Operation:
@@ -73,16 +80,16 @@ _POSITIVE: Any = {"domain": (0.3, 3)}
 _WITHIN_ONE: Any = {"domain": (-0.8, 0.8)}
 
 # fmt: off
-exp: Operation = smooth("exp", np.exp, math.exp, lambda x, y: y, "Exp")
+exp: Operation = _also_complex("exp", lambda x, y: y, "Exp")
 exp2: Operation = smooth("exp2", np.exp2, math.exp2, lambda x, y: y * _ln(2))
 expm1: Operation = smooth("expm1", np.expm1, math.expm1, lambda x, y: exp(x))
-log: Operation = smooth("log", np.log, math.log, lambda x, y: 1 / x, "Log", **_POSITIVE)
+log: Operation = _also_complex("log", lambda x, y: 1 / x, "Log", **_POSITIVE)
 log1p: Operation = smooth("log1p", np.log1p, math.log1p, lambda x, y: 1 / (1 + x), **_POSITIVE)
 log2: Operation = smooth("log2", np.log2, math.log2, lambda x, y: 1 / _ln(2) / x, **_POSITIVE)
 log10: Operation = smooth("log10", np.log10, math.log10, lambda x, y: 1 / _ln(10) / x, **_POSITIVE)
 
-sin: Operation = smooth("sin", np.sin, math.sin, lambda x, y: cos(x), "Sin")
-cos: Operation = smooth("cos", np.cos, math.cos, lambda x, y: -sin(x), "Cos")
+sin: Operation = _also_complex("sin", lambda x, y: cos(x), "Sin")
+cos: Operation = _also_complex("cos", lambda x, y: -sin(x), "Cos")
 tan: Operation = smooth("tan", np.tan, math.tan, lambda x, y: 1 + y * y, "Tan", **_WITHIN_ONE)
 arcsin: Operation = smooth(
     "arcsin", np.arcsin, math.arcsin, lambda x, y: _arcsin_slope(x), "Asin", **_WITHIN_ONE)
@@ -90,8 +97,8 @@ arccos: Operation = smooth(
     "arccos", np.arccos, math.arccos, lambda x, y: -_arcsin_slope(x), "Acos", **_WITHIN_ONE)
 arctan: Operation = smooth("arctan", np.arctan, math.arctan, lambda x, y: 1 / (1 + x * x), "Atan")
 
-sinh: Operation = smooth("sinh", np.sinh, math.sinh, lambda x, y: cosh(x), "Sinh")
-cosh: Operation = smooth("cosh", np.cosh, math.cosh, lambda x, y: sinh(x), "Cosh")
+sinh: Operation = _also_complex("sinh", lambda x, y: cosh(x), "Sinh")
+cosh: Operation = _also_complex("cosh", lambda x, y: sinh(x), "Cosh")
 tanh: Operation = smooth("tanh", np.tanh, math.tanh, lambda x, y: tanh_slope(x), "Tanh")
 tanh_slope: Operation = smooth(
     "tanh_slope", _tanh_slope, math.tanh_slope, lambda x, y: -2 * tanh(x) * y)
@@ -104,7 +111,7 @@ arctanh: Operation = smooth(
     "arctanh", np.arctanh, math.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)), "Atanh",
     **_WITHIN_ONE)
 
-sqrt: Operation = smooth("sqrt", np.sqrt, expr.sqrt, lambda x, y: 0.5 / y, "Sqrt", **_POSITIVE)
+sqrt: Operation = _also_complex("sqrt", lambda x, y: 0.5 / y, "Sqrt", **_POSITIVE)
 rsqrt: Operation = smooth(
     "rsqrt", lambda x: np.reciprocal(np.sqrt(x)), math.rsqrt, lambda x, y: -0.5 * y * y * y,
     **_POSITIVE)

@@ -1,6 +1,7 @@
 """Taking a strided window out of an array, and assembling an array from windows."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -75,7 +76,7 @@ def _assembled_type(*pieces: ArrayType, shape: Shape, windows: Sequence[Window],
 
 
 def _assemble(*pieces: NDArray, shape: Shape, windows: Sequence[Window], add: bool) -> NDArray:
-    covered = not add and sum(piece.size for piece in pieces) == np.prod(shape)
+    covered = not add and sum(piece.size for piece in pieces) == math.prod(shape)
     result = (np.empty if covered else np.zeros)(shape, pieces[0].dtype)
     for piece, window in zip(pieces, windows):
         if add:

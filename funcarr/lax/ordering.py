@@ -1,5 +1,6 @@
 """Sorting several arrays together, and picking the greatest elements."""
 
+import operator
 from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
@@ -7,7 +8,6 @@ from numpy.lib.array_utils import normalize_axis_index
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.lax.arrays import rev
 
 __all__ = ["sort", "sort_key_val", "top_k"]
 
@@ -50,9 +50,8 @@ def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     """
     x = as_array(operand)
     axis = normalize_axis_index(axis, x.ndim)
-    rows, last = p.move_axis(x, axis, -1), x.shape[axis] - 1
-    if not 0 <= k <= last + 1:
+    rows = p.move_axis(x, axis, -1)
+    if not 0 <= k <= x.shape[axis]:
         raise error(ValueError, f"cannot take the top {k} along axis {axis} of the shape {x.shape}")
-    # Reversing before and after an ascending sort keeps ties in order, with no need to negate.
-    order = last - p.take_range(p.argsort(rev(rows, [-1])), x.ndim - 1, range(last, last - k, -1))
+    order = p.top_positions(rows, k=operator.index(k))
     return p.move_axis(p.take_last(rows, order), -1, axis), p.move_axis(order, -1, axis)

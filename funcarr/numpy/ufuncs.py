@@ -29,6 +29,8 @@ __all__ = [
     "spacing", "sqrt", "square", "subtract", "tan", "tanh", "true_divide", "trunc",
 ]  # fmt: skip
 
+_NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
+
 add = binary(np.add, p.add)
 subtract = binary(np.subtract, p.subtract)
 multiply = binary(np.multiply, p.multiply)
@@ -50,7 +52,6 @@ bitwise_or = binary(np.bitwise_or, p.bitwise_or)
 bitwise_xor = binary(np.bitwise_xor, p.bitwise_xor)
 left_shift = bitwise_left_shift = binary(np.left_shift, p.shift_left)
 right_shift = bitwise_right_shift = binary(np.right_shift, p.shift_right)
-_general_power = binary(np.power, p.power)
 
 negative = unary(np.negative, p.negative)
 invert = bitwise_not = bitwise_invert = unary(np.invert, p.bitwise_not)
@@ -99,6 +100,15 @@ def by_parts(function: Callable[[Array], Array], x: Array) -> Array:
     return p.make_complex(function(p.real(x)), function(p.imag(x)))
 
 
+def _checked_power(x: Array, y: Array) -> Array:
+    if y.dtype.kind == "i":
+        y = p.checked(y, y >= 0, ValueError, _NEGATIVE_POWER)
+    return p.power(x, y)
+
+
+_general_power = binary(np.power, _checked_power)
+
+
 def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 ** x2`, element by element. A small whole Python exponent becomes products."""
     if type(x2) not in (int, float) or not (
@@ -121,7 +131,7 @@ def _literal_power(x1: ArrayLike, halves: int, kind: type) -> Array:
     is_ready = isinstance(x1, Array) and is_inexact(x1.type.dtype)
     base = x1 if is_ready else ufunc_operands(np.power, x1, x2)[0]
     if x2 < 0 and base.dtype.kind in "iu":
-        raise error(ValueError, "Integers to negative integer powers are not allowed.")
+        raise error(ValueError, _NEGATIVE_POWER)
     return p.sqrt(base) if x2 == 0.5 else p.integer_power(base, exponent=int(x2))
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from funcarr.core.types import BOOL, DType
 from funcarr.scalar import expr
 from funcarr.scalar.expr import Expr, bitcast, cast, select
+from funcarr.scalar.routine import Routine
 
 
 def add(x: Expr, y: Expr) -> Expr:
@@ -55,6 +56,24 @@ def integer_divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
         quotient = select(rounded_up, quotient - 1, quotient)
         residue = select(rounded_up, residue + divisor, residue)
     return select(traps, x * y, quotient), residue
+
+
+def _squarings(x: Expr, y: Expr, bits: int) -> Expr:
+    result = select((y & 1).eq(0), 1, x)
+    for bit in range(1, bits):
+        x = x * x
+        result = select(((y >> bit) & 1).eq(0), result, result * x)
+    return result
+
+
+@Routine
+def _long_power(x: Expr, y: Expr) -> Expr:
+    return _squarings(x, y, 8 * y.dtype.itemsize)
+
+
+def power(x: Expr, y: Expr) -> Expr:
+    """An integer to a power, whose bits count as unsigned. It wraps around."""
+    return _long_power.rarely((y >> 5).ne(0), (x, y), _squarings(x, y, 5))
 
 
 def _shifts_out(x: Expr, count: Expr) -> Expr:

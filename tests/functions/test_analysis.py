@@ -178,3 +178,47 @@ def test_vectorize_broadcasts_around_core_axes():
 def test_errors(kind, message, call):
     with pytest.raises(kind, match=message):
         call()
+
+
+def awkward_rows(dtype):
+    rng = np.random.default_rng(0)
+    if np.dtype(dtype).kind == "f":
+        close = 1 + np.finfo(dtype).eps * np.arange(5)
+        pool = np.array([np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, *close, *-close], dtype)
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        pool = np.array([low, low + 1, 0, 1, 2, high - 1, high], dtype)
+    plain = rng.uniform(0, 1e4, (30, 101)).astype(dtype)
+    mixed = np.where(rng.random(plain.shape) < 0.1, rng.choice(pool, plain.shape), plain)
+    return plain, mixed, mixed.T, mixed.ravel(), rng.choice(pool, plain.shape)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i4", "i8", "u8"])
+def test_long_sorts_and_top_k_keep_ties_in_order(dtype):
+    for x in awkward_rows(dtype):
+        same(fnp.argsort(x), np.argsort(x, stable=True))
+        descending = x.shape[-1] - 1 - np.argsort(x[..., ::-1], stable=True)[..., ::-1]
+        for k in (0, 1, 7, x.shape[-1]):
+            same(funcarr.lax.top_k(x, k)[1], descending[..., :k])
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u4", "i8"])
+def test_compiled_integer_powers_wrap_as_numpy_does(dtype):
+    x = np.array([0, 1, 2, 3, -1, -7, 127]).astype(dtype)[:, None]
+    y = np.array([0, 1, 5, 31, 32, 64, np.iinfo(dtype).max], dtype)
+    same(funcarr.jit(fnp.power)(x, y), x**y)
+    same(fnp.power(x, y), x**y)
+
+
+def test_negative_integer_powers_raise():
+    for power in (fnp.power, funcarr.jit(fnp.power)):
+        with pytest.raises(ValueError, match="negative integer powers"):
+            power(np.array([2, 2]), np.array([1, -1]))
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+def test_compiled_convolution_keeps_an_infinite_tap_out_of_the_margins(mode):
+    signal, taps = np.arange(1.0, 41), np.array([1, np.inf, *range(10)])
+    convolve = funcarr.jit(lambda a, v: fnp.convolve(a, v, mode))
+    for v in (taps, np.arange(12.0)):
+        same(convolve(signal, v), np.convolve(signal, v, mode))

@@ -225,6 +225,11 @@ def _argsort(cupy: Any, x: Any, out: Any) -> None:
     _store(cupy, [out], [cupy.argsort(_sort_keys(cupy, x))])
 
 
+def _top_positions(cupy: Any, x: Any, out: Any, k: int) -> None:
+    order = cupy.argsort(_sort_keys(cupy, x[..., ::-1]))[..., : -k - 1 : -1]
+    _store(cupy, [out], [cupy.subtract(x.shape[-1] - 1, order)])
+
+
 def _fft(cupy: Any, x: Any, out: Any, axes: Axes, norm: str) -> None:
     _store(cupy, [out], [cupy.fft.fftn(x, None, axes, norm)])
 
@@ -264,15 +269,12 @@ def _convolve(cupy: Any, x: Any, y: Any, out: Any, kept: range) -> None:
     _store(cupy, [out], [_dot_kernel(cupy)(windows, short[..., None, ::-1], axis=-1)])
 
 
-def _elementary(name: str, cupy: Any, x: Any, out: Any) -> None:
-    _store(cupy, [out], [getattr(cupy, name)(_single(x))])
+def _tanh(cupy: Any, x: Any, out: Any) -> None:
+    """The compiler generates this itself, except on complex numbers."""
+    _store(cupy, [out], [cupy.tanh(_single(x))])
 
-
-# The compiler generates these itself, except on complex numbers.
-_ELEMENTARY = "cos", "cosh", "exp", "log", "sin", "sinh", "sqrt", "tanh"
 
 ROUTINES: dict[Primitive[Any], Callable[..., None]] = {
-    **{getattr(p, name): functools.partial(_elementary, name) for name in _ELEMENTARY},
     p.argsort: _argsort,
     p.contract: _contract,
     p.convolve: _convolve,
@@ -289,5 +291,7 @@ ROUTINES: dict[Primitive[Any], Callable[..., None]] = {
     p.singular_values: _singular_values,
     p.sort: _sort,
     p.syevd: _syevd,
+    p.tanh: _tanh,
+    p.top_positions: _top_positions,
     p.triangular_solve: _triangular_solve,
 }

@@ -3,7 +3,7 @@
 from math import inf, nan
 
 from funcarr.scalar.expr import Expr, bitcast, copysign, fma, select, sqrt
-from funcarr.scalar.math.exponential import headroom, reduce, underflow_limit
+from funcarr.scalar.math.exponential import Reduced, headroom, reduce, underflow_limit
 from funcarr.scalar.math.logarithm import log_of_sum
 from funcarr.scalar.math.logistic import over_square
 from funcarr.scalar.math.toolkit import (
@@ -32,6 +32,12 @@ _COSH = Polynomial(
 )  # fmt: skip
 
 
+def bend_and_tail(reduced: Reduced) -> tuple[Expr, Expr]:
+    """cosh(r) - 1, and sinh(r) - high."""
+    square = reduced.r * reduced.r
+    return square * _COSH(square), fma(reduced.r * square, _SINH(square), reduced.low)
+
+
 def _addition_terms(x: Expr) -> tuple[Expr, Expr, Expr, Expr, Expr]:
     """For |x| = k ln 2 + r: 2^k / 4, 2^-k / 4, cosh(r) - 1, and sinh(r) as a head and a tail.
 
@@ -41,9 +47,8 @@ def _addition_terms(x: Expr) -> tuple[Expr, Expr, Expr, Expr, Expr]:
     rising = power_of_two(reduced.rounded)
     mirrored = bits_of(x.like(0.25)) + bits_of(x.like(0.25)) - bits_of(rising)
     falling = at_least(bitcast(mirrored, x.dtype), 0)  # it wraps below zero once it is tiny
-    square = reduced.r * reduced.r
-    sinh_tail = fma(reduced.r * square, _SINH(square), reduced.low)
-    return rising, falling, square * _COSH(square), reduced.high, sinh_tail
+    bend, tail = bend_and_tail(reduced)
+    return rising, falling, bend, reduced.high, tail
 
 
 @Routine

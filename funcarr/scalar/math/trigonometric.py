@@ -3,7 +3,15 @@
 from funcarr.core.types import FLOAT64
 from funcarr.scalar.expr import Expr, cast, fma, select
 from funcarr.scalar.math.angles import Angle, is_far, reduce_far, reduce_near
-from funcarr.scalar.math.toolkit import Polynomial, bits_of, flip_sign, layout
+from funcarr.scalar.math.toolkit import (
+    Polynomial,
+    bits_of,
+    exact_product,
+    flip_sign,
+    horner,
+    layout,
+    ordered_sum,
+)
 from funcarr.scalar.routine import Routine
 
 # All three are in powers of r², for |r| a little past π/4, where rounding can leave it.
@@ -57,6 +65,40 @@ def cos(x: Expr) -> Expr:
     angle = reduce_near(x)
     near = _sine(angle.r, angle.quadrant + 1)
     return _far_sine.rarely(is_far(x), (x, angle.quadrant.like(1)), near)
+
+
+@Routine
+def _far_angle(x: Expr, part: Expr) -> Expr:
+    """One part of the reduced angle: 0 for the quadrant, 1 for the high part, 2 for the low."""
+    angle = reduce_far(x)
+    quadrant = cast(angle.quadrant & 3, x.dtype)
+    return select(part.eq(0), quadrant, select(part.eq(1), angle.high, angle.low))
+
+
+def extended_cos_and_sin(x: Expr) -> tuple[tuple[Expr, Expr], tuple[Expr, Expr]]:
+    """Of a float64, each as a float and a correction that is worth a few more bits."""
+    near = reduce_near(x)
+    turns, r, low = (
+        _far_angle.rarely(is_far(x), (x, x.like(part)), value)
+        for part, value in enumerate((cast(near.quadrant & 3, x.dtype), near.high, near.low))
+    )
+    square, square_low = exact_product(r, r)
+    head, error = ordered_sum(x.like(1), square * -0.5)
+    rest = fma(square * square, horner(square, list(_COS[1][1:])), fma(square_low, -0.5, -r * low))
+    cosine = ordered_sum(head, error + rest)
+    cube, cube_low = exact_product(r, square)
+    series = _SIN(square)
+    sine = ordered_sum(r, fma(cube, series, fma(fma(r, square_low, cube_low), series, low * head)))
+
+    def of_quadrant(quadrant: Expr, sign: Expr) -> tuple[Expr, Expr]:
+        high, low = (
+            flip_sign(select((quadrant & 1).eq(0), s, c), (quadrant << 62) ^ sign)
+            for s, c in zip(sine, cosine)
+        )
+        return high, low
+
+    quadrant = bits_of(turns + layout(x).rounder)
+    return of_quadrant(quadrant + 1, quadrant.like(0)), of_quadrant(quadrant, bits_of(x))
 
 
 def _tangent(angle: Angle) -> Expr:
