@@ -142,9 +142,9 @@ def linspace(
     if endpoint and num > 1:
         values = p.select(position == intervals, spread(last), values)
     values = p.cast(values if is_inexact(dtype) else ufuncs.floor(values), dtype)
-    return (
-        (values, p.cast(step if intervals > 0 else step * math.nan, given)) if retstep else values
-    )
+    if retstep:
+        return values, p.cast(step if intervals > 0 else step * math.nan, given)
+    return values
 
 
 def logspace(

@@ -186,9 +186,8 @@ def _ldexp(x: Array, n: Array) -> Array:
     """In three steps, since `2**n` may be out of range where the result is not."""
     n = jnp.clip(p.cast(n, FLOAT64), -2200, 2200)
     third = p.trunc(n / 3)
-    return p.cast(
-        p.cast(x, FLOAT64) * p.exp2(third) * p.exp2(third) * p.exp2(n - 2 * third), x.dtype
-    )
+    step = p.exp2(third)
+    return p.cast(p.cast(x, FLOAT64) * step * step * p.exp2(n - 2 * third), x.dtype)
 
 
 def _frexp_exponent(x: Array) -> Array:
