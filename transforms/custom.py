@@ -22,6 +22,7 @@ from funcarr.transforms.control import calls
 from funcarr.transforms.control.staging import sharing_captures
 from funcarr.transforms.derivatives import matching
 from funcarr.transforms.flags import chosen, cut, negated, spread
+from funcarr.transforms.linearity import with_zeros_shown
 from funcarr.transforms.record import Recording, as_leaf, as_positions, named_after, record_in
 from funcarr.transforms.shapes import ShapeDtypeStruct
 
@@ -248,6 +249,7 @@ class custom_vjp(_Custom):
                 (),
                 _floats(types),
             )
+        traced = with_zeros_shown(traced)
         slopes = calls.pulled_back(
             *moving, *traced.captured, backward=traced.program, count=sum(is_float), name=self._name
         )

@@ -14,7 +14,7 @@ from funcarr.transforms.call import derive
 from funcarr.transforms.derivatives import grad, jvp, matching
 from funcarr.transforms.differentiated import Differentiated
 from funcarr.transforms.flags import cut
-from funcarr.transforms.linearity import apply_transpose, nonlinear_part
+from funcarr.transforms.linearity import apply_transpose, nonlinear_part, with_zeros_shown
 from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import as_leaf, record
 from funcarr.transforms.reverse import forward_passes
@@ -79,6 +79,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
         [False] * len(types),
         Mode.EAGER,
     )
+    traced = with_zeros_shown(traced)
     runner = derive(_transposed_program, traced.program, len(types))
 
     def transposed(cotangent: Any) -> Any:

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
+from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import is_inexact
+from funcarr.transforms.call import derive
 from funcarr.transforms.cotangents import Cotangent, materialized
-from funcarr.transforms.flags import Flags, chosen, spread
+from funcarr.transforms.flags import Flags, chosen, negated, spread
 from funcarr.transforms.prune import prune
+from funcarr.transforms.record import Recording
 from funcarr.transforms.split import separate
 from funcarr.transforms.transpose import Transposer
 
@@ -25,6 +28,28 @@ _SUMS = {
     p.make_complex,
 }
 _LINEAR_OPERAND = {p.divide: 0, p.solve: 1, p.triangular_solve: 1, p.recurrence: 1}
+
+
+def with_zeros_shown(traced: Recording) -> Recording:
+    """The zeros that a function closes over as constants: `where(mask, x, 0)` is linear by them."""
+    flags = [x.is_plain and x.dtype.kind != "b" and _holds_zeros(x) for x in traced.captured]
+    if not any(flags):
+        return traced
+    own = [False] * (len(traced.program.inputs) - len(flags))
+    program = derive(_with_zero_inputs, traced.program, (*own, *flags)).program
+    return traced._replace(program=program, captured=chosen(traced.captured, negated(flags)))
+
+
+def _holds_zeros(x: Array) -> bool:
+    return not (x.buffer.flat[:1].any() or x.buffer.tobytes().strip(b"\0"))  # -0.0 is not one
+
+
+def _with_zero_inputs(program: Program, is_zero: Flags) -> Program:
+    def applied(*others: Array) -> list[Array]:
+        zeros = map(p.zeros, chosen(program.input_types, is_zero))
+        return interpret(program, spread(zeros, is_zero, others))
+
+    return build(applied, chosen(program.input_types, negated(is_zero)))
 
 
 def nonlinear_part(program: Program, linear: Flags) -> str | None:
@@ -44,7 +69,8 @@ def nonlinear_part(program: Program, linear: Flags) -> str | None:
 def _is_zero(equation: Equation, zeros: set[Var]) -> bool:
     if equation.primitive is p.constant:
         return not equation.param("value").value.any()
-    return equation.primitive.kind is Kind.VIEW and equation.inputs[0] in zeros
+    copies = equation.primitive.kind is Kind.VIEW or equation.primitive is p.convert
+    return copies and equation.inputs[0] in zeros
 
 
 def _keeps_linear(program: Program, equation: Equation, moving: set[Var], zeros: set[Var]) -> bool:

@@ -99,8 +99,14 @@ class Transposer:
 
 def _transposed(equation: Equation, cts: list[Any], operands: list[Any]) -> Sequence[Any]:
     primitive, params, ct = equation.primitive, dict(equation.params), cts[0]
-    if primitive.transpose is None:
-        raise error(NotImplementedError, f"reverse mode cannot go through {primitive}")
+    is_product = primitive in (p.multiply, p.contract) and isinstance(operands[0], ArrayType)
+    is_nonlinear = (is_product or primitive is p.divide) and isinstance(operands[1], ArrayType)
+    if primitive.transpose is None or is_nonlinear:
+        raise error(
+            NotImplementedError,
+            f"reverse mode cannot go through {primitive} of a tangent. "
+            "A rule for forward mode must be linear in its tangents.",
+        )
     if primitive.kind is Kind.CONTROL:
         return primitive.transpose(cts, *operands, **params)  # type: ignore[no-any-return]
     if primitive.kind is Kind.ELEMENTWISE:

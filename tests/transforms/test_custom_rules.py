@@ -167,3 +167,40 @@ def test_eval_shape_computes_nothing():
     huge = funcarr.ShapeDtypeStruct((10**6, 10**6), np.float32)
     found = funcarr.eval_shape(lambda d, k: {"y": d["x"].sum(0) * k}, {"x": huge}, 2.0)
     assert found == {"y": funcarr.ShapeDtypeStruct((10**6,), np.float32)}
+
+
+def with_backward_rule(f, rule):
+    custom = custom_vjp(f)
+    custom.defvjp(lambda x: (f(x), x), lambda x, g: (rule(x, g),))
+    return custom
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        lambda x, g: np.where(x > 0, g, 0),
+        lambda x, g: np.where(x > 0, g, np.zeros(3, int)),
+        lambda x, g: np.zeros_like(x).at[np.array([1, 2])].add(g[1:]),
+        lambda x, g: np.concatenate([np.zeros(1), g[1:]]),
+        lambda x, g: sum([g * (x > 0)]),
+    ],
+)
+def test_zeros_keep_a_rule_linear(run, rule):
+    x = np.array([-1.0, 2.0, 3.0])
+    close(run(jacfwd(with_backward_rule(funcarr.nn.relu, rule)))(x), numpy.diag([0.0, 1, 1]))
+    close(run(lambda g: funcarr.linear_transpose(lambda v: rule(x, v), x)(g))(x), ([0, 2, 3],))
+
+
+def test_masks_pass_through_a_rule_that_clips(run):
+    x, clipped = np.array([-1.0, 4.0]), with_backward_rule(np.sqrt, lambda x, g: g.clip(0, 1) / x)
+    close(run(grad(lambda x: np.where(x > 0, 5 * clipped(x**0.5), 0).sum()))(x), [0, 1 / 8])
+    pushed = with_backward_rule(lambda x: x, lambda x, g: g + 1)
+    close(run(grad(lambda x: pushed(x * x)[1]))(x), [-2, 16])
+
+
+@pytest.mark.parametrize("slope", [lambda t: t * t, lambda t: 1 / t, np.sin])
+def test_a_forward_rule_that_is_not_linear_is_explained(slope):
+    f = custom_jvp(lambda x: x)
+    f.defjvp(lambda xs, ts: (xs[0], slope(ts[0])))
+    with refused(NotImplementedError, "linear in its tangents"):
+        grad(f)(1.0)

@@ -18,7 +18,7 @@ from funcarr.transforms.batch import batch_program
 from funcarr.transforms.call import reference_function
 from funcarr.transforms.control.backward import are_linear
 from funcarr.transforms.control.staging import sample_program
-from funcarr.transforms.cotangents import Cotangent, materialized
+from funcarr.transforms.cotangents import Cotangent, Mask, materialized
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, spread
 from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, push_forward, unzipped
@@ -193,7 +193,22 @@ def _pulled_back_transpose(
         return _through(_as_forward(backward, count, name), cts, operands)
     known = operands[len(backward.outputs) :]
     found = interpret(backward, [*map(materialized, cts, backward.input_types), *known])
-    return [*map(Cotangent, found), *[None] * len(known)]
+    given = cts[0] if is_masked and _is_elementwise(backward, count) else None
+    return [*(_masked_like(x, given) for x in found), *[None] * len(known)]
+
+
+def _is_elementwise(backward: Program, count: int) -> bool:
+    moving = backward.dependents(backward.inputs[:count])
+    steps = (e for e in backward.equations if not moving.isdisjoint(e.inputs))
+    return count == 1 and all(e.primitive.kind is Kind.ELEMENTWISE for e in steps)
+
+
+def _masked_like(x: Array, ct: Cotangent | None) -> Cotangent:
+    """A masked element stays so, unless the rule makes a number out of nothing there."""
+    if ct is None or x.shape != ct.value.shape:
+        return Cotangent(x)
+    is_number = (abs(x) > 0) & (abs(x) < np.inf)
+    return Cotangent(x, Mask(ct.flags() | is_number), clean=False)
 
 
 def _is_plainly_linear(backward: Program, count: int) -> bool:
