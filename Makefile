@@ -2,13 +2,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bench gpu-check demo-from-wheel
+.PHONY: demo test test-slow fuzz lint docs bench gpu-check demo-from-wheel
 
 demo: .venv/has-demo
 	$(BIN)/python examples/digits.py
 
 test: .venv/has-test
 	$(BIN)/pytest -n auto --dist worksteal -q
+
+test-slow: .venv/has-test
+	$(BIN)/pytest -m slow -q
+
+# For example, make fuzz FUZZ="--minutes 60 --programs 1000000"
+fuzz: .venv/has-test
+	$(BIN)/python -m tests.fuzz $(FUZZ)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

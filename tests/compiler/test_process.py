@@ -22,10 +22,10 @@ PRELUDE = "import numpy, funcarr, funcarr.numpy as np\nfrom funcarr import jit, 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 
 
-def output_of(code, **environment):
+def output_of(code, timeout=90, **environment):
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
     done = subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, timeout=90
+        command, env=os.environ | environment, capture_output=True, text=True, timeout=timeout
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
