@@ -238,6 +238,14 @@ def derivative_order() -> int:
     return state.trace.order if state.trace else 0
 
 
+def may_not_run() -> bool:
+    """Whether this is the body of a branch or a loop, whose errors must wait until it runs."""
+    trace = state.trace
+    while trace is not None and trace.name not in ("cond", "switch", "while_loop", "fori_loop"):
+        trace = trace.parent
+    return trace is not None
+
+
 @contextlib.contextmanager
 def outside_traces() -> Iterator[None]:
     trace, state.trace = state.trace, None

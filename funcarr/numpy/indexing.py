@@ -10,6 +10,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.plans import Plans
+from funcarr.core.tracing import may_not_run
 from funcarr.core.types import INT64, DType, Shape, is_inexact
 from funcarr.lax.promotion import common_shape, promote
 from funcarr.numpy.arguments import along, as_axis, check_option, lay_along, no_out, resized
@@ -47,7 +48,7 @@ def resolve(
     shape: Shape, entries: Sequence[Any], mode: str, wraps: bool
 ) -> tuple[Plan, list[Any], Array | None]:
     """The plan, its picks with positions for its arrays, and which points of `core` are valid."""
-    if mode != "raise" or not wraps:
+    if mode != "raise" or not wraps or (may_not_run() and _is_refused(shape, entries)):
         entries = [from_numpy(max(-_FAR, min(e, _FAR))) if type(e) is int else e for e in entries]
     plan, arrays = parse(shape, entries)
     picks, valid = list(plan.picks), None
@@ -58,6 +59,14 @@ def resolve(
     if valid is not None:
         valid = lay_along(valid, plan.core, range(end - valid.ndim, end))
     return plan, picks, valid
+
+
+def _is_refused(shape: Shape, entries: Sequence[Any]) -> bool:
+    try:
+        parse(shape, entries)
+    except IndexError:
+        return True
+    return False
 
 
 def getitem(x: Array, index: Any) -> Array:

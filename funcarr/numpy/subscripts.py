@@ -11,6 +11,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy, scalar
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import may_not_run
 from funcarr.core.types import BOOL, INT64, UINT64, Shape
 from funcarr.lax.promotion import common_shape
 from funcarr.numpy.arguments import lay_along
@@ -184,7 +185,11 @@ def in_bounds(
     """
     if mode == "raise" or (mode == "clip" and not extent):
         if not isinstance(index, Tracer):
-            return _known_in_bounds(index, axis, extent, wraps), None
+            try:
+                return _known_in_bounds(index, axis, extent, wraps), None
+            except IndexError:
+                if not may_not_run():
+                    raise
         mode = "raise"
     given = p.cast(index.clip(max=2**63 - 1) if index.dtype == UINT64 else index, INT64)
     wrapped = given

@@ -166,3 +166,16 @@ def test_bad_branches():
         lax.cond(X > 1, np.sin, np.cos, X)
     with refused(ValueError, "at least one"):
         lax.switch(0, [])
+
+
+@pytest.mark.parametrize("kind", [int, np.asarray])
+def test_a_known_index_raises_only_in_code_that_runs(run, kind):
+    i, x = kind(7), np.asarray(X)
+    for use in (lambda v: v[i], lambda v: v.at[i].set(0.0).sum()):
+        branch = run(lambda v, flag, use=use: lax.cond(flag, use, np.sum, v))
+        loop = run(lambda v, n, use=use: lax.fori_loop(0, n, lambda _, c: c + use(v), 1.0))
+        close((branch(x, False), grad(branch)(x, False), loop(x, 0)), (6, [1, 1, 1], 1))
+        for f, argument in ((branch, True), (loop, 1)):
+            with refused(IndexError, "index 7", "size 3"):
+                f(x, argument)
+    close(run(lambda v: lax.cond(v.size > 0, lambda: v[0], lambda: 5.0))(np.zeros(0)), 5)
