@@ -143,7 +143,7 @@ def binary(
     ufunc: np.ufunc, primitive: Callable[..., Array]
 ) -> Callable[[ArrayLike, ArrayLike], Array]:
     """A primitive as a function that promotes and broadcasts as the NumPy ufunc does."""
-    plans = Plans()
+    plans = Plans(ufunc if getattr(primitive, "evaluate", None) is ufunc else None)
 
     def promoting(x1: Any, x2: Any) -> Array:
         return primitive(*ufunc_operands(ufunc, x1, x2))

@@ -8,6 +8,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.lax import select
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy import tanh
@@ -33,45 +34,53 @@ def identity(x: ArrayLike) -> Array:
     return as_array(x)
 
 
+@planned(1)
 def relu(x: ArrayLike) -> Array:
     """`max(x, 0)`, with slope 0 at 0."""
     x = as_array(x)
     return x if x.dtype.kind == "b" else p.relu(x)
 
 
+@planned(1)
 def relu6(x: ArrayLike) -> Array:
     """`min(max(x, 0), 6)`, with slope 0 at both ends."""
     y = relu(x)
     return p.gate(~(y >= 6), y) + p.gate(y >= 6, p.like(6, y))
 
 
+@planned(2)
 def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
     """`x`, times `negative_slope` where it is negative."""
     v, slope = promote_inexact(x, negative_slope)
     return v * select(v >= 0, 1, slope)
 
 
+@planned(1)
 def sigmoid(x: ArrayLike) -> Array:
     """`1 / (1 + exp(-x))`."""
     return p.sigmoid(_inexact(x))
 
 
+@planned(1)
 def softplus(x: ArrayLike) -> Array:
     """`log(1 + exp(x))`."""
     return p.softplus(_inexact(x))
 
 
+@planned(1)
 def log_sigmoid(x: ArrayLike) -> Array:
     """`log(sigmoid(x))`."""
     return -p.softplus(-_inexact(x))
 
 
+@planned(1)
 def log1mexp(x: ArrayLike) -> Array:
     """`log(1 - exp(-x))`, accurate for small and large positive `x`."""
     v = _inexact(x)
     return p.select(v < math.log(2), p.log(-p.expm1(-v)), p.log1p(-p.exp(-v)))
 
 
+@planned(1)
 def silu(x: ArrayLike) -> Array:
     """`x * sigmoid(x)`."""
     v = _inexact(x)
@@ -81,12 +90,14 @@ def silu(x: ArrayLike) -> Array:
 swish = silu
 
 
+@planned(1)
 def mish(x: ArrayLike) -> Array:
     """`x * tanh(softplus(x))`."""
     v = _inexact(x)
     return v * p.tanh(p.softplus(v))
 
 
+@planned(1)
 def gelu(x: ArrayLike, approximate: bool = True) -> Array:
     """`x` times the normal distribution function, or by default the usual tanh approximation."""
     v = _inexact(x)
@@ -102,23 +113,27 @@ def _unless_positive(x: Array) -> Array:
     return p.gate(x <= 0, x)
 
 
+@planned(2)
 def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
     x, alpha = promote_inexact(x, alpha)
     return p.relu(x) + p.expm1(_unless_positive(x)) * alpha  # type: ignore[no-any-return]
 
 
+@planned(2)
 def celu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
     x, alpha = promote_inexact(x, alpha)
     return p.relu(x) + p.expm1(_unless_positive(x) / alpha) * alpha  # type: ignore[no-any-return]
 
 
+@planned(1)
 def selu(x: ArrayLike) -> Array:
     """`elu`, scaled so that a standard normal input keeps its mean and variance."""
     return elu(x, _SELU_ALPHA) * _SELU_SCALE
 
 
+@planned(1)
 def glu(x: ArrayLike, axis: int = -1) -> Array:
     """The first half along an axis, times the sigmoid of the second half."""
     v = _inexact(x)
@@ -130,6 +145,7 @@ def glu(x: ArrayLike, axis: int = -1) -> Array:
     return values * p.sigmoid(gates)
 
 
+@planned(1)
 def soft_sign(x: ArrayLike) -> Array:
     """`x / (1 + abs(x))`."""
     v = _inexact(x)
@@ -142,11 +158,13 @@ def hard_tanh(x: ArrayLike) -> Array:
     return fnp.clip(x, -1, 1)
 
 
+@planned(1)
 def hard_sigmoid(x: ArrayLike) -> Array:
     """`relu6(x + 3) / 6`."""
     return relu6(_inexact(x) + 3) / 6
 
 
+@planned(1)
 def hard_silu(x: ArrayLike) -> Array:
     """`x * hard_sigmoid(x)`."""
     v = _inexact(x)
@@ -156,17 +174,20 @@ def hard_silu(x: ArrayLike) -> Array:
 hard_swish = hard_silu
 
 
+@planned(1)
 def sparse_sigmoid(x: ArrayLike) -> Array:
     """`(x + 1) / 2` clipped to [0, 1]."""
     return (hard_tanh(_inexact(x)) + 1) / 2
 
 
+@planned(1)
 def sparse_plus(x: ArrayLike) -> Array:
     """0 below -1, `x` above 1, and `(x + 1) ** 2 / 4` between: the integral of `sparse_sigmoid`."""
     v = _inexact(x)
     return sparse_sigmoid(v) ** 2 + p.relu(v - 1)
 
 
+@planned(2)
 def squareplus(x: ArrayLike, b: ArrayLike = 4) -> Array:
     """`(x + sqrt(x ** 2 + b)) / 2`, a smooth `relu`."""
     x, b = promote_inexact(x, b)

@@ -85,6 +85,7 @@ def _weighted_sum(shifted: Array, weights: Array, axes: Axes) -> Array:
     return p.reduce_sum(weights * p.exp(_masked(shifted, usable)), axes=axes)
 
 
+@planned(1)
 def logsumexp(
     a: ArrayLike,
     axis: Axis = None,
@@ -137,6 +138,7 @@ def logmeanexp(
     )
 
 
+@planned(1)
 def standardize(
     x: ArrayLike,
     axis: Axis = -1,

@@ -94,7 +94,14 @@ def delete(
     length = x.shape[axis]
     if isinstance(obj, slice):
         return x[along(axis, np.delete(np.arange(length), obj))]
-    if isinstance(obj, Array) and obj.dtype != BOOL and (assume_unique_indices or obj.size == 1):
+    if isinstance(obj, Array) and obj.dtype != BOOL and obj.size == 1:
+        index = p.cast(as_indices(obj), INT64).reshape(())
+        message = f"index {{}} is out of bounds for axis {axis} with size {length}"
+        index = p.checked(index, (-length <= index) & (index < length), IndexError, message, index)
+        before, after = (x[along(axis, part)] for part in (slice(-1), slice(1, None)))
+        gap = where(index < 0, index + length, index)
+        return where(p.axis_iota(before.shape, axis) < gap, before, after)  # type: ignore[no-any-return]
+    if isinstance(obj, Array) and obj.dtype != BOOL and assume_unique_indices:
         kept = ones(length, BOOL).at[as_indices(obj)].set(False)
         return x[along(axis, kept.nonzero(size=length - obj.size)[0])]
     known = asarray(obj)

@@ -10,6 +10,7 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import Shape
 from funcarr.lax.products import factors
 from funcarr.numpy.arguments import no_out
@@ -23,6 +24,7 @@ Term = tuple[Any, ...]
 """One operand's labels, which are letters or numbers. Those that `...` stands for are negative."""
 
 
+@planned(8)
 def einsum(
     subscripts: Any,
     /,

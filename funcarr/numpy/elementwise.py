@@ -11,6 +11,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.array import numpy as namespace
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT32, FLOAT64, is_inexact
 from funcarr.lax.promotion import aligned, promote, promote_inexact
 from funcarr.numpy import ufuncs
@@ -27,6 +28,7 @@ __all__ = [
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
 
 
+@planned(3)
 def where(
     condition: ArrayLike,
     x: ArrayLike = None,
@@ -51,6 +53,7 @@ def where(
     return p.select(*aligned(truth(condition), *promote(x, y)))
 
 
+@planned(3)
 def select(
     condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0
 ) -> Array:
@@ -64,6 +67,7 @@ def select(
     return result
 
 
+@planned(3)
 def clip(
     x: ArrayLike, /, min: ArrayLike = None, max: ArrayLike = None, out: None = None, *,
     a_min: ArrayLike = None, a_max: ArrayLike = None,
@@ -89,6 +93,7 @@ def clip(
     return p.clip(*aligned(x, low, high))
 
 
+@planned(1)
 def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
     """`a` rounded to a number of decimals, with halves going to the even digit."""
     no_out(out)
@@ -112,24 +117,28 @@ def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
 around = round
 
 
+@planned(1)
 def real(val: ArrayLike, /) -> Array:
     """The real part."""
     x = asarray(val)
     return p.real(x) if x.dtype.kind == "c" else x
 
 
+@planned(1)
 def imag(val: ArrayLike, /) -> Array:
     """The imaginary part."""
     x = asarray(val)
     return p.imag(x) if x.dtype.kind == "c" else p.zeros(x.type)
 
 
+@planned(1)
 def angle(z: ArrayLike, deg: bool = False) -> Array:
     """The angle of a complex number from the positive real axis."""
     radians = ufuncs.arctan2(imag(z) if iscomplexobj(z) else 0, real(z))
     return ufuncs.rad2deg(radians) if deg else radians
 
 
+@planned(1)
 def sinc(x: ArrayLike, /) -> Array:
     """`sin(pi x) / (pi x)`, with accurate derivatives at and near 0."""
     y = promote_inexact(x)[0] * math.pi
@@ -141,6 +150,7 @@ def sinc(x: ArrayLike, /) -> Array:
     return p.select(is_small, series, p.sin(far) / far)
 
 
+@planned(1)
 def nan_to_num(
     x: ArrayLike,
     copy: bool = True,

@@ -14,6 +14,7 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT32
 from funcarr.lax.promotion import common_dtype, promote_inexact
 from funcarr.numpy.analysis.common import (
@@ -145,11 +146,13 @@ def _rolled_halfway(x: Array, axes: Axis, direction: int) -> Array:
     return x
 
 
+@planned(1)
 def fftshift(x: ArrayLike, axes: Axis = None) -> Array:
     """A spectrum with its zero frequency moved to the centre."""
     return _rolled_halfway(as_array(x), axes, 1)
 
 
+@planned(1)
 def ifftshift(x: ArrayLike, axes: Axis = None) -> Array:
     """The inverse of `fftshift`."""
     return _rolled_halfway(as_array(x), axes, -1)

@@ -11,6 +11,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import INT64, ArrayType, is_inexact
 from funcarr.lax.promotion import promote
@@ -37,6 +38,7 @@ def _of_one_dtype(arrays: Any, dtype: Any) -> list[Array]:
     return list(map(asarray, pieces))
 
 
+@planned(1)
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     """Arrays joined along an axis that they have. With `axis=None` they are flattened first."""
     if isinstance(arrays, Array | np.ndarray) and arrays.ndim > 1 and axis is not None:
@@ -58,6 +60,7 @@ def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
 concat = concatenate
 
 
+@planned(1)
 def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Array:
     """Arrays of one shape, joined along a new axis."""
     no_out(out)
@@ -71,28 +74,33 @@ def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Ar
     return p.concatenate([p.reshape(x, shape=shape) for x in pieces], axis)
 
 
+@planned(1)
 def vstack(tup: Any, dtype: Any = None) -> Array:
     """Arrays joined along the first axis, with vectors as rows."""
     return concatenate(list(map(atleast_2d, _of_one_dtype(tup, dtype))), 0)
 
 
+@planned(1)
 def hstack(tup: Any, dtype: Any = None) -> Array:
     """Arrays joined along the second axis, or vectors end to end."""
     pieces = list(map(atleast_1d, _of_one_dtype(tup, dtype)))
     return concatenate(pieces, 1 if pieces[0].ndim > 1 else 0)
 
 
+@planned(1)
 def dstack(tup: Any, dtype: Any = None) -> Array:
     """Arrays joined along the third axis."""
     return concatenate(list(map(atleast_3d, _of_one_dtype(tup, dtype))), 2)
 
 
+@planned(1)
 def column_stack(tup: Any) -> Array:
     """Arrays joined along the second axis, with vectors as columns."""
     pieces = _of_one_dtype(tup, None)
     return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in pieces], 1)
 
 
+@planned(2)
 def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     """`values` joined to the end of `arr`."""
     return concatenate([arr, values], axis)
@@ -162,6 +170,7 @@ def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
     return split(ary, indices_or_sections, 2)
 
 
+@planned(1)
 def tile(A: ArrayLike, reps: Any) -> Array:
     """The whole array repeated a number of times along each axis."""
     counts = as_shape(reps)
@@ -219,6 +228,7 @@ def _repeated_positions(counts: Array, length: int, total: int) -> Array:
     return p.cumsum(marks, axis=0, reverse=False) - 1
 
 
+@planned(1)
 def roll(a: ArrayLike, shift: ArrayLike, axis: int | Sequence[int] | None = None) -> Array:
     """The elements moved along some axes, with those that fall off one end entering the other."""
     x = asarray(a)

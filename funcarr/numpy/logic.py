@@ -8,6 +8,7 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
+from funcarr.core.plans import planned
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import BOOL, UINT64, ArrayType, is_inexact
 from funcarr.lax.promotion import aligned, as_operand, binary, common_shape, promote_inexact
@@ -26,12 +27,16 @@ def _is_integer(x: Any) -> bool:
     return x.type.dtype.kind in "iu" if isinstance(x, Array) else type(x) is int
 
 
+def _is_real(x: Any) -> bool:
+    return x.type.dtype.kind == "f" if isinstance(x, Array) else type(x) is float
+
+
 def _comparison(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[..., Array]:
     """A comparison that is exact between any two integers, which no one dtype may hold."""
     promoted = binary(ufunc, primitive)
 
     def compare(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-        if type(x1) is float or type(x2) is float:
+        if _is_real(x1) or _is_real(x2):
             return promoted(x1, x2)
         x1, x2 = as_operand(x1), as_operand(x2)
         if not (_is_integer(x1) and _is_integer(x2)):
@@ -79,21 +84,25 @@ def truth(x: ArrayLike) -> Array:
     return asarray(x, BOOL)
 
 
+@planned(2)
 def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Whether both are true."""
     return truth(x1) & truth(x2)
 
 
+@planned(2)
 def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Whether either is true."""
     return truth(x1) | truth(x2)
 
 
+@planned(2)
 def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Whether just one is true."""
     return truth(x1) ^ truth(x2)
 
 
+@planned(1)
 def logical_not(x: ArrayLike, /) -> Array:
     """Whether it is false."""
     return ~truth(x)
@@ -103,12 +112,14 @@ def _never(x: Array) -> Array:
     return p.zeros(ArrayType(x.shape, BOOL))
 
 
+@planned(1)
 def isnan(x: ArrayLike, /) -> Array:
     """Whether each element is NaN, in either part."""
     x = asarray(x)
     return p.not_equal(x, x) if is_inexact(x.dtype) else _never(x)
 
 
+@planned(1)
 def isinf(x: ArrayLike, /) -> Array:
     """Whether each element is infinite, in either part."""
     x = asarray(x)
@@ -117,6 +128,7 @@ def isinf(x: ArrayLike, /) -> Array:
     return abs(x) == math.inf if is_inexact(x.dtype) else _never(x)
 
 
+@planned(1)
 def isfinite(x: ArrayLike, /) -> Array:
     """Whether each element is neither infinite nor NaN."""
     x = asarray(x)
@@ -154,6 +166,7 @@ def isreal(x: ArrayLike) -> Array:
     return ~iscomplex(x)
 
 
+@planned(2)
 def isclose(
     a: ArrayLike,
     b: ArrayLike,
@@ -167,6 +180,7 @@ def isclose(
     return close | (isnan(a) & isnan(b)) if equal_nan else close  # type: ignore[no-any-return]
 
 
+@planned(2)
 def allclose(
     a: ArrayLike,
     b: ArrayLike,
@@ -178,6 +192,7 @@ def allclose(
     return isclose(a, b, rtol, atol, equal_nan).all()
 
 
+@planned(2)
 def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
     """Whether two arrays have the same shape and elements."""
     a1, a2 = asarray(a1), asarray(a2)

@@ -6,6 +6,7 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, FLOAT64
 from funcarr.numpy.arguments import as_axes, as_shape, dtype_or, no_out, on_device
 from funcarr.numpy.conversion import asarray
@@ -53,28 +54,35 @@ def _triangle(m: ArrayLike, k: ArrayLike, lower: bool) -> Array:
     return p.select(p.broadcast_to(inside, x.shape), x, p.like(0, x))
 
 
+@planned(1)
 def tril(m: ArrayLike, k: ArrayLike = 0) -> Array:
     """Each matrix with zeros above diagonal `k`."""
     return _triangle(m, k, lower=True)
 
 
+@planned(1)
 def triu(m: ArrayLike, k: ArrayLike = 0) -> Array:
     """Each matrix with zeros below diagonal `k`."""
     return _triangle(m, k, lower=False)
 
 
+@planned(1)
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """A diagonal of two axes, as the last axis of the result."""
     x, offset = asarray(a), operator.index(offset)
-    axes = as_axes((axis1, axis2), x.ndim)
-    x = p.permute(x, (*p.other_axes(x.ndim, axes), *axes))
-    *others, rows, columns = x.shape
+    first, second = as_axes((axis1, axis2), x.ndim)
+    if first > second:
+        first, second, offset = second, first, -offset
+    x = p.move_axis(x, second, first + 1)  # axes that are neighbours already merge with no copy
+    rows, columns = x.shape[first : first + 2]
     row, column = max(-offset, 0), max(offset, 0)
     length = max(0, min(rows - row, columns - column))
     positions = range(row * columns + column, rows * columns, columns + 1)[:length]
-    return p.take_range(p.reshape_to(x, (*others, rows * columns)), len(others), positions)
+    merged = p.reshape_to(x, (*x.shape[:first], rows * columns, *x.shape[first + 2 :]))
+    return p.move_axis(p.take_range(merged, first, positions), first, -1)
 
 
+@planned(1)
 def trace(
     a: ArrayLike,
     offset: int = 0,
@@ -88,6 +96,7 @@ def trace(
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
 
 
+@planned(1)
 def diag(v: ArrayLike, k: int = 0) -> Array:
     """Diagonal `k` of a matrix, or a matrix that has a vector there."""
     x = asarray(v)

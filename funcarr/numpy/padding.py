@@ -8,6 +8,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import is_inexact
 from funcarr.numpy import shapes
@@ -30,6 +31,7 @@ _OPTIONS: dict[str, tuple[str, Any]] = {
 }
 
 
+@planned(1)
 def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     """The array with `(before, after)` new elements along each axis, in any of NumPy's modes.
 

@@ -99,18 +99,21 @@ def matmul(
     return _batched("matmul", x.shape, left, y.shape, right)(x, y, preferred_element_type)
 
 
+@planned(2)
 def matvec(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Matrices times vectors, broadcast over leading axes."""
     x, y = factors((x1, x2), None)
     return _batched("matvec", x.shape, "ik", y.shape, "k")(x, y)
 
 
+@planned(2)
 def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Conjugated vectors times matrices, broadcast over leading axes."""
     x, y = factors((x1, x2), None)
     return _batched("vecmat", x.shape, "k", y.shape, "kj")(_conjugated(x), y)
 
 
+@planned(2)
 def vecdot(
     x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, precision: Any = None,
     preferred_element_type: Any = None,
@@ -121,6 +124,7 @@ def vecdot(
     return _batched("vecdot", x.shape, "k", y.shape, "k")(_conjugated(x), y, preferred_element_type)
 
 
+@planned(2)
 def vdot(
     a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
@@ -145,6 +149,7 @@ def dot(
     return plan(x, y, preferred_element_type)
 
 
+@planned(2)
 def inner(
     a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
@@ -156,6 +161,7 @@ def inner(
     return plan(x, y, preferred_element_type)
 
 
+@planned(2)
 def tensordot(
     a: ArrayLike, b: ArrayLike, axes: Any = 2, *, precision: Any = None,
     preferred_element_type: Any = None,
@@ -179,6 +185,7 @@ def outer(a: ArrayLike, b: ArrayLike, out: None = None) -> Array:
     return p.broadcast_along(x, shape, [0]) * p.broadcast_along(y, shape, [1])
 
 
+@planned(2)
 def kron(a: ArrayLike, b: ArrayLike) -> Array:
     """The Kronecker product: `b` times each element of `a`, in that element's place."""
     x, y = factors((a, b), None)
@@ -188,6 +195,7 @@ def kron(a: ArrayLike, b: ArrayLike) -> Array:
     return p.reshape_to(p.multiply(*blocks), tuple(m * n for m, n in zip(x.shape, y.shape)))
 
 
+@planned(2)
 def cross(
     a: ArrayLike, b: ArrayLike, axisa: int = -1, axisb: int = -1, axisc: int = -1,
     axis: int | None = None,

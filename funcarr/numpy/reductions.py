@@ -163,6 +163,7 @@ def any(
     return _reduce(p.reduce_max, truth(a), axis, out, keepdims, None, where)
 
 
+@planned(1)
 def count_nonzero(a: ArrayLike, axis: Any = None, keepdims: bool = False) -> Array:
     """The number of elements that are not zero."""
     return sum(truth(a), axis, keepdims=keepdims)
@@ -287,6 +288,7 @@ def cumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None =
     return _running(p.cumsum, a, axis, dtype)
 
 
+@planned(1)
 def cumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """The running product along an axis, or through the flattened array."""
     no_out(out)

@@ -87,6 +87,7 @@ def matrix_transpose(x: ArrayLike, /) -> Array:
     return swapaxes(x, -1, -2)
 
 
+@planned(1)
 def moveaxis(a: ArrayLike, source: Any, destination: Any) -> Array:
     """The array with some axes moved, and the others in their old order."""
     x = asarray(a)
@@ -155,6 +156,7 @@ def broadcast_shapes(*shapes: Any) -> Shape:
     return common_shape(*map(as_shape, shapes))
 
 
+@planned(1)
 def broadcast_to(array: ArrayLike, shape: Any) -> Array:
     """The array repeated along new leading axes and along its axes of length 1."""
     x, extents = asarray(array), as_shape(shape)
@@ -170,6 +172,7 @@ def broadcast_arrays(*args: ArrayLike) -> list[Array]:
     return [p.broadcast_to(x, extents) for x in arrays]
 
 
+@planned(1)
 def flip(m: ArrayLike, axis: Any = None) -> Array:
     """The array reversed along some axes, or along all."""
     x = asarray(m)

@@ -84,6 +84,7 @@ def promoting(function: Callable[..., Any]) -> Callable[..., Array]:
     """Give a function its operands as NumPy's ufunc of that name would convert them, aligned."""
     ufunc = getattr(np, function.__name__)
 
+    @planned(ufunc.nin)
     @functools.wraps(function)
     def converted(*operands: ArrayLike) -> Any:
         if len(operands) != ufunc.nin:

@@ -68,7 +68,9 @@ def is_differentiable(row):
 @rows()
 def test_eager(row):
     call, arrays = ours(row)
-    assert_same(row, call(*arrays), expected(row))
+    wanted = expected(row)
+    for _ in range(3):  # a function that is planned is traced in its second call
+        assert_same(row, call(*arrays), wanted)
 
 
 @rows(lambda row: row.static_shape)

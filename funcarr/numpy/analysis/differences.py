@@ -6,6 +6,7 @@ from typing import Any
 import funcarr.numpy as fnp
 from funcarr import primitives
 from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.plans import planned
 from funcarr.core.types import is_inexact
 from funcarr.lax.promotion import as_operand, promote_inexact
 from funcarr.numpy.analysis.common import (
@@ -20,6 +21,7 @@ from funcarr.numpy.arguments import as_axes, as_axis, check_option, resized
 __all__ = ["diff", "ediff1d", "gradient", "trapezoid", "unwrap"]
 
 
+@planned(1)
 def diff(
     a: ArrayLike,
     n: int = 1,
@@ -99,6 +101,7 @@ def gradient(
     return slopes[0] if len(slopes) == 1 else slopes
 
 
+@planned(2)
 def trapezoid(
     y: ArrayLike, x: ArrayLike | None = None, dx: ArrayLike = 1.0, axis: int = -1
 ) -> Array:

@@ -3,6 +3,7 @@
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64
 from funcarr.numpy.analysis.common import (
     require,
@@ -38,6 +39,7 @@ def _on_lines(x: Array, xp: Array, fp: Array) -> Array:
     return as_array(fnp.where(level & (line != line), value, line))
 
 
+@planned(3)
 def interp(
     x: ArrayLike,
     xp: ArrayLike,

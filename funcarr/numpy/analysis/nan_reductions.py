@@ -8,6 +8,7 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, FLOAT32, DType, canonical_dtype, is_inexact, real_dtype
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import (
@@ -34,6 +35,7 @@ def _present(x: Array, where: ArrayLike | None) -> Array:
     return (x == x) & fnp.broadcast_to(p.cast(as_array(where), BOOL), x.shape)
 
 
+@planned(1)
 def nansum(
     a: ArrayLike,
     axis: Axis = None,
@@ -124,6 +126,7 @@ def _mean(x: Array, present: Array, axis: Axis, keepdims: bool, ddof: ArrayLike 
     return as_array(fnp.where(count > 0, total / p.cast(count, x.dtype), np.nan))
 
 
+@planned(1)
 def nanmean(
     a: ArrayLike,
     axis: Axis = None,

@@ -7,6 +7,7 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives
 from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, INT64
 from funcarr.lax.control_flow import scan
 from funcarr.lax.promotion import as_operand, common_shape, promote, promote_inexact
@@ -34,6 +35,7 @@ def _trimmed(p: Array) -> Array:
     return fnp.concatenate([trim_zeros(p[:-1], "f"), p[-1:]])
 
 
+@planned(2)
 def polyval(p: ArrayLike, x: ArrayLike, *, unroll: int = 16) -> Array:
     """The polynomial's value by Horner's rule, which is a loop beyond `unroll` coefficients.
 

@@ -8,6 +8,7 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, INT64, DType, is_inexact
 from funcarr.lax.promotion import as_operand, common_dtype, promote_inexact, signature
 from funcarr.numpy.analysis.common import (
@@ -155,6 +156,7 @@ nanquantile = _quantile_function("nanquantile", 1, skip_nan=True)
 nanpercentile = _quantile_function("nanpercentile", 100, skip_nan=True)
 
 
+@planned(1)
 def median(
     a: ArrayLike,
     axis: Axis = None,

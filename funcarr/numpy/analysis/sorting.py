@@ -8,6 +8,7 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.plans import planned
 from funcarr.core.types import canonical_dtype
 from funcarr.numpy.analysis.common import (
     cut,
@@ -29,6 +30,7 @@ def _along(function: Callable[[Array], Array], a: ArrayLike, axis: int | None, f
     return p.move_axis(cut(function(rows), -1, None, None, step), -1, axis)
 
 
+@planned(1)
 def sort(
     a: ArrayLike,
     axis: int | None = -1,
@@ -49,6 +51,7 @@ def sort(
     return _along(p.sort, a, axis, descending)
 
 
+@planned(1)
 def argsort(
     a: ArrayLike,
     axis: int | None = -1,

@@ -5,6 +5,7 @@ from typing import Any
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, is_inexact, real_dtype
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import (
@@ -74,6 +75,7 @@ def _observation_weights(name: str, given: ArrayLike | None, x: Array) -> Array:
     return p.checked(weights, ~(weights < 0), ValueError, f"{name} cannot be negative")
 
 
+@planned(2)
 def cov(
     m: ArrayLike,
     y: ArrayLike | None = None,
@@ -100,6 +102,7 @@ def cov(
     return fnp.squeeze(centred @ fnp.conj(centred * weights).T / freedom)
 
 
+@planned(2)
 def corrcoef(
     x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, dtype: Any = None
 ) -> Array:

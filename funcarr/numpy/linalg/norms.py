@@ -10,6 +10,7 @@ from numpy.linalg import LinAlgError
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import Axes
 from funcarr.lax.matrices import as_inexact, as_matrices, require_option
 from funcarr.primitives.decompositions.shared import inverse_or_nan
@@ -73,6 +74,7 @@ def _keeping(result: Array, x: Array, axes: Axes, keepdims: bool) -> Array:
     return p.reshape_to(result, tuple(1 if k in axes else n for k, n in enumerate(x.shape)))
 
 
+@planned(1)
 def norm(x: ArrayLike, ord: Order = None, axis: Axis = None, keepdims: bool = False) -> Array:
     """`vector_norm` over one axis, or `matrix_norm` over two.
 
@@ -94,6 +96,7 @@ def norm(x: ArrayLike, ord: Order = None, axis: Axis = None, keepdims: bool = Fa
     return _keeping(_of_matrices(x, axes, ord), x, axes, keepdims)
 
 
+@planned(1)
 def vector_norm(
     x: ArrayLike, /, *, axis: Axis = None, keepdims: bool = False, ord: Order = 2
 ) -> Array:

@@ -11,6 +11,7 @@ from numpy.linalg import LinAlgError
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.lax.matrices import as_matrices, require_option, solve_system
 
 __all__ = ["det", "inv", "slogdet", "solve", "tensorinv", "tensorsolve"]
@@ -21,6 +22,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
+@planned(2)
 def solve(a: ArrayLike, b: ArrayLike) -> Array:
     """`x` with `a @ x = b`. A singular matrix raises `LinAlgError`.
 
@@ -32,6 +34,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     return solve_system("solve", lambda a, b: p.solve(a, b, transpose=False), a, b)
 
 
+@planned(1)
 def inv(a: ArrayLike) -> Array:
     """The inverse. A singular matrix raises `LinAlgError`."""
     a = as_matrices("inv", a)

@@ -7,6 +7,7 @@ from funcarr import nn
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
+from funcarr.core.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.primitives.special.declare import polynomial
 from funcarr.scipy.special.operands import apply, where
@@ -21,21 +22,25 @@ __all__ = [
 _EXPREL_SERIES = [1 / math.factorial(k + 1) for k in range(12)]
 
 
+@planned(1)
 def expit(x: ArrayLike) -> Array:
     """`1 / (1 + exp(-x))`."""
     return apply(p.sigmoid, x)
 
 
+@planned(1)
 def log_expit(x: ArrayLike) -> Array:
     """`log(expit(x))`."""
     return apply(lambda x: -p.softplus(-x), x)
 
 
+@planned(1)
 def logit(x: ArrayLike) -> Array:
     """`log(x / (1 - x))`, the inverse of `expit`."""
     return apply(p.logit, x)
 
 
+@planned(2)
 def xlogy(x: ArrayLike, y: ArrayLike) -> Array:
     """`x * log(y)`, which is 0 where `x` is, and so is its slope in `y`.
 
@@ -45,17 +50,20 @@ def xlogy(x: ArrayLike, y: ArrayLike) -> Array:
     return apply(p.xlogy, x, y)
 
 
+@planned(2)
 def xlog1py(x: ArrayLike, y: ArrayLike) -> Array:
     """`x * log1p(y)`, which is 0 where `x` is, and so is its slope in `y`."""
     return apply(p.xlog1py, x, y)
 
 
+@planned(1)
 def entr(x: ArrayLike) -> Array:
     """`-x * log(x)`, 0 at 0, and -inf below."""
     (x,) = promote_inexact(x)
     return where(x < 0, -math.inf, -xlogy(x, x))
 
 
+@planned(2)
 def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:
     """`p * log(p / q)`, 0 where `p` is, and inf where either is negative."""
     p, q = promote_inexact(p, q)
@@ -66,6 +74,7 @@ def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:
     return where(fnp.minimum(p, q) < 0, math.inf, value)
 
 
+@planned(2)
 def kl_div(p: ArrayLike, q: ArrayLike) -> Array:
     """`rel_entr(p, q) - p + q`."""
     p, q = promote_inexact(p, q)
