@@ -1,18 +1,25 @@
 """Pure-functional arrays with `grad`, `vmap` and a native-code `jit`, under JAX's names."""
 
 import importlib
-from types import ModuleType
+from typing import Any
 
-from funcarr import debug, extend, flatten_util, lax, numpy, tree, tree_util
+from funcarr import config, debug, errors, extend, flatten_util, lax, numpy, tree, tree_util
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
 from funcarr.core.errors import LeakedTracerError, TracerValueError
 from funcarr.debug import debug_nans, disable_jit, log_compiles
-from funcarr.lax.placement import block_until_ready, device_get, device_put, devices
+from funcarr.lax.placement import (
+    block_until_ready,
+    default_backend,
+    device_count,
+    device_get,
+    device_put,
+    devices,
+)
 from funcarr.saving import load, save
 from funcarr.sparse import sparse_hessian, sparse_jacobian
 from funcarr.transforms.callbacks import io_callback, pure_callback
-from funcarr.transforms.custom import checkpoint, custom_jvp, custom_vjp
+from funcarr.transforms.custom import checkpoint, custom_gradient, custom_jvp, custom_vjp
 from funcarr.transforms.derivatives import grad, jvp, value_and_grad, vjp
 from funcarr.transforms.jacobians import hessian, jacfwd, jacrev
 from funcarr.transforms.jit import jit, make_jaxpr
@@ -21,6 +28,7 @@ from funcarr.transforms.shapes import ShapeDtypeStruct, eval_shape
 from funcarr.transforms.vmap import vmap
 
 jacobian, remat = jacrev, checkpoint
+local_devices, local_device_count = devices, device_count
 
 __all__ = [
     "Array",
@@ -30,15 +38,20 @@ __all__ = [
     "TracerValueError",
     "block_until_ready",
     "checkpoint",
+    "config",
+    "custom_gradient",
     "custom_jvp",
     "custom_vjp",
     "debug",
     "debug_nans",
+    "default_backend",
+    "device_count",
     "device_get",
     "device_put",
     "devices",
     "disable_jit",
     "elementwise_grad",
+    "errors",
     "eval_shape",
     "extend",
     "flatten_util",
@@ -55,6 +68,8 @@ __all__ = [
     "linear_transpose",
     "linearize",
     "load",
+    "local_device_count",
+    "local_devices",
     "log_compiles",
     "make_jaxpr",
     "numpy",
@@ -83,8 +98,10 @@ _ON_FIRST_USE = (
 )
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     """Import the larger packages on first use."""
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("funcarr")
     if name in _ON_FIRST_USE:
         return importlib.import_module(f"funcarr.{name}")
     raise AttributeError(f"module 'funcarr' has no attribute {name!r}")

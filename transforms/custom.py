@@ -285,6 +285,29 @@ class custom_vjp(_Custom):
         )
 
 
+def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
+    """`custom_vjp` for a function that returns its result and its own pullback.
+
+    >>> import funcarr
+    >>> f = funcarr.custom_gradient(lambda x: (x * x, lambda g: g * x))
+    >>> funcarr.grad(f)(3.0)
+    Array(3., dtype=float64)
+    """
+
+    def forward(*args: Any) -> Any:
+        result, rule = fun(*args)
+        return result, (rule, len(args))
+
+    def backward(saved: Any, cotangent: Any) -> Any:
+        found = saved[0](cotangent)
+        is_wrapped = isinstance(found, tuple | list) and len(found) == saved[1]
+        return found if is_wrapped or saved[1] != 1 else (found,)
+
+    function = custom_vjp(named_after(fun, "custom_gradient")(lambda *args: fun(*args)[0]))
+    function.defvjp(forward, backward)
+    return function
+
+
 def _when_known(
     backward: Callable[..., Any], wanted: list[ArrayType], residuals: Any, cts: Sequence[Array]
 ) -> Any:

@@ -13,7 +13,7 @@ from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.types import ArrayType, is_inexact
-from funcarr.transforms.call import derive
+from funcarr.transforms.call import Runner, derive
 from funcarr.transforms.differentiated import Differentiated, select_arguments
 from funcarr.transforms.flags import cut
 from funcarr.transforms.jvp import Dual, push_forward
@@ -99,6 +99,32 @@ def _tangents_program(program: Program, count: int, result_count: int) -> Progra
     )
 
 
+class Pullback:
+    """A function of a cotangent. As a pytree of what it saved, it can go in and out of `jit`."""
+
+    def __init__(
+        self,
+        saved: Sequence[Array],
+        backward: Runner,
+        takes: pytree.PyTreeDef,
+        gives: pytree.PyTreeDef,
+    ) -> None:
+        self.saved, self.static = saved, (backward, takes, gives)
+
+    def __call__(self, cotangent: Any) -> Any:
+        backward, takes, gives = self.static
+        kept, types = cut(backward.program.input_types, len(self.saved))
+        saved = [as_leaf(x, "a pullback holds") for x in self.saved]
+        if [x.type for x in saved] != list(kept):
+            raise error(ValueError, "this pullback's saved values were batched; call it in `vmap`")
+        return gives.unflatten(backward([*saved, *matching("cotangent", cotangent, takes, types)]))
+
+
+pytree.register_node(
+    Pullback, lambda x: (x.saved, x.static), lambda static, saved: Pullback(saved, *static)
+)
+
+
 def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`fun(*primals)`, and a function from its cotangent to a tuple of those of the primals.
 
@@ -112,18 +138,8 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     traced = Differentiated("vjp", lambda args: fun(*args), primals, has_aux)
     forward, backward = derive(reverse_passes, traced.program, traced.count, traced.result_count)
     outputs, saved = cut(forward(traced.inputs), len(traced.program.outputs))
-    in_structure, out_structure, types = (
-        traced.in_structure,
-        traced.out_structure,
-        traced.result_types,
-    )
-
-    def pullback(cotangent: Any) -> Any:
-        cotangents = matching("cotangent", cotangent, out_structure, types)
-        return in_structure.unflatten(backward([*saved, *cotangents]))
-
     result, *aux = traced.rebuild(outputs)
-    return result, pullback, *aux
+    return result, Pullback(saved, backward, traced.out_structure, traced.in_structure), *aux
 
 
 def _gradient_program(program: Program, count: int, keeps_value: bool) -> Program:
@@ -143,13 +159,15 @@ def _gradient(
     argnums: int | Sequence[int],
     has_aux: bool,
     holomorphic: bool,
+    allow_int: bool,
 ) -> Callable[..., Any]:
     keeps_value = name == "value_and_grad"
 
-    @made_by(name, fun, _gradient, name, fun, argnums, has_aux, holomorphic)
+    @made_by(name, fun, _gradient, name, fun, argnums, has_aux, holomorphic, allow_int)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         traced = Differentiated(name, *select_arguments(name, fun, argnums, args, kwargs), has_aux)
-        traced.require_inexact_arguments()
+        if not allow_int:
+            traced.require_inexact_arguments()
         traced.require_scalar_result(holomorphic)
         if suits_segments(traced.trace, traced.program) and all(x.is_plain for x in traced.inputs):
             outputs = gradient_by_segments(traced.trace, traced.program, traced.count)
@@ -173,6 +191,7 @@ def grad(
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
+    allow_int: bool = False,
 ) -> Callable[..., Any]:
     """The gradient of a function that returns a scalar, by reverse mode.
 
@@ -183,12 +202,13 @@ def grad(
         argnums: Which positional argument to differentiate. Several give a tuple of gradients.
         has_aux: `fun` returns `(scalar, aux)`, and the new function returns `(gradient, aux)`.
         holomorphic: Promises that `fun` is holomorphic, which allows a complex result.
+        allow_int: Give zeros for integers and booleans among the arguments, instead of an error.
 
     >>> import funcarr
     >>> funcarr.grad(lambda x: x**3 if x > 0 else -x)(2.0)
     Array(12., dtype=float64)
     """
-    return _gradient("grad", fun, argnums, has_aux, holomorphic)
+    return _gradient("grad", fun, argnums, has_aux, holomorphic, allow_int)
 
 
 def value_and_grad(
@@ -196,6 +216,7 @@ def value_and_grad(
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
+    allow_int: bool = False,
 ) -> Callable[..., Any]:
     """Like `grad`, giving `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`.
 
@@ -203,4 +224,4 @@ def value_and_grad(
     >>> funcarr.value_and_grad(lambda x: x * x)(3.0)
     (Array(9., dtype=float64), Array(6., dtype=float64))
     """
-    return _gradient("value_and_grad", fun, argnums, has_aux, holomorphic)
+    return _gradient("value_and_grad", fun, argnums, has_aux, holomorphic, allow_int)

@@ -85,13 +85,15 @@ def _jacobian(
     argnums: int | Sequence[int],
     has_aux: bool,
     holomorphic: bool,
+    allow_int: bool = False,
 ) -> Callable[..., Any]:
     is_forward = name == "jacfwd"
 
-    @made_by(name, fun, _jacobian, name, fun, argnums, has_aux, holomorphic)
+    @made_by(name, fun, _jacobian, name, fun, argnums, has_aux, holomorphic, allow_int)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         traced = Differentiated(name, *select_arguments(name, fun, argnums, args, kwargs), has_aux)
-        traced.require_inexact_arguments()
+        if not allow_int:
+            traced.require_inexact_arguments()
         for type in traced.argument_types if is_forward else traced.result_types:
             if not is_inexact(type.dtype) or (type.dtype.kind == "c" and not holomorphic):
                 role = "arguments" if is_forward else "results"
@@ -129,9 +131,10 @@ def jacrev(
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
+    allow_int: bool = False,
 ) -> Callable[..., Any]:
     """The same as `jacfwd` by reverse mode, which suits more inputs than outputs."""
-    return _jacobian("jacrev", fun, argnums, has_aux, holomorphic)
+    return _jacobian("jacrev", fun, argnums, has_aux, holomorphic, allow_int)
 
 
 def hessian(

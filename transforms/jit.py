@@ -251,14 +251,14 @@ def _static_key(static: dict[Any, Any]) -> Hashable:
 
 def _named_parameters(
     fun: Callable[..., Any],
-    numbers: int | Iterable[int],
-    names: str | Iterable[str],
+    numbers: int | Iterable[int] | None,
+    names: str | Iterable[str] | None,
     role: str = "static",
 ) -> tuple[set[int], set[str]]:
     """Positions and names, each completed from the other by the signature."""
     positions, keywords = (
-        set(as_positions(numbers)),
-        {names} if isinstance(names, str) else set(names),
+        set(as_positions(() if numbers is None else numbers)),
+        {names} if isinstance(names, str) else set(names or ()),
     )
     if not positions and not keywords:
         return positions, keywords
@@ -288,11 +288,12 @@ def jit(
     fun: Callable[..., Any] | None = None,
     /,
     *,
-    static_argnums: int | Iterable[int] = (),
-    static_argnames: str | Iterable[str] = (),
-    donate_argnums: int | Iterable[int] = (),
-    donate_argnames: str | Iterable[str] = (),
+    static_argnums: int | Iterable[int] | None = None,
+    static_argnames: str | Iterable[str] | None = None,
+    donate_argnums: int | Iterable[int] | None = None,
+    donate_argnames: str | Iterable[str] | None = None,
     backend: str | None = None,
+    inline: bool = False,
 ) -> Any:
     """Compile a function, once for each combination of shapes, dtypes and static arguments.
 
@@ -308,6 +309,7 @@ def jit(
         donate_argnames: The same, by name.
         backend: `"cpu"` for native code, `"gpu"`, or `"numpy"`, the reference. By default it is
             the platform that the arguments are on.
+        inline: A hint. Every inner `jit` is inlined already, so it changes nothing.
 
     >>> import funcarr, funcarr.numpy as np
     >>> funcarr.jit(lambda x: np.sum(x * x))(np.arange(4.0))

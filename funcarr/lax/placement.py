@@ -29,6 +29,16 @@ def devices(backend: str | None = None) -> list[Device]:
     return [Device("gpu", number) for number in range(driver.device_count())]
 
 
+def device_count(backend: str | None = None) -> int:
+    """How many `devices` a platform has."""
+    return len(devices(backend))
+
+
+def default_backend() -> str:
+    """The platform of arrays that `device_put` has not moved."""
+    return CPU.platform
+
+
 def placed(x: Array, device: Device | None) -> Array:
     """The array on a device. Inside a transform, the arguments decide where work runs."""
     if not isinstance(device, Device | None):

@@ -204,3 +204,9 @@ def test_a_forward_rule_that_is_not_linear_is_explained(slope):
     f.defjvp(lambda xs, ts: (xs[0], slope(ts[0])))
     with refused(NotImplementedError, "linear in its tangents"):
         grad(f)(1.0)
+
+
+def test_custom_gradient_takes_the_pullback_that_the_function_returns(run):
+    f = funcarr.custom_gradient(lambda x, y: (x * y, lambda g: (10 * g * y, g * x)))
+    close(run(funcarr.value_and_grad(f, (0, 1)))(2.0, 3.0), (6, (30, 2)))
+    close(run(vmap(jacfwd(f), (None, 0)))(2.0, np.array([1.0, 3.0])), [10, 30])

@@ -203,3 +203,18 @@ def test_a_traced_tangent_for_an_integer_is_not_dropped_silently():
     with refused(TypeError, "int64[]"):
         funcarr.jit(lambda x, t: jvp(np.sin, (x,), (t,)))(2, 1)
     close(funcarr.jit(lambda n: jvp(np.multiply, (3.0, n), (1.0, np.zeros_like(n))))(2), (6, 2))
+
+
+@pytest.mark.parametrize("derivative", [grad, jacrev])
+def test_allow_int_gives_zeros_for_integers(run, derivative):
+    found = run(derivative(lambda d: d["w"] ** d["n"], allow_int=True))({"w": 2.0, "n": 3})
+    close(found, {"w": 12, "n": 0})
+
+
+def test_a_pullback_goes_in_and_out_of_transforms():
+    _, pullback = funcarr.jit(lambda x: vjp(np.sin, x), static_argnums=None)(X)
+    close(funcarr.jit(lambda f, ct: f(ct), inline=True)(pullback, X), (X * numpy.cos(X),))
+    _, batched = funcarr.vmap(lambda x: vjp(np.sin, x))(X)
+    close(funcarr.vmap(lambda f: f(1.0))(batched), (numpy.cos(X),))
+    with refused(ValueError, "batched"):
+        batched(1.0)
