@@ -44,18 +44,30 @@ def sign(x: Expr) -> Expr:
     return select(x > 0, 1, below)
 
 
+@Routine
+def _long_quotient(x: Expr, y: Expr) -> Expr:
+    quotient = expr.quotient(x, y)
+    rounded_up = (quotient * y).ne(x) & (x < 0).ne(y < 0)
+    return select(rounded_up, quotient - 1, quotient)
+
+
+def _floored_quotient(x: Expr, y: Expr) -> Expr:
+    """Vectors have no integer division, but that of floats is exact enough below 2**52."""
+    wide = cast(x, np.dtype("f8"))
+    quotient = cast(expr.floor(wide / cast(y, wide.dtype)), x.dtype)
+    if x.dtype.itemsize < 8:
+        return quotient
+    return _long_quotient.rarely(abs(wide) >= 2.0**52, (x, y), quotient)
+
+
 def integer_divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
     """Floored quotient and remainder. Both are 0 for a divisor of 0, and `MIN // -1` wraps."""
-    signed = x.dtype.kind == "i"
-    traps = y.eq(0) | y.eq(-1) if signed else y.eq(0)
+    if y.op == "const" and y.attr > 0 and int(y.attr).bit_count() == 1:
+        return x >> (int(y.attr).bit_length() - 1), x & (int(y.attr) - 1)
+    traps = y.eq(0) | y.eq(-1) if x.dtype.kind == "i" else y.eq(0)
     divisor = select(traps, 1, y)
-    quotient = expr.quotient(x, divisor)
-    residue = x - quotient * divisor
-    if signed:
-        rounded_up = residue.ne(0) & ((residue ^ divisor) < 0)
-        quotient = select(rounded_up, quotient - 1, quotient)
-        residue = select(rounded_up, residue + divisor, residue)
-    return select(traps, x * y, quotient), residue
+    quotient = _floored_quotient(x, divisor)
+    return select(traps, x * y, quotient), x - quotient * divisor
 
 
 def _squarings(x: Expr, y: Expr, bits: int) -> Expr:

@@ -32,10 +32,15 @@ def _granule(cut: Cut) -> int:
             result = nest.stores[0].access.buffer
             if cut.uses[result] == result.innermost:
                 granule = max(granule, PANEL_VECTORS * native_lanes(nest))
-        elif position == len(nest.shape) - 1 and (position or is_flat):
+        elif position == len(nest.shape) - 1 and (position or is_flat or _carries(nest)):
             # Across rows, a block takes several cache lines of each.
             granule = max(granule, native_lanes(nest) * (PANEL_VECTORS if position else 1))
     return granule
+
+
+def _carries(nest: Nest) -> bool:
+    """Whether each run of the nest waits for the one before, so that one row alone would stall."""
+    return any(not s.combine and s.access in nest.loads for s in nest.stores)
 
 
 def _split_rows(cut: Cut) -> dict[Buffer, int]:
