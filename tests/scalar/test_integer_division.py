@@ -30,5 +30,6 @@ def test_every_pair(dtype):
 def test_constant_divisors(dtype):
     x, divisors = around_powers_of_two(dtype), [0, 1, 2, 7, 64, onp.iinfo(dtype).max // 2 + 1]
     divisors += [-1, -2, onp.iinfo(dtype).min] if dtype[0] == "i" else []
-    for got, y in zip(jit(lambda x: [np.divmod(x, y) for y in divisors])(x), divisors):
+    results = jit(lambda x: [np.divmod(x, y) for y in divisors])(x)
+    for got, y in zip(results, divisors):
         assert_divides_like_numpy(got, x, y)
