@@ -25,7 +25,7 @@ from funcarr.transforms.prune import prune
 _WORK_PER_OPERATION = 1_000
 _COMPILE_WORK = 8_000_000
 _COMPILE_WORK_PER_SCALAR, _COMPILE_WORK_PER_ARRAY = 40_000, 150_000
-_ASSUMED_TRIPS = 1_000
+_ASSUMED_TRIPS = 5_000  # enough that any `while_loop`, which may be long, is compiled at once
 
 
 def _work(program: Program) -> tuple[int, int]:
