@@ -35,6 +35,7 @@ nav:
       - Debugging: debugging.md
       - Custom rules, callbacks and memory: rules.md
       - NumPy functions: numpy.md
+      - Linear algebra, lax, nn and random: functions.md
       - Special functions: special.md
       - Equations and solvers: solvers.md
       - Sparse derivatives: sparse.md
@@ -45,6 +46,7 @@ nav:
       - Optimisers: optimisers.md
       - Saving: saving.md
       - Many machines: distributed.md
+      - Testing the compiler: testing.md
   - API:
       - funcarr: api/funcarr.md
       - funcarr.numpy: api/numpy.md
@@ -53,6 +55,8 @@ nav:
       - funcarr.scipy: api/scipy.md
       - funcarr.optim: api/optim.md
       - Primitives: primitives.md
+  - Performance: performance.md
+  - Architecture: architecture.md
 
 exclude_docs: "*.py*"
 
@@ -73,8 +77,10 @@ plugins:
         python:
           paths: [.]
           options:
-            extensions: [docs/fence_examples.py]
+            extensions: [docs/fence_examples.py, docs/tidy_reference.py]
             force_inspection: true # many functions, and lists of exports, are made at import
+            filters: public # what `__all__` names
+            merge_init_into_class: true
             show_if_no_docstring: true
             show_root_heading: true
             show_source: false

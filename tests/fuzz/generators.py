@@ -230,12 +230,17 @@ class Smooth(Hazards):
         )
         return lax.scan(lambda h, row: (np.tanh(h @ weights / n + row), h), rows[0], rows)[1]
 
+    def looked_up(self, x, y):
+        """The gradient of this is several scatters into one array."""
+        rows = [self.unknown(x, self.rng.integers(len(x), size=len(x))) for _ in range(2)]
+        return np.sin(x[rows[0]]) * x[rows[1]]
+
     def stencils(self, x, y):
         """The gradient of this adds up many overlapping windows."""
         count, row = self.pick([3, 3, 14]), np.resize(x, 40)
         return sum(row[k : 41 - count + k] for k in range(count)) / count
 
-    STEPS = (*Generator.STEPS, *Hazards.HAZARDS, ruled, stencils)
+    STEPS = (*Generator.STEPS, *Hazards.HAZARDS, ruled, looked_up, stencils)
     CONTROL = (*Generator.CONTROL, *Hazards.CONTROL, recurrent)
 
 
@@ -298,6 +303,13 @@ class Exact(Hazards):
     def masked(self, x, y):
         other = self.like(y, x)
         return np.where(np.real(x) < np.real(other), x, other)
+
+    def identities(self, x, y):
+        """Rewrites that are tempting, side by side. Most would change some value's bits."""
+        v = x if x.dtype.kind in "fV" else self.cast(x, self.pick(["f2", "f4", "f8"]))
+        v = np.concatenate([v.ravel()[:20], awkward_values(self.rng, (20,), v.dtype)])
+        zero, one, c = (np.asarray(k, v.dtype) for k in (0, 1, self.pick([3, 0.1, 4, 2.0**-14])))
+        return np.stack([v + zero, zero - v, v * zero, v * one, v - v, v / v, v / c, v * c / c])
 
     def outer(self, x, y):
         return self.mixed(
@@ -375,8 +387,8 @@ class Exact(Hazards):
         return lax.cond(np.real(x.ravel()[0]) > 0, self.body(depth), self.body(depth), x, y)
 
     STEPS = (
-        unary, binary, masked, outer, unary, binary, reduced, centred, running, ordered, product,
-        joined, stencil, scattered, window, Generator.transposed, Generator.reshaped,
+        unary, binary, masked, outer, identities, binary, reduced, centred, running, ordered, product,
+        joined, stencil, scattered, window, unary, unary, Generator.transposed, Generator.reshaped,
         Generator.sliced, Generator.padded, Generator.gathered, *Hazards.HAZARDS,
     )  # fmt: skip
     CONTROL = (scanned, filled, branched, Generator.mapped, *Hazards.CONTROL)
