@@ -46,8 +46,10 @@ def _transform(
 
         if not x.size:
             return np.zeros(*result(type_of(x), axes[-1], **size))
-        lengths = [*(x.shape[axis] for axis in axes[:-1]), size["size"]] if size else None
         workers = allowed_threads() if x.size >= _WORTH_THREADS else 1
+        if len(axes) == 1:  # which starts in half the time
+            return getattr(scipy.fft, name)(x, size.get("size"), axes[0], norm, workers=workers)
+        lengths = [*(x.shape[axis] for axis in axes[:-1]), size["size"]] if size else None
         return getattr(scipy.fft, f"{name}n")(x, lengths, axes, norm, workers=workers)
 
     def samples(rng: np.random.Generator) -> list[Sample]:

@@ -24,6 +24,7 @@ from funcarr.primitives.library import Columns, Fortran, Inline, Operand, Result
 from funcarr.scalar.affine import ZERO, Affine, Counter, Index
 
 _MOST_CHUNKS, _CHUNK_WORK, _FEWEST_COLUMNS = 32, 50_000, 128
+_CALL_WORK = 500
 _LARGEST_FORTRAN_SIZE = 2**31 - 1
 
 
@@ -109,9 +110,8 @@ def _fortran(step: Step, plan: Fortran) -> list[Elements]:
             return _start(scratch[-1])
         return x
 
-    call = Call(
-        plan.routine, list(map(argument, plan.arguments)), results + scratch, plan.work // 8
-    )
+    arguments = list(map(argument, plan.arguments))
+    call = Call(plan.routine, arguments, results + scratch, _CALL_WORK + plan.work // 8)
     batch = [counter for counter in counters if counter.extent > 1]
     if not batch and any(x is Columns for x in plan.arguments):
         block.statements += _by_columns(call, scratch)

@@ -1,6 +1,8 @@
 """The frame: the words through which one call of a compiled program reaches the outside."""
 
 import ctypes
+import functools
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -42,11 +44,17 @@ def callback(
 ) -> Callable[[int], None]:
     """An evaluation as a function of the address of its arguments' addresses."""
     primitive, params = evaluation
+    addresses, count = struct.Struct(f"{len(types)}q"), len(types) - results
+
+    @functools.lru_cache(2)  # a loop passes the same buffers again and again
+    def views(packed: bytes) -> tuple[list[NDArray], list[NDArray]]:
+        arrays = list(map(_view, addresses.unpack(packed), types))
+        return arrays[:count], arrays[count:]
 
     def evaluate(location: int) -> None:
-        arrays, count = list(map(_view, words(location, len(types)), types)), len(types) - results
-        found = quiet_context().run(primitive.evaluate, *arrays[:count], **params)
-        for result, value in zip(arrays[count:], primitive.as_list(found)):
-            np.copyto(result, value, casting="unsafe")
+        operands, outputs = views(ctypes.string_at(location, addresses.size))
+        found = quiet_context().run(primitive.evaluate, *operands, **params)
+        for output, value in zip(outputs, primitive.as_list(found)):
+            np.copyto(output, value, casting="unsafe")
 
     return evaluate

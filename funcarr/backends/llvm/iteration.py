@@ -27,6 +27,7 @@ from funcarr.scalar.routine import Routine
 
 _ZERO = integer(0)
 _MOST_INLINED_IN_NEST, _MOST_INLINED = 24, 160
+_MOST_TURNS_WRITTEN_OUT = 64
 
 
 class Surroundings(Protocol):
@@ -219,20 +220,13 @@ class Iteration:
 
         if not place.offsets:
             return update(place, value)
-        count = place.lanes
-        spilled = [splat(f, _widened(f, value), count), place.pointers(f)]
-        slots = [f.alloca(8 * count) for _ in spilled]
-        for x, slot in zip(spilled, slots):
-            f.store(x, slot)
-        with f.loop(self.lanes.active) as turn:
-            one, pointer = (
-                f.load(x.element, f.offset(slot, turn.index, x.element))
-                for x, slot in zip(spilled, slots)
-            )
-            update(
-                vectors.Place(pointer, place.element, place.size),
-                _narrowed(f, one, store.value.dtype),
-            )
+        both = [splat(f, _widened(f, value), place.lanes), place.pointers(f)]
+        is_short = (
+            not self.square and len(self.nest.stores) * place.lanes <= _MOST_TURNS_WRITTEN_OUT
+        )
+        for one, pointer in vectors.each_lane(f, both, self.lanes.active, is_short):
+            single = vectors.Place(pointer, place.element, place.size)
+            update(single, _narrowed(f, one, store.value.dtype))
 
     def _store(self, place: vectors.Place, value: Value) -> None:
         vectors.store(self.f, place, _widened(self.f, value))

@@ -1,5 +1,6 @@
 """Reading and writing memory from the lanes of a vector, at any stride."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from funcarr.backends.llvm.builder import Function, Value, type_text
@@ -123,6 +124,20 @@ def load_transposed(f: Function, place: Place, row: int, depth: int) -> Value:
         return shuffle(f, entry(stage // 2, k // 2), entry(stage // 2, k // 2 + half), picks)
 
     return entry(lanes, row)
+
+
+def each_lane(
+    f: Function, values: list[Value], count: Value | int, written_out: bool
+) -> Iterator[list[Value]]:
+    """The first `count` lanes of these vectors in turn, in a loop unless they are written out."""
+    if written_out and isinstance(count, int):
+        yield from ([lane(f, x, k) for x in values] for k in range(count))
+        return
+    slots = [f.alloca(8 * x.lanes) for x in values]
+    for x, slot in zip(values, slots):
+        f.store(x, slot)
+    with f.loop(count) as turn:
+        yield [f.load(x.element, f.offset(s, turn.index, x.element)) for x, s in zip(values, slots)]
 
 
 def halves(f: Function, x: Value) -> tuple[Value, Value]:
