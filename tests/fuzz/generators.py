@@ -387,8 +387,9 @@ class Exact(Hazards):
         return lax.cond(np.real(x.ravel()[0]) > 0, self.body(depth), self.body(depth), x, y)
 
     STEPS = (
-        unary, binary, masked, outer, identities, binary, reduced, centred, running, ordered, product,
-        joined, stencil, scattered, window, unary, unary, Generator.transposed, Generator.reshaped,
-        Generator.sliced, Generator.padded, Generator.gathered, *Hazards.HAZARDS,
+        unary, binary, masked, outer, identities, binary, reduced, centred, running, ordered,
+        product, joined, stencil, scattered, window, unary, unary, Generator.transposed,
+        Generator.reshaped, Generator.sliced, Generator.padded, Generator.gathered,
+        *Hazards.HAZARDS,
     )  # fmt: skip
     CONTROL = (scanned, filled, branched, Generator.mapped, *Hazards.CONTROL)
