@@ -19,6 +19,8 @@ hooks: [docs/plots.py]
 nav:
   - Home: index.md
   - Coming from JAX, autograd or NumPy: switching.md
+  - Performance: performance.md
+  - Architecture: architecture.md
   - Tutorials:
       - Derivatives with grad: tutorials/grad.md
       - Batches with vmap: tutorials/vmap.md
@@ -55,8 +57,6 @@ nav:
       - funcarr.scipy: api/scipy.md
       - funcarr.optim: api/optim.md
       - Primitives: primitives.md
-  - Performance: performance.md
-  - Architecture: architecture.md
 
 exclude_docs: "*.py*"
 
