@@ -26,12 +26,22 @@ def prune(program: Program, effects: bool = True) -> Program:
     return replace(program, equations=tuple(reversed(kept)))
 
 
+def _is_backward_rule(equation: Equation) -> bool:
+    return bool(equation.primitive.transpose and not equation.primitive.split)
+
+
 def without_inner_effects(equation: Equation) -> Equation:
     """For work that is being done again. A backward rule has yet to run, so it keeps its own."""
-    is_backward_rule = equation.primitive.transpose and not equation.primitive.split
-    if not equation.params or is_backward_rule or not equation.has_effect:
+    if not equation.params or _is_backward_rule(equation) or not equation.has_effect:
         return equation
     return equation.with_subprograms(lambda program: prune(program, effects=False))
+
+
+def calls_back(equation: Equation) -> bool:
+    """Whether running it again would repeat an `io_callback`."""
+    inner = (e for program in equation.subprograms() for e in program.equations)
+    is_callback = equation.primitive.name == "effect"
+    return is_callback or (not _is_backward_rule(equation) and any(map(calls_back, inner)))
 
 
 def _narrowed(equation: Equation, used: Flags) -> Equation:

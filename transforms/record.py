@@ -10,12 +10,12 @@ import numpy as np
 from funcarr.core import pytree
 from funcarr.core.array import Array, as_array, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.program import Program
-from funcarr.core.tracer import is_weak
+from funcarr.core.program import Equation, Program
+from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType
 from funcarr.transforms.flags import Flags
-from funcarr.transforms.prune import without_inner_effects
+from funcarr.transforms.prune import calls_back, without_inner_effects
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -66,13 +66,26 @@ def _forget_past_effects(trace: Trace) -> None:
             # A collective keeps its derivative, and takes its results as further operands.
             past = [Array(np.asarray(trace.values[v]), trace.types[v]) for v in equation.outputs]
             kept.append(equation._replace(inputs=(*equation.inputs, *map(trace.lift, past))))
-        elif equation.primitive.has_effect:
+        elif equation.primitive.has_effect or _is_constant_effect(trace, equation):
             trace.captured |= {
                 v: Array(np.asarray(trace.values[v]), trace.types[v]) for v in equation.outputs
             }
         else:
             kept.append(without_inner_effects(equation))
+            if calls_back(kept[-1]):
+                raise error(
+                    NotImplementedError,
+                    "Python asked for a value after a loop, branch or jitted function that uses "
+                    "the result of an `io_callback`, so differentiating would repeat the callback. "
+                    "Call it outside of those, or replace Python's `if` by `lax.cond`.",
+                )
     trace.equations[:end], trace.pauses[:] = kept, [len(kept)]
+
+
+def _is_constant_effect(trace: Trace, equation: Equation) -> bool:
+    """Whether it has an effect inside, and no derivative to pass on."""
+    operands = map(trace.captured.get, equation.inputs)
+    return equation.has_effect and not any(isinstance(x, Tracer | None) for x in operands)
 
 
 def is_array_like(x: Any) -> bool:

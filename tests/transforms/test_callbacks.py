@@ -98,3 +98,11 @@ def test_a_reverse_while_loop_refuses_to_repeat_an_effect(run):
     close(run(jacfwd(f))(1.0), 8)
     with refused(NotImplementedError, "io_callback", "scan"):
         run(grad(f))(1.0)
+
+
+def test_asking_for_a_value_never_draws_again():
+    draws = iter([2.0, 3.0])
+    scaled = jit(lambda x: x * io_callback(lambda: next(draws), x))
+    close(grad(lambda x: max(x * scaled(1.0), 0))(5.0), 2)
+    with refused(NotImplementedError, "io_callback", "lax.cond"):
+        grad(lambda x: max(scaled(x), 0))(5.0)

@@ -22,7 +22,6 @@ from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.call import reference_function
-from funcarr.transforms.control import host
 from funcarr.transforms.control.backward import BackwardStep, are_linear
 from funcarr.transforms.control.reversal import in_reverse
 from funcarr.transforms.control.staging import sample_program
@@ -30,7 +29,7 @@ from funcarr.transforms.cotangents import Cotangent
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, settle, spread
 from funcarr.transforms.guard import apply_guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
-from funcarr.transforms.prune import prune, prune_loop_body, restrict
+from funcarr.transforms.prune import calls_back, prune, prune_loop_body, restrict
 from funcarr.transforms.record import record
 from funcarr.transforms.split import separate
 
@@ -116,7 +115,8 @@ def _split(operands: Sequence[Array], unknown: Flags, body: Program) -> tuple[li
     if late[0]:
         return while_loop(*operands, body=body), (True,) * len(late)
     again = prune(body, effects=False)
-    if again.has_effect and _calls_back(prune_loop_body(again, (True, *late[1:]), len(late))[2]):
+    needed = prune_loop_body(again, (True, *late[1:]), len(late))[2] if again.has_effect else again
+    if any(map(calls_back, needed.equations)):
         raise error(
             NotImplementedError,
             "reverse mode runs the steps of a `while_loop` again, which would repeat an "
@@ -128,13 +128,6 @@ def _split(operands: Sequence[Array], unknown: Flags, body: Program) -> tuple[li
     return spread(
         chosen(everything, late), late, while_loop(*chosen(operands, known), body=first)
     ), late
-
-
-def _calls_back(program: Program) -> bool:
-    return any(
-        e.primitive is host.effect or (e.primitive.split and any(map(_calls_back, e.subprograms())))
-        for e in program.equations
-    )
 
 
 def while_trees(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], first: Any) -> Any:
