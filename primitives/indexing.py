@@ -33,21 +33,36 @@ def _gathered_type(x: ArrayType, *indices: ArrayType, batch: int) -> ArrayType:
     return x.with_shape(shape + x.shape[batch + len(indices) :])
 
 
+def _clipped(index: NDArray, extent: int) -> Any:
+    is_inside = index.view(np.uint64).max() < extent
+    return index if is_inside else np.clip(index, 0, extent - 1)
+
+
+def _coordinates(shape: Shape, indices: Sequence[NDArray], batch: int) -> tuple[Any, ...]:
+    """An index in range for each batch axis and each indexed axis."""
+    points = (1,) * (indices[0].ndim - batch)
+    batch_indices = np.indices(shape[:batch], sparse=True)
+    clipped = (_clipped(i, n) for i, n in zip(indices, shape[batch:]))
+    return *(i.reshape(i.shape + points) for i in batch_indices), *clipped
+
+
 def _rows(shape: Shape, indices: Sequence[NDArray], batch: int) -> tuple[Shape, Any]:
     """The operand's shape as rows of windows, and the row that each point names."""
     leading = shape[: batch + len(indices)]
     as_rows = (math.prod(leading), *shape[len(leading) :])
     if len(leading) == 1:
         return as_rows, indices[0]
-    batch_indices = np.indices(indices[0].shape[:batch], sparse=True)
-    points = (1,) * (indices[0].ndim - batch)
-    coordinates = [*(i.reshape(i.shape + points) for i in batch_indices), *indices]
-    return as_rows, np.ravel_multi_index(coordinates, leading, mode="clip")
+    rows, *others = _coordinates(shape, indices, batch)
+    for coordinate, extent in zip(others, leading[1:]):
+        rows = rows * extent + coordinate
+    return as_rows, rows
 
 
 def _gather(x: NDArray, *indices: NDArray, batch: int) -> Any:
     if not x.size or not indices[0].size:
         return np.zeros(indices[0].shape + x.shape[batch + len(indices) :], x.dtype)
+    if not x.flags.c_contiguous and x.size > indices[0].size:  # `take` would copy all of it first
+        return x[_coordinates(x.shape, indices, batch)]
     as_rows, rows = _rows(x.shape, indices, batch)
     return x.reshape(as_rows).take(rows, axis=0, mode="clip")
 
@@ -100,7 +115,7 @@ def _scatter(name: str, monoid: Monoid | None, **fields: Any) -> Operation:
         if not x.size or not updates.size:
             return x
         as_rows, rows = _rows(x.shape, indices, batch)
-        rows = np.clip(np.ravel(rows), 0, as_rows[0] - 1)
+        rows = _clipped(np.ravel(rows), as_rows[0])
         count = math.prod(indices[0].shape[batch:])
         wide = monoid.accumulator(x.dtype, count) if monoid else x.dtype
         result = np.array(x, wide, order="C").reshape(as_rows)

@@ -80,6 +80,7 @@ def _top_positions(x: NDArray, k: int) -> NDArray:
     keys, length = _comparable(x), x.shape[-1]
     if keys.dtype.kind == "c" or not 0 < 2 * k < length or x.size < _FEW:
         return np.asarray(length - 1 - _argsort(keys[..., ::-1])[..., : -k - 1 : -1])
+    keys = np.ascontiguousarray(keys)
     least = np.partition(keys, length - k)[..., length - k, None]
     is_kept = ~(keys < least)
     if np.count_nonzero(is_kept) > least.size * k:  # ties, of which the first are kept

@@ -99,7 +99,7 @@ arctan: Operation = smooth("arctan", np.arctan, math.arctan, lambda x, y: 1 / (1
 
 sinh: Operation = _also_complex("sinh", lambda x, y: cosh(x), "Sinh")
 cosh: Operation = _also_complex("cosh", lambda x, y: sinh(x), "Cosh")
-tanh: Operation = smooth("tanh", np.tanh, math.tanh, lambda x, y: tanh_slope(x), "Tanh")
+tanh: Operation = _also_complex("tanh", lambda x, y: tanh_slope(x), "Tanh")
 tanh_slope: Operation = smooth(
     "tanh_slope", _tanh_slope, math.tanh_slope, lambda x, y: -2 * tanh(x) * y)
 arcsinh: Operation = smooth(

@@ -1,5 +1,7 @@
 """Index expressions and `.at[]`, against NumPy."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -180,3 +182,13 @@ def test_an_empty_mask_fits_any_axis(shape):
     mask = np.zeros(shape, bool)
     same(xp.asarray(X)[mask], X[mask])
     same(xp.asarray(X).at[mask].set(0), X)
+
+
+def test_reading_a_few_columns_does_not_copy_the_array():
+    x = xp.asarray(np.arange(1e6).reshape(1000, 1000))
+    tracemalloc.start()
+    columns = x[:, np.array([3, -1])]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 10
+    np.testing.assert_array_equal(columns, np.asarray(x)[:, [3, -1]])

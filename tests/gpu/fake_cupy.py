@@ -298,7 +298,7 @@ vars(cupy).update(
     arange=lambda start, stop, step, dtype: _call(np.arange, start, stop, step, dtype=dtype),
     copyto=lambda dst, src, casting: _call(np.copyto, dst, src, casting),
     where=lambda condition, x, y: _call(np.where, condition, x, y),
-    **{f.__name__: _ufunc(f) for f in (np.isnan, np.isfinite, np.subtract, np.tanh)},
+    **{f.__name__: _ufunc(f) for f in (np.isnan, np.isfinite, np.subtract)},
     matmul=lambda *args, out: _call(np.matmul, *args, out=out),
     sort=lambda a: _call(lambda x: np.take_along_axis(x, _radix_order(x), -1), a),
     argsort=lambda a: _call(_radix_order, a),

@@ -7,7 +7,7 @@ import funcarr
 import funcarr.numpy as fnp
 
 every_function = pytest.mark.parametrize(
-    "name", ["exp", "log", "sqrt", "sin", "cos", "sinh", "cosh"]
+    "name", ["exp", "log", "sqrt", "sin", "cos", "sinh", "cosh", "tanh"]
 )
 every_dtype = pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 

@@ -269,11 +269,6 @@ def _convolve(cupy: Any, x: Any, y: Any, out: Any, kept: range) -> None:
     _store(cupy, [out], [_dot_kernel(cupy)(windows, short[..., None, ::-1], axis=-1)])
 
 
-def _tanh(cupy: Any, x: Any, out: Any) -> None:
-    """The compiler generates this itself, except on complex numbers."""
-    _store(cupy, [out], [cupy.tanh(_single(x))])
-
-
 ROUTINES: dict[Primitive[Any], Callable[..., None]] = {
     p.argsort: _argsort,
     p.contract: _contract,
@@ -291,7 +286,6 @@ ROUTINES: dict[Primitive[Any], Callable[..., None]] = {
     p.singular_values: _singular_values,
     p.sort: _sort,
     p.syevd: _syevd,
-    p.tanh: _tanh,
     p.top_positions: _top_positions,
     p.triangular_solve: _triangular_solve,
 }

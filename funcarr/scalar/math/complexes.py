@@ -18,13 +18,14 @@ from funcarr.scalar.math.toolkit import (
     at_least,
     at_most,
     exact_product,
+    exact_sum,
     layout,
     ordered_sum,
     power_of_two,
 )
 from funcarr.scalar.math.trigonometric import extended_cos_and_sin
 
-__all__ = ["cos", "cosh", "exp", "log", "sin", "sinh", "sqrt"]
+__all__ = ["cos", "cosh", "exp", "log", "sin", "sinh", "sqrt", "tanh"]
 
 Parts = tuple[Expr, Expr]
 
@@ -45,9 +46,18 @@ def _extending(real: Callable[[Expr], Expr], of_parts: Callable[[Expr, Expr], Pa
     return lower
 
 
+def _whole(k: Expr) -> Expr:
+    return cast(select(k.eq(k), k, 0), INT64)
+
+
+def _quartered(k: Expr) -> Expr:
+    """4^-k, or something as negligible beside 1."""
+    return power_of_two(at_most(k, 40) * -2 + (layout(k).rounder + layout(k).bias))
+
+
 def _turned(x: Expr, y: Expr, along: Parts, across: Parts, k: Expr) -> Parts:
     """2^k `along` cos y and 2^k `across` sin y, each rounded once from longer factors."""
-    exponent = cast(select(k.eq(k), k, 0), INT64) - _LIFT
+    exponent = _whole(k) - _LIFT
 
     def product(size: Parts, wave: Parts) -> Expr:
         high, low = (part * 2.0**_LIFT for part in wave)
@@ -74,7 +84,7 @@ def _sinh_and_cosh(x: Expr) -> tuple[Parts, Parts, Expr]:
     """Both, over the power of two whose exponent comes third, by the addition formulas."""
     reduced = reduce(at_most(abs(x), _REACH), 0)
     bend, tail = bend_and_tail(reduced)
-    falling = power_of_two(at_most(reduced.k, 40) * -2 + (layout(x).rounder + layout(x).bias))
+    falling = _quartered(reduced.k)
 
     def combined(other: Expr) -> Parts:
         (value, value_low), slope = ordered_sum(x.like(1), other), 1 - other
@@ -102,6 +112,31 @@ def _sin(x: Expr, y: Expr) -> Parts:
 
 def _cos(x: Expr, y: Expr) -> Parts:
     return _cosh(-y, x)
+
+
+def _product(a: Parts, b: Parts) -> Parts:
+    high, low = exact_product(a[0], b[0])
+    return high, fma(a[0], b[1], fma(a[1], b[0], low))
+
+
+def _tanh(x: Expr, y: Expr) -> Parts:
+    """(sinh x cosh x + i sin y cos y) / (sinh² x + cos² y), in which nothing cancels."""
+    (odd, even, k), (cosine, sine) = _sinh_and_cosh(x), extended_cos_and_sin(y)
+    first, second, weight = _product(odd, odd), _product(cosine, cosine), _quartered(k)
+    bottom, lost = exact_sum(first[0], second[0] * weight)
+    bottom_low, inverse = lost + fma(second[1], weight, first[1]), 1 / bottom
+
+    def over_bottom(top: Parts) -> Expr:
+        rough = top[0] * inverse
+        rest = fma(-rough, bottom_low, fma(-rough, bottom, top[0]) + top[1])
+        return copysign(fma(rest, inverse, rough), rough)
+
+    real = select(x.eq(0), x, over_bottom(_product(odd, even)))
+    imag = select(y.eq(0), y, math.ldexp(over_bottom(_product(sine, cosine)), _whole(k * -2)))
+    is_flat = abs(x).eq(inf) & ~(abs(y) < inf)
+    return select(is_flat, copysign(x.like(1), x), real), select(
+        is_flat, copysign(x.like(0), y), imag
+    )
 
 
 def _in_range(x: Expr, y: Expr) -> tuple[Expr, Expr, Callable[[float], Expr]]:
@@ -140,4 +175,4 @@ def _sqrt(x: Expr, y: Expr) -> Parts:
 exp, log = _extending(math.exp, _exp), _extending(math.log, _log)
 sin, cos = _extending(math.sin, _sin), _extending(math.cos, _cos)
 sinh, cosh = _extending(math.sinh, _sinh), _extending(math.cosh, _cosh)
-sqrt = _extending(real_sqrt, _sqrt)
+sqrt, tanh = _extending(real_sqrt, _sqrt), _extending(math.tanh, _tanh)
