@@ -177,3 +177,8 @@ def test_branches_that_never_recur_share_their_stretches():
             funcarr.jvp(lambda x: f(x)[0], (x,), (x,))[:1]
             + (funcarr.jacfwd(lambda x: f(x)[0])(x),),
         )
+
+
+def test_a_while_loop_may_be_long_and_is_compiled_at_once(compilations):
+    close(lax.while_loop(lambda n: n < 3, lambda n: n + np.uint16(1), np.uint16(0)), 3)
+    assert len(compilations) == 1
