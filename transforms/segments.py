@@ -36,10 +36,11 @@ def suits_segments(trace: Trace, program: Program) -> bool:
     """Whether the trace paused often, and its program has not yet shown that it recurs."""
     if len(trace.pauses) < _FEWEST_PAUSES:
         return False
-    if any(e.primitive.has_effect for e in program.equations):
-        return False  # a collective: its rank must go backwards just as the others do
     count = _sightings.remember(hash(program), _sightings.get(hash(program), 0) + 1)
-    return count < _SIGHTINGS_TO_DERIVE
+    # After a collective, a rank must go backwards just as the others do.
+    return count < _SIGHTINGS_TO_DERIVE and not any(
+        e.primitive.has_effect for e in program.equations
+    )
 
 
 def gradient_by_segments(trace: Trace, program: Program, count: int) -> list[Array]:

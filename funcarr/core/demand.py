@@ -59,14 +59,15 @@ def _value(x: Tracer) -> NDArray:
         if trace.parent is None and trace.differentiates:
             catch_up(trace)
         else:
-            _compute(trace, _history(trace, x.variable, trace.values, lambda _: True)[0])
+            needed = _history(trace, x.variable, trace.values, lambda _: True)[0]
+            quiet_context().run(_compute, trace, needed)
     return np.asarray(known_value(trace, x.variable))
 
 
 def catch_up(trace: Trace) -> None:
     """Evaluate all that a plain derivative has recorded since its last pause."""
     start = trace.pauses[-1] if trace.pauses else 0
-    _compute(trace, trace.equations[start:])
+    quiet_context().run(_compute, trace, trace.equations[start:])
     trace.pauses.append(len(trace.equations))
 
 
@@ -81,16 +82,13 @@ def known_value(trace: Trace, var: Var) -> NDArray:
 
 
 def _compute(trace: Trace, equations: list[Equation]) -> None:
-    values, run = trace.values, quiet_context().run
+    values = trace.values
     for primitive, inputs, params, outputs in equations:
         operands = []
         for var in inputs:
             operands.append(values[var] if var in values else known_value(trace, var))
-        result = (
-            run(primitive.evaluate, *operands, **dict(params))
-            if params
-            else run(primitive.evaluate, *operands)
-        )
+        evaluate = primitive.evaluate
+        result = evaluate(*operands, **dict(params)) if params else evaluate(*operands)
         if primitive.multiple_results:
             values.update(zip(outputs, result))
         else:

@@ -22,6 +22,8 @@ from funcarr.core.tracing import Mode, Trace, quiet_context, state
 from funcarr.core.types import FLOAT64, ArrayType
 
 F = TypeVar("F", bound=Callable[..., Any])
+Shortcut = Callable[..., Any] | None
+"""NumPy's own call for a whole plan. It is used if the plan's first steps are only views."""
 
 _PLANS_KEPT = 4096
 _STATIC = {int, bool, str, tuple, type, type(None)}
@@ -35,7 +37,7 @@ def expanded_first(*_: Any, **__: Any) -> None:
     raise AssertionError("this primitive is expanded before a program is transformed")
 
 
-def _as_primitive(program: Program, ufunc: np.ufunc | None) -> Primitive[Array]:
+def _as_primitive(program: Program, shortcut: Shortcut) -> Primitive[Array]:
     """The program's one operation, or a new primitive that stands for all of it."""
     first = program.equations[0]
     if len(program.equations) == 1 and first.inputs == program.inputs and not first.params:
@@ -46,7 +48,7 @@ def _as_primitive(program: Program, ufunc: np.ufunc | None) -> Primitive[Array]:
         "plan",
         kind=Kind.CONTROL,
         type_rule=lambda *_: type,
-        evaluate=ufunc if ufunc and only_aligns else as_numpy_function(program, single=True),
+        evaluate=shortcut if shortcut and only_aligns else as_numpy_function(program, single=True),
         expand=lambda *operands: interpret(program, operands)[0],
         joint_jvp=expanded_first,
         batch=expanded_first,
@@ -62,14 +64,14 @@ class Plan:
         function: Callable[..., Array],
         operands: Sequence[Array],
         weak: Sequence[bool],
-        ufunc: np.ufunc | None = None,
+        shortcut: Shortcut = None,
     ) -> None:
         with Trace("a plan", Mode.CLOSED) as trace:
             result = function(
                 *[trace.argument(x.type, is_weak) for x, is_weak in zip(operands, weak)]
             )
             self.program, self.type = trace.finish([result]), result.type
-        self.primitive = _as_primitive(self.program, ufunc) if self.program.equations else None
+        self.primitive = _as_primitive(self.program, shortcut) if self.program.equations else None
 
     def apply(self, *operands: Array) -> Array:
         trace, primitive = state.trace, self.primitive
@@ -89,21 +91,22 @@ class Plan:
 
 
 class Plans(BoundedCache[Hashable, Plan | None]):
-    """Plans by key. One is made when its key comes up again, as many never do.
+    """Plans by key. One is made when its key comes up again, as many never do."""
 
-    Args:
-        ufunc: What the function is, if its operands need no conversion. It broadcasts by itself.
-    """
-
-    def __init__(self, ufunc: np.ufunc | None = None) -> None:
+    def __init__(self) -> None:
         super().__init__(_PLANS_KEPT)
-        self.ufunc = ufunc
 
-    def miss(self, key: Hashable, function: Callable[..., Array], *operands: Array) -> Array:
+    def miss(
+        self,
+        key: Hashable,
+        function: Callable[..., Array],
+        *operands: Array,
+        shortcut: Shortcut = None,
+    ) -> Array:
         if key not in self:
             self.remember(key, None)
             return function(*operands)
-        plan = Plan(function, operands, [x.weak for x in operands], self.ufunc)
+        plan = Plan(function, operands, [x.weak for x in operands], shortcut)
         self.remember(key, plan)
         return plan.apply(*operands)
 

@@ -143,7 +143,7 @@ def binary(
     ufunc: np.ufunc, primitive: Callable[..., Array]
 ) -> Callable[[ArrayLike, ArrayLike], Array]:
     """A primitive as a function that promotes and broadcasts as the NumPy ufunc does."""
-    plans = Plans(ufunc if getattr(primitive, "evaluate", None) is ufunc else None)
+    plans, shortcut = Plans(), ufunc if getattr(primitive, "evaluate", None) is ufunc else None
 
     def promoting(x1: Any, x2: Any) -> Array:
         return primitive(*ufunc_operands(ufunc, x1, x2))
@@ -159,7 +159,9 @@ def binary(
             x2 = _number(x2, x1.type.dtype)
         key = x1.type, x2.type, x1.weak, x2.weak
         plan = plans.get(key)
-        return plan.apply(x1, x2) if plan else plans.miss(key, promoting, x1, x2)
+        if plan:
+            return plan.apply(x1, x2)
+        return plans.miss(key, promoting, x1, x2, shortcut=shortcut)
 
     def otherwise(x1: Any, x2: Any) -> Array:
         x1, x2 = as_operand(x1), as_operand(x2)

@@ -1,6 +1,7 @@
 """Reading elements by their positions."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -74,12 +75,10 @@ def getitem(x: Array, index: Any) -> Array:
     key = index if type(index) is int else _static_key(index)
     if key is None:
         return read(x, as_entries(index))
-    plan = _plans.get((x.type, key))
-    return (
-        plan.apply(x)
-        if plan
-        else _plans.miss((x.type, key), lambda x: read(x, as_entries(index)), x)
-    )
+    if plan := _plans.get((x.type, key)):
+        return plan.apply(x)
+    shortcut = operator.itemgetter(index)
+    return _plans.miss((x.type, key), lambda x: read(x, as_entries(index)), x, shortcut=shortcut)
 
 
 def _static_key(index: Any) -> tuple[Any, ...] | None:

@@ -28,7 +28,7 @@ def _is_integer(x: Any) -> bool:
 
 
 def _is_real(x: Any) -> bool:
-    return x.type.dtype.kind == "f" if isinstance(x, Array) else type(x) is float
+    return isinstance(x, Array) and x.type.dtype.kind == "f"
 
 
 def _comparison(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[..., Array]:
@@ -36,7 +36,7 @@ def _comparison(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[..., A
     promoted = binary(ufunc, primitive)
 
     def compare(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-        if _is_real(x1) or _is_real(x2):
+        if type(x1) is float or type(x2) is float or _is_real(x1) or _is_real(x2):
             return promoted(x1, x2)
         x1, x2 = as_operand(x1), as_operand(x2)
         if not (_is_integer(x1) and _is_integer(x2)):
