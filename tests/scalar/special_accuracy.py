@@ -48,6 +48,10 @@ def erf_inv(y):
     return x - (mp.erf(x) - y) * mp.exp(x * x) * mp.sqrt(mp.pi) / 2
 
 
+def gamma(x):
+    return mp.gamma(x) if x > 0 or x != mp.floor(x) else mp.nan
+
+
 def lgamma(x):
     return mp.loggamma(x).real
 
@@ -103,6 +107,7 @@ FUNCTIONS = {
     "log_ndtr_slope": function("log_ndtr_slope", log_ndtr_slope, ERROR),
     "erf_inv": function("erf_inv", erf_inv, singles(between(-1, 1), between(0.99, 1), around(1))),
     "ndtri": function("ndtri", ndtri, singles(between(0, 1), around(0.5), around(1))),
+    "gamma": function("gamma", gamma, GAMMA + singles(between(-190, 180), between(-30, 30))),
     "lgamma": function("lgamma", lgamma, on_side(1, GAMMA)),
     "lgamma below 0": function("lgamma", lgamma, on_side(-1, GAMMA)),
     "digamma": function("digamma", digamma, on_side(1, GAMMA)),

@@ -44,6 +44,7 @@ def test_one_lane_gives_the_same_bits(case, dtype):
 
 def test_roots_and_limits_are_exact(dtype):
     assert compiled("lgamma", dtype)([1, 2]).tolist() == [0, 0]
+    assert compiled("gamma", dtype)([1, 2, 6, 11]).tolist() == [1, 1, 120, 3628800]
     assert compiled("erf", dtype)([-7, 7]).tolist() == [-1, 1]
     assert compiled("erfc", dtype)([0]) == compiled("i0", dtype)([0]) == 1
     assert compiled("ndtr", dtype)([0]) == 0.5

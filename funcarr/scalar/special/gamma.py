@@ -1,17 +1,21 @@
-"""log|Γ| and its first two derivatives. Negative arguments are reflected, on a path apart."""
+"""Γ, log|Γ| and its first two derivatives. Negative arguments are reflected, on a path apart."""
 
 from fractions import Fraction
-from math import inf, nan, pi
+from math import exp, inf, nan, pi
 
-from funcarr.scalar.expr import Expr, fma, rint, select
-from funcarr.scalar.math.logarithm import log, log1p
-from funcarr.scalar.math.toolkit import Polynomial, pieces
+from funcarr.core.types import FLOAT64
+from funcarr.scalar.expr import Expr, cast, floor, fma, rint, select
+from funcarr.scalar.math.exponential import exp_of_sum
+from funcarr.scalar.math.logarithm import half_log_extended, log, log1p
+from funcarr.scalar.math.toolkit import Polynomial, at_most, exact_product, exact_sum, pieces
 from funcarr.scalar.routine import Routine
 from funcarr.scalar.special.rational import Rational, ratio_of_either
 
-__all__ = ["betaln", "digamma", "lgamma", "trigamma"]
+__all__ = ["betaln", "digamma", "gamma", "lgamma", "trigamma"]
 
 _LARGE = 8
+_EXACT_FACTORIALS = 24  # float64 holds the gamma of every whole number below this
+_DAMPING = 100  # e to this power brings Γ(-x) into range wherever Γ(x) is not yet 0
 _LOG_SQRT_TAU = 0.9189385332046728
 _DIGAMMA_ROOT = Fraction("1.4616321449683623412626595423257213284682")
 
@@ -114,6 +118,43 @@ def _negative_lgamma(x: Expr) -> Expr:
 def lgamma(x: Expr) -> Expr:
     """log|Γ(x)|."""
     return _negative_lgamma.rarely(x < 0, (x,), _positive_lgamma(x))
+
+
+@Routine
+def _damped_gamma(x: Expr, damping: Expr) -> Expr:
+    """Γ(x) / e^damping for a positive float64: by Γ(x + 1) = x Γ(x), or else Stirling's series."""
+    product, product_low = x.like(1), x.like(0)
+    for k in range(1, _EXACT_FACTORIALS - 1):
+        factor = select(x >= k + 1, x - k, 1)
+        product, lost = exact_product(product, factor)
+        product_low = fma(product_low, factor, lost)
+    u, far = x - floor(x), at_most(x, 300)
+    half_log, half_log_low = half_log_extended(far)
+    high, low = exact_product(fma(far, 2, -1), half_log)
+    for term in (-far, -damping, _stirling_rest(1 / far) + _LOG_SQRT_TAU):
+        high, lost = exact_sum(high, term)
+        low = low + lost
+    is_near, near = x < _EXACT_FACTORIALS, u * (u - 1) * _LGAMMA.top(u) / _LGAMMA.bottom(u)
+    low = select(is_near, 0, fma(fma(far, 2, -1), half_log_low, low))
+    size = exp_of_sum(select(is_near, near, high), low)
+    return select(is_near, select(x < 1, size / x, fma(size, product, size * product_low)), size)
+
+
+@Routine
+def _negative_gamma(x: Expr) -> Expr:
+    whole, is_small, is_far = rint(x), x > -1, x < -_DAMPING
+    sine = _sine(x - whole) * select(rint(whole * 0.5).eq(whole * 0.5), x.like(1), -1)
+    mirrored = _damped_gamma(select(is_small, 1 - x, -x), select(is_far, x.like(_DAMPING), 0))
+    scale = select(is_far, x.like(exp(-_DAMPING)), 1)
+    return select(x.eq(whole), nan, scale / select(is_small, sine, sine * -x) / mirrored)
+
+
+@Routine
+def gamma(x: Expr) -> Expr:
+    """Γ(x), which is exact for whole numbers as far as the dtype allows."""
+    wide = cast(x, FLOAT64)
+    positive = select(wide.eq(inf), inf, _damped_gamma(wide, wide.like(0)))
+    return cast(_negative_gamma.rarely(wide < 0, (wide,), positive), x.dtype)
 
 
 @Routine
