@@ -4,8 +4,9 @@
         [--dtypes float32,float64] [--axes] [--growth] [--no-jax] [--part K OF] [--json FILE]
 
 The calls are the rows of the test tables, as they are ("tiny") and grown to awkward extents
-("large"). A pattern, such as `numpy.fft.*`, selects by name. A ratio is the faster rival's time
-over funcarr's: above 1, funcarr is faster. Each time is the least of several runs.
+("large"). A pattern, such as `numpy.fft.*`, selects by name; `save` and `import`
+are names too. A ratio is a rival's time over funcarr's: above 1, funcarr is faster.
+Each time is the least of several runs. A row stops growing once its eager call takes 6 ms.
 `--growth` compares funcarr with itself on a tenth of the input, in time and memory per element.
 """
 
@@ -14,6 +15,7 @@ import fnmatch
 import importlib
 import itertools
 import json
+import math
 import os
 import signal
 import statistics
@@ -29,7 +31,7 @@ import numpy as np
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from sweep_cases import arrays_in, grown, in_dtype, on_every_axis, rows
+from sweep_cases import arrays_in, grown, in_dtype, is_fixed, on_every_axis, rows
 
 import funcarr
 from tests.functions.table import resolve
@@ -113,7 +115,11 @@ def numpy_call(row, way):
     return lambda: funcarr.tree.map(dense, function(*row.args, **row.kwargs))
 
 
-def applies(row, way):
+def applies(row, way, size, must_grow):
+    if is_fixed(row) and (size == "tiny" or must_grow or "vmap" in way):
+        return False
+    if size == "large" and all(x.size <= 1 for x in arrays_in(row)):
+        return False
     if "grad" in way and not (row.smooth and any(x.dtype.kind in "fc" for x in arrays_in(row))):
         return False
     return "jit" not in way or (row.static_shape and (way == "jit" or bool(arrays_in(row))))
@@ -122,13 +128,19 @@ def applies(row, way):
 def enlarged(row, way):
     """As large as `LARGE`, unless its results or its time outgrow its operands first."""
     most, found = LARGE // (BATCH if "vmap" in way else 1), None
-    for size in (most // 1000, most // 100, most // 10, most):
+    if is_fixed(row):
+        return row, most
+    before = math.inf
+    for size in (most // 10**k for k in range(4, -1, -1)):
         found = grown(row, size)
         call = library_call(funcarr, found, "eager")
         written = sum(np.size(y) for y in funcarr.tree.leaves(call()))
         start = time.perf_counter()
         call()
-        if written > most or time.perf_counter() - start > (0.002 if "vmap" in way else 0.006):
+        expected, before = written * written / before, max(written, 1)
+        if expected > 20 * most or time.perf_counter() - start > (
+            0.002 if "vmap" in way else 0.006
+        ):
             return found, size
     return found, most
 
@@ -176,7 +188,7 @@ def measure(original, way, size, options, jax):
         (row.args, row.kwargs),
     ) if len(arrays_in(row)) < 9 else ("...", "")  # fmt: skip
     call = f"{row.name} {' '.join(map(str, shown[0]))} {shown[1] or ''}"
-    return {"call": call[:90], "way": way, "size": size, "seconds": seconds, "ratios": ratios}
+    return result(call, way, size, seconds, ratios)
 
 
 def import_time(module):
@@ -185,6 +197,25 @@ def import_time(module):
         env = os.environ | {"PYTHONPYCACHEPREFIX": cache, "PYTHONDONTWRITEBYTECODE": ""}
         command = [sys.executable, "-P", "-c", code]
         return min(float(subprocess.check_output(command, env=env)) for _ in range(7))
+
+
+def storage():
+    """Saving and loading a model's worth of arrays, beside NumPy's archives."""
+    arrays = {f"layer{k}": np.random.default_rng(k).random(LARGE // 10) for k in range(50)}
+    tree = funcarr.device_put(arrays)
+    with tempfile.TemporaryDirectory() as folder:
+        ours, theirs = Path(folder, "ours.safetensors"), Path(folder, "theirs.npz")
+        calls = {
+            "save": (lambda: funcarr.save(ours, tree), lambda: np.savez(theirs, **arrays)),
+            "load": (lambda: funcarr.load(ours), lambda: dict(np.load(theirs))),
+        }
+        for name, pair in calls.items():
+            seconds, rival = map(least_time, pair)
+            yield result(name, "eager", "large", seconds, {"numpy": rival / seconds})
+
+
+def result(call, way, size, seconds, ratios):
+    return {"call": call[:90], "way": way, "size": size, "seconds": seconds, "ratios": ratios}
 
 
 def give_up(*_):
@@ -237,7 +268,7 @@ def main():
         chosen = [variant for row in chosen for variant in on_every_axis(row)]
     chosen = [variant for row in chosen for variant in in_dtype(row, options.dtypes)]
     for row, way, size in itertools.product(chosen, options.ways, options.sizes):
-        if applies(row, way) and (size == "tiny" or any(x.size > 1 for x in arrays_in(row))):
+        if applies(row, way, size, options.growth):
             signal.alarm(PATIENCE)
             try:
                 results.append(measure(row, way, size, options, jax))
@@ -246,7 +277,7 @@ def main():
             signal.alarm(0)
             if options.json:
                 options.json.write_text(json.dumps(results))
-    report(results)
+    report([*results, *(storage() if is_chosen("save") else ())])
     if jax and is_chosen("import"):
         ours, theirs = map(import_time, ("funcarr.numpy", "jax.numpy"))
         print(f"import: {ours:.3f} s against {theirs:.3f} s, a share of {ours / theirs:.2f}")

@@ -12,6 +12,7 @@ from tests.functions.table import resolve, row, tables, uniform
 
 Z, N = uniform(7, dtype=complex), np.arange(1, 8)
 KEY, SHAPE, CHANCES = np.array([0, 1], np.uint32), (5,), uniform(5, low=0.1, high=0.9)
+MATRICES = uniform(10_001, 3, 3) + 9 * np.eye(3)
 
 # What the tables hold only in other dtypes, or only in shapes that growing would lose.
 MORE_ROWS = [
@@ -23,6 +24,10 @@ MORE_ROWS = [
     row("random.truncated_normal", KEY, -1.0, 2.0, SHAPE),
     *(row(f"random.{name}", KEY, CHANCES) for name in ["bernoulli", "gamma", "poisson"]),
     *(row(f"random.{name}", KEY, CHANCES) for name in ["categorical", "permutation"]),
+    row("lax.conv", uniform(9, 31, 33, 35), uniform(29, 31, 3, 3), (1, 1), "SAME"),
+    row("numpy.convolve", uniform(200_001), uniform(31), "same"),
+    row("lax.top_k", uniform(999, 1001), 5),
+    *(row(f"numpy.linalg.{name}", MATRICES) for name in ["inv", "det", "cholesky", "eigh", "qr"]),
     row("tree.map", lambda x: x + x, {str(k): np.ones(()) for k in range(1000)}),
 ]
 
@@ -33,6 +38,11 @@ def rows():
 
 def arrays_in(row):
     return [x for x in funcarr.tree.leaves((row.args, row.kwargs)) if isinstance(x, np.ndarray)]
+
+
+def is_fixed(row):
+    """Whether the row is large as it stands."""
+    return any(x.size > 10_000 for x in arrays_in(row))
 
 
 def _with_arrays(row, change):
@@ -71,7 +81,7 @@ def _like(x, shape, rng):
     else:
         draw = lambda part: rng.uniform(part.min(), part.max(), shape)
         values = draw(x.real) + 1j * draw(x.imag) if x.dtype.kind == "c" else draw(x)
-        if x.ndim > 1 and shape[-1] == shape[-2]:
+        if x.ndim > 1 and x.shape[-1] == x.shape[-2]:
             if np.allclose(x, x.conj().mT):
                 values = values + values.conj().mT
             values = values + np.eye(shape[-1]) * 2 * shape[-1] * abs(x).max()
