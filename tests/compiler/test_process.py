@@ -87,6 +87,8 @@ def test_code_for_arm_compiles():
     [
         "lambda x: lax.while_loop(lambda v: v > 0, lambda v: v + 1, x[0])",
         "lambda x: lax.fori_loop(0, 10**15, lambda _, v: np.sin(v), x[0])",
+        "lambda x: np.sum(np.sin(np.arange(2**42) * x[0]))",
+        "lambda x: funcarr.nn.softmax(np.sin(x[:, None] * x), 1).max(1)",
         "vmap(lambda x: lax.while_loop(lambda v: v > 199_990, np.abs, x))",
     ],
 )

@@ -27,6 +27,7 @@ THRESHOLDS = {
     "backends.cpu.target._FIRST_CACHE": 256,
     "backends.cpu.target._SECOND_CACHE": 8192,
     "backends.cpu.target._CHUNK_WORK": 100,
+    "backends.cpu.emit._LONGEST_UNPOLLED": 300,
     "backends.cpu.schedule._FIRST_CACHE": 1024,
     "backends.cpu.schedule._LIGHT_BODY": None,
     "backends.cpu.schedule._HEAVY_BODY": None,
@@ -35,8 +36,12 @@ THRESHOLDS = {
     "backends.llvm.iteration._MOST_INLINED": 4,
     "transforms.donation._SMALLEST_REUSED": 8,
 }
-# These only scale sizes. What they decide shows as the kinds of tile and nest that are reached.
-NEVER_COMPARED = {"backends.cpu.target._CHUNK_WORK", "compiler.lower_products._DEEPEST_PANEL"}
+# These scale sizes or meet floats, so no comparison is seen.
+NEVER_COMPARED = {
+    "backends.cpu.emit._LONGEST_UNPOLLED",
+    "backends.cpu.target._CHUNK_WORK",
+    "compiler.lower_products._DEEPEST_PANEL",
+}
 
 
 def watched(name, value, reached):

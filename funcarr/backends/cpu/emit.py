@@ -11,6 +11,7 @@ from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.nests import emit_nest
 from funcarr.backends.cpu.runtime import runtime
 from funcarr.backends.cpu.target import work_of
+from funcarr.backends.llvm import builder
 from funcarr.backends.llvm.builder import Function, Value, address, integer
 from funcarr.backends.llvm.iteration import (
     Block,
@@ -37,7 +38,7 @@ from funcarr.compiler.memory import Arena
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter
 
-_WORK_BETWEEN_POLLS = 1e8
+_WORK_BETWEEN_POLLS, _LONGEST_UNPOLLED = 1e8, 1e9
 
 
 class ProgramEmitter:
@@ -125,7 +126,14 @@ class _FunctionEmitter:
         return f.name, self._packed([self.frame, *passed])
 
     def _nest(self, nest: Nest) -> None:
-        emit_nest(self, nest, self._block)
+        element_work = work_of([nest]) / max(1, math.prod(nest.shape))
+
+        def watch(loop: builder.Loop, extent: int, step: int, elements: int) -> None:
+            if extent * elements * element_work > _LONGEST_UNPOLLED:
+                self._poll(self.f.op("udiv", loop.index, step), step * elements * element_work)
+                loop.leave = self._has_failed()
+
+        emit_nest(self, nest, self._block, watch)
 
     def _has_failed(self) -> Value:
         return self.f.op("icmp ne", frame.read_error(self.f, self.frame), 0)
@@ -212,4 +220,10 @@ class _FunctionEmitter:
         for block in blocks_of(self.f, tile, chunk):
             self._block = block
             self.counters |= {tile.start: block.start} if tile.start else {}
-            self.emit(tile.body)
+            if (work := work_of([tile])) <= _LONGEST_UNPOLLED:
+                self.emit(tile.body)
+                continue
+            with self.f.when(self.f.op("icmp eq", frame.read_error(self.f, self.frame), 0)):
+                self.emit(tile.body)
+                count = self.f.op("udiv", block.start, tile.block)
+                self._poll(count, work * tile.block / tile.extent)

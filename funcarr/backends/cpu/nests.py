@@ -1,10 +1,11 @@
 """Emitting a scheduled nest as vector loops."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
 
 from funcarr.backends.cpu.schedule import Schedule, schedule
-from funcarr.backends.llvm.builder import Value, integer
+from funcarr.backends.llvm.builder import Loop, Value, integer
 from funcarr.backends.llvm.expressions import intrinsic, splat, vector
 from funcarr.backends.llvm.iteration import (
     Block,
@@ -20,9 +21,12 @@ from funcarr.backends.llvm.strides import axes_in, power_of_two
 from funcarr.compiler.loops import Nest, Store
 from funcarr.scalar.affine import Axis
 
+Watch: TypeAlias = Callable[[Loop, int, int, int], None]
+"""Ends a loop's body, given the loop, its extent, its step, and the elements in each index."""
 
-def emit_nest(around: Surroundings, nest: Nest, block: Block | None) -> None:
-    _NestEmitter(around, nest, *loops_of(nest, block)).emit()
+
+def emit_nest(around: Surroundings, nest: Nest, block: Block | None, watch: Watch) -> None:
+    _NestEmitter(around, nest, *loops_of(nest, block), watch).emit()
 
 
 class _Point(NamedTuple):
@@ -40,7 +44,9 @@ class _NestEmitter:
         nest: Nest,
         extents: dict[Axis, int],
         positions: dict[Axis, Position],
+        watch: Watch,
     ) -> None:
+        self.watch = watch
         self.around, self.f, self.nest, self.extents, self.origin = (
             around,
             around.f,
@@ -75,7 +81,7 @@ class _NestEmitter:
     def _fill(self, store: Store) -> None:
         extents = {axis: n for axis, n in self.extents.items() if axis in axes_in(store)}
         _NestEmitter(
-            self.around, Nest(self.nest.shape, [store.cleared()]), extents, self.origin
+            self.around, Nest(self.nest.shape, [store.cleared()]), extents, self.origin, self.watch
         ).emit()
 
     def _iteration(self, point: _Point, copy: int, lanes: Lanes | None = None) -> Iteration:
@@ -146,6 +152,8 @@ class _NestEmitter:
         if whole:
             with f.loop(whole, step=step) as loop:
                 yield at(loop.index, step)
+                inner = math.prod(n for _, n in self.loops[self.loops.index((axis, extent)) + 1 :])
+                self.watch(loop, whole, step, inner * point.lanes.width * point.copies)
         if whole < extent:
             yield at(integer(whole), extent - whole)
 
