@@ -38,7 +38,8 @@ def _ldexp_dtype(x: ArrayType, n: ArrayType) -> DType:
 
 def _ldexp(x: NDArray, n: NDArray) -> Any:
     wide = x.astype(FLOAT32) if x.itemsize == 2 else x
-    return np.ldexp(wide, n).astype(x.dtype, copy=False)
+    short = np.clip(n, -(2**15), 2**15).astype(INT32)  # only this loop of NumPy's is vectorised
+    return np.ldexp(wide, short).astype(x.dtype, copy=False)
 
 
 def _lower_ldexp(x: Expr, n: Expr) -> Any:

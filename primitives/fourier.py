@@ -20,7 +20,7 @@ from funcarr.primitives.workers import allowed_threads
 __all__ = ["convolve", "convolve_by_windows", "fft", "ifft", "irfft", "rfft"]
 
 _BLOCK, _MOST_TAPS = 2048, 512
-_WORTH_THREADS = 1 << 16
+_WORTH_THREADS = 1 << 18
 
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 """The name that the other direction gives to the same scaling."""

@@ -25,7 +25,11 @@ _EULER_MACLAURIN = (
 
 
 def _zeta(s: NDArray, q: NDArray) -> Any:
-    return np.where(q == 1, scipy_special().zeta(s), scipy_special().zeta(s, q))
+    s, q = np.broadcast_arrays(s, q)
+    is_riemann, result = q == 1, np.empty(s.shape)
+    result[is_riemann] = scipy_special().zeta(s[is_riemann])
+    result[~is_riemann] = scipy_special().zeta(s[~is_riemann], q[~is_riemann])
+    return result
 
 
 def _zeta_slope_in_power(y: Array, s: Array, q: Array) -> Array:
