@@ -46,7 +46,7 @@ def _betaln_slope(a: Array, b: Array) -> Array:
 # fmt: off
 gamma: Operation = special(
     "gamma", "gamma", lambda y, x: y * digamma(x), lower=routines.gamma, **_ALSO_COMPLEX)
-gammasgn: Operation = special("gammasgn", "gammasgn", None, **_POSITIVE)
+gammasgn: Operation = special("gammasgn", "gammasgn", None, lower=routines.gammasgn, **_POSITIVE)
 loggamma: Operation = special("loggamma", "loggamma", lambda y, x: digamma(x), **_ALSO_COMPLEX)
 lgamma: Operation = special(
     "lgamma", _lgamma, lambda y, x: digamma(x), lower=routines.lgamma, **_POSITIVE)

@@ -4,14 +4,14 @@ from fractions import Fraction
 from math import exp, inf, nan, pi
 
 from funcarr.core.types import FLOAT64
-from funcarr.scalar.expr import Expr, cast, floor, fma, rint, select
+from funcarr.scalar.expr import Expr, cast, copysign, floor, fma, rint, select
 from funcarr.scalar.math.exponential import exp_of_sum
 from funcarr.scalar.math.logarithm import half_log_extended, log, log1p
 from funcarr.scalar.math.toolkit import Polynomial, at_most, exact_product, exact_sum, pieces
 from funcarr.scalar.routine import Routine
 from funcarr.scalar.special.rational import Rational, ratio_of_either
 
-__all__ = ["betaln", "digamma", "gamma", "lgamma", "trigamma"]
+__all__ = ["betaln", "digamma", "gamma", "gammasgn", "lgamma", "trigamma"]
 
 _LARGE = 8
 _EXACT_FACTORIALS = 24  # float64 holds the gamma of every whole number below this
@@ -155,6 +155,14 @@ def gamma(x: Expr) -> Expr:
     wide = cast(x, FLOAT64)
     positive = select(wide.eq(inf), inf, _damped_gamma(wide, wide.like(0)))
     return cast(_negative_gamma.rarely(wide < 0, (wide,), positive), x.dtype)
+
+
+@Routine
+def gammasgn(x: Expr) -> Expr:
+    """The sign of Γ(x), or NaN at the poles below zero."""
+    whole = floor(x)
+    below = select(x.eq(whole), nan, select(rint(whole * 0.5).eq(whole * 0.5), x.like(1), -1))
+    return select(x < 0, below, select(x.eq(x), copysign(x.like(1), x), x))
 
 
 @Routine
