@@ -32,6 +32,8 @@ def _convert(x: NDArray, dtype: DType) -> Any:
         return x.astype(dtype)
     # NumPy leaves values that are out of range to the processor; here they saturate.
     limits, x = np.iinfo(dtype), x.astype(np.float32) if x.itemsize == 2 else x
+    if x.size and float(limits.min) <= x.min() and x.max() < float(limits.max + 1):
+        return x.astype(dtype)
     too_high = x >= float(limits.max + 1)
     inside = np.where(np.isnan(x) | too_high, 0, np.maximum(x, limits.min)).astype(dtype)
     return np.where(too_high, dtype.type(limits.max), inside)

@@ -15,7 +15,7 @@ from funcarr.primitives import rules
 from funcarr.primitives.library import library
 from funcarr.primitives.rules import Operation, Tangents
 
-__all__ = ["argsort", "searchsorted", "sort", "take_last", "top_positions"]
+__all__ = ["argsort", "first_extreme", "searchsorted", "sort", "take_last", "top_positions"]
 
 _SHORT_ROW, _FEW = 16, 2048
 
@@ -132,6 +132,36 @@ top_positions: Operation = library(
     samples=lambda rng: [sample(*case.operands, k=2) for case in _sorting_samples(rng)],
 )
 """Where each row's `k` greatest elements are, from the greatest down. Ties keep their order."""
+
+
+def _extreme_type(x: ArrayType, axis: int, greatest: bool) -> ArrayType:
+    rules.require_dtype("argmax", "biuf", x)
+    rules.require(-x.ndim <= axis < 0 and x.shape[axis] > 0, "argmax", f"an axis {axis}", x)
+    return ArrayType(tuple(n for k, n in enumerate(x.shape, -x.ndim) if k != axis), INT64)
+
+
+def _least_position(x: Array, axis: int, greatest: bool) -> Array:
+    axes = (x.ndim + axis,)
+    found = x == p.unreduce((p.reduce_max if greatest else p.reduce_min)(x, axes=axes), x, axes)
+    if is_inexact(x.dtype):
+        found |= x != x
+    positions = p.axis_iota(x.shape, *axes)
+    last = p.like(x.shape[axis] - 1, positions)
+    return p.reduce_min(p.select(found, positions, last), axes=axes)
+
+
+first_extreme: Operation = library(
+    "first_extreme",
+    _extreme_type,
+    lambda x, axis, greatest: (np.argmax if greatest else np.argmin)(_comparable(x), axis),
+    jvp=(None,),
+    expand=_least_position,
+    samples=lambda rng: [
+        sample(rules.random_array(rng, (5, 19), dtype), axis=axis, greatest=greatest)
+        for dtype, axis, greatest in [("f8", -1, True), ("f4", -2, False), ("i8", -1, False)]
+    ],
+)
+"""Where the first greatest or least element, or the first NaN, is along a negative axis."""
 
 
 def _positions_type(table: ArrayType, values: ArrayType, right: bool) -> ArrayType:

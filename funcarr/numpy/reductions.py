@@ -242,12 +242,9 @@ def _first_extreme(extreme: Any, a: ArrayLike, axis: int | None, keepdims: bool 
     given = asarray(a)
     x = p.stop_gradient(ravel(given) if axis is None or not given.ndim else given)
     along = as_axis(axis or 0, x.ndim)
-    found = x == p.unreduce(extreme(x, along), x, (along,))
-    if is_inexact(x.dtype):
-        found |= x != x
-    positions = p.axis_iota(x.shape, along)
-    last = p.like(x.shape[along] - 1, positions)
-    first = p.reduce_min(p.select(found, positions, last), axes=(along,))
+    if not x.shape[along]:
+        raise error(ValueError, f"attempt to get arg{extreme.__name__} of an empty sequence")
+    first = p.first_extreme(x, axis=along - x.ndim, greatest=extreme is max)
     return _kept(first, given, _axes(x if axis is not None else given, axis), bool(keepdims))
 
 
