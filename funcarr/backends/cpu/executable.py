@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from funcarr.backends.cpu import frame, pool
+from funcarr.backends.cpu import frame, pacing, pool
 from funcarr.backends.cpu.blas_threads import on_one_thread
 from funcarr.backends.cpu.emit import ProgramEmitter
 from funcarr.backends.cpu.machine import NativeCode
@@ -106,7 +106,7 @@ class CpuExecutable:
             slots=count + len(self._outputs),
             arena_bytes=self._arena_bytes,
             releases_gil=self._releases_gil,
-            uses_threads=self._uses_threads,
+            pacing=table.row(*pacing.FIRST_RECORD) if self._uses_threads else 0,
             args_pattern=table.pattern(args),
             kwargs_pattern=table.pattern(kwargs),
             constants_pattern=table.pattern(

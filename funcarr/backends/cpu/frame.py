@@ -15,6 +15,7 @@ from funcarr.core.types import ArrayType, NDArray
 
 # The error is 0, the number of a failed check counted from 1, or RAISED. Its detail follows.
 ERROR, ARENA = 0, 16
+ALONE_UNTIL = 24  # the time until which short jobs stay on the calling thread
 RAISED = -1  # Python has the exception already
 
 # An argument's slot has the address of its data, the object that owns that, and room for a number.

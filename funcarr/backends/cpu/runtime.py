@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from funcarr.backends.cpu import frame, patterns, pool, threads
+from funcarr.backends.cpu import frame, pacing, patterns, pool, threads
 from funcarr.backends.cpu import python_api as python
 from funcarr.backends.cpu.machine import NativeCode, host
 from funcarr.backends.llvm.binding import compiling
@@ -21,7 +21,7 @@ class Header(NamedTuple):
     slots: int
     arena_bytes: int
     releases_gil: int
-    uses_threads: int
+    pacing: int  # its record, or 0 if the program uses no threads
     args_pattern: int
     kwargs_pattern: int
     constants_pattern: int
@@ -137,7 +137,7 @@ def _define_run(module: Module, start_workers: Value) -> None:
         return x
 
     with (
-        f.when(is_set("uses_threads")),
+        f.when(is_set("pacing")),
         f.when(f.op("xor", threads.has_started(f), Value("true", "i1"))),
     ):
         python.call(
@@ -157,7 +157,11 @@ def _define_run(module: Module, start_workers: Value) -> None:
     thread = f.variable(NULL)
     with f.when(is_set("releases_gil")):
         f.store(python.call(f, "PyEval_SaveThread", "ptr"), thread)
-    f.call(_field(f, header, "main", "ptr"), "void", call_frame)
+    main, record = _field(f, header, "main", "ptr"), _field(f, header, "pacing", "ptr")
+    with f.when(is_set("pacing")), pacing.paced(f, record, call_frame):
+        f.call(main, "void", call_frame)
+    with f.when(f.op("icmp eq", record, NULL)):
+        f.call(main, "void", call_frame)
     with f.when(is_set("releases_gil")):
         python.call(f, "PyEval_RestoreThread", "void", f.load("ptr", thread))
     python.call(f, "Py_DecRef", "void", f.load("ptr", arena))

@@ -9,6 +9,7 @@ import _thread
 import ctypes
 import os
 
+from funcarr.backends.cpu import pacing
 from funcarr.backends.cpu import python_api as python
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.target import MOST_CHUNKS
@@ -17,6 +18,7 @@ from funcarr.backends.llvm.expressions import intrinsic
 from funcarr.primitives.workers import allowed_threads
 
 _SPINS = 4000  # about a tenth of a millisecond
+_SPINS_BETWEEN_YIELDS = 256
 _WORK_IN_A_NAP, _MOST_SOLO_WORK = 500_000, 1 << 28  # in instructions
 _NAP_MICROSECONDS, _NAPS_BETWEEN_POLLS = 20, 256
 
@@ -49,6 +51,16 @@ def _pause(f: Function) -> None:
         f.call("llvm.x86.sse2.pause", "void")
     else:
         f.call("llvm.aarch64.hint", "void", integer(15, "i32"))
+
+
+def _give_way(f: Function, spin: Value) -> None:
+    """Now and then, offer the core to any thread that waits for it. No job is held up here."""
+    if hasattr(os, "sched_yield"):
+        location = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
+        with f.when(
+            f.op("icmp eq", f.op("urem", spin, _SPINS_BETWEEN_YIELDS), _SPINS_BETWEEN_YIELDS // 8)
+        ):
+            f.call(address(location), "i32")
 
 
 def has_started(f: Function) -> Value:
@@ -99,6 +111,7 @@ def _define_worker(module: Module) -> None:
         f.call("work", "void", worker)
         with f.loop(_SPINS) as spin:
             _pause(f)
+            _give_way(f, spin.index)
             spin.leave = has_work()
         with f.when(f.op("xor", has_work(), Value("true", "i1"))):
             asleep = _field(f, _ASLEEP, worker)
@@ -124,6 +137,9 @@ def _define_parallel(module: Module) -> None:
         with f.loop(chunks) as loop:
             f.call(task, "void", closure, loop.index, integer(0))
 
+    with f.when(pacing.prefers_alone(f, f.load("ptr", closure), work)):
+        alone()
+        f.ret()
     with f.when(f.op("icmp ne", _change(f, "xchg", _field(f, _BUSY), integer(1)), 0)):
         alone()  # another Python thread has the pool
         f.ret()
