@@ -38,8 +38,8 @@ class _Group(Generic[State]):
         pending = [self]
         while pending:
             group = pending.pop()
-            if ancestors & ~group.ancestors:
-                group.ancestors |= ancestors
+            if (merged := ancestors | group.ancestors) != group.ancestors:
+                group.ancestors = merged
                 pending += group.children
 
     def has_detour_from(self, other: _Group[State]) -> bool:
