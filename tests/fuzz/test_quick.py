@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from funcarr.backends.cpu import emit, nests
-from funcarr.compiler import cuts, elements, lower_indexing, memory, step
+from funcarr.compiler import cuts, elements, grouping, lower_indexing, memory, stacking, step
 from tests.fuzz import coverage
 from tests.fuzz.__main__ import shrunk
 from tests.fuzz.cases import GENERATORS, MEMORY, PLACEMENTS, Case, from_seed
@@ -114,6 +114,18 @@ def _without_short_block(real):
     return lambda f, t, chunk: (b for b in real(f, t, chunk) if b.size == t.block)
 
 
+def _with_last_stack_reversed(real):
+    def scan(*operands, **loop):
+        *others, stack = real(*operands, **loop)
+        return [*others, stack[::-1]]
+
+    return scan
+
+
+def _by_first_member(_):
+    return lambda groups: sorted(groups, key=lambda group: min(group.members))
+
+
 def _freeing_early(real):
     return lambda spans: real([(first, max(first, last - 1), b) for first, last, b in spans])
 
@@ -121,6 +133,7 @@ def _freeing_early(real):
 # Each has the function to replace, and what makes the wrong one from the real one.
 BUGS = {
     "simplify: an inexact reciprocal": (simplify, "_has_exact_reciprocal", lambda _: bool),
+    "stacking: steps out of line": (stacking, "scan", _with_last_stack_reversed),
     "lower: a missed reader": (elements.Elements, "store_readers", lambda _: lambda self: None),
     "lower: a missed use": (step.Step, "overwritable", _ignoring_other_uses),
     "lower: carries that alias": (elements.Block, "replace_contents", _copying_in_turn),
@@ -131,6 +144,7 @@ BUGS = {
     ),
     "fuse: a missed dependence": (fuse, "_pattern", lambda _: lambda access, loops: ()),
     "fuse: a dropped buffer": (fuse, "_only_forwarded", lambda _: lambda nest, found: set(found)),
+    "grouping: a missed order": (grouping, "_in_order", _by_first_member),
     "tile: a cut across a dependence": (cuts, "_divided_axis", _ignoring_offsets),
     "tile: uncleared partial sums": (tile, "_combine_in_chunks", _without_clearing),
     "memory: a short lifetime": (memory, "_allocate", _freeing_early),

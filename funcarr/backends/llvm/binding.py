@@ -1,6 +1,7 @@
 """Handing IR to LLVM."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -21,13 +22,20 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+@functools.cache
+def _passes() -> Any:
+    """One for all modules, since llvmlite never frees a pass manager."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    return passes
+
+
 @contextlib.contextmanager
 def parsed(ir: str, target: Any) -> Iterator[Any]:
     """A checked module with its variables in registers. The emitter did the rest already."""
     with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
         module.data_layout = str(target.target_data)
         module.verify()
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options()))
+        builder = llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options())
+        _passes().run(module, builder)
         yield module
