@@ -209,3 +209,19 @@ def test_blas_gets_its_threads_back():
     with pytest.raises(numpy.linalg.LinAlgError):
         jit(np.linalg.inv)(0 * a[0])
     assert counts() == before
+
+
+@pytest.mark.skipif("avx2" not in machine.host().features, reason="needs AVX2")
+def test_strided_loads_for_avx2_stay_inside_the_array():
+    code = """
+        import pytest
+        from tests.fuzz import guards
+        guards.install(pytest.MonkeyPatch(), "after")
+        products = lambda x: abs(x[:, 0]) * x[:, -1]
+        for f in (products, lambda x: np.sum(products(x)), lambda x: np.pad(products(x), 1) + 1):
+            for shape in [(n, stride) for n in (5, 6, 9, 11, 13, 21) for stride in (2, 3, 4)]:
+                x = np.ones(shape, "f4")
+                assert np.array_equal(jit(f)(x), f(x))
+        print("done")
+    """
+    assert output_of(code, FUNCARR_CPU="haswell:avx,avx2,fma").strip() == "done"

@@ -43,7 +43,7 @@ class Place(NamedTuple):
         width = self.lanes * power_of_two(abs(self.stride))
         mask = self.mask
         if mask or self.stride > 1:
-            mask = _spread(f, mask or splat(f, _TRUE, self.lanes), positions, width, _FALSE)
+            mask = _spread_mask(f, mask or vector([1] * self.lanes, "i1"), positions, width)
         pointer = f.offset(self.pointer, first, self.element)
         return self._replace(pointer=pointer, lanes=width, stride=1, mask=mask), positions
 
@@ -54,6 +54,14 @@ _TRUE, _FALSE = Value("true", "i1"), Value("false", "i1")
 def _spread(f: Function, x: Value, positions: list[int], width: int, filler: Value) -> Value:
     lanes = {position: k for k, position in enumerate(positions)}
     return shuffle(f, x, splat(f, filler, x.lanes), [lanes.get(k, x.lanes) for k in range(width)])
+
+
+def _spread_mask(f: Function, mask: Value, positions: list[int], width: int) -> Value:
+    """A constant is spread here, or for AVX2 LLVM would load an unused register with no mask."""
+    if not mask.name.startswith("<"):
+        return _spread(f, mask, positions, width, _FALSE)
+    bits = dict(zip(positions, (int(bit.endswith("1")) for bit in mask.name[1:-1].split(", "))))
+    return vector([bits.get(k, 0) for k in range(width)], "i1")
 
 
 def _masked(operation: str, element: str, lanes: int, pointer: Value) -> str:
