@@ -99,7 +99,7 @@ class Function:
 class Module:
     def load(self, cubin):
         with assembling(cubin):
-            self._module = EmulatedModule(machine.sources.pop(cubin.decode()))
+            self._module = EmulatedModule(machine.sources[cubin.decode()])
 
     def get_function(self, name):
         function = Function()
