@@ -69,6 +69,7 @@ def emulated(monkeypatch):
         return code
 
     monkeypatch.setattr(ptx, "assemble", remembered)
+    monkeypatch.setattr(machine, "sources", {})
     monkeypatch.setitem(sys.modules, "cupy", fake_cupy.cupy)
     monkeypatch.setitem(sys.modules, "cupyx", fake_cupy.cupyx)
     monkeypatch.setattr(driver, "_drivers", {})
