@@ -5,12 +5,17 @@ them done already, and plain `grad`, which records on every call, records it as 
 """
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from funcarr.core import pytree
 from funcarr.core.array import Array
+from funcarr.core.blocks import BLOCK, in_blocks
+from funcarr.core.borrowing import on_numpy_arrays
+from funcarr.core.calls import Template, describe
+from funcarr.core.errors import TracerValueError
 from funcarr.core.interpret import interpret
 from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import modes, open_blocks
@@ -19,75 +24,89 @@ from funcarr.core.program import Program
 from funcarr.core.reference import as_numpy_function
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace, quiet_context, state
-from funcarr.core.types import FLOAT64, ArrayType
 
 F = TypeVar("F", bound=Callable[..., Any])
-Shortcut = Callable[..., Any] | None
-"""NumPy's own call for a whole plan. It is used if the plan's first steps are only views."""
+Equivalent: TypeAlias = Callable[..., Any] | None
+"""A function of NumPy arrays that gives a plan's values in one call, as `numpy.fmax` does."""
 
 _PLANS_KEPT = 4096
-_STATIC = {int, bool, str, tuple, type, type(None)}
-_IN_TUPLES = {int, type(None)}
 _STRONG = {Array, Tracer}
-_NUMBER = ArrayType((), FLOAT64)
-_FEW = 16  # longer lists, and larger integers such as counters, seldom recur
 
 
 def expanded_first(*_: Any, **__: Any) -> None:
     raise AssertionError("this primitive is expanded before a program is transformed")
 
 
-def _as_primitive(program: Program, shortcut: Shortcut) -> Primitive[Array]:
+def _as_primitive(program: Program, single: bool, equivalent: Equivalent) -> Primitive[Any]:
     """The program's one operation, or a new primitive that stands for all of it."""
-    first = program.equations[0]
-    if len(program.equations) == 1 and first.inputs == program.inputs and not first.params:
+    first, *others = program.equations
+    is_bare = (first.inputs, first.outputs, first.params) == (program.inputs, program.outputs, ())
+    if is_bare and not others and first.primitive.multiple_results != single:
         return first.primitive
-    (type,) = program.output_types
-    only_aligns = all(e.primitive.kind is Kind.VIEW for e in program.equations[:-1])
+    if any(type.dtype.kind == "V" for type in program.types):  # NumPy knows little of bfloat16
+        equivalent = None
+    types = program.output_types[0] if single else tuple(program.output_types)
+    evaluate = equivalent or (single and in_blocks(program)) or as_numpy_function(program, single)
     return Primitive(
         "plan",
         kind=Kind.CONTROL,
-        type_rule=lambda *_: type,
-        evaluate=shortcut if shortcut and only_aligns else as_numpy_function(program, single=True),
-        expand=lambda *operands: interpret(program, operands)[0],
+        type_rule=lambda *_: types,
+        evaluate=evaluate,
+        expand=lambda *operands: interpret(program, operands)[0 if single else slice(None)],
         joint_jvp=expanded_first,
         batch=expanded_first,
+        multiple_results=not single,
         samples=lambda _: [],
     )
 
 
+class _Unplannable(Exception):
+    """What the function gave cannot be replayed."""
+
+
 class Plan:
-    """A function from arrays to one array, traced at their types."""
+    """A function from arrays to an array or a pytree of them, traced at their types."""
 
     def __init__(
         self,
-        function: Callable[..., Array],
+        function: Callable[..., Any],
         operands: Sequence[Array],
         weak: Sequence[bool],
-        shortcut: Shortcut = None,
+        equivalent: Equivalent = None,
     ) -> None:
         with Trace("a plan", Mode.CLOSED) as trace:
-            result = function(
-                *[trace.argument(x.type, is_weak) for x, is_weak in zip(operands, weak)]
-            )
-            self.program, self.type = trace.finish([result]), result.type
-        self.primitive = _as_primitive(self.program, shortcut) if self.program.equations else None
+            tracers = [trace.argument(x.type, is_weak) for x, is_weak in zip(operands, weak)]
+            results, self._structure = pytree.flatten(function(*tracers))
+            if not results or not all(isinstance(y, Array) for y in results):
+                raise _Unplannable
+            self.program = trace.finish(results)
+        # Custom rules are traced only as deep as the derivatives around them need.
+        self.suits_traces = not trace.depends_on_order
+        self._type = results[0].type if self._structure.is_leaf() else None
+        self._primitive = None
+        if self.program.equations:
+            self._primitive = _as_primitive(self.program, self._type is not None, equivalent)
 
-    def apply(self, *operands: Array) -> Array:
-        trace, primitive = state.trace, self.primitive
+    def apply(self, *operands: Array) -> Any:
+        trace, primitive, type = state.trace, self._primitive, self._type
         if trace is not None and trace.staged:
-            if primitive is not None and primitive.batch is not expanded_first:
-                return trace.record(primitive, operands, ())  # type: ignore[no-any-return]
+            if type and primitive is not None and primitive.batch is not expanded_first:
+                return trace.record(primitive, operands, ())
         elif primitive is not None:
             data = []
             for x in operands:
                 if x.is_plain:
                     data.append(x.buffer)
-                elif trace is not None and x.recorder is not None:
-                    return trace.append(primitive, operands, (), self.type)
+                elif type and trace is not None and x.recorder is not None:
+                    return trace.append(primitive, operands, (), type)
             if len(data) == len(operands) and not (open_blocks and modes.watcher):
-                return Array(np.asarray(quiet_context().run(primitive.evaluate, *data)), self.type)
-        return cast("Array", interpret(self.program, operands)[0])
+                found = quiet_context().run(primitive.evaluate, *data)
+                if type:
+                    return Array(np.asarray(found, type.dtype), type)
+                pairs = zip(found, self.program.output_types, strict=True)
+                return self._structure.unflatten(Array(np.asarray(y, t.dtype), t) for y, t in pairs)
+        results = interpret(self.program, operands)
+        return results[0] if type else self._structure.unflatten(results)
 
 
 class Plans(BoundedCache[Hashable, Plan | None]):
@@ -96,71 +115,38 @@ class Plans(BoundedCache[Hashable, Plan | None]):
     def __init__(self) -> None:
         super().__init__(_PLANS_KEPT)
 
+    def is_due(self, key: Hashable, operands: Sequence[Array]) -> bool:
+        """Note a key that has no plan, and say whether to make one. Large arrays pay at once."""
+        if key in self or any(x.size > BLOCK for x in operands):
+            return True
+        self.remember(key, None)
+        return False
+
     def miss(
         self,
         key: Hashable,
         function: Callable[..., Array],
         *operands: Array,
-        shortcut: Shortcut = None,
+        equivalent: Equivalent = None,
     ) -> Array:
-        if key not in self:
-            self.remember(key, None)
+        if not self.is_due(key, operands):
             return function(*operands)
-        plan = Plan(function, operands, [x.weak for x in operands], shortcut)
+        weak = [x.weak for x in operands]
+        plan = Plan(function, operands, weak, None if any(weak) else equivalent)
         self.remember(key, plan)
-        return plan.apply(*operands)
+        return cast("Array", plan.apply(*operands))
 
 
-def _described(args: Sequence[Any], parts: list[Any], operands: list[Array]) -> bool:
-    """Add array-like arguments to a key and to a plan's operands, unless they cannot be planned."""
-    for x in args:
-        kind = type(x)
-        if isinstance(x, Array):
-            if x.weak:
-                return False
-            parts.append(x.type)
-            operands.append(x)
-        elif kind is float:  # an operand, so that the plan serves every value
-            parts.append(float)
-            operands.append(Array(np.array(x), _NUMBER))
-        elif x is None or kind is str or (kind is int and abs(x) <= _FEW):
-            parts += kind, x
-        elif kind in (list, tuple) and 0 < len(x) <= _FEW and {*map(type, x)} <= _STRONG:
-            parts += kind, len(x)
-            _described(x, parts, operands)
-        else:
-            return False
-    return True
+def planned(arrays: int, equivalent: Equivalent = None) -> Callable[[F], F]:
+    """Decorate a function whose first arguments are arrays, numbers or short lists of arrays.
 
-
-def _on_operands(
-    function: Callable[..., Array], args: Sequence[Any], operands: Sequence[Array]
-) -> Plan:
-    """The plan of a call, whose arguments are put together again from the operands."""
-
-    def replaced(x: Any, given: Iterator[Array]) -> Any:
-        if isinstance(x, list | tuple):
-            return type(x)(next(given) for _ in x)
-        return next(given) if isinstance(x, Array | float) else x
-
-    def call(*tracers: Array) -> Array:
-        given = iter(tracers)
-        return function(*[replaced(x, given) for x in args])
-
-    flat = [y for x in args for y in (x if isinstance(x, list | tuple) else [x])]
-    weak = [type(x) is float for x in flat if isinstance(x, Array | float)]
-    return Plan(call, operands, weak)
-
-
-def planned(arrays: int) -> Callable[[F], F]:
-    """Decorate a function whose first arguments are arrays, and whose work depends on no value.
-
-    Those arguments may also be numbers or short lists of arrays. A call that gives anything but
-    one array is never planned.
+    `equivalent` takes the same arguments with NumPy arrays for funcarr's, and serves every eager
+    call, the first included. The function's own body still checks the arguments and sets the types.
+    A call that needs an array's values, or gives anything but arrays, is made without a plan.
     """
 
     def decorate(function: F) -> F:
-        plans = Plans()
+        plans, refused = Plans(), BoundedCache[Hashable, None](_PLANS_KEPT)
 
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -169,30 +155,39 @@ def planned(arrays: int) -> Callable[[F], F]:
             if len(args) == 1 and not kwargs and type(args[0]) in _STRONG:
                 key, operands = args[0].type, args
             else:
-                parts: list[Any] = [*kwargs]
-                operands = []
-                if not _described(args[:arrays], parts, operands) or not operands:
+                parts, operands = [*kwargs], []
+                options = (*args[arrays:], *kwargs.values()) if kwargs else args[arrays:]
+                if not describe(args[:arrays], True, parts, operands):
+                    return undescribed(args, kwargs)
+                if options and not describe(options, False, parts, operands):
                     return function(*args, **kwargs)
-                for x in (*args[arrays:], *kwargs.values()):
-                    if type(x) not in _STATIC or (
-                        type(x) is tuple and not _IN_TUPLES.issuperset(map(type, x))
-                    ):
-                        return function(*args, **kwargs)
-                    parts += type(x), x
                 key = tuple(parts)
-            if plan := plans.get(key):
+            plan = plans.get(key) or new_plan(key, operands, args, kwargs)
+            if plan and (plan.suits_traces or state.trace is None):
                 return plan.apply(*operands)
-            if key in plans:
-                rest = args[arrays:]
-                plan = _on_operands(
-                    lambda *xs: function(*xs, *rest, **kwargs), args[:arrays], operands
-                )
-                plans.remember(key, plan)
-                return plan.apply(*operands)
-            result = function(*args, **kwargs)
-            if type(result) in _STRONG:
-                plans.remember(key, None)
-            return result
+            return function(*args, **kwargs)
+
+        def undescribed(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            if np.ndarray not in map(type, args[:arrays]):
+                return function(*args, **kwargs)
+            rest = args[arrays:]
+            return on_numpy_arrays(lambda *xs: wrapper(*xs, *rest, **kwargs), *args[:arrays])
+
+        def new_plan(
+            key: Hashable, operands: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]
+        ) -> Plan | None:
+            if key in refused or (arrays and not operands):
+                return None
+            is_staged = state.trace is not None and state.trace.staged
+            if not ((equivalent and not is_staged) or plans.is_due(key, operands)):
+                return None
+            call = Template(args, kwargs, arrays)
+            bound = equivalent and call.calling(equivalent)
+            try:
+                return plans.remember(key, Plan(call.calling(function), operands, call.weak, bound))
+            except (TracerValueError, _Unplannable):
+                refused.remember(key, None)
+                return None
 
         return cast("F", wrapper)
 

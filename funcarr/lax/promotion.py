@@ -9,12 +9,22 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array, scalar
+from funcarr.core.borrowing import on_numpy_arrays
 from funcarr.core.errors import error
 from funcarr.core.keys import BoundedCache
 from funcarr.core.plans import Plans
 from funcarr.core.primitive import Primitive
 from funcarr.core.tracing import quiet_context
-from funcarr.core.types import BOOL, FLOAT32, FLOAT64, DType, Shape, canonical_dtype, is_inexact
+from funcarr.core.types import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    DType,
+    Shape,
+    canonical_dtype,
+    is_inexact,
+)
 
 F = TypeVar("F", bound=Callable[..., Array])
 Signature = Any
@@ -120,9 +130,9 @@ def unary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike],
     def promoting(x: Array) -> Array:
         return primitive(*ufunc_operands(ufunc, x))
 
-    def function(x: ArrayLike, /) -> Array:
+    def function(x: ArrayLike, /) -> Any:
         if not isinstance(x, Array) or x.weak:
-            return promoting(x)
+            return on_numpy_arrays(function, x) if type(x) is np.ndarray else promoting(x)
         plan = plans.get(x.type)
         return plan.apply(x) if plan else plans.miss(x.type, promoting, x)
 
@@ -139,16 +149,30 @@ def _number(x: float, dtype: DType) -> Array:
     return known.remember(key, as_dtype(x, dtype)) if found is None else found
 
 
+def _beside(x: Any, other: Any) -> Any:
+    """An operand, with a real Python number as the array that it would become beside `other`."""
+    if type(x) not in _REAL or not isinstance(other, Array):
+        return as_operand(x)
+    dtype = other.type.dtype
+    if dtype.kind in "fc":
+        return _number(x, dtype)
+    if dtype.kind not in "iu":
+        return x
+    if type(x) is float:
+        return _number(x, FLOAT64)
+    return _number(x, dtype) if 0 <= x < 128 or (dtype is INT64 and abs(x) < 1 << 63) else x
+
+
 def binary(
     ufunc: np.ufunc, primitive: Callable[..., Array]
 ) -> Callable[[ArrayLike, ArrayLike], Array]:
     """A primitive as a function that promotes and broadcasts as the NumPy ufunc does."""
-    plans, shortcut = Plans(), ufunc if getattr(primitive, "evaluate", None) is ufunc else None
+    plans, equivalent = Plans(), ufunc if getattr(primitive, "evaluate", None) is ufunc else None
 
     def promoting(x1: Any, x2: Any) -> Array:
         return primitive(*ufunc_operands(ufunc, x1, x2))
 
-    def function(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    def function(x1: ArrayLike, x2: ArrayLike, /) -> Any:
         if not isinstance(x1, Array):
             if type(x1) not in _REAL or not isinstance(x2, Array) or x2.type.dtype.kind != "f":
                 return otherwise(x1, x2)
@@ -161,10 +185,12 @@ def binary(
         plan = plans.get(key)
         if plan:
             return plan.apply(x1, x2)
-        return plans.miss(key, promoting, x1, x2, shortcut=shortcut)
+        return plans.miss(key, promoting, x1, x2, equivalent=equivalent)
 
-    def otherwise(x1: Any, x2: Any) -> Array:
-        x1, x2 = as_operand(x1), as_operand(x2)
+    def otherwise(x1: Any, x2: Any) -> Any:
+        if type(x1) is np.ndarray or type(x2) is np.ndarray:
+            return on_numpy_arrays(function, x1, x2)
+        x1, x2 = _beside(x1, x2), _beside(x2, x1)
         return (function if isinstance(x1, Array) and isinstance(x2, Array) else promoting)(x1, x2)
 
     return _named_like(ufunc, function)

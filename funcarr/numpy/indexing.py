@@ -76,9 +76,9 @@ def getitem(x: Array, index: Any) -> Array:
     if key is None:
         return read(x, as_entries(index))
     if plan := _plans.get((x.type, key)):
-        return plan.apply(x)
-    shortcut = operator.itemgetter(index)
-    return _plans.miss((x.type, key), lambda x: read(x, as_entries(index)), x, shortcut=shortcut)
+        return plan.apply(x)  # type: ignore[no-any-return]
+    select = operator.itemgetter(index)
+    return _plans.miss((x.type, key), lambda x: read(x, as_entries(index)), x, equivalent=select)
 
 
 def _static_key(index: Any) -> tuple[Any, ...] | None:

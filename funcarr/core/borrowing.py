@@ -1,0 +1,48 @@
+"""Computing on a caller's NumPy arrays where they lie, when nothing will keep them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcarr.core import pytree
+from funcarr.core.array import Array, from_numpy
+from funcarr.core.modes import open_blocks
+from funcarr.core.tracing import state
+from funcarr.core.types import ArrayType, NDArray, canonical_dtype
+
+SMALLEST_BORROWED = 1 << 15  # bytes: below this, copying is quicker than looking for views
+
+
+def _can_borrow(x: NDArray) -> bool:
+    """Only memory that lies as a copy's would, so that sums add in the same order."""
+    return (
+        x.nbytes >= SMALLEST_BORROWED
+        and x.flags.c_contiguous
+        and x.flags.aligned
+        and x.dtype.kind in "biufc"
+        and x.dtype.isnative
+        and state.trace is None
+        and not open_blocks
+    )
+
+
+def _borrowed(x: NDArray) -> Array:
+    return Array(x, ArrayType(x.shape, canonical_dtype(x.dtype)))
+
+
+def on_numpy_arrays(function: Callable[..., Any], *args: Any) -> Any:
+    """Call a function with `Array`s for the NumPy arrays. No result shares memory with those."""
+    lent = [x for x in args if type(x) is np.ndarray and _can_borrow(x)]
+    if lent:
+        result = _call(function, args, lambda x: _borrowed(x) if _can_borrow(x) else from_numpy(x))
+        results = [
+            y.buffer for y in pytree.flatten(result)[0] if isinstance(y, Array) and y.is_plain
+        ]
+        if not any(np.may_share_memory(x, y) for x in lent for y in results):
+            return result
+    return _call(function, args, from_numpy)  # a view is quick to make again
+
+
+def _call(function: Callable[..., Any], args: Any, convert: Callable[[NDArray], Array]) -> Any:
+    return function(*[convert(x) if type(x) is np.ndarray else x for x in args])
