@@ -13,7 +13,7 @@ from funcarr.core.devices import DLPACK_CUDA, Device
 from funcarr.core.types import INT64, ArrayType, NDArray
 from funcarr.primitives.checks import Failure
 
-STATUS_TYPE = ArrayType((2,), INT64)
+_STATUS_TYPE = ArrayType((2,), INT64)
 _MOST_PENDING = 64
 
 
@@ -22,17 +22,20 @@ class Status:
 
     def __init__(self, device: Device, failures: Sequence[Failure]) -> None:
         self._driver, self._failures = driver.driver(device.id), failures
-        self.memory = self._driver.allocate(STATUS_TYPE.nbytes)
-        self._driver.write(self.memory, np.zeros(*STATUS_TYPE))
+        self.memory = self._driver.allocate(_STATUS_TYPE.nbytes)
+        self._driver.write(self.memory, np.zeros(*_STATUS_TYPE))
         self.has_passed = False
 
     def failure(self) -> Exception | None:
         """Wait for the device, and give the exception if there is one."""
-        number, detail = (0, 0) if self.has_passed else self._driver.read(self.memory, STATUS_TYPE)
+        if self.has_passed:
+            return None
+        number, detail = self._driver.read(self.memory, _STATUS_TYPE)
         return self._failures[number - 1].exception(int(detail)) if number else None
 
 
-def _failed(statuses: Iterable[Status]) -> list[Status]:
+def _failed(statuses: Sequence[Status]) -> list[Status]:
+    """Wait for these, and give those whose check has failed."""
     for status in statuses:
         status.has_passed = status.failure() is None
     return [status for status in statuses if not status.has_passed]
@@ -40,7 +43,7 @@ def _failed(statuses: Iterable[Status]) -> list[Status]:
 
 def inherited(arrays: Iterable[GpuArray]) -> list[Status]:
     """The checks that these arrays depend on. Now and then it waits, or they would pile up."""
-    statuses = list({s: None for x in arrays for s in x.statuses if not s.has_passed})
+    statuses = list(dict.fromkeys(s for x in arrays for s in x.statuses if not s.has_passed))
     return _failed(statuses)[:1] if len(statuses) > _MOST_PENDING else statuses
 
 

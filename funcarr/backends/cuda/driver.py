@@ -11,24 +11,26 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from funcarr.backends.cuda import library, ptx
+from funcarr.core.devices import DLPACK_CUDA
 from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
 from funcarr.core.tracing import quiet_context
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
 
-__all__ = ["Driver", "Kernel", "Memory", "device_count", "driver"]
+__all__ = ["Driver", "Kernel", "Located", "Memory", "device_count", "driver"]
 
 Memory: TypeAlias = Any
 """A `cupy.cuda.MemoryPointer`. It goes back to the pool, in stream order, when it is dropped."""
 Kernel: TypeAlias = Callable[[int, int, Sequence[int]], None]
 """From `(blocks, threads, arguments)` to a launch. Each argument is passed in 64 bits."""
 Located: TypeAlias = tuple[Memory, int, ArrayType]
+"""A dense array, at an offset in bytes."""
 
 _INLINE_COPY_BYTES = 64 << 10  # CUDA sends this much along with the command
 _STAGE_BYTES, _MOST_STAGES = 16 << 20, 16
 _SPIN_SECONDS, _NAP_SECONDS = 0.02, 0.0002
 _NOT_READY = 600  # cudaErrorNotReady
-_DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
+_DLPACK_MANAGED = 13
 _INSTALL = "`pip install 'funcarr[cuda12]'`, or `funcarr[cuda13]` for a CUDA 13 driver"
 
 
@@ -197,9 +199,7 @@ class Driver:
                 pass
         on_host = [self.read(memory, type, offset) for memory, offset, type in operands]
         found = quiet_context().run(primitive.evaluate, *on_host, **params)
-        for (memory, offset, type), value in zip(
-            results, found if primitive.multiple_results else [found]
-        ):
+        for (memory, offset, type), value in zip(results, primitive.as_list(found)):
             data = np.empty(type.shape, type.dtype)
             np.copyto(data, value, casting="unsafe")
             self.write(memory + offset, data)
@@ -214,7 +214,7 @@ class Driver:
     def adopt(self, producer: Any) -> tuple[Memory, ArrayType]:
         """Another library's array on this GPU, shared if kernels can read it as it is."""
         kind, number = producer.__dlpack_device__()
-        if kind not in (_DLPACK_CUDA, _DLPACK_MANAGED) or number != self._id:
+        if kind not in (DLPACK_CUDA, _DLPACK_MANAGED) or number != self._id:
             raise error(ValueError, f"this {type(producer).__name__} is not on gpu:{self._id}")
         with self._device, self._stream:  # which the producer is told to order after its own work
             x = self._cupy.from_dlpack(producer)

@@ -11,7 +11,7 @@ import numpy as np
 
 from funcarr.backends.cuda import driver
 from funcarr.backends.cuda.arrays import GpuArray, Status, inherited, put
-from funcarr.backends.cuda.kernels import Kernels, Launch
+from funcarr.backends.cuda.kernels import FIRST_SLOT, Kernels, Launch
 from funcarr.backends.cuda.partition import partition
 from funcarr.backends.cuda.rewrites import parallel
 from funcarr.backends.cuda.target import GpuTarget
@@ -22,18 +22,17 @@ from funcarr.compiler.memory import plan_memory
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
 from funcarr.core.program import Program
-from funcarr.core.types import ArrayType
 from funcarr.scalar.affine import Counter
 
-_LARGEST_GRAPH = 20_000
+_LARGEST_GRAPH = 20_000  # launches
 
 
 @dataclass
 class _Run:
     """The memory of one call, and where the host's loops have got to."""
 
-    arguments: list[Any]
-    arena: Any
+    arguments: list[driver.Memory]
+    arena: driver.Memory
     status: Status | None
     counters: dict[Counter, int] = field(default_factory=dict)
 
@@ -52,23 +51,18 @@ class GpuExecutable:
     """A program on one GPU. A call launches its work and returns, without waiting for it."""
 
     def __init__(self, program: Program, device: Device) -> None:
-        self._device, self._driver, self._outputs = (
-            device,
-            driver.driver(device.id),
-            program.output_types,
-        )
+        self._device, self._driver = device, driver.driver(device.id)
+        self._output_types = program.output_types
         statements = to_loops(parallel(program), GpuTarget())
         spans = partition(statements)
         self._kernels = Kernels(plan_memory(statements))
         self._launches: dict[Tile, Launch] = {}
         self._emit(statements, spans, ())
-        self._kernel = (
-            functools.cache(self._driver.load(str(self._kernels.module)))
-            if self._launches
-            else None
-        )
-        self._frame = self._driver.allocate(8 * (2 + len(program.inputs) + len(program.outputs)))
-        self._constants: dict[Buffer, Any] = {}
+        if self._launches:
+            self._kernel_named = functools.cache(self._driver.load(str(self._kernels.module)))
+        slots = len(program.inputs) + len(program.outputs)
+        self._frame = self._driver.allocate(8 * (FIRST_SLOT + slots))
+        self._constants: dict[Buffer, driver.Memory] = {}
         self._lock = threading.RLock()  # calls share the frame
         runs = groupby(statements, lambda s: _launch_count(s) <= _LARGEST_GRAPH)
         self._steps = [self._step(list(run), is_fixed) for is_fixed, run in runs]
@@ -79,17 +73,17 @@ class GpuExecutable:
         spans: dict[Tile, Span],
         counters: tuple[Counter, ...],
     ) -> None:
+        """A kernel for each tile. `counters` are those of the host's loops around it."""
         for statement in statements:
             if isinstance(statement, Tile):
                 self._launches[statement] = self._kernels.add(statement, spans[statement], counters)
-                continue
-            for block in statement.blocks:
-                is_counted = (
-                    isinstance(statement, Loop)
-                    and block is statement.body
-                    and isinstance(statement.control, Counter)
-                )
-                self._emit(block, spans, (*counters, statement.control) if is_counted else counters)  # type: ignore[union-attr,arg-type]
+            elif isinstance(statement, Loop) and isinstance(statement.control, Counter):
+                self._emit(statement.before, spans, counters)
+                self._emit(statement.body, spans, (*counters, statement.control))
+                self._emit(statement.after, spans, counters)
+            else:
+                for block in statement.blocks:
+                    self._emit(block, spans, counters)
 
     def _step(self, statements: list[Statement], is_fixed: bool) -> Callable[[_Run], None]:
         """Launches that never vary are replayed as a graph, from the second call on."""
@@ -111,23 +105,20 @@ class GpuExecutable:
     def __call__(self, arguments: Sequence[Array], /) -> list[Array]:
         gpu, failures = self._driver, self._kernels.failures
         inputs = [put(x, self._device) for x in arguments]
-        outputs = [gpu.allocate(type.nbytes) for type in self._outputs]
+        outputs = [gpu.allocate(type.nbytes) for type in self._output_types]
         status = Status(self._device, failures) if failures else None
-        run = _Run(
-            [x.memory for x in inputs] + outputs, gpu.allocate(self._kernels.arena_bytes), status
-        )
-        addresses = [
-            gpu.address(status.memory) if status else 0,
-            *map(gpu.address, [run.arena, *run.arguments]),
-        ]
+        arena = gpu.allocate(self._kernels.arena_bytes)
+        run = _Run([x.memory for x in inputs] + outputs, arena, status)
+        frame = [gpu.address(status.memory) if status else 0, gpu.address(arena)]
+        frame += map(gpu.address, run.arguments)
         with self._lock:
-            gpu.write(self._frame, np.array(addresses, np.uint64))
+            gpu.write(self._frame, np.array(frame, np.uint64))
             for step in self._steps:
                 step(run)
-        statuses = inherited(inputs) + [status] if status else inherited(inputs)
+        statuses = inherited(inputs) + ([status] if status else [])
         return [
             GpuArray(self._device, memory, type, statuses)
-            for memory, type in zip(outputs, self._outputs)
+            for memory, type in zip(outputs, self._output_types)
         ]
 
     def overwritable(self, x: Array, is_alone: bool) -> Array:
@@ -143,12 +134,9 @@ class GpuExecutable:
         for statement in statements:
             if isinstance(statement, Tile):
                 name, blocks, threads, counters = self._launches[statement]
-                assert self._kernel
-                self._kernel(name)(
-                    blocks,
-                    threads,
-                    [self._driver.address(self._frame), *(run.counters[c] for c in counters)],
-                )
+                arguments = [self._driver.address(self._frame)]
+                arguments += (run.counters[counter] for counter in counters)
+                self._kernel_named(name)(blocks, threads, arguments)
             elif isinstance(statement, Loop):
                 self._loop(statement, run)
             elif isinstance(statement, Branch):
@@ -174,7 +162,7 @@ class GpuExecutable:
         memory, offset, type = self._locate(buffer, run)
         return int(self._driver.read(memory, type, offset))
 
-    def _locate(self, buffer: Buffer, run: _Run) -> tuple[Any, int, ArrayType]:
+    def _locate(self, buffer: Buffer, run: _Run) -> driver.Located:
         if buffer.place is Place.CONSTANT:
             if buffer not in self._constants:
                 assert buffer.data is not None

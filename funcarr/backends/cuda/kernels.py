@@ -6,20 +6,23 @@ from math import ceil, prod
 from typing import NamedTuple
 
 from funcarr.backends.cuda import ptx
-from funcarr.backends.cuda.nests import Distribution, emit_nest
-from funcarr.backends.cuda.target import SHARED_BYTES, THREADS, nests_in
+from funcarr.backends.cuda.distribution import Distribution
+from funcarr.backends.cuda.nests import emit_nest
+from funcarr.backends.cuda.target import SHARED_BYTES, THREADS, has_checks, nests_in
 from funcarr.backends.cuda.teams import WARP, Span, Team, shared_memory, special_register
 from funcarr.backends.llvm.builder import Module, Value, integer
 from funcarr.backends.llvm.iteration import Block, Inlining, blocks_of, loops_of, note_failure
 from funcarr.backends.llvm.strides import power_of_two
 from funcarr.compiler.loops import Branch, Buffer, Loop, Nest, Place, Statement, Tile
 from funcarr.compiler.memory import Arena
+from funcarr.core.keys import computed_once
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter
 
 # The frame is a table of addresses on the device, so that one graph serves any arguments.
 STATUS, ARENA, FIRST_SLOT = 0, 1, 2
 _MOST_GRID_BLOCKS = 1 << 20
+_MOST_REDUCING_BLOCKS = 1 << 10  # of a grid, as each may end with atomic updates
 _MOST_THREADS = 512
 
 
@@ -38,9 +41,11 @@ class Kernels:
     def __init__(self, arena: Arena) -> None:
         self.module, self.inlining = Module(ptx.HEADER), Inlining()
         self.failures: list[Failure] = []
-        self.shared_bytes = self.arena_bytes = arena.shared
+        # The arena starts with what all kernels use, and grows by the temporaries of their blocks.
+        self.common_bytes = self.arena_bytes = arena.shared
 
     def add(self, tile: Tile, span: Span, counters: Sequence[Counter]) -> Launch:
+        """Write a tile's kernel, which runs inside the host's loops over `counters`."""
         blocks, threads = _geometry(tile, span)
         launch = Launch(f"kernel{len(self.module.functions)}", blocks, threads, tuple(counters))
         _KernelEmitter(self, tile, span, launch).emit()
@@ -48,33 +53,34 @@ class Kernels:
 
 
 def _geometry(tile: Tile, span: Span) -> tuple[int, int]:
+    """How many blocks to launch, and how many threads each has."""
     if span is Span.THREAD:
         threads = min(THREADS // 2, max(WARP, power_of_two(tile.extent // 128)))
         return ceil(tile.extent / threads), threads
     block = Block(tile, integer(0), tile.block)
     nests = [(nest, loops_of(nest, block)[0]) for nest in nests_in(tile.body)]
     if span is Span.GRID:
-        wanted = Distribution(*nests[0], span, THREADS << 10).threads_wanted
-        return min(
-            ceil(wanted / THREADS),
-            1 << 10 if any(s.combine for s in nests[0][0].stores) else _MOST_GRID_BLOCKS,
-        ), THREADS
+        nest, extents = nests[0]
+        wanted = Distribution(nest, extents, span, THREADS * _MOST_REDUCING_BLOCKS).threads_wanted
+        most = _MOST_REDUCING_BLOCKS if any(s.combine for s in nest.stores) else _MOST_GRID_BLOCKS
+        return min(ceil(wanted / THREADS), most), THREADS
     largest = max((prod(extents.values()) for _, extents in nests), default=1)
     most = _MOST_THREADS if tile.chunk.extent < 64 else THREADS
     return tile.chunk.extent, min(most, max(WARP, power_of_two(ceil(largest / 4))))
 
 
 class _KernelEmitter:
+    """Writes one kernel, and is the `Surroundings` of its nests."""
+
     def __init__(self, kernels: Kernels, tile: Tile, span: Span, launch: Launch) -> None:
         self.kernels, self.tile, self.span, self.launch = kernels, tile, span, launch
-        self.f = f = kernels.module.function(
-            launch.name, "void", ["i64"] * (1 + len(launch.counters)), "ptx_kernel"
-        )
+        parameters = ["i64"] * (1 + len(launch.counters))
+        self.f = f = kernels.module.function(launch.name, "void", parameters, "ptx_kernel")
         f.attributes = f'"nvvm.maxntid"="{launch.threads}"'
         self.counters = dict(zip(launch.counters, f.parameters[1:]))
         self.inlines_routines = kernels.inlining
         self._block: Block | None = None
-        self._pointers: dict[Buffer | None, Value] = {}
+        self._pointers: dict[Buffer, Value] = {}
         thread, block = special_register(f, "tid"), special_register(f, "ctaid")
         in_grid = f.op("add", f.op("mul", block, launch.threads), thread)
         self.chunk, self.team = {
@@ -82,9 +88,8 @@ class _KernelEmitter:
             Span.BLOCK: (block, Team(f, span, thread, launch.threads)),
             Span.GRID: (integer(0), Team(f, span, in_grid, launch.blocks * launch.threads)),
         }[span]
-        self._of_team = (
-            self._used_together([*tile.before, *tile.body]) if span is Span.BLOCK else set()
-        )
+        statements = [*tile.before, *tile.body]
+        self._of_team = self._used_together(statements) if span is Span.BLOCK else set()
 
     def emit(self) -> None:
         f, tile = self.f, self.tile
@@ -103,25 +108,17 @@ class _KernelEmitter:
 
     def _used_together(self, statements: Sequence[Statement]) -> set[Buffer]:
         """The buffers that more threads than the first use."""
-        shared = (s for s in statements if not self._is_serial(s))
-        return {
-            buffer
-            for s in shared
-            for buffer in (
-                *s.own_uses()[0],
-                *s.own_uses()[1],
-                *self._used_together([x for b in s.blocks for x in b]),
-            )
-        }
+        buffers: set[Buffer] = set()
+        for statement in statements:
+            if not self._is_serial(statement):
+                buffers.update(*statement.own_uses(), *map(self._used_together, statement.blocks))
+        return buffers
 
     def _from_frame(self, word: int) -> Value:
         f, space = self.f, "ptr addrspace(1)"
         field = f.pure(f"inttoptr {f.op('add', f.parameters[0], 8 * word)} to {space}", space, 1)
-        return f.cast(
-            "addrspacecast",
-            f.pure(f"load {space}, {field}, !invariant.load !{{}}", space, 1),
-            "ptr",
-        )
+        address = f.pure(f"load {space}, {field}, !invariant.load !{{}}", space, 1)
+        return f.cast("addrspacecast", address, "ptr")
 
     def pointer(self, buffer: Buffer) -> Value:
         f = self.f
@@ -133,8 +130,7 @@ class _KernelEmitter:
         if buffer.place is Place.SHARED:
             return f.offset(self._from_frame(ARENA), buffer.offset)
         if buffer.place is Place.PRIVATE and self.span is Span.BLOCK:
-            self._pointers[None] = self._pointers.get(None) or self._block_memory()
-            return f.offset(self._pointers[None], buffer.offset)
+            return f.offset(self._block_memory, buffer.offset)
         if buffer not in self._pointers:
             is_shared = buffer in self._of_team
             self._pointers[buffer] = (
@@ -142,6 +138,7 @@ class _KernelEmitter:
             )
         return self._pointers[buffer]
 
+    @computed_once
     def _block_memory(self) -> Value:
         """Shared memory for the block's temporaries if they fit, or else a part of the arena."""
         f, kernels = self.f, self.kernels
@@ -150,12 +147,10 @@ class _KernelEmitter:
         if size + on_stack <= SHARED_BYTES * 5 // 4:
             return shared_memory(f, size)
         size += -size % 64
-        kernels.arena_bytes = max(
-            kernels.arena_bytes, kernels.shared_bytes + size * self.launch.blocks
-        )
-        return f.offset(
-            f.offset(self._from_frame(ARENA), kernels.shared_bytes), f.op("mul", self.chunk, size)
-        )
+        end = kernels.common_bytes + size * self.launch.blocks
+        kernels.arena_bytes = max(kernels.arena_bytes, end)
+        start = f.offset(self._from_frame(ARENA), kernels.common_bytes)
+        return f.offset(start, f.op("mul", self.chunk, size))
 
     def fail(self, failure: Failure, detail: Value) -> None:
         self.kernels.failures.append(failure)
@@ -163,25 +158,26 @@ class _KernelEmitter:
 
     def _statements(self, statements: Sequence[Statement], team: Team) -> None:
         """Each statement is finished, and seen by the whole team, before the next starts."""
-        for is_serial, run in groupby(
-            statements, lambda s: team.span is Span.BLOCK and self._is_serial(s)
-        ):
+        in_block = team.span is Span.BLOCK
+        for is_serial, run in groupby(statements, lambda s: in_block and self._is_serial(s)):
             if is_serial:
                 with team.first():
                     self._statements(list(run), Team.alone(self.f))
                 team.barrier()
-                continue
-            for statement in run:
-                if isinstance(statement, Nest):
-                    emit_nest(
-                        self, team, statement, *loops_of(statement, self._block), self.tile.block
-                    )
-                    team.barrier()
-                elif isinstance(statement, Loop):
-                    self._loop(statement, team)
-                else:
-                    assert isinstance(statement, Branch)
-                    self._branch(statement, team)
+            else:
+                for statement in run:
+                    self._statement(statement, team)
+
+    def _statement(self, statement: Statement, team: Team) -> None:
+        if isinstance(statement, Nest):
+            extents, origin = loops_of(statement, self._block)
+            emit_nest(self, team, statement, extents, origin, self.tile.block)
+            team.barrier()
+        elif isinstance(statement, Loop):
+            self._loop(statement, team)
+        else:
+            assert isinstance(statement, Branch)
+            self._branch(statement, team)
 
     def _agreed(self, element: str, buffer: Buffer, team: Team) -> Value:
         """A scalar that every thread reads before any can change it."""
@@ -198,9 +194,7 @@ class _KernelEmitter:
                 self._statements(loop.body, team)
         else:
             with f.forever() as leave_if:
-                if self.kernels.failures or any(
-                    len(n.stores) < len(n.actions) for n in nests_in([loop])
-                ):
+                if self.kernels.failures or any(map(has_checks, nests_in([loop]))):
                     self._stop_on_failure(loop.control, team)
                 leave_if(f.op("icmp eq", self._agreed("i8", loop.control, team), 0))
                 self._statements(loop.body, team)
@@ -210,9 +204,8 @@ class _KernelEmitter:
         """After a failed check the values mean nothing, and the loop might never end."""
         f = self.f
         with team.first():
-            status = f.here(
-                f"load atomic i64, {self._from_frame(STATUS)} monotonic, align 8", "i64"
-            )
+            address = self._from_frame(STATUS)
+            status = f.here(f"load atomic i64, {address} monotonic, align 8", "i64")
             with f.when(f.op("icmp ne", status, 0)):
                 f.store(integer(0, "i8"), self.pointer(flag))
         team.barrier()

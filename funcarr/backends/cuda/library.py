@@ -8,6 +8,7 @@ the transpose of ours.
 
 import functools
 import importlib
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,9 +17,10 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.primitive import Primitive
-from funcarr.core.types import FLOAT32, FLOAT64, INT32, Axes, DType, kind_of
+from funcarr.core.types import FLOAT32, FLOAT64, INT32, Axes, DType
 from funcarr.primitives.lapack import routine_name
 from funcarr.primitives.products import as_matrices
+from funcarr.scalar.formats import is_half
 
 __all__ = ["ROUTINES", "Declined"]
 
@@ -43,6 +45,7 @@ def _solver(cupy: Any, name: str, dtype: DType) -> Callable[..., Any]:
     return functools.partial(routine, cupy.cuda.device.get_cusolver_handle())
 
 
+# cuBLAS takes its factors by their addresses on the host.
 _SCALARS = {char: np.array([0, 1], char) for char in "fdFD"}
 _ZERO = {char: pair.ctypes.data for char, pair in _SCALARS.items()}
 _ONE = {char: pair[1:].ctypes.data for char, pair in _SCALARS.items()}
@@ -50,7 +53,7 @@ _ONE = {char: pair[1:].ctypes.data for char, pair in _SCALARS.items()}
 
 def _single(x: Any) -> Any:
     """Half precision, which the libraries do not all take, widened."""
-    return x.astype(FLOAT32) if kind_of(x.dtype) == "f" and x.itemsize == 2 else x
+    return x.astype(FLOAT32) if is_half(x.dtype) else x
 
 
 def _store(cupy: Any, results: Any, values: Any) -> None:
@@ -98,7 +101,7 @@ def _contract(cupy: Any, x: Any, y: Any, out: Any, left: Axes, right: Axes) -> N
 
 def _starts(x: Any, ndim: int = 2) -> range:
     """The address of each matrix of a dense array, or of each vector or scalar."""
-    step = x.itemsize * int(np.prod(x.shape[x.ndim - ndim :]))
+    step = x.itemsize * math.prod(x.shape[x.ndim - ndim :])
     return range(x.data.ptr, x.data.ptr + x.size * x.itemsize, step)
 
 
@@ -246,8 +249,9 @@ def _irfft(cupy: Any, x: Any, out: Any, axes: Axes, norm: str, size: int) -> Non
     """NumPy ignores imaginary parts that a real signal cannot have; cuFFT needs them to be 0."""
     x = cupy.fft.ifftn(x, None, axes[:-1], norm) if axes[:-1] else x
     half = x.swapaxes(axes[-1], -1).copy()
-    for frequency in (0, size // 2)[: 2 - size % 2]:
-        half.imag[..., frequency] = 0
+    half.imag[..., 0] = 0
+    if size % 2 == 0:
+        half.imag[..., size // 2] = 0
     _store(cupy, [out], [cupy.fft.irfft(half, size, -1, norm).swapaxes(axes[-1], -1)])
 
 

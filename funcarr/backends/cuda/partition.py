@@ -3,7 +3,7 @@
 import math
 from itertools import groupby
 
-from funcarr.backends.cuda.target import SMALL_NEST, fits_thread, nests_in
+from funcarr.backends.cuda.target import SMALL_NEST, fits_thread, kept_axes, nests_in
 from funcarr.backends.cuda.teams import Span
 from funcarr.backends.llvm.strides import axes_in
 from funcarr.compiler.cuts import Cutter
@@ -13,6 +13,7 @@ from funcarr.compiler.loops import (
     Nest,
     Place,
     Statement,
+    Store,
     Tile,
     descendants,
     in_functions,
@@ -50,20 +51,21 @@ def _partition(statements: list[Statement], cutter: Cutter, spans: dict[Tile, Sp
         result.append(kernel)
 
     for is_small, run in groupby(statements, _fits_block):
-        for members in in_functions(list(run)) if is_small else ([s] for s in run):
-            statement = members[0]
-            if is_small:
+        if is_small:
+            for members in in_functions(list(run)):
                 add_kernel(members, Span.BLOCK)
-            elif isinstance(statement, Nest):
+            continue
+        for statement in run:
+            if isinstance(statement, Nest):
                 for nest in (*_fills(statement), statement):
                     add_kernel([nest], Span.GRID)
+                continue
+            result.append(statement)
+            if isinstance(statement, Tile):
+                spans[statement] = _span_of_tile(statement)
             else:
-                result.append(statement)
-                if isinstance(statement, Tile):
-                    spans[statement] = _span_of_tile(statement)
-                else:
-                    for block in statement.blocks:
-                        _partition(block, cutter, spans)
+                for block in statement.blocks:
+                    _partition(block, cutter, spans)
     statements[:] = result
 
 
@@ -75,11 +77,14 @@ def _span_of_tile(tile: Tile) -> Span:
 def _fills(nest: Nest) -> list[Nest]:
     """A grid cannot wait for itself, so an earlier kernel clears what it adds to with atomics."""
     cleared = [store for store in nest.stores if store.fresh]
-    kept = {frozenset(axes_in(s)) for s in nest.stores if s.combine and not s.access.data}
+    kept = set(kept_axes(nest).values())
     if len(kept) == 1 and all(kept):
         return []  # each row has its own threads
     nest.change_stores(lambda store: store._replace(fresh=False))
-    shapes = (
-        [n if Axis(k, n) in axes_in(s) else 1 for k, n in enumerate(nest.shape)] for s in cleared
-    )
-    return [Nest(tuple(shape), [store.cleared()]) for shape, store in zip(shapes, cleared)]
+    return [_clearing(nest, store) for store in cleared]
+
+
+def _clearing(nest: Nest, store: Store) -> Nest:
+    kept = axes_in(store)
+    shape = tuple(n if Axis(k, n) in kept else 1 for k, n in enumerate(nest.shape))
+    return Nest(shape, [store.cleared()])

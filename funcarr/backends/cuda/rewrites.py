@@ -13,9 +13,11 @@ from funcarr.primitives.indexing import last_writers
 
 _RUN = 64
 _ENOUGH_ROWS = 1 << 14
+_COMBINE: dict[str, Any] = {"sum": p.add, "prod": p.multiply, "max": p.maximum, "min": p.minimum}
 
 
 def parallel(program: Program) -> Program:
+    """The program with its running totals and its overwriting scatters rewritten."""
     return build(lambda *inputs: interpret(program, inputs, _step), program.input_types)
 
 
@@ -57,20 +59,15 @@ def _in_runs(
         return p.reshape_to(p.concatenate([v, padding], axis), (*before, count, _RUN, *after))
 
     def totals(v: Array) -> Array:
-        return p.reshape_to(
-            p.take_range(v, axis + 1, range(_RUN - 1, _RUN)), (*before, count, *after)
-        )
+        last = p.take_range(v, axis + 1, range(_RUN - 1, _RUN))
+        return p.reshape_to(last, (*before, count, *after))
 
     runs, along = list(map(as_runs, operands)), {"axis": axis + 1, "reverse": False}
     within = primitive(*runs, **along)
     factors = [p.cumprod(runs[0], **along)] if primitive is p.recurrence else []
     over_runs = _in_runs(primitive, [*map(totals, factors), totals(within)], axis, False)
-    carried = p.unreduce(
-        p.previous(over_runs, monoid.identity(wide), axis, False), within, (axis + 1,)
-    )
+    earlier = p.previous(over_runs, monoid.identity(wide), axis, False)
+    carried = p.unreduce(earlier, within, (axis + 1,))
     whole = _COMBINE[monoid.name](carried * factors[0] if factors else carried, within)
     flat = p.reshape_to(whole, (*before, count * _RUN, *after))
     return p.cast(p.take_range(flat, axis, order), x.dtype)
-
-
-_COMBINE: dict[str, Any] = {"sum": p.add, "prod": p.multiply, "max": p.maximum, "min": p.minimum}

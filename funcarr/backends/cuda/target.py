@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from funcarr import primitives as p
+from funcarr.backends.cuda.teams import WARP
 from funcarr.backends.llvm.strides import axes_in
 from funcarr.compiler.cuts import Cut, Use
-from funcarr.compiler.loops import Buffer, Loop, Nest, Statement, descendants
+from funcarr.compiler.loops import Buffer, Loop, Nest, Statement, Store, descendants
 from funcarr.compiler.target import Sizes
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
+from funcarr.scalar.affine import Axis
 
 THREADS = 256
 SHARED_BYTES = 32 << 10
@@ -18,19 +20,29 @@ SMALL_NEST = 1 << 14  # one block runs this in about the time that a launch take
 _MOST_BLOCKS = 2048
 _ELEMENTS_PER_THREAD = 16
 _LARGEST_GENERATED_PRODUCT = 1 << 22
-_LARGEST_PARTIAL_BYTES = 64 << 10
+_LARGEST_PARTIAL_BYTES, _ALL_PARTIAL_BYTES = 64 << 10, 16 << 20  # one chunk's sums, and all chunks'
 
 
 def nests_in(statements: Sequence[Statement]) -> list[Nest]:
     return [s for s in descendants(statements) if isinstance(s, Nest)]
 
 
-def elements_per_index(nest: Nest, axes: dict[Nest, int]) -> int:
+def has_checks(nest: Nest) -> bool:
+    return len(nest.stores) < len(nest.actions)
+
+
+def kept_axes(nest: Nest) -> dict[Store, frozenset[Axis]]:
+    """For each of the nest's reductions, scatters apart, the axes that it does not sum over."""
+    return {s: frozenset(axes_in(s)) for s in nest.stores if s.combine and not s.access.data}
+
+
+def _elements_per_index(nest: Nest, axes: dict[Nest, int]) -> int:
+    """The nest's iterations at one index of the axis that a tile divides."""
     return math.prod(n for k, n in enumerate(nest.shape) if k != axes.get(nest))
 
 
 def fits_thread(nests: Sequence[Nest], axes: dict[Nest, int]) -> bool:
-    return all(elements_per_index(nest, axes) <= _ELEMENTS_PER_THREAD for nest in nests)
+    return all(_elements_per_index(nest, axes) <= _ELEMENTS_PER_THREAD for nest in nests)
 
 
 def _scatters(nest: Nest) -> set[Buffer]:
@@ -39,13 +51,14 @@ def _scatters(nest: Nest) -> set[Buffer]:
 
 def _fills_grid(nest: Nest) -> bool:
     """Whether the nest has enough rows for a whole grid, with no sum that crosses them."""
-    kept = {frozenset(axes_in(s)) for s in nest.stores if s.combine and not s.access.data}
-    return len(kept) <= 1 and all(
-        math.prod(axis.extent for axis in axes) >= SMALL_NEST for axes in kept
-    )
+    kept = set(kept_axes(nest).values())
+    rows = [math.prod(axis.extent for axis in axes) for axes in kept]
+    return len(rows) <= 1 and all(count >= SMALL_NEST for count in rows)
 
 
 class GpuTarget:
+    """The compiler's `Target` for a GPU."""
+
     calls_fortran = overwrites_inputs = False
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
@@ -62,12 +75,11 @@ class GpuTarget:
 
         def is_worthwhile(cut: Cut) -> bool:
             combined = {buffer for buffer, use in cut.uses.items() if use is Use.COMBINED}
-            if cut.bytes_used(Use.COMBINED) > _LARGEST_PARTIAL_BYTES or any(
-                combined & _scatters(n) for n in nests
-            ):
+            is_scattered = any(combined & _scatters(nest) for nest in nests)
+            if is_scattered or cut.bytes_used(Use.COMBINED) > _LARGEST_PARTIAL_BYTES:
                 return False  # atomic updates do better
             has_few_blocks = cut.extent < 32 and any(
-                elements_per_index(n, cut.axes) > 16 * SMALL_NEST for n in nests
+                _elements_per_index(n, cut.axes) > 16 * SMALL_NEST for n in nests
             )
             return not has_few_blocks and (cut.extent >= 1024 or not _splits_rows(cut))
 
@@ -77,32 +89,33 @@ class GpuTarget:
         return _splits_rows(cut), -min(cut.extent, _MOST_BLOCKS), cut.bytes_used(Use.COMBINED)
 
     def choose(self, statements: list[Statement], cut: Cut, private: set[Buffer]) -> Sizes | None:
-        nests, loops = (
-            nests_in(statements),
-            any(isinstance(s, Loop) for s in descendants(statements)),
-        )
-        if not loops and (
-            all(math.prod(n.shape) <= SMALL_NEST for n in nests)
-            or (len(nests) == 1 and _fills_grid(nests[0]))
-        ):
+        nests = nests_in(statements)
+        has_loops = any(isinstance(s, Loop) for s in descendants(statements))
+        are_small = all(math.prod(nest.shape) <= SMALL_NEST for nest in nests)
+        if not has_loops and (are_small or (len(nests) == 1 and _fills_grid(nests[0]))):
             return None
         combined = cut.bytes_used(Use.COMBINED)
         if not combined and not _splits_rows(cut) and fits_thread(nests, cut.axes):
             return Sizes(1, cut.extent)
-        most = min(_MOST_BLOCKS, (16 << 20) // max(combined, 1))
-        widest = max(elements_per_index(nest, cut.axes) for nest in nests)
-        wanted = max(
-            math.ceil(4 * THREADS / widest),
-            32 * _splits_rows(cut),
-            1 if private else cut.extent // most,
-        )
-        if per_index := sum(b.nbytes for b in private if isinstance(cut.uses[b], int)) / cut.extent:
-            wanted = min(wanted, max(1, int(SHARED_BYTES / per_index)))
-        block = min(cut.extent, 1 << (wanted.bit_length() - 1))
+        most = min(_MOST_BLOCKS, _ALL_PARTIAL_BYTES // max(combined, 1))
+        block = _block_size(nests, cut, private, most)
         chunks = min(most, math.ceil(cut.extent / block))
-        if combined and 8 * chunks > cut.extent and not (private or loops):
+        if combined and 8 * chunks > cut.extent and not (private or has_loops):
             return None  # adding up the chunks' parts would be much the same job again
         return Sizes(block, chunks)
+
+
+def _block_size(nests: Sequence[Nest], cut: Cut, private: set[Buffer], most_chunks: int) -> int:
+    """Enough indices to keep a block's threads busy, if their temporaries fit in shared memory."""
+    widest = max(_elements_per_index(nest, cut.axes) for nest in nests)
+    wanted = max(
+        math.ceil(4 * THREADS / widest),
+        WARP if _splits_rows(cut) else 1,
+        1 if private else cut.extent // most_chunks,
+    )
+    if per_index := sum(b.nbytes for b in private if isinstance(cut.uses[b], int)) / cut.extent:
+        wanted = min(wanted, max(1, int(SHARED_BYTES / per_index)))
+    return min(cut.extent, 1 << (wanted.bit_length() - 1))
 
 
 def _splits_rows(cut: Cut) -> bool:

@@ -13,6 +13,8 @@ _BITS = {"float": 32, "double": 64}
 
 
 class Span(enum.Enum):
+    """Which threads make a team."""
+
     THREAD = enum.auto()
     BLOCK = enum.auto()
     GRID = enum.auto()
@@ -24,6 +26,7 @@ def special_register(f: Function, name: str) -> Value:
 
 
 def shared_memory(f: Function, size: int) -> Value:
+    """A pointer to new memory, of which each block has its own."""
     name = f"shared{len(f.module.definitions)}"
     f.module.definitions[name] = (
         f"@{name} = internal addrspace(3) global [{size} x i8] undef, align 16"
@@ -85,30 +88,26 @@ class Team:
                 for half in (raw, f.op("lshr", raw, 32))
             )
             raw = f.op("or", low, f.op("shl", high, 32))
+        elif bits == 32:
+            raw = moved(raw)
         else:
-            raw = (
-                moved(raw)
-                if bits == 32
-                else f.cast("trunc", moved(f.cast("zext", raw, "i32")), raw.element)
-            )
+            raw = f.cast("trunc", moved(f.cast("zext", raw, "i32")), raw.element)
         return f.cast("bitcast", raw, x.element) if x.element in _BITS else raw
 
 
 def update_atomically(f: Function, store: Store, pointer: Value, x: Value) -> None:
+    """Combine `x` into memory that other threads update too."""
     assert store.combine
     monoid, dtype, bits = store.combine, store.value.dtype, f"i{8 * store.value.dtype.itemsize}"
     # The instruction for float32 flushes subnormals, so LLVM uses it only where it may.
     if monoid.name == "sum" and dtype.kind != "b":
-        f.here(
-            f"atomicrmw {'fadd' if dtype.kind == 'f' else 'add'} {pointer}, {x} monotonic",
-            x.element,
-        )
+        operation = "fadd" if dtype.kind == "f" else "add"
+        f.here(f"atomicrmw {operation} {pointer}, {x} monotonic", x.element)
         return
     to_bits, from_bits = ("zext", "trunc") if dtype.kind == "b" else ("bitcast", "bitcast")
     with f.forever() as leave_if:
         old = f.here(f"load atomic {bits}, {pointer} monotonic, align {dtype.itemsize}", bits)
-        new = f.cast(
-            to_bits, combined(f, monoid, dtype, f.cast(from_bits, old, x.element), x), bits
-        )
+        updated = combined(f, monoid, dtype, f.cast(from_bits, old, x.element), x)
+        new = f.cast(to_bits, updated, bits)
         outcome = f.here(f"cmpxchg {pointer}, {old}, {new} monotonic monotonic", f"{{{bits}, i1}}")
         leave_if(f.here(f"extractvalue {outcome}, 1", "i1"))
