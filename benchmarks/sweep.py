@@ -6,11 +6,13 @@
 The calls are the rows of the test tables, as they are ("tiny") and grown to awkward extents
 ("large"). A pattern, such as `numpy.fft.*`, selects by name; `save` and `import`
 are names too. A ratio is a rival's time over funcarr's: above 1, funcarr is faster.
-Each time is the least of several runs. A row stops growing once its eager call takes 6 ms.
+Each time is the least of several runs; where funcarr seems to lose, all are timed again, each after
+a pause in which the others' threads stop spinning. A row stops growing once its eager call takes 6 ms.
 `--growth` compares funcarr with itself on a tenth of the input, in time and memory per element.
 """
 
 import argparse
+import contextlib
 import fnmatch
 import importlib
 import itertools
@@ -37,9 +39,11 @@ import funcarr
 from tests.functions.table import resolve
 
 WAYS = ["eager", "jit", "grad", "jit(grad)", "jit(vmap)"]
-UNROLLED_BY_JAX = {"numpy.polydiv", "numpy.poly"}  # large ones take minutes to compile
+# On large inputs JAX takes minutes to compile or to run these, and cannot be interrupted.
+STALLING_JAX = {"polydiv", "poly", "unstack", "hyp1f1", "hyp2f1", "expn", "exp1", "expi"}
 LARGE, BATCH = 1_000_000, 67
-RUNS, SECONDS, LONGEST_CALL, PATIENCE = 3, 0.015, 0.25, 6
+RUNS, SECONDS, LONGEST_CALL, PATIENCE = 3, 0.015, 0.25, 10
+CLOSE, SETTLING = 0.9, 0.12
 
 
 def least_time(call):
@@ -145,19 +149,33 @@ def enlarged(row, way):
     return found, most
 
 
-def rival_times(row, way, jax):
+def rival_calls(row, way, jax):
     makers = {}
-    if jax and row.name not in UNROLLED_BY_JAX:
+    if jax and row.name.rpartition(".")[2] not in STALLING_JAX:
         makers["jax"] = lambda: library_call(jax, row, way)
     if way in ("eager", "jit") and row.name.startswith(("numpy.", "scipy.")):
         makers["numpy"] = lambda: numpy_call(row, way)
-    times = {}
+    calls = {}
     for name, make in makers.items():
-        try:
-            times[name] = least_time(make())
-        except Exception:  # a rival that lacks the function or an argument sits this one out
-            continue
-    return times
+        with contextlib.suppress(Exception):  # one that lacks the function or an argument sits out
+            call = make()
+            call()
+            calls[name] = call
+    return calls
+
+
+def race(row, way, size, jax):
+    """funcarr's time, and each rival's over it."""
+    calls = {"funcarr": library_call(funcarr, row, way)}
+    calls["funcarr"]()
+    calls |= rival_calls(row, way, jax)
+    times = {name: least_time(call) for name, call in calls.items()}
+    if size == "large" and min(times.values()) < CLOSE * times["funcarr"] > 1e-4:
+        for name, call in calls.items():
+            time.sleep(SETTLING)
+            times[name] = min(times[name], least_time(call), least_time(call))
+    seconds = times.pop("funcarr")
+    return seconds, {name: rival / seconds for name, rival in times.items()}
 
 
 def growth(row, smaller, way):
@@ -181,8 +199,7 @@ def measure(original, way, size, options, jax):
     if options.growth:
         seconds, ratios = growth(row, grown(original, elements // 10), way)
     else:
-        seconds = least_time(library_call(funcarr, row, way))
-        ratios = {name: t / seconds for name, t in rival_times(row, way, jax).items()}
+        seconds, ratios = race(row, way, size, jax)
     shown = funcarr.tree.map(
         lambda x: f"{x.dtype}{list(x.shape)}" if isinstance(x, np.ndarray) else x,
         (row.args, row.kwargs),
