@@ -47,6 +47,7 @@ def storable() -> dict[str, Primitive[Any]]:
 
 
 def encode(params: dict[str, Any]) -> str:
+    """A primitive's parameters as the text of its node's attribute."""
     return json.dumps({name: _to_json(value) for name, value in params.items()})
 
 
@@ -96,8 +97,7 @@ def decode(name: str, text: str) -> Callable[..., Any]:
         raise ValueError(f"{name} does not take the parameters {text[:200]}")
 
     def apply(*operands: Array) -> Any:
-        result = primitive(*operands, **params)
-        results = result if primitive.multiple_results else [result]
+        results = primitive.as_list(primitive(*operands, **params))
         if any(n < 0 for y in results for n in y.shape):
             raise ValueError(f"{name} does not take {params}")
         return results

@@ -131,6 +131,9 @@ LENGTHS = np.int32([5, 2, 3])
         (10, "Clip", {"min": -0.5}, [normal(9)], 1),
         (9, "TopK", {"k": 2}, [normal(3, 5)], 2),
         (10, "Resize", {"mode": "linear"}, [normal(1, 1, 3, 4), np.float32([1, 1, 2, 1.5])], 1),
+        (10, "Resize", {}, [normal(1, 1, 5, 6), np.float32([1, 1, 0.6, 1.5])], 1),
+        (21, "DepthToSpace", {"blocksize": 2}, [normal(0, 4, 2, 2)], 1),
+        (21, "SpaceToDepth", {"blocksize": 2}, [normal(0, 1, 2, 2)], 1),
         (21, "Slice", {}, [normal(5), *np.array([[-9], [-99], [0], [-1]])], 1),
         (
             21,
@@ -151,6 +154,13 @@ LENGTHS = np.int32([5, 2, 3])
             "LSTM",
             {"direction": "bidirectional", "hidden_size": 2},
             [normal(5, 3, 4), normal(2, 8, 4), normal(2, 8, 2), normal(2, 16), LENGTHS],
+            3,
+        ),
+        (
+            21,
+            "LSTM",
+            {"input_forget": 1, "hidden_size": 2},
+            [normal(5, 3, 4), normal(1, 8, 4), normal(1, 8, 2)],
             3,
         ),
         (

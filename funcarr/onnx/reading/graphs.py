@@ -13,6 +13,8 @@ from funcarr.onnx.reading.importer import folded
 
 __all__ = ["Body", "Graph", "Node"]
 
+_NEED_NO_VALUES = ("Shape", "Size")
+
 
 class Node(NamedTuple):
     """`outputs = function(*inputs, **attributes)`. An input that is left out has the name ''."""
@@ -82,13 +84,13 @@ class Graph:
         """The names that shapes and axes are computed from, which must not be traced."""
         varying = set(self.inputs)
         for node in self.nodes:
-            if node.op not in ("Shape", "Size") and not varying.isdisjoint(node.reads):
+            if node.op not in _NEED_NO_VALUES and not varying.isdisjoint(node.reads):
                 varying.update(node.outputs)
         known: set[str] = set()
         for node in reversed(self.nodes):
             known.update(node.known, *(graph.known for graph in node.subgraphs.values()))
             is_wanted = not known.isdisjoint(node.outputs) and varying.isdisjoint(node.outputs)
-            if is_wanted and node.op not in ("Shape", "Size"):
+            if is_wanted and node.op not in _NEED_NO_VALUES:
                 known.update(node.reads)
         return known - varying
 

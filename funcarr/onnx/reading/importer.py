@@ -15,7 +15,7 @@ import numpy as np
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import outside_traces
 
-__all__ = ["Fixed", "Importer", "Static", "folded", "one", "parameters", "with_static_inputs"]
+__all__ = ["Fixed", "Importer", "Static", "folded", "one", "signature_of", "with_static_inputs"]
 
 Importer: TypeAlias = Callable[..., Any]
 
@@ -40,14 +40,14 @@ def folded(function: Importer, *operands: Any, **attributes: Any) -> Any:
 
 
 @functools.cache
-def parameters(importer: Importer) -> inspect.Signature:
+def signature_of(importer: Importer) -> inspect.Signature:
     return inspect.signature(importer)
 
 
 @functools.cache
 def with_static_inputs(importer: Importer) -> Importer:
     """The importer, taking arrays for its static inputs too."""
-    declared = enumerate(parameters(importer).parameters.values())
+    declared = enumerate(signature_of(importer).parameters.values())
     static = {k: f"ONNX's `{x.name}` input" for k, x in declared if x.annotation is Static}
 
     def function(*operands: Any, **attributes: Any) -> Any:

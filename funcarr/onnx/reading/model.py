@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import is_inexact, kind_of
+from funcarr.core.types import Shape, is_inexact, kind_of
 from funcarr.onnx import domain
 from funcarr.onnx.reading.graphs import Graph
 from funcarr.onnx.reading.importer import folded
@@ -63,9 +63,7 @@ def from_onnx(
     params = {k: x for k, x in graph.constants.items() if is_inexact(x.dtype) and k not in settings}
     constants = {k: x for k, x in graph.constants.items() if k not in params}
     inputs = [_Input.of(x) for x in model.graph.input if x.name in graph.inputs]
-    weights = [
-        _Input(k, onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for k, x in params.items()
-    ]
+    weights = [_Input.like(name, x) for name, x in params.items()]
     return _Function(replace(graph, constants=constants), inputs, weights), params
 
 
@@ -88,9 +86,8 @@ def _parse(model: onnx.ModelProto, parser: Parser) -> Graph:
                 f"it has version {versions[name]} of the {name or 'standard'} opset, which is "
                 f"newer than {newest}; upgrade funcarr"
             )
-    if domain.DOMAIN not in versions and any(
-        n.domain == domain.DOMAIN for n in all_nodes(model.graph.node)
-    ):
+    domains = (node.domain for node in all_nodes(model.graph.node))
+    if domain.DOMAIN not in versions and domain.DOMAIN in domains:
         raise ValueError("its funcarr nodes have no version, so it is truncated")
     parser.require_finite_calls(model.graph)
     graph = parser.graph(model.graph, versions.get("", _NEWEST[""]))
@@ -114,15 +111,22 @@ class _Input(NamedTuple):
         )
         return _Input(value.name, tensor.elem_type, shape if tensor.HasField("shape") else None)
 
+    @staticmethod
+    def like(name: str, x: Array) -> "_Input":
+        return _Input(name, onnx.helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+
+    def _fits(self, shape: Shape) -> bool:
+        if self.shape is None:
+            return True
+        extents_fit = all(isinstance(want, str) or want == n for want, n in zip(self.shape, shape))
+        return len(self.shape) == len(shape) and extents_fit
+
     def accept(self, value: ArrayLike) -> Array:
         """The value in the declared dtype."""
         if self.code in NARROW and not isinstance(value, Array):
             value = np.asarray(value, NARROW[self.code])
         x = as_array(value)
-        if self.shape is not None and not (
-            len(self.shape) == x.ndim
-            and all(isinstance(want, str) or want == n for want, n in zip(self.shape, x.shape))
-        ):
+        if not self._fits(x.shape):
             raise error(ValueError, f"{self.name!r} must have shape {self.shape}, not {x.shape}")
         dtype = held_dtype(self.code) if self.code else x.dtype
         if x.size and _KIND_RANKS[kind_of(x.dtype)] > _KIND_RANKS[kind_of(dtype)]:

@@ -9,13 +9,13 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, helper
 
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import ArrayType
 from funcarr.onnx import domain
 from funcarr.onnx.reading.graphs import Graph, Node
-from funcarr.onnx.reading.importer import Fixed, Importer, Static, parameters, with_static_inputs
+from funcarr.onnx.reading.importer import Fixed, Importer, Static, signature_of, with_static_inputs
 from funcarr.onnx.reading.operators import DEFINED_BY_ONNX, IMPORTERS
 from funcarr.onnx.reading.tensors import NARROW, SUPPORTED_TYPES, read_tensor
 
@@ -29,10 +29,12 @@ _MOST_INLINED_NODES = 1_000_000
 
 
 def opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    """The version of each domain. The standard one is ''."""
     return {"" if x.domain in _STANDARD else x.domain: x.version for x in imports}
 
 
 def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """The nodes, and those of their subgraphs."""
     for node in nodes:
         yield node
         for attribute in node.attribute:
@@ -76,6 +78,7 @@ class Parser:
         return Graph(inputs, constants, nodes, tuple(x.name for x in proto.output))
 
     def _note_type(self, code: int, name: str) -> bool:
+        """Note the element type of a named value, and say whether it is supported."""
         if code in NARROW:
             self._narrow[name] = code
         if code and code not in SUPPORTED_TYPES:
@@ -85,7 +88,7 @@ class Parser:
 
     def _tensor(self, tensor: TensorProto, name: str) -> Array:
         if not self._note_type(tensor.data_type, name):
-            return jnp.zeros(())  # never used, as the model is refused
+            return fnp.zeros(())  # never used, as the model is refused
         return read_tensor(tensor, self.folder)
 
     def _attribute(self, attribute: AttributeProto, node: NodeProto, opset: int) -> Any:
@@ -110,13 +113,13 @@ class Parser:
         while inputs and not inputs[-1]:
             inputs.pop()
         attributes = {a.name: self._attribute(a, proto, opset) for a in proto.attribute}
-        node = Node(op, proto.name, p.stop_gradient, tuple(inputs), {}, tuple(proto.output))
+        # An unsupported node is left without a function, as its model is refused.
+        node = Node(op, proto.name, NotImplemented, tuple(inputs), {}, tuple(proto.output))
         if _key(proto) in self._functions:
             function = self._functions[_key(proto)]
             body = self._inlined(function, proto, opsets(function.opset_import).get("", opset))
-            known = tuple(
-                x for x, own in zip(inputs, body.inputs) if any(own in n.known for n in body.nodes)
-            )
+            needed = {name for inner in body.nodes for name in inner.known}
+            known = tuple(name for name, own in zip(inputs, body.inputs) if own in needed)
             return node._replace(function=lambda *xs: body.run(xs, {}), known=known)
         if proto.domain == domain.DOMAIN and op in domain.storable():
             return node._replace(function=domain.decode(op, attributes.get("params", "{}")))
@@ -124,7 +127,7 @@ class Parser:
             return node._replace(function=self._defined_by_onnx(proto, opset))
         if proto.domain in _STANDARD and op in IMPORTERS:
             if op == "Identity" and proto.doc_string == domain.STOPS_GRADIENT:
-                return node
+                return node._replace(function=p.stop_gradient)
             return self._imported(node, attributes, opset)
         prefix = "" if proto.domain in _STANDARD else f"{proto.domain}."
         self.missing.add(f"{prefix}{op}")
@@ -132,7 +135,7 @@ class Parser:
 
     def _imported(self, node: Node, attributes: dict[str, Any], opset: int) -> Node:
         importer = IMPORTERS[node.op]
-        signature = parameters(importer)
+        signature = signature_of(importer)
         if node.op == "Scan" and opset < 9:
             self.missing.add("Scan before opset 9")
             return node

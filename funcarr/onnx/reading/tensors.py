@@ -32,6 +32,7 @@ SUPPORTED_TYPES = {
 
 
 def exact_dtype(code: int) -> DType:
+    """The element type itself, which may be one of ml_dtypes' that arrays lack."""
     return helper.tensor_dtype_to_np_dtype(code)
 
 
@@ -45,11 +46,9 @@ def read_tensor(tensor: TensorProto, folder: Path | None) -> Array:
     if tensor.data_location == TensorProto.EXTERNAL:
         if folder is None:
             raise ValueError(f"tensor {tensor.name!r} is in another file; pass the model's path")
-        for entry in tensor.external_data:
-            if entry.key == "location" and not (folder / entry.value).resolve().is_relative_to(
-                folder
-            ):
-                raise ValueError(f"the data at {entry.value!r} lies outside the model's folder")
+        for location in (entry.value for entry in tensor.external_data if entry.key == "location"):
+            if not (folder / location).resolve().is_relative_to(folder):
+                raise ValueError(f"the data at {location!r} lies outside the model's folder")
     if min(tensor.dims, default=0) < 0:
         raise ValueError(f"tensor {tensor.name!r} has the shape {tuple(tensor.dims)}")
     try:

@@ -11,7 +11,7 @@ import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
 
 from funcarr import lax
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
@@ -22,20 +22,20 @@ from funcarr.onnx.writing.nodes import integers, node, nodes, runs, widened
 from funcarr.primitives.indexing import last_writers
 from funcarr.primitives.products import as_matrices
 
-__all__ = ["WRITERS", "cast_node"]
+__all__ = ["WRITERS"]
 
 
-def cast_node(x: Array, dtype: DType) -> Array:
+def _cast_node(x: Array, dtype: DType) -> Array:
     return nodes("Cast", [ArrayType(x.shape, dtype)], x, to=np_dtype_to_tensor_dtype(dtype))[0]
 
 
 def _convert(op: str, out: ArrayType, x: Array, dtype: DType) -> Any:
     if not (is_inexact(x.dtype) and dtype.kind in "iu"):
-        return cast_node(x, dtype)
+        return _cast_node(x, dtype)
     x, limits = p.cast(x, FLOAT64), np.iinfo(dtype)
     too_high = x >= float(limits.max + 1)
-    inside = jnp.where((x != x) | too_high, 0, jnp.maximum(x, float(limits.min)))
-    return jnp.where(too_high, limits.max, cast_node(inside, dtype))
+    inside = fnp.where((x != x) | too_high, 0, fnp.maximum(x, float(limits.min)))
+    return fnp.where(too_high, limits.max, _cast_node(inside, dtype))
 
 
 def _broadcast(op: str, out: ArrayType, x: Array, shape: Shape, axes: Axes) -> Array:
@@ -60,29 +60,32 @@ def _placed(x: Array, window: p.Window, shape: Shape) -> Array:
     """Zeros, with `x` in its window."""
     for axis, r in enumerate(window):
         if r.step < 0:
-            x = jnp.flip(x, axis)
+            x = fnp.flip(x, axis)
         if abs(r.step) > 1 and len(r) > 1:
             head, tail = x.shape[:axis], x.shape[axis + 1 :]
-            x = jnp.expand_dims(x, axis + 1)
+            x = fnp.expand_dims(x, axis + 1)
             x = _padded(x, [0] * x.ndim, (*head, len(r), abs(r.step), *tail))
             x = p.take_range(x.reshape(*head, -1, *tail), axis, range(abs(r[-1] - r[0]) + 1))
     return _padded(x, [min(r[0], r[-1]) for r in window], shape)
+
+
+def _lie_end_to_end(windows: Sequence[p.Window], shape: Shape, axis: int) -> bool:
+    """Whether the windows fill the shape in order along this axis, as in a concatenation."""
+    whole, others = p.whole_window(shape), p.other_axes(len(shape), [axis])
+    if not windows or any(window[k] != whole[k] for window in windows for k in others):
+        return False
+    spans = [window[axis] for window in windows]
+    starts, stops = [r.start for r in spans], [r.stop for r in spans]
+    return all(r.step == 1 for r in spans) and [*starts, shape[axis]] == [0, *stops]
 
 
 def _assemble(
     op: str, out: ArrayType, *pieces: Array, shape: Shape, windows: Sequence[p.Window], add: bool
 ) -> Array:
     filled = [(x, window) for x, window in zip(pieces, windows) if x.size]
-    whole = p.whole_window(shape)
-    for axis, extent in enumerate(shape):
-        others_whole = all(
-            w[:axis] + w[axis + 1 :] == whole[:axis] + whole[axis + 1 :] for _, w in filled
-        )
-        spans = [w[axis] for _, w in filled]
-        if others_whole and spans and all(r.step == 1 for r in spans):
-            ends = [0, *(r.stop for r in spans)]
-            if [*(r.start for r in spans), extent] == ends:
-                return nodes(op, [out], *(x for x, _ in filled), axis=axis)[0]
+    for axis in range(len(shape)):
+        if _lie_end_to_end([window for _, window in filled], shape, axis):
+            return nodes(op, [out], *(x for x, _ in filled), axis=axis)[0]
     placed = [_placed(x, window, shape) for x, window in filled]
     return sum(placed[1:], placed[0]) if placed else p.zeros(out)
 
@@ -103,7 +106,7 @@ def _as_rows(x: Array, indices: Sequence[Array], batch: int) -> tuple[Array, Arr
     for index, extent in zip(others, leading[1:]):
         rows = rows * extent + index
     count = math.prod(leading)
-    return p.reshape_to(x, (count, *x.shape[len(leading) :])), jnp.clip(rows, 0, count - 1)
+    return p.reshape_to(x, (count, *x.shape[len(leading) :])), fnp.clip(rows, 0, count - 1)
 
 
 def _gather(op: str, out: ArrayType, x: Array, *indices: Array, batch: int) -> Array:
@@ -133,7 +136,7 @@ def _scatter(reduction: str) -> Rule:
 
 def _nans(x: Array) -> Array:
     """The NaNs among zeros. Added up, they restore what a runtime's maximum may skip."""
-    return p.stop_gradient(jnp.where(x == x, 0, x))
+    return p.stop_gradient(fnp.where(x == x, 0, x))
 
 
 def _reduce(op: str, out: ArrayType, x: Array, axes: Axes) -> Array:
@@ -183,7 +186,7 @@ def _argsort(op: str, out: ArrayType, x: Array) -> Array:
     """`TopK` is stable but has no place for NaN, which a second pass moves behind infinity."""
     if not is_inexact(x.dtype):
         return _ascending(x)
-    order = _ascending(jnp.where(x == x, x, np.inf))
+    order = _ascending(fnp.where(x == x, x, np.inf))
     return p.take_last(order, _ascending(p.take_last(x != x, order)))
 
 
@@ -201,7 +204,7 @@ def _convolve(op: None, out: ArrayType, x: Array, y: Array, kept: range) -> Arra
     last, size = x.ndim - 1, y.shape[-1]
     x = _padded(x, [0] * last + [size - 1], (*x.shape[:-1], x.shape[-1] + 2 * size - 2))
     windows = p.sliding_window(x, axis=last, size=size, stride=1, dilation=1)
-    return jnp.matmul(p.take_range(windows, last, kept), y[..., ::-1, None])[..., 0]
+    return fnp.matmul(p.take_range(windows, last, kept), y[..., ::-1, None])[..., 0]
 
 
 def _clip(op: str, out: ArrayType, x: Array, low: Array, high: Array) -> Array:
@@ -214,7 +217,7 @@ def _clip(op: str, out: ArrayType, x: Array, low: Array, high: Array) -> Array:
 
 def _sigmoid(op: str, out: ArrayType, x: Array) -> Array:
     """Runtimes round the lower tail to 0, so it is taken from the upper one."""
-    upper = node(op, out.shape, jnp.where(x < 0, -x, x))
+    upper = node(op, out.shape, fnp.where(x < 0, -x, x))
     return upper * p.exp(p.gate(x < 0, x))
 
 

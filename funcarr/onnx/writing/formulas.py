@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
 from funcarr.core.types import FLOAT32, FLOAT64, INT32
 from funcarr.onnx.writing.nodes import node
 
-__all__ = ["FORMULAS"]
+__all__ = ["FORMULAS", "by_squaring"]
 
-_STEP = 0.5  # of the quadrature for erf, whose error is exp(-(pi / step)**2)
+_ERF_STEP = 0.5  # of the quadrature, whose error is exp(-(pi / step)**2)
+
+_where: Callable[..., Array] = fnp.where
 
 
-_where: Callable[..., Array] = jnp.where
-
-
-def _is_negative(x: Array) -> Array:
+def _has_sign_bit(x: Array) -> Array:
     return (x < 0) | (1 / x < 0)
 
 
@@ -64,7 +63,7 @@ def _arctanh(x: Array) -> Array:
 
 def _arctan(x: Array) -> Array:
     """The single-precision angle, plus the tangent of what it lacks."""
-    x = jnp.clip(x, -1e18, 1e18)
+    x = fnp.clip(x, -1e18, 1e18)
     guess = p.stop_gradient(p.cast(p.arctan(p.cast(x, FLOAT32)), FLOAT64))
     sine, cosine = p.sin(guess), p.cos(guess)
     return guess + (x * cosine - sine) / (cosine + x * sine)
@@ -74,7 +73,7 @@ def _arctan2(y: Array, x: Array) -> Array:
     turn = p.copysign(p.like(math.pi, y), y)
     undefined = (abs(x) == abs(y)) & ((x == 0) | (abs(x) == np.inf))
     ratio = _where(undefined, p.sign(y) * p.sign(x), y / x)
-    flat = p.arctan(ratio) + _where(_is_negative(x), turn, 0)
+    flat = p.arctan(ratio) + _where(_has_sign_bit(x), turn, 0)
     return _where(abs(y) > abs(x), turn / 2 - p.arctan(x / y), flat)
 
 
@@ -101,25 +100,31 @@ def _sigmoid_slope(x: Array) -> Array:
 
 def _midpoint_sum(x: Array) -> Array:
     """The midpoint rule for erfc's integral over exp(-t²) / (t² + x²), without its pole term."""
-    x = jnp.clip(x, -40, 40)
-    squares = ((np.arange(14) + 0.5) * _STEP) ** 2
-    weights = 2 * _STEP / math.pi * np.exp(-squares)
+    x = fnp.clip(x, -40, 40)
+    squares = ((np.arange(14) + 0.5) * _ERF_STEP) ** 2
+    weights = 2 * _ERF_STEP / math.pi * np.exp(-squares)
     terms = weights.astype(x.dtype) / (squares.astype(x.dtype) + (x * x)[..., None])
-    return x * p.exp(-x * x) * jnp.sum(terms, -1)
+    return x * p.exp(-x * x) * fnp.sum(terms, -1)
 
 
 def _erfc(x: Array) -> Array:
-    pole = _where(x < math.pi / _STEP, 2 / (1 + p.exp(2 * math.pi / _STEP * x)), 0)
+    pole = _where(x < math.pi / _ERF_STEP, 2 / (1 + p.exp(2 * math.pi / _ERF_STEP * x)), 0)
     return _midpoint_sum(x) + pole
 
 
-def _integer_power(x: Array, exponent: int) -> Array:
-    if exponent < 0:
-        return _integer_power(1 / x, -exponent)
-    if exponent < 2:
-        return x if exponent else p.full(1, x.type)
-    root = _integer_power(x, exponent // 2)
-    return root * root * x if exponent % 2 else root * root
+def by_squaring(times: Rule, x: Any, exponent: int) -> Any:
+    """`x` to a positive power, in few products."""
+    if exponent == 1:
+        return x
+    root = by_squaring(times, x, exponent // 2)
+    square = times(root, root)
+    return times(square, x) if exponent % 2 else square
+
+
+def _integer_power(x: Array, exponent: int) -> Any:
+    if not exponent:
+        return p.full(1, x.type)
+    return by_squaring(p.multiply, x if exponent > 0 else 1 / x, abs(exponent))
 
 
 def _power(x: Array, y: Array) -> Array:
@@ -130,7 +135,7 @@ def _power(x: Array, y: Array) -> Array:
     return result
 
 
-def _divided(op: str, x: Array, y: Array, **attributes: Any) -> Array:
+def _binary_node(op: str, x: Array, y: Array, **attributes: Any) -> Array:
     return node(op, x.shape or y.shape, x, y, data=(0, 1), **attributes)
 
 
@@ -141,9 +146,9 @@ def _safe_divisor(y: Array) -> Array:
 
 def _fmod(x: Array, y: Array) -> Array:
     if x.dtype.kind == "f":
-        return _divided("Mod", x, y, fmod=1)
+        return _binary_node("Mod", x, y, fmod=1)
     y = _safe_divisor(y)
-    return x - _divided("Div", x, y) * y
+    return x - _binary_node("Div", x, y) * y
 
 
 def _wraps(residue: Array, y: Array) -> Array:
@@ -161,7 +166,7 @@ def _floor_divide(x: Array, y: Array) -> Array:
     if x.dtype.kind == "f":
         return _where(y == 0, x / y, p.rint((x - residue) / y) - lower)
     safe = _safe_divisor(y)
-    return _where(safe == y, _divided("Div", x, safe) - lower, x * y)
+    return _where(safe == y, _binary_node("Div", x, safe) - lower, x * y)
 
 
 def _shift(x: Array, count: Array, direction: str) -> Array:
@@ -175,7 +180,8 @@ def _shift(x: Array, count: Array, direction: str) -> Array:
 def _logical_shift(x: Array, count: Array, direction: str) -> Array:
     fits = (count >= 0) & (count < 8 * x.itemsize)
     unsigned = [p.cast(v, np.dtype(f"u{x.itemsize}")) for v in (x, _where(fits, count, 0))]
-    return _where(fits, p.cast(_divided("BitShift", *unsigned, direction=direction), x.dtype), 0)
+    shifted = _binary_node("BitShift", *unsigned, direction=direction)
+    return _where(fits, p.cast(shifted, x.dtype), 0)
 
 
 def _times_log(x: Array, y: Array, logarithm: Array) -> Array:
@@ -184,7 +190,7 @@ def _times_log(x: Array, y: Array, logarithm: Array) -> Array:
 
 def _ldexp(x: Array, n: Array) -> Array:
     """In three steps, since `2**n` may be out of range where the result is not."""
-    n = jnp.clip(p.cast(n, FLOAT64), -2200, 2200)
+    n = fnp.clip(p.cast(n, FLOAT64), -2200, 2200)
     third = p.trunc(n / 3)
     step = p.exp2(third)
     return p.cast(p.cast(x, FLOAT64) * step * step * p.exp2(n - 2 * third), x.dtype)
@@ -202,7 +208,7 @@ FORMULAS: dict[str, Rule] = {
     "gate": lambda condition, x: p.select(condition, x, p.like(0, x)),
     "relu": lambda x: _where(x <= 0, 0, x),
     "trunc": lambda x: _where(x < 0, p.ceil(x), p.floor(x)),
-    "copysign": lambda x, y: abs(x) * _where(_is_negative(y), p.like(-1, x), 1),
+    "copysign": lambda x, y: abs(x) * _where(_has_sign_bit(y), p.like(-1, x), 1),
     "fmod": _fmod,
     "remainder": _remainder,
     "floor_divide": _floor_divide,
@@ -237,7 +243,7 @@ FORMULAS: dict[str, Rule] = {
     "arcsinh": _arcsinh,
     "arccosh": _arccosh,
     "arctanh": _arctanh,
-    "erf": lambda x: p.tanh(math.pi / _STEP * x) - _midpoint_sum(x),
+    "erf": lambda x: p.tanh(math.pi / _ERF_STEP * x) - _midpoint_sum(x),
     "erfc": _erfc,
     "ndtr": lambda x: _erfc(x * -math.sqrt(0.5)) / 2,
 }

@@ -7,18 +7,18 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
-from funcarr.core.interpret import interpret
 from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Params, Program
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace, evaluate, result_type
-from funcarr.core.types import BOOL, FLOAT32, INT64, ArrayType, is_inexact, real_dtype
+from funcarr.core.types import BOOL, FLOAT32, ArrayType, real_dtype
 from funcarr.onnx import domain
 from funcarr.onnx.writing.arrays import WRITERS
+from funcarr.onnx.writing.control import CONTROL
 from funcarr.onnx.writing.formulas import FORMULAS
 from funcarr.onnx.writing.nodes import Unexportable, node, nodes, operator, runs, widened
 from funcarr.onnx.writing.pairs import Pair, on_pairs
-from funcarr.transforms.flags import cut
+from funcarr.scalar.formats import is_half
 from funcarr.transforms.prune import prune
 
 __all__ = ["Lowering"]
@@ -28,16 +28,9 @@ _ON_BOOLEANS = {
 }  # fmt: skip
 # Primitives whose standard nodes are read back as the same operation.
 _READ_BACK = {
-    "iota",
-    "broadcast",
-    "reshape",
+    "broadcast", "contract", "cumsum", "iota", "reduce_sum", "reshape", "select", "take_window",
     "transpose",
-    "take_window",
-    "reduce_sum",
-    "contract",
-    "cumsum",
-    "select",
-}
+}  # fmt: skip
 
 
 class Lowering(Trace):
@@ -45,9 +38,10 @@ class Lowering(Trace):
 
     def __init__(self, portable: bool, refused: set[str]) -> None:
         super().__init__("to_onnx", Mode.CLOSED)
-        self.portable, self.refused, self._depth = portable, refused, 0
-        self._unexpanded: dict[int, Array] = {}
-        self._pairs: dict[int, Pair] = {}
+        self.portable, self.refused = portable, refused
+        self._depth = 0  # how many operations are being written in terms of others
+        self._unexpanded: dict[int, Array] = {}  # by the variable of each `Expand`, its operand
+        self._pairs: dict[int, Pair] = {}  # by the variable of each complex array, its parts
 
     def program(self, f: Callable[..., Iterable[Array]], types: Iterable[ArrayType]) -> Program:
         """The nodes of a function that closes over no tracer."""
@@ -67,8 +61,8 @@ class Lowering(Trace):
         if primitive is p.constant:
             return evaluate(primitive, (), params)
         out = result_type(primitive, [x.type for x in operands], params)
-        if primitive.kind is Kind.CONTROL and primitive.name in _CONTROL:
-            return _CONTROL[primitive.name](self, out, *operands, **dict(params))
+        if primitive.kind is Kind.CONTROL and primitive.name in CONTROL:
+            return CONTROL[primitive.name](self.program, out, *operands, **dict(params))
         if primitive is p.uninitialized:
             return p.zeros(out)
         is_storable = domain.storable().get(primitive.name) is primitive
@@ -82,8 +76,8 @@ class Lowering(Trace):
         return self._stored(primitive, out, operands, dict(params))
 
     def _stored(self, primitive: Primitive[Any], out: Any, operands: Any, params: Any) -> Any:
-        types = out if primitive.multiple_results else [out]
-        text = domain.encode(params)
+        """A node of the `funcarr` domain. It also stands in for an operation that is refused."""
+        types, text = primitive.as_list(out), domain.encode(params)
         results = nodes(primitive.name, types, *operands, domain=domain.DOMAIN, params=text)
         return results if primitive.multiple_results else results[0]
 
@@ -136,7 +130,7 @@ class Lowering(Trace):
         self, primitive: Primitive[Any], out: ArrayType, operands: list[Array], params: Any
     ) -> Array:
         dtype, op = operands[-1].dtype, primitive.onnx
-        if is_inexact(dtype) and dtype.itemsize == 2:
+        if is_half(dtype):
             wide = [x if x.dtype == BOOL else p.cast(x, FLOAT32) for x in operands]
             return p.cast(primitive(*wide, **params), out.dtype)
         op = _ON_BOOLEANS.get(op or "", op) if dtype == BOOL else op
@@ -159,78 +153,10 @@ def _means_the_same(op: str, dtype: Any) -> bool:
 
 def _is_plain(primitive: Primitive[Any], operands: Sequence[Array], out: Any) -> bool:
     """Whether the standard operator keeps this equation's values and derivatives when read back."""
-    op, is_direct = (
-        primitive.onnx,
-        primitive.kind is Kind.ELEMENTWISE and primitive.name not in WRITERS,
-    )
+    op = primitive.onnx
+    is_direct = primitive.kind is Kind.ELEMENTWISE and primitive.name not in WRITERS
     if op is None or primitive.expand or not (is_direct or primitive.name in _READ_BACK):
         return False
     types = [out, *(x.type for x in operands)]
     dtype = operands[-1].dtype if operands else out.dtype
     return all(t.dtype.kind != "c" and t.size for t in types) and _means_the_same(op, dtype)
-
-
-def _scan(
-    trace: Lowering,
-    out: Sequence[ArrayType],
-    *operands: Array,
-    body: Program,
-    carries: int,
-    slices: int,
-    length: int,
-    reverse: bool,
-) -> list[Array]:
-    carry, sliced, shared = cut(operands, carries, slices)
-    if not length or not out:
-        return [*carry, *(from_numpy(np.zeros(*t)) for t in out[carries:])]
-    if not slices:  # a Scan takes its length from its inputs
-        sliced, (before, after) = [p.iota(size=length)], cut(body.inputs, carries)
-        body = body.with_inputs([*before, ArrayType((), INT64), *after])
-    directions = {
-        "scan_input_directions": len(sliced),
-        "scan_output_directions": len(out) - carries,
-    }
-    return nodes(
-        "Scan", out, *carry, *sliced, *shared,
-        body=trace.program(lambda *xs: interpret(body, xs), body.input_types),
-        shared=len(shared), num_scan_inputs=len(sliced),
-        **{name: (1,) * count for name, count in directions.items() if reverse and count},
-    )  # fmt: skip
-
-
-def _while_loop(
-    trace: Lowering, out: Sequence[ArrayType], *operands: Array, body: Program
-) -> list[Array]:
-    def step(count: Array, going: Array, *inputs: Array) -> list[Array]:
-        carry = interpret(body, inputs)
-        return [carry[0].any(), *carry]
-
-    graph = trace.program(step, [ArrayType((), INT64), ArrayType((), BOOL), *body.input_types])
-    shared = len(operands) - len(out)
-    return nodes("Loop", out, None, operands[0].any(), *operands, body=graph, shared=shared)
-
-
-def _cond(
-    trace: Lowering, out: Sequence[ArrayType], *operands: Array, branches: Sequence[Program]
-) -> list[Array]:
-    """Each `If` halves the branches, so that a long `switch` does not nest deeply."""
-
-    def choose(low: int, high: int, index: Array, *xs: Array) -> list[Array]:
-        if high - low == 1:
-            return interpret(branches[low], xs)
-        middle, types = (low + high) // 2, [x.type for x in operands]
-        return nodes(
-            "If", out, index < middle, index, *xs, shared=len(operands),
-            then_branch=trace.program(lambda *ys: choose(low, middle, *ys), types),
-            else_branch=trace.program(lambda *ys: choose(middle, high, *ys), types),
-        )  # fmt: skip
-
-    return choose(0, len(branches), *operands)
-
-
-_CONTROL: dict[str, Callable[..., list[Array]]] = {
-    "scan": _scan,
-    "while_loop": _while_loop,
-    "cond": _cond,
-    "call": lambda trace, out, *operands, program, **_: interpret(program, operands),
-}

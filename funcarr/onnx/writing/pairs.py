@@ -1,14 +1,16 @@
 """Complex numbers as pairs of real arrays, since ONNX's operators take none."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Kind, Primitive, Rule
 from funcarr.core.types import Axes, DType, real_dtype
+from funcarr.onnx.writing.formulas import by_squaring
 from funcarr.onnx.writing.nodes import Unexportable, integers, node
 
 __all__ = ["Pair", "on_pairs"]
@@ -54,14 +56,11 @@ def _one(x: Pair) -> Pair:
     return Pair(p.full(1, x.real.type), p.zeros(x.real.type))
 
 
-def _integer_power(x: Pair, exponent: int) -> Pair:
-    if exponent < 0:
-        return _quotient(_one(x), _integer_power(x, -exponent))
-    if exponent < 2:
-        return x if exponent else _one(x)
-    root = _integer_power(x, exponent // 2)
-    square = _product(p.multiply, root, root)
-    return _product(p.multiply, square, x) if exponent % 2 else square
+def _integer_power(x: Pair, exponent: int) -> Any:
+    if not exponent:
+        return _one(x)
+    power = by_squaring(functools.partial(_product, p.multiply), x, abs(exponent))
+    return power if exponent > 0 else _quotient(_one(x), power)
 
 
 def _convert(x: Any, dtype: DType) -> Any:
@@ -73,7 +72,7 @@ def _convert(x: Any, dtype: DType) -> Any:
 
 def _forwards(x: Pair, axis: int) -> Pair:
     """The unscaled transform along an axis, which is negative."""
-    rows = jnp.stack([p.move_axis(part, axis, -1) for part in x], -1)
+    rows = fnp.stack([p.move_axis(part, axis, -1) for part in x], -1)
     flat = rows.reshape(-1, *rows.shape[-2:])
     y = node("DFT", flat.shape, flat, integers(flat.shape[1]), integers(1)).reshape(rows.shape)
     return Pair(*(p.move_axis(y[..., k], -1, axis) for k in (0, 1)))
@@ -84,11 +83,11 @@ def _backwards(x: Pair, axis: int) -> Pair:
 
 
 def _whole_spectrum(x: Pair, axis: int, size: int) -> Pair:
-    positions = jnp.arange(size)
-    mirrored = jnp.minimum(positions, size - positions)
-    real, imag = (jnp.take(part, mirrored, axis, mode="fill", fill_value=0) for part in x)
+    positions = fnp.arange(size)
+    mirrored = fnp.minimum(positions, size - positions)
+    real, imag = (fnp.take(part, mirrored, axis, mode="fill", fill_value=0) for part in x)
     is_upper = (positions > size // 2).reshape(-1, *[1] * (-1 - axis))
-    return Pair(real, jnp.where(is_upper, -imag, imag))
+    return Pair(real, fnp.where(is_upper, -imag, imag))
 
 
 def _fourier(name: str, x: Any, axes: Axes, norm: str, size: int = 0) -> Any:
@@ -108,7 +107,7 @@ def _fourier(name: str, x: Any, axes: Axes, norm: str, size: int = 0) -> Any:
 
 
 _RULES: dict[str, Rule] = {
-    "make_complex": lambda real, imag: Pair(*jnp.broadcast_arrays(real, imag)),
+    "make_complex": lambda real, imag: Pair(*fnp.broadcast_arrays(real, imag)),
     "real": lambda x: x.real,
     "imag": lambda x: x.imag,
     "conjugate": lambda x: Pair(x.real, -x.imag),

@@ -6,29 +6,23 @@ from funcarr.onnx.reading.operators import (
     control,
     elementwise,
     indexing,
-    layers,
+    normalization,
     recurrent,
     reductions,
     resizing,
     shapes,
+    windows,
 )
 
 __all__ = ["DEFINED_BY_ONNX", "IMPORTERS", "SUPPORTED_OPERATORS"]
 
+_FAMILIES = (
+    casts, control, elementwise, indexing, normalization, recurrent, reductions, resizing, shapes,
+    windows,
+)  # fmt: skip
+
 IMPORTERS: dict[str, Importer] = {
-    name: importer
-    for family in (
-        casts,
-        control,
-        elementwise,
-        indexing,
-        layers,
-        recurrent,
-        reductions,
-        resizing,
-        shapes,
-    )
-    for name, importer in family.IMPORTERS.items()
+    name: importer for family in _FAMILIES for name, importer in family.IMPORTERS.items()
 }
 
 DEFINED_BY_ONNX = frozenset({

@@ -6,12 +6,12 @@ import ml_dtypes
 import numpy as np
 from onnx import TensorProto, helper
 
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import FLOAT32, FLOAT64, INT32, INT64, is_inexact
 from funcarr.onnx.reading.importer import Fixed, Importer, folded
-from funcarr.onnx.reading.operators.layers import convolve
+from funcarr.onnx.reading.operators.windows import convolve
 from funcarr.onnx.reading.tensors import NARROW, exact_dtype, held_dtype
 
 __all__ = ["IMPORTERS"]
@@ -21,14 +21,14 @@ _limits: Any = ml_dtypes  # its finfo and iinfo know every type, but have no ann
 
 def _round_to_narrow_float(x: Array, to: int, saturate: int) -> Any:
     x, info = p.cast(x, FLOAT64), _limits.finfo(exact_dtype(to))
-    shift = info.nmant - jnp.maximum(jnp.frexp(x)[1] - 1, info.minexp)
-    rounded, largest = jnp.ldexp(jnp.rint(jnp.ldexp(x, shift)), -shift), float(info.max)
+    shift = info.nmant - fnp.maximum(fnp.frexp(x)[1] - 1, info.minexp)
+    rounded, largest = fnp.ldexp(fnp.rint(fnp.ldexp(x, shift)), -shift), float(info.max)
     if to == TensorProto.FLOAT4E2M1:  # it has neither infinity nor NaN
-        return jnp.clip(jnp.where(x == x, rounded, 0), -largest, largest)
+        return fnp.clip(fnp.where(x == x, rounded, 0), -largest, largest)
     if saturate:
-        return jnp.clip(rounded, -largest, largest)
+        return fnp.clip(rounded, -largest, largest)
     overflow = x * np.inf if to == TensorProto.FLOAT8E5M2 else np.nan
-    return jnp.where(abs(rounded) > largest, overflow, rounded)
+    return fnp.where(abs(rounded) > largest, overflow, rounded)
 
 
 def _cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Array:
@@ -40,7 +40,7 @@ def _cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Ar
         info = _limits.iinfo(exact_dtype(to))
         wrapped = (p.cast(x, INT64) - info.min) % (1 << info.bits) + info.min
         # A float that is out of range has no defined result. onnx's own evaluator gives 0.
-        x = jnp.where(wrapped == jnp.trunc(x), wrapped, 0) if is_inexact(x.dtype) else wrapped
+        x = fnp.where(wrapped == fnp.trunc(x), wrapped, 0) if is_inexact(x.dtype) else wrapped
     return p.cast(x, dtype)
 
 
@@ -55,7 +55,7 @@ def _spread(values: Any, x: Array, axis: int, block_size: int = 0) -> Any:
     if values is None or values.size == 1:
         return 0 if values is None else values.reshape(())
     if block_size:
-        return jnp.take(values, jnp.arange(x.shape[axis]) // block_size, axis)
+        return fnp.take(values, fnp.arange(x.shape[axis]) // block_size, axis)
     return values.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
 
 
@@ -70,8 +70,8 @@ def _quantize(
     if is_inexact(held_dtype(to)):
         return _cast(scaled + zero, to=to, saturate=saturate)
     info = _limits.iinfo(exact_dtype(to))
-    rounded = p.cast(jnp.rint(scaled), FLOAT32) + zero
-    return p.cast(jnp.clip(rounded, info.min, info.max), held_dtype(to))
+    rounded = p.cast(fnp.rint(scaled), FLOAT32) + zero
+    return p.cast(fnp.clip(rounded, info.min, info.max), held_dtype(to))
 
 
 def _dequantize(

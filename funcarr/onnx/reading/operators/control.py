@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from funcarr import lax
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.tracer import Tracer
 from funcarr.onnx.reading.graphs import Body
@@ -21,7 +21,7 @@ class _MayStopEarly(Exception):
     """A loop's condition is not always true, so it is no scan."""
 
 
-def _is_true(x: Array) -> bool:
+def _is_known_true(x: Array) -> bool:
     return not isinstance(x, Tracer) and bool(x)
 
 
@@ -34,7 +34,7 @@ def _if(condition: Array, *, then_branch: Body, else_branch: Body) -> Any:
 def _as_scan(body: Body, count: int, carry: list[Array]) -> list[Array]:
     def step(state: Any, _: None) -> Any:
         going, *results = body(state[0], _TRUE, *state[1:])
-        if not _is_true(going):
+        if not _is_known_true(going):
             raise _MayStopEarly
         return [state[0] + 1, *results[: len(carry)]], results[len(carry) :]
 
@@ -64,22 +64,22 @@ def _unrolled(body: Body, limit: Any, going: Array, carry: list[Array], heeds: b
             stack.append(row)
     if rows and not rows[0]:
         return _as_scan(_always(body), 0, carry)
-    return [*carry, *map(jnp.stack, rows)]
+    return [*carry, *map(fnp.stack, rows)]
 
 
 def _always(body: Body) -> Any:
+    """The body, with a condition that is always true."""
     return lambda *inputs: [_TRUE, *body(*inputs)[1:]]
 
 
 def _loop(limit: Any = None, going: Any = None, *initial: Array, body: Body) -> Any:
     """A `scan` if it can be, else a `while_loop`, else a Python loop, where shapes may change."""
-    heeds, carry = going is not None, list(initial)
+    heeds, carry = going is not None, list(initial)  # with no first condition, none counts
     going = going if heeds else _TRUE
-    is_counted = (
-        limit is not None and not isinstance(limit, Tracer) and limit.item() <= _LONGEST_SCAN
-    )
+    is_limit_known = limit is not None and not isinstance(limit, Tracer)
+    is_counted = is_limit_known and limit.item() <= _LONGEST_SCAN
     try:
-        if is_counted and _is_true(going):
+        if is_counted and _is_known_true(going):
             try:
                 return _as_scan(body if heeds else _always(body), max(limit.item(), 0), carry)
             except _MayStopEarly:
@@ -108,13 +108,11 @@ def _scan(
 
     zeros = itertools.repeat(0)
     given = zip(operands[carries:], scan_input_axes or zeros, scan_input_directions or zeros)
-    sliced = [directed(jnp.moveaxis(x, axis, 0), backwards) for x, axis, backwards in given]
+    sliced = [directed(fnp.moveaxis(x, axis, 0), backwards) for x, axis, backwards in given]
     carry, stacks = lax.scan(step, list(operands[:carries]), sliced, reverse=reverse)
     wanted = zip(stacks, scan_output_axes or zeros, scan_output_directions or zeros)
-    return [
-        *carry,
-        *(jnp.moveaxis(directed(y, backwards), 0, axis) for y, axis, backwards in wanted),
-    ]
+    stacks = [fnp.moveaxis(directed(y, backwards), 0, axis) for y, axis, backwards in wanted]
+    return [*carry, *stacks]
 
 
 IMPORTERS: dict[str, Importer] = {"If": _if, "Loop": _loop, "Scan": _scan}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from funcarr import lax, nn
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.tracer import Tracer
@@ -16,23 +16,23 @@ from funcarr.onnx.reading.importer import Fixed, Importer
 __all__ = ["IMPORTERS"]
 
 _UNARY = {
-    "Abs": jnp.abs, "Acos": jnp.arccos, "Acosh": jnp.arccosh, "Asin": jnp.arcsin,
-    "Asinh": jnp.arcsinh, "Atan": jnp.arctan, "Atanh": jnp.arctanh, "BitwiseNot": jnp.invert,
-    "Ceil": jnp.ceil, "Cos": jnp.cos, "Cosh": jnp.cosh, "Erf": lax.erf, "Exp": jnp.exp,
-    "Expm1": jnp.expm1, "Floor": jnp.floor, "HardSwish": nn.hard_swish, "IsNaN": jnp.isnan,
-    "Log": jnp.log, "Log1p": jnp.log1p, "Mish": nn.mish, "Neg": jnp.negative,
-    "Not": jnp.logical_not, "Reciprocal": jnp.reciprocal, "Relu": nn.relu, "Round": jnp.rint,
-    "Sigmoid": nn.sigmoid, "Sign": jnp.sign, "Sin": jnp.sin, "Sinh": jnp.sinh,
-    "Softplus": nn.softplus, "Softsign": nn.soft_sign, "Sqrt": jnp.sqrt, "Tan": jnp.tan,
-    "Tanh": jnp.tanh,
+    "Abs": fnp.abs, "Acos": fnp.arccos, "Acosh": fnp.arccosh, "Asin": fnp.arcsin,
+    "Asinh": fnp.arcsinh, "Atan": fnp.arctan, "Atanh": fnp.arctanh, "BitwiseNot": fnp.invert,
+    "Ceil": fnp.ceil, "Cos": fnp.cos, "Cosh": fnp.cosh, "Erf": lax.erf, "Exp": fnp.exp,
+    "Expm1": fnp.expm1, "Floor": fnp.floor, "HardSwish": nn.hard_swish, "IsNaN": fnp.isnan,
+    "Log": fnp.log, "Log1p": fnp.log1p, "Mish": nn.mish, "Neg": fnp.negative,
+    "Not": fnp.logical_not, "Reciprocal": fnp.reciprocal, "Relu": nn.relu, "Round": fnp.rint,
+    "Sigmoid": nn.sigmoid, "Sign": fnp.sign, "Sin": fnp.sin, "Sinh": fnp.sinh,
+    "Softplus": nn.softplus, "Softsign": nn.soft_sign, "Sqrt": fnp.sqrt, "Tan": fnp.tan,
+    "Tanh": fnp.tanh,
 }  # fmt: skip
 
 _BINARY = {
-    "Add": jnp.add, "And": jnp.logical_and, "BitwiseAnd": jnp.bitwise_and,
-    "BitwiseOr": jnp.bitwise_or, "BitwiseXor": jnp.bitwise_xor, "Equal": jnp.equal,
-    "Greater": jnp.greater, "GreaterOrEqual": jnp.greater_equal, "Less": jnp.less,
-    "LessOrEqual": jnp.less_equal, "Mul": jnp.multiply, "Or": jnp.logical_or, "Sub": jnp.subtract,
-    "Xor": jnp.logical_xor,
+    "Add": fnp.add, "And": fnp.logical_and, "BitwiseAnd": fnp.bitwise_and,
+    "BitwiseOr": fnp.bitwise_or, "BitwiseXor": fnp.bitwise_xor, "Equal": fnp.equal,
+    "Greater": fnp.greater, "GreaterOrEqual": fnp.greater_equal, "Less": fnp.less,
+    "LessOrEqual": fnp.less_equal, "Mul": fnp.multiply, "Or": fnp.logical_or, "Sub": fnp.subtract,
+    "Xor": fnp.logical_xor,
 }  # fmt: skip
 
 
@@ -49,11 +49,11 @@ def _power(x: Array, y: Fixed) -> Array:
     if not isinstance(y, Tracer) and y.size == 1 and y.ndim <= x.ndim and is_inexact(x.dtype):
         exponent = y.item()
         return x ** (int(exponent) if float(exponent).is_integer() else exponent)
-    return jnp.power(x, y).astype(x.dtype)
+    return fnp.power(x, y).astype(x.dtype)
 
 
 def _clip(x: Array, min: Fixed = None, max: Fixed = None) -> Array:
-    return x if min is None and max is None else jnp.clip(x, min, max)
+    return x if min is None and max is None else fnp.clip(x, min, max)
 
 
 def _is_infinite(x: Array, *, detect_negative: int = 1, detect_positive: int = 1) -> Array:
@@ -61,33 +61,33 @@ def _is_infinite(x: Array, *, detect_negative: int = 1, detect_positive: int = 1
 
 
 def _shrink(x: Array, *, bias: float = 0.0, lambd: float = 0.5) -> Array:
-    return p.cast(jnp.where(x < -lambd, x + bias, jnp.where(x > lambd, x - bias, 0)), x.dtype)
+    return p.cast(fnp.where(x < -lambd, x + bias, fnp.where(x > lambd, x - bias, 0)), x.dtype)
 
 
 IMPORTERS: dict[str, Importer] = {
     **{name: _taking(1, function) for name, function in _UNARY.items()},
     **{name: _taking(2, function) for name, function in _BINARY.items()},
-    "Max": _variadic(jnp.maximum),
-    "Min": _variadic(jnp.minimum),
-    "Sum": _variadic(jnp.add),
+    "Max": _variadic(fnp.maximum),
+    "Min": _variadic(fnp.minimum),
+    "Sum": _variadic(fnp.add),
     "Mean": lambda x, *others: sum(others, x) / (1 + len(others)),
-    "Div": lambda x, y: x / y if is_inexact(x.dtype) else lax.div(*jnp.broadcast_arrays(x, y)),
-    "Mod": lambda x, y, *, fmod=0: jnp.fmod(x, y) if fmod else jnp.remainder(x, y),
+    "Div": lambda x, y: x / y if is_inexact(x.dtype) else lax.div(*fnp.broadcast_arrays(x, y)),
+    "Mod": lambda x, y, *, fmod=0: fnp.fmod(x, y) if fmod else fnp.remainder(x, y),
     "Pow": _power,
     "BitShift": lambda x, y, *, direction: x << y if direction == "LEFT" else x >> y,
     "Clip": _clip,
     "IsInf": _is_infinite,
-    "Where": lambda condition, x, y: jnp.where(condition, x, y),
+    "Where": lambda condition, x, y: fnp.where(condition, x, y),
     "Celu": lambda x, *, alpha=1.0: nn.celu(x, alpha),
     "Elu": lambda x, *, alpha=1.0: nn.elu(x, alpha),
     "Gelu": lambda x, *, approximate="none": nn.gelu(x, approximate == "tanh"),
-    "HardSigmoid": lambda x, *, alpha=0.2, beta=0.5: jnp.clip(alpha * x + beta, 0, 1),
+    "HardSigmoid": lambda x, *, alpha=0.2, beta=0.5: fnp.clip(alpha * x + beta, 0, 1),
     "LeakyRelu": lambda x, *, alpha=0.01: nn.leaky_relu(x, alpha),
-    "PRelu": lambda x, slope: jnp.where(x < 0, slope * x, x),
+    "PRelu": lambda x, slope: fnp.where(x < 0, slope * x, x),
     "Selu": lambda x, *, alpha=1.6732632423543772, gamma=1.0507009873554805: (
         gamma * nn.elu(x, alpha)
     ),
     "Shrink": _shrink,
     "Swish": lambda x, *, alpha=1.0: x * nn.sigmoid(alpha * x),
-    "ThresholdedRelu": lambda x, *, alpha=1.0: jnp.where(x > alpha, x, 0),
+    "ThresholdedRelu": lambda x, *, alpha=1.0: fnp.where(x > alpha, x, 0),
 }

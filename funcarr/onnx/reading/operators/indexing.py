@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import FLOAT64, INT64, is_inexact
 from funcarr.numpy import analysis
 from funcarr.onnx.reading.importer import Importer
 
-__all__ = ["IMPORTERS", "reverse_sequence"]
+__all__ = ["IMPORTERS"]
 
 _UPDATES = {"none": "set", "add": "add", "mul": "multiply", "max": "max", "min": "min"}
 
@@ -32,7 +32,7 @@ def _updated(x: Array, index: Any, updates: Array, reduction: str) -> Any:
         return getattr(x.at[index], _UPDATES[reduction])(updates)
     wide = FLOAT64 if is_inexact(x.dtype) else np.dtype(f"{x.dtype.kind}8")
     total = p.cast(x, wide).at[index].add(p.cast(updates, wide))
-    count = jnp.ones(x.shape, wide).at[index].add(1)
+    count = fnp.ones(x.shape, wide).at[index].add(1)
     return p.cast(total / count if is_inexact(wide) else total // count, x.dtype)
 
 
@@ -42,9 +42,11 @@ def _scatter_elements(
     return _updated(x, _elements(indices, axis), updates, reduction)
 
 
-def reverse_sequence(x: Array, lengths: Array, *, batch_axis: int = 1, time_axis: int = 0) -> Array:
+def _reverse_sequence(
+    x: Array, lengths: Array, *, batch_axis: int = 1, time_axis: int = 0
+) -> Array:
     times, ends = p.axis_iota(x.shape, time_axis), p.broadcast_along(lengths, x.shape, [batch_axis])
-    return jnp.take_along_axis(x, jnp.where(times < ends, ends - 1 - times, times), time_axis)
+    return fnp.take_along_axis(x, fnp.where(times < ends, ends - 1 - times, times), time_axis)
 
 
 def _tensor_scatter(
@@ -59,11 +61,11 @@ def _tensor_scatter(
 
 IMPORTERS: dict[str, Importer] = {
     "Compress": lambda x, condition, *, axis=None: analysis.compress(condition, x, axis),
-    "Gather": lambda x, indices, *, axis=0: jnp.take(x, indices, axis),
+    "Gather": lambda x, indices, *, axis=0: fnp.take(x, indices, axis),
     "GatherElements": lambda x, indices, *, axis=0: x[_elements(indices, axis)],
     "GatherND": lambda x, indices, *, batch_dims=0: x[_points(indices, batch_dims)],
     "NonZero": lambda x: p.cast(analysis.argwhere(x).T, INT64),
-    "ReverseSequence": reverse_sequence,
+    "ReverseSequence": _reverse_sequence,
     "Scatter": _scatter_elements,
     "ScatterElements": _scatter_elements,
     "ScatterND": lambda x, indices, updates, *, reduction="none": _updated(

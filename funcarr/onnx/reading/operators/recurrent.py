@@ -1,12 +1,12 @@
 """Recurrent layers, each a `scan` for each direction."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from funcarr import lax
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr.core.array import Array
-from funcarr.onnx.reading.importer import Importer, parameters
+from funcarr.onnx.reading.importer import Importer, signature_of
 from funcarr.onnx.reading.operators import elementwise
 
 __all__ = ["IMPORTERS"]
@@ -21,48 +21,61 @@ def _activations(names: list[str], alphas: Any, betas: Any, clip: float | None) 
         if name.lower() not in importers:
             raise NotImplementedError(f"funcarr has no recurrent activation {name}")
         f = importers[name.lower()]
-        own = {k: v.pop(0) for k, v in settings.items() if v and k in parameters(f).parameters}
-        return lambda x: f(x if clip is None else jnp.clip(x, -clip, clip), **own)
+        takes = signature_of(f).parameters
+        own = {key: values.pop(0) for key, values in settings.items() if values and key in takes}
+        return lambda x: f(x if clip is None else fnp.clip(x, -clip, clip), **own)
 
     return list(map(activation, names))
 
 
-def _plain(state: Any, x: Array, r: Array, bias: Array, f: Any, **_: Any) -> Any:
-    return [f[0](x + state[0] @ r.T + bias)]
+class _Cell(NamedTuple):
+    """The steps of one direction. Each takes the state, and the input times its weights."""
+
+    r: Array  # the weights of the state
+    bias: Array
+    f: list[Any]  # the activations, in the standard's order
+    peepholes: Array | None
+    input_forget: int
+    linear_before_reset: int
+
+    def rnn(self, state: list[Array], x: Array) -> list[Any]:
+        return [self.f[0](x + state[0] @ self.r.T + self.bias)]
+
+    def gru(self, state: list[Array], x: Array) -> list[Any]:
+        (h,), r, bias, n = state, self.r, self.bias, 2 * self.r.shape[1]
+        keep, reset = fnp.split(self.f[0](x[:, :n] + h @ r[:n].T + bias[:n]), 2, -1)
+        if self.linear_before_reset:
+            recalled = reset * (h @ r[n:].T + bias[n:])
+        else:
+            recalled = (reset * h) @ r[n:].T + bias[n:]
+        return [(1 - keep) * self.f[1](x[:, n:] + recalled) + keep * h]
+
+    def lstm(self, state: list[Array], x: Array) -> list[Any]:
+        (h, c), (gate, of_input, of_output) = state, self.f[:3]
+        admit, emit, keep, new = fnp.split(x + h @ self.r.T + self.bias, 4, -1)
+        peep = (0, 0, 0) if self.peepholes is None else fnp.split(self.peepholes, 3)
+        admit = gate(admit + peep[0] * c)
+        keep = 1 - admit if self.input_forget else gate(keep + peep[2] * c)
+        c = keep * c + admit * of_input(new)
+        return [gate(emit + peep[1] * c) * of_output(c), c]
 
 
-def _gated(state: Any, x: Array, r: Array, bias: Array, f: Any, variant: int, **_: Any) -> Any:
-    h, n = state[0], 2 * r.shape[1]
-    keep, reset = jnp.split(f[0](x[:, :n] + h @ r[:n].T + bias[:n]), 2, -1)
-    recalled = reset * (h @ r[n:].T + bias[n:]) if variant else (reset * h) @ r[n:].T + bias[n:]
-    return [(1 - keep) * f[1](x[:, n:] + recalled) + keep * h]
+def _one_way(advance: Any, cell: _Cell, x: Array, state: Any, lengths: Any, reverse: bool) -> Any:
+    """Every step's output, and then the last state. A sequence rests beyond its length."""
 
-
-def _long_short(
-    state: Any, x: Array, r: Array, bias: Array, f: Any, variant: int, peep: Any
-) -> Any:
-    h, c = state
-    admit, emit, keep, new = jnp.split(x + h @ r.T + bias, 4, -1)
-    peep = (0, 0, 0) if peep is None else jnp.split(peep, 3)
-    admit = f[0](admit + peep[0] * c)
-    c = (1 - admit if variant else f[0](keep + peep[2] * c)) * c + admit * f[1](new)
-    return [f[0](emit + peep[1] * c) * f[2](c), c]
-
-
-def _one_way(cell: Any, x: Array, state: Any, lengths: Any, reverse: bool, **weights: Any) -> Any:
     def step(state: Any, row: Any) -> Any:
-        following = cell(state, row[0], **weights)
+        following = advance(cell, state, row[0])
         if lengths is None:
             return following, following[0]
         going = (row[1] < lengths)[:, None]
-        kept = [jnp.where(going, new, old) for new, old in zip(following, state)]
-        return kept, jnp.where(going, following[0], 0)
+        kept = [fnp.where(going, new, old) for new, old in zip(following, state)]
+        return kept, fnp.where(going, following[0], 0)
 
-    state, rows = lax.scan(step, state, (x, jnp.arange(len(x))), reverse=reverse)
+    state, rows = lax.scan(step, state, (x, fnp.arange(len(x))), reverse=reverse)
     return rows, *state
 
 
-def _recurrent(cell: Any, states: int, defaults: list[str]) -> Importer:
+def _recurrent(advance: Any, states: int, defaults: list[str]) -> Importer:
     def layer(
         x: Any, w: Array, r: Array, bias: Any = None, lengths: Any = None, h: Any = None,
         c: Any = None, peep: Any = None, *, activation_alpha: Any = None,
@@ -73,17 +86,18 @@ def _recurrent(cell: Any, states: int, defaults: list[str]) -> Importer:
         if layout:
             x, h, c = (v if v is None else v.swapaxes(0, 1) for v in (x, h, c))
         f = _activations(activations or defaults * len(w), activation_alpha, activation_beta, clip)
-        bias = jnp.zeros((len(w), 2 * w.shape[1]), x.dtype) if bias is None else bias
-        blank, ways = jnp.zeros((x.shape[1], r.shape[2]), x.dtype), []
+        bias = fnp.zeros((len(w), 2 * w.shape[1]), x.dtype) if bias is None else bias
+        blank, ways = fnp.zeros((x.shape[1], r.shape[2]), x.dtype), []
         for k in range(len(w)):
-            own, recurrent = jnp.split(bias[k], 2)
+            own, recurrent = fnp.split(bias[k], 2)
             state = [blank if v is None else v[k] for v in (h, c)[:states]]
-            ways.append(_one_way(
-                cell, x @ w[k].T + own, state, lengths, k == 1 or direction == "reverse",
-                r=r[k], bias=recurrent, f=f[k * len(defaults) :],
-                variant=input_forget or linear_before_reset, peep=None if peep is None else peep[k],
-            ))  # fmt: skip
-        rows, *last = (jnp.stack(parts, -3) for parts in zip(*ways))
+            cell = _Cell(
+                r[k], recurrent, f[k * len(defaults) :], None if peep is None else peep[k],
+                input_forget, linear_before_reset,
+            )  # fmt: skip
+            reverse = k == 1 or direction == "reverse"
+            ways.append(_one_way(advance, cell, x @ w[k].T + own, state, lengths, reverse))
+        rows, *last = (fnp.stack(parts, -3) for parts in zip(*ways))
         if layout:
             return rows.transpose(2, 0, 1, 3), *(v.swapaxes(0, 1) for v in last)
         return rows, *last
@@ -92,7 +106,7 @@ def _recurrent(cell: Any, states: int, defaults: list[str]) -> Importer:
 
 
 IMPORTERS: dict[str, Importer] = {
-    "RNN": _recurrent(_plain, 1, ["Tanh"]),
-    "GRU": _recurrent(_gated, 1, ["Sigmoid", "Tanh"]),
-    "LSTM": _recurrent(_long_short, 2, ["Sigmoid", "Tanh", "Tanh"]),
+    "RNN": _recurrent(_Cell.rnn, 1, ["Tanh"]),
+    "GRU": _recurrent(_Cell.gru, 1, ["Sigmoid", "Tanh"]),
+    "LSTM": _recurrent(_Cell.lstm, 2, ["Sigmoid", "Tanh", "Tanh"]),
 }

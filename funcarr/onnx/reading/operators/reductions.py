@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from funcarr import nn
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import is_inexact
 from funcarr.numpy import analysis
 from funcarr.onnx.reading.importer import Importer, Static, one
+from funcarr.scalar import monoids
 
 __all__ = ["IMPORTERS"]
 
@@ -28,31 +29,26 @@ def _reduction(function: Callable[..., Array]) -> Importer:
     return reduce
 
 
-def _extreme(function: Callable[..., Array], is_max: bool) -> Importer:
+def _extreme(function: Callable[..., Array], monoid: monoids.Monoid) -> Importer:
     """Over no elements, ONNX gives the type's own extreme."""
 
     def reduce(x: Array, **options: Any) -> Array:
         if x.size:
             return function(x, **options)
-        if x.dtype.kind in "iu":
-            return function(
-                x, initial=getattr(np.iinfo(x.dtype), "min" if is_max else "max"), **options
-            )
-        limits = (np.inf, -np.inf) if is_inexact(x.dtype) else (True, False)
-        return function(x, initial=limits[is_max], **options)
+        return function(x, initial=monoid.identity(x.dtype), **options)
 
     return _reduction(reduce)
 
 
 def _length(x: Array, **options: Any) -> Array:
-    total = jnp.sum(x * x, **options)
-    return p.norm_root(total) if is_inexact(total.dtype) else jnp.sqrt(total)
+    total = fnp.sum(x * x, **options)
+    return p.norm_root(total) if is_inexact(total.dtype) else fnp.sqrt(total)
 
 
 def _position(function: Callable[..., Array]) -> Importer:
     def find(x: Array, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Array:
         if select_last_index:
-            return x.shape[axis] - 1 - function(jnp.flip(x, axis), axis, keepdims=bool(keepdims))
+            return x.shape[axis] - 1 - function(fnp.flip(x, axis), axis, keepdims=bool(keepdims))
         return function(x, axis, keepdims=bool(keepdims))
 
     return find
@@ -70,7 +66,7 @@ def _running(primitive: Callable[..., Array], identity: int) -> Importer:
 def _top_k(x: Array, k: Static, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
     order = analysis.argsort(x, axis, descending=bool(largest))
     order = p.take_range(order, axis % x.ndim, range(one(k)))
-    return jnp.take_along_axis(x, order, axis), order
+    return fnp.take_along_axis(x, order, axis), order
 
 
 def _along_axis(function: Callable[..., Array]) -> Importer:
@@ -109,33 +105,33 @@ def _fourier(
     where = {"n": None if length is None else one(length), "axis": axis % x.ndim}
     signal = p.make_complex(x[..., 0], x[..., 1]) if x.shape[-1] == 2 else x[..., 0]
     if inverse and onesided:
-        return p.cast(jnp.fft.irfft(signal, **where)[..., None], x.dtype)
-    y = (jnp.fft.ifft if inverse else jnp.fft.rfft if onesided else jnp.fft.fft)(signal, **where)
-    return p.cast(jnp.stack([y.real, y.imag], -1), x.dtype)
+        return p.cast(fnp.fft.irfft(signal, **where)[..., None], x.dtype)
+    y = (fnp.fft.ifft if inverse else fnp.fft.rfft if onesided else fnp.fft.fft)(signal, **where)
+    return p.cast(fnp.stack([y.real, y.imag], -1), x.dtype)
 
 
 IMPORTERS: dict[str, Importer] = {
-    "ReduceL1": _reduction(lambda x, **options: jnp.sum(abs(x), **options)),
+    "ReduceL1": _reduction(lambda x, **options: fnp.sum(abs(x), **options)),
     "ReduceL2": _reduction(_length),
-    "ReduceLogSum": _reduction(lambda x, **options: jnp.log(jnp.sum(x, **options))),
+    "ReduceLogSum": _reduction(lambda x, **options: fnp.log(fnp.sum(x, **options))),
     "ReduceLogSumExp": _reduction(nn.logsumexp),
-    "ReduceMax": _extreme(jnp.max, True),
-    "ReduceMean": _reduction(jnp.mean),
-    "ReduceMin": _extreme(jnp.min, False),
-    "ReduceProd": _reduction(jnp.prod),
-    "ReduceSum": _reduction(jnp.sum),
-    "ReduceSumSquare": _reduction(lambda x, **options: jnp.sum(x * x, **options)),
-    "ArgMax": _position(jnp.argmax),
-    "ArgMin": _position(jnp.argmin),
+    "ReduceMax": _extreme(fnp.max, monoids.MAXIMUM),
+    "ReduceMean": _reduction(fnp.mean),
+    "ReduceMin": _extreme(fnp.min, monoids.MINIMUM),
+    "ReduceProd": _reduction(fnp.prod),
+    "ReduceSum": _reduction(fnp.sum),
+    "ReduceSumSquare": _reduction(lambda x, **options: fnp.sum(x * x, **options)),
+    "ArgMax": _position(fnp.argmax),
+    "ArgMin": _position(fnp.argmin),
     "CumProd": _running(p.cumprod, 1),
     "CumSum": _running(p.cumsum, 0),
     "TopK": _top_k,
     "Hardmax": _along_axis(_hardmax),
     "LogSoftmax": _along_axis(nn.log_softmax),
     "Softmax": _along_axis(nn.softmax),
-    "Det": lambda x: jnp.linalg.det(x),
+    "Det": lambda x: fnp.linalg.det(x),
     "DFT": _fourier,
-    "Einsum": lambda *xs, equation: p.cast(jnp.einsum(equation.replace(" ", ""), *xs), xs[0].dtype),
+    "Einsum": lambda *xs, equation: p.cast(fnp.einsum(equation.replace(" ", ""), *xs), xs[0].dtype),
     "Gemm": _gemm,
     "MatMul": lambda a, b: a @ b,
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import FLOAT32, NDArray, is_inexact
@@ -53,7 +53,7 @@ def _interpolated(
     if exclude_outside:
         weights = weights * ((taps >= 0) & (taps <= last))
     weights = (weights / weights.sum(1, keepdims=True)).astype(x.dtype)
-    taken = jnp.take(x, taps.clip(0, last), axis)
+    taken = fnp.take(x, taps.clip(0, last), axis)
     return (taken * weights.reshape(taps.shape + (1,) * (x.ndim - 1 - axis))).sum(axis + 1)
 
 
@@ -66,11 +66,10 @@ def _resize(
 ) -> Array:  # fmt: skip
     if opset < 11:  # the second input was the scales, and there was one convention
         roi, scales = None, scales or roi
-        coordinate_transformation_mode, nearest_mode = "asymmetric", "floor"
+        coordinate_transformation_mode = "asymmetric"
     axes = [axis % x.ndim for axis in axes or range(x.ndim)]
-    scales, sizes = _scales_and_sizes(
-        [x.shape[k] for k in axes], scales, sizes, keep_aspect_ratio_policy
-    )
+    old_sizes = [x.shape[axis] for axis in axes]
+    scales, sizes = _scales_and_sizes(old_sizes, scales, sizes, keep_aspect_ratio_policy)
     roi, dtype = roi or [0] * len(axes) + [1] * len(axes), x.dtype
     y = x if mode == "nearest" or is_inexact(dtype) else p.cast(x, FLOAT32)
     outside: Any = False
@@ -80,7 +79,8 @@ def _resize(
         if np.array_equal(sources, np.arange(old)):
             continue
         if mode == "nearest":
-            y = jnp.take(y, _NEAREST[nearest_mode](sources).astype(int).clip(0, old - 1), axis)
+            rounding = nearest_mode if opset >= 11 else "ceil" if scale < 1 else "floor"
+            y = fnp.take(y, _NEAREST[rounding](sources).astype(int).clip(0, old - 1), axis)
         else:
             width = 1 / min(scale, 1) if antialias else 1
             cubic = cubic_coeff_a if mode == "cubic" else None
@@ -88,8 +88,8 @@ def _resize(
         beyond = (sources < 0) | (sources > old - 1)
         outside = outside | beyond.reshape(-1, *[1] * (x.ndim - 1 - axis))
     if coordinate_transformation_mode == "tf_crop_and_resize":
-        y = jnp.where(outside, p.like(extrapolation_value, y), y)
-    return y if y.dtype == dtype else p.cast(jnp.rint(y), dtype)
+        y = fnp.where(outside, p.like(extrapolation_value, y), y)
+    return y if y.dtype == dtype else p.cast(fnp.rint(y), dtype)
 
 
 def _scales_and_sizes(shape: list[int], scales: Any, sizes: Any, policy: str) -> tuple[Any, Any]:
