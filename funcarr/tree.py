@@ -10,8 +10,6 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import optree
-
 from funcarr.core import pytree
 from funcarr.core.errors import error
 from funcarr.core.paths import KeyPath, key_paths
@@ -77,7 +75,8 @@ def reduce_associative(
     if level[0] is _ABSENT:
         raise error(TypeError, "a tree without leaves can be reduced only with an `identity`")
     while len(level) > 1:
-        level = [*builtins.map(operation, level[::2], level[1::2]), *level[len(level) & ~1 :]]
+        unpaired = level[-1:] if len(level) % 2 else []
+        level = [*builtins.map(operation, level[::2], level[1::2]), *unpaired]
     return level[0]
 
 
@@ -90,8 +89,13 @@ def transpose(
     outer_treedef: PyTreeDef, inner_treedef: PyTreeDef | None, pytree_to_transpose: Any
 ) -> Any:
     """A tree of trees turned inside out. Without `inner_treedef`, the first inner tree gives it."""
-    inner = inner_treedef or structure(outer_treedef.flatten_up_to(pytree_to_transpose)[0])
-    return optree.tree_transpose(outer_treedef, inner, pytree_to_transpose)
+    outer, inner = outer_treedef, inner_treedef
+    if inner is None:
+        inner = structure(outer.flatten_up_to(pytree_to_transpose)[0])
+    (found, actual), width = flatten(pytree_to_transpose), inner.num_leaves
+    if len(found) != outer.num_leaves * width:
+        raise error(TypeError, f"expected a tree like {outer.compose(inner)}, but got {actual}")
+    return inner.unflatten(outer.unflatten(found[k::width]) for k in range(width))
 
 
 def broadcast(prefix_tree: Any, full_tree: Any, is_leaf: IsLeaf = None) -> Any:

@@ -74,3 +74,11 @@ def test_static_data_that_changes_in_place_retraces():
     close(f(layer), 2)
     layer.settings["k"] = 3
     close(f(layer), 3)
+
+
+def test_transposing_trees_without_leaves():
+    pair = tree.structure((0, 0))
+    assert tree.transpose(tree.structure([]), pair, []) == ([], [])
+    assert tree.transpose(pair, tree.structure({}), ({}, {})) == {}
+    with pytest.raises(TypeError, match="expected a tree like"):
+        tree.transpose(pair, pair, ((1, 2), (3,)))
