@@ -83,10 +83,11 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
-]  # fmt: skip
+]
 
 _ON_FIRST_USE = (
     "distributed",
+    "experimental",
     "nn",
     "onnx",
     "ops",

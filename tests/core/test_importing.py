@@ -33,6 +33,11 @@ def test_heavy_libraries_wait_until_they_are_needed(tmp_path):
     assert not loaded & {"scipy", "llvmlite"}
 
 
+def test_a_package_is_imported_on_first_use(tmp_path):
+    code = "import funcarr; print(funcarr.experimental.io_callback is funcarr.io_callback)"
+    assert python(code, tmp_path).stdout == "True\n"
+
+
 def test_global_state_is_left_alone(tmp_path):
     code = """
 import os, signal, sys, threading, warnings, numpy
