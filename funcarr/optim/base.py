@@ -85,9 +85,8 @@ def masked(inner: GradientTransformation, mask: Any) -> GradientTransformation:
     def update(updates: Updates, state: OptState, params: Params = None) -> tuple[Any, Any]:
         chosen = flags(updates)
         new, after = inner.update(kept(chosen, updates), state.inner_state, kept(chosen, params))
-        return tree.map(lambda flag, x, y: x if flag else y, chosen, new, updates), MaskedState(
-            after
-        )
+        merged = tree.map(lambda flag, x, y: x if flag else y, chosen, new, updates)
+        return merged, MaskedState(after)
 
     return GradientTransformation(lambda x: MaskedState(inner.init(kept(flags(x), x))), update)
 

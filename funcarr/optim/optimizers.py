@@ -37,8 +37,8 @@ def adam(
 
 def adamw(
     learning_rate: ScalarOrSchedule, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8,
-    eps_root: float = 0.0, mu_dtype: Any = None, weight_decay: float = 1e-4, mask: Any = None, *,
-    nesterov: bool = False,
+    eps_root: float = 0.0, mu_dtype: Any = None, weight_decay: ScalarOrSchedule = 1e-4,
+    mask: Any = None, *, nesterov: bool = False,
 ) -> GradientTransformation:  # fmt: skip
     """Adam with weight decay on the parameters that `mask` selects. `update` needs `params`."""
     moments = scaling.scale_by_adam(b1, b2, eps, eps_root, mu_dtype, nesterov=nesterov)
@@ -70,7 +70,7 @@ def adagrad(
 
 def lion(
     learning_rate: ScalarOrSchedule, b1: float = 0.9, b2: float = 0.99, mu_dtype: Any = None,
-    weight_decay: float = 1e-3, mask: Any = None,
+    weight_decay: ScalarOrSchedule = 1e-3, mask: Any = None,
 ) -> GradientTransformation:  # fmt: skip
     """Steps of one size, in the direction of the momentum's sign. `update` needs `params`."""
     decay = add_decayed_weights(weight_decay, mask)

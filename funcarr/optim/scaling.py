@@ -17,7 +17,7 @@ __all__ = [
     "scale_by_rss", "scale_by_schedule", "scale_by_stddev", "trace",
 ]  # fmt: skip
 
-Step = tuple[Any, Any]
+Step = tuple[Any, Any]  # the new updates, and the new state
 
 
 class ScaleByScheduleState(NamedTuple):
@@ -73,6 +73,7 @@ def _no_steps() -> Array:
 
 
 def _next(count: Array) -> Array:
+    """One more step. The count stays at the greatest int32, and does not wrap."""
     return np.minimum(count, 2**31 - 2) + 1
 
 
@@ -95,10 +96,12 @@ def _times(factor: ArrayLike, values: Any) -> Any:
 
 
 def _mean(values: Any, means: Any, decay: float, of: Callable[[Any], Any] = np.asarray) -> Any:
+    """The running means, moved towards a function `of` the values."""
     return tree.map(lambda x, mean: (1 - decay) * of(x) + decay * mean, values, means)
 
 
 def _unbiased(means: Any, decay: float, count: Array) -> Any:
+    """Running means, corrected for having started from zero."""
     return _times(1 / (1 - np.power(decay, count.astype(np.float64))), means)
 
 
@@ -141,15 +144,20 @@ def clip_by_global_norm(max_norm: ArrayLike) -> GradientTransformation:
     return stateless(clipped)
 
 
-def add_decayed_weights(weight_decay: ArrayLike = 0.0, mask: Any = None) -> GradientTransformation:
+def add_decayed_weights(
+    weight_decay: ScalarOrSchedule = 0.0, mask: Any = None
+) -> GradientTransformation:
     """Add `weight_decay` times the parameters, or those that a mask selects as in `masked`."""
+    scaled = scale_by_learning_rate(weight_decay, flip_sign=False)
 
-    def decayed(updates: Any, params: Any) -> Any:
+    def update(updates: Any, state: Any, params: Any = None) -> Step:
         if params is None and updates is not None:
             raise error(ValueError, "weight decay needs params: `update(gradients, state, params)`")
-        return tree.map(np.add, updates, _times(weight_decay, params))
+        decays, state = scaled.update(params, state)
+        return tree.map(np.add, updates, decays), state
 
-    return stateless(decayed) if mask is None else masked(stateless(decayed), mask)
+    decay = GradientTransformation(scaled.init, update)
+    return decay if mask is None else masked(decay, mask)
 
 
 def trace(

@@ -13,6 +13,7 @@ OPTIMIZERS = {
     "adam": lambda o: o.adam(0.1, eps_root=0.01),
     "nadam": lambda o: o.adam(0.1, nesterov=True),
     "adamw": lambda o: o.adamw(0.1, weight_decay=0.5, mask={"w": True, "b": False}),
+    "scheduled decay": lambda o: o.adamw(0.1, weight_decay=o.linear_schedule(0.5, 0.0, 3)),
     "rmsprop": lambda o: o.rmsprop(0.1, eps=0.1, initial_scale=1.0),
     "centered": lambda o: o.rmsprop(0.1, 0.8, 0.1, 1.0, False, True, 0.5, True, True),
     "adagrad": lambda o: o.adagrad(0.1),
