@@ -15,6 +15,10 @@ class TidyReference(griffe.Extension):
         if mod.path in HELPERS:
             mod.public = False
 
+    def on_module_members(self, *, mod, **_):
+        if mod.path == "funcarr.tree_util":  # these are listed under `funcarr.tree`
+            mod.exports = [name for name in mod.exports if not name.startswith("tree_")]
+
     def on_attribute_instance(self, *, attr, **_):
         if is_plain_attribute(attr):
             attr.docstring = None  # it is that of the value's class

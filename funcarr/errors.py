@@ -1,4 +1,8 @@
-"""funcarr's exceptions, also under the names by which JAX programs catch them."""
+"""funcarr's exceptions, also under the names by which JAX programs catch them.
+
+`ConcretizationTypeError` and the three `Tracer...ConversionError`s are `TracerValueError`, and
+`UnexpectedTracerError` is `LeakedTracerError`.
+"""
 
 from funcarr.core.errors import LeakedTracerError, TracerValueError
 
