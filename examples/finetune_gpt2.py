@@ -46,9 +46,8 @@ def features(config, weights, tokens):
         return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
     def norm(name, x):
-        x = (x - x.mean(-1, keepdims=True)) * lax.rsqrt(
-            x.var(-1, keepdims=True) + config["layer_norm_epsilon"]
-        )
+        variance = x.var(-1, keepdims=True) + config["layer_norm_epsilon"]
+        x = (x - x.mean(-1, keepdims=True)) * lax.rsqrt(variance)
         return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
     x = weights["wte.weight"][tokens] + weights["wpe.weight"][: tokens.shape[1]]
@@ -100,9 +99,8 @@ def generate(config, weights, prompt, count, temperature=0.7):
     def sample(weights, tokens, key):
         def extend(k, tokens):
             scores = weights["wte.weight"] @ features(config, weights, tokens[None])[0, k - 1]
-            return tokens.at[k].set(
-                random.categorical(random.fold_in(key, k), scores / temperature)
-            )
+            token = random.categorical(random.fold_in(key, k), scores / temperature)
+            return tokens.at[k].set(token)
 
         return lax.fori_loop(len(prompt), len(tokens), extend, tokens)
 

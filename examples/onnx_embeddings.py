@@ -12,7 +12,7 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 import funcarr
-import funcarr.numpy as jnp
+import funcarr.numpy as fnp
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [
@@ -47,9 +47,8 @@ def main():
     encoder, params = funcarr.onnx.from_onnx(path)
     middle = time.perf_counter()
     session = onnxruntime.InferenceSession(path)
-    print(
-        f"Loading: funcarr {middle - start:.2f} s, onnxruntime {time.perf_counter() - middle:.2f} s"
-    )
+    end = time.perf_counter()
+    print(f"Loading: funcarr {middle - start:.2f} s, onnxruntime {end - middle:.2f} s")
 
     feed = dict(zip(encoder.input_names, inputs))
     (wanted,) = timed("onnxruntime", lambda: session.run(None, feed))
@@ -62,13 +61,13 @@ def main():
     def similarity(params, *inputs):
         """The cosine between the first two sentences' mean token vectors."""
         (tokens,) = encoder(params, *inputs)
-        pooled = jnp.where(inputs[1][..., None] == 1, tokens, 0).sum(1)
-        unit = pooled / jnp.linalg.norm(pooled, axis=1, keepdims=True)
+        pooled = fnp.where(inputs[1][..., None] == 1, tokens, 0).sum(1)
+        unit = pooled / fnp.linalg.norm(pooled, axis=1, keepdims=True)
         return unit[0] @ unit[1]
 
     gradient = funcarr.jit(funcarr.grad(similarity))
     slopes = timed("gradient with jit", lambda: gradient(params, *inputs))
-    length = sum(float(jnp.sum(slope**2)) for slope in slopes.values()) ** 0.5
+    length = sum(float(fnp.sum(slope**2)) for slope in slopes.values()) ** 0.5
     step = 1e-2
     ahead, behind = (
         similarity({name: w + h / length * slopes[name] for name, w in params.items()}, *inputs)

@@ -14,13 +14,14 @@ _SWITCHES: dict[str, Any] = {
     "disable_jit": disable_jit,
     "log_compiles": log_compiles,
 }
+# For each option, the values that it takes, and why it takes no other.
 _FIXED = {
     "enable_x64": ((True,), "the default is always 64 bits; ask for `float32` by dtype"),
     "platform_name": (("cpu",), "work runs where its arrays are; move them with `device_put`"),
     "default_matmul_precision": (("highest", "float32"), "products always have full precision"),
 }
 _FIXED["platforms"] = _FIXED["platform_name"]
-_open = threading.local()
+_open_blocks = threading.local()  # an `ExitStack` for each switch
 
 
 def update(name: str, value: Any) -> None:
@@ -34,7 +35,7 @@ def update(name: str, value: Any) -> None:
     """
     option = name.removeprefix("jax_")
     if option in _SWITCHES:
-        block = vars(_open).setdefault(option, ExitStack())
+        block = vars(_open_blocks).setdefault(option, ExitStack())
         block.close()
         if value:
             block.enter_context(_SWITCHES[option]())

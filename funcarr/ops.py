@@ -56,18 +56,16 @@ def _segmented(scatter: Primitive[Array], what: str, empty: str) -> Callable[...
         if ids.dtype.kind not in "iu" and ids.size:
             raise error(TypeError, f"segment ids must be integers, not {ids.type}")
         if ids.shape != x.shape[: ids.ndim]:
-            raise error(
-                ValueError, f"ids of shape {ids.shape} do not label data of shape {x.shape}"
-            )
+            message = f"ids of shape {ids.shape} do not label data of shape {x.shape}"
+            raise error(ValueError, message)
         ids = p.cast(ids, INT64)
         if num_segments is None:
-            num_segments = (
-                ids.concrete("a segment reduction without `num_segments`").max(initial=-1) + 1
-            )
+            known = ids.concrete("a segment reduction without `num_segments`")
+            num_segments = known.max(initial=-1) + 1
         count = operator.index(num_segments)
         if count < 0:
             raise error(ValueError, f"num_segments must not be negative, but is {count}")
-        rows = count + (mode in ("drop", "fill") or not count)
+        rows = count + (mode in ("drop", "fill") or not count)  # a spare one, if need be
         start = p.full(monoid.identity(x.dtype), ArrayType((rows, *x.shape[ids.ndim :]), x.dtype))
         totals = scatter(start, x, _destinations(ids, count, mode), batch=0)
         return p.take_range(totals, 0, range(count))

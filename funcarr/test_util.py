@@ -41,9 +41,8 @@ def check_grads(
     >>> check_grads(np.sin, (0.3,), order=2)
     """
     if order < 1 or not modes or not set(modes) <= {"fwd", "rev"}:
-        raise ValueError(
-            f"need an order of 1 or more and modes 'fwd' or 'rev', not {order}, {modes}"
-        )
+        needed = "an order of 1 or more and modes 'fwd' or 'rev'"
+        raise ValueError(f"need {needed}, not {order}, {modes}")
     leaves, structure = tree.flatten(tuple(args))
     arrays = [as_array(x) for x in leaves]
     moves = [is_inexact(x.dtype) for x in arrays]
@@ -67,6 +66,7 @@ class _Checker:
         self.rng = np.random.default_rng(0)
 
     def check(self, f: Callable[..., list[Any]], point: list[Any], order: int, inner: str) -> None:
+        """Compare along one random direction. `inner` names the derivative that `f` is."""
         direction = list(map(self._random_like, point))
         ends = [f(*(x + s * d for x, d in zip(point, direction))) for s in (self.step, -self.step)]
         slopes = [(_wide(a) - _wide(b)) / (2 * self.step) for a, b in zip(*ends)]
@@ -89,9 +89,8 @@ class _Checker:
 
     def _random_like(self, x: Any) -> Any:
         draw = self.rng.uniform(0.3, 1, (2, *x.shape)) * self.rng.choice([-1, 1], (2, *x.shape))
-        return as_array(
-            (draw[0] + 1j * draw[1] if x.dtype.kind == "c" else draw[0]).astype(x.dtype)
-        )
+        values = draw[0] + 1j * draw[1] if x.dtype.kind == "c" else draw[0]
+        return as_array(values.astype(x.dtype))
 
     def _require_close(self, got: Any, want: Any, scale: Any, name: str) -> None:
         message = f"the {name} derivative differs from finite differences"

@@ -1,7 +1,7 @@
 """A NumPy interpreter that knows, for each NaN and infinity, the operation that made it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Value(NamedTuple):
         return Value(self.data[t], None if self.blame is None else self.blame[t])
 
     def ranks(self) -> NDArray:
+        """For each element, 0 if it is finite, and otherwise more the sooner it is to blame."""
         if not is_inexact(self.data.dtype):
             return np.zeros(self.data.shape, np.int64)
         level = _INNOCENT if self.blame is None else np.maximum(self.blame, _INNOCENT)
@@ -109,6 +110,7 @@ class Interpreter:
     def _blame(
         self, step: Equation, operands: list[Value], y: NDArray, origin: Origin
     ) -> NDArray | None:
+        """Each element of `y` inherits the blame of what feeds it, or is a new fault."""
         primitive = step.primitive
         if primitive.kind is Kind.SOURCE or not is_inexact(y.dtype) or np.isfinite(y).all():
             return None
@@ -119,22 +121,28 @@ class Interpreter:
             name, fed = origin.fills, np.where(np.isinf(y) & np.isnan(other.data), 0, other.ranks())
         level, is_finite = fed & ~_IS_NAN, np.isfinite(y)
         blame = np.where(is_finite | (level <= _INNOCENT), 0, level | (origin.role == "transpose"))
-        new = {"an infinity": ~is_finite & (fed == 0), "a NaN": np.isnan(y) & (fed <= _INNOCENT)}
-        new["an infinity"] &= ~new["a NaN"]
-        for made, where in new.items():
+        new_nan = np.isnan(y) & (fed <= _INNOCENT)
+        new_infinity = np.isinf(y) & (fed == 0) & ~new_nan
+        for made, where in (("an infinity", new_infinity), ("a NaN", new_nan)):
             if where.any():
                 fresh = _FIRST_FAULT - 2 * len(self._blames)
                 blame[where] = self._blames.setdefault(_Fault(name, origin, made), fresh)
         return blame if blame.any() else None
 
     def _scan(
-        self, operands: list[Value], origin: Origin, body: Program, length: int, **loop: Any
+        self,
+        operands: list[Value],
+        origin: Origin,
+        body: Program,
+        length: int,
+        carries: int,
+        slices: int,
+        reverse: bool,
     ) -> list[Value]:
-        carries = loop["carries"]
-        carry, sliced, constants = cut(operands, carries, loop["slices"])
+        carry, sliced, constants = cut(operands, carries, slices)
         stacks = [np.empty((length, *t.shape), t.dtype) for t in body.output_types[carries:]]
         blames = [np.zeros(stack.shape, np.int64) for stack in stacks]
-        for t in range(length)[:: -1 if loop["reverse"] else 1]:
+        for t in range(length)[:: -1 if reverse else 1]:
             inputs = [*carry, *(x.row(t) for x in sliced), *constants]
             carry, rows = cut(self.run(body, inputs, origin), carries)
             for stack, blame, row in zip(stacks, blames, rows):

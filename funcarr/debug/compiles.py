@@ -76,7 +76,7 @@ def _reasons(
         return ["it closes over a traced value, so it is never kept; pass that as an argument"]
     if not cached:
         advice = "`jit` was applied to it anew, and each result has its own cache; apply it once"
-        return [advice] * was_seen
+        return [advice] if was_seen else []
     nearest = min((_differences(fun, old, new) for old in reversed(cached)), key=len)
     return nearest or [f"`debug_nans` is {'on' if modes.watcher else 'off'} now"]
 
@@ -84,11 +84,11 @@ def _reasons(
 def _differences(fun: Callable[..., Any], old: Signature, new: Signature) -> list[str]:
     before, after, found = _described(fun, old), _described(fun, new), []
     for path in before | after:
-        (was, old_key), (now, new_key) = (
-            x.get(path, ("not passed", None)) for x in (before, after)
-        )
+        was, old_key = before.get(path, ("not passed", None))
+        now, new_key = after.get(path, ("not passed", None))
         if old_key != new_key:
-            found.append(f"{path} was {was}, and is {now}" + ", which is not equal" * (was == now))
+            remark = ", which is not equal" if was == now else ""
+            found.append(f"{path} was {was}, and is {now}{remark}")
     if found or old.structure_key == new.structure_key:
         return found
     if str(old.structure) == str(new.structure):

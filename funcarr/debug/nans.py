@@ -5,7 +5,7 @@ import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from funcarr.core.array import Array
 from funcarr.core.errors import error
@@ -45,6 +45,12 @@ class _Blamed(Array):
         return repr(Array(self.buffer, self.type))  # for debuggers and tracebacks
 
 
+class _Made(NamedTuple):
+    blame: int
+    array: weakref.ref[Array]
+    is_result: bool  # the last thing that a call of funcarr made, and so no by-product
+
+
 class _Unused:
     """The blamed arrays that no operation has used, which are the results of plain code.
 
@@ -52,7 +58,7 @@ class _Unused:
     """
 
     def __init__(self) -> None:
-        self._arrays: dict[object, tuple[int, weakref.ref[Array], bool]] = {}
+        self._arrays: dict[object, _Made] = {}
         self._last_call: object = None
         self._last_made: list[object] = []
 
@@ -61,16 +67,17 @@ class _Unused:
         call = id(frame), frame.f_code, frame.f_lasti
         for ticket in self._last_made:
             if call == self._last_call and ticket in self._arrays:
-                self._arrays[ticket] = (*self._arrays[ticket][:2], False)
+                self._arrays[ticket] = self._arrays[ticket]._replace(is_result=False)
         for x in used:
             if isinstance(x, _Blamed):
                 self._arrays.pop(x.ticket, None)
         blamed = [x for x in made if isinstance(x, _Blamed)]
-        self._arrays.update({x.ticket: (int(x.blame.max()), weakref.ref(x), True) for x in blamed})
+        for x in blamed:
+            self._arrays[x.ticket] = _Made(int(x.blame.max()), weakref.ref(x), is_result=True)
         self._last_call, self._last_made = call, [x.ticket for x in blamed]
 
     def blames(self) -> list[int]:
-        return [blame for blame, x, is_last in self._arrays.values() if is_last or x() is not None]
+        return [x.blame for x in self._arrays.values() if x.is_result or x.array() is not None]
 
 
 class _Watcher:

@@ -109,10 +109,8 @@ def _inherited(
             is_rule = frame.f_locals["equation"] is not source
             return Origin(origin.line, origin.operation if is_rule else name, "transpose")
         if frame.f_code is _DIFFERENTIATES and origin.role == "value":
-            values = frame.f_locals["values"]
-            is_value = new.primitive is source.primitive and [*map(id, operands)] == [
-                *map(id, values)
-            ]
+            has_same_operands = list(map(id, operands)) == list(map(id, frame.f_locals["values"]))
+            is_value = new.primitive is source.primitive and has_same_operands
             # Control flow computes values too, and the equations inside it have their own roles.
             if not is_value and not any(new.subprograms()):
                 return Origin(origin.line, name, "derivative")

@@ -47,9 +47,9 @@ def feeding(
     if kind is Kind.ASSEMBLE:
         return _assembled(ranks, **params)
     if kind is Kind.CONTRACT:
-        return np.maximum(
-            *map(_along_result, ranks, (params["left"], params["right"]), [result] * 2)
-        )
+        left = _along_result(ranks[0], params["left"], result)
+        right = _along_result(ranks[1], params["right"], result)
+        return np.maximum(left, right)
     return _whole_matrices(ranks, result)
 
 

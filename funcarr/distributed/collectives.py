@@ -67,9 +67,8 @@ def all_gather(x: Any, *, axis: int = 0, tiled: bool = False) -> Any:
         stack = p.move_axis(rows, 0, k)
         if not tiled:
             return stack
-        return p.reshape_to(
-            stack, (*stack.shape[:k], size() * stack.shape[k + 1], *stack.shape[k + 2 :])
-        )
+        before, after = stack.shape[:k], stack.shape[k + 2 :]
+        return p.reshape_to(stack, (*before, size() * stack.shape[k + 1], *after))
 
     return tree.map(arranged, _apply(primitives.all_gather, _arrays("all_gather", x)))
 

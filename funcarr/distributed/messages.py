@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from funcarr.core.types import ArrayType, NDArray, kind_of
+from funcarr.core.types import ArrayType, NDArray
 from funcarr.distributed.world import communicator, require_agreement
+from funcarr.scalar.formats import is_half
 
 __all__ = ["all_gather", "broadcast", "psum"]
 
@@ -16,8 +17,7 @@ def psum(arrays: Sequence[NDArray]) -> list[NDArray]:
     def add(world: Any, flat: NDArray) -> NDArray:
         from mpi4py import MPI
 
-        is_half = kind_of(flat.dtype) == "f" and flat.itemsize == 2  # which MPI cannot add
-        total = flat.astype(np.float32) if is_half else flat
+        total = flat.astype(np.float32) if is_half(flat.dtype) else flat  # which MPI cannot add
         world.Allreduce(MPI.IN_PLACE, total)
         return total.astype(flat.dtype, copy=False)
 
@@ -52,7 +52,8 @@ def _exchange(
         received, start = send(communicator(), np.concatenate(list(group.values()), None)), 0
         for k, x in group.items():
             piece = received[..., start : start + x.size]
-            results[k], start = piece.reshape(received.shape[:-1] + x.shape), start + x.size
+            results[k] = piece.reshape(received.shape[:-1] + x.shape)
+            start += x.size
     return results
 
 

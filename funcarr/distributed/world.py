@@ -70,6 +70,7 @@ def communicator() -> Any:
 
 
 def _agree(world: Any, code: int) -> bool:
+    """Whether every rank passes the same code."""
     from mpi4py import MPI
 
     extremes = np.array([code, -code], np.int64)
@@ -117,6 +118,7 @@ def _end_together(world: Any) -> None:
 
 
 def _share_blas_threads() -> None:
+    """Limit BLAS to this rank's share of the machine's cores."""
     import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
     from threadpoolctl import ThreadpoolController
 

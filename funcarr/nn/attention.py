@@ -18,7 +18,10 @@ __all__ = ["dot_product_attention"]
 
 def _require_heads(q: Array, k: Array, v: Array) -> None:
     fits = q.ndim == k.ndim == v.ndim == 4 and k.shape[:3] == v.shape[:3]
-    if not fits or q.shape[::3] != k.shape[::3] or not k.shape[2] or q.shape[2] % k.shape[2]:
+    if fits:
+        (batch, _, heads, features), groups = q.shape, k.shape[2]
+        fits = (batch, features) == (k.shape[0], k.shape[3]) and groups > 0 and not heads % groups
+    if not fits:
         raise error(
             ValueError,
             "attention needs a query (B, T, N, H), and a key and a value (B, S, K, H) where K "
@@ -30,17 +33,17 @@ def _conditions(
     shape: Shape, mask: Any, is_causal: bool, window: Any, *lengths: ArrayLike | None
 ) -> Iterator[Array]:
     """Each restriction on which keys a query sees, as booleans that broadcast to (B, N, T, S)."""
-    places = [p.axis_iota(shape[2:], axis) for axis in (0, 1)]
+    query, key = (p.axis_iota(shape[2:], axis) for axis in (0, 1))  # their positions
     if mask is not None:
         if as_array(mask).dtype != BOOL:
             raise error(TypeError, "an attention mask is boolean; pass numbers to add as `bias`")
         yield as_array(mask)
     if is_causal:
-        yield places[1] <= places[0]
+        yield key <= query
     if window is not None:
         before, after = window if isinstance(window, tuple | list) else (window, window)
-        yield (places[1] >= places[0] - before) & (places[1] <= places[0] + after)
-    for place, length in zip(places, lengths):
+        yield (key >= query - before) & (key <= query + after)
+    for place, length in zip((query, key), lengths):
         if length is not None:
             yield place < as_array(length).reshape(shape[0], 1, 1, 1)
 
@@ -85,10 +88,8 @@ def dot_product_attention(
     q, k, v = (broadcast_to_rank(widened(x), 4) for x in given)
     _require_heads(q, k, v)
     (batch, targets, heads, features), (sources, groups) = q.shape, k.shape[1:3]
-    shape, grouped = (
-        (batch, heads, targets, sources),
-        (batch, groups, heads // groups, targets, sources),
-    )
+    shape = batch, heads, targets, sources
+    grouped = batch, groups, heads // groups, targets, sources
     in_groups: Callable[..., Array] = lambda x: p.reshape(stretched(x, shape), shape=grouped)
 
     q = p.cast(q * (features**-0.5 if scale is None else scale), q.dtype)

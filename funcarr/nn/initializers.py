@@ -119,11 +119,12 @@ def _fans(shape: Shape, in_axis: Axis, out_axis: Axis, batch_axis: Axis) -> tupl
     """How many inputs reach each output, and how many outputs each input reaches."""
     if len(shape) < 2 and in_axis == -2:
         raise error(ValueError, f"weights need an input and an output axis, but have shape {shape}")
-    length: Callable[..., int] = lambda axis: math.prod(
-        shape[k] for k in normalize_axis_tuple(axis, len(shape))
-    )
-    weights = math.prod(shape) // max(1, length(batch_axis))
-    return weights // max(1, length(out_axis)), weights // max(1, length(in_axis))
+
+    def length(axis: Axis) -> int:
+        return max(1, math.prod(shape[k] for k in normalize_axis_tuple(axis, len(shape))))
+
+    weights = math.prod(shape) // length(batch_axis)
+    return weights // length(out_axis), weights // length(in_axis)
 
 
 def variance_scaling(
@@ -197,10 +198,8 @@ def delta_orthogonal(
 
     def draw(key: ArrayLike, shape: Shape, dtype: DType) -> Array:
         if len(shape) < 3 or shape[-1] < shape[-2]:
-            message = (
-                f"expected the shape (*spatial, inputs, at least as many outputs), not {shape}"
-            )
-            raise error(ValueError, message)
+            expected = "(*spatial, inputs, at least as many outputs)"
+            raise error(ValueError, f"expected the shape {expected}, not {shape}")
         matrix = orthogonal(scale, column_axis)(key, shape[-2:], dtype)
         around = [((n - 1) // 2, n // 2, 0) for n in shape[:-2]] + [(0, 0, 0)] * 2
         return lax.pad(lax.broadcast_to_rank(matrix, len(shape)), 0, around)

@@ -1,6 +1,6 @@
 """Normalising along axes. Softmax and its relatives shift by the maximum, and so never overflow."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -133,9 +133,8 @@ def logmeanexp(
     (x,) = promote_inexact(x)
     ones = _masked(p.full(1, widened(x).type), where, 0)
     count = fnp.sum(ones, _axes(axis, ones), keepdims=keepdims)
-    return p.cast(
-        logsumexp(widened(x), axis, keepdims=keepdims, where=where) - p.log(count), x.dtype
-    )
+    log_total = logsumexp(widened(x), axis, keepdims=keepdims, where=where)
+    return p.cast(log_total - p.log(count), x.dtype)
 
 
 @planned(1)
@@ -158,9 +157,10 @@ def standardize(
         raise error(ValueError, f"algorithm is 'fast' or 'stable', not {algorithm!r}")
     (x,) = promote_inexact(x)
     wide = widened(x)
-    average: Callable[..., Array] = lambda v: fnp.mean(
-        v, _axes(axis, x), keepdims=True, where=where
-    )
+
+    def average(v: Array) -> Array:
+        return fnp.mean(v, _axes(axis, x), keepdims=True, where=where)
+
     centred = wide - (average(wide) if mean is None else mean)
     if variance is None and mean is not None and algorithm == "fast":
         variance = fnp.maximum(average(wide**2) - fnp.square(mean), 0)

@@ -95,13 +95,12 @@ def load(path: str | os.PathLike[str], like: Any = None) -> Any:
     """
     name = os.fsdecode(path)
     metadata, tensors = _read(name)
+    is_ours = _VERSION in metadata
     try:
-        is_ours = _VERSION in metadata
         stored = decoded(json.loads(metadata[_TREE]), tensors) if is_ours else tensors
     except (KeyError, RecursionError, TypeError, ValueError) as cause:
-        raise error(
-            ValueError, f"{name!r} has a damaged description of its tree: {cause}"
-        ) from None
+        message = f"{name!r} has a damaged description of its tree: {cause}"
+        raise error(ValueError, message) from None
     try:
         return stored if like is None else shaped_like(like, stored, is_flat=not is_ours)
     except ValueError as cause:
@@ -114,7 +113,7 @@ def _read(name: str) -> tuple[dict[str, str], dict[str, Array]]:
     try:
         with safetensors.safe_open(name, "numpy") as file:
             metadata = file.metadata() or {}
-            if (version := metadata.get(_VERSION, "1")) != str(FORMAT_VERSION):
+            if (version := metadata.get(_VERSION)) not in (None, str(FORMAT_VERSION)):
                 raise ValueError(
                     f"it has format version {version!r:.40}, and this funcarr reads up to "
                     f"{FORMAT_VERSION}; upgrade funcarr"

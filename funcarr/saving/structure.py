@@ -13,13 +13,13 @@ from funcarr.core.paths import FlattenedIndexKey, KeyPath, SequenceKey, bare_key
 from funcarr.core.types import NDArray, real_dtype
 from funcarr.tree_util import keystr
 
-__all__ = ["Encoder", "decoded", "dotted", "shaped_like"]
+__all__ = ["Encoder", "decoded", "shaped_like"]
 
 _EXACT = (type(None), bool, int, str)  # JSON keeps these as they are
 _AS_TEXT: dict[str, Any] = {"float": float, "complex": complex}  # JSON has no NaN or infinity
 
 
-def dotted(path: KeyPath) -> str:
+def _dotted(path: KeyPath) -> str:
     return keystr(path, simple=True, separator=".")
 
 
@@ -30,6 +30,7 @@ class Encoder:
         self.tensors: dict[str, NDArray] = {}
 
     def describe(self, node: Any, path: KeyPath = ()) -> Any:
+        """The node as data for JSON, in which an array is the name of its tensor."""
         if type(node) in _EXACT:
             return node
         if type(node) in _AS_TEXT.values():
@@ -58,18 +59,21 @@ class Encoder:
             found = f"tree{keystr(path)} is a {type(leaf).__name__}"
             raise error(TypeError, f"`save` stores arrays, numbers and strings, but {found}")
         data = np.asarray(as_array(leaf).concrete("`save`"), order="C")
-        name = stem = dotted(path).encode(errors="replace").decode() or "array"
-        if name in self.tensors or name == "__metadata__":
-            name = f"{stem}#{len(self.tensors)}"
-        while name in self.tensors:
-            name += "#"
+        name = self._unused_name(path)
         if data.dtype.kind == "c":
-            self.tensors[name] = (
-                data.reshape(-1).view(real_dtype(data.dtype)).reshape(*data.shape, 2)
-            )
+            parts = data.reshape(-1).view(real_dtype(data.dtype))
+            self.tensors[name] = parts.reshape(*data.shape, 2)
             return {"pairs": name}
         self.tensors[name] = data
         return {"array": name}
+
+    def _unused_name(self, path: KeyPath) -> str:
+        name = _dotted(path).encode(errors="replace").decode() or "array"
+        if name in self.tensors or name == "__metadata__":
+            name += f"#{len(self.tensors)}"
+        while name in self.tensors:
+            name += "#"
+        return name
 
 
 def decoded(description: Any, tensors: Mapping[str, Array]) -> Any:
@@ -111,22 +115,22 @@ def shaped_like(like: Any, stored: Any, is_flat: bool) -> Any:
     """The leaves of `stored` in the containers of `like`. A flat dict has dotted paths as keys."""
 
     def address(path: KeyPath) -> Any:
-        return dotted(path) if is_flat else tuple(map(bare_key, path))
+        return _dotted(path) if is_flat else tuple(map(bare_key, path))
 
     wanted, structure = trees.flatten_with_path(like)
     found = {address(path): (path, leaf) for path, leaf in trees.leaves_with_path(stored)}
     addresses = {address(path): path for path, _ in wanted}
-    missing = [dotted(path) for key, path in addresses.items() if key not in found]
-    extra = [dotted(path) for key, (path, _) in found.items() if key not in addresses]
+    missing = [_dotted(path) for key, path in addresses.items() if key not in found]
+    extra = [_dotted(path) for key, (path, _) in found.items() if key not in addresses]
     if missing or extra:
         raise ValueError(f"only `like` has {_few(missing)}, and only the file has {_few(extra)}")
     leaves = [found[address(path)][1] for path, _ in wanted]
     for (path, model), leaf in zip(wanted, leaves):
         shapes = getattr(leaf, "shape", ()), tuple(getattr(model, "shape", ()))
         if shapes[0] != shapes[1]:
-            raise ValueError(f"{dotted(path)!r} has shape {shapes[0]}, not {shapes[1]}")
+            raise ValueError(f"{_dotted(path)!r} has shape {shapes[0]}, not {shapes[1]}")
     return structure.unflatten(leaves)
 
 
 def _few(names: list[str]) -> str:
-    return f"{names[:5]}" + f" and {len(names) - 5} more" * (len(names) > 5)
+    return f"{names[:5]} and {len(names) - 5} more" if len(names) > 5 else str(names)

@@ -88,12 +88,13 @@ def _greedy(matrix: sparse.csc_array) -> NDArray:
     taken = np.zeros(matrix.shape[0], np.int64)
     while (waiting := colours < 0).any():
         stops = np.where(waiting, starts[1:], starts[:-1])
-        bits = np.asarray(_paint(taken, rows, starts[:-1], stops))
+        bits = np.asarray(_first_free(taken, rows, starts[:-1], stops))
         colours = np.where(waiting & (bits > 0), first + np.frexp(bits)[1] - 1, colours)
         first += _PALETTE
     return colours
 
 
+@jit
 def _first_free(taken: Array, rows: Array, starts: Array, stops: Array) -> Any:
     """Each column's colour as a bit, or zero if none is free. `taken` has those of each row."""
 
@@ -103,6 +104,3 @@ def _first_free(taken: Array, rows: Array, starts: Array, stops: Array) -> Any:
         return lax.fori_loop(*span, lambda k, taken: taken.at[rows[k]].add(free), taken), free
 
     return lax.scan(column, taken, (starts, stops))[1]
-
-
-_paint = jit(_first_free)

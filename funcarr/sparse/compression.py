@@ -100,11 +100,9 @@ def _products(linear: Program, saved: list[Array], colours: Array, count: int, d
         hot = p.cast(own == p.axis_iota(own.shape, 0), type.dtype)
         seeds.append(p.reshape_to(hot, (count, *type.shape)))
         start += type.size
-    results, batched = apply_batched(
-        linear, saved + seeds, [False] * len(saved) + [True] * len(seeds)
-    )
+    is_seed = [False] * len(saved) + [True] * len(seeds)
+    results, batched = apply_batched(linear, saved + seeds, is_seed)
     results = ensure_batched(results, batched, [True] * len(results), count)
-    joined = p.concatenate(
-        [p.cast(p.reshape_to(y, (count, y.size // count)), dtype) for y in results], 1
-    )
+    rows = [p.cast(p.reshape_to(y, (count, y.size // count)), dtype) for y in results]
+    joined = p.concatenate(rows, 1)
     return p.reshape_to(joined, (joined.size,))

@@ -34,6 +34,7 @@ class Constants:
                 self.known.update(e.outputs)
 
     def agree(self, facts: Facts) -> bool:
+        """Whether these facts, read from other values of the inputs, hold for these too."""
         return all(_same_bits(self._fact(*key), value) for key, value in facts.items())
 
     def value(self, var: Var, exact: bool = True) -> NDArray:

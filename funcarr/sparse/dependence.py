@@ -7,6 +7,7 @@ are spelled out only at the end, and only those that the results need.
 
 import functools
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -21,7 +22,7 @@ __all__ = ["Columns", "Rows", "links", "numbered"]
 Rows: TypeAlias = Any  # a `scipy.sparse.csr_array` of booleans
 
 _LONG_ROW = 32
-MOST_ENTRIES = 1 << 28
+_MOST_ENTRIES = 1 << 28
 
 
 def numbered(shape: Shape, start: int = 0) -> NDArray:
@@ -55,7 +56,7 @@ class Columns:
 
     def union(self, parts: Iterable[Rows]) -> Rows:
         parts = list(parts)  # making them may add hubs
-        return self._shortened(functools.reduce(lambda a, b: a + b, map(self._widened, parts)))
+        return self._shortened(functools.reduce(operator.add, map(self._widened, parts)))
 
     def through(self, matrix: Rows, rows: Rows) -> Rows:
         """For each row of the matrix, the union of the rows that it names."""
@@ -72,6 +73,7 @@ class Columns:
         return pools[np.ravel(wanted)]
 
     def _shortened(self, rows: Rows) -> Rows:
+        """The rows, with a new hub in place of each long one."""
         lengths = np.diff(rows.indptr)
         (long,) = np.nonzero(lengths > _LONG_ROW)
         if not len(long):
@@ -97,9 +99,9 @@ def _require_sparse(named: Rows, hubs: Rows) -> None:
     """Refuse a product before making it, if the longest hub of each row is too much already."""
     lengths = np.diff(hubs.indptr).astype(np.int64)[named.indices]
     starts = named.indptr[:-1][np.diff(named.indptr) > 0]
-    if (least := np.maximum.reduceat(lengths, starts).sum()) > MOST_ENTRIES:
+    if (least := np.maximum.reduceat(lengths, starts).sum()) > _MOST_ENTRIES:
         raise error(
             ValueError,
             f"this derivative is not sparse: its pattern has at least {least:,} entries, and the "
-            f"limit is {MOST_ENTRIES:,}. Use `jvp`, `vjp` or `hvp` for its products with vectors.",
+            f"limit is {_MOST_ENTRIES:,}. Use `jvp`, `vjp` or `hvp` for its products with vectors.",
         )

@@ -37,10 +37,8 @@ def _sparse(
         from funcarr.sparse.compression import SparseJacobian
 
         if state.trace is not None:
-            message = (
-                "returns a SciPy array, so it cannot run inside a transform. It compiles itself"
-            )
-            raise error(TracerValueError, f"`{name}` {message}")
+            reason = "returns a SciPy array, so it cannot run inside a transform"
+            raise error(TracerValueError, f"`{name}` {reason}. It compiles itself")
         traced = Differentiated(name, *select_arguments(name, target, argnums, args, kwargs), False)
         traced.require_inexact_arguments()
         for type in traced.argument_types + traced.result_types:

@@ -39,9 +39,8 @@ def inline_calls(program: Program) -> Program:
         expand = functools.partial(equation.primitive.expand, **dict(equation.params))
         return interpret(inline_calls(build(expand, [x.type for x in operands])), operands)
 
-    return prune(
-        build(lambda *xs: interpret(program, xs, step), program.input_types), effects=False
-    )
+    inlined = build(lambda *xs: interpret(program, xs, step), program.input_types)
+    return prune(inlined, effects=False)
 
 
 def pattern_of(constants: Constants, moving: Sequence[Var]) -> Rows:
@@ -86,9 +85,8 @@ def _constants_inside(step: Step, program: Program, shared: int) -> Constants:
     """For a subprogram whose last `shared` inputs are the equation's last operands."""
     pairs = list(zip(program.inputs[::-1], step.inputs[::-1]))[:shared]
     outer = step.constants
-    return Constants(
-        program, {v: functools.partial(outer.value, w) for v, w in pairs if w in outer.known}
-    )
+    given = {v: functools.partial(outer.value, w) for v, w in pairs if w in outer.known}
+    return Constants(program, given)
 
 
 def _branches(step: Step) -> list[Rows]:
@@ -108,6 +106,7 @@ def _loop(step: Step) -> list[Rows]:
     constants = _constants_inside(step, body, len(body.inputs) - carries - slices)
     pattern = pattern_of(constants, chosen(body.inputs, moving))
 
+    # The pattern has `held` columns for the carry, `width` for one step's slices, then the rest.
     first, sliced, fixed = (
         [step.filled(k) for k in group if moving[k]]
         for group in cut(range(len(moving)), carries, slices)
@@ -121,6 +120,7 @@ def _loop(step: Step) -> list[Rows]:
     carry = _closure(columns, pattern[:held, :held], columns.union([start, inflow]), length)
     results = _pieces(carry, [rows.shape[0] for rows in first])
 
+    # A stacked result depends on the slices of its own step, and on what all steps share.
     sources = columns.stacked([carry, columns.empty(width), *fixed])
     for own in _pieces(pattern[held:], [t.size for t in body.output_types[len(first) :]]):
         size, entries = own.shape[0], own[:, held : held + width].tocoo()

@@ -22,7 +22,8 @@ class Step:
     def __init__(
         self, equation: Equation, rows: Sequence[Rows], columns: Columns, constants: Constants
     ) -> None:
-        self.primitive, self.inputs, self.params = *equation[:2], dict(equation.params)
+        self.primitive, self.inputs = equation.primitive, equation.inputs
+        self.params = dict(equation.params)
         self.rows, self.columns, self.constants = rows, columns, constants
         self.types = constants.program.types_of(equation.inputs)
         self.results = constants.program.types_of(equation.outputs)
@@ -30,6 +31,7 @@ class Step:
         self.moving = [k for k, found in enumerate(rows) if found is not None]
 
     def filled(self, k: int) -> Rows:
+        """An operand's rows, which are empty if it does not move."""
         return self.columns.empty(self.types[k].size) if self.rows[k] is None else self.rows[k]
 
     def values(self, start: int, stop: int | None = None) -> list[NDArray] | None:
@@ -83,16 +85,14 @@ def _elementwise(step: Step) -> Rows:
 def _view(step: Step) -> Rows:
     if step.primitive is p.reshape:
         return step.rows[0]
-    return step.rows[0][
-        np.ravel(step.primitive.evaluate(numbered(step.types[0].shape), **step.params))
-    ]
+    sources = step.primitive.evaluate(numbered(step.types[0].shape), **step.params)
+    return step.rows[0][np.ravel(sources)]
 
 
 def _assemble(step: Step) -> Rows:
     places, windows = numbered(step.shape), step.params["windows"]
-    targets = np.concatenate(
-        [p.take_window.evaluate(places, windows[k]).ravel() for k in step.moving]
-    )
+    parts = [p.take_window.evaluate(places, windows[k]) for k in step.moving]
+    targets = np.concatenate(parts, axis=None)
     rows = step.columns.stacked([step.rows[k] for k in step.moving])
     return step.columns.linked(targets, np.arange(len(targets)), step.size, rows)
 
