@@ -13,11 +13,6 @@ from tests.functions.table import uniform
 KEY, INF = random.key(0), np.inf
 
 
-@pytest.fixture(params=["eager", "jit"])
-def run(request):
-    return funcarr.jit if request.param == "jit" else lambda f: f
-
-
 def test_minus_infinity_is_a_chance_of_zero(run):
     x = np.array([[0, -INF, 0], [-INF] * 3])
     value, slope = run(funcarr.value_and_grad(lambda x: nn.logsumexp(nn.logsumexp(x, 1))))(x)

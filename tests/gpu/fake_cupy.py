@@ -196,9 +196,8 @@ class ndarray:
 
     @property
     def data(self):
-        return MemoryPointer._at(
-            self._a.ctypes.data, np.lib.array_utils.byte_bounds(self._a)[1], self
-        )
+        stop = np.lib.array_utils.byte_bounds(self._a)[1]
+        return MemoryPointer._at(self._a.ctypes.data, stop, self)
 
     @property
     def imag(self):

@@ -34,16 +34,15 @@ def as_numpy(values):
 
 def compiled(function, params, inputs):
     """Under jit. Inputs that decide shapes cannot be traced, so small ones are then closed over."""
+
+    def call(traced):
+        return function(params, *(dict(enumerate(inputs)) | traced).values())
+
+    is_narrow = lambda x: x.dtype.kind == "V" or x.dtype.name == "float8_e5m2"
     for is_traced in (lambda x: True, lambda x: x.dtype.kind not in "iub", lambda x: x.size > 8):
-        traced = {
-            k: x
-            for k, x in enumerate(inputs)
-            if is_traced(x) and x.dtype.kind != "V" and x.dtype.name != "float8_e5m2"
-        }
+        traced = {k: x for k, x in enumerate(inputs) if is_traced(x) and not is_narrow(x)}
         try:
-            return funcarr.jit(
-                lambda xs: function(params, *(dict(enumerate(inputs)) | xs).values())
-            )(traced)
+            return funcarr.jit(call)(traced)
         except funcarr.TracerValueError as problem:
             last = problem
     raise last

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr.onnx import from_onnx, to_onnx
 from tests.onnx.models import assert_close, parse
 
@@ -38,7 +38,7 @@ def test_all_that_is_missing_is_listed_at_once():
 
 def test_every_truncation_names_the_file(model, tmp_path):
     path = tmp_path / "modèle 1.json"  # onnx would take the format from the suffix
-    for whole in (model, to_onnx(jnp.log1p, 1.0, portable=False)):
+    for whole in (model, to_onnx(fnp.log1p, 1.0, portable=False)):
         data = whole.SerializeToString()
         path.write_bytes(data)
         from_onnx(path)
@@ -81,7 +81,7 @@ def test_a_tensor_that_claims_to_be_huge(model, code):
 
 @pytest.mark.parametrize("position", [0, 1])
 def test_newer_versions(position):
-    model = to_onnx(jnp.log1p, 1.0, portable=False)
+    model = to_onnx(fnp.log1p, 1.0, portable=False)
     model.opset_import[position].version = 99
     with pytest.raises(ValueError, match=r"version 99 .* upgrade funcarr"):
         from_onnx(model)
@@ -120,7 +120,7 @@ def test_external_data_stays_inside_the_folder(model, tmp_path):
 
 @pytest.mark.parametrize("name", ["os.getcwd", "concatenate", "pure_callback", "scan"])
 def test_the_funcarr_domain_holds_only_pure_primitives(name):
-    model = to_onnx(jnp.log1p, 1.0, portable=False)
+    model = to_onnx(fnp.log1p, 1.0, portable=False)
     model.graph.node[0].op_type = name
     with pytest.raises(NotImplementedError, match=f"funcarr.{name}"):
         from_onnx(model)

@@ -8,7 +8,7 @@ import pytest
 
 import funcarr
 from funcarr import lax, nn
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr.onnx import from_onnx, to_onnx
 from funcarr.scipy import special
 from tests.onnx.models import assert_close, in_runtime
@@ -20,31 +20,31 @@ X, W, TABLE = rng.normal(size=(4, 6)), rng.normal(size=(6, 6)), rng.normal(size=
 
 def classifier(w, x):
     logits = nn.gelu(nn.standardize(x) @ w, approximate=False) @ TABLE.T
-    return -nn.log_softmax(logits)[jnp.arange(4), np.array([3, 0, 3, 19])].mean()
+    return -nn.log_softmax(logits)[fnp.arange(4), np.array([3, 0, 3, 19])].mean()
 
 
 def convolution(w, x):
-    y = lax.conv(jnp.clip(x, -1, 1)[None, None], w[None, None, :2, :3], (1, 2), "SAME")
+    y = lax.conv(fnp.clip(x, -1, 1)[None, None], w[None, None, :2, :3], (1, 2), "SAME")
     return lax.reduce_window(y, -np.inf, lax.max, (1, 1, 2, 2), (1, 1, 2, 1)).sum()
 
 
 def recurrent(w, x):
-    step = lambda h, row: (jnp.tanh(h @ w + row), (h * h).sum())
+    step = lambda h, row: (fnp.tanh(h @ w + row), (h * h).sum())
     h, energies = lax.scan(step, x[0], x, reverse=True)
-    return h.sum() + (energies * jnp.arange(4)).sum()
+    return h.sum() + (energies * fnp.arange(4)).sum()
 
 
 def nested_loops(w, x):
     def step(i, h):
-        inner = lambda h: lax.fori_loop(0, 2, lambda _, h: jnp.sin(h @ w), h)
-        return lax.switch(i % 3, [inner, jnp.cos, lambda h: h * x[i]], h)
+        inner = lambda h: lax.fori_loop(0, 2, lambda _, h: fnp.sin(h @ w), h)
+        return lax.switch(i % 3, [inner, fnp.cos, lambda h: h * x[i]], h)
 
     return lax.fori_loop(0, 4, step, x[0]).sum()
 
 
 def until_large(w, x):
     return lax.while_loop(
-        lambda h: h.sum() < 50, lambda h: h * 1.3 + jnp.tanh(h @ w) ** 2, x[0] ** 2
+        lambda h: h.sum() < 50, lambda h: h * 1.3 + fnp.tanh(h @ w) ** 2, x[0] ** 2
     ).sum()
 
 
@@ -61,18 +61,18 @@ steeper.defvjp(lambda x: (x, None), lambda _, ct: (3 * ct,))
 
 
 def custom_rules(w, x):
-    return funcarr.checkpoint(lambda w: funcarr.jit(jnp.sin)(steeper(x @ w)))(w).sum()
+    return funcarr.checkpoint(lambda w: funcarr.jit(fnp.sin)(steeper(x @ w)))(w).sum()
 
 
 def statistics(w, x):
-    y = jnp.sort(x @ w, axis=0)
+    y = fnp.sort(x @ w, axis=0)
     return (
-        jnp.cumprod(y, 1).std() + jnp.linalg.norm(y) + jnp.interp(y[0], jnp.arange(6.0), w[0]).sum()
+        fnp.cumprod(y, 1).std() + fnp.linalg.norm(y) + fnp.interp(y[0], fnp.arange(6.0), w[0]).sum()
     )
 
 
 def spectrum(w, x):
-    return (abs(jnp.fft.rfft(x @ w)) ** 2).sum() + jnp.fft.ifft2(jnp.exp(1j * w)).real[1, 2]
+    return (abs(fnp.fft.rfft(x @ w)) ** 2).sum() + fnp.fft.ifft2(fnp.exp(1j * w)).real[1, 2]
 
 
 LOSSES = [
@@ -102,7 +102,7 @@ def test_gradients_agree_in_onnxruntime(loss):
 def test_read_back_functions_differentiate(loss, portable):
     function, params = from_onnx(to_onnx(loss, W, X, portable=portable))
     slope = funcarr.grad(lambda w: function(params, w, X)[0])(W)
-    np.testing.assert_allclose(slope, funcarr.grad(loss)(W, jnp.asarray(X)), 1e-9, 1e-12)
+    np.testing.assert_allclose(slope, funcarr.grad(loss)(W, fnp.asarray(X)), 1e-9, 1e-12)
 
 
 def test_single_precision_gradient():
@@ -137,8 +137,8 @@ def test_everything_that_onnx_lacks_is_named_at_once():
     def f(w):
         return (
             special.gammaln(w),
-            lax.cond(w[0, 0] > 0, jnp.linalg.inv, jnp.sin, w),
-            jnp.sin(w * 1j),
+            lax.cond(w[0, 0] > 0, fnp.linalg.inv, fnp.sin, w),
+            fnp.sin(w * 1j),
         )
 
     with pytest.raises(
@@ -163,9 +163,9 @@ def test_random_numbers_are_stored():
 def stored_in_version_1(x, i):
     """The function in `version_1.onnx`, written with `portable=False`. Change neither."""
     rows = lax.scan(lambda h, row: (special.gammaln(h + 2) + row**2, h), x[0] ** 2, x)[1]
-    matrix = rows[::-1, :4] + 5 * jnp.eye(4)
-    spectrum = jnp.fft.rfft(jnp.linalg.solve(matrix, x[:, i]))
-    return spectrum, jnp.pad(x @ (np.arange(72.0).reshape(6, 12) / 72), 1).max(0).astype("f4")
+    matrix = rows[::-1, :4] + 5 * fnp.eye(4)
+    spectrum = fnp.fft.rfft(fnp.linalg.solve(matrix, x[:, i]))
+    return spectrum, fnp.pad(x @ (np.arange(72.0).reshape(6, 12) / 72), 1).max(0).astype("f4")
 
 
 def test_a_file_of_version_1_opens():
@@ -174,6 +174,6 @@ def test_a_file_of_version_1_opens():
     assert ("funcarr", 1) in [(x.domain, x.version) for x in model.opset_import]
     assert {"Scan", "funcarr.lgamma", "funcarr.check"} <= operators(model.graph)
     function, params = from_onnx(path)
-    assert_close(function(params, X, 2), stored_in_version_1(jnp.asarray(X), 2))
+    assert_close(function(params, X, 2), stored_in_version_1(fnp.asarray(X), 2))
     with pytest.raises(IndexError, match="index 6 is out of bounds"):
         function(params, X, 6)

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import funcarr
-from funcarr import numpy as jnp
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.primitive import Kind
 from funcarr.onnx import domain, from_onnx, to_onnx
@@ -19,17 +19,8 @@ from tests.onnx.node_cases import operators
 from tests.test_primitives import describe, for_each, function, has_jvp, reference, samples
 
 COMPLEX = {
-    "absolute",
-    "add",
-    "contract",
-    "divide",
-    "exp",
-    "fft",
-    "ifft",
-    "irfft",
-    "multiply",
-    "rfft",
-}
+    "absolute", "add", "contract", "divide", "exp", "fft", "ifft", "irfft", "multiply", "rfft",
+}  # fmt: skip
 
 
 def calls_out(primitive):
@@ -38,9 +29,8 @@ def calls_out(primitive):
 
 def is_exported(primitive):
     is_written = primitive.name in {*WRITERS, *FORMULAS, "searchsorted", "uninitialized"}
-    return (primitive.onnx or is_written or primitive.kind is Kind.CONTROL) and not calls_out(
-        primitive
-    )
+    has_nodes = primitive.onnx or is_written or primitive.kind is Kind.CONTROL
+    return has_nodes and not calls_out(primitive)
 
 
 def through_pairs(f, operands, wanted):
@@ -90,25 +80,19 @@ def edge_values(dtype):
         finite = [0.0, 1e-30, 1e-9, 0.3, 1, 1.5, 2, 7, 30, 700, 1e10, 1e30]
         return np.array([*finite, *np.negative(finite), np.inf, -np.inf, np.nan], dtype)
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    return np.array([0, 1, 2, 7, 8, 63, 64, -1, -2, -7]).astype(dtype).tolist() + [
-        low,
-        high,
-        high - 1,
-    ]
+    small = np.array([0, 1, 2, 7, 8, 63, 64, -1, -2, -7]).astype(dtype)
+    return [*small.tolist(), low, high, high - 1]
 
 
 @for_each(lambda x: x.name in {*FORMULAS, "sigmoid"} - {"gate", "integer_power", "ldexp"})
 def test_formulas_hold_at_the_edges(primitive):
-    count, kinds = (
-        len(samples(primitive)[0].operands),
-        {s.operands[0].dtype.kind for s in samples(primitive)},
-    )
+    count = len(samples(primitive)[0].operands)
+    kinds = {s.operands[0].dtype.kind for s in samples(primitive)}
     for dtype in map(np.dtype, ["f8", "i8", "i1", "u4", "u8"]):
         if dtype.kind not in kinds or (primitive is p.power and dtype.kind == "i"):
             continue
-        operands = np.array(
-            list(itertools.product(edge_values(dtype), repeat=count)), dtype
-        ).T.copy()
+        combinations = list(itertools.product(edge_values(dtype), repeat=count))
+        operands = np.array(combinations, dtype).T.copy()
         (got,) = in_runtime(to_onnx(primitive, *operands), *operands)
         (want,) = reference(primitive, operands, {})
         if dtype.kind == "f":
@@ -125,13 +109,13 @@ def test_orders_and_casts_at_the_edges(dtype):
         ends = x.max(), x.min(), x[::-1].max(), x.argmax(), funcarr.lax.cummax(x)
         return (
             *ends,
-            jnp.argsort(x),
+            fnp.argsort(x),
             x.astype("i4"),
             x.astype("u8"),
-            x[:2].at[jnp.arange(len(x)) % 2].max(x),
+            x[:2].at[fnp.arange(len(x)) % 2].max(x),
         )
 
-    for got, want in zip(in_runtime(to_onnx(f, x), x), f(jnp.asarray(x)), strict=True):
+    for got, want in zip(in_runtime(to_onnx(f, x), x), f(fnp.asarray(x)), strict=True):
         np.testing.assert_array_equal(got, want)
 
 
@@ -140,14 +124,14 @@ def test_exponents_are_exact(dtype):
     limits = np.finfo(dtype)
     powers = np.ldexp(limits.dtype.type(1), np.arange(limits.minexp - limits.nmant, limits.maxexp))
     x = np.concatenate([powers, -np.nextafter(powers, 0), [limits.max]])
-    fraction, exponent = in_runtime(to_onnx(jnp.frexp, x), x)
+    fraction, exponent = in_runtime(to_onnx(fnp.frexp, x), x)
     np.testing.assert_array_equal((fraction, exponent), np.frexp(x))
 
 
 def test_long_integer_sums_and_products_are_exact():
     x = np.array([2**60 + 1, 3, -5, 2**53 + 2])
-    f = lambda x: (x.sum(), x.prod(), x.cumsum(), x @ x, abs(x), jnp.sign(x), x**3)
-    assert_close(in_runtime(to_onnx(f, x), x), f(jnp.asarray(x)))
+    f = lambda x: (x.sum(), x.prod(), x.cumsum(), x @ x, abs(x), fnp.sign(x), x**3)
+    assert_close(in_runtime(to_onnx(f, x), x), f(fnp.asarray(x)))
 
 
 @for_each(lambda x: is_exported(x) and x.kind is not Kind.CONTROL and has_jvp(x))
@@ -156,13 +140,13 @@ def test_derivative_survives_standard_nodes(primitive):
         if operands[-1].dtype != float and operands[0].dtype != float:
             continue
         f = function(primitive, params)
-        if any(y.dtype.kind == "c" for y in f(*map(jnp.asarray, operands))):
+        if any(y.dtype.kind == "c" for y in f(*map(fnp.asarray, operands))):
             continue
         imported, weights = from_onnx(to_onnx(f, *operands))
         moving = tuple(k for k, x in enumerate(operands) if x.dtype == float)
 
         def slopes(g, operands=operands, moving=moving):
-            loss = lambda *xs: jnp.sin(g(*map(jnp.asarray, xs))[0].astype(float)).sum()
+            loss = lambda *xs: fnp.sin(g(*map(fnp.asarray, xs))[0].astype(float)).sum()
             return funcarr.grad(loss, moving)(*operands)
 
         for got, want in zip(slopes(functools.partial(imported, weights)), slopes(f)):

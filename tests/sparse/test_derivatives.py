@@ -80,10 +80,8 @@ def hubs(request, monkeypatch):
 
 @pytest.mark.parametrize("name", EXACT)
 def test_exact_patterns(name, hubs):
-    found, dense = (
-        sparse_jacobian(lambda x: EXACT[name](x))(X),
-        funcarr.jacfwd(flat(EXACT[name]))(X),
-    )
+    found = sparse_jacobian(lambda x: EXACT[name](x))(X)  # a new function has no cached pattern
+    dense = funcarr.jacfwd(flat(EXACT[name]))(X)
     assert_matches(found, dense)
     assert found.nnz == np.count_nonzero(dense)
 
