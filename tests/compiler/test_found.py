@@ -59,3 +59,14 @@ def test_a_narrowing_store_of_one_last_lane_writes_one_element(narrow, length, s
         guards.install(patch, "after")
         numpy.testing.assert_array_equal(jit(f)(x), x.astype(narrow)[:, ::step])
         numpy.testing.assert_array_equal(jit(lambda x: x.astype(narrow))(x[0]), x[0])
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("f4", 2), ("f8", 3), ("i2", 4), ("?", 3), ("f8", 7)])
+@pytest.mark.parametrize("rows", [33, 70])
+def test_short_rows_move_as_whole_vectors_and_stay_inside_their_arrays(dtype, width, rows):
+    x = (numpy.arange(rows * width).reshape(rows, width) % 5).astype(dtype)
+    f = lambda x: np.stack([x[:, k] for k in range(width)][::-1], axis=1)
+    for side in ("before", "after"):
+        with pytest.MonkeyPatch.context() as patch:
+            guards.install(patch, side)
+            numpy.testing.assert_array_equal(jit(f)(x), x[:, ::-1], strict=True)

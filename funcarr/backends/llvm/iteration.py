@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
-from funcarr.backends.llvm import vectors
+from funcarr.backends.llvm import interleaving, vectors
 from funcarr.backends.llvm.builder import Function, Value, integer
 from funcarr.backends.llvm.expressions import (
     Expressions,
@@ -18,6 +18,7 @@ from funcarr.backends.llvm.expressions import (
     vector,
 )
 from funcarr.compiler.loops import Access, Buffer, Check, Nest, Place, Store, Tile
+from funcarr.core.keys import computed_once
 from funcarr.core.types import BOOL, DType
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Affine, Axis, Counter, combine
@@ -28,6 +29,7 @@ from funcarr.scalar.routine import Routine
 _ZERO = integer(0)
 _MOST_INLINED_IN_NEST, _MOST_INLINED = 24, 160
 _MOST_TURNS_WRITTEN_OUT = 64
+_HARMLESS_OVERSHOOT = 16
 
 
 class Surroundings(Protocol):
@@ -162,6 +164,7 @@ class Iteration:
         self.positions, self.lanes, self.depth, self.square = positions, lanes, depth, square
         self.value = Expressions(self.f, self._leaf, around.inlines_routines(nest))
         self._written: dict[Buffer, dict[Access, Value]] = {}
+        self._held_back: dict[Buffer, interleaving.Stores] = {}
 
     def run(self, accumulator: Callable[[Store], Value | None] = lambda _: None) -> None:
         """Emit every action. A store for which `accumulator` gives a slot combines into that."""
@@ -169,11 +172,17 @@ class Iteration:
             if isinstance(action, Check):
                 self._check(action)
             elif not action.combine:
-                self.write(action.access, self.value(action.value))
+                self.write(action.access, self.value(action.value), may_wait=True)
             elif slot := accumulator(action):
                 self._accumulate(action, slot)
             else:
                 self.update(action, self.value(action.value))
+        for stores in self._held_back.values():
+            stores.flush()
+
+    def _catch_up(self, buffer: Buffer) -> None:
+        if buffer in self._held_back:
+            self._held_back[buffer].flush()
 
     def _accumulate(self, store: Store, slot: Value) -> None:
         assert store.combine
@@ -193,13 +202,17 @@ class Iteration:
             slot,
         )
 
-    def write(self, access: Access, value: Value) -> None:
+    def write(self, access: Access, value: Value, may_wait: bool = False) -> None:
         known = self._written.setdefault(access.buffer, {})
         if access.buffer.place is not Place.NOWHERE:
-            self._store(self._place(access), value)
-            if any(entry.terms for entry in access.index) or any(
-                any(i.terms for i in a.index) for a in known
-            ):
+            place = self._place(access)
+            if may_wait and not access.data and interleaving.may_interleave(place):
+                stores = self._held_back.setdefault(access.buffer, interleaving.Stores(self.f))
+                stores.add(access, place, _widened(self.f, value))
+            else:
+                self._catch_up(access.buffer)
+                self._store(place, value)
+            if any(entry.terms for other in (access, *known) for entry in other.index):
                 known.clear()
         if not access.data:
             known[access] = value
@@ -209,6 +222,7 @@ class Iteration:
         assert store.combine
         f, place, monoid = self.f, self._place(store.access), store.combine
         self._written.pop(store.access.buffer, None)
+        self._catch_up(store.access.buffer)
 
         def update(place: vectors.Place, value: Value) -> None:
             self._store(
@@ -232,8 +246,15 @@ class Iteration:
         vectors.store(self.f, place, _widened(self.f, value))
 
     def _load(self, place: vectors.Place, buffer: Buffer) -> Value:
-        depth = None if buffer in self.nest.uses[1] else self.depth
-        return _narrowed(self.f, vectors.load(self.f, place, depth), buffer.dtype)
+        return _narrowed(self.f, vectors.load(self.f, place, self._steady(buffer)), buffer.dtype)
+
+    def _steady(self, buffer: Buffer) -> int | None:
+        """The depth of the scope inside which a buffer stays the same, if there is one."""
+        return None if buffer in self.nest.uses[1] else self.depth
+
+    @computed_once
+    def _interleaved(self) -> interleaving.Loads:
+        return interleaving.Loads(self.nest)
 
     def _check(self, check: Check) -> None:
         f, failed = self.f, self._masked(self.value(check.failed))
@@ -257,21 +278,29 @@ class Iteration:
         f, access = self.f, node.attr
         if known := self._written.get(access.buffer, {}).get(access):
             return known
+        self._catch_up(access.buffer)
         place, guard = self._place(access), args[-1] if len(args) > len(access.data) else None
-        if guard and place.lanes == 1:  # read somewhere harmless instead
-            place = place._replace(
-                pointer=f.select(
-                    any_lane(f, guard), place.pointer, self.around.pointer(access.buffer)
-                )
-            )
-        elif guard:
-            place = place._replace(mask=self._masked(splat(f, guard, place.lanes)))
+        if guard:
+            place = self._guarded(place, access, guard)
+        elif not args and interleaving.may_interleave(place):
+            loaded = self._interleaved.load(f, access, place, self._steady(access.buffer))
+            return _narrowed(f, loaded, node.dtype)
         elif self._is_transposed(access, place):
             assert self.square
             row = self.positions[self.square].offset
             corner = place._replace(pointer=self._place(access, -row).pointer)
             return _narrowed(f, vectors.load_transposed(f, corner, row, self.depth), node.dtype)
         return self._load(place, access.buffer)
+
+    def _guarded(self, place: vectors.Place, access: Access, guard: Value) -> vectors.Place:
+        """Where no lane is wanted, point somewhere harmless. Even a masked load is slow if wild."""
+        f, buffer = self.f, access.buffer
+        if place.lanes == 1 or _overshoot(access) > _HARMLESS_OVERSHOOT:
+            start = self.around.pointer(buffer)
+            place = place._replace(pointer=f.select(any_lane(f, guard), place.pointer, start))
+        if place.lanes == 1:
+            return place
+        return place._replace(mask=self._masked(splat(f, guard, place.lanes)))
 
     def _is_transposed(self, access: Access, place: vectors.Place) -> bool:
         if (
@@ -351,6 +380,13 @@ class Iteration:
         return place._replace(
             lanes=self.lanes.width, stride=stride, offsets=offsets, mask=self.lanes.mask
         )
+
+
+def _overshoot(access: Access) -> int:
+    """The most elements by which an index may leave its buffer along one axis."""
+    ends = zip((entry.bounds() for entry in access.index), access.buffer.shape)
+    spans = zip(ends, access.buffer.strides)
+    return max(max(-low, high + 1 - extent) * stride for ((low, high), extent), stride in spans)
 
 
 def _widened(f: Function, x: Value) -> Value:

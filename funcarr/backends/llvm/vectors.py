@@ -1,6 +1,6 @@
 """Reading and writing memory from the lanes of a vector, at any stride."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from funcarr.backends.llvm.builder import Function, Value, type_text
@@ -43,25 +43,36 @@ class Place(NamedTuple):
         width = self.lanes * power_of_two(abs(self.stride))
         mask = self.mask
         if mask or self.stride > 1:
-            mask = _spread_mask(f, mask or vector([1] * self.lanes, "i1"), positions, width)
+            mask = mask_of_lanes(
+                f, mask or vector([1] * self.lanes, "i1"), _spread(positions, width)
+            )
         pointer = f.offset(self.pointer, first, self.element)
         return self._replace(pointer=pointer, lanes=width, stride=1, mask=mask), positions
 
 
-_TRUE, _FALSE = Value("true", "i1"), Value("false", "i1")
+_TRUE = Value("true", "i1")
 
 
-def _spread(f: Function, x: Value, positions: list[int], width: int, filler: Value) -> Value:
+def known_bits(mask: Value) -> list[int] | None:
+    """The lanes of a mask that is a constant."""
+    is_constant = mask.name.startswith("<")
+    return [int(bit[-1] == "1") for bit in mask.name[1:-1].split(", ")] if is_constant else None
+
+
+def mask_of_lanes(f: Function, mask: Value, picks: Sequence[int]) -> Value:
+    """Lanes picked from a mask. One past its end is false.
+
+    A constant is picked here, or for AVX2 LLVM would load an unused register with no mask.
+    """
+    if bits := known_bits(mask):
+        return vector([[*bits, 0][k] for k in picks], "i1")
+    return shuffle(f, mask, splat(f, Value("false", "i1"), mask.lanes), picks)
+
+
+def _spread(positions: list[int], width: int) -> list[int]:
+    """The picks that put each lane at its position, and one past the last lane elsewhere."""
     lanes = {position: k for k, position in enumerate(positions)}
-    return shuffle(f, x, splat(f, filler, x.lanes), [lanes.get(k, x.lanes) for k in range(width)])
-
-
-def _spread_mask(f: Function, mask: Value, positions: list[int], width: int) -> Value:
-    """A constant is spread here, or for AVX2 LLVM would load an unused register with no mask."""
-    if not mask.name.startswith("<"):
-        return _spread(f, mask, positions, width, _FALSE)
-    bits = dict(zip(positions, (int(bit.endswith("1")) for bit in mask.name[1:-1].split(", "))))
-    return vector([bits.get(k, 0) for k in range(width)], "i1")
+    return [lanes.get(k, len(positions)) for k in range(width)]
 
 
 def _masked(operation: str, element: str, lanes: int, pointer: Value) -> str:
@@ -95,13 +106,11 @@ def store(f: Function, place: Place, value: Value) -> None:
     """Write the lanes, in order."""
     value, pointer = splat(f, value, place.lanes), place.pointer
     # LLVM makes a masked store of one lane a scalar one, and forgets any truncation folded into it.
-    is_one_lane = place.mask and place.mask == vector([1] + [0] * (place.lanes - 1), "i1")
+    is_one_lane = place.mask and known_bits(place.mask) == [1] + [0] * (place.lanes - 1)
     if is_one_lane and place.lanes > 1 and not place.offsets:
         return f.do(f"store {lane(f, value, 0)}, {pointer}, align {place.size}")
     if run := place.contiguous(f):
-        return store(
-            f, run[0], _spread(f, value, run[1], run[0].lanes, Value("poison", value.element))
-        )
+        return store(f, run[0], shuffle(f, value, None, _spread(run[1], run[0].lanes)))
     is_run = place.lanes == 1 or (place.stride == 1 and not place.offsets)
     if is_run and not place.mask:
         return f.do(f"store {value}, {pointer}, align {place.size}")
