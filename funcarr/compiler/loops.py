@@ -53,6 +53,12 @@ class Buffer:
         self.strides: Sequence[int] = ()
         self.nbytes = type.nbytes
 
+    @staticmethod
+    def constant(data: NDArray) -> Buffer:
+        buffer = Buffer(ArrayType(data.shape, data.dtype))
+        buffer.place, buffer.data, buffer.dense = Place.CONSTANT, data, True
+        return buffer
+
     @property
     def innermost(self) -> int | None:
         """The axis whose elements are adjacent."""

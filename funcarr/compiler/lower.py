@@ -7,6 +7,7 @@ from typing import Any
 from funcarr.compiler import (
     lower_arrays,
     lower_control,
+    lower_fourier,
     lower_indexing,
     lower_library,
     lower_products,
@@ -98,7 +99,9 @@ def _lower_step(step: Step) -> Sequence[Elements]:
         step.primitive, [x.type for x in step.operands] + step.types
     ):
         return lower_library.callback(step)
-    result: Any = _BY_KIND[step.primitive.kind](step, *step.operands, **step.params)
+    is_fourier = step.primitive in lower_fourier.TRANSFORMS
+    rule: Any = lower_fourier.transform if is_fourier else _BY_KIND[step.primitive.kind]
+    result = rule(step, *step.operands, **step.params)
     if result is NotImplemented:
         return lower_library.callback(step)
-    return [result] if isinstance(result, Elements) else result
+    return [result] if isinstance(result, Elements) else list(result)

@@ -29,9 +29,7 @@ def source(step: Step, value: Literal | None = None, **params: Any) -> Elements:
         return step.computed(lambda index, guard: step.rule(index, **params), 0)
     if value.bits == value.bits[: value.type.dtype.itemsize] * value.type.size:
         return Elements.uniform(step.type, step.home, value.value.flat[0])
-    buffer = Buffer(value.type)
-    buffer.place, buffer.data, buffer.dense = Place.CONSTANT, value.value, True
-    return Elements.of(buffer, step.home)
+    return Elements.of(Buffer.constant(value.value), step.home)
 
 
 def placeholder(x: Elements) -> Expr:
@@ -67,6 +65,8 @@ def view(step: Step, x: Elements, **params: Any) -> Elements:
         x = x.unit_strided()
     if step.primitive is p.reshape:
         x = _with_merged_axes(x, step)
+        if x.type == step.type:
+            return x
     return x.viewed(step.type, lambda index: step.rule(index, x.type.shape, **params))
 
 

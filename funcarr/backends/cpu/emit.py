@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
 
 from funcarr.backends.cpu import fortran, frame
 from funcarr.backends.cpu.blas_threads import LARGEST_SERIAL_WORK, SMALLEST_THREADED_WORK
@@ -35,10 +39,18 @@ from funcarr.compiler.loops import (
     in_functions,
 )
 from funcarr.compiler.memory import Arena
+from funcarr.core.types import NDArray
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter
 
 _WORK_BETWEEN_POLLS, _LONGEST_UNPOLLED = 1e8, 1e9
+_LARGEST_IN_CODE = 16 << 10
+_WORK_WORTH_A_CALL = 600
+
+
+def _outline(nest: Nest) -> Hashable:
+    """What nests must have in common if their code is to be the same."""
+    return nest.shape, len(nest.nodes), len(nest.actions)
 
 
 class ProgramEmitter:
@@ -47,7 +59,8 @@ class ProgramEmitter:
     def __init__(self, statements: Sequence[Statement], arena: Arena) -> None:
         self.module, self.arena = host().module(), arena
         self.failures: list[Failure] = []
-        self.callbacks: list[Callable[[int], None]] = []
+        self.referenced: list[Any] = []  # objects that the code has the addresses of
+        self._tables: dict[int, Value] = {}
         self.uses_threads = False
         calls = [s for s in descendants(statements) if isinstance(s, Call | Tile)]
         largest = max((call.work for call in calls if isinstance(call, Call)), default=0)
@@ -57,9 +70,20 @@ class ProgramEmitter:
             is_shared or largest > SMALLEST_THREADED_WORK
         ) and not self.leaves_threads_to_blas
         self.inlining = Inlining()
+        nests = (s for s in descendants(statements) if isinstance(s, Nest))
+        self.lookalikes = collections.Counter(map(_outline, nests))
         main = self.module.function("main", "void", ["ptr"])
         _FunctionEmitter(self, main, main.parameters[0], integer(0)).emit(statements)
         main.ret()
+
+    def constant(self, data: NDArray) -> Value:
+        """Large tables stay where they are, as LLVM would take long to read them."""
+        if data.nbytes <= _LARGEST_IN_CODE:
+            return self.module.constant(data.tobytes())
+        if id(data) not in self._tables:
+            self.referenced += data, np.ascontiguousarray(data)
+            self._tables[id(data)] = address(self.referenced[-1].ctypes.data)
+        return self._tables[id(data)]
 
     def function(self, parameters: Sequence[str]) -> Function:
         return self.module.function(
@@ -73,21 +97,21 @@ class _FunctionEmitter:
     def __init__(self, program: ProgramEmitter, f: Function, frame: Value, worker: Value) -> None:
         self.program, self.f, self.frame, self.worker = program, f, frame, worker
         self.counters: dict[Counter, Value] = {}
-        self._stack: dict[Buffer, Value] = {}
+        self._known: dict[Buffer, Value] = {}  # those on the stack, and those passed in
         self._block: Block | None = None
         self.inlines_routines = program.inlining
 
     def pointer(self, buffer: Buffer) -> Value:
         f = self.f
+        if buffer in self._known:
+            return self._known[buffer]
         if buffer.place is Place.ARGUMENT:
             return self._from_frame(frame.slot(buffer.slot))
         if buffer.place is Place.CONSTANT:
             assert buffer.data is not None
-            return f.module.constant(buffer.data.tobytes())
+            return self.program.constant(buffer.data)
         if buffer.place is Place.STACK:
-            if buffer not in self._stack:
-                self._stack[buffer] = f.alloca(buffer.nbytes, 8)
-            return self._stack[buffer]
+            return self._known.setdefault(buffer, f.alloca(buffer.nbytes, 8))
         base, (shared, private) = self._from_frame(frame.ARENA), self.program.arena
         if buffer.place is Place.PRIVATE:
             base = f.offset(f.offset(base, shared), f.op("mul", self.worker, private))
@@ -116,16 +140,48 @@ class _FunctionEmitter:
         """A function of `(closure, chunk, worker)`, and its closure, with the loops' counters."""
         f = self.program.function(["ptr", "i64", "i64"])
         closure, chunk, worker = f.parameters
-        passed = [*self.counters.values(), *([self._block.start] if self._block else [])]
-        received = [f.load("i64", closure, 8 * k) for k in range(1, 1 + len(passed))]
-        inner = _FunctionEmitter(self.program, f, f.load("ptr", closure), worker)
-        inner.counters = dict(zip(self.counters, received))
-        inner._block = self._block and self._block._replace(start=received[-1])
-        body(inner, chunk)
+        received = [f.load("i64", closure, 8 * k) for k, _ in enumerate(self._positions, 1)]
+        body(self._inner(f, f.load("ptr", closure), worker, received), chunk)
         f.ret()
-        return f.name, self._packed([self.frame, *passed])
+        return f.name, self._packed([self.frame, *self._positions])
+
+    @property
+    def _positions(self) -> list[Value]:
+        """How far the loops and the tile around have got."""
+        return [*self.counters.values(), *([self._block.start] if self._block else [])]
+
+    def _inner(
+        self, f: Function, frame: Value, worker: Value, positions: Sequence[Value]
+    ) -> _FunctionEmitter:
+        """The emitter of a function that this one calls."""
+        inner = _FunctionEmitter(self.program, f, frame, worker)
+        inner.counters = dict(zip(self.counters, positions))
+        inner._block = self._block and self._block._replace(start=positions[-1])
+        return inner
 
     def _nest(self, nest: Nest) -> None:
+        share = self._block.size / self._block.tile.extent if self._block else 1
+        if (
+            self.program.lookalikes[_outline(nest)] > 1
+            and work_of([nest]) * share > _WORK_WORTH_A_CALL
+        ):
+            self._call_nest(nest)
+        else:
+            self._nest_here(nest)
+
+    def _call_nest(self, nest: Nest) -> None:
+        """As a function of its buffers, so that equal layers or steps are compiled only once."""
+        buffers = [*(nest.uses[0] | nest.uses[1])]
+        arguments = [self.frame, self.worker, *map(self.pointer, buffers), *self._positions]
+        f = self.program.function([x.type for x in arguments])
+        frame, worker, *rest = f.parameters
+        inner = self._inner(f, frame, worker, rest[len(buffers) :])
+        inner._known = dict(zip(buffers, rest))
+        inner._nest_here(nest)
+        f.ret()
+        self.f.call(f.module.shared(f), "void", *arguments)
+
+    def _nest_here(self, nest: Nest) -> None:
         element_work = work_of([nest]) / max(1, math.prod(nest.shape))
 
         def watch(loop: builder.Loop, extent: int, step: int, elements: int) -> None:
@@ -188,7 +244,7 @@ class _FunctionEmitter:
             callback = frame.callback(
                 call.callee, [x.buffer.type for x in call.arguments], len(call.written)
             )
-            self.program.callbacks.append(callback)
+            self.program.referenced.append(callback)
             f.call(
                 address(runtime().call_python),
                 "void",

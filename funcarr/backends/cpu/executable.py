@@ -60,7 +60,7 @@ class CpuExecutable:
         if (needed := self._arena_bytes + sum(t.nbytes for t in self._outputs)) > _MOST_BYTES:
             raise error(MemoryError, f"this program needs {needed:.3g} bytes of memory")
         emitter = ProgramEmitter(statements, arena)
-        self._code, self._callbacks = NativeCode(emitter.module), emitter.callbacks
+        self._code, self._referenced = NativeCode(emitter.module), emitter.referenced
         self._uses_threads, self._limits_blas = emitter.uses_threads, emitter.limits_blas
         self._raise_failure = functools.partial(_raise_failure, emitter.failures)
         self._releases_gil = waits(statements) or work_of(statements) > _WORK_WORTH_THE_GIL
@@ -99,7 +99,7 @@ class CpuExecutable:
 
     def _entry(self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any) -> Shortcut:
         table, count = Table(), len(self._inputs)
-        table.reference((self._code, self._callbacks))
+        table.reference((self._code, self._referenced))
         header = Header(
             main=self._code.address("main"),
             inputs=count,

@@ -62,9 +62,9 @@ class GpuTarget:
     calls_fortran = overwrites_inputs = False
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
-        """Products go to cuBLAS if they are large, and use each element many times."""
+        """Transforms go to cuFFT, and products to cuBLAS if they use each element many times."""
         if primitive is not p.contract or types[0].dtype.char not in "fdFD":
-            return False
+            return primitive in (p.fft, p.ifft, p.rfft, p.irfft)
         # For an m×k by k×n product this is m·k·n, and for a batch of them a little more.
         multiplications = math.sqrt(math.prod(t.size for t in types))
         is_large = multiplications > _LARGEST_GENERATED_PRODUCT

@@ -48,6 +48,7 @@ class Module:
         self.functions: list[Function] = []
         self.exported: list[str] = []
         self._constants: dict[bytes, str] = {}
+        self._bodies: dict[str, str] = {}
 
     def function(
         self, name: str, result: str, parameters: Sequence[str], prefix: str = ""
@@ -56,6 +57,13 @@ class Module:
         self.definitions[name] = ""
         self.exported += [name] * (prefix != "internal")
         return self.functions[-1]
+
+    def shared(self, function: Function) -> str:
+        """The name to call a finished function by. If an earlier one is the same, it is dropped."""
+        name = self._bodies.setdefault(str(function).partition("(")[2], function.name)
+        if name != function.name:
+            self.functions.remove(function)
+        return name
 
     def constant(self, data: bytes) -> Value:
         """The address of read-only bytes."""
