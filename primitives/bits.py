@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from funcarr import primitives as p
 from funcarr.core.primitive import sample
 from funcarr.core.types import FLOAT32, INT32, INT64, ArrayType, DType, NDArray
 from funcarr.primitives import rules
@@ -11,8 +12,9 @@ from funcarr.primitives.elementwise import elementwise, mixed_elementwise
 from funcarr.primitives.rules import Operation, random_array
 from funcarr.scalar import expr, formats, math
 from funcarr.scalar.expr import Expr
+from funcarr.scalar.math.representation import frexp, is_ordinary
 
-__all__ = ["count_ones", "frexp_exponent", "gcd", "ldexp", "nextafter"]
+__all__ = ["count_ones", "frexp_exponent", "frexp_fraction", "gcd", "ldexp", "nextafter"]
 
 
 def _nextafter_dtype(x: ArrayType, y: ArrayType) -> DType:
@@ -68,6 +70,19 @@ frexp_exponent: Operation = elementwise(
     None,
     kinds="f",
     dtype=lambda _: INT32,
+)
+
+
+def _lower_fraction(x: Expr) -> Expr:
+    return expr.select(is_ordinary(x), expr.copysign(frexp(x)[0], x), x)
+
+
+frexp_fraction: Operation = elementwise(
+    "frexp_fraction",
+    lambda x: np.frexp(x)[0],
+    _lower_fraction,
+    lambda t, out, x: ldexp(t, -p.cast(frexp_exponent(x), INT64)),
+    kinds="f",
 )
 
 count_ones: Operation = elementwise(

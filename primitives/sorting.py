@@ -15,9 +15,20 @@ from funcarr.primitives import rules
 from funcarr.primitives.library import library
 from funcarr.primitives.rules import Operation, Tangents
 
-__all__ = ["argsort", "first_extreme", "searchsorted", "sort", "take_last", "top_positions"]
+__all__ = [
+    "argpartition",
+    "argsort",
+    "first_extreme",
+    "partition",
+    "searchsorted",
+    "sort",
+    "take_last",
+    "top_positions",
+]
 
+# Below these, NumPy's plainest call is the quickest.
 _SHORT_ROW, _FEW = 16, 2048
+_SHORT_TABLE = 32
 
 
 def take_last(x: Array, indices: Array) -> Array:
@@ -119,6 +130,48 @@ argsort: Operation = library(
 )
 
 
+def _partitioned_type(x: ArrayType, kth: tuple[int, ...]) -> ArrayType:
+    fits = x.ndim > 0 and all(0 <= k < x.shape[-1] for k in kth)
+    rules.require(fits, "partition", f"rows with the places {kth}", x)
+    return x
+
+
+def _partition(x: NDArray, kth: tuple[int, ...]) -> NDArray:
+    return np.partition(_comparable(x), kth).astype(x.dtype, copy=False) if kth else x
+
+
+def _argpartition(x: NDArray, kth: tuple[int, ...]) -> NDArray:
+    return np.argpartition(_comparable(x), kth) if kth else _argsort(x)
+
+
+def _partition_jvp(operands: Sequence[Array], tangents: Tangents, kth: tuple[int, ...]) -> Any:
+    """`argpartition` may choose another order, so elements are matched up by their ranks."""
+    (x,), (t,) = operands, tangents
+    assert t is not None
+    y = partition(x, kth=kth)
+    return y, take_last(t, take_last(argsort(x), argsort(argsort(y))))
+
+
+def _partition_samples(rng: np.random.Generator) -> list[Sample]:
+    """These places leave no freedom in the order."""
+    shapes = [(5,), (2, 3, 5)]
+    return [sample(rules.random_array(rng, shape, "f8"), kth=(1, 3)) for shape in shapes]
+
+
+partition: Operation = library(
+    "partition", _partitioned_type, _partition, joint_jvp=_partition_jvp, samples=_partition_samples
+)
+"""Rows with the places `kth` as sorting would fill them, and in any order between those."""
+
+argpartition: Operation = library(
+    "argpartition",
+    lambda x, kth: ArrayType(_partitioned_type(x, kth).shape, INT64),
+    _argpartition,
+    jvp=(None,),
+    samples=_partition_samples,
+)
+
+
 def _top_type(x: ArrayType, k: int) -> ArrayType:
     rules.require(x.ndim > 0 and 0 <= k <= x.shape[-1], "top_k", f"rows of at least {k}", x)
     return ArrayType((*x.shape[:-1], k), INT64)
@@ -171,11 +224,24 @@ def _positions_type(table: ArrayType, values: ArrayType, right: bool) -> ArrayTy
     return ArrayType(values.shape, INT64)
 
 
+def _search_row(table: NDArray, values: NDArray, right: bool) -> NDArray:
+    """NumPy's bisection mispredicts its branches, so a short table is compared with throughout."""
+    is_short = 0 < len(table) <= _SHORT_TABLE and len(values) >= _FEW
+    if not is_short or table.dtype.kind == "c" or table[-1] != table[-1]:
+        return table.searchsorted(values, "right" if right else "left")
+    values, following = np.ascontiguousarray(values), np.zeros(len(values), np.uint8)
+    for entry in table:
+        following += (values < entry if right else values <= entry).view(np.uint8)
+    return (len(table) - following).astype(INT64)
+
+
 def _searchsorted(table: NDArray, values: NDArray, right: bool) -> NDArray:
     table, values = _comparable(table), _comparable(values)
+    if table.ndim == 1:
+        return _search_row(table, values, right)
     positions = np.empty(values.shape, INT64)
     for row in np.ndindex(table.shape[:-1]):
-        positions[row] = table[row].searchsorted(values[row], "right" if right else "left")
+        positions[row] = _search_row(table[row], values[row], right)
     return positions
 
 

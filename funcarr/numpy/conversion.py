@@ -8,6 +8,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer, as_strong
 from funcarr.core.tracing import quiet_context
 from funcarr.core.types import FLOAT64, DType, canonical_dtype, kind_of
@@ -18,6 +19,7 @@ __all__ = ["array", "asarray", "astype", "copy"]
 
 _ORDERS = (None, "C", "F", "A", "K")  # no array shows its layout, so all of them are met
 _MAX_DEPTH = 64
+_cast = planned(1)(p.cast)
 
 
 def asarray(
@@ -51,12 +53,12 @@ def asarray(
 def _converted(a: ArrayLike, dtype: DType | None) -> Array:
     if isinstance(a, Array):
         a = as_strong(a)
-    if not isinstance(a, Array):
+    else:
         # NumPy leaves floats that an integer cannot hold to the processor, and `cast` does not.
         to_integer = dtype is not None and dtype.kind in "iu"
         rounds = to_integer and isinstance(a, np.ndarray | np.generic) and kind_of(a.dtype) == "f"
         a = quiet_context().run(from_numpy, a, None if rounds else dtype)
-    return a if dtype is None else p.cast(a, dtype)
+    return a if dtype is None or a.dtype == dtype else _cast(a, dtype)
 
 
 def _holds_arrays(nested: Any) -> bool:
@@ -117,5 +119,5 @@ def copy(a: ArrayLike, order: str | None = None) -> Array:
 
 def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Array:
     """`x` in another dtype. Floats that an integer dtype cannot hold saturate, and NaN gives 0."""
-    converted = p.cast(asarray(x, device=device), dtype_or(dtype, FLOAT64))
+    converted = _converted(asarray(x, device=device), dtype_or(dtype, FLOAT64))
     return converted.__copy__() if copy else converted

@@ -9,11 +9,13 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy, scalar
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT32, FLOAT64, INT64, is_inexact
+from funcarr.core.plans import planned
+from funcarr.core.types import FLOAT32, FLOAT64, INT64
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy import elementwise, ufuncs
 from funcarr.numpy.arguments import as_axis, as_shape, dtype_or, on_device
 from funcarr.numpy.conversion import asarray
+from funcarr.numpy.eager import at_once
 from funcarr.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims
 
 __all__ = [
@@ -32,11 +34,13 @@ def _filled(value: int, shape: Any, dtype: Any, device: Any) -> Array:
     return p.broadcast_along(number, as_shape(shape), ())
 
 
+@planned(0)
 def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
     """An array of zeros, float64 by default."""
     return _filled(0, shape, dtype, device)
 
 
+@planned(0)
 def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
     """An array of ones, float64 by default."""
     return _filled(1, shape, dtype, device)
@@ -90,6 +94,10 @@ def arange(
     is_whole = all(isinstance(x, int) for x in (start, stop, step))
     dtype = dtype_or(dtype, INT64 if is_whole else FLOAT64)
     size = max(0, -((start - stop) // step) if is_whole else math.ceil((stop - start) / step))
+    if dtype == (INT64 if is_whole else FLOAT64) and max(map(abs, (start, stop, step))) < 2**53:
+        found = at_once(np.arange, start, stop, step, dtype)
+        if found is not None and len(found) == size:
+            return on_device(found, device)
     if dtype.kind in "iu" and not is_whole:
         start, step, is_whole = int(start), int(start + step) - int(start), True
     if dtype.kind in "iu" and size:
@@ -126,25 +134,37 @@ def linspace(
     """`num` evenly spaced values from `start` to `stop`, and with `retstep` their spacing."""
     if (num := operator.index(num)) < 0:
         raise error(ValueError, f"the number of samples, {num}, must not be negative")
-    first, last = broadcast_arrays(*(on_device(x, device) for x in promote_inexact(start, stop)))
-    dtype, given = dtype_or(dtype, first.dtype), first.dtype
+    first, last = (on_device(x, device) for x in promote_inexact(start, stop))
+    given, dtype = first.dtype, dtype_or(dtype, first.dtype)
     if first.itemsize == 2:  # too few digits to count in
         first, last = p.cast(first, FLOAT32), p.cast(last, FLOAT32)
+    is_floored = dtype.kind in "iu"
+    values = _evenly_spaced(first, last, num, bool(endpoint), axis, is_floored)
+    values = p.cast(ufuncs.floor(values) if is_floored else values, dtype)
+    if not retstep:
+        return values
+    intervals = num - bool(endpoint)
+    return values, p.cast((last - first) / (intervals if intervals > 0 else math.nan), given)
+
+
+@planned(2, lambda first, last, num, end, axis, _: np.linspace(first, last, num, end, axis=axis))
+def _evenly_spaced(
+    first: Array, last: Array, num: int, endpoint: bool, axis: int, is_floored: bool
+) -> Array:
+    first, last = broadcast_arrays(first, last)
     axis = as_axis(axis, first.ndim + 1)
     shape = (*first.shape[:axis], num, *first.shape[axis:])
 
     def spread(x: Array) -> Array:
         return p.broadcast_along(x, shape, p.other_axes(len(shape), [axis])) if x.ndim else x
 
-    intervals, position = num - bool(endpoint), p.axis_iota(shape, axis)
-    step = (last - first) / max(intervals, 1)
-    values = p.cast(position, first.dtype) * spread(step) + spread(first)
-    if endpoint and num > 1:
-        values = p.select(position == intervals, spread(last), values)
-    values = p.cast(values if is_inexact(dtype) else ufuncs.floor(values), dtype)
-    if retstep:
-        return values, p.cast(step if intervals > 0 else step * math.nan, given)
-    return values
+    intervals, position = num - endpoint, p.axis_iota(shape, axis)
+    count, step = p.cast(position, first.dtype), (last - first) / max(intervals, 1)
+    rise = count * spread(step)
+    if is_floored and first.ndim:  # NumPy rounds differently if a step is 0, and a floor shows it
+        rise = p.select((step == 0).any(), count / max(intervals, 1) * spread(last - first), rise)
+    values = rise + spread(first)
+    return p.select(position == intervals, spread(last), values) if endpoint and num > 1 else values
 
 
 def logspace(
@@ -157,11 +177,15 @@ def logspace(
     axis: int = 0,
 ) -> Array:
     """`base` to the powers that `linspace` gives."""
-    start, stop, base = broadcast_arrays(*promote_inexact(start, stop, base))
-    values = expand_dims(base, axis) ** linspace(start, stop, num, endpoint, axis=axis)
+    start, stop, base = promote_inexact(start, stop, base)
+    if base.ndim:
+        start, stop, base = broadcast_arrays(start, stop, base)
+        base = expand_dims(base, axis)
+    values = base ** linspace(start, stop, num, endpoint, axis=axis)
     return asarray(values, dtype)
 
 
+@planned(2)
 def geomspace(
     start: ArrayLike,
     stop: ArrayLike,

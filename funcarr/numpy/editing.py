@@ -7,30 +7,24 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, INT64
-from funcarr.numpy.arguments import (
-    along,
-    as_axis,
-    not_in_place,
-    resized,
-)
+from funcarr.numpy.arguments import along, not_in_place, resized
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.creation import arange, ones, zeros
+from funcarr.numpy.eager import at_once
 from funcarr.numpy.elementwise import where
 from funcarr.numpy.grids import indices as grid_indices
 from funcarr.numpy.indexing import along_axis, as_indices, numpy_mode
 from funcarr.numpy.joining import concatenate, resize
 from funcarr.numpy.logic import truth
-from funcarr.numpy.shapes import broadcast_to, ravel
+from funcarr.numpy.shapes import broadcast_to, ravel, with_axis
+from funcarr.numpy.subscripts import out_of_bounds
 
 __all__ = ["delete", "fill_diagonal", "insert", "place", "put", "put_along_axis"]
 
 
-def _with_axis(arr: ArrayLike, axis: int | None) -> tuple[Array, int]:
-    x = ravel(arr) if axis is None else asarray(arr)
-    return x, as_axis(axis or 0, x.ndim)
-
-
+@planned(3)
 def put(
     a: ArrayLike, ind: ArrayLike, v: ArrayLike, mode: str | None = None, *, inplace: bool = True
 ) -> Array:
@@ -46,6 +40,7 @@ def put(
     return changed.reshape(x.shape)
 
 
+@planned(3)
 def put_along_axis(
     arr: ArrayLike, indices: ArrayLike, values: ArrayLike, axis: int | None, inplace: bool = True,
     *, mode: str | None = None,
@@ -59,6 +54,7 @@ def put_along_axis(
     return changed.reshape(arr.shape)
 
 
+@planned(3)
 def place(arr: ArrayLike, mask: ArrayLike, vals: ArrayLike, *, inplace: bool = True) -> Array:
     """A copy with the values, in order and repeated as needed, where the mask holds."""
     not_in_place("place", inplace)
@@ -70,6 +66,7 @@ def place(arr: ArrayLike, mask: ArrayLike, vals: ArrayLike, *, inplace: bool = T
     return p.select(chosen, values[(chosen.cumsum() - 1) % values.size], ravel(x)).reshape(x.shape)
 
 
+@planned(2)
 def fill_diagonal(
     a: ArrayLike, val: ArrayLike, wrap: bool = False, *, inplace: bool = True
 ) -> Array:
@@ -83,6 +80,11 @@ def fill_diagonal(
     return put(x, arange(0, end, step), asarray(val, x.dtype), inplace=False)
 
 
+def _as_positions(obj: ArrayLike) -> Array:
+    given = asarray(obj)
+    return given if given.dtype == BOOL else as_indices(given)
+
+
 def delete(
     arr: ArrayLike, obj: Any, axis: int | None = None, *, assume_unique_indices: bool = False
 ) -> Array:
@@ -90,29 +92,30 @@ def delete(
 
     Under `jit`, several traced positions need `assume_unique_indices`, which fixes the length.
     """
-    x, axis = _with_axis(arr, axis)
+    x, axis = with_axis(arr, axis)
     length = x.shape[axis]
-    if isinstance(obj, slice):
-        return x[along(axis, np.delete(np.arange(length), obj))]
+    given = obj if isinstance(obj, slice) else _as_positions(obj)
+    if (found := at_once(np.delete, x, given, axis)) is not None:
+        return found
+    if isinstance(given, slice):
+        return x[along(axis, np.delete(np.arange(length), given))]
     if isinstance(obj, Array) and obj.dtype != BOOL and obj.size == 1:
-        index = p.cast(as_indices(obj), INT64).reshape(())
-        message = f"index {{}} is out of bounds for axis {axis} with size {length}"
+        index = p.cast(given, INT64).reshape(())
+        message = out_of_bounds(axis, length)
         index = p.checked(index, (-length <= index) & (index < length), IndexError, message, index)
         before, after = (x[along(axis, part)] for part in (slice(-1), slice(1, None)))
         gap = where(index < 0, index + length, index)
         return where(p.axis_iota(before.shape, axis) < gap, before, after)  # type: ignore[no-any-return]
     if isinstance(obj, Array) and obj.dtype != BOOL and assume_unique_indices:
-        kept = ones(length, BOOL).at[as_indices(obj)].set(False)
+        kept = ones(length, BOOL).at[given].set(False)
         return x[along(axis, kept.nonzero(size=length - obj.size)[0])]
-    known = asarray(obj)
-    known = known if known.dtype == BOOL else as_indices(known)
-    positions = np.delete(np.arange(length), known.concrete("`delete` without unique indices"))
+    positions = np.delete(np.arange(length), given.concrete("`delete` without unique indices"))
     return x[along(axis, positions)]
 
 
 def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
     """The array with values put in before some positions along an axis."""
-    x, axis = _with_axis(arr, axis)
+    x, axis = with_axis(arr, axis)
     length, new = x.shape[axis], array(values, x.dtype, ndmin=x.ndim)
     given = arange(*obj.indices(length)) if isinstance(obj, slice) else asarray(obj)
     if given.ndim > 1:
@@ -125,10 +128,19 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
         return concatenate(
             [x[along(axis, slice(obj))], new, x[along(axis, slice(obj, None))]], axis
         )
-    message = f"index {{}} is out of bounds for axis {axis} with size {length}"
-    index = p.checked(index, abs(index) <= length, IndexError, message, index)
+    return _interleaved(x, new, index, axis)
+
+
+@planned(3)
+def _interleaved(x: Array, new: Array, index: Array, axis: int) -> Array:
+    """Each new slice lands past those that go in before it. The old ones fill the gaps in order."""
+    length, count = x.shape[axis], new.shape[axis]
+    inside = (-length <= index) & (index <= length)
+    index = p.checked(index, inside, IndexError, out_of_bounds(axis, length), index)
     index = broadcast_to(where(index < 0, index + length, index), count)
-    # Each new slice lands past those that go in before it. The old ones fill the gaps in order.
-    places = index + index.argsort(stable=True).argsort()
-    old = arange(length + count) - zeros(length + count, INT64).at[places].set(1).cumsum()
-    return concatenate([x, new], axis)[along(axis, old.at[places].set(length + arange(count)))]
+    order = p.argsort(index)
+    places = p.take_last(index, order) + arange(count)
+    is_new = p.scatter_set(zeros(length + count, INT64), ones(count, INT64), places, batch=0)
+    old = arange(length + count) - is_new.cumsum()
+    sources = p.scatter_set(old, length + order, places, batch=0)
+    return concatenate([x, new], axis)[along(axis, sources)]

@@ -28,7 +28,6 @@ __all__ = [
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
 
 
-@planned(3)
 def where(
     condition: ArrayLike,
     x: ArrayLike = None,
@@ -50,6 +49,11 @@ def where(
         return namespace.nonzero(condition, size=size, fill_value=fill_value)
     if x is None or y is None or size is not None or fill_value is not None:
         raise error(ValueError, "`where` takes both `x` and `y`, or else `size` and `fill_value`")
+    return _chosen(condition, x, y)
+
+
+@planned(3, np.where)
+def _chosen(condition: ArrayLike, x: ArrayLike, y: ArrayLike) -> Array:
     return p.select(*aligned(truth(condition), *promote(x, y)))
 
 
@@ -138,7 +142,13 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
     return ufuncs.rad2deg(radians) if deg else radians
 
 
-@planned(1)
+def _sinc_on_numpy(x: Any) -> Any:
+    """Only derivatives need the series."""
+    y = x * math.pi
+    return np.where(y == 0, 1, np.sin(y) / y)
+
+
+@planned(1, _sinc_on_numpy)
 def sinc(x: ArrayLike, /) -> Array:
     """`sin(pi x) / (pi x)`, with accurate derivatives at and near 0."""
     y = promote_inexact(x)[0] * math.pi

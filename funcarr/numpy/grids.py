@@ -7,6 +7,7 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, INT64
 from funcarr.lax.promotion import promote
 from funcarr.numpy.arguments import as_shape, check_option, dtype_or, resized
@@ -20,6 +21,7 @@ from funcarr.transforms.vmap import vmap
 __all__ = ["c_", "fromfunction", "indices", "ix_", "meshgrid", "mgrid", "ogrid", "r_"]
 
 
+@planned(8)
 def meshgrid(
     *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> list[Array]:
@@ -34,6 +36,7 @@ def meshgrid(
     return [p.broadcast_along(x, shape, [k]) for x, k in zip(vectors, axes)]
 
 
+@planned(0)
 def indices(dimensions: Any, dtype: Any = None, sparse: bool = False) -> Any:
     """For each axis of a grid, every element's position along it."""
     dtype = dtype_or(dtype, INT64)

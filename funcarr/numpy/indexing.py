@@ -10,14 +10,22 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.plans import Plans
+from funcarr.core.plans import Plans, planned
 from funcarr.core.tracing import may_not_run
-from funcarr.core.types import INT64, DType, Shape, is_inexact
+from funcarr.core.types import INT64, UINT64, DType, NDArray, Shape, is_inexact
 from funcarr.lax.promotion import common_shape, promote
-from funcarr.numpy.arguments import along, as_axis, check_option, lay_along, no_out, resized
+from funcarr.numpy.arguments import along, check_option, lay_along, no_out, resized
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.shapes import ravel
-from funcarr.numpy.subscripts import Plan, as_entries, in_bounds, parse, point_indices
+from funcarr.numpy.eager import REFUSALS, adopted, at_once, is_eager, planned_where
+from funcarr.numpy.shapes import with_axis
+from funcarr.numpy.subscripts import (
+    Subscript,
+    as_entries,
+    for_numpy,
+    in_bounds,
+    parse,
+    point_indices,
+)
 
 __all__ = ["choose", "take", "take_along_axis"]
 
@@ -47,19 +55,19 @@ def reading_mode(mode: str | None, fill_value: ArrayLike) -> str | None:
 
 def resolve(
     shape: Shape, entries: Sequence[Any], mode: str, wraps: bool
-) -> tuple[Plan, list[Any], Array | None]:
-    """The plan, its picks with positions for its arrays, and which points of `core` are valid."""
+) -> tuple[Subscript, list[Any], Array | None]:
+    """The subscript, its picks with positions for its arrays, and what is valid of its `core`."""
     if mode != "raise" or not wraps or (may_not_run() and _is_refused(shape, entries)):
         entries = [from_numpy(max(-_FAR, min(e, _FAR))) if type(e) is int else e for e in entries]
-    plan, arrays = parse(shape, entries)
-    picks, valid = list(plan.picks), None
+    subscript, arrays = parse(shape, entries)
+    picks, valid = list(subscript.picks), None
     for axis, index in zip([k for k, pick in enumerate(picks) if pick is None], arrays):
         picks[axis], ok = in_bounds(index, axis, shape[axis], mode, wraps)  # type: ignore[call-overload]
         if ok is not None:
-            valid, end = ok if valid is None else valid & ok, plan.places[axis]
+            valid, end = ok if valid is None else valid & ok, subscript.places[axis]
     if valid is not None:
-        valid = lay_along(valid, plan.core, range(end - valid.ndim, end))
-    return plan, picks, valid
+        valid = lay_along(valid, subscript.core, range(end - valid.ndim, end))
+    return subscript, picks, valid
 
 
 def _is_refused(shape: Shape, entries: Sequence[Any]) -> bool:
@@ -72,6 +80,11 @@ def _is_refused(shape: Shape, entries: Sequence[Any]) -> bool:
 
 def getitem(x: Array, index: Any) -> Array:
     """`x[index]`."""
+    if x.is_plain and is_eager():
+        try:
+            return adopted(_read_on_numpy(x.buffer, index))
+        except REFUSALS:
+            pass  # what follows either can, or says why not
     key = index if type(index) is int else _static_key(index)
     if key is None:
         return read(x, as_entries(index))
@@ -79,6 +92,15 @@ def getitem(x: Array, index: Any) -> Array:
         return plan.apply(x)  # type: ignore[no-any-return]
     select = operator.itemgetter(index)
     return _plans.miss((x.type, key), lambda x: read(x, as_entries(index)), x, equivalent=select)
+
+
+def _read_on_numpy(data: NDArray, index: Any) -> Any:
+    if type(index) is tuple:
+        return data[tuple(map(for_numpy, index))]
+    entry = for_numpy(index)
+    names_rows = data.ndim > 1 and type(entry) is np.ndarray and entry.dtype.kind == "i"
+    # `take` copies short rows several times as quickly.
+    return data.take(entry, 0) if names_rows and entry.ndim and data.flags.carray else data[entry]
 
 
 def _static_key(index: Any) -> tuple[Any, ...] | None:
@@ -103,18 +125,20 @@ def read(
     wraps: bool = True,
 ) -> Array:
     """What the entries of an index select."""
-    plan, picks, valid = resolve(x.type.shape, entries, mode, wraps)
-    if 0 in plan.core:
-        return p.zeros(x.type.with_shape(plan.shape))
-    if plan.window is not None:
-        x = p.take_window(x, window=plan.window)
-    if None in plan.picks:
+    subscript, picks, valid = resolve(x.type.shape, entries, mode, wraps)
+    if 0 in subscript.core:
+        return p.zeros(x.type.with_shape(subscript.shape))
+    if subscript.window is not None:
+        x = p.take_window(x, window=subscript.window)
+    if None in subscript.picks:
         kept = [k for k, pick in enumerate(picks) if type(pick) is not int]
         shape = tuple(x.shape[k] for k in kept)
         picks = [range(x.shape[k]) if type(picks[k]) is range else picks[k] for k in kept]
-        indices, batch = point_indices(shape, picks, [plan.places[k] for k in kept], plan.core)
+        indices, batch = point_indices(
+            shape, picks, [subscript.places[k] for k in kept], subscript.core
+        )
         x = _filled(p.gather(p.reshape_to(x, shape), *indices, batch=batch), valid, fill_value)
-    return p.reshape_to(x, plan.shape)
+    return p.reshape_to(x, subscript.shape)
 
 
 def _filled(x: Array, valid: Array | None, fill_value: ArrayLike) -> Array:
@@ -164,24 +188,40 @@ def take(
     `unique_indices` and `indices_are_sorted` are promises that change no result.
     """
     no_out(out)
-    x = ravel(a) if axis is None else asarray(a)
-    axis = as_axis(axis or 0, x.ndim)
-    mode = reading_mode(mode, fill_value)
+    (x, axis), mode = with_axis(a, axis), reading_mode(mode, fill_value)
     if type(indices) is int and mode is None:
-        return read(x, along(axis, indices))
-    index, mode, wraps = numpy_mode(as_indices(indices), x.shape[axis], mode)
+        return x[along(axis, indices)]
+    index = as_indices(indices)
+    if mode in (None, "raise", "wrap", "clip") and index.dtype != UINT64:
+        # NumPy wraps one period at a time, so it is given only those that are in range.
+        found = at_once(_take_on_numpy, x, index, axis, "clip" if mode == "clip" else "raise")
+        if found is not None:
+            return found
+    index, mode, wraps = numpy_mode(index, x.shape[axis], mode)
     return read(x, along(axis, index), mode, fill_value, wraps)
+
+
+def _take_on_numpy(data: NDArray, index: NDArray, axis: int, mode: Any) -> Any:
+    if data.flags.c_contiguous or mode == "clip":
+        return data.take(index, axis, mode=mode)
+    return data[along(axis, index)]  # `take` would copy all of it first
 
 
 def along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None) -> tuple[Array, Array, int]:
     """The arguments of `take_along_axis` and `put_along_axis`, checked."""
-    x, index = ravel(arr) if axis is None else asarray(arr), as_indices(indices)
+    (x, axis), index = with_axis(arr, axis), as_indices(indices)
     if index.ndim != x.ndim:
         shapes = f"{index.shape} and {x.shape}"
         raise error(ValueError, f"the indices and the array need as many axes, not shapes {shapes}")
-    return x, index, as_axis(axis or 0, x.ndim)
+    return x, index, axis
 
 
+def _has_only_signed_indices(*args: Any, axis: Any = None, **options: Any) -> bool:
+    is_plain_call = len(args) in (2, 3) and not options
+    return is_plain_call and isinstance(args[1], Array | np.ndarray) and args[1].dtype.kind == "i"
+
+
+@planned_where(2, lambda x, i, axis=-1: np.take_along_axis(x, i, axis), _has_only_signed_indices)
 def take_along_axis(
     arr: ArrayLike,
     indices: ArrayLike,
@@ -210,6 +250,7 @@ def take_along_axis(
     return _filled(taken, None if valid is None else p.broadcast_to(valid, shape), fill_value)
 
 
+@planned(2)
 def choose(a: ArrayLike, choices: Any, out: None = None, mode: str = "raise") -> Array:
     """For each element, the value of the choice that `a` names there."""
     no_out(out)

@@ -18,7 +18,8 @@ from funcarr.lax.promotion import promote
 from funcarr.numpy import shapes
 from funcarr.numpy.arguments import along, as_axis, as_integers, as_shape, no_out, resized
 from funcarr.numpy.conversion import array, asarray
-from funcarr.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, ravel
+from funcarr.numpy.eager import at_once, planned_where
+from funcarr.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, ravel, with_axis
 
 __all__ = [
     "append", "array_split", "block", "column_stack", "concat", "concatenate", "dsplit", "dstack",
@@ -38,7 +39,11 @@ def _of_one_dtype(arrays: Any, dtype: Any) -> list[Array]:
     return list(map(asarray, pieces))
 
 
-@planned(1)
+def _is_plain_join(*args: Any, axis: Any = 0, **options: Any) -> bool:
+    return 0 < len(args) < 3 and not options and isinstance(args[0], list | tuple)
+
+
+@planned_where(1, np.concatenate, _is_plain_join)
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     """Arrays joined along an axis that they have. With `axis=None` they are flattened first."""
     if isinstance(arrays, Array | np.ndarray) and arrays.ndim > 1 and axis is not None:
@@ -132,6 +137,7 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     return tuple(x[along(axis, k)] for k in range(x.shape[axis]))
 
 
+@planned(1)
 def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Like `split`, but sections may differ in length by one."""
     x = asarray(ary)
@@ -145,6 +151,7 @@ def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list
     return [p.take_range(x, axis, range(length)[a:b]) for a, b in pairwise([0, *cuts, length])]
 
 
+@planned(1)
 def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """The array cut along an axis, at some positions or into a number of equal sections."""
     x = asarray(ary)
@@ -184,6 +191,7 @@ def tile(A: ArrayLike, reps: Any) -> Array:
     return p.reshape_to(p.broadcast_along(x, tuple(shape), axes), tuple(map(math.prod, pairs)))
 
 
+@planned(1)
 def resize(a: ArrayLike, new_shape: Any) -> Array:
     """An array of a new shape, filled with the elements of `a` over and over."""
     x, shape = ravel(a), as_shape(new_shape)
@@ -204,14 +212,16 @@ def repeat(
     Traced counts need `total_repeat_length` under `jit`. The result is cut to that length, or
     filled up with the last element.
     """
-    x, axis = (ravel(a), 0) if axis is None else (asarray(a), as_axis(axis, shapes.ndim(a)))
+    x, axis = with_axis(a, axis)
     counts, length = asarray(repeats), x.shape[axis]
     if (is_inexact(counts.dtype) and counts.size) or counts.shape not in ((), (1,), (length,)):
         raise error(ValueError, f"`repeat` needs 1 or {length} whole counts, not {counts.type}")
     if total_repeat_length is not None:
         sources = _repeated_positions(counts, length, operator.index(total_repeat_length))
         return x[along(axis, sources)]
-    known = counts.concrete("`repeat` without `total_repeat_length`").astype(INT64)
+    known = counts.concrete("`repeat` without `total_repeat_length`").astype(INT64, copy=False)
+    if (found := at_once(np.repeat, x, known, axis)) is not None:
+        return found
     if known.size != 1:
         return x[along(axis, np.repeat(np.arange(length), known))]
     (count,) = as_shape(known.item())
@@ -228,7 +238,7 @@ def _repeated_positions(counts: Array, length: int, total: int) -> Array:
     return p.cumsum(marks, axis=0, reverse=False) - 1
 
 
-@planned(1)
+@planned(1, np.roll)
 def roll(a: ArrayLike, shift: ArrayLike, axis: int | Sequence[int] | None = None) -> Array:
     """The elements moved along some axes, with those that fall off one end entering the other."""
     x = asarray(a)
@@ -245,6 +255,8 @@ def roll(a: ArrayLike, shift: ArrayLike, axis: int | Sequence[int] | None = None
 def _rolled(x: Array, shift: Any, axis: int) -> Array:
     length = x.shape[axis]
     if isinstance(shift, Tracer):
+        if shift.ndim or is_inexact(shift.dtype):
+            raise error(TypeError, f"a shift must be an integer, not {shift.type}")
         positions = p.iota(size=length) - p.cast(shift, INT64) % length
         return x[along(axis, positions)]
     cut = -operator.index(shift) % length

@@ -1,5 +1,6 @@
 """Comparisons, tests of values, and logic."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
+from funcarr.core.borrowing import on_numpy_arrays
 from funcarr.core.plans import planned
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import BOOL, UINT64, ArrayType, is_inexact
 from funcarr.lax.promotion import aligned, as_operand, binary, common_shape, promote_inexact
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.ufuncs import promoting
+from funcarr.numpy.ufuncs import like_ufunc
 
 __all__ = [
     "allclose", "array_equal", "array_equiv", "equal", "greater", "greater_equal", "isclose",
@@ -27,39 +29,48 @@ def _is_integer(x: Any) -> bool:
     return x.type.dtype.kind in "iu" if isinstance(x, Array) else type(x) is int
 
 
-def _is_real(x: Any) -> bool:
-    return isinstance(x, Array) and x.type.dtype.kind == "f"
+def _promotes_exactly(x: Any) -> bool:
+    """Whether comparing with `x` needs no care, unless the other operand does."""
+    if isinstance(x, Array):
+        return not x.weak and x.type.dtype != UINT64
+    return type(x) is float or (type(x) is int and 0 <= x < 128)
 
 
 def _comparison(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[..., Array]:
     """A comparison that is exact between any two integers, which no one dtype may hold."""
     promoted = binary(ufunc, primitive)
 
+    @functools.wraps(promoted)
     def compare(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-        if type(x1) is float or type(x2) is float or _is_real(x1) or _is_real(x2):
+        if _promotes_exactly(x1) and _promotes_exactly(x2):
             return promoted(x1, x2)
+        if type(x1) is np.ndarray or type(x2) is np.ndarray:
+            return on_numpy_arrays(compare, x1, x2)  # type: ignore[no-any-return]
         x1, x2 = as_operand(x1), as_operand(x2)
         if not (_is_integer(x1) and _is_integer(x2)):
             return promoted(x1, x2)
-        if type(x1) is int and type(x2) is int:
-            return asarray(ufunc(x1, x2))
         if type(x1) is int or type(x2) is int:
-            x, number = (x2, x1) if type(x1) is int else (x1, x2)
-            try:
-                return promoted(x1, x2)
-            except OverflowError:  # the number lies beyond every element, as it lies beyond 0
-                result = ufunc(0, number) if x is x1 else ufunc(number, 0)
-                return p.full(result, ArrayType(x.shape, BOOL))
+            return with_number(x1, x2)
         x1, x2 = asarray(x1), asarray(x2)
-        if x1.dtype.kind == x2.dtype.kind or UINT64 not in (x1.dtype, x2.dtype):
+        is_mixed = x1.dtype.kind != x2.dtype.kind and UINT64 in (x1.dtype, x2.dtype)
+        return across_signs(x1, x2) if is_mixed else promoted(x1, x2)
+
+    def with_number(x1: Any, x2: Any) -> Array:
+        if type(x1) is type(x2):
+            return asarray(ufunc(x1, x2))
+        try:
             return promoted(x1, x2)
+        except OverflowError:  # the number lies beyond every element, as it lies beyond 0
+            x, result = (x2, ufunc(x1, 0)) if type(x1) is int else (x1, ufunc(0, x2))
+            return p.full(result, ArrayType(x.shape, BOOL))
+
+    @planned(2, ufunc)
+    def across_signs(x1: Array, x2: Array) -> Array:
         x1, x2 = aligned(x1, x2)
         signed, if_negative = (x2, ufunc(0, -1)) if x1.dtype == UINT64 else (x1, ufunc(-1, 0))
         as_unsigned = primitive(p.cast(x1, UINT64), p.cast(x2, UINT64))
         return p.select(less(signed, 0), asarray(if_negative), as_unsigned)
 
-    compare.__name__ = compare.__qualname__ = promoted.__name__
-    compare.__doc__ = promoted.__doc__
     return compare
 
 
@@ -84,25 +95,25 @@ def truth(x: ArrayLike) -> Array:
     return asarray(x, BOOL)
 
 
-@planned(2)
+@planned(2, np.logical_and)
 def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Whether both are true."""
     return truth(x1) & truth(x2)
 
 
-@planned(2)
+@planned(2, np.logical_or)
 def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Whether either is true."""
     return truth(x1) | truth(x2)
 
 
-@planned(2)
+@planned(2, np.logical_xor)
 def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Whether just one is true."""
     return truth(x1) ^ truth(x2)
 
 
-@planned(1)
+@planned(1, np.logical_not)
 def logical_not(x: ArrayLike, /) -> Array:
     """Whether it is false."""
     return ~truth(x)
@@ -112,14 +123,14 @@ def _never(x: Array) -> Array:
     return p.zeros(ArrayType(x.shape, BOOL))
 
 
-@planned(1)
+@planned(1, np.isnan)
 def isnan(x: ArrayLike, /) -> Array:
     """Whether each element is NaN, in either part."""
     x = asarray(x)
     return p.not_equal(x, x) if is_inexact(x.dtype) else _never(x)
 
 
-@planned(1)
+@planned(1, np.isinf)
 def isinf(x: ArrayLike, /) -> Array:
     """Whether each element is infinite, in either part."""
     x = asarray(x)
@@ -128,7 +139,7 @@ def isinf(x: ArrayLike, /) -> Array:
     return abs(x) == math.inf if is_inexact(x.dtype) else _never(x)
 
 
-@planned(1)
+@planned(1, np.isfinite)
 def isfinite(x: ArrayLike, /) -> Array:
     """Whether each element is neither infinite nor NaN."""
     x = asarray(x)
@@ -149,18 +160,20 @@ def isneginf(x: ArrayLike, /, out: None = None) -> Array:
     return less_equal(x, -math.inf)
 
 
-@promoting
+@like_ufunc
 def signbit(x: Array, /) -> Array:
     """Whether the sign bit is set, as it is in -0.0."""
     return p.copysign(p.like(1, x), x) < 0
 
 
+@planned(1)
 def iscomplex(x: ArrayLike) -> Array:
     """Whether each element has an imaginary part that is not zero."""
     x = asarray(x)
     return p.imag(x) != 0 if x.dtype.kind == "c" else _never(x)
 
 
+@planned(1)
 def isreal(x: ArrayLike) -> Array:
     """Whether each element's imaginary part is zero."""
     return ~iscomplex(x)
@@ -201,6 +214,7 @@ def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: bool = False) -> Array:
     return (equal(a1, a2) | (isnan(a1) & isnan(a2)) if equal_nan else equal(a1, a2)).all()
 
 
+@planned(2)
 def array_equiv(a1: ArrayLike, a2: ArrayLike) -> Array:
     """Whether two arrays broadcast to the same shape and elements."""
     a1, a2 = asarray(a1), asarray(a2)

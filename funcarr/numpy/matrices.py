@@ -3,11 +3,13 @@
 import operator
 from typing import Any
 
+import numpy as np
+
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import BOOL, FLOAT64
+from funcarr.core.types import BOOL, FLOAT64, DType
 from funcarr.numpy.arguments import as_axes, as_shape, dtype_or, no_out, on_device
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import ravel
@@ -27,11 +29,21 @@ def _positions(N: int, M: int | None, k: ArrayLike) -> tuple[Array, Array]:
     return p.axis_iota(shape, 1), p.broadcast_along(rows, shape, [0])
 
 
+def _bounded(k: Any) -> int:
+    """A diagonal as an integer that NumPy can negate and add to."""
+    return max(-(2**62), min(int(k), 2**62))
+
+
+@planned(0, lambda rows, columns, k, dtype: np.eye(rows, columns, _bounded(k), dtype))
+def _eye(rows: int, columns: int | None, k: ArrayLike, dtype: DType) -> Array:
+    return p.cast(p.equal(*_positions(rows, columns, k)), dtype)
+
+
 def eye(
     N: int, M: int | None = None, k: ArrayLike = 0, dtype: Any = None, *, device: Any = None
 ) -> Array:
     """A matrix with ones on diagonal `k` and zeros elsewhere."""
-    return on_device(p.cast(p.equal(*_positions(N, M, k)), dtype_or(dtype, FLOAT64)), device)
+    return on_device(_eye(N, M, k, dtype_or(dtype, FLOAT64)), device)
 
 
 def identity(n: int, dtype: Any = None) -> Array:
@@ -39,6 +51,7 @@ def identity(n: int, dtype: Any = None) -> Array:
     return eye(n, dtype=dtype)
 
 
+@planned(0, lambda N, M=None, k=0, dtype=None: np.tri(N, M, _bounded(k), dtype))
 def tri(N: int, M: int | None = None, k: ArrayLike = 0, dtype: Any = None) -> Array:
     """A matrix with ones on and below diagonal `k`, and zeros above it."""
     return p.cast(p.less_equal(*_positions(N, M, k)), dtype_or(dtype, FLOAT64))
@@ -54,19 +67,19 @@ def _triangle(m: ArrayLike, k: ArrayLike, lower: bool) -> Array:
     return p.select(p.broadcast_to(inside, x.shape), x, p.like(0, x))
 
 
-@planned(1)
+@planned(1, lambda m, k=0: np.tril(m, _bounded(k)))
 def tril(m: ArrayLike, k: ArrayLike = 0) -> Array:
     """Each matrix with zeros above diagonal `k`."""
     return _triangle(m, k, lower=True)
 
 
-@planned(1)
+@planned(1, lambda m, k=0: np.triu(m, _bounded(k)))
 def triu(m: ArrayLike, k: ArrayLike = 0) -> Array:
     """Each matrix with zeros below diagonal `k`."""
     return _triangle(m, k, lower=False)
 
 
-@planned(1)
+@planned(1, np.diagonal)
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """A diagonal of two axes, as the last axis of the result."""
     x, offset = asarray(a), operator.index(offset)
@@ -96,7 +109,7 @@ def trace(
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
 
 
-@planned(1)
+@planned(1, np.diag)
 def diag(v: ArrayLike, k: int = 0) -> Array:
     """Diagonal `k` of a matrix, or a matrix that has a vector there."""
     x = asarray(v)
@@ -105,6 +118,7 @@ def diag(v: ArrayLike, k: int = 0) -> Array:
     return diagonal(x, k) if x.ndim == 2 else diagflat(x, k)
 
 
+@planned(1, np.diagflat)
 def diagflat(v: ArrayLike, k: int = 0) -> Array:
     """A matrix with the elements of `v` on diagonal `k`."""
     x, k = ravel(v), operator.index(k)

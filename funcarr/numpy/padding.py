@@ -8,13 +8,13 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer
-from funcarr.core.types import is_inexact
+from funcarr.core.types import FLOAT64, is_inexact
 from funcarr.numpy import shapes
 from funcarr.numpy.arguments import as_axis, check_option, resized
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import linspace
+from funcarr.numpy.eager import planned_where
 from funcarr.numpy.joining import concatenate, tile
 from funcarr.transforms.vmap import vmap
 
@@ -31,7 +31,15 @@ _OPTIONS: dict[str, tuple[str, Any]] = {
 }
 
 
-@planned(1)
+def _suits_numpy(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> bool:
+    """NumPy leaves "empty" unwritten, does not saturate, and loses digits in float32 means."""
+    is_exact = mode != "mean" or getattr(array, "dtype", None) == FLOAT64
+    return (
+        mode != "empty" and is_exact and {int, float, str}.issuperset(map(type, options.values()))
+    )
+
+
+@planned_where(1, np.pad, _suits_numpy)
 def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     """The array with `(before, after)` new elements along each axis, in any of NumPy's modes.
 
@@ -142,7 +150,9 @@ def _mirrored(x: Array, axis: int, widths: tuple[int, int], skips_edge: bool, od
         sides = []
         for inwards, count, step in ((positions, low, -1), (positions[::-1], high, 1)):
             side = p.take_range(x, axis, inwards[skips_edge : skips_edge + count][::step])
-            sides.append(2 * p.take_range(x, axis, inwards[:1]) - side if odd else side)
+            if odd:
+                side = p.cast(2 * p.take_range(x, axis, inwards[:1]) - side, x.dtype)
+            sides.append(side)
         x = concatenate([sides[0], x, sides[1]], axis)
         before, after = before - low, after - high
     return x

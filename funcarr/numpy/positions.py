@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array, ArrayLike, from_numpy
+from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import INT64, Shape
 from funcarr.numpy.arguments import as_shape, check_option
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import ones
+from funcarr.numpy.eager import adopted
 from funcarr.numpy.indexing import as_indices
 from funcarr.numpy.shapes import shape as shape_of
 
@@ -40,13 +42,13 @@ def diag_indices_from(arr: ArrayLike) -> tuple[Array, ...]:
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
     """The rows and columns of the elements on and below diagonal `k`."""
     n, m = as_shape((n, n if m is None else m))
-    return tuple(map(from_numpy, np.tril_indices(n, operator.index(k), m)))
+    return tuple(map(adopted, np.tril_indices(n, operator.index(k), m)))
 
 
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
     """The rows and columns of the elements on and above diagonal `k`."""
     n, m = as_shape((n, n if m is None else m))
-    return tuple(map(from_numpy, np.triu_indices(n, operator.index(k), m)))
+    return tuple(map(adopted, np.triu_indices(n, operator.index(k), m)))
 
 
 def _matrix_shape(arr: ArrayLike) -> Shape:
@@ -74,28 +76,30 @@ def mask_indices(
     return asarray(mask_func(ones((n, n)), k)).nonzero(size=size)
 
 
-def _strides(shape: Shape, order: str) -> list[int]:
+def _flattenable(shape: Any, order: str) -> Shape:
     check_option("order", order, ("C", "F"))
-    if math.prod(shape) >= 2**63:
-        raise error(ValueError, f"positions in an array of shape {shape} do not fit in int64")
-    return [math.prod(shape[k + 1 :] if order == "C" else shape[:k]) for k in range(len(shape))]
+    if math.prod(extents := as_shape(shape)) >= 2**63:
+        raise error(ValueError, f"positions in an array of shape {extents} do not fit in int64")
+    return extents
 
 
 def _within(index: Array, extent: int, problem: str) -> Array:
     return p.checked(index, (index >= 0) & (index < extent), ValueError, problem, index)
 
 
+@planned(1)
 def ravel_multi_index(
     multi_index: Sequence[ArrayLike], dims: Any, mode: Any = "raise", order: str = "C", *,
     dtype: Any = None,
 ) -> Array:  # fmt: skip
     """Positions in the flattened array, from positions along each axis."""
-    shape = as_shape(dims)
+    shape = _flattenable(dims, order)
     modes = [mode] * len(shape) if isinstance(mode, str) else mode
     if not len(multi_index) == len(modes) == len(shape):
         raise error(ValueError, f"shape {shape} needs {len(shape)} index arrays, and as many modes")
+    strides = [math.prod(shape[k + 1 :] if order == "C" else shape[:k]) for k in range(len(shape))]
     total = asarray(0)
-    for given, n, stride, how in zip(multi_index, shape, _strides(shape, order), modes):
+    for given, n, stride, how in zip(multi_index, shape, strides, modes):
         check_option("mode", how, ("raise", "clip", "wrap", "ignore"))
         index = p.cast(as_indices(given), INT64)
         if how == "raise":
@@ -106,10 +110,20 @@ def ravel_multi_index(
     return asarray(total, dtype)
 
 
+@planned(1)
 def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Array, ...]:
     """Positions along each axis, from positions in the flattened array."""
-    extents = as_shape(shape)
+    extents = _flattenable(shape, order)
     size, index = math.prod(extents), p.cast(as_indices(indices), INT64)
-    strides = _strides(extents, order)
     index = _within(index, size, f"index {{}} is out of bounds for an array with size {size}")
-    return tuple(index // stride % n for stride, n in zip(strides, extents))
+    return coordinates(index, extents) if order == "C" else coordinates(index, extents[::-1])[::-1]
+
+
+def coordinates(position: Array, shape: Shape) -> tuple[Array, ...]:
+    """`unravel_index` with no checks. NumPy's remainders are much slower than its quotients."""
+    found = []
+    for extent in shape[:0:-1]:
+        quotient = position // max(extent, 1)
+        found.append(position - quotient * extent)
+        position = quotient
+    return (position, *found[::-1]) if shape else ()

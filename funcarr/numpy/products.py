@@ -18,6 +18,7 @@ from funcarr.lax.products import factors
 from funcarr.lax.promotion import promote
 from funcarr.numpy.arguments import as_axes, as_axis, no_out
 from funcarr.numpy.conversion import array, asarray
+from funcarr.numpy.eager import planned_where
 from funcarr.numpy.joining import stack, unstack
 from funcarr.numpy.shapes import ravel
 from funcarr.numpy.sparse import is_sparse, sparse_matmul
@@ -35,7 +36,7 @@ def unbroadcast(labels: Labels, shape: Shape, extents: dict[Any, int]) -> Labels
     return [label for label, n in zip(labels, shape) if n == extents[label]]
 
 
-class _Plan(NamedTuple):
+class _Contraction(NamedTuple):
     """A contraction's operands without the axes that broadcast, and its labels."""
 
     shapes: tuple[Shape, ...]
@@ -48,7 +49,9 @@ class _Plan(NamedTuple):
         return asarray(p.contract_labelled(x, self.left, y, self.right, self.result), preferred)
 
 
-def _plan(name: str, x: Shape, left: Labels, y: Shape, right: Labels, result: Labels) -> _Plan:
+def _contraction(
+    name: str, x: Shape, left: Labels, y: Shape, right: Labels, result: Labels
+) -> _Contraction:
     """Shared axes must match, or broadcast if the result keeps them."""
     extents = dict(zip(left, x))
     for label, n in zip(right, y):
@@ -58,30 +61,35 @@ def _plan(name: str, x: Shape, left: Labels, y: Shape, right: Labels, result: La
             extents[label] = m * n
     left, right = unbroadcast(left, x, extents), unbroadcast(right, y, extents)
     shapes = tuple(tuple(extents[label] for label in labels) for labels in (left, right))
-    return _Plan(shapes, left, right, result)
+    return _Contraction(shapes, left, right, result)
 
 
 @functools.lru_cache(1024)
-def _batched(name: str, x: Shape, left: str, y: Shape, right: str) -> _Plan:
+def _batched(name: str, x: Shape, left: str, y: Shape, right: str) -> _Contraction:
     """A product over the trailing axes that are labelled, summed over "k"."""
     if len(x) < len(left) or len(y) < len(right):
         raise error(ValueError, f"{name}: shapes {x} and {y} have too few axes")
     first, second = range(len(left) - len(x), 0), range(len(right) - len(y), 0)
     result = [*max(first, second, key=len), *(left + right).replace("k", "")]
-    return _plan(name, x, [*first, *left], y, [*second, *right], result)
+    return _contraction(name, x, [*first, *left], y, [*second, *right], result)
 
 
 @functools.lru_cache(1024)
-def _paired(name: str, x: Shape, first: Axes, y: Shape, second: Axes) -> _Plan:
+def _paired(name: str, x: Shape, first: Axes, y: Shape, second: Axes) -> _Contraction:
     """A product summed over pairs of axes, which keeps all the others."""
     partner = dict(zip(second, first))
     right = [partner.get(k, len(x) + k) for k in range(len(y))]
     result = [k for k in (*range(len(x)), *right) if k not in first]
-    return _plan(name, x, range(len(x)), y, right, result)
+    return _contraction(name, x, range(len(x)), y, right, result)
 
 
 def _conjugated(x: Array) -> Array:
     return p.conjugate(x) if x.dtype.kind == "c" else x
+
+
+def _conjugates(*args: Any, axis: int = -1, **options: Any) -> bool:
+    """Whether NumPy's own product would save the copy that conjugating makes."""
+    return bool(args) and not options and isinstance(args[0], Array) and args[0].dtype.kind == "c"
 
 
 @planned(2)
@@ -113,7 +121,7 @@ def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _batched("vecmat", x.shape, "k", y.shape, "kj")(_conjugated(x), y)
 
 
-@planned(2)
+@planned_where(2, np.vecdot, _conjugates)
 def vecdot(
     x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, precision: Any = None,
     preferred_element_type: Any = None,
@@ -124,7 +132,7 @@ def vecdot(
     return _batched("vecdot", x.shape, "k", y.shape, "k")(_conjugated(x), y, preferred_element_type)
 
 
-@planned(2)
+@planned_where(2, np.vdot, _conjugates)
 def vdot(
     a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:
@@ -145,8 +153,8 @@ def dot(
     x, y = factors((a, b), preferred_element_type, precision)
     if not (x.ndim and y.ndim):
         return asarray(x * y, preferred_element_type)
-    plan = _paired("dot", x.shape, (x.ndim - 1,), y.shape, (max(y.ndim - 2, 0),))
-    return plan(x, y, preferred_element_type)
+    contraction = _paired("dot", x.shape, (x.ndim - 1,), y.shape, (max(y.ndim - 2, 0),))
+    return contraction(x, y, preferred_element_type)
 
 
 @planned(2)
@@ -157,8 +165,8 @@ def inner(
     x, y = factors((a, b), preferred_element_type, precision)
     if not (x.ndim and y.ndim):
         return asarray(x * y, preferred_element_type)
-    plan = _paired("inner", x.shape, (x.ndim - 1,), y.shape, (y.ndim - 1,))
-    return plan(x, y, preferred_element_type)
+    contraction = _paired("inner", x.shape, (x.ndim - 1,), y.shape, (y.ndim - 1,))
+    return contraction(x, y, preferred_element_type)
 
 
 @planned(2)

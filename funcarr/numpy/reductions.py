@@ -299,6 +299,7 @@ def _needing_axis(x: ArrayLike, axis: int | None) -> Array:
     return x  # type: ignore[no-any-return]
 
 
+@planned(1)
 def cumulative_sum(
     x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:
@@ -306,6 +307,7 @@ def cumulative_sum(
     return _running(p.cumsum, _needing_axis(x, axis), axis, dtype, 0 if include_initial else None)
 
 
+@planned(1)
 def cumulative_prod(
     x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
 ) -> Array:

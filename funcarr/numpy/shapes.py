@@ -60,6 +60,12 @@ def ravel(a: ArrayLike, order: str = "C") -> Array:
     return reshape(x, (x.size,), order)
 
 
+def with_axis(a: ArrayLike, axis: int | None) -> tuple[Array, int]:
+    """An array and one of its axes. Without an axis, the array is flattened."""
+    x = ravel(a) if axis is None else asarray(a)
+    return x, as_axis(axis or 0, x.ndim)
+
+
 @planned(1)
 def transpose(a: ArrayLike, axes: Any = None) -> Array:
     """The array with its axes in a new order, reversed by default."""
@@ -82,6 +88,7 @@ def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Array:
     return p.permute(x, order)
 
 
+@planned(1)
 def matrix_transpose(x: ArrayLike, /) -> Array:
     """The array with its last two axes exchanged."""
     return swapaxes(x, -1, -2)
@@ -100,6 +107,7 @@ def moveaxis(a: ArrayLike, source: Any, destination: Any) -> Array:
     return p.permute(x, order)
 
 
+@planned(1)
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
     """The array with an axis moved to just before the axis `start`."""
     x = asarray(a)
@@ -165,6 +173,7 @@ def broadcast_to(array: ArrayLike, shape: Any) -> Array:
     return p.broadcast_to(x, extents)
 
 
+@planned(8)
 def broadcast_arrays(*args: ArrayLike) -> list[Array]:
     """The arrays broadcast to one shape."""
     arrays = list(map(asarray, args))
@@ -181,16 +190,19 @@ def flip(m: ArrayLike, axis: Any = None) -> Array:
     return x if window == p.whole_window(x.shape) else p.take_window(x, window=window)
 
 
+@planned(1)
 def fliplr(m: ArrayLike) -> Array:
     """The array with its columns reversed."""
     return flip(m, 1)
 
 
+@planned(1)
 def flipud(m: ArrayLike) -> Array:
     """The array with its rows reversed."""
     return flip(m, 0)
 
 
+@planned(1)
 def rot90(m: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
     """The array turned `k` quarter turns from the first of two axes towards the second."""
     x, turns = asarray(m), operator.index(k) % 4

@@ -16,8 +16,17 @@ from funcarr.core.types import BOOL, INT64, UINT64, Shape
 from funcarr.lax.promotion import common_shape
 from funcarr.numpy.arguments import lay_along
 from funcarr.numpy.conversion import asarray
+from funcarr.numpy.eager import adopted
 
-__all__ = ["Plan", "as_entries", "in_bounds", "parse", "point_indices"]
+__all__ = [
+    "Subscript",
+    "as_entries",
+    "for_numpy",
+    "in_bounds",
+    "out_of_bounds",
+    "parse",
+    "point_indices",
+]
 
 _MASK_USE = "Indexing with a boolean mask, whose result has a length that depends on it,"
 _SLICE_USE = "A slice (`funcarr.lax.dynamic_slice` takes a traced start)"
@@ -26,17 +35,18 @@ _INVALID = (
     "indices, not {}"
 )
 _WHOLE = (None, None, None)
+_BASIC = {int, slice, type(None), type(...)}
 
 
 class _Points(NamedTuple):
-    """What a plan needs to know of an index array."""
+    """What a `Subscript` needs to know of an index array."""
 
     shape: Shape
     mask_extent: int | None = None  # the length that its axis must have, if it came from a mask
     takes_axis: bool = True  # a lone True or False indexes none
 
 
-class Plan(NamedTuple):
+class Subscript(NamedTuple):
     """What an index selects from arrays of one shape."""
 
     picks: tuple[range | int | None, ...]
@@ -56,7 +66,7 @@ def as_entries(index: Any) -> list[Any]:
 
 
 def _as_entry(entry: Any) -> Any:
-    if type(entry) in (int, slice) or entry is None or entry is ...:
+    if type(entry) in _BASIC:
         return entry
     if not isinstance(entry, Array | np.ndarray | bool) and hasattr(entry, "__index__"):
         return operator.index(entry)
@@ -71,8 +81,22 @@ def _as_entry(entry: Any) -> Any:
     raise error(IndexError, _INVALID.format(x.type))
 
 
-def parse(shape: Shape, entries: Sequence[Any]) -> tuple[Plan, list[Array]]:
-    """The plan, and the arrays of integers that it leaves open, not yet checked."""
+def for_numpy(entry: Any) -> Any:
+    """An entry as NumPy takes it. `TypeError` if it is not at hand, or NumPy would misread it."""
+    if type(entry) in _BASIC:
+        return entry
+    data = entry.buffer if type(entry) is Array else entry
+    if type(data) is not np.ndarray:
+        if isinstance(entry, Array):
+            raise TypeError
+        return for_numpy(_as_entry(entry))
+    if data.dtype.kind in "ib" or (data.dtype.kind == "u" and data.itemsize < 8):
+        return data
+    raise TypeError  # a large uint64 would count from the end
+
+
+def parse(shape: Shape, entries: Sequence[Any]) -> tuple[Subscript, list[Array]]:
+    """The subscript, and the arrays of integers that it leaves open, not yet checked."""
     key: list[Any] = []
     arrays = []
     for entry in entries:
@@ -86,10 +110,10 @@ def parse(shape: Shape, entries: Sequence[Any]) -> tuple[Plan, list[Array]]:
         elif entry.ndim:
             found = np.nonzero(entry.concrete(_MASK_USE))
             key += [_Points(found[0].shape, extent) for extent in entry.shape]
-            arrays += map(from_numpy, found)
+            arrays += map(adopted, found)
         else:
             key.append(_Points((int(entry.concrete(_MASK_USE)),), takes_axis=False))
-    return _plan(shape, tuple(key)), arrays
+    return _subscript(shape, tuple(key)), arrays
 
 
 def _bound(value: Any) -> int | None:
@@ -130,7 +154,7 @@ def _points(entries: list[Any]) -> tuple[Shape, int]:
 def _pick(entry: Any, axis: int, extent: int) -> range | int | None:
     if type(entry) is int:
         if not -extent <= entry < extent:
-            raise error(IndexError, _out_of_bounds(axis, extent).format(entry))
+            raise error(IndexError, out_of_bounds(axis, extent).format(entry))
         return entry % extent
     if type(entry) is not _Points:
         return range(extent)[slice(*entry)]
@@ -141,7 +165,7 @@ def _pick(entry: Any, axis: int, extent: int) -> range | int | None:
 
 
 @functools.lru_cache(1 << 14)
-def _plan(shape: Shape, key: tuple[Any, ...]) -> Plan:
+def _subscript(shape: Shape, key: tuple[Any, ...]) -> Subscript:
     entries = _without_ellipsis(shape, key)
     points, points_at = _points(entries)
     picks: list[Any] = []
@@ -167,12 +191,13 @@ def _plan(shape: Shape, key: tuple[Any, ...]) -> Plan:
         for pick, n in zip(picks, shape)
     )
     is_whole = window == p.whole_window(shape)
-    return Plan(
+    return Subscript(
         tuple(picks), tuple(places), None if is_whole else window, tuple(core), tuple(result)
     )
 
 
-def _out_of_bounds(axis: int, extent: int) -> str:
+def out_of_bounds(axis: int, extent: int) -> str:
+    """The message, with `{}` for the index."""
     return f"index {{}} is out of bounds for axis {axis} with size {extent}"
 
 
@@ -199,7 +224,7 @@ def in_bounds(
         return wrapped.clip(0, extent - 1), None
     ok = (wrapped >= 0) & (wrapped < extent)
     if mode == "raise":
-        return p.checked(wrapped, ok, IndexError, _out_of_bounds(axis, extent), given), None
+        return p.checked(wrapped, ok, IndexError, out_of_bounds(axis, extent), given), None
     return p.gate(ok, wrapped), ok
 
 
@@ -207,9 +232,7 @@ def _known_in_bounds(index: Array, axis: int, extent: int, wraps: bool) -> Array
     values = index.concrete("indexing")
     low, high = (int(values.min()), int(values.max())) if values.size else (0, -1)
     if low < -extent * wraps or high >= extent:
-        raise error(
-            IndexError, _out_of_bounds(axis, extent).format(high if high >= extent else low)
-        )
+        raise error(IndexError, out_of_bounds(axis, extent).format(high if high >= extent else low))
     if low < 0:
         return from_numpy(values.astype(INT64) % extent)
     return index if index.dtype == INT64 else from_numpy(values, INT64)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,7 @@ __all__ = [
     "spacing", "sqrt", "square", "subtract", "tan", "tanh", "true_divide", "trunc",
 ]  # fmt: skip
 
+Result = TypeVar("Result")
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 
 add = binary(np.add, p.add)
@@ -80,11 +81,9 @@ arccosh = acosh = unary(np.arccosh, p.arccosh)
 arctanh = atanh = unary(np.arctanh, p.arctanh)
 
 
-def promoting(function: Callable[..., Any]) -> Callable[..., Array]:
-    """Give a function its operands as NumPy's ufunc of that name would convert them, aligned."""
+def _with_converted_operands(function: Callable[..., Any]) -> Callable[..., Any]:
     ufunc = getattr(np, function.__name__)
 
-    @planned(ufunc.nin)
     @functools.wraps(function)
     def converted(*operands: ArrayLike) -> Any:
         if len(operands) != ufunc.nin:
@@ -92,6 +91,17 @@ def promoting(function: Callable[..., Any]) -> Callable[..., Array]:
         return function(*map(asarray, ufunc_operands(ufunc, *operands)))
 
     return converted
+
+
+def promoting(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Give a function its operands as NumPy's ufunc of that name would convert them, aligned."""
+    return planned(getattr(np, function.__name__).nin)(_with_converted_operands(function))
+
+
+def like_ufunc(function: Callable[..., Result]) -> Callable[..., Result]:
+    """`promoting`, for a function whose eager calls that ufunc can serve."""
+    ufunc = getattr(np, function.__name__)
+    return planned(ufunc.nin, ufunc)(_with_converted_operands(function))
 
 
 def by_parts(function: Callable[[Array], Array], x: Array) -> Array:
@@ -166,13 +176,18 @@ def conjugate(x: Array, /) -> Array:
 conj = conjugate
 
 
-@promoting
+@like_ufunc
 def sign(x: Array, /) -> Array:
     """-1, 0 or 1; for a complex number, `x / abs(x)`."""
     if x.dtype.kind != "c":
         return p.sign(x)
     length = p.select(x == 0, p.like(1, p.real(x)), absolute(x))
-    return p.gate(x != 0, by_parts(lambda part: part / length, x))
+    on_an_axis = (absolute(p.real(x)) == math.inf) ^ (absolute(p.imag(x)) == math.inf)
+
+    def scaled(part: Array) -> Array:
+        return p.select(on_an_axis, p.gate(absolute(part) == math.inf, p.sign(part)), part / length)
+
+    return p.gate(x != 0, by_parts(scaled, x))
 
 
 @promoting
@@ -196,50 +211,51 @@ def trunc(x: Array, /) -> Array:
 fix = trunc
 
 
-@promoting
+@like_ufunc
 def rint(x: Array, /) -> Array:
     """The nearest whole number, with halves going to the even one."""
     return by_parts(p.rint, x)
 
 
-def modf(x: ArrayLike, /) -> tuple[Array, Array]:
+@like_ufunc
+def modf(x: Array, /) -> tuple[Array, Array]:
     """The fractional and the whole part, both with the sign of `x`."""
-    (x,) = ufunc_operands(np.modf, x)
     whole, side = p.trunc(x), copysign(1, p.stop_gradient(x))
     # Subtracting magnitudes keeps both the sign of a zero fraction and the slope 1 there.
     return p.gate(absolute(x) != math.inf, side * x - side * whole) * side, whole
 
 
-def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Array, Array]:
+@like_ufunc
+def divmod(x1: Array, x2: Array, /) -> tuple[Array, Array]:
     """`x1 // x2` and `x1 % x2`."""
     return floor_divide(x1, x2), remainder(x1, x2)
 
 
-@promoting
+@like_ufunc
 def lcm(x1: Array, x2: Array, /) -> Array:
     """The least common multiple."""
     return absolute(x1) // gcd(x1, x2) * absolute(x2)
 
 
-@promoting
+@like_ufunc
 def fmax(x1: Array, x2: Array, /) -> Array:
     """The greater of the two, ignoring a NaN."""
     return maximum(p.select(x1 == x1, x1, x2), p.select(x2 == x2, x2, x1))
 
 
-@promoting
+@like_ufunc
 def fmin(x1: Array, x2: Array, /) -> Array:
     """The lesser of the two, ignoring a NaN."""
     return minimum(p.select(x1 == x1, x1, x2), p.select(x2 == x2, x2, x1))
 
 
-@promoting
+@like_ufunc
 def heaviside(x1: Array, x2: Array, /) -> Array:
     """0 where `x1` is negative, 1 where it is positive, and `x2` where it is zero."""
     return p.select(x1 == 0, x2, p.relu(p.sign(x1)))
 
 
-@promoting
+@like_ufunc
 def logaddexp2(x1: Array, x2: Array, /) -> Array:
     """`log2(2**x1 + 2**x2)`, without overflow."""
     high, low = p.select(x1 < x2, x2, x1), p.select(x1 < x2, x1, x2)
@@ -265,27 +281,32 @@ radians, degrees = deg2rad, rad2deg
 
 def ldexp(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 * 2**x2`, for integer `x2`."""
-    (x,), n = ufunc_operands(np.fabs, x1), asarray(x2)
+    return _scaled(asarray(x1), asarray(x2))
+
+
+@planned(2, np.ldexp)
+def _scaled(x: Array, n: Array) -> Array:
+    (x,) = ufunc_operands(np.fabs, x)
     if is_inexact(n.dtype) or n.dtype == UINT64:
         raise error(TypeError, f"ldexp needs an exponent that int64 holds, not {n.type}")
     return p.ldexp(*aligned(x, p.cast(n, INT64)))
 
 
-def frexp(x: ArrayLike, /) -> tuple[Array, Array]:
+@like_ufunc
+def frexp(x: Array, /) -> tuple[Array, Array]:
     """A fraction of magnitude in [1/2, 1) and an exponent, with `x = fraction * 2**exponent`."""
-    (x,) = ufunc_operands(np.frexp, x)
-    exponent = p.frexp_exponent(x)
-    return ldexp(x, -exponent), exponent
+    return p.frexp_fraction(x), p.frexp_exponent(x)
 
 
-@promoting
+@like_ufunc
 def spacing(x: Array, /) -> Array:
-    """The distance from `x` to the next float away from zero."""
+    """The distance from `x` to the next float away from zero; in float16, as in NumPy, upwards."""
     x = p.stop_gradient(x)
-    return nextafter(x, p.select(x < 0, p.like(-math.inf, x), p.like(math.inf, x))) - x
+    falls = x == -math.inf if x.dtype == np.float16 else x < 0
+    return nextafter(x, p.select(falls, p.like(-math.inf, x), p.like(math.inf, x))) - x
 
 
-@promoting
+@like_ufunc
 def bitwise_count(x: Array, /) -> Array:
     """The number of bits that are set in the absolute value."""
     return p.cast(p.count_ones(absolute(x)), np.dtype(np.uint8))

@@ -1,5 +1,6 @@
 """`x.at[index]`: changed copies, in place of assignment."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,14 +11,16 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
-from funcarr.core.types import BOOL, INT64, ArrayType, Shape, kind_of
+from funcarr.core.tracing import quiet_context
+from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray, Shape
 from funcarr.lax.control_flow import fori_loop
-from funcarr.lax.promotion import as_operand, common_dtype, promote, signature
+from funcarr.lax.promotion import as_dtype, as_operand, common_dtype, promote, signature
 from funcarr.numpy.arguments import lay_along, resized
 from funcarr.numpy.conversion import asarray
+from funcarr.numpy.eager import REFUSALS, is_eager
 from funcarr.numpy.indexing import as_mode, read, reading_mode, resolve
 from funcarr.numpy.shapes import broadcast_to
-from funcarr.numpy.subscripts import as_entries, parse, point_indices
+from funcarr.numpy.subscripts import as_entries, for_numpy, parse, point_indices
 from funcarr.numpy.ufuncs import divide, power
 
 __all__ = ["Indexer", "Selection"]
@@ -28,13 +31,26 @@ class _Update(NamedTuple):
 
     scatter: Primitive[Array]
     combine: Callable[[Array, Array], Array]
+    ufunc: np.ufunc | None = None
 
 
 _SET = _Update(p.scatter_set, lambda old, new: new)
-_ADD = _Update(p.scatter_add, p.add)
-_MULTIPLY = _Update(p.scatter_prod, p.multiply)
-_MIN = _Update(p.scatter_min, p.minimum)
-_MAX = _Update(p.scatter_max, p.maximum)
+_ADD = _Update(p.scatter_add, p.add, np.add)
+_MULTIPLY = _Update(p.scatter_prod, p.multiply, np.multiply)
+_MIN = _Update(p.scatter_min, p.minimum, np.minimum)
+_MAX = _Update(p.scatter_max, p.maximum, np.maximum)
+_RANKS: dict[Any, int] = {
+    "b": 0,
+    "i": 1,
+    "u": 1,
+    "f": 2,
+    "V": 2,
+    "c": 3,
+    int: 1,
+    float: 2,
+    complex: 3,
+}
+_FEW_POINTS = 256  # more of them are left to the scatters, which are quicker and add accurately
 
 
 class Indexer:
@@ -78,10 +94,10 @@ class Selection:
 
     def set(self, values: ArrayLike, **options: Any) -> Array:
         """`x[index] = values`. Where an index repeats, the last write stays."""
-        values = as_operand(values)
-        if np.dtype(signature(values)).kind == "c" and self._array.dtype.kind != "c":
+        values, dtype = as_operand(values), self._array.type.dtype
+        if _rank(values) == _RANKS["c"] and dtype.kind != "c":
             raise error(TypeError, f"cannot put complex values into a {self._array.type}")
-        return self._update(_SET, asarray(values, self._array.dtype), options)
+        return self._update(_SET, _in_dtype(values, dtype), options)
 
     def add(self, values: ArrayLike, **options: Any) -> Array:
         """`x[index] += values`, once for every time that an index occurs."""
@@ -130,12 +146,11 @@ class Selection:
 
     def _operand(self, values: ArrayLike) -> Array:
         """The values in the array's dtype, which must be of a kind that can hold them."""
-        values, dtype = as_operand(values), self._array.dtype
-        ranks = ["biufc".index(kind_of(np.dtype(d))) for d in (signature(values), dtype)]
-        if ranks[0] > ranks[1] and (ranks[0] > 2 or dtype == BOOL):
+        values, dtype = as_operand(values), self._array.type.dtype
+        if _rank(values) > _RANKS[dtype.kind]:
             given = common_dtype([signature(values)])
             raise error(TypeError, f"cannot combine {given} values into a {self._array.type}")
-        return asarray(values, dtype)
+        return _in_dtype(values, dtype)
 
     def _selected(self, options: dict[str, Any]) -> Array:
         nothing = p.zeros(ArrayType(self._array.shape, BOOL))
@@ -150,9 +165,27 @@ class Selection:
         return p.select(self._selected(options), changed, p.cast(x, changed.dtype))
 
     def _update(self, update: _Update, values: Array, options: dict[str, Any]) -> Array:
-        x, (mode, wraps) = self._array, _options(**options)
+        x = self._array
+        if not options and x.is_plain and values.is_plain and is_eager():
+            with contextlib.suppress(*REFUSALS):  # what follows either can, or says why not
+                index = tuple(map(for_numpy, self._entries))
+                data = quiet_context().run(_write_on_numpy, update, x.buffer, index, values.buffer)
+                if data is not None:
+                    return Array(data, x.type)
+        mode, wraps = _options(**options)
         masked = _through_mask(update, x, self._entries, values) if wraps else None
         return _write(update, x, self._entries, values, mode, wraps) if masked is None else masked
+
+
+def _rank(values: Any) -> int:
+    """Arrays of one rank can hold the kinds of value of a lower one."""
+    return _RANKS[values.type.dtype.kind if isinstance(values, Array) else type(values)]
+
+
+def _in_dtype(values: Any, dtype: DType) -> Array:
+    if not isinstance(values, Array):
+        return as_dtype(values, dtype)
+    return asarray(values, None if values.type.dtype is dtype else dtype)
 
 
 def _options(
@@ -162,6 +195,26 @@ def _options(
     unique_indices: bool = False,
 ) -> tuple[str, bool]:
     return as_mode(mode), wrap_negative_indices
+
+
+def _write_on_numpy(
+    update: _Update, data: NDArray, index: tuple[Any, ...], values: NDArray
+) -> NDArray | None:
+    """A changed copy, unless the order or the precision of repeated writes needs a scatter."""
+    arrays = [x for x in index if type(x) is np.ndarray and x.dtype.kind != "b"]
+    points = math.prod([x.size for x in arrays])
+    if points > 1:
+        is_in_order = all(x.flags.c_contiguous for x in (values, *arrays))
+        if points > _FEW_POINTS or data.itemsize == 2 or not is_in_order:
+            return None
+    result, values = data.copy(), values.reshape(()) if values.size == 1 else values
+    if update.ufunc is None:
+        result[index] = values
+    elif points > 1:
+        update.ufunc.at(result, index, values)
+    else:
+        result[index] = update.ufunc(result[index], values)
+    return result
 
 
 def _fitted(values: Array, shape: Shape) -> Array:
@@ -175,14 +228,16 @@ def _fitted(values: Array, shape: Shape) -> Array:
 def _write(
     update: _Update, x: Array, entries: list[Any], values: Array, mode: str, wraps: bool
 ) -> Array:
-    plan, picks, valid = resolve(x.shape, entries, mode, wraps)
-    values = p.reshape_to(_fitted(values, plan.shape), plan.core)
+    subscript, picks, valid = resolve(x.shape, entries, mode, wraps)
+    values = p.reshape_to(_fitted(values, subscript.shape), subscript.core)
     if not values.size or (valid is not None and not x.size):
         return x
     if all(type(pick) is range and (len(pick) == 1 or abs(pick.step) == 1) for pick in picks):
-        old = x if plan.window is None else p.take_window(x, window=plan.window)
-        return _with_window(x, plan.window, update.combine(old, p.reshape_to(values, old.shape)))
-    indices, batch = point_indices(x.shape, picks, plan.places, plan.core)
+        old = x if subscript.window is None else p.take_window(x, window=subscript.window)
+        return _with_window(
+            x, subscript.window, update.combine(old, p.reshape_to(values, old.shape))
+        )
+    indices, batch = point_indices(x.shape, picks, subscript.places, subscript.core)
     if valid is None:
         return update.scatter(x, values, *indices, batch=batch)
     if math.prod(indices[0].shape[batch:]) == 1:  # no write can hide another

@@ -222,3 +222,38 @@ def test_compiled_convolution_keeps_an_infinite_tap_out_of_the_margins(mode):
     convolve = funcarr.jit(lambda a, v: fnp.convolve(a, v, mode))
     for v in (taps, np.arange(12.0)):
         same(convolve(signal, v), np.convolve(signal, v, mode))
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_partitions_of_long_rows(run, axis):
+    x = np.moveaxis(uniform(3, 1000), 1, axis)
+    x[1, 1] = NAN
+    y, order = run(lambda x: [f(x, (5, -9), axis) for f in (fnp.partition, fnp.argpartition)])(x)
+    for found in (np.asarray(y), np.take_along_axis(x, np.asarray(order), axis)):
+        parts = [np.sort(part, axis) for part in np.split(found, [5, 6, -9, -8], axis)]
+        same(np.concatenate(parts, axis), np.sort(x, axis))
+
+
+def test_the_derivative_of_a_partition_follows_its_elements():
+    x = uniform(1000)
+    y, tangent = funcarr.jvp(lambda x: fnp.partition(x, 300), (x,), (2 * x,))
+    same(y, np.asarray(fnp.partition(x, 300)))
+    same(tangent, 2 * np.asarray(y))
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("table", [[-np.inf, 0, 1, 1, np.inf], [0, 1, NAN]])
+def test_many_searches_of_a_short_table(side, table):
+    values = np.resize([NAN, 1, -0.0, np.inf, -np.inf, 0.5, 7], 3000)
+    same(fnp.searchsorted(table, values, side), np.searchsorted(table, values, side))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i8", "u8"])
+def test_compiled_isin_of_integers_near_and_far_apart(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x = np.array([low, low + 1, low + 20, 0, 3, 50, high - 20, high - 3, high], dtype)
+    tables = [range(low + 1, low + 13), range(high - 11, high + 1), [low, high, *range(10)]]
+    tables = np.array(tables, dtype)
+    wanted = [np.isin(x, members) for members in tables]
+    same([jit(fnp.isin)(x, members) for members in tables], wanted)
+    same(vmap(fnp.isin, (None, 0))(x, tables), wanted)

@@ -53,10 +53,16 @@ def random_cases(count, seed):
         yield index, rng.integers(1, 50, shape).astype(float)
 
 
+def composed(function, x):
+    """Eager calls go straight to NumPy, and these do not."""
+    return jit(function, backend="numpy")(x)
+
+
 def test_reads_and_their_gradients():
     x = xp.asarray(X)
     for index, _ in random_cases(600, seed=0):
         same(x[index], np.asarray(X[index]))
+        same(composed(lambda x, index=index: x[index], x), np.asarray(X[index]))
         counts = np.zeros_like(X)
         np.add.at(counts, index, 1)
         same(grad(lambda x, index=index: x[index].sum())(x), counts)
@@ -72,7 +78,18 @@ def test_updates(name):
             want.reshape(-1)[places.ravel()] = flat
         else:
             UPDATES[name].at(want.reshape(-1), places.ravel(), flat)
-        same(getattr(x.at[index], name)(values), want)
+        update = lambda x, index=index, values=values: getattr(x.at[index], name)(values)
+        same(update(x), want)
+        same(composed(update, x), want)
+
+
+def test_the_last_write_stays_whatever_the_layout():
+    index, values = np.array([[1, 0], [0, 1]]), np.array([[1.0, 2], [3, 4]])
+    for layout in (np.asfortranarray, lambda a: a[::-1].copy()[::-1]):
+        i, v = (xp.from_dlpack(layout(a), copy=False) for a in (index, values))
+        same(xp.zeros(2).at[i].set(values), np.array([3.0, 4]))
+        same(xp.zeros(2).at[index].set(v), np.array([3.0, 4]))
+        same(xp.zeros(2).at[i].set(values[0]), np.array([1.0, 2]))
 
 
 def test_static_indices_are_views_and_a_row_update_is_one_scatter():

@@ -274,6 +274,7 @@ def _convolve(cupy: Any, x: Any, y: Any, out: Any, kept: range) -> None:
 
 
 ROUTINES: dict[Primitive[Any], Callable[..., None]] = {
+    p.argpartition: lambda cupy, x, out, kth: _argsort(cupy, x, out),
     p.argsort: _argsort,
     p.contract: _contract,
     p.convolve: _convolve,
@@ -284,6 +285,7 @@ ROUTINES: dict[Primitive[Any], Callable[..., None]] = {
     p.ifft: _ifft,
     p.irfft: _irfft,
     p.lu: _getrf,
+    p.partition: lambda cupy, x, out, kth: _sort(cupy, x, out),
     p.potrf: _potrf,
     p.qr: _qr,
     p.rfft: _rfft,

@@ -9,9 +9,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import Axes
-from funcarr.numpy.arguments import as_axis
 
-__all__ = ["Axis", "cut", "flat", "natural", "require", "to_rows", "vector", "with_axis"]
+__all__ = ["Axis", "cut", "natural", "require", "to_rows", "vector"]
 
 Axis: TypeAlias = int | Sequence[int] | None
 
@@ -28,22 +27,11 @@ def natural(name: str, value: Any) -> int:
     return count
 
 
-def flat(x: ArrayLike) -> Array:
-    array = as_array(x)
-    return p.reshape_to(array, (array.size,))
-
-
 def vector(name: str, x: ArrayLike) -> Array:
     """An argument that must have one axis."""
     array = as_array(x)
     require(array.ndim == 1, f"{name} must be one-dimensional, but has shape {array.shape}")
     return array
-
-
-def with_axis(x: ArrayLike, axis: int | None) -> tuple[Array, int]:
-    """An array and one of its axes. Without an axis, the array is flattened."""
-    array = as_array(x)
-    return (flat(array), 0) if axis is None else (array, as_axis(axis, array.ndim))
 
 
 def to_rows(x: Array, axes: Axes) -> Array:

@@ -5,12 +5,10 @@ from typing import Any
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
+from funcarr.core.plans import planned
 from funcarr.lax.products import require_precision
 from funcarr.lax.promotion import promote
-from funcarr.numpy.analysis.common import (
-    require,
-    vector,
-)
+from funcarr.numpy.analysis.common import require, vector
 from funcarr.numpy.arguments import check_option
 
 __all__ = ["convolve", "correlate"]
@@ -48,6 +46,7 @@ def _convolved(x: Array, y: Array, kept: range) -> Array:
     return p.assemble(*pieces, shape=(len(kept),), windows=tuple(windows), add=True)
 
 
+@planned(2)
 def convolve(
     a: ArrayLike,
     v: ArrayLike,
@@ -66,6 +65,7 @@ def convolve(
     return _convolved(x, y, _kept(x, y, mode))
 
 
+@planned(2)
 def correlate(
     a: ArrayLike,
     v: ArrayLike,

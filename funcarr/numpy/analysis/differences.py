@@ -3,20 +3,16 @@
 import math
 from typing import Any
 
+import numpy as np
+
 import funcarr.numpy as fnp
-from funcarr import primitives
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
 from funcarr.core.types import is_inexact
 from funcarr.lax.promotion import as_operand, promote_inexact
-from funcarr.numpy.analysis.common import (
-    Axis,
-    cut,
-    flat,
-    natural,
-    require,
-)
+from funcarr.numpy.analysis.common import Axis, cut, natural, require
 from funcarr.numpy.arguments import as_axes, as_axis, check_option, resized
+from funcarr.numpy.shapes import ravel
 
 __all__ = ["diff", "ediff1d", "gradient", "trapezoid", "unwrap"]
 
@@ -44,42 +40,45 @@ def diff(
     return x
 
 
+@planned(1, np.ediff1d)
 def ediff1d(
     ary: ArrayLike, to_end: ArrayLike | None = None, to_begin: ArrayLike | None = None
 ) -> Array:
     """The differences of the flattened array, between `to_begin` and `to_end`."""
-    x = flat(ary)
-    pieces = [flat(piece) for piece in (to_begin, x[1:] - x[:-1], to_end) if piece is not None]
+    x = ravel(ary)
+    pieces = [ravel(piece) for piece in (to_begin, x[1:] - x[:-1], to_end) if piece is not None]
     for piece in pieces:
         fits = fnp.can_cast(piece.dtype, x.dtype, "same_kind")
         require(fits, f"ediff1d cannot join {piece.dtype} to {x.dtype}", TypeError)
     return fnp.concatenate([fnp.astype(piece, x.dtype) for piece in pieces])
 
 
-def _slopes(f: Array, spacing: ArrayLike, second_order_ends: bool) -> Array:
-    """Along the last axis, from the parabola through each three neighbours."""
-    size, step = f.shape[-1], as_array(spacing)
+def _slopes(f: Array, axis: int, spacing: ArrayLike, second_order_ends: bool) -> Array:
+    """Along an axis, from the parabola through each three neighbours."""
+    size, (step,) = f.shape[axis], promote_inexact(as_array(spacing))
     require(
         size > 1 + second_order_ends, f"an axis of size {size} is too short for this edge_order"
     )
     require(step.shape in ((), (size,)), f"coordinates have shape {step.shape}, not {(size,)}")
-    (step,) = promote_inexact(step)
+
+    def part(x: Array, start: int | None, stop: int | None) -> Array:
+        return cut(x, axis, start, stop)
+
     if step.ndim:
-        step = diff(step)
-    step = fnp.astype(step, f.dtype)
-    chords = diff(f) / step
-    before, after = chords[..., :-1], chords[..., 1:]
-    if step.ndim:
-        behind, ahead = (h / (step[:-1] + step[1:]) for h in (step[:-1], step[1:]))
-        inner = before * ahead + after * behind
+        step = fnp.astype(diff(step), f.dtype).reshape(resized((1,) * f.ndim, axis, size - 1))
+        chords, behind, ahead = diff(f, axis=axis) / step, part(step, 0, -1), part(step, 1, None)
+        span, first, last = behind + ahead, part(chords, 0, 1), part(chords, -1, None)
+        inner = part(chords, 0, -1) * (ahead / span) + part(chords, 1, None) * (behind / span)
     else:
-        inner = (f[..., 2:] - f[..., :-2]) / (2 * step)
-    first, last = chords[..., :1], chords[..., -1:]
+        step = fnp.astype(step, f.dtype)
+        first, last = (diff(end, axis=axis) / step for end in (part(f, 0, 2), part(f, -2, None)))
+        inner = (part(f, 2, None) - part(f, 0, -2)) / (2 * step)
     if second_order_ends:  # a chord's slope is the mean of the parabola's at its two ends
-        first, last = 2 * first - inner[..., :1], 2 * last - inner[..., -1:]
-    return fnp.concatenate([first, inner, last], -1)
+        first, last = 2 * first - part(inner, 0, 1), 2 * last - part(inner, -1, None)
+    return fnp.concatenate([first, inner, last], axis)
 
 
+@planned(1)
 def gradient(
     f: ArrayLike, *varargs: ArrayLike, axis: Axis = None, edge_order: int | None = None
 ) -> Any:
@@ -94,10 +93,7 @@ def gradient(
         spacings *= len(axes)
     message = f"gradient got {len(spacings)} spacings for {len(axes)} axes"
     require(len(spacings) == len(axes), message, TypeError)
-    move = primitives.move_axis
-    slopes = [
-        move(_slopes(move(x, k, -1), h, edge_order == 2), -1, k) for k, h in zip(axes, spacings)
-    ]
+    slopes = [_slopes(x, k, h, edge_order == 2) for k, h in zip(axes, spacings)]
     return slopes[0] if len(slopes) == 1 else slopes
 
 
@@ -120,6 +116,7 @@ def trapezoid(
     return fnp.sum(widths * heights / 2, axis)
 
 
+@planned(1)
 def unwrap(
     p: ArrayLike, discont: ArrayLike | None = None, axis: int = -1, period: ArrayLike = 2 * math.pi
 ) -> Array:

@@ -9,15 +9,13 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.types import FLOAT64, INT64, ArrayType
+from funcarr.core.plans import planned
+from funcarr.core.types import BOOL, FLOAT64, INT64, UINT64, ArrayType, NDArray, is_inexact
 from funcarr.lax.promotion import promote_inexact
-from funcarr.numpy.analysis.common import (
-    flat,
-    natural,
-    require,
-    vector,
-)
+from funcarr.numpy.analysis.common import natural, require, vector
 from funcarr.numpy.analysis.searching import searchsorted
+from funcarr.numpy.eager import at_once
+from funcarr.numpy.shapes import ravel
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
@@ -26,7 +24,7 @@ def _weights_for(x: Array, weights: ArrayLike | None) -> Array:
     """The flattened weights of the values `x`."""
     given = p.full(1, ArrayType(x.shape, INT64)) if weights is None else as_array(weights)
     require(given.shape == x.shape, f"weights have shape {given.shape}, not {x.shape}")
-    return flat(p.cast(given, INT64) if given.dtype.kind == "b" else given)
+    return ravel(p.cast(given, INT64) if given.dtype.kind == "b" else given)
 
 
 def _totals(bins: Array, inside: Array, weights: Array, size: int) -> Array:
@@ -51,6 +49,11 @@ def bincount(
     values = vector("x", x)
     whole = values.dtype.kind in "biu" or not values.size
     require(whole, f"bincount takes integers, not {values.dtype}", TypeError)
+    if length is None and values.dtype != UINT64:
+        given = None if weights is None else as_array(weights)
+        found = at_once(np.bincount, values, given, minlength) if values.size else None
+        if found is not None:
+            return found
     values = p.cast(values, INT64)
     values = p.checked(values, values >= 0, ValueError, "bincount cannot count {}", values)
     if length is None:
@@ -74,6 +77,7 @@ def _outer_edges(x: Array, range: Any) -> tuple[Array, Array]:
     return low - margin, high + margin
 
 
+@planned(1)
 def histogram_bin_edges(
     a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike | None = None
 ) -> Array:
@@ -111,6 +115,21 @@ def _density(counts: Array, edges: Sequence[Array]) -> Array:
     return density
 
 
+def _count_on_numpy(x: NDArray, edges: NDArray, weights: NDArray | None) -> Any:
+    """Weights need even bins: for others NumPy takes differences of a running sum."""
+    if weights is None:
+        return np.histogram(x, edges)[0]
+    wide = weights.astype(np.result_type(weights, FLOAT64), copy=False)
+    return np.histogram(x, len(edges) - 1, (edges[0], edges[-1]), weights=wide)[0]
+
+
+def _count(x: Array, edges: Array, weights: Array | None) -> Array:
+    return _binned([ravel(x)], [edges], _weights_for(x, weights))
+
+
+_count_in_any_bins, _count_like_numpy = planned(3)(_count), planned(3, _count_on_numpy)(_count)
+
+
 def histogram(
     a: ArrayLike,
     bins: Any = 10,
@@ -119,9 +138,11 @@ def histogram(
     density: bool | None = None,
 ) -> tuple[Array, Array]:
     """The count or weight in each bin, and the edges. Only the last bin includes its upper edge."""
-    x = as_array(a)
+    x, weights = as_array(a), None if weights is None else as_array(weights)
     edges = histogram_bin_edges(x, bins, range, weights)
-    counts = _binned([flat(x)], [edges], _weights_for(x, weights))
+    is_even = type(bins) is int and x.dtype.char in "fd" and x.dtype == edges.dtype
+    suits_numpy = x.dtype != BOOL if weights is None else is_even and is_inexact(weights.dtype)
+    counts = (_count_like_numpy if suits_numpy else _count_in_any_bins)(x, edges, weights)
     return _density(counts, [edges]) if density else counts, edges
 
 
@@ -129,6 +150,7 @@ def _is_sequence(x: Any) -> bool:
     return isinstance(x, list | tuple) or bool(getattr(x, "ndim", 0))
 
 
+@planned(1)
 def histogramdd(
     sample: ArrayLike,
     bins: Any = 10,
@@ -149,6 +171,7 @@ def histogramdd(
     return _density(counts, edges) if density else counts, edges
 
 
+@planned(2)
 def histogram2d(
     x: ArrayLike,
     y: ArrayLike,

@@ -1,16 +1,17 @@
 """Piecewise linear interpolation."""
 
+from typing import Any
+
+import numpy as np
+
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64
-from funcarr.numpy.analysis.common import (
-    require,
-    vector,
-)
+from funcarr.numpy.analysis.common import require, vector
 from funcarr.numpy.analysis.searching import searchsorted
 from funcarr.numpy.arguments import check_option
+from funcarr.numpy.eager import planned_where
 
 __all__ = ["interp"]
 
@@ -39,7 +40,12 @@ def _on_lines(x: Array, xp: Array, fp: Array) -> Array:
     return as_array(fnp.where(level & (line != line), value, line))
 
 
-@planned(3)
+def _has_plain_ends(*args: Any, period: Any = None, **ends: Any) -> bool:
+    given = *args[3:], *ends.values(), period
+    return len(args) >= 3 and {int, float, type(None)}.issuperset(map(type, given))
+
+
+@planned_where(3, np.interp, _has_plain_ends)
 def interp(
     x: ArrayLike,
     xp: ArrayLike,

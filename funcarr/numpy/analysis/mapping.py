@@ -11,9 +11,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import BOOL, Shape
 from funcarr.lax.control_flow import switch
 from funcarr.lax.promotion import as_operand, common_shape
-from funcarr.numpy.analysis.common import (
-    require,
-)
+from funcarr.numpy.analysis.common import require
 from funcarr.numpy.arguments import as_axis, as_integers
 from funcarr.transforms.vmap import vmap
 

@@ -9,13 +9,19 @@ import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
-from funcarr.core.types import BOOL, FLOAT32, DType, canonical_dtype, is_inexact, real_dtype
-from funcarr.lax.promotion import promote_inexact
-from funcarr.numpy.analysis.common import (
-    Axis,
-    require,
+from funcarr.core.types import (
+    BOOL,
+    FLOAT32,
+    DType,
+    NDArray,
+    canonical_dtype,
+    is_inexact,
+    real_dtype,
 )
+from funcarr.lax.promotion import promote_inexact
+from funcarr.numpy.analysis.common import Axis, require
 from funcarr.numpy.arguments import no_out
+from funcarr.numpy.eager import planned_where
 
 __all__ = [
     "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod",
@@ -49,6 +55,7 @@ def nansum(
     return fnp.sum(_filled(a, 0), axis, dtype, out, keepdims, initial, where)
 
 
+@planned(1)
 def nanprod(
     a: ArrayLike,
     axis: Axis = None,
@@ -62,17 +69,32 @@ def nanprod(
     return fnp.prod(_filled(a, 1), axis, dtype, out, keepdims, initial, where)
 
 
+@planned(1)
 def nancumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """The running sum, with NaN counted as 0."""
     return fnp.cumsum(_filled(a, 0), axis, dtype, out)
 
 
+@planned(1)
 def nancumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
     """The running product, with NaN counted as 1."""
     return fnp.cumprod(_filled(a, 1), axis, dtype, out)
 
 
-def _extreme(name: str, worst: float) -> Callable[..., Array]:
+def _published(function: Callable[..., Array], name: str, summary: str) -> Callable[..., Array]:
+    function.__name__, function.__qualname__, function.__doc__ = name, name, summary
+    return function
+
+
+def _has_only_axes(*args: Any, axis: Axis = None, keepdims: bool = False, **others: Any) -> bool:
+    return 0 < len(args) < 3 and not others and list not in map(type, (*args, axis))
+
+
+def _extreme(name: str, ufunc: np.ufunc, worst: float) -> Callable[..., Array]:
+    def on_numpy(x: NDArray, axis: Any = None, keepdims: bool = False) -> Any:
+        return ufunc.reduce(x, axis, keepdims=keepdims)
+
+    @planned_where(1, on_numpy, _has_only_axes)
     def function(
         a: ArrayLike,
         axis: Axis = None,
@@ -87,12 +109,15 @@ def _extreme(name: str, worst: float) -> Callable[..., Array]:
             return result
         return as_array(fnp.where(fnp.any(x == x, axis, keepdims=keepdims), result, np.nan))
 
-    function.__name__ = function.__qualname__ = f"nan{name}"
-    function.__doc__ = f"`{name}` of the values that are not NaN, or NaN if there are none."
-    return function
+    return _published(
+        function,
+        f"nan{name}",
+        f"`{name}` of the values that are not NaN, or NaN if there are none.",
+    )
 
 
 def _place_of(extreme: Callable[..., Array], name: str) -> Callable[..., Array]:
+    @planned(1)
     def function(
         a: ArrayLike, axis: int | None = None, out: None = None, keepdims: bool | None = None
     ) -> Array:
@@ -101,13 +126,13 @@ def _place_of(extreme: Callable[..., Array], name: str) -> Callable[..., Array]:
         places = fnp.argmax(x == best, axis, keepdims=bool(keepdims))
         return p.checked(places, best == best, ValueError, f"{name} met an all-NaN slice")
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"The first index of `{extreme.__name__}`. An all-NaN slice is an error."
-    return function
+    return _published(
+        function, name, f"The first index of `{extreme.__name__}`. An all-NaN slice is an error."
+    )
 
 
-nanmax = _extreme("max", -np.inf)
-nanmin = _extreme("min", np.inf)
+nanmax = _extreme("max", np.fmax, -np.inf)
+nanmin = _extreme("min", np.fmin, np.inf)
 nanargmax = _place_of(nanmax, "nanargmax")
 nanargmin = _place_of(nanmin, "nanargmin")
 
@@ -120,10 +145,14 @@ def _widened(a: ArrayLike, dtype: Any) -> tuple[Array, DType]:
     return fnp.astype(x, fnp.result_type(x.dtype, result, FLOAT32)), result
 
 
-def _mean(x: Array, present: Array, axis: Axis, keepdims: bool, ddof: ArrayLike = 0) -> Array:
-    count = fnp.sum(present, axis, keepdims=keepdims) - ddof
-    total = fnp.sum(fnp.where(present, x, 0), axis, keepdims=keepdims)
+def _mean(x: Array, present: Array, count: Array, axis: Axis) -> Array:
+    """The sum of what is present over a count, with the axes kept."""
+    total = fnp.sum(fnp.where(present, x, 0), axis, keepdims=True)
     return as_array(fnp.where(count > 0, total / p.cast(count, x.dtype), np.nan))
+
+
+def _finished(x: Array, dtype: DType, axis: Axis, keepdims: bool) -> Array:
+    return p.cast(x if keepdims else fnp.squeeze(x, axis), dtype)
 
 
 @planned(1)
@@ -143,10 +172,13 @@ def nanmean(
     """
     no_out(out)
     x, dtype = _widened(a, dtype)
-    return p.cast(_mean(x, _present(x, where), axis, keepdims), dtype)
+    present = _present(x, where)
+    mean = _mean(x, present, fnp.sum(present, axis, keepdims=True), axis)
+    return _finished(mean, dtype, axis, keepdims)
 
 
 def _spread(name: str, finish: Callable[[Array], Array]) -> Callable[..., Array]:
+    @planned(1)
     def function(
         a: ArrayLike,
         axis: Axis = None,
@@ -160,14 +192,13 @@ def _spread(name: str, finish: Callable[[Array], Array]) -> Callable[..., Array]
         no_out(out)
         x, dtype = _widened(a, dtype)
         present = _present(x, where)
-        centre = _mean(x, present, axis, keepdims=True) if mean is None else mean
-        deviations = fnp.where(present, x - centre, 0)
-        squares = fnp.real(deviations * fnp.conj(deviations))
-        return p.cast(finish(_mean(squares, present, axis, keepdims, ddof)), real_dtype(dtype))
+        count = fnp.sum(present, axis, keepdims=True)
+        gap = x - (_mean(x, present, count, axis) if mean is None else mean)
+        squares = gap.real**2 + gap.imag**2 if gap.dtype.kind == "c" else gap**2
+        variance = _mean(squares, present, count - ddof, axis)
+        return _finished(finish(variance), real_dtype(dtype), axis, keepdims)
 
-    function.__name__ = function.__qualname__ = f"nan{name}"
-    function.__doc__ = f"`{name}` of the values that are not NaN."
-    return function
+    return _published(function, f"nan{name}", f"`{name}` of the values that are not NaN.")
 
 
 nanvar = _spread("var", lambda variance: variance)

@@ -5,14 +5,12 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
+from funcarr.core.plans import planned
 from funcarr.core.types import DType
-from funcarr.numpy.analysis.common import (
-    cut,
-    require,
-    to_rows,
-    with_axis,
-)
+from funcarr.numpy.analysis.common import cut, require, to_rows
 from funcarr.numpy.arguments import check_option
+from funcarr.numpy.eager import planned_where
+from funcarr.numpy.shapes import with_axis
 
 __all__ = ["packbits", "unpackbits"]
 
@@ -30,6 +28,7 @@ def _extended(rows: Array, size: int) -> Array:
     return p.concatenate([rows, zeros], rows.ndim - 1)
 
 
+@planned(1, lambda a, axis=None, bitorder="big": np.packbits(a, axis, bitorder))
 def packbits(a: ArrayLike, axis: int | None = None, bitorder: str = "big") -> Array:
     """Each eight elements along an axis as the bits of a uint8, set where they are not zero."""
     x, axis = with_axis(a, axis)
@@ -40,6 +39,7 @@ def packbits(a: ArrayLike, axis: int | None = None, bitorder: str = "big") -> Ar
     return p.move_axis(fnp.sum(groups << _shifts(bitorder), -1, _BYTE), -1, axis)
 
 
+@planned_where(1, np.unpackbits, lambda *args, **_: bool(args and np.size(args[0])))
 def unpackbits(
     a: ArrayLike, axis: int | None = None, count: int | None = None, bitorder: str = "big"
 ) -> Array:

@@ -12,11 +12,7 @@ from funcarr.core.types import FLOAT64, INT64
 from funcarr.lax.control_flow import scan
 from funcarr.lax.promotion import as_operand, common_shape, promote, promote_inexact
 from funcarr.numpy import linalg
-from funcarr.numpy.analysis.common import (
-    natural,
-    require,
-    vector,
-)
+from funcarr.numpy.analysis.common import natural, require, vector
 from funcarr.numpy.analysis.convolution import convolve
 from funcarr.numpy.analysis.selection import trim_zeros
 
@@ -57,11 +53,12 @@ def polyval(p: ArrayLike, x: ArrayLike, *, unroll: int = 16) -> Array:
 
 def _aligned(a1: ArrayLike, a2: ArrayLike) -> list[Array]:
     """Both, with leading zeros up to the same degree."""
-    both = promote(fnp.atleast_1d(a1), fnp.atleast_1d(a2))
+    both = fnp.atleast_1d(a1, a2)
     shapes = [a.shape for a in both]
     require(len(shapes[0]) == len(shapes[1]), f"polynomials of shapes {shapes} do not line up")
     size = max(map(len, both))
-    return [fnp.concatenate([fnp.zeros((size - len(a), *a.shape[1:]), a.dtype), a]) for a in both]
+    margins = [fnp.zeros((size - len(a), *a.shape[1:]), a.dtype) for a in both]
+    return [fnp.concatenate([zeros, a]) if len(zeros) else a for zeros, a in zip(margins, both)]
 
 
 def polyadd(a1: ArrayLike, a2: ArrayLike) -> Array:
@@ -74,6 +71,7 @@ def polysub(a1: ArrayLike, a2: ArrayLike) -> Array:
     return fnp.subtract(*_aligned(a1, a2))
 
 
+@planned(2)
 def polymul(a1: ArrayLike, a2: ArrayLike, *, trim_leading_zeros: bool = False) -> Array:
     """The product of two polynomials. Trimming, as NumPy does, is not possible under `jit`."""
     factors = [a if len(a) else fnp.zeros(1, a.dtype) for a in map(_coefficients, (a1, a2))]
@@ -152,6 +150,7 @@ def roots(p: ArrayLike, *, strip_zeros: bool = True) -> Array:
     )
 
 
+@planned(1, np.vander)
 def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Array:
     """The matrix whose columns are the first `N` powers of `x`, the highest first by default."""
     base = vector("x", x)
@@ -161,6 +160,7 @@ def vander(x: ArrayLike, N: int | None = None, increasing: bool = False) -> Arra
     return powers if increasing else powers[:, ::-1]
 
 
+@planned(2)
 def polyfit(
     x: ArrayLike,
     y: ArrayLike,

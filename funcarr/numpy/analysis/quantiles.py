@@ -11,14 +11,10 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, INT64, DType, is_inexact
 from funcarr.lax.promotion import as_operand, common_dtype, promote_inexact, signature
-from funcarr.numpy.analysis.common import (
-    Axis,
-    flat,
-    require,
-    to_rows,
-)
+from funcarr.numpy.analysis.common import Axis, require, to_rows
 from funcarr.numpy.analysis.statistics import spread_weights
 from funcarr.numpy.arguments import as_axes, check_option, no_out
+from funcarr.numpy.shapes import ravel
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -110,7 +106,7 @@ def _estimate(
     if weights is not None:
         require(method == "inverted_cdf", f"only 'inverted_cdf' takes weights, not {method!r}")
         weights = to_rows(spread_weights(as_array(weights), x, axis), axes)
-    result = _of_rows(to_rows(x, axes), flat(levels), method, weights, dtype, skip_nan)
+    result = _of_rows(to_rows(x, axes), ravel(levels), method, weights, dtype, skip_nan)
     shape = [1 if k in axes else n for k, n in enumerate(x.shape) if keepdims or k not in axes]
     return p.reshape_to(p.move_axis(result, -1, 0), (*levels.shape, *shape))
 
@@ -121,6 +117,13 @@ def _no_writing(out: None, overwrite_input: bool) -> None:
 
 
 def _quantile_function(name: str, whole: int, skip_nan: bool) -> Callable[..., Array]:
+    @planned(3)
+    def estimate(x: Array, q: Any, weights: Any, axis: Axis, method: str, keepdims: bool) -> Array:
+        levels = as_array(q)
+        inside, message = (levels >= 0) & (levels <= whole), f"{name} needs q in [0, {whole}]"
+        x = p.checked(x, inside, ValueError, message)
+        return _estimate(x, q / whole, axis, method, keepdims, weights, skip_nan)
+
     def function(
         a: ArrayLike,
         q: ArrayLike,
@@ -136,10 +139,8 @@ def _quantile_function(name: str, whole: int, skip_nan: bool) -> Callable[..., A
         check_option("method", method, [*_BETWEEN, *_OBSERVED])
         x, q = as_array(a), as_operand(q)
         require(x.dtype.kind != "c", f"{name} does not take complex numbers", TypeError)
-        levels = as_array(q)
-        inside, message = (levels >= 0) & (levels <= whole), f"{name} needs q in [0, {whole}]"
-        x = p.checked(x, inside, ValueError, message)
-        return _estimate(x, q / whole, axis, method, keepdims, weights, skip_nan)
+        given = None if weights is None else as_array(weights)
+        return estimate(x, q, given, axis, method, keepdims)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"""The value below which `q` parts in {whole} of the data lie.
@@ -169,6 +170,7 @@ def median(
     return _estimate(promote_inexact(a)[0], 0.5, axis, "midpoint", keepdims, None, skip_nan=False)
 
 
+@planned(1)
 def nanmedian(
     a: ArrayLike,
     axis: Axis = None,

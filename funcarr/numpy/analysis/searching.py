@@ -3,13 +3,11 @@
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.plans import planned
 from funcarr.lax.promotion import promote
-from funcarr.numpy.analysis.common import (
-    flat,
-    require,
-    vector,
-)
+from funcarr.numpy.analysis.common import require, vector
 from funcarr.numpy.arguments import check_option
+from funcarr.numpy.shapes import ravel
 
 __all__ = ["digitize", "searchsorted"]
 
@@ -17,6 +15,7 @@ __all__ = ["digitize", "searchsorted"]
 _METHODS = ("scan", "scan_unrolled", "sort", "compare_all")
 
 
+@planned(2)
 def searchsorted(
     a: ArrayLike,
     v: ArrayLike,
@@ -38,9 +37,10 @@ def searchsorted(
         order = as_array(sorter)
         require(order.shape == table.shape, f"sorter has shape {order.shape}, not {table.shape}")
         table = fnp.take(table, order)
-    return p.reshape_to(p.searchsorted(table, flat(values), right=side == "right"), values.shape)
+    return p.reshape_to(p.searchsorted(table, ravel(values), right=side == "right"), values.shape)
 
 
+@planned(2)
 def digitize(
     x: ArrayLike, bins: ArrayLike, right: bool = False, *, method: str | None = None
 ) -> Array:

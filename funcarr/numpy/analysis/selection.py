@@ -10,23 +10,18 @@ import numpy as np
 
 import funcarr.numpy as fnp
 from funcarr import primitives as p
-from funcarr.core.array import Array, ArrayLike, as_array, from_numpy
+from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import BOOL, INT64, ArrayType
-from funcarr.numpy.analysis.common import (
-    Axis,
-    cut,
-    flat,
-    natural,
-    require,
-    vector,
-    with_axis,
-)
+from funcarr.numpy.analysis.common import Axis, cut, natural, require, vector
 from funcarr.numpy.arguments import as_axes, check_option, no_out
+from funcarr.numpy.eager import adopted, at_once
+from funcarr.numpy.positions import coordinates
+from funcarr.numpy.shapes import ravel, with_axis
 
 __all__ = ["argwhere", "compress", "extract", "flatnonzero", "nonzero", "trim_zeros"]
 
 
-class Selection(NamedTuple):
+class Positions(NamedTuple):
     """Positions along an axis. Where `found` is given and false, they are padding."""
 
     positions: Array
@@ -46,28 +41,24 @@ class Selection(NamedTuple):
         return self.padded(p.gather(x, self.positions, batch=0), fill)
 
 
-def true_positions(name: str, condition: ArrayLike, size: int | None) -> Selection:
+def true_positions(name: str, condition: ArrayLike, size: int | None) -> Positions:
     """Where the flattened condition holds. `name` is the function that asks."""
-    mask = p.cast(flat(condition), BOOL)
+    mask = p.cast(ravel(condition), BOOL)
     if size is None:
-        return Selection(from_numpy(np.flatnonzero(mask.concrete(f"{name} without `size=`"))), None)
+        return Positions(adopted(np.flatnonzero(mask.concrete(f"{name} without `size=`"))), None)
     size, counts = natural("size", size), p.cast(mask, INT64)
     rank = p.cumsum(counts, axis=0, reverse=False) - 1
     slots = fnp.where(mask & (rank < size), rank, size)  # one more slot takes all the others
     empty = p.zeros(ArrayType((size + 1,), INT64))
     positions = p.scatter_set(empty, p.iota(size=len(mask)), slots, batch=0)
-    return Selection(cut(positions, 0, 0, size), p.iota(size=size) < fnp.sum(counts))
+    return Positions(cut(positions, 0, 0, size), p.iota(size=size) < fnp.sum(counts))
 
 
 def _coordinates(name: str, x: Array, size: int | None, fill: Any) -> tuple[Array, ...]:
     fills = fill if isinstance(fill, tuple) else (fill,) * x.ndim
     require(len(fills) == x.ndim, f"fill_value needs one entry for each of {x.ndim} axes")
     selection = true_positions(name, x, size)
-    rest, coordinates = selection.positions, []
-    for extent in x.shape[:0:-1]:
-        coordinates.append(rest % max(extent, 1))
-        rest //= max(extent, 1)
-    return tuple(map(selection.padded, [rest, *coordinates[::-1]], fills))
+    return tuple(map(selection.padded, coordinates(selection.positions, x.shape), fills))
 
 
 def nonzero(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) -> tuple[Array, ...]:
@@ -84,7 +75,7 @@ def nonzero(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) ->
 
 def flatnonzero(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) -> Array:
     """`nonzero` of the flattened array."""
-    return _coordinates("flatnonzero", flat(a), size, fill_value)[0]
+    return _coordinates("flatnonzero", ravel(a), size, fill_value)[0]
 
 
 def argwhere(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) -> Array:
@@ -106,6 +97,8 @@ def compress(
     no_out(out)
     x, axis = with_axis(a, axis)
     mask, extent = p.cast(vector("condition", condition), BOOL), x.shape[axis]
+    if size is None and (found := at_once(np.compress, mask, x, axis)) is not None:
+        return found
     if len(mask) > extent:
         message = f"the condition selects beyond an axis of size {extent}"
         mask = p.checked(mask[:extent], ~mask[extent:], IndexError, message)
@@ -117,7 +110,7 @@ def extract(
     condition: ArrayLike, arr: ArrayLike, *, size: int | None = None, fill_value: ArrayLike = 0
 ) -> Array:
     """The elements for which the condition holds, with both arrays flattened."""
-    return compress(flat(condition), arr, size=size, fill_value=fill_value)
+    return compress(ravel(condition), arr, size=size, fill_value=fill_value)
 
 
 def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axis = None) -> Array:
@@ -126,9 +119,10 @@ def trim_zeros(filt: ArrayLike, trim: str = "fb", axis: Axis = None) -> Array:
     check_option("trim", trim, ("fb", "bf", "f", "b"))
     mask = p.cast(x, BOOL).concrete("trim_zeros, whose result's shape depends on values,")
     for k in as_axes(axis, x.ndim):
-        used = np.flatnonzero(mask.any(p.other_axes(x.ndim, (k,)))).tolist()
-        if used:
-            x = cut(x, k, used[0] if "f" in trim else 0, used[-1] + 1 if "b" in trim else None)
+        used: Any = mask.any(p.other_axes(x.ndim, (k,))) if x.ndim > 1 else mask
+        if used.any():
+            start, stop = int(used.argmax()), len(used) - int(used[::-1].argmax())
+            x = cut(x, k, start if "f" in trim else 0, stop if "b" in trim else None)
         else:
             x = cut(x, k, 0, 0)
     return x

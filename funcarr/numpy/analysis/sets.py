@@ -6,19 +6,20 @@ with `fill_value`, by default the smallest. A repeated value's derivative goes t
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.types import BOOL, INT64, ArrayType
+from funcarr.core.plans import planned
+from funcarr.core.types import BOOL, INT64, UINT64, ArrayType, NDArray
+from funcarr.lax.control_flow import cond
 from funcarr.lax.promotion import promote
-from funcarr.numpy.analysis.common import (
-    flat,
-    to_rows,
-    with_axis,
-)
-from funcarr.numpy.analysis.selection import Selection, true_positions
+from funcarr.numpy.analysis.common import to_rows
+from funcarr.numpy.analysis.selection import Positions, true_positions
 from funcarr.numpy.analysis.sorting import lexsort
 from funcarr.numpy.arguments import check_option
+from funcarr.numpy.shapes import ravel, with_axis
 
 __all__ = [
     "intersect1d", "isin", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all",
@@ -26,6 +27,7 @@ __all__ = [
 ]  # fmt: skip
 
 _FEW_MEMBERS = 8  # up to here, comparing with each is quicker than searching
+_SMALLEST_TABLE, _TABLE_PER_ELEMENT = 1 << 12, 2  # in bytes
 
 
 class UniqueAllResult(NamedTuple):
@@ -45,6 +47,7 @@ class UniqueInverseResult(NamedTuple):
     inverse_indices: Array
 
 
+@planned(1)
 def _run_starts(ordered: Array, equal_nan: bool = True) -> Array:
     """Whether each row differs from the one before."""
     this, last = ordered[1:], ordered[:-1]
@@ -53,6 +56,7 @@ def _run_starts(ordered: Array, equal_nan: bool = True) -> Array:
     return p.concatenate([first, fnp.any(differs, tuple(range(1, ordered.ndim)))], 0)
 
 
+@planned(1)
 def _row_order(x: Array) -> Array:
     if x.ndim == 1:
         return p.argsort(x)
@@ -89,7 +93,7 @@ def unique(
     x, along = with_axis(given, axis)
     x = p.move_axis(x, along, 0)
     order = _row_order(x) if return_index or return_inverse or x.ndim > 1 else None
-    ordered = p.sort(x) if order is None else Selection(order, None).take(x)
+    ordered = p.sort(x) if order is None else Positions(order, None).take(x)
     starts = _run_starts(ordered, equal_nan)
     firsts = true_positions("unique", starts, size)
     results = [p.move_axis(firsts.take(ordered, fill_value), 0, along)]
@@ -135,6 +139,7 @@ def unique_values(
     return as_array(unique(x, equal_nan=False, size=size, fill_value=fill_value))
 
 
+@planned(2)
 def _look_up(table: Array, values: Array) -> tuple[Array, Array]:
     """Each value's first place in a sorted table, and whether it is there."""
     places = p.searchsorted(table, values, right=False)
@@ -142,6 +147,42 @@ def _look_up(table: Array, values: Array) -> tuple[Array, Array]:
         return places, p.zeros(ArrayType(values.shape, BOOL))
     places = fnp.minimum(places, len(table) - 1)
     return places, p.take_last(table, places) == values
+
+
+def _is_found(x: Array, members: Array) -> Array:
+    return _look_up(p.sort(members), x)[1]
+
+
+def _is_among_integers(x: Array, members: Array) -> Array:
+    """Members that lie close together are marked in a table, which needs no sorting."""
+    size = max(_SMALLEST_TABLE, _TABLE_PER_ELEMENT * (len(x) + len(members)))
+    least = p.cast(members.min(), UINT64)
+
+    def offset(values: Array) -> Array:
+        return p.cast(values, UINT64) - least  # what is smaller wraps around to beyond the table
+
+    def is_marked(x: Array, members: Array) -> Array:
+        slots = p.cast(offset(members), INT64)
+        table = p.zeros(ArrayType((size + 1,), BOOL))  # the last slot is for all that lies outside
+        table = p.scatter_set(table, fnp.ones(len(slots), BOOL), slots, batch=0)
+        return p.take_last(table, p.cast(fnp.minimum(offset(x), size), INT64))
+
+    return as_array(cond(offset(members.max()) < size, is_marked, _is_found, x, members))
+
+
+def _isin_on_numpy(x: NDArray, members: NDArray, method: str, invert: bool) -> NDArray:
+    return np.isin(x, members, invert=invert)
+
+
+@planned(2, _isin_on_numpy)
+def _isin(x: Array, members: Array, method: str, invert: bool) -> Array:
+    if method == "compare_all" or (method == "auto" and len(members) <= _FEW_MEMBERS):
+        found = fnp.any(members[:, None] == ravel(x), 0)
+    elif method == "auto" and x.dtype.kind in "iu":
+        found = _is_among_integers(ravel(x), members)
+    else:
+        found = _is_found(ravel(x), members)
+    return p.reshape_to(~found if invert else found, x.shape)
 
 
 def isin(
@@ -154,15 +195,11 @@ def isin(
 ) -> Array:
     """Whether each element is among `test_elements`. The result needs no `assume_unique`."""
     check_option("method", method, ("auto", "compare_all", "binary_search", "sort"))
-    x, members = promote(as_array(element), flat(test_elements))
-    if method == "compare_all" or (method == "auto" and len(members) <= _FEW_MEMBERS):
-        found = fnp.any(members[:, None] == flat(x), 0)
-    else:
-        found = _look_up(p.sort(members), flat(x))[1]
-    return p.reshape_to(~found if invert else found, x.shape)
+    x, members = promote(as_array(element), ravel(test_elements))
+    return _isin(x, members, method, bool(invert))
 
 
-def _members(x: Array, selection: Selection, fill: ArrayLike | None) -> Array:
+def _members(x: Array, selection: Positions, fill: ArrayLike | None) -> Array:
     taken = selection.take(x, 0)
     return selection.padded(taken, taken[:1] if fill is None else fill)
 
@@ -171,7 +208,7 @@ def union1d(
     ar1: ArrayLike, ar2: ArrayLike, *, size: int | None = None, fill_value: ArrayLike | None = None
 ) -> Array:
     """The sorted, distinct values that are in either array."""
-    both = fnp.concatenate([flat(ar1), flat(ar2)])
+    both = fnp.concatenate([ravel(ar1), ravel(ar2)])
     return as_array(unique(both, size=size, fill_value=fill_value))
 
 
@@ -185,7 +222,7 @@ def intersect1d(
     fill_value: ArrayLike | None = None,
 ) -> Any:
     """The sorted, distinct values that are in both arrays, and on request their first indices."""
-    x, y = promote(flat(ar1), flat(ar2))
+    x, y = promote(ravel(ar1), ravel(ar2))
     x_order, y_order = p.argsort(x), p.argsort(y)
     x, y = p.take_last(x, x_order), p.take_last(y, y_order)
     places, shared = _look_up(y, x)
@@ -193,7 +230,7 @@ def intersect1d(
     values = _members(x, kept, fill_value)
     if not return_indices:
         return values
-    in_y = Selection(kept.take(places), kept.found)
+    in_y = Positions(kept.take(places), kept.found)
     return values, kept.take(x_order, len(x)), in_y.take(y_order, len(y))
 
 
@@ -206,7 +243,7 @@ def setdiff1d(
     fill_value: ArrayLike | None = None,
 ) -> Array:
     """The distinct values of `ar1` that `ar2` lacks: sorted unless `assume_unique`, 0-padded."""
-    x = flat(ar1) if assume_unique else p.sort(flat(ar1))
+    x = ravel(ar1) if assume_unique else p.sort(ravel(ar1))
     own = isin(x, ar2, invert=True)
     kept = true_positions("setdiff1d", own if assume_unique else own & _run_starts(x), size)
     return kept.take(x, 0 if fill_value is None else fill_value)
@@ -221,7 +258,7 @@ def setxor1d(
     fill_value: ArrayLike | None = None,
 ) -> Array:
     """The sorted, distinct values that are in just one of the arrays."""
-    sides = [p.sort(x) for x in promote(flat(ar1), flat(ar2))]
+    sides = [p.sort(x) for x in promote(ravel(ar1), ravel(ar2))]
     own = [~_look_up(other, x)[1] for x, other in zip(sides, sides[::-1])]
     if not assume_unique:
         own = [mask & _run_starts(x) for mask, x in zip(own, sides)]

@@ -1,5 +1,6 @@
-"""Sorting. Every sort is stable and puts NaN last, and derivatives follow their elements."""
+"""Sorting. Every full sort is stable, NaN is last, and derivatives follow their elements."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,12 +11,10 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
 from funcarr.core.types import canonical_dtype
-from funcarr.numpy.analysis.common import (
-    cut,
-    require,
-    with_axis,
-)
+from funcarr.numpy.analysis.common import cut, require
 from funcarr.numpy.arguments import as_axis, check_option
+from funcarr.numpy.shapes import with_axis
+from funcarr.primitives.rules import Operation
 
 __all__ = ["argpartition", "argsort", "lexsort", "partition", "sort", "sort_complex"]
 
@@ -72,6 +71,7 @@ def argsort(
     return p.cast(last - indices if descending else indices, dtype)
 
 
+@planned(1)
 def lexsort(keys: ArrayLike, axis: int = -1) -> Array:
     """The indices that sort by the last key, with ties broken by the one before, and so on."""
     arrays = [as_array(key) for key in (keys if isinstance(keys, tuple | list) else as_array(keys))]
@@ -88,25 +88,29 @@ def lexsort(keys: ArrayLike, axis: int = -1) -> Array:
     return p.move_axis(order, -1, axis)
 
 
-def _partitioned(a: ArrayLike, kth: int | Sequence[int], axis: int | None) -> tuple[Array, int]:
+def _partitioned(operation: Operation, a: ArrayLike, kth: Any, axis: int | None) -> Array:
     x, axis = with_axis(a, axis)
     size, ranks = x.shape[axis], np.asarray(kth)
     require(ranks.dtype.kind in "iu", f"kth must be an integer, not {kth!r}", TypeError)
     inside = not x.size or bool(np.all((-size <= ranks) & (ranks < size)))
     require(inside, f"kth {kth} is out of bounds for an axis of size {size}")
-    return x, axis
+    places = tuple(sorted({k % size for k in ranks.ravel().tolist()})) if x.size else ()
+    return _along(functools.partial(operation, kth=places), x, axis, flip=False)
 
 
+@planned(1)
 def partition(a: ArrayLike, kth: int | Sequence[int], axis: int | None = -1) -> Array:
     """A copy with element `kth` in its sorted place, and none larger before or smaller after it."""
-    return sort(*_partitioned(a, kth, axis))
+    return _partitioned(p.partition, a, kth, axis)
 
 
+@planned(1)
 def argpartition(a: ArrayLike, kth: int | Sequence[int], axis: int | None = -1) -> Array:
-    """The indices that `partition` takes its elements from."""
-    return argsort(*_partitioned(a, kth, axis))
+    """Indices that partition `a`. Within each part, their order may differ from `partition`'s."""
+    return _partitioned(p.argpartition, a, kth, axis)
 
 
+@planned(1)
 def sort_complex(a: ArrayLike) -> Array:
     """Complex numbers sorted by real part, then by imaginary part."""
     x = sort(a)

@@ -8,15 +8,13 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, is_inexact, real_dtype
 from funcarr.lax.promotion import promote_inexact
-from funcarr.numpy.analysis.common import (
-    Axis,
-    require,
-)
+from funcarr.numpy.analysis.common import Axis, require
 from funcarr.numpy.arguments import as_axes, no_out
 
 __all__ = ["average", "corrcoef", "cov", "ptp"]
 
 
+@planned(1)
 def ptp(a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = False) -> Array:
     """The largest value minus the smallest."""
     no_out(out)
@@ -35,6 +33,7 @@ def spread_weights(weights: Array, x: Array, axis: Axis) -> Array:
     return p.broadcast_along(p.permute(weights, map(axes.index, ascending)), x.shape, ascending)
 
 
+@planned(1)
 def average(
     a: ArrayLike,
     axis: Axis = None,
@@ -94,6 +93,10 @@ def cov(
     x = fnp.astype(x, fnp.result_type(x.dtype, FLOAT64) if dtype is None else dtype)
     require(is_inexact(x.dtype), f"dtype must be floating or complex, not {x.dtype}", TypeError)
     ddof = int(not bias) if ddof is None else ddof
+    if fweights is None and aweights is None:  # NumPy then multiplies only half of the pairs
+        centred = x - fnp.mean(x, 1, keepdims=True)
+        freedom = fnp.maximum(p.like(x.shape[1], x.real) - ddof, 0)
+        return fnp.squeeze(centred @ fnp.conj(centred).T / freedom)
     trust = _observation_weights("aweights", aweights, x)
     weights = _observation_weights("fweights", fweights, x) * trust
     total = fnp.sum(weights)

@@ -258,6 +258,8 @@ WRITERS: dict[str, Rule] = {
     "cummin": _by_doubling(lambda a, b: (p.minimum(a[0], b[0]),)),
     "recurrence": _by_doubling(lambda a, b: (a[0] * b[0], b[0] * a[1] + b[1])),
     "argsort": _argsort,
+    "argpartition": lambda op, out, x, kth: p.argsort(x),
+    "partition": lambda op, out, x, kth: p.sort(x),
     "top_positions": lambda op, out, x, k: x.argsort(descending=True)[..., :k],
     "sort": lambda op, out, x: p.take_last(x, p.argsort(x)),
 }

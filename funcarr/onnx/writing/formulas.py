@@ -216,6 +216,7 @@ FORMULAS: dict[str, Rule] = {
     "shift_right": lambda x, count: _shift(x, count, "RIGHT"),
     "ldexp": _ldexp,
     "frexp_exponent": _frexp_exponent,
+    "frexp_fraction": lambda x: _ldexp(x, -_frexp_exponent(x)),
     "power": _power,
     "integer_power": _integer_power,
     "rsqrt": lambda x: p.reciprocal(p.sqrt(x)),

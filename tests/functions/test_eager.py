@@ -1,0 +1,80 @@
+"""Calls that go straight to NumPy give what the composition of primitives gives."""
+
+import numpy as np
+import pytest
+
+import funcarr
+import funcarr.numpy as xp
+from tests.functions.table import uniform
+from tests.functions.test_table import TOLERANCES
+
+DTYPES = ["?", "i1", "u1", "i8", "u8", "f2", "f4", "f8", "c16"]
+AWKWARD = [0, 1, np.nan, np.inf, -np.inf, -1, 2.5, 100, -0.25, 3, 3, 7]
+INDEX, KNOTS = np.array([[2, -1], [0, 0], [1, 3]]), np.array([-1.0, 0, 2, 5])
+UNARY = "sign rint modf frexp spacing bitwise_count signbit isnan isinf isfinite logical_not sinc"
+BINARY = "divmod fmax fmin heaviside logaddexp2 logical_and logical_xor ldexp less"
+UFUNCS = {name: getattr(xp, name) for name in BINARY.split()}
+MODES = "constant edge wrap reflect symmetric maximum mean median linear_ramp empty"
+
+CALLS = {
+    **{name: getattr(xp, name) for name in UNARY.split()},
+    **{name: lambda x, f=f: f(x, x[::-1]) for name, f in UFUNCS.items()},
+    **{f"{name} 2": lambda x, f=f: f(x, 2) for name, f in UFUNCS.items()},
+    **{f"0.5 {name}": lambda x, f=f: f(0.5, x) for name, f in UFUNCS.items()},
+    **{f"pad {mode}": lambda x, m=mode: xp.pad(x, ((1, 0), (2, 5)), m) for mode in MODES.split()},
+    "pad with a value": lambda x: xp.pad(x, 1, constant_values=2.5),
+    "pad odd": lambda x: xp.pad(x, 2, "reflect", reflect_type="odd"),
+    "across signs": lambda x: (x <= x.astype("u8")[::-1], x.astype("u8") == x),
+    "lcm": lambda x: (xp.lcm(x, x[::-1]), xp.lcm(6, x)),
+    "conjugating": lambda x: (xp.vdot(x[2] * 1j, KNOTS), xp.vecdot(x[1:] * 1j, x[2:], axis=1)),
+    "where": lambda x: (xp.where(x, x, 2), xp.where(x == 3, 0.1, x), xp.where(x, 1, 0)),
+    "concatenate": lambda x: (xp.concatenate([x, INDEX.astype("i1")], 1), xp.concat((x, x), None)),
+    "roll": lambda x: (xp.roll(x, 5), xp.roll(x, (1, -9), (0, 1)), xp.roll(x, xp.uint8(2), 1)),
+    "repeat": lambda x: (xp.repeat(x, 2), xp.repeat(x, [2, 0, 1], 0), xp.repeat(x, 0, 1)),
+    "delete": lambda x: [xp.delete(x, k, 1) for k in (-1, [3, 0, 0], slice(1, 3), [], KNOTS > 0)],
+    "take": lambda x: [xp.take(x, INDEX, 1, mode=m) for m in (None, "clip", "wrap", "fill")],
+    "take beyond": lambda x: [xp.take(x.T, INDEX * 2**60, 0, mode=m) for m in ("clip", "wrap")],
+    "take_along_axis": lambda x: xp.take_along_axis(x, xp.asarray(INDEX), axis=1),
+    "diagonals": lambda x: (xp.diag(x, 1), xp.diag(x[0], -2), xp.diagflat(x), xp.diagonal(x, -9)),
+    "triangles": lambda x: (xp.tril(x, -1), xp.triu(x[0], xp.uint8(1)), xp.tril(x, 10**30)),
+    "eye": lambda x: (xp.eye(3, 4, -1, x.dtype), xp.tri(3, k=1, dtype=x.dtype), xp.eye(0)),
+    "linspace": lambda x: xp.linspace(x[2], 3, 4, retstep=True, axis=-1),
+    "arange": lambda x: (xp.arange(7, -3, -2), xp.arange(0.1, 1, 0.3), xp.arange(3, 1)),
+    "nanmax": lambda x: (xp.nanmax(x), xp.nanmin(x[:1], 0), xp.nanmax(x, (1,), keepdims=True)),
+    "ediff1d": lambda x: xp.ediff1d(x, to_begin=x[0]),
+    "vander": lambda x: xp.vander(x[2], 3),
+    "isin": lambda x: (xp.isin(x, x[::2]), xp.isin(x[:, ::2], x.T[1:], invert=True)),
+    "interp": lambda x: (xp.interp(x, KNOTS, KNOTS**2, 9.0), xp.interp(KNOTS, KNOTS, x[2])),
+    "histogram": lambda x: (*xp.histogram(x, KNOTS), *xp.histogram(x[2], 3, density=True)),
+    "weighted": lambda x: xp.histogram(x, 4, (0, 4), uniform(3, 4, dtype="f4")),
+    "packbits": lambda x: (xp.packbits(x), xp.packbits(x, 0, "little")),
+    "unpackbits": lambda x: [xp.unpackbits(x, 1, count) for count in (None, -3, 40)],
+    "update": lambda x: [getattr(x.at[:, INDEX], f)(x[0, 1]) for f in ("set", "add", "max")],
+}
+
+
+def outcome(function, x):
+    try:
+        return [np.asarray(y) for y in funcarr.tree.leaves(function(x))]
+    except (TypeError, ValueError) as error:
+        return type(error)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_numpy_gives_what_primitives_give(name):
+    refused = 0
+    for dtype in DTYPES:
+        x = xp.reshape(xp.asarray(AWKWARD), (3, 4)).astype(dtype)
+        results = outcome(CALLS[name], x)
+        wanted = outcome(funcarr.jit(CALLS[name], backend="numpy"), x)
+        if isinstance(wanted, type):
+            assert results is wanted, dtype
+            refused += 1
+            continue
+        for got, want in zip(results, wanted, strict=True):
+            if want.dtype.kind in "fc":
+                rtol = TOLERANCES[want.dtype.char]
+                np.testing.assert_allclose(got, want, rtol, rtol / 10, err_msg=dtype, strict=True)
+            else:
+                np.testing.assert_array_equal(got, want, dtype, strict=True)
+    assert refused < len(DTYPES)
