@@ -38,6 +38,7 @@ def as_numpy_function(program: Program, single: bool = False) -> Callable[..., A
     if (
         single
         and len(program.equations) == 1
+        and not first[0].primitive.multiple_results
         and (first[0].inputs, first[0].outputs) == (program.inputs, program.outputs)
     ):
         return _bound(program, first[0])
