@@ -19,7 +19,7 @@ from funcarr.primitives.workers import allowed_threads
 
 __all__ = ["convolve", "convolve_by_windows", "fft", "ifft", "irfft", "rfft"]
 
-_BLOCK, _MOST_TAPS = 2048, 512
+_BLOCK = 2048
 _WORTH_THREADS = 1 << 18
 
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -160,10 +160,10 @@ def _convolve(x: NDArray, y: NDArray, kept: range) -> NDArray:
 
 
 def convolve_by_windows(x: Array, y: Array, kept: range) -> Array | None:
-    """`convolve` as sums that the compiler can vectorise, or None where NumPy's are as good."""
+    """`convolve` as sums that the compiler can vectorise, or None for narrow dtypes."""
     taps, signal = sorted((x, y), key=lambda v: v.shape[-1])
     axis, lag, length = x.ndim - 1, taps.shape[-1] - 1, signal.shape[-1]
-    if lag >= _MOST_TAPS or x.itemsize < 4 or not x.size:
+    if x.itemsize < 4 or not x.size:
         return None
     margin = p.zeros(x.type.with_shape((*x.shape[:-1], lag)))
     padded = p.concatenate([margin, signal, margin], axis) if lag else signal

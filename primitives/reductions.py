@@ -78,14 +78,15 @@ def _extreme_jvp(t: Array, y: Array, x: Array, axes: Axes) -> Array:
 
 def _product_jvp(t: Array, y: Array, x: Array, axes: Axes) -> Array:
     """Each factor's slope is the product of those before it and those after, so zeros are safe."""
-    order = (*p.other_axes(x.ndim, axes), *axes)
-    shape = (*y.shape, math.prod(x.shape[axis] for axis in axes))
+    axis = min(axes, default=0)  # where the reduced axes are merged into one
+    order = (*range(axis), *axes, *p.other_axes(x.ndim, axes)[axis:])
+    shape = (*y.shape[:axis], math.prod(x.shape[k] for k in axes), *y.shape[axis:])
     x, t = (p.reshape_to(p.permute(v, order), shape) for v in (x, t))
     before, after = (
-        p.previous(p.cumprod(x, axis=y.ndim, reverse=reverse), 1, y.ndim, reverse)
+        p.previous(p.cumprod(x, axis=axis, reverse=reverse), 1, axis, reverse)
         for reverse in (False, True)
     )
-    return reduce_sum(t * (before * after), axes=(y.ndim,))
+    return reduce_sum(t * (before * after), axes=(axis,))
 
 
 reduce_sum: Operation = _reduction(

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from funcarr import primitives as p
 from funcarr.compiler.elements import Block, Elements
 from funcarr.compiler.loops import Branch, Buffer, Loop
 from funcarr.compiler.step import Step
 from funcarr.core.errors import error
+from funcarr.core.primitive import Kind
 from funcarr.core.program import Program
 from funcarr.core.types import BOOL, ArrayType
 from funcarr.scalar.affine import Affine, Counter
@@ -14,6 +16,7 @@ from funcarr.scalar.monoids import MAXIMUM
 from funcarr.transforms.flags import cut
 
 SMALL_CARRY = 64
+_LIGHT_BODY, _STEPS_TOGETHER = 6, 4
 
 
 def control(step: Step, *operands: Elements, **params: Any) -> Any:
@@ -69,26 +72,56 @@ def _scan(
         raise error(OverflowError, f"a loop of {length} steps is too long to count")
     if not length:
         return [*first, *(Elements.uniform(t, step.block, 0) for t in step.types[carries:])]
-    counter, block = Counter(length), step.block.loop_body(surely_runs=True)
-    position = Affine.of(counter) * -1 + (length - 1) if reverse else Affine.of(counter)
-
-    def row(x: Elements) -> Elements:
+    together = _steps_together(body, first, length)
+    counter, block = Counter(length // together), step.block.loop_body(surely_runs=True)
+    stacks = [
+        Buffer(type, (0, *(axis + 1 for axis in block.unrolling(type.shape[1:]).memory_order)))
+        for type in step.types[carries:]
+    ]
+    for x in sliced:
         if x.type.size <= SMALL_CARRY * length:
             x.for_repeated_reads(2)  # whole, it can be vectorised
-        element = lambda index, guard: x.at((position, *index), guard)
-        return Elements(x.type.with_shape(x.type.shape[1:]), block, element, [x])
 
-    rows = list(map(row, sliced))
+    def advance(block: Block, values: Sequence[Elements], number: Affine) -> Sequence[Elements]:
+        position = number * -1 + (length - 1) if reverse else number
+        rows = [_row(x, position, block) for x in sliced]
+        results = step.lower_into(block, body, [*values, *rows, *constants])
+        for y, stack in zip(results[carries:], stacks):
+            block.copy(y, stack, lambda index: (position, *index))
+        _used(results[carries:])
+        return results[:carries]
+
+    def advance_by(block: Block, values: Sequence[Elements], numbers: list[Affine]) -> Any:
+        """The carries after these steps, each with one use to come."""
+        for k, number in enumerate(numbers):
+            _used(values if k else ())
+            values = advance(block, values, number)
+        return values
+
     state = _Carries(step, first, block)
-    results = step.lower_into(block, body, [*state.values, *rows, *constants])
-    stacks = []
-    for type, y in zip(step.types[carries:], results[carries:]):
-        order = block.unrolling(y.type.shape).memory_order
-        stacks.append(Buffer(type, (0, *(axis + 1 for axis in order))))
-        block.copy(y, stacks[-1], lambda index: (position, *index))
-    block.replace_contents(state.buffers, results[:carries])
+    start = Affine.of(counter) * together
+    results = advance_by(block, state.values, [start + k for k in range(together)])
+    block.replace_contents(state.buffers, results)
     _used(results)
-    return state.finish(counter) + [Elements.of(stack, step.block) for stack in stacks]
+    last = state.finish(counter)
+    if rest := list(map(Affine, range(counter.extent * together, length))):
+        _used(last := advance_by(step.block, last, rest))
+    return [*last, *(Elements.of(stack, step.block) for stack in stacks)]
+
+
+def _row(x: Elements, position: Affine, block: Block) -> Elements:
+    element = lambda index, guard: x.at((position, *index), guard)
+    return Elements(x.type.with_shape(x.type.shape[1:]), block, element, [x])
+
+
+def _steps_together(body: Program, carries: Sequence[Elements], length: int) -> int:
+    """Light elementwise work on large carries waits for memory, unless a pass takes several steps."""
+    work = [e.primitive for e in body.equations if e.primitive not in (p.constant, p.broadcast)]
+    is_light = len(work) <= _LIGHT_BODY and all(
+        primitive.kind is Kind.ELEMENTWISE and not primitive.costly for primitive in work
+    )
+    is_large = any(x.type.size > SMALL_CARRY for x in carries)
+    return _STEPS_TOGETHER if is_light and is_large and length >= 4 * _STEPS_TOGETHER else 1
 
 
 def _while_loop(step: Step, operands: Sequence[Elements], body: Program) -> list[Elements]:

@@ -1,6 +1,7 @@
-"""Rewriting an array program into a cheaper one with exactly the same values."""
+"""Rewriting an array program into a cheaper one with the same values."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Params, Program, Var
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace, evaluate, result_type
-from funcarr.core.types import FLOAT32, ArrayType
+from funcarr.core.types import FLOAT32, UINT64, ArrayType, Axes
 from funcarr.scalar import formats
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.prune import prune
@@ -99,6 +100,8 @@ class _Simplifier(Trace):
             return operands[0]
         if primitive is p.contract:
             return _in_native_products(*operands, **dict(params))
+        if primitive in (p.reduce_sum, p.reduce_max, p.reduce_min):
+            return self._reduced_before_broadcasting(primitive, operands[0], params[0][1], type)
         if kind is Kind.VIEW:
             return self._view(primitive, operands[0], dict(params), type)
         if primitive is p.accumulate and (result := self._added_in_place(*operands)) is not None:
@@ -106,6 +109,9 @@ class _Simplifier(Trace):
         if kind is Kind.ELEMENTWISE:
             result = self._before_broadcasting(primitive, operands, params, type)
             result = self._identity(primitive, operands) if result is None else result
+            result = (
+                self._before_repeating(primitive, operands, params) if result is None else result
+            )
             return result if result is None else p.broadcast_to(result, type.shape)
         return None
 
@@ -150,6 +156,40 @@ class _Simplifier(Trace):
             p.broadcast_along(x, shape, map(axes.index, own)) if own else x for x, own in parts
         ]
         return p.broadcast_along(primitive(*small, **dict(params)), type.shape, axes)
+
+    def _before_repeating(
+        self, primitive: Primitive[Any], operands: Sequence[Array], params: Params
+    ) -> Array | None:
+        """`repeat` and `tile` reshape a broadcast, which work on their results can go ahead of."""
+        origins = [self._made_by(p.reshape, x) for x in operands]
+        sources = [origin[1][0] if origin else x for x, origin in zip(operands, origins)]
+        arrays = [(origin, x) for origin, x in zip(origins, sources) if origin or x.shape]
+        if len({x.shape for _, x in arrays}) != 1:
+            return None
+        if not all(origin and self._made_by(p.broadcast, x) for origin, x in arrays):
+            return None
+        shape = max((x.shape for x in operands), key=len)
+        return p.reshape_to(primitive(*sources, **dict(params)), shape)
+
+    def _reduced_before_broadcasting(
+        self, primitive: Primitive[Any], x: Array, axes: Axes, type: ArrayType
+    ) -> Array | None:
+        """Reduce only what varies. A sum of repeats is a product, which is no less accurate."""
+        inner, own = self._unbroadcast(x)
+        if (
+            inner is x
+            or not 0 < x.size < 1 << 63
+            or x.dtype.kind == "c"
+            or formats.is_half(x.dtype)
+        ):
+            return None
+        varying = tuple(k for k, axis in enumerate(own) if axis in axes)
+        result = primitive(inner, axes=varying) if varying else inner
+        repeats = math.prod(x.shape[axis] for axis in axes if axis not in own)
+        if primitive is p.reduce_sum:  # which starts from +0
+            result = p.add(result * p.cast(scalar(repeats, UINT64), x.dtype), p.like(0, x))
+        kept = p.other_axes(x.ndim, axes)
+        return p.broadcast_along(result, type.shape, [kept.index(k) for k in own if k in kept])
 
     def _identity(self, primitive: Primitive[Any], operands: Sequence[Array]) -> Any:
         numbers = list(map(self._number, operands))

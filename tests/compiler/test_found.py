@@ -70,3 +70,27 @@ def test_short_rows_move_as_whole_vectors_and_stay_inside_their_arrays(dtype, wi
         with pytest.MonkeyPatch.context() as patch:
             guards.install(patch, side)
             numpy.testing.assert_array_equal(jit(f)(x), x[:, ::-1], strict=True)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "max", "any"])
+@pytest.mark.parametrize("axis", [0, 1, (0, 2), None])
+def test_reducing_repeats(reduce, axis):
+    f = lambda xp, x: getattr(xp, reduce)(xp.broadcast_to(x[:, None], (256, 70, 3)), axis)
+    for x in (numpy.arange(70) % 7 - 3.0, numpy.arange(70, dtype="i1"), numpy.full(70, -0.0)):
+        found, expected = numpy.asarray(jit(lambda x: f(np, x))(x)), f(numpy, x)
+        numpy.testing.assert_array_equal(found, expected, strict=True)
+        numpy.testing.assert_array_equal(numpy.signbit(found), numpy.signbit(expected))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("length", [16, 19])
+def test_light_steps_that_are_taken_together(length, reverse):
+    def f(first, xs):
+        step = lambda pair, x: ((pair[1], pair[0] * 0.5 + x), pair[0])
+        (a, b), ys = lax.scan(step, (first, first + 1), xs, reverse=reverse)
+        return a.at[3].set(7.0), a + b, ys
+
+    rng = numpy.random.default_rng(0)
+    args = rng.normal(size=100), rng.normal(size=(length, 100))
+    for found, expected in zip(jit(f)(*args), jit(f, backend="numpy")(*args)):
+        numpy.testing.assert_array_equal(found, expected)
