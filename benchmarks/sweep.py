@@ -36,6 +36,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from sweep_cases import arrays_in, grown, in_dtype, is_fixed, on_every_axis, rows
 
 import funcarr
+from funcarr.backends.cpu import pool
 from tests.functions.table import resolve
 
 WAYS = ["eager", "jit", "grad", "jit(grad)", "jit(vmap)"]
@@ -58,6 +59,7 @@ def least_time(call):
 
 
 def peak_memory(call):
+    pool.clear()  # or compiled code would allocate nothing
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]

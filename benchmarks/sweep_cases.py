@@ -13,6 +13,8 @@ from tests.functions.table import resolve, row, tables, uniform
 Z, N = uniform(7, dtype=complex), np.arange(1, 8)
 KEY, SHAPE, CHANCES = np.array([0, 1], np.uint32), (5,), uniform(5, low=0.1, high=0.9)
 MATRICES = uniform(10_001, 3, 3) + 9 * np.eye(3)
+GRID, POINTS = uniform(99, 105, 93), uniform(333_333, 3)
+SHARES = abs(POINTS) / abs(POINTS).sum(1, keepdims=True)
 
 # What the tables hold only in other dtypes, or only in shapes that growing would lose.
 MORE_ROWS = [
@@ -28,6 +30,19 @@ MORE_ROWS = [
     row("numpy.convolve", uniform(200_001), uniform(31), "same"),
     row("lax.top_k", uniform(999, 1001), 5),
     *(row(f"numpy.linalg.{name}", MATRICES) for name in ["inv", "det", "cholesky", "eigh", "qr"]),
+    *(row(f"numpy.fft.{name}", uniform(512, 1024)) for name in ["fft", "rfft", "rfft2"]),
+    *(row(f"numpy.{name}", GRID, 3) for name in ["split", "vsplit", "hsplit", "dsplit"]),
+    *(row(f"numpy.{name}", POINTS, POINTS[::-1].copy()) for name in ["cross", "linalg.cross"]),
+    row("numpy.reshape", GRID, (-1, 3)),
+    row("numpy.broadcast_to", uniform(10_001, 1), (2, 10_001, 51)),
+    row("numpy.full", (51, 20_001), uniform(20_001)),
+    row("numpy.block", [[GRID, GRID], [GRID, GRID]]),
+    row("numpy.digitize", GRID, np.linspace(-2, 2, 101)),
+    row("numpy.histogramdd", POINTS, 11),
+    row("numpy.linalg.tensorinv", uniform(15, 21, 315)),
+    row("numpy.linalg.tensorsolve", uniform(15, 21, 315), uniform(15, 21)),
+    row("scipy.stats.dirichlet.logpdf", SHARES.T.copy(), np.array([0.5, 2, 3])),
+    row("scipy.stats.multinomial.logpmf", np.tile([2, 0, 5], (len(SHARES), 1)), 7, SHARES),
     row("tree.map", lambda x: x + x, {str(k): np.ones(()) for k in range(1000)}),
 ]
 

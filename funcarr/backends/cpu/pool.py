@@ -20,6 +20,11 @@ _MOST_BYTES, _MOST_BLOCKS = 256 << 20, 192
 _blocks: list[NDArray] = []
 
 
+def clear() -> None:
+    """Let go of every block. One that is in use lives on until it is not."""
+    _blocks.clear()
+
+
 def _allocate(size: int) -> NDArray:
     total = size + sum(block.size for block in _blocks[:])
     while size <= _MOST_BYTES and _blocks and (total > _MOST_BYTES or len(_blocks) >= _MOST_BLOCKS):
@@ -28,7 +33,7 @@ def _allocate(size: int) -> NDArray:
     try:
         block = np.empty(size, np.uint8)
     except MemoryError:
-        _blocks.clear()
+        clear()
         block = np.empty(size, np.uint8)
     if size <= _MOST_BYTES:
         _blocks.append(block)
