@@ -16,6 +16,8 @@ from funcarr.scalar.math.representation import frexp, is_ordinary
 
 __all__ = ["count_ones", "frexp_exponent", "frexp_fraction", "gcd", "ldexp", "nextafter"]
 
+_FEW = 1000
+
 
 def _nextafter_dtype(x: ArrayType, y: ArrayType) -> DType:
     rules.require_dtype("nextafter", "f", x, y)
@@ -40,8 +42,9 @@ def _ldexp_dtype(x: ArrayType, n: ArrayType) -> DType:
 
 def _ldexp(x: NDArray, n: NDArray) -> Any:
     wide = x.astype(FLOAT32) if x.itemsize == 2 else x
-    short = np.clip(n, -(2**15), 2**15).astype(INT32)  # only this loop of NumPy's is vectorised
-    return np.ldexp(wide, short).astype(x.dtype, copy=False)
+    if n.size > _FEW:  # only NumPy's loop for int32 is vectorised
+        n = np.clip(n, -(2**15), 2**15).astype(INT32)
+    return np.ldexp(wide, n).astype(x.dtype, copy=False)
 
 
 def _lower_ldexp(x: Expr, n: Expr) -> Any:

@@ -11,15 +11,20 @@ from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer, as_strong
 from funcarr.core.tracing import quiet_context
-from funcarr.core.types import FLOAT64, DType, canonical_dtype, kind_of
+from funcarr.core.types import FLOAT64, ArrayType, DType, canonical_dtype, kind_of
 from funcarr.lax.promotion import as_operand, common_dtype, signature
 from funcarr.numpy.arguments import check_option, dtype_or, on_device
+from funcarr.numpy.eager import adopted, is_eager
 
 __all__ = ["array", "asarray", "astype", "copy"]
 
 _ORDERS = (None, "C", "F", "A", "K")  # no array shows its layout, so all of them are met
 _MAX_DEPTH = 64
-_cast = planned(1)(p.cast)
+_planned_cast = planned(1)(p.cast)
+
+# In this context NumPy raises where the processor finds that a float fits no int32 or int64.
+_strict = quiet_context()
+_strict.run(np.seterr, invalid="raise")
 
 
 def asarray(
@@ -58,7 +63,21 @@ def _converted(a: ArrayLike, dtype: DType | None) -> Array:
         to_integer = dtype is not None and dtype.kind in "iu"
         rounds = to_integer and isinstance(a, np.ndarray | np.generic) and kind_of(a.dtype) == "f"
         a = quiet_context().run(from_numpy, a, None if rounds else dtype)
-    return a if dtype is None or a.dtype == dtype else _cast(a, dtype)
+    return a if dtype is None else _cast(a, dtype)
+
+
+def _cast(x: Array, dtype: DType) -> Array:
+    shape, given = x.type
+    if given == dtype:
+        return x
+    if not (x.is_plain and is_eager()):
+        return _planned_cast(x, dtype)
+    if given.kind == "f" and dtype.kind == "i" and dtype.itemsize >= 4:
+        try:
+            return Array(_strict.copy().run(x.buffer.astype, dtype), ArrayType(shape, dtype))
+        except FloatingPointError:
+            pass  # some must saturate
+    return adopted(quiet_context().run(p.convert.evaluate, x.buffer, dtype))
 
 
 def _holds_arrays(nested: Any) -> bool:
@@ -119,5 +138,5 @@ def copy(a: ArrayLike, order: str | None = None) -> Array:
 
 def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Array:
     """`x` in another dtype. Floats that an integer dtype cannot hold saturate, and NaN gives 0."""
-    converted = _converted(asarray(x, device=device), dtype_or(dtype, FLOAT64))
+    converted = _cast(asarray(x, device=device), dtype_or(dtype, FLOAT64))
     return converted.__copy__() if copy else converted

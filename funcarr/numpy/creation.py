@@ -12,11 +12,12 @@ from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT32, FLOAT64, INT64
 from funcarr.lax.promotion import promote_inexact
-from funcarr.numpy import elementwise, ufuncs
+from funcarr.numpy import ufuncs
 from funcarr.numpy.arguments import as_axis, as_shape, dtype_or, on_device
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.eager import at_once
-from funcarr.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims
+from funcarr.numpy.joining import concatenate
+from funcarr.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims, moveaxis
 
 __all__ = [
     "arange", "empty", "empty_like", "full", "full_like", "geomspace", "linspace", "logspace",
@@ -202,8 +203,8 @@ def geomspace(
     first = p.checked(first, nonzero, ValueError, "a geometric sequence cannot include zero")
     direction = ufuncs.sign(first)
     exponents = ufuncs.log10(first / direction), ufuncs.log10(last / direction)
-    values = logspace(*exponents, num, endpoint, axis=axis) * expand_dims(direction, axis)
-    position = p.axis_iota(values.shape, as_axis(axis, values.ndim))
-    if endpoint:
-        values = elementwise.where(position == num - 1, expand_dims(last, axis), values)
-    return asarray(elementwise.where(position == 0, expand_dims(first, axis), values), dtype)
+    values = logspace(*exponents, num, endpoint) * direction
+    # The ends are exact.
+    pieces = [first[None], values[1:-1], last[None] if endpoint else values[-1:]]
+    values = concatenate(pieces) if num > 1 else pieces[0][:num]
+    return asarray(moveaxis(values, 0, axis), dtype)

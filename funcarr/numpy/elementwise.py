@@ -12,12 +12,13 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.array import numpy as namespace
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import FLOAT32, FLOAT64, is_inexact
+from funcarr.core.types import FLOAT32, FLOAT64, NDArray, is_inexact
 from funcarr.lax.promotion import aligned, promote, promote_inexact
 from funcarr.numpy import ufuncs
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.dtypes import finfo, iscomplexobj
+from funcarr.numpy.eager import planned_where
 from funcarr.numpy.logic import truth
 
 __all__ = [
@@ -97,7 +98,18 @@ def clip(
     return p.clip(*aligned(x, low, high))
 
 
-@planned(1)
+def _scales_exactly(a: Any, decimals: Any = 0, out: None = None) -> bool:
+    is_float = isinstance(a, Array | np.ndarray) and a.dtype.char in "fd"
+    return is_float and type(decimals) is int and 0 < decimals <= 22
+
+
+def _round_on_numpy(a: NDArray, decimals: int, out: None = None) -> NDArray:
+    rounded = a.round(decimals)
+    overflows = np.isinf(rounded)
+    return np.where(overflows, a, rounded) if np.count_nonzero(overflows) else rounded
+
+
+@planned_where(1, _round_on_numpy, _scales_exactly)
 def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
     """`a` rounded to a number of decimals, with halves going to the even digit."""
     no_out(out)

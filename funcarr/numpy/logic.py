@@ -176,7 +176,8 @@ def iscomplex(x: ArrayLike) -> Array:
 @planned(1)
 def isreal(x: ArrayLike) -> Array:
     """Whether each element's imaginary part is zero."""
-    return ~iscomplex(x)
+    x = asarray(x)
+    return p.imag(x) == 0 if x.dtype.kind == "c" else ~_never(x)
 
 
 @planned(2)

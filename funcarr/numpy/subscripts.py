@@ -89,7 +89,8 @@ def for_numpy(entry: Any) -> Any:
     if type(data) is not np.ndarray:
         if isinstance(entry, Array):
             raise TypeError
-        return for_numpy(_as_entry(entry))
+        is_plain_list = type(entry) is list and set(map(type, entry)) == {int}
+        return for_numpy(np.array(entry) if is_plain_list else _as_entry(entry))
     if data.dtype.kind in "ib" or (data.dtype.kind == "u" and data.itemsize < 8):
         return data
     raise TypeError  # a large uint64 would count from the end

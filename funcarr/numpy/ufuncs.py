@@ -39,7 +39,6 @@ divide = true_divide = binary(np.divide, p.divide)
 floor_divide = binary(np.floor_divide, p.floor_divide)
 remainder = mod = binary(np.remainder, p.remainder)
 fmod = binary(np.fmod, p.fmod)
-float_power = binary(np.float_power, p.power)
 maximum = binary(np.maximum, p.maximum)
 minimum = binary(np.minimum, p.minimum)
 logaddexp = binary(np.logaddexp, p.logaddexp)
@@ -118,10 +117,14 @@ def _checked_power(x: Array, y: Array) -> Array:
 
 
 _general_power = binary(np.power, _checked_power)
+_power_of_arrays = planned(2, np.power)(_general_power)
+float_power = planned(2, np.float_power)(binary(np.float_power, p.power))
 
 
 def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 ** x2`, element by element. A small whole Python exponent becomes products."""
+    if type(x1) is type(x2) is Array:
+        return _power_of_arrays(x1, x2)
     if type(x2) not in (int, float) or not (
         x2 == 0.5 or (-LARGEST_INTEGER_POWER <= x2 <= LARGEST_INTEGER_POWER and x2 == int(x2))
     ):

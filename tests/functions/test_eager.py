@@ -27,6 +27,9 @@ CALLS = {
     "across signs": lambda x: (x <= x.astype("u8")[::-1], x.astype("u8") == x),
     "lcm": lambda x: (xp.lcm(x, x[::-1]), xp.lcm(6, x)),
     "conjugating": lambda x: (xp.vdot(x[2] * 1j, KNOTS), xp.vecdot(x[1:] * 1j, x[2:], axis=1)),
+    "power": lambda x: (x ** x[0].astype("u1"), xp.float_power(x, x[2])),
+    "round": lambda x: (xp.round(x, 1), xp.round(x * 1e306, 9), xp.round(x, -1)),
+    "astype": lambda x: [(x * 1e8).astype(t) for t in ("i1", "i4", "i8", "u8", "f2", "?")],
     "where": lambda x: (xp.where(x, x, 2), xp.where(x == 3, 0.1, x), xp.where(x, 1, 0)),
     "concatenate": lambda x: (xp.concatenate([x, INDEX.astype("i1")], 1), xp.concat((x, x), None)),
     "roll": lambda x: (xp.roll(x, 5), xp.roll(x, (1, -9), (0, 1)), xp.roll(x, xp.uint8(2), 1)),
@@ -78,3 +81,16 @@ def test_numpy_gives_what_primitives_give(name):
             else:
                 np.testing.assert_array_equal(got, want, dtype, strict=True)
     assert refused < len(DTYPES)
+
+
+@pytest.mark.parametrize("size", [1, 100])
+@pytest.mark.parametrize(("dtype", "bits"), [("i4", 31), ("i8", 63)])
+def test_one_float_that_is_out_of_range_saturates(size, dtype, bits):
+    for value, wanted in [
+        (2.0**bits, 2**bits - 1),
+        (-(2.0 ** (bits + 1)), -(2**bits)),
+        (np.nan, 0),
+    ]:
+        for source in ("f4", "f8"):
+            x = xp.ones(size, source).at[size // 2].set(value)
+            assert x.astype(dtype)[size // 2] == wanted
