@@ -7,7 +7,8 @@ The calls are the rows of the test tables, as they are ("tiny") and grown to awk
 ("large"). A pattern, such as `numpy.fft.*`, selects by name; `save` and `import`
 are names too. A ratio is a rival's time over funcarr's: above 1, funcarr is faster.
 Each time is the least of several runs; where funcarr seems to lose, all are timed again, each after
-a pause in which the others' threads stop spinning. A row stops growing once its eager call takes 6 ms.
+a pause in which the others' threads stop spinning. A row stops growing once its eager call takes
+6 ms.
 `--growth` compares funcarr with itself on a tenth of the input, in time and memory per element.
 """
 

@@ -19,7 +19,8 @@ from funcarr.lax.placement import (
 from funcarr.saving import load, save
 from funcarr.sparse import sparse_hessian, sparse_jacobian
 from funcarr.transforms.callbacks import io_callback, pure_callback
-from funcarr.transforms.custom import checkpoint, custom_gradient, custom_jvp, custom_vjp
+from funcarr.transforms.checkpoint import checkpoint
+from funcarr.transforms.custom import custom_gradient, custom_jvp, custom_vjp
 from funcarr.transforms.derivatives import grad, jvp, value_and_grad, vjp
 from funcarr.transforms.jacobians import hessian, jacfwd, jacrev
 from funcarr.transforms.jit import jit, make_jaxpr

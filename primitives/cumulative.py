@@ -8,7 +8,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
-from funcarr.core.types import ArrayType, NDArray
+from funcarr.core.types import ArrayType, NDArray, spliced
 from funcarr.primitives import rules
 from funcarr.primitives.rules import Operation
 from funcarr.scalar import formats
@@ -70,7 +70,7 @@ def previous(x: Array, first: float, axis: int, reverse: bool) -> Array:
     size = x.shape[axis]
     if not size:
         return x
-    edge = p.full(first, x.type.with_shape((*x.shape[:axis], 1, *x.shape[axis + 1 :])))
+    edge = p.full(first, x.type.with_shape(spliced(x.shape, axis, 1)))
     rest = p.take_range(x, axis, range(1, size) if reverse else range(size - 1))
     return p.concatenate([rest, edge] if reverse else [edge, rest], axis)
 

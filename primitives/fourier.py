@@ -11,7 +11,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule, Sample, sample
-from funcarr.core.types import FLOAT32, ArrayType, Axes, NDArray, Shape, real_dtype
+from funcarr.core.types import FLOAT32, ArrayType, Axes, NDArray, real_dtype, spliced
 from funcarr.primitives import rules
 from funcarr.primitives.library import library, type_of
 from funcarr.primitives.rules import Operation
@@ -24,10 +24,6 @@ _WORTH_THREADS = 1 << 18
 
 OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 """The name that the other direction gives to the same scaling."""
-
-
-def _with_extent(shape: Shape, axis: int, extent: int) -> Shape:
-    return tuple(extent if k == axis else n for k, n in enumerate(shape, -len(shape)))
 
 
 def _transform(
@@ -95,13 +91,13 @@ def _irfft_transpose(ct: Array, x: ArrayType, axes: Axes, norm: str) -> Array:
 
 
 def _half_spectrum(x: ArrayType, axis: int) -> ArrayType:
-    shape = _with_extent(x.shape, axis, x.shape[axis] // 2 + 1)
+    shape = spliced(x.shape, x.ndim + axis, x.shape[axis] // 2 + 1)
     return ArrayType(shape, np.result_type(x.dtype, np.complex64))
 
 
 def _real_signal(x: ArrayType, axis: int, size: int) -> ArrayType:
     rules.require(x.shape[axis] == size // 2 + 1, "irfft", f"half of {size} frequencies", x)
-    return ArrayType(_with_extent(x.shape, axis, size), real_dtype(x.dtype))
+    return ArrayType(spliced(x.shape, x.ndim + axis, size), real_dtype(x.dtype))
 
 
 # The matrix of a complex transform is symmetric, so in JAX's convention it is its own transpose.

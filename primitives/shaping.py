@@ -1,12 +1,12 @@
 """Small compositions of views, for rules and for the layers above. They record no identity."""
 
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
-from funcarr.core.types import ArrayType, Axes, DType, Shape
+from funcarr.core.types import ArrayType, Axes, DType, Shape, spliced
 
 __all__ = [
     "axis_iota", "broadcast_along", "broadcast_to", "cast", "concatenate", "full", "like",
@@ -73,15 +73,11 @@ def move_axis(x: Array, source: int, destination: int) -> Array:
     return permute(x, order)
 
 
-def _along(shape: Shape, axis: int, positions: range) -> tuple[range, ...]:
-    return tuple(positions if k == axis else range(n) for k, n in enumerate(shape))
-
-
 def take_range(x: Array, axis: int, positions: range) -> Array:
     """A slice along one axis, which is not negative."""
     if positions == range(x.shape[axis]):
         return x
-    return p.take_window(x, window=_along(x.shape, axis, positions))
+    return p.take_window(x, window=spliced(p.whole_window(x.shape), axis, positions))
 
 
 def concatenate(pieces: Sequence[Array], axis: int) -> Array:
@@ -89,6 +85,6 @@ def concatenate(pieces: Sequence[Array], axis: int) -> Array:
     if len(pieces) == 1:
         return pieces[0]
     ends = [0, *accumulate(x.shape[axis] for x in pieces)]
-    shape = tuple(ends[-1] if k == axis else n for k, n in enumerate(pieces[0].shape))
-    windows = tuple(_along(shape, axis, range(a, b)) for a, b in zip(ends, ends[1:]))  # noqa: RUF007
+    shape = spliced(pieces[0].shape, axis, ends[-1])
+    windows = tuple(spliced(p.whole_window(shape), axis, range(*run)) for run in pairwise(ends))
     return p.assemble(*pieces, shape=shape, windows=windows, add=False)

@@ -1,13 +1,11 @@
 """Sliding windows, over which convolution contracts and pooling reduces."""
 
-from typing import Any
-
 from numpy.lib.stride_tricks import as_strided
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import sample
-from funcarr.core.types import ArrayType, NDArray, Shape
+from funcarr.core.types import ArrayType, NDArray, Shape, spliced
 from funcarr.primitives.rules import Operation, require
 from funcarr.primitives.views import view
 from funcarr.scalar.affine import Index
@@ -17,21 +15,17 @@ __all__ = ["sliding_window"]
 _MOST_PIECES = 16
 
 
-def _replaced(values: tuple[Any, ...], axis: int, value: Any) -> tuple[Any, ...]:
-    return (*values[:axis], value, *values[axis + 1 :])
-
-
 def _shape(x: ArrayType | NDArray, axis: int, size: int, stride: int, dilation: int) -> Shape:
     fits = 0 <= axis < x.ndim and min(size, stride, dilation) > 0
     need = f"axis {axis} and a positive size, stride and dilation"
     require(fits, "sliding_window", need, ArrayType(x.shape, x.dtype))
     count = max(0, (x.shape[axis] - (size - 1) * dilation - 1) // stride + 1)
-    return (*_replaced(x.shape, axis, count), size)
+    return (*spliced(x.shape, axis, count), size)
 
 
 def _evaluate(x: NDArray, axis: int, size: int, stride: int, dilation: int) -> NDArray:
     step = x.strides[axis]
-    strides = (*_replaced(x.strides, axis, step * stride), step * dilation)
+    strides = (*spliced(x.strides, axis, step * stride), step * dilation)
     raw = x.view(f"V{x.itemsize}")  # as_strided cannot describe bfloat16
     return as_strided(raw, _shape(x, axis, size, stride, dilation), strides).view(x.dtype)
 
@@ -39,7 +33,7 @@ def _evaluate(x: NDArray, axis: int, size: int, stride: int, dilation: int) -> N
 def _source_index(
     index: Index, source: Shape, axis: int, size: int, stride: int, dilation: int
 ) -> Index:
-    return _replaced(index[:-1], axis, index[axis] * stride + index[-1] * dilation)
+    return spliced(index[:-1], axis, index[axis] * stride + index[-1] * dilation)
 
 
 def _overlap_add(
@@ -53,7 +47,7 @@ def _overlap_add(
         taps = (p.take_range(ct, x.ndim, range(k, k + 1)) for k in range(size))
         pieces = [p.reshape_to(tap, ct.shape[:-1]) for tap in taps]
         spans = (range(k * dilation, x.shape[axis], stride)[:count] for k in range(size))
-        windows = tuple(_replaced(p.whole_window(x.shape), axis, span) for span in spans)
+        windows = tuple(spliced(p.whole_window(x.shape), axis, span) for span in spans)
         overlaps = (size - 1) * dilation >= stride
         return (p.assemble(*pieces, shape=x.shape, windows=windows, add=overlaps),)
     positions = p.axis_iota((count, size), 0) * stride + p.axis_iota((count, size), 1) * dilation

@@ -15,15 +15,17 @@ from funcarr.transforms.flags import chosen, negated, spread
 from funcarr.transforms.record import as_leaf, is_array_like
 from funcarr.transforms.shapes import type_of
 
+_VMAP_METHODS = (
+    "sequential", "sequential_unrolled", "expand_dims", "broadcast_all", "legacy_vectorized"
+)  # fmt: skip
+
 
 class _OnLeaves:
     """A function of pytrees as one of their arrays. It compares equal, so programs recur."""
 
     def __init__(self, callback: Callable[..., Any], arguments: Any, results: Any) -> None:
-        self.callback, self.__name__ = (
-            callback,
-            getattr(callback, "__name__", type(callback).__name__),
-        )
+        self.callback = callback
+        self.__name__ = getattr(callback, "__name__", type(callback).__name__)
         leaves, self.structure, key = pytree.flatten_with_key(arguments)
         self.is_array = [is_array_like(x) and not isinstance(x, str | type) for x in leaves]
         self.others = chosen(leaves, negated(self.is_array))
@@ -102,16 +104,8 @@ def pure_callback(
     >>> funcarr.jit(lambda x: funcarr.pure_callback(scipy.special.cbrt, x, x))(np.array([8.0]))
     Array([2.], dtype=float64)
     """
-    methods = (
-        None,
-        "sequential",
-        "sequential_unrolled",
-        "expand_dims",
-        "broadcast_all",
-        "legacy_vectorized",
-    )
-    if vmap_method not in methods:
-        raise error(ValueError, f"`vmap_method` must be one of {methods}, not {vmap_method!r}")
+    if vmap_method is not None and vmap_method not in _VMAP_METHODS:
+        raise error(ValueError, f"`vmap_method` must be in {_VMAP_METHODS}, not {vmap_method!r}")
     return _call(host.pure_callback, callback, result_shape_dtypes, (args, kwargs))
 
 

@@ -1,9 +1,11 @@
-"""`custom_jvp`, `custom_vjp` and `checkpoint`.
+"""`custom_jvp`, `custom_vjp` and `custom_gradient`.
 
 A rule is traced when its function is called, once for each derivative that is being taken around
 the call. So it may close over traced values, and may call the function itself.
 """
 
+import contextlib
+import functools
 import inspect
 import types
 from collections.abc import Callable, Iterable, Sequence
@@ -13,35 +15,19 @@ from funcarr import primitives as p
 from funcarr.core import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
-from funcarr.core.tracer import Tracer, is_weak
-from funcarr.core.tracing import Mode, Trace, derivative_order
+from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import derivative_order, is_inside
 from funcarr.core.types import ArrayType, is_inexact
-from funcarr.transforms.call import flattened
 from funcarr.transforms.callbacks import pure_callback
 from funcarr.transforms.control import calls
-from funcarr.transforms.control.staging import sharing_captures
+from funcarr.transforms.control.staging import record_at, sharing_captures
 from funcarr.transforms.derivatives import matching
 from funcarr.transforms.flags import chosen, cut, negated, spread
 from funcarr.transforms.linearity import with_zeros_shown
-from funcarr.transforms.record import Recording, as_leaf, as_positions, named_after, record_in
+from funcarr.transforms.record import Recording, as_leaf, as_positions, named_after
 from funcarr.transforms.shapes import ShapeDtypeStruct
 
-
-def _record_call(
-    name: str,
-    function: Callable[..., Any],
-    leaves: Sequence[Any],
-    more: Sequence[ArrayType] = (),
-    lower_order: bool = False,
-    shields: bool = False,
-) -> Recording:
-    """Trace a function at `leaves`, whose values Python may ask for, and at `more` types."""
-    arrays = [as_leaf(x, f"`{name}` got") for x in leaves]
-    trace = Trace(name, Mode.EAGER, order_change=-lower_order)
-    trace.sources, trace.shields = dict(enumerate(arrays)), shields
-    weak = [*map(is_weak, leaves), *[False] * len(more)]
-    traced = record_in(trace, function, [*(x.type for x in arrays), *more], weak)
-    return traced._replace(program=flattened(traced.program))
+_KEPT = "a pullback"
 
 
 def _floats(values: Iterable[Any]) -> list[Any]:
@@ -95,14 +81,10 @@ class _Custom:
             k in self.nondiff_argnums or k - len(args) in self.nondiff_argnums
             for k in range(len(args))
         ]
-        fixed, (leaves, structure) = (
-            chosen(args, is_fixed),
-            pytree.flatten(chosen(args, negated(is_fixed))),
-        )
-        name, arrays = (
-            self._name,
-            [as_leaf(x, f"`{self._name}` got, outside of nondiff_argnums,") for x in leaves],
-        )
+        fixed = chosen(args, is_fixed)
+        leaves, structure = pytree.flatten(chosen(args, negated(is_fixed)))
+        name = self._name
+        arrays = [as_leaf(x, f"`{self._name}` got, outside of nondiff_argnums,") for x in leaves]
 
         def function(*xs: Array) -> Any:
             return self.fun(*spread(fixed, is_fixed, structure.unflatten(xs)))
@@ -119,9 +101,9 @@ class _Custom:
             return results + _floats(slopes)
 
         # The rule stands in for the first derivative, so NumPy may see the values that it needs.
-        value = _record_call(name, function, leaves, shields=True)
-        slope = _record_call(
-            name, rule, leaves, [x.type for x in _floats(arrays)], True, shields=order == 1
+        value = record_at(name, function, leaves, shields=True)
+        slope = record_at(
+            name, rule, leaves, [x.type for x in _floats(arrays)], -1, shields=order == 1
         )
         (program, rule_program), captured = sharing_captures([value, slope])
         return value.structure.unflatten(
@@ -222,10 +204,8 @@ class custom_vjp(_Custom):
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defvjp`")
         result, residuals = self._pair(self.fwd(*args), "forward rule", "(result, residuals)")
         types = like.program.output_types
-        is_float, at_rest = (
-            [is_inexact(t.dtype) for t in types],
-            [p.zeros(t) for t in types if not is_inexact(t.dtype)],
-        )
+        is_float = [is_inexact(t.dtype) for t in types]
+        at_rest = [p.zeros(t) for t in types if not is_inexact(t.dtype)]
         moving = _floats(pytree.flatten(tangents)[0])
 
         def backward(residuals: Any, *cts: Any) -> list[Array]:
@@ -237,19 +217,7 @@ class custom_vjp(_Custom):
                 tangents,
             )
 
-        try:
-            traced = _record_call(
-                self._name, lambda *cts: backward(residuals, *cts), (), _floats(types)
-            )
-        except TracerValueError:  # it asks for the cotangent's value, so it must wait for one
-            wanted = [t.type for t in moving]
-            traced = _record_call(
-                self._name,
-                lambda *cts: _when_known(backward, wanted, residuals, cts),
-                (),
-                _floats(types),
-            )
-        traced = with_zeros_shown(traced)
+        traced = _record_backward(self._name, backward, residuals, _floats(types), moving)
         slopes = calls.pulled_back(
             *moving, *traced.captured, backward=traced.program, count=sum(is_float), name=self._name
         )
@@ -259,10 +227,8 @@ class custom_vjp(_Custom):
         self, fixed: list[Any], residuals: Any, cotangent: Any, like: list[Any]
     ) -> list[Array]:
         assert self.bwd
-        returned, role = (
-            self.bwd(*fixed, residuals, cotangent),
-            f"the result of the backward rule of `{self._name}`",
-        )
+        returned = self.bwd(*fixed, residuals, cotangent)
+        role = f"the result of the backward rule of `{self._name}`"
         if not isinstance(returned, tuple | list) or len(returned) != len(like):
             raise error(
                 TypeError,
@@ -308,6 +274,29 @@ def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def _record_backward(
+    name: str,
+    backward: Callable[..., Any],
+    residuals: Any,
+    types: Sequence[ArrayType],
+    tangents: Sequence[Array],
+) -> Recording:
+    """Trace a backward rule at cotangents of these types."""
+    pull_back = functools.partial(backward, residuals)
+    if is_inside("vjp") and not is_inside(_KEPT) and not derivative_order():
+        # A pullback may be differentiated later, which needs the rules of what this one calls.
+        with contextlib.suppress(Exception):  # they may refuse, and are not needed yet
+            return with_zeros_shown(record_at(_KEPT, pull_back, (), types, order_change=1))
+    try:
+        traced = record_at(name, pull_back, (), types)
+    except TracerValueError:  # it asks for the cotangent's value, so it must wait for one
+        wanted = [t.type for t in tangents]
+        traced = record_at(
+            name, lambda *cts: _when_known(backward, wanted, residuals, cts), (), types
+        )
+    return with_zeros_shown(traced)
+
+
 def _when_known(
     backward: Callable[..., Any], wanted: list[ArrayType], residuals: Any, cts: Sequence[Array]
 ) -> Any:
@@ -324,34 +313,3 @@ def _when_known(
     return pure_callback(
         on_values, [ShapeDtypeStruct(*t) for t in wanted], chosen(leaves, is_traced), cts
     )
-
-
-def checkpoint(
-    fun: Callable[..., Any] | None = None,
-    *,
-    prevent_cse: bool = True,
-    static_argnums: int | Iterable[int] = (),
-) -> Any:
-    """The same function, whose inner values reverse mode computes again instead of saving them.
-
-    That trades time for memory. JAX's `prevent_cse` and `static_argnums` are not needed here: the
-    work is never shared again, and arguments reach the function as they are.
-
-    >>> import funcarr, funcarr.numpy as np
-    >>> funcarr.grad(funcarr.checkpoint(lambda x: np.sin(np.sin(x))))(0.0)
-    Array(1., dtype=float64)
-    """
-    if fun is None:
-        return lambda fun: checkpoint(fun, static_argnums=static_argnums)
-
-    @named_after(fun, "checkpoint")
-    def recomputed(*args: Any, **kwargs: Any) -> Any:
-        if not derivative_order():
-            return fun(*args, **kwargs)
-        # Whatever it reads is an operand, whether that is an argument or is closed over.
-        traced = _record_call("checkpoint", lambda: fun(*args, **kwargs), ())
-        return traced.structure.unflatten(
-            calls.checkpoint(*traced.captured, program=traced.program)
-        )
-
-    return recomputed

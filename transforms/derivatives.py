@@ -14,7 +14,7 @@ from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.transforms.call import Runner, derive
-from funcarr.transforms.differentiated import Differentiated, select_arguments
+from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
 from funcarr.transforms.jvp import Dual, push_forward
 from funcarr.transforms.pickling import made_by
@@ -153,28 +153,18 @@ def _gradient_program(program: Program, count: int, keeps_value: bool) -> Progra
     return build(gradient, program.input_types)
 
 
-def _gradient(
-    name: str,
-    fun: Callable[..., Any],
-    argnums: int | Sequence[int],
-    has_aux: bool,
-    holomorphic: bool,
-    allow_int: bool,
-) -> Callable[..., Any]:
-    keeps_value = name == "value_and_grad"
+def _gradient(name: str, fun: Callable[..., Any], options: Options) -> Callable[..., Any]:
+    keeps_value, has_aux = name == "value_and_grad", options.has_aux
 
-    @made_by(name, fun, _gradient, name, fun, argnums, has_aux, holomorphic, allow_int)
+    @made_by(name, fun, _gradient, name, fun, options)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
-        traced = Differentiated(name, *select_arguments(name, fun, argnums, args, kwargs), has_aux)
-        if not allow_int:
-            traced.require_inexact_arguments()
-        traced.require_scalar_result(holomorphic)
+        traced = Differentiated.in_arguments(name, fun, options, args, kwargs)
+        traced.require_scalar_result(options.holomorphic)
         if suits_segments(traced.trace, traced.program) and all(x.is_plain for x in traced.inputs):
             outputs = gradient_by_segments(traced.trace, traced.program, traced.count)
         else:
-            outputs = derive(_gradient_program, traced.program, traced.count, keeps_value)(
-                traced.inputs
-            )
+            runner = derive(_gradient_program, traced.program, traced.count, keeps_value)
+            outputs = runner(traced.inputs)
         gradients = traced.in_structure.unflatten(outputs[: traced.count])
         if not (keeps_value or has_aux):
             return gradients
@@ -208,7 +198,7 @@ def grad(
     >>> funcarr.grad(lambda x: x**3 if x > 0 else -x)(2.0)
     Array(12., dtype=float64)
     """
-    return _gradient("grad", fun, argnums, has_aux, holomorphic, allow_int)
+    return _gradient("grad", fun, Options(argnums, has_aux, holomorphic, allow_int))
 
 
 def value_and_grad(
@@ -224,4 +214,4 @@ def value_and_grad(
     >>> funcarr.value_and_grad(lambda x: x * x)(3.0)
     (Array(9., dtype=float64), Array(6., dtype=float64))
     """
-    return _gradient("value_and_grad", fun, argnums, has_aux, holomorphic, allow_int)
+    return _gradient("value_and_grad", fun, Options(argnums, has_aux, holomorphic, allow_int))

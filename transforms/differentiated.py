@@ -1,7 +1,7 @@
 """Tracing a function that is to be differentiated, and checking that it can be."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from funcarr.core import pytree
 from funcarr.core.array import Array
@@ -13,7 +13,16 @@ from funcarr.transforms.flags import chosen, negated, spread
 from funcarr.transforms.record import as_leaf, as_positions, record_in
 
 
-def select_arguments(
+class Options(NamedTuple):
+    """What `grad` and the Jacobians take besides the function."""
+
+    argnums: int | Sequence[int]
+    has_aux: bool
+    holomorphic: bool = False
+    allow_int: bool = False
+
+
+def _select_arguments(
     name: str,
     fun: Callable[..., Any],
     argnums: int | Sequence[int],
@@ -67,6 +76,17 @@ class Differentiated:
         self.out_structure = structure.child(0) if has_aux else structure
         self.result_count = self.out_structure.num_leaves
 
+    @staticmethod
+    def in_arguments(
+        name: str, fun: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any]
+    ) -> "Differentiated":
+        """A call, as a function of the arguments that `argnums` names."""
+        selected = _select_arguments(name, fun, options.argnums, args, kwargs)
+        traced = Differentiated(name, *selected, options.has_aux)
+        if not options.allow_int:
+            traced._require_inexact_arguments()
+        return traced
+
     @property
     def result_types(self) -> list[ArrayType]:
         return self.program.types_of(self.program.outputs[: self.result_count])
@@ -90,7 +110,7 @@ class Differentiated:
         aux = spread(outputs[self.result_count :], self._aux_is_traced, self._aux_rest)
         return [result, self._aux_structure.unflatten(aux)]
 
-    def require_inexact_arguments(self) -> None:
+    def _require_inexact_arguments(self) -> None:
         for k, type in enumerate(self.argument_types):
             if not is_inexact(type.dtype):
                 path = pytree.leaf_paths(self.in_structure, "the argument")[k]

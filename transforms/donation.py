@@ -25,10 +25,8 @@ class InPlace:
             for k, t in enumerate(program.output_types)
             if free[t] and t.nbytes >= _SMALLEST_REUSED
         ]
-        self._donated, self._executables = (
-            donated,
-            Executables(replace(program, overwrites=tuple(pairs))),
-        )
+        self._donated = donated
+        self._executables = Executables(replace(program, overwrites=tuple(pairs)))
         self._overwritten = [k for k, _ in pairs]
 
     def run(self, backend: str, device: Device, arguments: Sequence[Array]) -> list[Array]:

@@ -13,7 +13,7 @@ from funcarr.core.types import ArrayType, is_inexact
 from funcarr.transforms.batch import apply_batched, ensure_batched
 from funcarr.transforms.call import derive
 from funcarr.transforms.derivatives import tangents_of
-from funcarr.transforms.differentiated import Differentiated, select_arguments
+from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
 from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import record
@@ -33,9 +33,7 @@ def _over_basis(
     for t, start in zip(types, starts):
         hot = p.axis_iota((size, t.size), 0) == p.axis_iota((size, t.size), 1) + start
         basis.append(p.reshape_to(p.cast(hot, t.dtype), (size, *t.shape)))
-    program, captured, *_ = record(
-        "a Jacobian", lambda *xs: list(linear(*xs)), types, [False] * len(types)
-    )
+    program, captured, *_ = record("a Jacobian", lambda *xs: list(linear(*xs)), types)
     results, batched = apply_batched(
         program, basis + captured, [True] * len(basis) + [False] * len(captured)
     )
@@ -79,23 +77,14 @@ def _reverse_program(program: Program, count: int, result_count: int) -> Program
     return build(jacobian, program.input_types)
 
 
-def _jacobian(
-    name: str,
-    fun: Callable[..., Any],
-    argnums: int | Sequence[int],
-    has_aux: bool,
-    holomorphic: bool,
-    allow_int: bool = False,
-) -> Callable[..., Any]:
+def _jacobian(name: str, fun: Callable[..., Any], options: Options) -> Callable[..., Any]:
     is_forward = name == "jacfwd"
 
-    @made_by(name, fun, _jacobian, name, fun, argnums, has_aux, holomorphic, allow_int)
+    @made_by(name, fun, _jacobian, name, fun, options)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
-        traced = Differentiated(name, *select_arguments(name, fun, argnums, args, kwargs), has_aux)
-        if not allow_int:
-            traced.require_inexact_arguments()
+        traced = Differentiated.in_arguments(name, fun, options, args, kwargs)
         for type in traced.argument_types if is_forward else traced.result_types:
-            if not is_inexact(type.dtype) or (type.dtype.kind == "c" and not holomorphic):
+            if not is_inexact(type.dtype) or (type.dtype.kind == "c" and not options.holomorphic):
                 role = "arguments" if is_forward else "results"
                 advice = "; for complex ones pass holomorphic=True" * (type.dtype.kind == "c")
                 raise error(TypeError, f"`{name}` needs real {role}, not {type}{advice}")
@@ -103,7 +92,7 @@ def _jacobian(
         runner = derive(transform, traced.program, traced.count, traced.result_count)
         blocks, outputs = cut(runner(traced.inputs), traced.count * traced.result_count)
         jacobian = traced.out_structure.compose(traced.in_structure).unflatten(blocks)
-        return (jacobian, traced.rebuild(outputs)[1]) if has_aux else jacobian
+        return (jacobian, traced.rebuild(outputs)[1]) if options.has_aux else jacobian
 
     return differentiated
 
@@ -123,7 +112,7 @@ def jacfwd(
     Array([[4., 0.],
            [3., 2.]], dtype=float64)
     """
-    return _jacobian("jacfwd", fun, argnums, has_aux, holomorphic)
+    return _jacobian("jacfwd", fun, Options(argnums, has_aux, holomorphic))
 
 
 def jacrev(
@@ -134,7 +123,7 @@ def jacrev(
     allow_int: bool = False,
 ) -> Callable[..., Any]:
     """The same as `jacfwd` by reverse mode, which suits more inputs than outputs."""
-    return _jacobian("jacrev", fun, argnums, has_aux, holomorphic, allow_int)
+    return _jacobian("jacrev", fun, Options(argnums, has_aux, holomorphic, allow_int))
 
 
 def hessian(

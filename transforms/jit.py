@@ -1,30 +1,28 @@
 """`jit` and `make_jaxpr`."""
 
 import functools
-import inspect
 import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import count, starmap
+from itertools import count
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from funcarr.core import pytree
 from funcarr.core.array import Array, common_device
 from funcarr.core.backend import Executable, Executables, Shortcut, Slot, Static, check_backend_name
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
-from funcarr.core.keys import BoundedCache, exact_key, keeps_its_key
+from funcarr.core.keys import BoundedCache, keeps_its_key
 from funcarr.core.modes import modes, open_blocks
 from funcarr.core.program import Program
-from funcarr.core.tracer import Tracer, as_strong, is_weak, weak_array
+from funcarr.core.tracer import Tracer, as_strong, weak_array
 from funcarr.core.tracing import derivative_order, state
-from funcarr.core.types import ArrayType, canonical_dtype
+from funcarr.core.types import ArrayType
+from funcarr.transforms.arguments import Call, named_parameters
 from funcarr.transforms.call import must_record, record_call
 from funcarr.transforms.donation import InPlace
 from funcarr.transforms.pickling import reduced
 from funcarr.transforms.prune import prune
-from funcarr.transforms.record import as_leaf, as_positions, is_array_like, named_after, record
+from funcarr.transforms.record import as_leaf, named_after, record
 
 _SIGNATURES_KEPT, _SHORTCUTS_KEPT = 128, 8
 
@@ -39,59 +37,10 @@ class Signature(NamedTuple):
     static: dict[Any, Any]
 
 
-class _Call:
-    """The arguments of one call, with the static ones set aside and the others flattened."""
-
-    def __init__(
-        self,
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-        positions: set[int],
-        names: set[str],
-        borrow: bool,
-        donated: tuple[set[int], set[str]] | None = None,
-    ) -> None:
-        self.static: dict[Any, Any] = {
-            k % len(args): args[k] for k in positions if -len(args) <= k < len(args)
-        }
-        self.static |= {name: value for name, value in kwargs.items() if name in names}
-        dynamic = (
-            [None if k in self.static else x for k, x in enumerate(args)],
-            {name: None if name in self.static else x for name, x in kwargs.items()},
-        )
-        leaves, self.structure, structure_key = pytree.flatten_with_key(dynamic)
-        self.arrays, self.weak = (
-            [_as_argument(x, borrow) for x in leaves],
-            tuple(map(is_weak, leaves)),
-        )
-        self.types = [x.type for x in self.arrays]
-        self.donated: list[int] = []
-        if donated:
-            given = [k in donated[0] or k - len(args) in donated[0] for k in range(len(args))]
-            flags = pytree.broadcast_prefix(
-                (given, {name: name in donated[1] for name in kwargs}), dynamic
-            )
-            self.donated = [k for k, flag in enumerate(flags) if flag]
-        self.key = structure_key, self.weak, _static_key(self.static), *self.types
-
-    def with_leaves(
-        self, leaves: Iterable[Any], wrap_static: Callable[[Any], Any] = lambda x: x
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """`(args, kwargs)`, with these in place of the arrays."""
-        dynamic: Any = self.structure.unflatten(leaves)
-
-        def filled(key: Any, x: Any) -> Any:
-            return wrap_static(self.static[key]) if key in self.static else x
-
-        return tuple(starmap(filled, enumerate(dynamic[0]))), {
-            k: filled(k, x) for k, x in dynamic[1].items()
-        }
-
-
 class _Specialization:
     """A function traced for one signature."""
 
-    def __init__(self, fun: Callable[..., Any], call: _Call, backend: str | None) -> None:
+    def __init__(self, fun: Callable[..., Any], call: Call, backend: str | None) -> None:
         def flat(*tracers: Array) -> Any:
             args, kwargs = call.with_leaves(tracers)
             return fun(*args, **kwargs)
@@ -155,8 +104,8 @@ class Jitted:
         named_after(fun, "jit")(self)
         check_backend_name(backend)
         self._fun, self._backend = fun, backend
-        self._positions, self._names = _named_parameters(fun, static_argnums, static_argnames)
-        self._donated = _named_parameters(fun, donate_argnums, donate_argnames, "donated")
+        self._positions, self._names = named_parameters(fun, static_argnums, static_argnames)
+        self._donated = named_parameters(fun, donate_argnums, donate_argnames, "donated")
         if self._donated[0] & self._positions:
             raise error(ValueError, "an argument of `jit` cannot be both static and donated")
         self._cache: BoundedCache[Hashable, _Specialization] = BoundedCache(_SIGNATURES_KEPT)
@@ -184,7 +133,7 @@ class Jitted:
                     return result
         is_native = self._backend != "numpy"
         donated = self._donated if any(self._donated) else None
-        call = _Call(args, kwargs, self._positions, self._names, is_native and not trace, donated)
+        call = Call(args, kwargs, self._positions, self._names, is_native and not trace, donated)
         found = self._specialize(call, call.key)
         arrays = call.arrays + found.captured
         # A trace may yet read what is donated, so inside one nothing is.
@@ -196,7 +145,7 @@ class Jitted:
         return result
 
     def _call_for_debugging(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        call, trace = _Call(args, kwargs, self._positions, self._names, borrow=False), state.trace
+        call, trace = Call(args, kwargs, self._positions, self._names, borrow=False), state.trace
         if modes.jit_disabled or not modes.watcher:
             args, kwargs = call.with_leaves(
                 weak_array(x) if weak else x for x, weak in zip(call.arrays, call.weak)
@@ -210,7 +159,7 @@ class Jitted:
             return found.structure.unflatten(record_call(found.program, arrays, jitted=False))
         return found.structure.unflatten(modes.watcher.run(found.program, arrays))
 
-    def _specialize(self, call: _Call, key: Hashable) -> _Specialization:
+    def _specialize(self, call: Call, key: Hashable) -> _Specialization:
         found = self._cache.get(key)
         if found is None or (found.order is not None and found.order < derivative_order()):
             is_deeper, found = found is not None, _Specialization(self._fun, call, self._backend)
@@ -221,67 +170,6 @@ class Jitted:
             if is_kept:
                 self._cache.remember(key, found)
         return found
-
-
-def _as_argument(x: Any, borrow: bool) -> Array:
-    if isinstance(x, Array):
-        return x
-    if borrow and type(x) is np.ndarray and x.dtype.kind in "biufc" and x.dtype.isnative:
-        return Array(x, ArrayType(x.shape, canonical_dtype(x.dtype)))  # only for this call
-    if not is_array_like(x) or isinstance(x, str | type):
-        raise error(
-            TypeError,
-            f"`jit` traces arrays and numbers, but got a {type(x).__name__}. "
-            "Name that argument in static_argnums or static_argnames.",
-        )
-    return as_leaf(x, "`jit` got")
-
-
-def _static_key(static: dict[Any, Any]) -> Hashable:
-    for name, value in static.items():
-        try:
-            hash(value)
-        except TypeError:
-            kind = type(value).__name__
-            raise error(
-                TypeError, f"the static argument {name!r} must be hashable, but it is a {kind}"
-            ) from None
-    return exact_key(static) if static else None
-
-
-def _named_parameters(
-    fun: Callable[..., Any],
-    numbers: int | Iterable[int] | None,
-    names: str | Iterable[str] | None,
-    role: str = "static",
-) -> tuple[set[int], set[str]]:
-    """Positions and names, each completed from the other by the signature."""
-    positions, keywords = (
-        set(as_positions(() if numbers is None else numbers)),
-        {names} if isinstance(names, str) else set(names or ()),
-    )
-    if not positions and not keywords:
-        return positions, keywords
-    parameters = list(inspect.signature(fun).parameters.values())
-    kinds = {parameter.kind for parameter in parameters}
-    positional = [x for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
-    unknown: set[Any] = set()
-    if inspect.Parameter.VAR_KEYWORD not in kinds:
-        unknown |= keywords - {parameter.name for parameter in parameters}
-    if inspect.Parameter.VAR_POSITIONAL not in kinds:
-        unknown |= {k for k in positions if not -len(positional) <= k < len(positional)}
-    if unknown:
-        raise error(
-            ValueError,
-            f"`jit` was told that {unknown} is {role}, but the function has no such parameter",
-        )
-    if inspect.Parameter.VAR_POSITIONAL not in kinds:
-        positions = {k % len(positional) for k in positions}
-    for k, parameter in enumerate(positional):
-        if k in positions or parameter.name in keywords:
-            positions.add(k)
-            keywords.add(parameter.name)
-    return positions, keywords
 
 
 def jit(
@@ -338,7 +226,7 @@ def make_jaxpr(
 
     @named_after(fun, "make_jaxpr")
     def traced(*args: Any, **kwargs: Any) -> Program:
-        call = _Call(args, kwargs, *_named_parameters(fun, static_argnums, ()), borrow=True)
+        call = Call(args, kwargs, *named_parameters(fun, static_argnums, ()), borrow=True)
         return _Specialization(fun, call, "numpy").program
 
     return traced

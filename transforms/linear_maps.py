@@ -32,11 +32,9 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
     traced = Differentiated("linearize", lambda args: fun(*args), primals, has_aux)
     first, linear = derive(forward_passes, traced.program, traced.count, traced.result_count)
     outputs, saved = cut(first(traced.inputs), len(traced.program.outputs))
-    in_structure, out_structure, types = (
-        traced.in_structure,
-        traced.out_structure,
-        traced.argument_types,
-    )
+    in_structure = traced.in_structure
+    out_structure = traced.out_structure
+    types = traced.argument_types
 
     def push_forward(*tangents: Any) -> Any:
         return out_structure.unflatten(
@@ -48,10 +46,8 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
 
 
 def _transposed_program(program: Program, count: int) -> Program:
-    linear, known = (
-        tuple(k < count for k in range(len(program.inputs))),
-        len(program.inputs) - count,
-    )
+    linear = tuple(k < count for k in range(len(program.inputs)))
+    known = len(program.inputs) - count
     if culprit := nonlinear_part(program, linear):
         raise error(
             ValueError,
@@ -73,11 +69,7 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
     if not all(is_inexact(t.dtype) for t in types):
         raise error(TypeError, f"`linear_transpose` needs float arguments, not {types}")
     traced = record(
-        "linear_transpose",
-        lambda *xs: fun(*structure.unflatten(xs)),
-        types,
-        [False] * len(types),
-        Mode.EAGER,
+        "linear_transpose", lambda *xs: fun(*structure.unflatten(xs)), types, mode=Mode.EAGER
     )
     traced = with_zeros_shown(traced)
     runner = derive(_transposed_program, traced.program, len(types))

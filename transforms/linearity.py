@@ -74,10 +74,8 @@ def _is_zero(equation: Equation, zeros: set[Var]) -> bool:
 
 
 def _keeps_linear(program: Program, equation: Equation, moving: set[Var], zeros: set[Var]) -> bool:
-    primitive, positions = (
-        equation.primitive,
-        [k for k, v in enumerate(equation.inputs) if v in moving],
-    )
+    primitive = equation.primitive
+    positions = [k for k, v in enumerate(equation.inputs) if v in moving]
     floats = [v for v in equation.inputs if is_inexact(program.types[v].dtype)]
     if primitive.transpose is None or not moving.intersection(equation.inputs).issubset(floats):
         return False

@@ -1,8 +1,10 @@
 """Tracing a user's function, which takes and returns pytrees."""
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -34,7 +36,7 @@ def record(
     name: str,
     function: Callable[..., Any],
     types: Iterable[ArrayType],
-    weak: Iterable[bool],
+    weak: Iterable[bool] = repeat(False),
     mode: Mode = Mode.STAGED,
 ) -> Recording:
     """Trace a function of flat arguments that returns a pytree."""
@@ -103,6 +105,15 @@ def as_leaf(x: Any, context: str) -> Array:
 
 def as_positions(numbers: int | Iterable[int]) -> tuple[int, ...]:
     return tuple(map(operator.index, numbers if isinstance(numbers, Iterable) else [numbers]))
+
+
+def positional_names(function: Callable[..., Any]) -> list[str]:
+    """The names of the parameters that may be given by position, as far as they are known."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):  # some built-in functions have no signature
+        return []
+    return [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
 
 
 def named_after(function: Callable[..., Any], transform: str) -> Callable[[F], F]:

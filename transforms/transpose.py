@@ -13,10 +13,15 @@ from funcarr.core.interpret import apply
 from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import BOOL, INT64, ArrayType, Axes, Shape, is_inexact
+from funcarr.primitives.rules import is_linear
 from funcarr.transforms.cotangents import Cotangent, Mask, Total
 
 _MOVES_ELEMENTS = {Kind.VIEW, Kind.ASSEMBLE, Kind.REDUCE, Kind.SCATTER}
 _KEEP_ONE_FLAG = {p.reshape, p.transpose, p.reduce_sum, p.assemble}
+
+
+def are_linear(operands: Sequence[Array | ArrayType]) -> list[bool]:
+    return list(map(is_linear, operands))
 
 
 class Transposer:

@@ -10,7 +10,7 @@ from funcarr.core.errors import error
 from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.tracing import Mode
-from funcarr.core.types import ArrayType
+from funcarr.core.types import ArrayType, spliced
 from funcarr.transforms.batch import apply_batched, ensure_batched
 from funcarr.transforms.call import derive
 from funcarr.transforms.flags import chosen, negated, present, spread
@@ -58,12 +58,8 @@ def vmap(
             )
             return fun(*args, **kwargs)
 
-        types = [
-            x.type.with_shape(x.shape[:axis] + x.shape[axis + 1 :]) for x, axis in zip(arrays, axes)
-        ]
-        program, captured, out_structure, *_ = record(
-            "vmap", one_example, types, [False] * len(types), Mode.EAGER
-        )
+        types = [x.type.with_shape(spliced(x.shape, axis)) for x, axis in zip(arrays, axes)]
+        program, captured, out_structure, *_ = record("vmap", one_example, types, mode=Mode.EAGER)
         destinations = _axis_of_each_leaf(
             "out_axes", out_axes, out_structure.unflatten(program.outputs)
         )
@@ -127,11 +123,8 @@ def _mapped_program(
         return list(map(_placed, results, batched, destinations))
 
     def whole(type: ArrayType, axis: Axis) -> ArrayType:
-        return (
-            type
-            if axis is None
-            else type.with_shape((*type.shape[:axis], size, *type.shape[axis:]))
-        )
+        shape = type.shape
+        return type if axis is None else type.with_shape((*shape[:axis], size, *shape[axis:]))
 
     return build(mapped, map(whole, program.input_types, sources))
 

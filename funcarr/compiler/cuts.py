@@ -161,15 +161,8 @@ class Cutter:
             cut = joined
         if Use.COMBINED in cut.uses.values() or not self._repeats_safely(statement, inside, cut):
             return None
-        joined = cut.joined(
-            Cut(
-                cut.extent,
-                {},
-                dict.fromkeys(controls, Use.WHOLE),
-                frozenset(),
-                dict.fromkeys(controls, 1),
-            )
-        )
+        read_by_all, sizes = dict.fromkeys(controls, Use.WHOLE), dict.fromkeys(controls, 1)
+        joined = cut.joined(Cut(cut.extent, {}, {**read_by_all}, frozenset(), sizes))
         # What is repeated is settled inside the statement, and nothing may share it within a tile.
         return joined and joined._replace(
             uses={b: Use.SCATTERED if u is Use.REPEATED else u for b, u in joined.uses.items()}

@@ -59,6 +59,17 @@ class Buffer:
         buffer.place, buffer.data, buffer.dense = Place.CONSTANT, data, True
         return buffer
 
+    def alias(self, type: ArrayType) -> Buffer:
+        """An argument's or a constant's memory in another shape."""
+        buffer = Buffer(type)
+        buffer.place, buffer.slot, buffer.data, buffer.dense = (
+            self.place,
+            self.slot,
+            self.data,
+            True,
+        )
+        return buffer
+
     @property
     def innermost(self) -> int | None:
         """The axis whose elements are adjacent."""
@@ -217,10 +228,8 @@ class Nest(_Statement):
 
     def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
         updated = [s.access.buffer for s in self.stores if s.combine and not s.fresh]
-        reads, writes = (
-            [x.buffer for x in self.loads] + updated,
-            [s.access.buffer for s in self.stores],
-        )
+        reads = [x.buffer for x in self.loads] + updated
+        writes = [s.access.buffer for s in self.stores]
         return _in_memory(reads), _in_memory(writes)
 
 

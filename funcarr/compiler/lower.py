@@ -36,6 +36,7 @@ _BY_KIND: dict[Kind, Callable[..., Any]] = {
     Kind.LIBRARY: lower_library.library,
     Kind.CONTROL: lower_control.control,
 }
+_MAY_RAISE = {Kind.CHECK, Kind.CONTROL, Kind.LIBRARY}
 
 
 def lower(
@@ -48,9 +49,8 @@ def lower(
     for buffer in homes.values():
         buffer.is_donated = True
     outputs = _lower_into(block, program, [Elements.of(buffer, block) for buffer in buffers])
-    for slot, output in enumerate(
-        (y for k, y in enumerate(outputs) if k not in homes), len(buffers)
-    ):
+    fresh = (y for k, y in enumerate(outputs) if k not in homes)
+    for slot, output in enumerate(fresh, len(buffers)):
         held = output.buffer
         if not (held and held.place is Place.SHARED and held.is_row_major):
             held = output.copied(order=tuple(range(output.type.ndim)))
@@ -89,15 +89,10 @@ def _lower_step(step: Step) -> Sequence[Elements]:
     for type in step.types:
         if type.size >= 1 << 63:
             raise error(MemoryError, f"an array of type {type} has too many elements to count")
-    if not any(t.size for t in step.types) and step.primitive.kind not in (
-        Kind.CHECK,
-        Kind.CONTROL,
-        Kind.LIBRARY,
-    ):
+    if not any(t.size for t in step.types) and step.primitive.kind not in _MAY_RAISE:
         return [Elements.uniform(t, step.home, 0) for t in step.types]
-    if step.block.target.prefers_library(
-        step.primitive, [x.type for x in step.operands] + step.types
-    ):
+    types = [x.type for x in step.operands] + step.types
+    if step.block.target.prefers_library(step.primitive, types):
         return lower_library.callback(step)
     is_fourier = step.primitive in lower_fourier.TRANSFORMS
     rule: Any = lower_fourier.transform if is_fourier else _BY_KIND[step.primitive.kind]

@@ -1,7 +1,7 @@
 """Lowering the kinds that need no loop of their own: sources, elementwise work and views."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from operator import mul
 from typing import Any
 
@@ -76,16 +76,9 @@ def _with_merged_axes(x: Elements, step: Step) -> Elements:
     if ends[0] <= ends[1]:
         return x
     common = sorted(ends[0] & ends[1])
-    type = x.type.with_shape(tuple(b // a for a, b in zip(common, common[1:])))  # noqa: RUF007
+    type = x.type.with_shape(tuple(b // a for a, b in pairwise(common)))
     if x.buffer and x.buffer.place in (Place.ARGUMENT, Place.CONSTANT) and not x.buffer.is_donated:
-        alias = Buffer(type)  # safe, as nothing writes to either
-        alias.place, alias.slot, alias.data, alias.dense = (
-            x.buffer.place,
-            x.buffer.slot,
-            x.buffer.data,
-            True,
-        )
-        return Elements.of(alias, x.block)
+        return Elements.of(x.buffer.alias(type), x.block)  # safe, as nothing writes to either
     merged = x.block.buffer(type)
     x.block.copy(x, merged, lambda index: step.rule(index, type.shape, shape=x.type.shape))
     return Elements.of(merged, x.block)

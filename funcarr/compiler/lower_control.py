@@ -115,7 +115,7 @@ def _row(x: Elements, position: Affine, block: Block) -> Elements:
 
 
 def _steps_together(body: Program, carries: Sequence[Elements], length: int) -> int:
-    """Light elementwise work on large carries waits for memory, unless a pass takes several steps."""
+    """Light elementwise work on large carries waits for memory, unless a pass does several."""
     work = [e.primitive for e in body.equations if e.primitive not in (p.constant, p.broadcast)]
     is_light = len(work) <= _LIGHT_BODY and all(
         primitive.kind is Kind.ELEMENTWISE and not primitive.costly for primitive in work

@@ -7,7 +7,7 @@ out, and the others are put in terms of it.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from funcarr.compiler.elements import Block, Elements
 from funcarr.compiler.loops import Buffer, Store
 from funcarr.compiler.step import Step
 from funcarr.compiler.unrolling import as_loops
-from funcarr.core.types import ArrayType, Axes, DType, NDArray, real_dtype
+from funcarr.core.types import ArrayType, Axes, DType, NDArray, real_dtype, spliced
 from funcarr.primitives.views import inverse_permutation
 from funcarr.scalar import formats
 from funcarr.scalar.affine import ZERO, Affine, Index, combine, row_major_strides
@@ -37,7 +37,6 @@ _LONGEST_SIGNAL = 1 << 22  # each transform keeps a table of roots as long as it
 _LARGEST_PRIME, _LARGEST_RADIX = 13, 10
 _FILLS_VECTORS = 8
 
-T = TypeVar("T")
 Row = Callable[[Affine, Expr], Expr]
 """The elements along one axis, as a function of a position and a guard."""
 
@@ -65,21 +64,17 @@ def _mapped(x: Elements, function: Callable[[Expr], Expr], cost: int = 0) -> Ele
     return Elements(x.type, x.block, lambda index, guard: function(x.at(index, guard)), [x], cost)
 
 
-def _replaced(entries: Sequence[T], axis: int, *new: T) -> tuple[T, ...]:
-    return (*entries[:axis], *new, *entries[axis + 1 :])
-
-
 def _from_rows(
     x: Elements, axis: int, length: int, rule: Callable[[Row, Affine, Expr], Expr], cost: int
 ) -> Elements:
     """A complex array whose rows along an axis have this length, and follow from those of `x`."""
 
     def element(index: Index, guard: Expr) -> Expr:
-        return rule(lambda at, guard: x.at(_replaced(index, axis, at), guard), index[axis], guard)
+        return rule(lambda at, guard: x.at(spliced(index, axis, at), guard), index[axis], guard)
 
     dtype = np.result_type(x.type.dtype, np.complex64)
     return Elements(
-        ArrayType(_replaced(x.type.shape, axis, length), dtype), x.block, element, [x], cost
+        ArrayType(spliced(x.type.shape, axis, length), dtype), x.block, element, [x], cost
     )
 
 
@@ -176,7 +171,7 @@ class _Stages:
 
     def __init__(self, x: Elements, axis: int) -> None:
         self.x, self.axis, self.radices = x, axis, _radices(x.type.shape[axis])
-        self.type = x.type.with_shape(_replaced(x.type.shape, axis, *self.radices))
+        self.type = x.type.with_shape(spliced(x.type.shape, axis, *self.radices))
         self.digits = range(axis, axis + len(self.radices))
         self.vector = _vector_axis(x.type.shape, axis)
 
@@ -214,7 +209,7 @@ class _Stages:
         strides = [math.prod(self.radices[:k]) for k in range(len(self.radices))]
 
         def stores(index: Index) -> list[Store]:
-            places = [_replaced(index, digit, Affine(k)) for k in range(radix)]
+            places = [spliced(index, digit, Affine(k)) for k in range(radix)]
             found = []
             for k, (place, z) in enumerate(zip(places, transformed(list(map(x.at, places))))):
                 if k and rest:
@@ -222,7 +217,7 @@ class _Stages:
                 found += target.stores(place if rest else self._joined(place, strides), z)
             return found
 
-        _add_nest(x.block, _replaced(self.type.shape, digit, 1), order, stores)
+        _add_nest(x.block, spliced(self.type.shape, digit, 1), order, stores)
         return target.elements(type, x.block)
 
 
@@ -271,7 +266,7 @@ def _from_real(x: Elements, axis: int) -> Elements:
 def _to_real(x: Elements, axis: int, size: int) -> Elements:
     """The imaginary parts that a real signal's spectrum cannot have are ignored."""
     (half, is_odd), x = divmod(size, 2), _plain(x)
-    type = ArrayType(_replaced(x.type.shape, axis, size), real_dtype(x.type.dtype))
+    type = ArrayType(spliced(x.type.shape, axis, size), real_dtype(x.type.dtype))
     table = _Planes.constant(1j * roots(-np.arange(half), size), x.type.dtype)
 
     def frequency(row: Row, at: Affine, guard: Expr) -> Expr:
@@ -292,7 +287,7 @@ def _to_real(x: Elements, axis: int, size: int) -> Elements:
     result = Buffer(type)
 
     def stores(index: Index) -> list[Store]:
-        places = (_replaced(index, axis, index[axis] * 2 + k) for k in (0, 1))
+        places = (spliced(index, axis, index[axis] * 2 + k) for k in (0, 1))
         return [s for at, part in zip(places, z.at(index).args) for s in result.stores(at, part)]
 
     x.block.add_nest(as_loops(z.type.shape), stores)

@@ -8,9 +8,10 @@ from funcarr import primitives as p
 from funcarr.compiler.elements import Block, Elements
 from funcarr.compiler.loops import Buffer, Loop, Nest, Store
 from funcarr.compiler.lower_reductions import reduced
+from funcarr.compiler.memory import ALIASING_BYTES
 from funcarr.compiler.step import Step
 from funcarr.compiler.unrolling import SHORT_AXIS, as_loops, product_sizes
-from funcarr.core.types import ArrayType, Axes, DType
+from funcarr.core.types import ArrayType, Axes, DType, spliced
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Affine, Counter, Index
 from funcarr.scalar.expr import Expr
@@ -19,7 +20,6 @@ from funcarr.scalar.monoids import SUM
 _LARGEST_UNPACKED_BYTES = 256 << 10
 _LARGEST_TILED_SUM = 512 << 10
 _DEEPEST_PANEL = 1024
-_ALIASING_BYTES = 2048  # rows this far apart fall into the same few sets of the cache
 
 
 class _Factor(NamedTuple):
@@ -58,9 +58,8 @@ def contract(step: Step, *operands: Elements, left: Axes, right: Axes) -> Elemen
         if is_short
         else step.home.unrolling.structured(shape)
     )
-    return reduced(
-        step, terms, SUM, domain, kept, SUM.accumulator(dtype, depth // 16)
-    )  # for each lane
+    wide = SUM.accumulator(dtype, depth // 16)  # each lane has a sum of its own
+    return reduced(step, terms, SUM, domain, kept, wide)
 
 
 def _terms(block: Block, x: _Factor, y: _Factor, labels: list[int], dtype: DType) -> Elements:
@@ -103,12 +102,10 @@ def _add_in_stages(block: Block, result: Buffer, x: _Factor, y: _Factor) -> None
 
     def stretch(factor: _Factor, home: Block, start: Affine, count: int) -> _Factor:
         whole, axis = factor.elements, factor.labels.index(label)
-        type = whole.type.with_shape(
-            (*whole.type.shape[:axis], count, *whole.type.shape[axis + 1 :])
-        )
+        type = whole.type.with_shape(spliced(whole.type.shape, axis, count))
 
         def element(index: Index, guard: Expr) -> Expr:
-            return whole.at((*index[:axis], index[axis] + start, *index[axis + 1 :]), guard)
+            return whole.at(spliced(index, axis, index[axis] + start), guard)
 
         return _Factor(Elements(type, home, element, [whole]), factor.labels)
 
@@ -155,10 +152,8 @@ def _packed(factor: _Factor, labels: Sequence[int]) -> _Factor:
 def _runs_along(factor: _Factor, label: int) -> bool:
     """Whether neighbours along the axis are neighbours in memory, or all the same."""
     (index,) = as_loops(factor.elements.type.shape).indices()
-    element, variable = (
-        factor.elements.at(index),
-        next(iter(index[factor.labels.index(label)].terms), None),
-    )
+    element = factor.elements.at(index)
+    variable = next(iter(index[factor.labels.index(label)].terms), None)
     if element.op != "load":
         return element.op == "const"
     buffer, entries = element.attr
@@ -174,6 +169,6 @@ def _aliases_in_cache(factor: _Factor) -> bool:
     ):
         return False
     return any(
-        b.dense and b.shape and b.shape[-1] * b.dtype.itemsize % _ALIASING_BYTES == 0
+        b.dense and b.shape and b.shape[-1] * b.dtype.itemsize % ALIASING_BYTES == 0
         for b in x.sources
     )

@@ -12,7 +12,7 @@ from funcarr.compiler.elements import Elements
 from funcarr.compiler.loops import Buffer, Loop, Nest
 from funcarr.compiler.step import Step
 from funcarr.compiler.unrolling import Domain
-from funcarr.core.types import ArrayType, Axes, DType
+from funcarr.core.types import ArrayType, Axes, DType, spliced
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Affine, Counter, Index
 from funcarr.scalar.expr import Expr
@@ -70,9 +70,7 @@ def cumulative(step: Step, *operands: Elements, axis: int, reverse: bool) -> Ele
     (monoid, advance), block, shape = step.rule(), step.home, step.type.shape
     counter, result = Counter(shape[axis]), Buffer(step.type)
     position = Affine.of(counter) * -1 + (shape[axis] - 1) if reverse else Affine.of(counter)
-    type = ArrayType(
-        shape[:axis] + shape[axis + 1 :], monoid.accumulator(step.type.dtype, shape[axis])
-    )
+    type = ArrayType(spliced(shape, axis), monoid.accumulator(step.type.dtype, shape[axis]))
     before, body = block.branch(), block.branch()
     last = Elements.uniform(type, block, monoid.identity(type.dtype)).copied(before)
     for x in operands:
@@ -83,9 +81,8 @@ def cumulative(step: Step, *operands: Elements, axis: int, reverse: bool) -> Ele
         value = advance(
             last.load(index), *(formats.convert(x.at(whole), type.dtype) for x in operands)
         )
-        return result.stores(whole, formats.convert(value, step.type.dtype)) + last.stores(
-            index, value
-        )
+        rounded = formats.convert(value, step.type.dtype)
+        return result.stores(whole, rounded) + last.stores(index, value)
 
     body.add_nest(block.unrolling(type.shape), stores)
     block.statements.append(Loop(counter, before.statements, body.statements, []))

@@ -18,7 +18,7 @@ from funcarr.compiler.loops import (
 )
 
 CACHE_LINE = 64
-_ALIASING_BYTES = 2048
+ALIASING_BYTES = 2048  # rows this far apart fall into the same few sets of the cache
 _LARGEST_ON_STACK = 64
 
 
@@ -54,7 +54,7 @@ def _lay_out(buffer: Buffer) -> None:
     for axis in reversed(buffer.order):
         if buffer.is_partial and axis == 0:
             size = _rounded(size)  # chunks must not share a line
-        if not buffer.dense and shape[axis] > 1 and size % _ALIASING_BYTES == 0:
+        if not buffer.dense and shape[axis] > 1 and size % ALIASING_BYTES == 0:
             size += CACHE_LINE  # or the rows would evict each other
         strides[axis] = size // itemsize
         size *= shape[axis]
@@ -146,10 +146,8 @@ class _Gaps:
 
     def _remove(self, start: int) -> int:
         end = self._ends.pop(start)
-        del (
-            self._starts[end],
-            self._by_size[bisect.bisect_left(self._by_size, (end - start, start))],
-        )
+        del self._starts[end]
+        del self._by_size[bisect.bisect_left(self._by_size, (end - start, start))]
         return end
 
     def give_back(self, start: int, end: int) -> None:

@@ -37,8 +37,6 @@ def _heading(s: Statement) -> str:
         return f"tile {s.extent} by {s.block} in {s.chunk.extent} chunks:"
     if isinstance(s, Loop):
         return f"repeat {s.trips}:" if isinstance(s.control, Counter) else "while:"
-    return (
-        "branch:"
-        if isinstance(s, Branch)
-        else f"call {s.callee if isinstance(s.callee, str) else s.callee.primitive}"
-    )
+    if isinstance(s, Branch):
+        return "branch:"
+    return f"call {s.callee if isinstance(s.callee, str) else s.callee.primitive}"

@@ -46,9 +46,8 @@ class _Simplifier(Trace):
             return primitive.expand(*operands, **dict(params))
         if primitive.kind is Kind.CONTROL:
             params = Equation(primitive, (), params, ()).with_subprograms(simplify).params
-            if primitive is scan and (
-                results := with_products_after_loop(operands, **dict(params))
-            ):
+            results = primitive is scan and with_products_after_loop(operands, **dict(params))
+            if results:
                 return results
         elif not primitive.multiple_results:
             type = result_type(primitive, [x.type for x in operands], params)
@@ -107,13 +106,18 @@ class _Simplifier(Trace):
         if primitive is p.accumulate and (result := self._added_in_place(*operands)) is not None:
             return result
         if kind is Kind.ELEMENTWISE:
-            result = self._before_broadcasting(primitive, operands, params, type)
-            result = self._identity(primitive, operands) if result is None else result
-            result = (
-                self._before_repeating(primitive, operands, params) if result is None else result
-            )
-            return result if result is None else p.broadcast_to(result, type.shape)
+            return self._elementwise(primitive, operands, params, type)
         return None
+
+    def _elementwise(
+        self, primitive: Primitive[Any], operands: Sequence[Array], params: Params, type: ArrayType
+    ) -> Array | None:
+        result = self._before_broadcasting(primitive, operands, params, type)
+        if result is None:
+            result = self._identity(primitive, operands)
+        if result is None:
+            result = self._before_repeating(primitive, operands, params)
+        return None if result is None else p.broadcast_to(result, type.shape)
 
     def _added_in_place(self, x: Array, y: Array) -> Array | None:
         """A few small windows of a cotangent go into the rest, with no pass over the whole."""

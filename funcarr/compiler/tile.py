@@ -74,10 +74,8 @@ def _as_tile(
         if use is Use.COMBINED:
             combining += _combine_in_chunks(tiled, buffer)
         elif buffer in private and (isinstance(use, int) or not _is_written_by_parts(buffer, cut)):
-            buffer.place, buffer.window = (
-                Place.PRIVATE,
-                (use, sizes.block) if isinstance(use, int) else None,
-            )
+            buffer.place = Place.PRIVATE
+            buffer.window = (use, sizes.block) if isinstance(use, int) else None
             tiled.private.append(buffer)
     return tiled, combining
 

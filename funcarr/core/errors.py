@@ -1,13 +1,10 @@
 """Exceptions that point at the line of the user's program that caused them."""
 
-import linecache
-import sys
-from types import FrameType
 from typing import TypeVar
 
-E = TypeVar("E", bound=Exception)
+from funcarr.core.lines import user_line
 
-_LIBRARY_PACKAGES = {"funcarr", "optree", "numpy", "scipy", "contextlib", "functools"}
+E = TypeVar("E", bound=Exception)
 
 
 class TracerValueError(TypeError):
@@ -16,17 +13,6 @@ class TracerValueError(TypeError):
 
 class LeakedTracerError(RuntimeError):
     """A traced array was used after its transform had returned."""
-
-
-def user_line() -> str:
-    """The innermost running line outside funcarr, as `file:number: text`."""
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARY_PACKAGES:
-        frame = frame.f_back
-    if frame is None:
-        return "an unknown line"
-    path, number = frame.f_code.co_filename, frame.f_lineno
-    return f"{path}:{number}: {linecache.getline(path, number).strip()}".removesuffix(": ")
 
 
 def error(kind: type[E], message: str) -> E:

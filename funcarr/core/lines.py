@@ -6,11 +6,9 @@ from collections.abc import Hashable
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from funcarr.core.errors import _LIBRARY_PACKAGES
 from funcarr.core.keys import BoundedCache
 
-__all__ = ["Line", "forget_calls", "is_early_call", "is_users", "user_frame"]
-
+_LIBRARY_PACKAGES = {"funcarr", "optree", "numpy", "scipy", "contextlib", "functools"}
 _CALLS_NOTED, _OPENINGS_LOOKED_AT = 2, 200
 
 _is_users_module: BoundedCache[str | None, bool] = BoundedCache(4096)
@@ -48,6 +46,10 @@ def user_frame() -> FrameType:
     while not is_users(frame) and frame.f_back:
         frame = frame.f_back
     return frame
+
+
+def user_line() -> Line:
+    return Line.of(user_frame())
 
 
 def is_early_call(opening: Hashable) -> bool:

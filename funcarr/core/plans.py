@@ -21,7 +21,7 @@ from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import modes, open_blocks
 from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Program
-from funcarr.core.reference import as_numpy_function
+from funcarr.core.reference import as_numpy_function, is_one_operation
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace, quiet_context, state
 
@@ -39,9 +39,12 @@ def expanded_first(*_: Any, **__: Any) -> None:
 
 def _as_primitive(program: Program, single: bool, equivalent: Equivalent) -> Primitive[Any]:
     """The program's one operation, or a new primitive that stands for all of it."""
-    first, *others = program.equations
-    is_bare = (first.inputs, first.outputs, first.params) == (program.inputs, program.outputs, ())
-    if is_bare and not others and first.primitive.multiple_results != single:
+    first = program.equations[0]
+    if (
+        is_one_operation(program)
+        and not first.params
+        and first.primitive.multiple_results != single
+    ):
         return first.primitive
     if any(type.dtype.kind == "V" for type in program.types):  # NumPy knows little of bfloat16
         equivalent = None

@@ -40,6 +40,7 @@ class Sample(NamedTuple):
 
 
 def sample(*operands: Any, **params: Any) -> Sample:
+    """A `Sample`, from anything that NumPy can make arrays of."""
     return Sample([np.asarray(x) for x in operands], params)
 
 

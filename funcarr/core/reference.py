@@ -20,6 +20,7 @@ _OPERATORS: dict[Any, Callable[..., Any]] = {
     np.negative: operator.neg,
 }
 _FLOATS = {ArrayType((), FLOAT32), ArrayType((), FLOAT64)}
+_WORTH_DROPPING = 64
 
 
 def _bound(program: Program, equation: Equation) -> Callable[..., Any]:
@@ -29,36 +30,29 @@ def _bound(program: Program, equation: Equation) -> Callable[..., Any]:
     return partial(evaluate, **dict(equation.params)) if equation.params else evaluate
 
 
+def is_one_operation(program: Program) -> bool:
+    """Whether it only applies one primitive to its inputs, in their order."""
+    ends = [(equation.inputs, equation.outputs) for equation in program.equations[:2]]
+    return ends == [(program.inputs, program.outputs)]
+
+
 def as_numpy_function(program: Program, single: bool = False) -> Callable[..., Any]:
     """A function from the inputs to a list of the outputs, or with `single` to the only one.
 
     Each value is dropped after its last use. Floating-point warnings are the caller's to silence.
     """
-    first = program.equations[:1]
-    if (
-        single
-        and len(program.equations) == 1
-        and not first[0].primitive.multiple_results
-        and (first[0].inputs, first[0].outputs) == (program.inputs, program.outputs)
-    ):
-        return _bound(program, first[0])
+    if single and is_one_operation(program) and not program.equations[0].primitive.multiple_results:
+        return _bound(program, program.equations[0])
     start: list[Any] = [None] * len(program.types)
     steps, floats = [], [v for v in program.inputs if program.types[v] in _FLOATS]
     for equation, dying in zip(program.equations, program.last_uses()):
-        if equation.primitive is constant:
-            start[equation.outputs[0]] = _bound(program, equation)()[()]
-        else:
-            outputs = (
-                equation.outputs if equation.primitive.multiple_results else equation.outputs[0]
-            )
-            steps.append(
-                (
-                    _bound(program, equation),
-                    equation.inputs,
-                    outputs,
-                    [v for v in dying if program.types[v].size > 64],
-                )
-            )
+        primitive, inputs, _, outputs = equation
+        if primitive is constant:
+            start[outputs[0]] = _bound(program, equation)()[()]
+            continue
+        target = outputs if primitive.multiple_results else outputs[0]
+        large = [v for v in dying if program.types[v].size > _WORTH_DROPPING]
+        steps.append((_bound(program, equation), inputs, target, large))
 
     def run(*arguments: Any) -> Any:
         values = start.copy()

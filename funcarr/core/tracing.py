@@ -19,7 +19,7 @@ from funcarr.core.backend import Executable, find_backend
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import LeakedTracerError, error
 from funcarr.core.keys import BoundedCache
-from funcarr.core.lines import Line, forget_calls, is_early_call, user_frame
+from funcarr.core.lines import Line, forget_calls, is_early_call, user_line
 from funcarr.core.modes import Watcher, modes, open_blocks
 from funcarr.core.program import Equation, Literal, Params, Program, Var
 from funcarr.core.tracer import Tracer, WeakTracer
@@ -75,9 +75,8 @@ def evaluate(primitive: Primitive[Any], operands: Sequence[Array], params: Param
     types = result_type(primitive, [x.type for x in operands], params)
     for x in operands:
         if x.is_committed and (device := common_device(operands)) != CPU:
-            results = _on_device(primitive, params, tuple([x.type for x in operands]), device)(
-                operands
-            )
+            executable = _on_device(primitive, params, tuple([x.type for x in operands]), device)
+            results = executable(operands)
             return results if primitive.multiple_results else results[0]
     data = [x.buffer for x in operands]
     result = quiet_context().run(primitive.evaluate, *data, **dict(params))
@@ -147,7 +146,7 @@ class Trace:
     def __exit__(self, *exception: object) -> None:
         state.trace, self.active = self.parent, False
         if self._takes_notes:
-            self.called_at = Line.of(user_frame())
+            self.called_at = user_line()
             if self.watcher:
                 del self._start
 
@@ -192,7 +191,7 @@ class Trace:
         elif not (self.staged or self.lines or is_early_call((equation[0], self.types[-1]))):
             self._takes_notes = False
             return
-        self.lines.update(dict.fromkeys(equation.outputs, Line.of(user_frame())))
+        self.lines.update(dict.fromkeys(equation.outputs, user_line()))
 
     def lift(self, x: Array) -> Var:
         """The variable that stands for an array in this trace."""
@@ -238,12 +237,17 @@ def derivative_order() -> int:
     return state.trace.order if state.trace else 0
 
 
-def may_not_run() -> bool:
-    """Whether this is the body of a branch or a loop, whose errors must wait until it runs."""
+def is_inside(*names: str) -> bool:
+    """Whether a trace with one of these names is recording."""
     trace = state.trace
-    while trace is not None and trace.name not in ("cond", "switch", "while_loop", "fori_loop"):
+    while trace is not None and trace.name not in names:
         trace = trace.parent
     return trace is not None
+
+
+def may_not_run() -> bool:
+    """Whether this is the body of a branch or a loop, whose errors must wait until it runs."""
+    return is_inside("cond", "switch", "while_loop", "fori_loop")
 
 
 @contextlib.contextmanager

@@ -1,12 +1,14 @@
 """The type of an array: its shape and dtype."""
 
 import math
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from funcarr.core.errors import error
 
+T = TypeVar("T")
 Shape: TypeAlias = tuple[int, ...]
 Axes: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
@@ -52,6 +54,11 @@ def is_inexact(dtype: DType) -> bool:
 def real_dtype(dtype: DType) -> DType:
     """The dtype of the real part."""
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def spliced(entries: Sequence[T], axis: int, *new: T) -> tuple[T, ...]:
+    """A shape or an index with one axis, counted from the front, replaced by any others."""
+    return (*entries[:axis], *new, *entries[axis + 1 :])
 
 
 class ArrayType(NamedTuple):

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from funcarr.core import pytree
-from funcarr.core.errors import user_line
 from funcarr.core.keys import exact_key
+from funcarr.core.lines import user_line
 from funcarr.core.modes import modes, switched
 from funcarr.transforms.jit import Signature
+from funcarr.transforms.record import positional_names
 
 __all__ = ["disable_jit", "log_compiles"]
 
@@ -102,7 +103,7 @@ def _described(fun: Callable[..., Any], call: Signature) -> dict[str, tuple[str,
         f"a Python {type(t.dtype.type(0).item()).__name__}" if weak else str(t)
         for t, weak in zip(call.types, call.weak)
     )
-    names, found = _positional_names(fun), dict[str, tuple[str, Any]]()
+    names, found = dict(enumerate(positional_names(fun))), dict[str, tuple[str, Any]]()
     for group in call.structure.children():
         for key, argument in zip(group.entries(), group.children()):
             name = key if isinstance(key, str) else names.get(key, f"args[{key}]")
@@ -110,11 +111,3 @@ def _described(fun: Callable[..., Any], call: Signature) -> dict[str, tuple[str,
                 found[name] = f"the static {call.static[key]!r}", (exact_key(call.static[key]),)
             found |= {path: (t, t) for path, t in zip(pytree.leaf_paths(argument, name), texts)}
     return found
-
-
-def _positional_names(fun: Callable[..., Any]) -> dict[int, str]:
-    try:
-        parameters = inspect.signature(fun).parameters.values()
-    except (TypeError, ValueError):  # some built-in functions have no signature
-        return {}
-    return {k: x.name for k, x in enumerate(parameters) if x.kind <= x.POSITIONAL_OR_KEYWORD}

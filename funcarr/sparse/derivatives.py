@@ -9,7 +9,7 @@ from funcarr.core.keys import BoundedCache
 from funcarr.core.tracing import state
 from funcarr.transforms.call import flattened
 from funcarr.transforms.derivatives import grad
-from funcarr.transforms.differentiated import Differentiated, select_arguments
+from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.record import named_after
 
 __all__ = ["sparse_hessian", "sparse_jacobian"]
@@ -39,8 +39,7 @@ def _sparse(
         if state.trace is not None:
             reason = "returns a SciPy array, so it cannot run inside a transform"
             raise error(TracerValueError, f"`{name}` {reason}. It compiles itself")
-        traced = Differentiated(name, *select_arguments(name, target, argnums, args, kwargs), False)
-        traced.require_inexact_arguments()
+        traced = Differentiated.in_arguments(name, target, Options(argnums, False), args, kwargs)
         for type in traced.argument_types + traced.result_types:
             if type.dtype.kind == "c":
                 raise error(TypeError, f"`{name}` needs real arguments and results, not {type}")

@@ -210,3 +210,15 @@ def test_custom_gradient_takes_the_pullback_that_the_function_returns(run):
     f = funcarr.custom_gradient(lambda x, y: (x * y, lambda g: (10 * g * y, g * x)))
     close(run(funcarr.value_and_grad(f, (0, 1)))(2.0, 3.0), (6, (30, 2)))
     close(run(vmap(jacfwd(f), (None, 0)))(2.0, np.array([1.0, 3.0])), [10, 30])
+
+
+def test_a_kept_pullback_is_differentiated_through_the_rules_that_it_calls():
+    double = funcarr.custom_vjp(lambda x: 2 * x)
+    double.defvjp(lambda x: (2 * x, None), lambda _, ct: (7 * ct,))
+    square = funcarr.custom_vjp(lambda x: x * x)
+    square.defvjp(lambda x: (x * x, x), lambda x, ct: (double(ct) * x,))
+    _, pullback = funcarr.vjp(square, 3.0)
+    assert pullback(1.0) == (6,)
+    assert funcarr.grad(lambda ct: pullback(ct)[0])(1.0) == 21
+    double.defvjp(lambda x: 1 / 0, None)  # a rule that refuses is no obstacle to one derivative
+    assert funcarr.vjp(square, 3.0)[1](1.0) == (6,)

@@ -15,14 +15,10 @@ from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import BOOL, ArrayType, Shape
 from funcarr.transforms.cotangents import Cotangent, as_arrays, from_arrays, materialized
 from funcarr.transforms.flags import chosen, cut, negated, spread
-from funcarr.transforms.transpose import Transposer
+from funcarr.transforms.transpose import Transposer, are_linear
 
 # A larger mask that only slices made would slow a stencil by a third, so it is given up.
 _LARGEST_CHEAP_MASK = 64
-
-
-def are_linear(operands: Sequence[Any]) -> list[bool]:
-    return [isinstance(x, ArrayType) for x in operands]
 
 
 def _selects(body: Program) -> bool:
@@ -106,10 +102,8 @@ class BackwardStep:
     ) -> tuple[Any, list[Any]]:
         """The state before the step, and the cotangents of the rows that are given as types."""
         carried, sums = (list(map(from_arrays, part)) for part in state)
-        carries, row_count = (
-            spread(self.carry_types, self.linear_carries, known_carries),
-            sum(are_linear(rows)),
-        )
+        carries = spread(self.carry_types, self.linear_carries, known_carries)
+        row_count = sum(are_linear(rows))
         transposer = Transposer(self.body, [*carries, *rows, *self.constants], repeat(True))
         given = [*spread(carried, self.linear_carries), *map(from_arrays, row_cts)]
         found = transposer.pull_back(given, into=[None] * (len(carried) + row_count) + sums)

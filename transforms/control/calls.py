@@ -16,7 +16,6 @@ from funcarr.core.types import ArrayType, is_inexact
 from funcarr.primitives.rules import Tangents, batch_all, batch_size
 from funcarr.transforms.batch import batch_program
 from funcarr.transforms.call import reference_function
-from funcarr.transforms.control.backward import are_linear
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import Cotangent, Mask, materialized
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, spread
@@ -25,7 +24,7 @@ from funcarr.transforms.jvp import Dual, from_duals, jvp_program, push_forward, 
 from funcarr.transforms.linearity import apply_transpose, nonlinear_part
 from funcarr.transforms.prune import prune, restrict, used_inputs
 from funcarr.transforms.split import effect_results, separate
-from funcarr.transforms.transpose import Transposer
+from funcarr.transforms.transpose import Transposer, are_linear
 
 
 def calling(name: str, **rules: Any) -> Primitive[list[Array]]:

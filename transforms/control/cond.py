@@ -31,7 +31,7 @@ from funcarr.transforms.guard import apply_guarded, guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune, restrict, used_inputs
 from funcarr.transforms.split import effect_results, separate
-from funcarr.transforms.transpose import Transposer
+from funcarr.transforms.transpose import Transposer, are_linear
 
 Branches = tuple[Program, ...]
 
@@ -39,13 +39,8 @@ Branches = tuple[Program, ...]
 def _result_types(index: ArrayType, *types: ArrayType, branches: Branches) -> tuple[ArrayType, ...]:
     results = branches[0].output_types
     fits = all(b.input_types == list(types) and b.output_types == results for b in branches)
-    require(
-        fits and index == ArrayType((), INT64),
-        "cond",
-        "operands that suit its branches",
-        index,
-        *types,
-    )
+    fits &= index == ArrayType((), INT64)
+    require(fits, "cond", "operands that suit its branches", index, *types)
     return tuple(results)
 
 
@@ -122,7 +117,7 @@ def _transpose(
     cts: Sequence[Cotangent | None], index: Array, *operands: Any, branches: Branches
 ) -> list[Cotangent | None]:
     """An operand that the branch taken does not use comes back masked."""
-    linear = [isinstance(x, ArrayType) for x in operands]
+    linear = are_linear(operands)
     types, masked = chosen(operands, linear), [False] * sum(linear)
     leaves, structure = pytree.flatten(
         (list(map(as_arrays, cts)), chosen(operands, negated(linear)))
@@ -131,9 +126,8 @@ def _transpose(
     def backward(branch: Program, *inputs: Array) -> list[Array]:
         nonlocal masked
         given, known = structure.unflatten(inputs)
-        found = Transposer(
-            branch, spread(types, linear, known), masked_inputs=repeat(True)
-        ).pull_back(map(from_arrays, given))
+        transposer = Transposer(branch, spread(types, linear, known), masked_inputs=repeat(True))
+        found = transposer.pull_back(map(from_arrays, given))
         masked = list(either(masked, [ct is None or ct.mask is not None for ct in found]))
         return [*map(materialized, found, types), *map(flags_of, found, types)]
 
@@ -150,11 +144,8 @@ def _transpose(
 def _prune(used: Flags, branches: Branches) -> Any:
     pruned = [prune(b.with_outputs(chosen(b.outputs, used))) for b in branches]
     read = functools.reduce(either, map(used_inputs, pruned))
-    return (
-        (True, *read),
-        used,
-        {"branches": tuple(b.with_inputs(chosen(b.inputs, read)) for b in pruned)},
-    )
+    narrowed = tuple(b.with_inputs(chosen(b.inputs, read)) for b in pruned)
+    return (True, *read), used, {"branches": narrowed}
 
 
 def _samples(rng: np.random.Generator) -> list[Sample]:

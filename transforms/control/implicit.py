@@ -20,13 +20,13 @@ from funcarr.core.program import Program
 from funcarr.primitives.elementwise import mixed_elementwise
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.transforms.batch import batch_program, ensure_batched
-from funcarr.transforms.control.backward import are_linear
 from funcarr.transforms.control.calls import calling
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import Cotangent, Mask, materialized
 from funcarr.transforms.flags import cut, present
 from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, push_forward
+from funcarr.transforms.transpose import are_linear
 
 __all__ = ["grafted", "linear_solve", "root", "substituted"]
 

@@ -19,7 +19,7 @@ from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.call import reference_function
-from funcarr.transforms.control.backward import BackwardStep, are_linear
+from funcarr.transforms.control.backward import BackwardStep
 from funcarr.transforms.control.saving import choose_saved
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import Cotangent, as_arrays, from_arrays
@@ -29,6 +29,7 @@ from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune_loop_body, restrict
 from funcarr.transforms.record import record
 from funcarr.transforms.split import residuals, separate
+from funcarr.transforms.transpose import are_linear
 
 
 def row_type(x: Array | ArrayType) -> ArrayType:
@@ -47,15 +48,9 @@ def _result_types(
 ) -> tuple[ArrayType, ...]:
     carry, sliced, constants = cut(types, carries, slices)
     following, rows = cut(body.output_types, carries)
-    fits = body.input_types == [*carry, *map(row_type, sliced), *constants] and following == list(
-        carry
-    )
-    require(
-        fits and all(t.shape[0] == length for t in sliced),
-        "scan",
-        "operands that suit its body",
-        *types,
-    )
+    fits = body.input_types == [*carry, *map(row_type, sliced), *constants]
+    fits &= following == list(carry) and all(t.shape[0] == length for t in sliced)
+    require(fits, "scan", "operands that suit its body", *types)
     return (*carry, *(t.with_shape((length, *t.shape)) for t in rows))
 
 
@@ -157,7 +152,7 @@ def scan_trees(step: Any, first: Any, sliced: Any, length: int, reverse: bool) -
     leaves, structure = pytree.flatten((first, sliced))
     carry, stacks = cut(leaves, structure.child(0).num_leaves)
     types = [*(x.type for x in carry), *map(row_type, stacks)]
-    traced = record("scan", lambda *xs: step(*structure.unflatten(xs)), types, [False] * len(types))
+    traced = record("scan", lambda *xs: step(*structure.unflatten(xs)), types)
     results = apply_scan(
         traced.program, carry, stacks, traced.captured, length=length, reverse=reverse
     )
@@ -177,20 +172,12 @@ def _samples(rng: np.random.Generator) -> list[Sample]:
     def affine(c: Array, x: Array, k: Array) -> list[Array]:
         return [c * 0.5 + x - k, c]
 
-    return [
-        sample(
-            c,
-            rng.normal(size=(4, n)),
-            k,
-            body=sample_program(f, c, c, k),
-            carries=1,
-            slices=1,
-            length=4,
-            reverse=reverse,
-        )
-        for f, n, reverse in [(step, 2, False), (step, 19, True), (affine, 6, False)]
-        for c, k in [rng.normal(size=(2, n))]
-    ]
+    samples = []
+    for f, n, reverse in [(step, 2, False), (step, 19, True), (affine, 6, False)]:
+        (c, k), rows = rng.normal(size=(2, n)), rng.normal(size=(4, n))
+        loop = {"carries": 1, "slices": 1, "length": 4, "reverse": reverse}
+        samples.append(sample(c, rows, k, body=sample_program(f, c, c, k), **loop))
+    return samples
 
 
 scan: Primitive[list[Array]] = Primitive(

@@ -13,11 +13,11 @@ from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Primitive
 from funcarr.core.program import Program
 from funcarr.core.tracer import is_weak
-from funcarr.core.tracing import state
+from funcarr.core.tracing import Mode, Trace, state
 from funcarr.core.types import BOOL, ArrayType, DType, kind_of
-from funcarr.transforms.call import derive, unchanged
+from funcarr.transforms.call import derive, flattened, unchanged
 from funcarr.transforms.flags import cut
-from funcarr.transforms.record import Recording, as_leaf, record
+from funcarr.transforms.record import Recording, as_leaf, record, record_in
 
 
 def apply_control(
@@ -74,6 +74,23 @@ def sharing_captures(recordings: Sequence[Recording]) -> tuple[list[Program], li
     return list(map(widened, recordings)), list(captured.values())
 
 
+def record_at(
+    name: str,
+    function: Callable[..., Any],
+    leaves: Sequence[Any],
+    more: Sequence[ArrayType] = (),
+    order_change: int = 0,
+    shields: bool = False,
+) -> Recording:
+    """Trace a function at `leaves`, whose values Python may ask for, and at `more` types."""
+    arrays = [as_leaf(x, f"`{name}` got") for x in leaves]
+    trace = Trace(name, Mode.EAGER, order_change)
+    trace.sources, trace.shields = dict(enumerate(arrays)), shields
+    weak = [*map(is_weak, leaves), *[False] * len(more)]
+    traced = record_in(trace, function, [*(x.type for x in arrays), *more], weak)
+    return traced._replace(program=flattened(traced.program))
+
+
 def record_loop_body(
     name: str,
     body: Callable[..., tuple[Any, Any]],
@@ -101,16 +118,10 @@ def record_loop_body(
         results, settled = traced.program.output_types, True
         for k, (before, after) in enumerate(zip(types, results)):
             adopts = weak[k] and weak_fits(before.dtype, after.dtype)
-            if (
-                adopts
-                and before.shape == after.shape
-                and (before != after or not traced.weak_outputs[k])
-            ):
-                carry[k], weak[k], settled = (
-                    p.cast_number(carry[k], after.dtype),
-                    traced.weak_outputs[k],
-                    False,
-                )
+            differs = before != after or not traced.weak_outputs[k]
+            if adopts and differs and before.shape == after.shape:
+                carry[k] = p.cast_number(carry[k], after.dtype)
+                weak[k], settled = traced.weak_outputs[k], False
         if settled:
             _require_same_types(name, structure, types, traced)
             return traced._replace(program=with_output_types(traced.program, types)), carry

@@ -22,7 +22,7 @@ from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.call import reference_function
-from funcarr.transforms.control.backward import BackwardStep, are_linear
+from funcarr.transforms.control.backward import BackwardStep
 from funcarr.transforms.control.reversal import in_reverse
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import Cotangent
@@ -32,6 +32,7 @@ from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import calls_back, prune, prune_loop_body, restrict
 from funcarr.transforms.record import record
 from funcarr.transforms.split import separate
+from funcarr.transforms.transpose import are_linear
 
 
 def tested_loop(step: Program, test: Program) -> Program:
@@ -125,9 +126,8 @@ def _split(operands: Sequence[Array], unknown: Flags, body: Program) -> tuple[li
     everything = while_loop(*operands, body=again)
     known = negated(unknown)
     first = restrict(body, chosen(body.inputs, known), chosen(body.outputs, known))
-    return spread(
-        chosen(everything, late), late, while_loop(*chosen(operands, known), body=first)
-    ), late
+    early = while_loop(*chosen(operands, known), body=first)
+    return spread(chosen(everything, late), late, early), late
 
 
 def while_trees(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], first: Any) -> Any:
@@ -138,7 +138,7 @@ def while_trees(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], fir
         following = step(structure.unflatten(xs)[1])
         return goes_on(following), following
 
-    traced = record("while_loop", body, [x.type for x in leaves], [False] * len(leaves))
+    traced = record("while_loop", body, [x.type for x in leaves])
     return structure.unflatten(while_loop(*leaves, *traced.captured, body=traced.program))[1]
 
 
@@ -151,10 +151,8 @@ def _transpose(cts: Sequence[Cotangent | None], *operands: Any, body: Program) -
             ValueError, "a `while_loop` whose condition depends on its input is not linear in it"
         )
     known = negated(linear)
-    start, constants = (
-        chosen(operands[:carries], known),
-        chosen(operands[carries:], known[carries:]),
-    )
+    start = chosen(operands[:carries], known)
+    constants = chosen(operands[carries:], known[carries:])
     forward = restrict(body, chosen(body.inputs, known), chosen(body.outputs, known), effects=False)
     back = BackwardStep(body, linear[:carries], operands[carries:], cts)
 

@@ -17,14 +17,8 @@ from funcarr.backends.cpu.runtime import runtime
 from funcarr.backends.cpu.target import work_of
 from funcarr.backends.llvm import builder
 from funcarr.backends.llvm.builder import Function, Value, address, integer
-from funcarr.backends.llvm.iteration import (
-    Block,
-    Inlining,
-    Iteration,
-    Lanes,
-    blocks_of,
-    note_failure,
-)
+from funcarr.backends.llvm.iteration import Inlining, Iteration, note_failure
+from funcarr.backends.llvm.positions import Block, Lanes, blocks_of
 from funcarr.compiler.loops import (
     Access,
     Branch,

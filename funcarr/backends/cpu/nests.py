@@ -6,17 +6,10 @@ from typing import NamedTuple, TypeAlias
 
 from funcarr.backends.cpu.schedule import Schedule, schedule
 from funcarr.backends.llvm.builder import Loop, Value, integer
+from funcarr.backends.llvm.combining import across_lanes, identity
 from funcarr.backends.llvm.expressions import intrinsic, splat, vector
-from funcarr.backends.llvm.iteration import (
-    Block,
-    Iteration,
-    Lanes,
-    Position,
-    Surroundings,
-    across_lanes,
-    identity,
-    loops_of,
-)
+from funcarr.backends.llvm.iteration import Iteration, Surroundings
+from funcarr.backends.llvm.positions import Block, Lanes, Position, loops_of
 from funcarr.backends.llvm.strides import axes_in, power_of_two
 from funcarr.compiler.loops import Nest, Store
 from funcarr.scalar.affine import Axis
@@ -47,13 +40,11 @@ class _NestEmitter:
         watch: Watch,
     ) -> None:
         self.watch = watch
-        self.around, self.f, self.nest, self.extents, self.origin = (
-            around,
-            around.f,
-            nest,
-            extents,
-            positions,
-        )
+        self.around = around
+        self.f = around.f
+        self.nest = nest
+        self.extents = extents
+        self.origin = positions
         self.plan = schedule(nest, extents) if extents else Schedule({})
         self.loops = list(self.plan.loops.items())
         # For each reduction, the level from which no loop moves it, so that it stays in registers.

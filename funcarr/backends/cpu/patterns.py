@@ -21,13 +21,12 @@ import numpy as np
 
 from funcarr.backends.cpu import frame, pool
 from funcarr.backends.cpu import python_api as python
-from funcarr.backends.llvm.builder import NULL, Function, Module, Value, integer
+from funcarr.backends.llvm.builder import FALSE, NULL, TRUE, Function, Module, Value, integer
 from funcarr.core.array import Array, CommittedArray
 from funcarr.core.backend import Slot, Static
 from funcarr.core.types import canonical_dtype
 
 _ARRAY, _FLOAT, _INT, _SAME, _TUPLE, _LIST, _DICT, _CALL = range(8)
-_TRUE, _FALSE = Value("true", "i1"), Value("false", "i1")
 
 
 class Unsupported(Exception):
@@ -103,11 +102,6 @@ class _Walker:
         ):
             yield
 
-    @contextmanager
-    def each(self, count: Value) -> Iterator[Value]:
-        with self.f.when(self.f.op("icmp sgt", count, 0)), self.f.loop(count) as loop:
-            yield loop.index
-
     def child(self, k: Value, width: int = 1, part: int = 0) -> Value:
         return self.word(self.f.op("add", self.f.op("mul", k, width), 3 + part), "ptr")
 
@@ -134,15 +128,15 @@ class _Matcher(_Walker):
         ):
             with self.case(*kinds):
                 emit()
-                f.ret(_TRUE)
+                f.ret(TRUE)
         f.ret(f.op("icmp eq", self.x, self.word(1, "ptr")))
 
     def _require(self, x: Value, expected: Value | int) -> None:
         with self.f.when(self.f.op("icmp ne", x, expected)):
-            self.f.ret(_FALSE)
+            self.f.ret(FALSE)
 
     def _require_match(self, node: Value, x: Value) -> None:
-        self._require(self.f.call("match", "i1", node, self.frame, x), _TRUE)
+        self._require(self.f.call("match", "i1", node, self.frame, x), TRUE)
 
     def _array(self) -> None:
         f, data = self.f, self.f.variable(self.x)
@@ -152,18 +146,18 @@ class _Matcher(_Walker):
         with f.when(f.op("or", *is_kind)):
             f.store(f.load("ptr", self.x, python.array_field("buffer")), data)
         data = f.load("ptr", data)
-        self._require(f.op("icmp eq", data, NULL), _FALSE)
+        self._require(f.op("icmp eq", data, NULL), FALSE)
         self._require(f.load("ptr", data, python.TYPE), python.pointer_to(np.ndarray))
         self._require(f.load("ptr", data, python.DESCRIPTOR), self.word(2, "ptr"))
         self._require(f.cast("sext", f.load("i32", data, python.NDIM), "i64"), self.word(3))
         flags = python.CONTIGUOUS_AND_ALIGNED
         self._require(f.op("and", f.load("i32", data, python.FLAGS), flags), flags)
-        with self.each(self.word(3)) as k:
+        with f.each(self.word(3)) as k:
             self._require(
                 f.load("i64", f.offset(f.load("ptr", data, python.DIMENSIONS), k, "i64")),
                 self.word(f.op("add", k, 6)),
             )
-        python.call(f, "Py_IncRef", "void", data)
+        python.retained(f, data)
         f.store(f.load("ptr", data, python.DATA), self.slot())
         f.store(data, self.slot(), frame.OWNER)
 
@@ -187,7 +181,7 @@ class _Matcher(_Walker):
         self._require(self.type, self.word(1, "ptr"))
         self._require(f.load("i64", self.x, python.HEADER), self.word(2))
         for kind, getter in ((_TUPLE, "PyTuple_GetItem"), (_LIST, "PyList_GetItem")):
-            with self.case(kind), self.each(self.word(2)) as k:
+            with self.case(kind), f.each(self.word(2)) as k:
                 self._require_match(self.child(k), python.call(f, getter, "ptr", self.x, k))
 
     def _dict(self) -> None:
@@ -195,7 +189,7 @@ class _Matcher(_Walker):
         self._require(self.type, self.word(1, "ptr"))
         self._require(python.call(f, "PyDict_Size", "i64", self.x), self.word(2))
         position, key, value = f.variable(integer(0)), f.variable(NULL), f.variable(NULL)
-        with self.each(self.word(2)) as k:
+        with f.each(self.word(2)) as k:
             python.call(f, "PyDict_Next", "i32", self.x, position, key, value)
             found, expected = f.load("ptr", key), self.child(k, 2)
             with f.when(f.op("icmp ne", found, expected)):
@@ -215,8 +209,8 @@ class _Maker(_Walker):
             f.ret(self._array())
         for kind, name in ((_TUPLE, "PyTuple"), (_LIST, "PyList")):
             with self.case(kind):
-                result = self._or_fail(python.call(f, f"{name}_New", "ptr", self.word(2)))
-                with self.each(self.word(2)) as k:
+                result = python.or_fail(f, python.call(f, f"{name}_New", "ptr", self.word(2)))
+                with f.each(self.word(2)) as k:
                     python.call(
                         f, f"{name}_SetItem", "i32", result, k, self._make(self.child(k), result)
                     )
@@ -226,67 +220,47 @@ class _Maker(_Walker):
         with self.case(_CALL):
             child = self._make(self.word(2, "ptr"), NULL)
             result = python.call(f, "PyObject_CallOneArg", "ptr", self.word(1, "ptr"), child)
-            python.call(f, "Py_DecRef", "void", child)
+            python.release(f, child)
             f.ret(result)
-        f.ret(self._shared(self.word(1, "ptr")))
-
-    def _or_fail(self, x: Value, *owned: Value) -> Value:
-        with self.f.when(self.f.op("icmp eq", x, NULL), likely=False):
-            for other in owned:
-                python.call(self.f, "Py_DecRef", "void", other)
-            self.f.ret(NULL)
-        return x
+        f.ret(python.retained(f, self.word(1, "ptr")))
 
     def _make(self, node: Value, container: Value) -> Value:
-        return self._or_fail(self.f.call("make", "ptr", node, self.frame), container)
-
-    def _shared(self, x: Value) -> Value:
-        python.call(self.f, "Py_IncRef", "void", x)
-        return x
+        return python.or_fail(self.f, self.f.call("make", "ptr", node, self.frame), container)
 
     def _dict(self) -> Value:
         f = self.f
-        result = self._or_fail(python.call(f, "PyDict_New", "ptr"))
-        with self.each(self.word(2)) as k:
+        result = python.or_fail(f, python.call(f, "PyDict_New", "ptr"))
+        with f.each(self.word(2)) as k:
             child = self._make(self.child(k, 2, 1), result)
             status = python.call(f, "PyDict_SetItem", "i32", result, self.child(k, 2), child)
-            python.call(f, "Py_DecRef", "void", child)
-            self._or_fail(f.select(f.op("icmp eq", status, 0), result, NULL), result)
+            python.release(f, child)
+            python.or_fail(f, f.select(f.op("icmp eq", status, 0), result, NULL), result)
         return result
 
     def _array(self) -> Value:
         f, size = self.f, self.word(5)
         block, memory = f.variable(NULL), f.variable(NULL)
         with f.when(f.op("icmp sge", size, pool.SMALLEST_POOLED_RESULT)):
-            f.store(self._or_fail(f.call("take", "ptr", size)), block)
+            f.store(python.or_fail(f, f.call("take", "ptr", size)), block)
             f.store(pool.aligned_data(f, f.load("ptr", block)), memory)
         block, memory = f.load("ptr", block), f.load("ptr", memory)
-        dtype, ndim, shape = (
-            self._shared(self.word(2, "ptr")),
-            f.cast("trunc", self.word(3), "i32"),
-            f.offset(self.node, 6, "i64"),
-        )
-        arguments = (
-            python.pointer_to(np.ndarray),
-            dtype,
-            ndim,
-            shape,
-            NULL,
-            memory,
-            f.select(
-                f.op("icmp eq", block, NULL), integer(0, "i32"), integer(python.WRITEABLE, "i32")
-            ),
-            NULL,
-        )
-        data = self._or_fail(python.call(f, "PyArray_NewFromDescr", "ptr", *arguments), block)
-        with f.when(f.op("icmp ne", block, NULL)):
+        dtype = python.retained(f, self.word(2, "ptr"))
+        ndim = f.cast("trunc", self.word(3), "i32")
+        shape = f.offset(self.node, 6, "i64")
+        is_pooled = f.op("icmp ne", block, NULL)
+        flags = f.select(is_pooled, integer(python.WRITEABLE, "i32"), integer(0, "i32"))
+        arguments = python.pointer_to(np.ndarray), dtype, ndim, shape, NULL, memory, flags, NULL
+        data = python.or_fail(f, python.call(f, "PyArray_NewFromDescr", "ptr", *arguments), block)
+        with f.when(is_pooled):
             python.call(f, "PyArray_SetBaseObject", "i32", data, block)
         f.store(f.load("ptr", data, python.DATA), self.slot())
-        array = self._or_fail(
-            python.call(f, "PyType_GenericAlloc", "ptr", python.pointer_to(Array), integer(0)), data
+        array = python.or_fail(
+            f,
+            python.call(f, "PyType_GenericAlloc", "ptr", python.pointer_to(Array), integer(0)),
+            data,
         )
         f.store(data, array, python.array_field("buffer"))
-        f.store(self._shared(self.word(4, "ptr")), array, python.array_field("type"))
+        f.store(python.retained(f, self.word(4, "ptr")), array, python.array_field("type"))
         return array
 
 

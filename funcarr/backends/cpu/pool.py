@@ -57,14 +57,14 @@ def define(module: Module) -> None:
     f = module.function("take", "ptr", ["i64"], "internal")
     size, blocks = f.op("add", f.parameters[0], _ALIGNMENT), python.pointer_to(_blocks)
     count = python.call(f, "PyList_Size", "i64", blocks)
-    with f.when(f.op("icmp sgt", count, 0)), f.loop(count) as loop:
+    with f.each(count) as k:
         block = python.call(
-            f, "PyList_GetItem", "ptr", blocks, f.op("sub", f.op("sub", count, 1), loop.index)
+            f, "PyList_GetItem", "ptr", blocks, f.op("sub", f.op("sub", count, 1), k)
         )
         is_free = f.op("icmp eq", f.load("i32", block, python.REFERENCE_COUNT), 1)
         fits = f.op("icmp eq", f.load("i64", f.load("ptr", block, python.DIMENSIONS)), size)
         with f.when(f.op("and", is_free, fits)):
-            python.call(f, "Py_IncRef", "void", block)
+            python.retained(f, block)
             f.ret(block)
     f.ret(python.call_with_integer(f, python.pointer_to(_allocate), size))
 

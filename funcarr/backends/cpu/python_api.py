@@ -21,6 +21,10 @@ def c_function(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
+def keep_for_good(x: object) -> None:
+    c_function("Py_IncRef", None, ctypes.py_object)(x)
+
+
 def capsule_contents(capsule: object) -> tuple[bytes, int]:
     name = c_function("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)(capsule)
     get = c_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
@@ -38,12 +42,31 @@ def call(f: Function, name: str, result: str, *arguments: Value) -> Value:
     return f.call(address(location), result, *arguments)
 
 
+def retained(f: Function, x: Value) -> Value:
+    call(f, "Py_IncRef", "void", x)
+    return x
+
+
+def release(f: Function, *objects: Value) -> None:
+    """Give up a reference to each. Null is allowed."""
+    for x in objects:
+        call(f, "Py_DecRef", "void", x)
+
+
+def or_fail(f: Function, x: Value, *owned: Value) -> Value:
+    """`x`, unless it is null: then the function releases what it owns, and returns null too."""
+    with f.when(f.op("icmp eq", x, NULL), likely=False):
+        release(f, *owned)
+        f.ret(NULL)
+    return x
+
+
 def call_with_integer(f: Function, function: Value, number: Value) -> Value:
     """`function(number)` in Python: a new reference, or null with an exception set."""
     argument, result = call(f, "PyLong_FromLongLong", "ptr", number), f.variable(NULL)
     with f.when(f.op("icmp ne", argument, NULL)):
         f.store(call(f, "PyObject_CallOneArg", "ptr", function, argument), result)
-        call(f, "Py_DecRef", "void", argument)
+        release(f, argument)
     return f.load("ptr", result)
 
 

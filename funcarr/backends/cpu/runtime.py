@@ -8,7 +8,7 @@ from funcarr.backends.cpu import frame, pacing, patterns, pool, threads
 from funcarr.backends.cpu import python_api as python
 from funcarr.backends.cpu.machine import NativeCode, host
 from funcarr.backends.llvm.binding import compiling
-from funcarr.backends.llvm.builder import NULL, Function, Module, Value, integer
+from funcarr.backends.llvm.builder import NULL, TRUE, Function, Module, Value, integer
 
 _METH_FASTCALL = 0x80
 
@@ -35,14 +35,10 @@ class Runtime:
 
     def __init__(self) -> None:
         module = host().module()
-        for define in (
-            _define_poll,
-            _define_call_python,
-            threads.define,
-            pool.define,
-            patterns.define,
-        ):
-            define(module)
+        _define_poll(module)
+        _define_call_python(module)
+        for part in (threads, pool, patterns):
+            part.define(module)
         self._start_workers = lambda _: threads.start(self._code.address("worker"))
         _define_run(module, python.pointer_to(self._start_workers))
         _define_entry(module)
@@ -62,9 +58,7 @@ class Runtime:
             ctypes.py_object,
             ctypes.c_void_p,
         )
-        python.c_function("Py_IncRef", None, ctypes.py_object)(
-            self
-        )  # workers outlive the interpreter
+        python.keep_for_good(self)  # workers outlive the interpreter
 
     def entry(self, table: patterns.Table, header: Header) -> Callable[[Any, Any], Any]:
         """A built-in function of `(args, kwargs)`. It gives `NotImplemented` unless they match."""
@@ -108,7 +102,7 @@ def _define_call_python(module: Module) -> None:
 
     def raised() -> Value:
         result = python.call_with_integer(f, function, f.cast("ptrtoint", argument, "i64"))
-        python.call(f, "Py_DecRef", "void", result)
+        python.release(f, result)
         return f.op("icmp eq", result, NULL)
 
     _holding_gil(f, call_frame, raised)
@@ -129,30 +123,13 @@ def _define_run(module: Module, start_workers: Value) -> None:
 
     arena = f.variable(NULL)
 
-    def leave_if_null(x: Value, *owned: Value) -> Value:
-        with f.when(f.op("icmp eq", x, NULL), likely=False):
-            for other in owned:
-                python.call(f, "Py_DecRef", "void", other)
-            f.ret(NULL)
-        return x
-
-    with (
-        f.when(is_set("pacing")),
-        f.when(f.op("xor", threads.has_started(f), Value("true", "i1"))),
-    ):
-        python.call(
-            f,
-            "Py_DecRef",
-            "void",
-            leave_if_null(python.call_with_integer(f, start_workers, integer(0))),
-        )
-    result = leave_if_null(
-        f.call("make", "ptr", _field(f, header, "result_pattern", "ptr"), call_frame)
-    )
+    with f.when(is_set("pacing")), f.when(f.negated(threads.has_started(f))):
+        python.release(f, python.or_fail(f, python.call_with_integer(f, start_workers, integer(0))))
+    pattern = _field(f, header, "result_pattern", "ptr")
+    result = python.or_fail(f, f.call("make", "ptr", pattern, call_frame))
     with f.when(is_set("arena_bytes")):
-        f.store(
-            leave_if_null(f.call("take", "ptr", _field(f, header, "arena_bytes")), result), arena
-        )
+        block = f.call("take", "ptr", _field(f, header, "arena_bytes"))
+        f.store(python.or_fail(f, block, result), arena)
         f.store(pool.aligned_data(f, f.load("ptr", arena)), call_frame, frame.ARENA)
     thread = f.variable(NULL)
     with f.when(is_set("releases_gil")):
@@ -164,10 +141,10 @@ def _define_run(module: Module, start_workers: Value) -> None:
         f.call(main, "void", call_frame)
     with f.when(is_set("releases_gil")):
         python.call(f, "PyEval_RestoreThread", "void", f.load("ptr", thread))
-    python.call(f, "Py_DecRef", "void", f.load("ptr", arena))
+    python.release(f, f.load("ptr", arena))
     error = frame.read_error(f, call_frame)
     with f.when(f.op("icmp ne", error, 0), likely=False):
-        python.call(f, "Py_DecRef", "void", result)
+        python.release(f, result)
         with f.when(f.op("icmp ne", error, frame.RAISED)):
             python.call_with_integer(
                 f, _field(f, header, "raise_failure", "ptr"), f.cast("ptrtoint", call_frame, "i64")
@@ -191,21 +168,17 @@ def _define_entry(module: Module) -> None:
         "kwargs": f.load("ptr", arguments, 8),
         "constants": _field(f, header, "constants", "ptr"),
     }
-    matches = Value("true", "i1")
+    matches = TRUE
     for name, tree in trees.items():
-        matches = f.op(
-            "and",
-            matches,
-            f.call("match", "i1", _field(f, header, f"{name}_pattern", "ptr"), call_frame, tree),
-        )
+        pattern = _field(f, header, f"{name}_pattern", "ptr")
+        matches = f.op("and", matches, f.call("match", "i1", pattern, call_frame, tree))
     result = f.variable(python.pointer_to(NotImplemented))
     with f.when(matches):
         f.store(f.call("run", "ptr", header, call_frame), result)
-    with f.when(f.op("xor", matches, Value("true", "i1"))):
-        python.call(f, "Py_IncRef", "void", python.pointer_to(NotImplemented))
-    inputs = _field(f, header, "inputs")
-    with f.when(f.op("icmp sgt", inputs, 0)), f.loop(inputs) as loop:
-        slot = f.offset(call_frame, f.op("mul", loop.index, frame.SLOT_BYTES))
-        python.call(f, "Py_DecRef", "void", f.load("ptr", slot, frame.FIRST_SLOT + frame.OWNER))
+    with f.when(f.negated(matches)):
+        python.retained(f, python.pointer_to(NotImplemented))
+    with f.each(_field(f, header, "inputs")) as k:
+        slot = f.offset(call_frame, f.op("mul", k, frame.SLOT_BYTES))
+        python.release(f, f.load("ptr", slot, frame.FIRST_SLOT + frame.OWNER))
     python.call(f, "PyMem_Free", "void", call_frame)
     f.ret(f.load("ptr", result))

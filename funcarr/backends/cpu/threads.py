@@ -13,7 +13,7 @@ from funcarr.backends.cpu import pacing
 from funcarr.backends.cpu import python_api as python
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.target import MOST_CHUNKS
-from funcarr.backends.llvm.builder import Function, Module, Value, address, integer
+from funcarr.backends.llvm.builder import TRUE, Function, Module, Value, address, integer
 from funcarr.backends.llvm.expressions import intrinsic
 from funcarr.primitives.workers import allowed_threads
 
@@ -24,10 +24,10 @@ _NAP_MICROSECONDS, _NAPS_BETWEEN_POLLS = 20, 256
 
 # The pool's state, in words. What threads write often has a cache line of its own.
 _STARTED, _BUSY, _NAP_LOCK, _TASK, _CLOSURE, _CHUNKS, _CLAIMS, _DONE = 0, 1, 2, 8, 9, 10, 11, 24
-_SOLO_WORK = 3
+_SOLO_WORK = 3  # how much to do alone, after a worker has lost its core in the middle of a job
 _ASLEEP, _LOCKS = 32, 32 + MOST_CHUNKS
 _state = (ctypes.c_int64 * (_LOCKS + MOST_CHUNKS))()
-python.c_function("Py_IncRef", None, ctypes.py_object)(_state)  # workers outlive the interpreter
+python.keep_for_good(_state)  # workers outlive the interpreter
 
 
 def thread_count() -> int:
@@ -82,20 +82,15 @@ def _define_work(module: Module) -> None:
         leave_if(f.op("icmp eq", free, 0))
         # Each thread starts on its own share, whose data is probably still in its cache.
         own = f.op("udiv", f.op("mul", _read(f, _CHUNKS), worker), thread_count())
-        ahead = intrinsic(f, "cttz", intrinsic(f, "fshr", free, free, own), Value("true", "i1"))
+        ahead = intrinsic(f, "cttz", intrinsic(f, "fshr", free, free, own), TRUE)
         chunk = f.op("and", f.op("add", ahead, own), 63)
         bit = f.op("shl", integer(1), chunk)
         with f.when(
             f.op("icmp eq", f.op("and", _change(f, "or", _field(f, _CLAIMS), bit), bit), 0)
         ):
             # The job cannot end before this chunk does, so only now is it safe to read.
-            f.call(
-                f.load("ptr", _field(f, _TASK)),
-                "void",
-                f.load("ptr", _field(f, _CLOSURE)),
-                chunk,
-                worker,
-            )
+            task, closure = (f.load("ptr", _field(f, word)) for word in (_TASK, _CLOSURE))
+            f.call(task, "void", closure, chunk, worker)
             _change(f, "add", _field(f, _DONE), integer(1))
     f.ret()
 
@@ -113,20 +108,15 @@ def _define_worker(module: Module) -> None:
             _pause(f)
             _give_way(f, spin.index)
             spin.leave = has_work()
-        with f.when(f.op("xor", has_work(), Value("true", "i1"))):
+        with f.when(f.negated(has_work())):
             asleep = _field(f, _ASLEEP, worker)
             _change(f, "xchg", asleep, integer(1))
-            sleeps = f.variable(Value("true", "i1"))
+            sleeps = f.variable(TRUE)
             with f.when(has_work()):  # a caller that has cleared the flag will release the lock
                 f.store(f.op("icmp eq", _change(f, "xchg", asleep, integer(0)), 0), sleeps)
             with f.when(f.load("i1", sleeps)):
-                python.call(
-                    f,
-                    "PyThread_acquire_lock",
-                    "i32",
-                    f.load("ptr", _field(f, _LOCKS, worker)),
-                    integer(1, "i32"),
-                )
+                lock = f.load("ptr", _field(f, _LOCKS, worker))
+                python.call(f, "PyThread_acquire_lock", "i32", lock, integer(1, "i32"))
 
 
 def _define_parallel(module: Module) -> None:
@@ -153,16 +143,7 @@ def _define_parallel(module: Module) -> None:
         f.store(value, _field(f, word))
     _change(f, "xchg", _field(f, _CLAIMS), f.op("shl", integer(-2), f.op("sub", chunks, 1)))
     if thread_count() > 1:
-        with f.loop(intrinsic(f, "smin", chunks, integer(thread_count())), start=1) as loop:
-            asleep = _field(f, _ASLEEP, loop.index)
-            is_asleep = f.here(f"load atomic i64, {asleep} seq_cst, align 8", "i64")
-            with (
-                f.when(f.op("icmp ne", is_asleep, 0)),
-                f.when(f.op("icmp ne", _change(f, "xchg", asleep, integer(0)), 0)),
-            ):
-                python.call(
-                    f, "PyThread_release_lock", "void", f.load("ptr", _field(f, _LOCKS, loop.index))
-                )
+        _wake_workers(f, chunks)
     f.call("work", "void", integer(0))
     stall = f.op("mul", _wait(f, chunks, f.load("ptr", closure)), _WORK_IN_A_NAP)
     # A wait longer than the whole job means that a worker lost its core, so others want the cores.
@@ -173,6 +154,19 @@ def _define_parallel(module: Module) -> None:
         )
     _change(f, "xchg", _field(f, _BUSY), integer(0))
     f.ret()
+
+
+def _wake_workers(f: Function, chunks: Value) -> None:
+    with f.loop(intrinsic(f, "smin", chunks, integer(thread_count())), start=1) as loop:
+        asleep = _field(f, _ASLEEP, loop.index)
+        is_asleep = f.here(f"load atomic i64, {asleep} seq_cst, align 8", "i64")
+        with (
+            f.when(f.op("icmp ne", is_asleep, 0)),
+            f.when(f.op("icmp ne", _change(f, "xchg", asleep, integer(0)), 0)),
+        ):
+            python.call(
+                f, "PyThread_release_lock", "void", f.load("ptr", _field(f, _LOCKS, loop.index))
+            )
 
 
 def _wait(f: Function, chunks: Value, call_frame: Value) -> Value:

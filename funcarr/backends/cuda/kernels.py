@@ -11,7 +11,8 @@ from funcarr.backends.cuda.nests import emit_nest
 from funcarr.backends.cuda.target import SHARED_BYTES, THREADS, has_checks, nests_in
 from funcarr.backends.cuda.teams import WARP, Span, Team, shared_memory, special_register
 from funcarr.backends.llvm.builder import Module, Value, integer
-from funcarr.backends.llvm.iteration import Block, Inlining, blocks_of, loops_of, note_failure
+from funcarr.backends.llvm.iteration import Inlining, note_failure
+from funcarr.backends.llvm.positions import Block, blocks_of, loops_of
 from funcarr.backends.llvm.strides import power_of_two
 from funcarr.compiler.loops import Branch, Buffer, Loop, Nest, Place, Statement, Tile
 from funcarr.compiler.memory import Arena

@@ -7,14 +7,9 @@ from contextlib import contextmanager
 from funcarr.backends.cuda.distribution import Distribution
 from funcarr.backends.cuda.teams import WARP, Span, Team, update_atomically
 from funcarr.backends.llvm.builder import Function, Value
-from funcarr.backends.llvm.iteration import (
-    Iteration,
-    Lanes,
-    Position,
-    Surroundings,
-    across_lanes,
-    identity,
-)
+from funcarr.backends.llvm.combining import across_lanes, identity
+from funcarr.backends.llvm.iteration import Iteration, Surroundings
+from funcarr.backends.llvm.positions import Lanes, Position
 from funcarr.backends.llvm.strides import axes_in
 from funcarr.compiler.loops import Nest, Store
 from funcarr.scalar.affine import Axis

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from funcarr.backends.llvm.builder import Function, Value, integer
-from funcarr.backends.llvm.iteration import combined
+from funcarr.backends.llvm.combining import combined
 from funcarr.compiler.loops import Store
 
 WARP = 32

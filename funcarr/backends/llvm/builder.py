@@ -36,7 +36,7 @@ def address(location: int) -> Value:
     return Value(f"inttoptr (i64 {location} to ptr)", "ptr")
 
 
-NULL = Value("null", "ptr")
+NULL, TRUE, FALSE = Value("null", "ptr"), Value("true", "i1"), Value("false", "i1")
 
 
 class Module:
@@ -163,6 +163,9 @@ class Function:
         element = "i1" if "cmp" in name else x.element
         return self.pure(f"{name} {x}, {y.name}", element, x.lanes, x, y)
 
+    def negated(self, condition: Value) -> Value:
+        return self.op("xor", condition, TRUE)
+
     def cast(self, name: str, x: Value, element: str) -> Value:
         return self.pure(f"{name} {x} to {type_text(element, x.lanes)}", element, x.lanes, x)
 
@@ -256,6 +259,12 @@ class Function:
             )
 
     @contextmanager
+    def each(self, count: Value) -> Iterator[Value]:
+        """`for index in range(count)`, which may be empty."""
+        with self.when(self.op("icmp sgt", count, 0)), self.loop(count) as loop:
+            yield loop.index
+
+    @contextmanager
     def forever(self) -> Iterator[Any]:
         """An endless loop. Gives a function that leaves it if a condition holds."""
         head, after = self.fresh("b"), self.fresh("b")
@@ -270,14 +279,8 @@ class Function:
             self._jump(f"br label %{head}", after)
 
     def __str__(self) -> str:
-        return "\n".join(
-            [
-                f"{self._head} {self.attributes} {{\nentry:",
-                *self._allocas,
-                *self._scopes[0].lines,
-                "unreachable\n}",
-            ]
-        )
+        lines = [*self._allocas, *self._scopes[0].lines, "unreachable"]
+        return "\n".join([f"{self._head} {self.attributes} {{", "entry:", *lines, "}"])
 
 
 def _parameter(name: str, type: str) -> Value:

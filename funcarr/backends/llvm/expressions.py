@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from funcarr.backends.llvm.builder import Function, Module, Value, integer, type_text
+from funcarr.backends.llvm.builder import FALSE, TRUE, Function, Module, Value, integer, type_text
 from funcarr.core.types import DType
 from funcarr.scalar.expr import Expr, walk
 from funcarr.scalar.formats import is_half
@@ -187,7 +187,7 @@ class Expressions:
         return f.pure(text, x.element, x.lanes, x, k)
 
     def _ctlz(self, node: Expr, x: Value) -> Value:
-        return intrinsic(self.f, "ctlz", x, Value("false", "i1"))
+        return intrinsic(self.f, "ctlz", x, FALSE)
 
     def _bitcast(self, node: Expr, x: Value) -> Value:
         element = element_type(node.dtype)
@@ -215,7 +215,7 @@ class Expressions:
         if lanes == 1:
             return f.pure(f"load {element}, {pointers}", element, 1, pointers)
         name = f"llvm.masked.gather.{mangled(element, lanes)}.v{lanes}p0"
-        rest = splat(f, Value("true", "i1"), lanes), Value("poison", element, lanes)
+        rest = splat(f, TRUE, lanes), Value("poison", element, lanes)
         text = f.call_text(name, type_text(element, lanes), [pointers, *rest])
         return f.pure(text, element, lanes, pointers)
 

@@ -3,30 +3,29 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 from funcarr.backends.llvm import interleaving, vectors
-from funcarr.backends.llvm.builder import Function, Value, integer
+from funcarr.backends.llvm.builder import TRUE, Function, Value, integer
+from funcarr.backends.llvm.combining import combined, identity
 from funcarr.backends.llvm.expressions import (
     Expressions,
     any_lane,
-    constant,
     element_type,
     intrinsic,
     splat,
     vector,
 )
-from funcarr.compiler.loops import Access, Buffer, Check, Nest, Place, Store, Tile
+from funcarr.backends.llvm.positions import Lanes, Position
+from funcarr.compiler.loops import Access, Buffer, Check, Nest, Place, Store
 from funcarr.core.keys import computed_once
 from funcarr.core.types import BOOL, DType
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Affine, Axis, Counter, combine
 from funcarr.scalar.expr import Expr
-from funcarr.scalar.monoids import SUM, Monoid
-from funcarr.scalar.routine import Routine
+from funcarr.scalar.monoids import SUM
 
-_ZERO = integer(0)
 _MOST_INLINED_IN_NEST, _MOST_INLINED = 24, 160
 _MOST_TURNS_WRITTEN_OUT = 64
 _HARMLESS_OVERSHOOT = 16
@@ -44,48 +43,6 @@ class Surroundings(Protocol):
     def fail(self, failure: Failure, detail: Value) -> None: ...
 
 
-class Position(NamedTuple):
-    """Where a loop has got to: `start + value + offset`. `start` is that of a tile's block."""
-
-    value: Value = _ZERO
-    offset: int = 0
-    start: Value | None = None
-
-
-class Block(NamedTuple):
-    """The block that a tile is at."""
-
-    tile: Tile
-    start: Value
-    size: int
-
-
-def loops_of(nest: Nest, block: Block | None) -> tuple[dict[Axis, int], dict[Axis, Position]]:
-    """The trip count and the first position of each loop, within a block."""
-    extents = {Axis(k, n): n for k, n in enumerate(nest.shape)}
-    positions = dict.fromkeys(extents, Position())
-    if block and nest in block.tile.axes:
-        axis = Axis(block.tile.axes[nest], block.tile.extent)
-        extents[axis], positions[axis] = block.size, Position(start=block.start)
-    return extents, positions
-
-
-def blocks_of(f: Function, tile: Tile, chunk: Value) -> Iterator[Block]:
-    """Open the loop over a chunk's whole blocks, and then the shorter last one if it has that."""
-    whole, rest = divmod(tile.extent, tile.block)
-    ends = (f.op("mul", k, whole + bool(rest)) for k in (chunk, f.op("add", chunk, 1)))
-    first, last = (f.op("udiv", end, tile.chunk.extent) for end in ends)
-    if tile.chunk.extent == whole and not rest:
-        yield Block(tile, f.op("mul", chunk, tile.block), tile.block)
-        return
-    stop = intrinsic(f, "smin", last, integer(whole))
-    with f.when(f.op("icmp slt", first, stop)), f.loop(stop, start=first) as loop:
-        yield Block(tile, f.op("mul", loop.index, tile.block), tile.block)
-    if rest:
-        with f.when(f.op("icmp sgt", last, whole)):
-            yield Block(tile, integer(whole * tile.block), rest)
-
-
 class Inlining:
     """Inlined routines share work and keep their constants in registers, but compile slowly."""
 
@@ -99,38 +56,6 @@ class Inlining:
             self._chosen[nest] = count <= _MOST_INLINED_IN_NEST and self._count < _MOST_INLINED
             self._count += count * self._chosen[nest]
         return self._chosen[nest]
-
-
-class Lanes(NamedTuple):
-    """The axis that lanes run along, how many there are, and which of them count."""
-
-    axis: Axis | None = None
-    width: int = 1
-    mask: Value | None = None
-    active: Value | int = 1
-    aligned: bool = False  # whether each vector in memory starts at a multiple of its size
-
-
-@functools.cache
-def _routine(monoid: Monoid) -> Routine:
-    return Routine(monoid.combine)
-
-
-def combined(f: Function, monoid: Monoid, dtype: DType, x: Value, y: Value) -> Value:
-    return Expressions(f).expand(_routine(monoid).define(dtype, dtype), [x, y])
-
-
-def across_lanes(f: Function, store: Store, x: Value) -> Value:
-    assert store.combine
-    while x.lanes > 1:
-        x = combined(f, store.combine, store.value.dtype, *vectors.halves(f, x))
-    return x
-
-
-def identity(f: Function, store: Store, lanes: int) -> Value:
-    assert store.combine
-    dtype = store.value.dtype
-    return splat(f, constant(store.combine.identity(dtype), dtype), lanes)
 
 
 def note_failure(f: Function, status: Value, number: Value, detail: Value) -> None:
@@ -262,7 +187,7 @@ class Iteration:
         with f.when(any_lane(f, failed), likely=False):
             if failed.lanes > 1 and detail.lanes > 1:
                 bits = f.here(f"bitcast {failed} to i{failed.lanes}", f"i{failed.lanes}")
-                first = intrinsic(f, "cttz", bits, Value("true", "i1"))
+                first = intrinsic(f, "cttz", bits, TRUE)
                 detail = f.here(f"extractelement {detail}, {first}", "i64")
             elif detail.lanes > 1:
                 detail = f.here(f"extractelement {detail}, i32 0", "i64")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from funcarr.backends.llvm.builder import Function, Value, type_text
+from funcarr.backends.llvm.builder import FALSE, TRUE, Function, Value, type_text
 from funcarr.backends.llvm.expressions import lane, mangled, shuffle, splat, vector
 from funcarr.backends.llvm.strides import power_of_two
 
@@ -50,9 +50,6 @@ class Place(NamedTuple):
         return self._replace(pointer=pointer, lanes=width, stride=1, mask=mask), positions
 
 
-_TRUE = Value("true", "i1")
-
-
 def known_bits(mask: Value) -> list[int] | None:
     """The lanes of a mask that is a constant."""
     is_constant = mask.name.startswith("<")
@@ -66,7 +63,7 @@ def mask_of_lanes(f: Function, mask: Value, picks: Sequence[int]) -> Value:
     """
     if bits := known_bits(mask):
         return vector([[*bits, 0][k] for k in picks], "i1")
-    return shuffle(f, mask, splat(f, Value("false", "i1"), mask.lanes), picks)
+    return shuffle(f, mask, splat(f, FALSE, mask.lanes), picks)
 
 
 def _spread(positions: list[int], width: int) -> list[int]:
@@ -93,7 +90,7 @@ def load(f: Function, place: Place, depth: int | None) -> Value:
     if is_run and not mask:
         text = f"load {type}, {pointer}, align {place.size}"
     else:
-        pointer, mask = pointer if is_run else place.pointers(f), mask or splat(f, _TRUE, lanes)
+        pointer, mask = pointer if is_run else place.pointers(f), mask or splat(f, TRUE, lanes)
         name = _masked("load" if is_run else "gather", element, lanes, pointer)
         rest = Value("zeroinitializer", element, lanes)
         text = f.call_text(name, type, [_aligned(pointer, place.size), mask, rest])
@@ -121,7 +118,7 @@ def store(f: Function, place: Place, value: Value) -> None:
         "void",
         value,
         _aligned(pointer, place.size),
-        place.mask or splat(f, _TRUE, place.lanes),
+        place.mask or splat(f, TRUE, place.lanes),
     )
 
 

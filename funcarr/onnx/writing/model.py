@@ -1,6 +1,5 @@
 """`to_onnx`: tracing a function, and writing its nodes as a model."""
 
-import inspect
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,7 +21,7 @@ from funcarr.onnx.writing.lowering import Lowering
 from funcarr.onnx.writing.nodes import OPSET
 from funcarr.transforms.flags import cut, spread
 from funcarr.transforms.prune import prune
-from funcarr.transforms.record import as_leaf, record
+from funcarr.transforms.record import as_leaf, positional_names, record
 
 __all__ = ["to_onnx"]
 
@@ -75,11 +74,7 @@ def _refusal(refused: set[str]) -> str:
 
 def _input_names(f: Callable[..., Any], args: Sequence[Any]) -> Iterator[str]:
     """Each leaf's parameter and path, such as `params_w`."""
-    try:
-        parameters = list(inspect.signature(f).parameters.values())
-    except ValueError:
-        parameters = []
-    names = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
+    names = positional_names(f)
     for name, tree in zip(itertools.chain(names, itertools.repeat("input")), args):
         for path in pytree.leaf_paths(pytree.flatten(tree)[1], name):
             yield re.sub(r"\W+", "_", path).rstrip("_") or "input"
