@@ -1,5 +1,6 @@
 """From an array program to loops, for any target."""
 
+from funcarr.compiler.alternate import alternate
 from funcarr.compiler.fuse import fuse
 from funcarr.compiler.loops import Statement
 from funcarr.compiler.lower import lower
@@ -16,4 +17,6 @@ def to_loops(program: Program, target: Target) -> list[Statement]:
     )
     fuse(statements)
     tile(statements, target)
+    if target.swaps_carries:
+        alternate(statements)
     return statements

@@ -221,6 +221,10 @@ class Nest(_Statement):
         self.actions = [change(a) if isinstance(a, Store) else a for a in self.actions]
         self.forget_uses()
 
+    def set_actions(self, actions: list[Store | Check]) -> None:
+        """Replace the actions, and forget all that was worked out from them."""
+        self.__dict__ = vars(Nest(self.shape, actions, self.is_product))
+
     @computed_once
     def cost(self) -> int:
         """Roughly the instructions in one iteration."""
@@ -241,13 +245,15 @@ def _in_memory(buffers: list[Buffer]) -> list[Buffer]:
 class Loop(_Statement):
     """Runs `before`, then `body` for each count or while a flag holds, and then `after`.
 
-    The flag is a boolean scalar. The loop may run on after it is false, to no effect.
+    The flag is a boolean scalar. The loop may run on after it is false, to no effect. In the body,
+    each pair of `swaps` has changed places whenever the count is odd.
     """
 
     control: Counter | Buffer
     before: list[Statement]
     body: list[Statement]
     after: list[Statement]
+    swaps: list[tuple[Buffer, Buffer]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.blocks = [self.before, self.body, self.after]
@@ -258,7 +264,10 @@ class Loop(_Statement):
         return self.control.extent if isinstance(self.control, Counter) else 16
 
     def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
-        return [self.control] if isinstance(self.control, Buffer) else [], []
+        if isinstance(self.control, Buffer):
+            return [self.control], []
+        swapped = [buffer for pair in self.swaps for buffer in pair]
+        return swapped, swapped
 
 
 @dataclass(eq=False)

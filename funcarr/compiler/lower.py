@@ -6,6 +6,7 @@ from typing import Any
 
 from funcarr.compiler import (
     lower_arrays,
+    lower_assembly,
     lower_control,
     lower_fourier,
     lower_indexing,
@@ -26,7 +27,7 @@ _BY_KIND: dict[Kind, Callable[..., Any]] = {
     Kind.SOURCE: lower_arrays.source,
     Kind.ELEMENTWISE: lower_arrays.elementwise,
     Kind.VIEW: lower_arrays.view,
-    Kind.ASSEMBLE: lower_arrays.assemble,
+    Kind.ASSEMBLE: lower_assembly.assemble,
     Kind.CHECK: lower_arrays.check,
     Kind.REDUCE: lower_reductions.reduce,
     Kind.CUMULATIVE: lower_reductions.cumulative,

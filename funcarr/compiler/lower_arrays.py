@@ -1,6 +1,5 @@
 """Lowering the kinds that need no loop of their own: sources, elementwise work and views."""
 
-from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from operator import mul
 from typing import Any
@@ -10,16 +9,11 @@ from funcarr.compiler.elements import Elements
 from funcarr.compiler.loops import Buffer, Check, Place
 from funcarr.compiler.step import Step
 from funcarr.core.program import Literal
-from funcarr.core.types import INT64, Shape
+from funcarr.core.types import INT64
 from funcarr.primitives.checks import Failure
-from funcarr.scalar import formats
-from funcarr.scalar.affine import Affine, Index, position_arithmetic
-from funcarr.scalar.expr import FALSE, TRUE, Expr, walk
-from funcarr.scalar.monoids import SUM
+from funcarr.scalar.affine import Index, position_arithmetic
+from funcarr.scalar.expr import Expr, walk
 from funcarr.scalar.routine import cost
-
-_MOST_SELECTED_PIECES = 4
-_MOST_OVERLAPPING_PIECES = 12
 
 
 def source(step: Step, value: Literal | None = None, **params: Any) -> Elements:
@@ -82,80 +76,6 @@ def _with_merged_axes(x: Elements, step: Step) -> Elements:
     merged = x.block.buffer(type)
     x.block.copy(x, merged, lambda index: step.rule(index, type.shape, shape=x.type.shape))
     return Elements.of(merged, x.block)
-
-
-def assemble(
-    step: Step, *pieces: Elements, shape: Shape, windows: Sequence[p.Window], add: bool
-) -> Elements:
-    placed = [(x, window) for x, window in zip(pieces, windows) if x.type.size]
-    cut = {axis for _, window in placed for axis, n in enumerate(shape) if window[axis] != range(n)}
-    is_static = cut.issubset(step.home.unrolling(shape).unrolled)
-    overlaps = 2 * sum(x.type.size for x in pieces) > len(placed) * step.type.size
-    is_few = len(placed) <= (_MOST_OVERLAPPING_PIECES if overlaps else _MOST_SELECTED_PIECES)
-    in_steps_of_one = all(len(run) == 1 or run.step == 1 for _, window in placed for run in window)
-    if add and _is_small_update(step, placed):
-        return _written_pieces(step, placed[1:], add, step.overwritable(placed[0][0], step.home))
-    if (is_static or is_few) and in_steps_of_one and not (add and formats.is_half(step.type.dtype)):
-        return _selected_pieces(step, placed, add, is_static)
-    return _written_pieces(step, placed, add)
-
-
-def _is_small_update(step: Step, placed: Sequence[tuple[Elements, p.Window]]) -> bool:
-    """Whether the first piece is the whole, is in memory already, and little is added to it."""
-    if (
-        not placed
-        or formats.is_half(step.type.dtype)
-        or placed[0][1] != p.whole_window(step.type.shape)
-    ):
-        return False
-    return (
-        placed[0][0].buffer is not None
-        and 64 * sum(x.type.size for x, _ in placed[1:]) < step.type.size
-    )
-
-
-def _selected_pieces(
-    step: Step, placed: Sequence[tuple[Elements, p.Window]], add: bool, is_static: bool
-) -> Elements:
-    """Each element asks which pieces cover it. That keeps a padded stencil in one loop."""
-    zero = formats.number(0, step.type.dtype)
-    for x, _ in placed:
-        if not is_static and 4 * x.type.size < 3 * step.type.size:
-            x.for_repeated_reads(2)
-
-    def element(index: Index, guard: Expr) -> Expr:
-        total = zero
-        for x, window in placed:
-            inside = TRUE
-            for entry, run, extent in zip(index, window, step.type.shape):
-                if len(run) < extent:
-                    inside &= entry.within(run[0], run[-1] + 1)
-            if inside is not FALSE:
-                own = tuple(
-                    i + -run[0] if len(run) > 1 else Affine(0) for i, run in zip(index, window)
-                )
-                value = x.at(own, guard & inside)
-                if add and total is not zero:
-                    total = formats.add(total, formats.choose(inside, value, zero))
-                else:
-                    total = formats.choose(inside, value, total)
-        return total
-
-    return step.computed(element, 0 if is_static and not add else 2 * len(placed))
-
-
-def _written_pieces(
-    step: Step, placed: Sequence[tuple[Elements, p.Window]], add: bool, start: Buffer | None = None
-) -> Elements:
-    block = step.home
-    type = step.type._replace(dtype=SUM.accumulator(step.type.dtype, 1)) if add else step.type
-    result = start or block.buffer(type)
-    if not start and (add or sum(x.type.size for x, _ in placed) < type.size):
-        block.copy(Elements.uniform(type, block, 0), result)
-    for x, window in placed:
-        place = lambda index, w=window: tuple(i * run.step + run.start for i, run in zip(index, w))
-        block.copy(x, result, place, SUM if add else None)
-    return Elements.of(result, block).converted(step.type)
 
 
 def check(step: Step, x: Elements, ok: Elements, detail: Elements, failure: Failure) -> Elements:

@@ -21,6 +21,7 @@ class Target(Protocol):
 
     calls_fortran: bool
     overwrites_inputs: bool
+    swaps_carries: bool
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         """Whether to leave an operation, with these operands and results, to a library."""

@@ -94,3 +94,23 @@ def test_light_steps_that_are_taken_together(length, reverse):
     args = rng.normal(size=100), rng.normal(size=(length, 100))
     for found, expected in zip(jit(f)(*args), jit(f, backend="numpy")(*args)):
         numpy.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(("outer", "inner"), [(1, 1), (2, 3), (3, 2), (3, 3)])
+def test_carries_that_change_places_with_their_next_values(outer, inner):
+    def smooth(_, x):
+        return x.at[1:-1].set(x[2:] - 0.5 * x[:-2])
+
+    def step(pair, _):
+        x, y = pair
+        x = lax.fori_loop(0, inner, smooth, np.roll(x, 1, 0) + y)
+        return (np.sort(x), np.flip(y) + x[0]), y[0]
+
+    def f(x):
+        return lax.scan(step, (x, x * x), length=outer)
+
+    x = numpy.random.default_rng(0).normal(size=(5, 256))
+    for function in (f, funcarr.grad(lambda x: np.sum(f(x)[0][0] ** 2))):
+        found, expected = jit(function)(x), jit(function, backend="numpy")(x)
+        for y, z in zip(*map(funcarr.tree.leaves, (found, expected))):
+            numpy.testing.assert_allclose(y, z, 1e-12, 1e-12)

@@ -128,6 +128,6 @@ def install(patch):
 
     after(compiler, "simplify", check_simplified)
     after(compiler, "lower", lambda _, statements: check_loops(statements, len(inputs)))
-    for name in ("fuse", "tile"):
+    for name in ("fuse", "tile", "alternate"):
         after(compiler, name, lambda statements, _: check_loops(statements, len(inputs)))
     after(executable, "plan_memory", check_memory)

@@ -12,13 +12,14 @@ THRESHOLDS = {
     "compiler.unrolling._SHORT_LEADING_AXIS": None,
     "compiler.unrolling._MOST_COPIES": None,
     "compiler.unrolling._SMALL_ARRAY": None,
-    "compiler.lower_arrays._MOST_SELECTED_PIECES": None,
-    "compiler.lower_arrays._MOST_OVERLAPPING_PIECES": None,
+    "compiler.lower_assembly._MOST_SELECTED_PIECES": None,
+    "compiler.lower_assembly._MOST_OVERLAPPING_PIECES": None,
     "compiler.lower_control.SMALL_CARRY": 2,
     "compiler.lower_products.SHORT_AXIS": None,
     "compiler.lower_products._LARGEST_UNPACKED_BYTES": 512,
     "compiler.lower_products._LARGEST_TILED_SUM": 256,
     "compiler.lower_products._DEEPEST_PANEL": 8,
+    "compiler.alternate._SMALLEST_ALTERNATED": 4,
     "compiler.fuse._LONGEST_NEST": 200,
     "compiler.cuts._LARGEST_REPEATED_NEST": None,
     "compiler.loops.LONGEST_FUNCTION": 400,
@@ -28,6 +29,7 @@ THRESHOLDS = {
     "backends.cpu.target._SECOND_CACHE": 8192,
     "backends.cpu.target._CHUNK_WORK": 100,
     "backends.cpu.emit._LONGEST_UNPOLLED": 300,
+    "backends.cpu.emit._WORK_WORTH_A_CALL": 4,
     "backends.cpu.schedule._FIRST_CACHE": 1024,
     "backends.cpu.schedule._LIGHT_BODY": None,
     "backends.cpu.schedule._HEAVY_BODY": None,
@@ -39,6 +41,7 @@ THRESHOLDS = {
 # These scale sizes or meet floats, so no comparison is seen.
 NEVER_COMPARED = {
     "backends.cpu.emit._LONGEST_UNPOLLED",
+    "backends.cpu.emit._WORK_WORTH_A_CALL",
     "backends.cpu.target._CHUNK_WORK",
     "compiler.lower_products._DEEPEST_PANEL",
 }

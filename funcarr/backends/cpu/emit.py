@@ -93,12 +93,29 @@ class _FunctionEmitter:
         self.counters: dict[Counter, Value] = {}
         self._known: dict[Buffer, Value] = {}  # those on the stack, and those passed in
         self._block: Block | None = None
+        self._loops: tuple[Loop, ...] = ()  # those around that swap buffers
         self.inlines_routines = program.inlining
 
     def pointer(self, buffer: Buffer) -> Value:
-        f = self.f
         if buffer in self._known:
             return self._known[buffer]
+        return self._swapped(buffer, self._loops)
+
+    def _swapped(self, buffer: Buffer, loops: Sequence[Loop]) -> Value:
+        """Where a buffer is inside these loops, which may have it change places with another."""
+        if not loops:
+            return self._home(buffer)
+        *outer, loop = loops
+        own = self._swapped(buffer, outer)
+        for pair in loop.swaps:
+            if buffer in pair:
+                assert isinstance(loop.control, Counter)
+                is_odd = self.f.cast("trunc", self.counters[loop.control], "i1")
+                return self.f.select(is_odd, self._swapped(pair[pair[0] is buffer], outer), own)
+        return own
+
+    def _home(self, buffer: Buffer) -> Value:
+        f = self.f
         if buffer.place is Place.ARGUMENT:
             return self._from_frame(frame.slot(buffer.slot))
         if buffer.place is Place.CONSTANT:
@@ -150,6 +167,7 @@ class _FunctionEmitter:
         """The emitter of a function that this one calls."""
         inner = _FunctionEmitter(self.program, f, frame, worker)
         inner.counters = dict(zip(self.counters, positions))
+        inner._loops = self._loops
         inner._block = self._block and self._block._replace(start=positions[-1])
         return inner
 
@@ -202,8 +220,10 @@ class _FunctionEmitter:
         self.emit(loop.before)
         if isinstance(loop.control, Counter):
             with f.loop(loop.control.extent) as counted:
-                self.counters[loop.control] = counted.index
+                self.counters[loop.control], around = counted.index, self._loops
+                self._loops += (loop,) * bool(loop.swaps)
                 self.emit(loop.body)
+                self._loops = around
                 if (body_work + 10) * loop.trips > _WORK_BETWEEN_POLLS:
                     self._poll(counted.index, body_work)
                     counted.leave = self._has_failed()

@@ -77,7 +77,7 @@ def _is_efficient(cut: Cut) -> bool:
 
 
 class CpuTarget:
-    calls_fortran = overwrites_inputs = True
+    calls_fortran = overwrites_inputs = swaps_carries = True
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         return False  # generated products keep up with BLAS, and do not depend on its threads

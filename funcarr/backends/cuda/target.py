@@ -59,7 +59,7 @@ def _fills_grid(nest: Nest) -> bool:
 class GpuTarget:
     """The compiler's `Target` for a GPU."""
 
-    calls_fortran = overwrites_inputs = False
+    calls_fortran = overwrites_inputs = swaps_carries = False
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         """Transforms go to cuFFT, and products to cuBLAS if they use each element many times."""
