@@ -19,7 +19,8 @@ from funcarr.lax.promotion import promote_inexact
 from funcarr.random.arguments import Size, integer_dtype, sample_shape
 from funcarr.random.continuous import fine_unit, gumbel, is_fine, random_signs, unit
 from funcarr.random.keys import bits, one_key, split
-from funcarr.random.threefry import UINT32, joined, staged
+from funcarr.random.staging import compiled_if_large, staged
+from funcarr.random.threefry import UINT32, joined
 
 __all__ = ["bernoulli", "categorical", "choice", "permutation", "rademacher", "randint"]
 
@@ -132,9 +133,14 @@ def categorical(
         noise = gumbel(key, shape[:extra] + each, logits.dtype, mode)
         return fnp.argmax(noise + logits, extra + axis)
     noisy = gumbel(key, each, logits.dtype, mode) + logits
-    return lax.top_k(p.move_axis(noisy, axis, 0), math.prod(shape[:extra]), axis=0)[1].reshape(
-        shape
-    )
+    _, places = lax.top_k(p.move_axis(noisy, axis, 0), math.prod(shape[:extra]), axis=0)
+    return places.reshape(shape)
+
+
+def _positions(totals: Array, u: Array, shape: Shape) -> Array:
+    # A target of 0 would pick a first choice whose weight is 0.
+    targets = totals[-1] * fnp.maximum(1 - u, fnp.finfo(u.dtype).epsneg)
+    return p.searchsorted(totals, targets.ravel(), right=False).reshape(shape)
 
 
 def _weighted(key: ArrayLike, weights: Array, shape: Shape, replace: bool, mode: Any) -> Array:
@@ -143,12 +149,9 @@ def _weighted(key: ArrayLike, weights: Array, shape: Shape, replace: bool, mode:
     weights = p.checked(p.stop_gradient(weights), usable, ValueError, message)
     if not replace:
         return categorical(key, p.log(weights), 0, shape, replace, mode)
-    totals = lax.cumsum(weights)
     drawn = key, shape, weights.dtype
     u = fnp.add(*fine_unit(*drawn)) if is_fine(mode) else unit(*drawn)
-    # A target of 0 would pick a first choice whose weight is 0.
-    targets = totals[-1] * fnp.maximum(1 - u, fnp.finfo(u.dtype).epsneg)
-    return p.searchsorted(totals, targets.ravel(), right=False).reshape(shape)
+    return compiled_if_large(_positions, [lax.cumsum(weights), u], shape)
 
 
 def choice(

@@ -10,12 +10,13 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, DType, Shape, canonical_dtype, real_dtype
 from funcarr.lax import select
 from funcarr.lax.bits import unsigned_like
 from funcarr.random.arguments import Size, parameters
 from funcarr.random.keys import one_key, random_bits, split
-from funcarr.random.threefry import staged
+from funcarr.random.staging import compiled_if_large, staged
 
 __all__ = [
     "cauchy", "double_sided_maxwell", "exponential", "gumbel", "laplace", "logistic", "lognormal",
@@ -84,13 +85,21 @@ def uniform(
     return staged(_scaled, [unit(key, shape, dtype), fnp.maximum(high - low, 0), low])
 
 
+def _normal(key: Array, shape: Shape, dtype: DType) -> Array:
+    return _normal_quantile(staged(_fractions, [key], shape, dtype))
+
+
+@planned(1)
+def _normal_quantile(u: Array) -> Array:
+    return p.erf_inv(u * 2 + (float(fnp.finfo(u.dtype).epsneg) - 1)) * math.sqrt(2)
+
+
 def normal(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
     """Normal with mean 0 and variance 1. With a complex dtype, each part has half that variance."""
     if dtype is not None and canonical_dtype(dtype).kind == "c":
         parts = (normal(k, shape, real_dtype(canonical_dtype(dtype))) for k in split(key))
         return p.make_complex(*parts) * math.sqrt(0.5)
-    u = unit(key, shape, dtype)
-    return p.erf_inv(u * 2 + (float(fnp.finfo(u.dtype).epsneg) - 1)) * math.sqrt(2)
+    return compiled_if_large(_normal, [one_key(key)], *parameters(shape, dtype)[:2])
 
 
 def _left_quantile(u: Array, low: Array, high: Array) -> Array:
@@ -102,18 +111,27 @@ def _left_quantile(u: Array, low: Array, high: Array) -> Array:
     return select(high < -_FAR_TAIL, far, central)
 
 
+@planned(3)
+def _truncated_quantile(level: Array, lower: Array, upper: Array) -> Array:
+    u, low, high = (p.cast(x, FLOAT64) for x in (level, lower, upper))
+    flips = low + high > 0
+    choices = (1 - u, u), (-high, low), (-low, high)
+    x = _left_quantile(*(select(flips, *pair) for pair in choices))
+    low, high = p.stop_gradient(lower), p.stop_gradient(upper)
+    inside = fnp.nextafter(low, high), fnp.nextafter(high, low)
+    return fnp.clip(p.cast(select(flips, -x, x), level.dtype), *inside)
+
+
+def _truncated_normal(key: Array, lower: Array, upper: Array, shape: Shape) -> Array:
+    return _truncated_quantile(open_unit(key, shape, lower.dtype), lower, upper)
+
+
 def truncated_normal(
     key: ArrayLike, lower: ArrayLike, upper: ArrayLike, shape: Size = None, dtype: Any = None
 ) -> Array:
     """The standard normal distribution, given that it lies strictly between two bounds."""
-    shape, dtype, bounds = parameters(shape, dtype, lower, upper)
-    u, low, high = (p.cast(x, FLOAT64) for x in (open_unit(key, shape, dtype), *bounds))
-    flips = low + high > 0
-    choices = (1 - u, u), (-high, low), (-low, high)
-    x = _left_quantile(*(select(flips, *pair) for pair in choices))
-    low, high = map(p.stop_gradient, bounds)
-    inside = fnp.nextafter(low, high), fnp.nextafter(high, low)
-    return fnp.clip(p.cast(select(flips, -x, x), dtype), *inside)
+    shape, _, bounds = parameters(shape, dtype, lower, upper)
+    return compiled_if_large(_truncated_normal, [one_key(key), *bounds], shape)
 
 
 def exponential(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
@@ -183,10 +201,13 @@ def rayleigh(key: ArrayLike, scale: ArrayLike, shape: Size = None, dtype: Any = 
     return p.sqrt(p.log(open_unit(key, shape, dtype)) * -2) * sigma
 
 
+def _maxwell(key: Array, shape: Shape, dtype: DType) -> Array:
+    return p.sqrt(fnp.sum(normal(key, (*shape, 3), dtype) ** 2, axis=-1))
+
+
 def maxwell(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
     """Maxwell: the length of a standard normal vector in space."""
-    shape, dtype, _ = parameters(shape, dtype)
-    return p.sqrt(fnp.sum(normal(key, (*shape, 3), dtype) ** 2, axis=-1))
+    return compiled_if_large(_maxwell, [one_key(key)], *parameters(shape, dtype)[:2])
 
 
 def random_signs(key: ArrayLike, shape: Size, dtype: DType) -> Array:
@@ -215,6 +236,13 @@ def weibull_min(
     return exponential(key, shape, dtype) ** p.reciprocal(k) * size
 
 
+def _triangular(key: Array, left: Array, mode: Array, right: Array, shape: Shape) -> Array:
+    u, width = open_unit(key, shape, mode.dtype), right - left
+    rising = left + p.sqrt(u * width * (mode - left))
+    falling = right - p.sqrt((1 - u) * width * (right - mode))
+    return select(u * width < mode - left, rising, falling)
+
+
 def triangular(
     key: ArrayLike,
     left: ArrayLike,
@@ -224,19 +252,20 @@ def triangular(
     dtype: Any = None,
 ) -> Array:
     """With a density that rises in a line from `left` to `mode`, and falls to `right`."""
-    shape, dtype, (left, mode, right) = parameters(shape, dtype, left, mode, right)
-    u, width = open_unit(key, shape, dtype), right - left
-    rising = left + p.sqrt(u * width * (mode - left))
-    falling = right - p.sqrt((1 - u) * width * (right - mode))
-    return select(u * width < mode - left, rising, falling)
+    shape, _, corners = parameters(shape, dtype, left, mode, right)
+    return staged(_triangular, [one_key(key), *corners], shape)
+
+
+def _wald_root(z: Array, u: Array, mean: Array) -> Array:
+    half = z * z * mean / 2
+    # The two roots are `mean / ratio` and `mean * ratio`; written so, neither cancels.
+    ratio = 1 + half + p.sqrt(half) * p.sqrt(half + 2)
+    return select(u * (1 + ratio) <= ratio, mean / ratio, mean * ratio)
 
 
 def wald(key: ArrayLike, mean: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
     """Inverse Gaussian with this mean and shape 1, by the method of Michael, Schucany and Haas."""
     shape, dtype, (mean,) = parameters(shape, dtype, mean)
     for_roots, for_choice = split(key)
-    half = normal(for_roots, shape, dtype) ** 2 * mean / 2
-    # The two roots are `mean / ratio` and `mean * ratio`; written so, neither cancels.
-    ratio = 1 + half + p.sqrt(half) * p.sqrt(half + 2)
-    smaller = unit(for_choice, shape, dtype) * (1 + ratio) <= ratio
-    return select(smaller, mean / ratio, mean * ratio)
+    draws = normal(for_roots, shape, dtype), unit(for_choice, shape, dtype)
+    return staged(_wald_root, [*draws, mean])

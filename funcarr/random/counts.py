@@ -13,7 +13,7 @@ from funcarr.random.arguments import Size, integer_dtype, parameters, sample_sha
 from funcarr.random.continuous import open_unit, unit
 from funcarr.random.keys import one_key, split
 from funcarr.random.rejection import first_accepted
-from funcarr.random.threefry import staged
+from funcarr.random.staging import staged
 
 __all__ = ["binomial", "geometric", "multinomial", "poisson"]
 

@@ -17,7 +17,7 @@ from funcarr.random.continuous import normal, open_unit, random_signs
 from funcarr.random.implicit import log_gamma_draw
 from funcarr.random.keys import one_key, split
 from funcarr.random.rejection import first_accepted
-from funcarr.random.threefry import staged
+from funcarr.random.staging import staged
 
 __all__ = ["beta", "chisquare", "dirichlet", "f", "gamma", "generalized_normal", "loggamma", "t"]
 

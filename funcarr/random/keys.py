@@ -8,7 +8,8 @@ from funcarr.core.array import Array, ArrayLike, as_array, scalar
 from funcarr.core.errors import error
 from funcarr.core.types import UINT64, DType, Shape, canonical_dtype
 from funcarr.lax.arrays import as_shape
-from funcarr.random.threefry import UINT32, encrypt, encrypt_positions, joined, staged
+from funcarr.random.staging import staged
+from funcarr.random.threefry import UINT32, encrypt, encrypt_positions, joined
 
 __all__ = ["PRNGKey", "bits", "clone", "fold_in", "key", "key_data", "split", "wrap_key_data"]
 

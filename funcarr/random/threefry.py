@@ -3,20 +3,15 @@
 See Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3" (2011).
 """
 
-import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.interpret import build
-from funcarr.core.types import UINT64, ArrayType, DType, Shape
-from funcarr.transforms.call import Runner
+from funcarr.core.types import UINT64, DType, Shape
 
-__all__ = ["UINT32", "encrypt", "encrypt_positions", "joined", "staged"]
+__all__ = ["UINT32", "encrypt", "encrypt_positions", "joined"]
 
 UINT32: DType = np.dtype(np.uint32)
 
@@ -48,16 +43,3 @@ def encrypt_positions(key: Array, shape: Shape) -> tuple[Array, Array]:
 def joined(high: Array, low: Array) -> Array:
     """Two 32-bit words as one of 64 bits."""
     return (p.cast(high, UINT64) << 32) | p.cast(low, UINT64)
-
-
-@functools.lru_cache(256)
-def _runner(function: Callable[..., Array], types: tuple[ArrayType, ...], static: Any) -> Runner:
-    return Runner(build(lambda *arrays: [function(*arrays, *static)], types))
-
-
-def staged(function: Callable[..., Array], arrays: Sequence[Array], *static: Hashable) -> Array:
-    """`function(*arrays, *static)` as one program, which is compiled once it is used enough.
-
-    The cipher is over a hundred operations, too many to dispatch one by one for every draw.
-    """
-    return _runner(function, tuple(x.type for x in arrays), static)(arrays)[0]

@@ -258,3 +258,23 @@ def test_parameters_at_the_edges_neither_hang_nor_mislead():
 def test_refusals(kind, message, call):
     with pytest.raises(kind, match=message):
         call()
+
+
+@pytest.mark.parametrize("size", [100, 20_000])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        random.normal,
+        random.maxwell,
+        lambda key, shape: random.truncated_normal(key, -1.0, 2.0, shape),
+        lambda key, shape: random.triangular(key, 0.0, 0.3, 2.0, shape),
+        lambda key, shape: random.wald(key, 1.7, shape),
+        lambda key, shape: random.choice(key, 3, shape, p=np.array([0.2, 0.0, 0.8])),
+    ],
+)
+def test_a_key_gives_the_same_bits_however_often_it_is_used(draw, size):
+    first = np.asarray(draw(random.key(5), (size,)))
+    for _ in range(400 if size == 100 else 20):
+        last = draw(random.key(5), (size,))
+    np.testing.assert_array_equal(last, first)
+    np.testing.assert_allclose(draw(random.key(5), (7,)), first[:7], 1e-13)
