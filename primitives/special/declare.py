@@ -10,17 +10,33 @@ import numpy as np
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.primitive import Rule
-from funcarr.core.types import NDArray
+from funcarr.core.types import FLOAT64, NDArray
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.rules import Operation
 
-__all__ = ["polynomial", "scipy_special", "special", "unknown_slope", "whole"]
+__all__ = [
+    "POSITIVE",
+    "polynomial",
+    "resolved",
+    "scipy_special",
+    "special",
+    "unknown_slope",
+    "whole",
+]
+
+POSITIVE: Any = {"domain": (0.3, 4)}
+"""The option that draws a function's samples from above zero."""
 
 
 @functools.cache
 def scipy_special() -> Any:
     """`scipy.special`, which takes longer to import than all of funcarr."""
     return importlib.import_module("scipy.special")
+
+
+def resolved(reference: str | Rule) -> Rule:
+    """A function of double-precision arrays, or the one with this name in `scipy.special`."""
+    return getattr(scipy_special(), reference) if isinstance(reference, str) else reference
 
 
 def special(
@@ -35,9 +51,10 @@ def special(
     `reference` is a name in `scipy.special`, or a function of double-precision arrays.
     """
 
-    def evaluate(*operands: NDArray) -> NDArray:
-        function = getattr(scipy_special(), reference) if isinstance(reference, str) else reference
-        dtype = operands[0].dtype
+    def evaluate(*operands: NDArray) -> Any:
+        function, dtype = resolved(reference), operands[0].dtype
+        if dtype is FLOAT64:
+            return function(*operands)
         wide = complex if dtype.kind == "c" else float
         return np.asarray(function(*(np.asarray(x, wide) for x in operands)), dtype)
 

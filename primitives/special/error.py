@@ -75,7 +75,7 @@ log_ndtr: Operation = special(
 log_ndtr_slope: Operation = special(
     "log_ndtr_slope", _log_ndtr_slope, _log_ndtr_curvature, lower=routines.log_ndtr_slope)
 
-dawsn: Operation = special("dawsn", "dawsn", _dawsn_slope)
+dawsn: Operation = special("dawsn", "dawsn", _dawsn_slope, lower=routines.dawsn)
 owens_t: Operation = special(
     "owens_t", "owens_t",
     lambda y, h, a: -0.5 * _density(h) * erf(a * h * sqrt(0.5)),

@@ -9,15 +9,14 @@ from funcarr.core.array import Array
 from funcarr.core.primitive import sample
 from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation, random_array
-from funcarr.primitives.special.declare import scipy_special, special, whole
+from funcarr.primitives.special.declare import POSITIVE, scipy_special, special
 from funcarr.scalar import special as routines
 
 __all__ = [
     "beta", "betaln", "binom", "digamma", "gamma", "gammasgn", "lgamma", "loggamma", "poch",
-    "polygamma", "trigamma", "whole_polygamma",
+    "trigamma",
 ]  # fmt: skip
 
-_POSITIVE: Any = {"domain": (0.3, 4)}
 # Complex numbers have first derivatives at most, since SciPy has no complex `polygamma`.
 _ALSO_COMPLEX: Any = {
     "kinds": "fc",
@@ -28,7 +27,7 @@ _ALSO_COMPLEX: Any = {
 def _lgamma(x: NDArray) -> Any:
     """SciPy overflows at subnormals, and gives -inf at -inf."""
     result = scipy_special().gammaln(x)
-    if np.isinf(result).any():
+    if np.count_nonzero(np.isinf(result)):
         return np.where(abs(x) < 1e-300, -np.log(abs(x)), np.where(x == -np.inf, np.inf, result))
     return result
 
@@ -46,42 +45,34 @@ def _betaln_slope(a: Array, b: Array) -> Array:
 # fmt: off
 gamma: Operation = special(
     "gamma", "gamma", lambda y, x: y * digamma(x), lower=routines.gamma, **_ALSO_COMPLEX)
-gammasgn: Operation = special("gammasgn", "gammasgn", None, lower=routines.gammasgn, **_POSITIVE)
+gammasgn: Operation = special("gammasgn", "gammasgn", None, lower=routines.gammasgn, **POSITIVE)
 loggamma: Operation = special("loggamma", "loggamma", lambda y, x: digamma(x), **_ALSO_COMPLEX)
 lgamma: Operation = special(
-    "lgamma", _lgamma, lambda y, x: digamma(x), lower=routines.lgamma, **_POSITIVE)
+    "lgamma", _lgamma, lambda y, x: digamma(x), lower=routines.lgamma, **POSITIVE)
 digamma: Operation = special(
     "digamma", "digamma", lambda y, x: trigamma(x), lower=routines.digamma, **_ALSO_COMPLEX)
 trigamma: Operation = special(
-    "trigamma", _trigamma, lambda y, x: whole_polygamma(p.like(2, x), x),
-    lower=routines.trigamma, **_POSITIVE)
-whole_polygamma: Operation = special(
-    "polygamma", lambda n, x: scipy_special().polygamma(whole(n), x),
-    None, lambda y, n, x: whole_polygamma(n + 1, x), domain=(1, 4))
+    "trigamma", _trigamma, lambda y, x: p.whole_polygamma(p.like(2, x), x),
+    lower=routines.trigamma, **POSITIVE)
 
 betaln: Operation = special(
     "betaln", "betaln",
     lambda y, a, b: _betaln_slope(a, b),
     lambda y, a, b: _betaln_slope(b, a),
-    lower=routines.betaln, **_POSITIVE)
+    lower=routines.betaln, **POSITIVE)
 beta: Operation = special(
     "beta", "beta",
     lambda y, a, b: y * _betaln_slope(a, b),
     lambda y, a, b: y * _betaln_slope(b, a),
-    **_POSITIVE)
+    **POSITIVE)
 poch: Operation = special(
     "poch", "poch",
     lambda y, z, m: -y * _betaln_slope(z, m),
     lambda y, z, m: y * digamma(z + m),
-    **_POSITIVE)
+    lower=routines.poch, **POSITIVE)
 binom: Operation = special(
     "binom", "binom",
     lambda y, n, k: y * (digamma(n + 1) - digamma(n - k + 1)),
     lambda y, n, k: y * (digamma(n - k + 1) - digamma(k + 1)),
     domain=(2, 2.7))
 # fmt: on
-
-
-def polygamma(n: Array, x: Array) -> Array:
-    """The `n`th derivative of `digamma`, or NaN unless `n` is a whole number from 0 up."""
-    return p.select(n == abs(p.floor(n)), whole_polygamma(n, x), p.like(np.nan, x))

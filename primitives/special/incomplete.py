@@ -8,16 +8,17 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
+from funcarr.core.primitive import Rule
+from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special import shape_slopes
-from funcarr.primitives.special.declare import special, unknown_slope
+from funcarr.primitives.special.declare import POSITIVE, scipy_special, special, unknown_slope
 
 __all__ = [
     "beta_log_density", "betainc", "betaincc", "gamma_log_density", "gammainc", "gammainc_grad_a",
     "gammaincc", "stdtr", "student_log_density",
 ]  # fmt: skip
 
-_POSITIVE: Any = {"domain": (0.3, 4)}
 _WITHIN_ONE: Any = {"domain": (0.2, 0.8)}
 
 
@@ -53,7 +54,7 @@ def _incomplete_gamma(name: str, sign: int) -> Operation:
         name, name,
         lambda y, a, x: sign * gammainc_grad_a(a, x),
         lambda y, a, x: sign * _gamma_density(a, x),
-        **_POSITIVE,
+        **POSITIVE,
     )  # fmt: skip
 
 
@@ -63,13 +64,32 @@ gammainc_grad_a: Operation = special(
     "gammainc_grad_a", shape_slopes.gammainc_grad_a,
     unknown_slope("the slope of gammainc in `a`", "`a`"),
     lambda y, a, x: _gamma_density(a, x) * (p.log(x) - p.digamma(a)),
-    **_POSITIVE,
+    **POSITIVE,
 )  # fmt: skip
 
 
-def _incomplete_beta(name: str, sign: int) -> Operation:
+def _betaincc(a: NDArray, b: NDArray, x: NDArray) -> Any:
+    """As `betainc(b, a, 1 - x)`, since SciPy's own works in long doubles, at a tenth of the speed.
+
+    The slope makes up for what `1 - x` has lost. Where it cannot, SciPy's own is used after all.
+    """
+    scipy, mirror = scipy_special(), 1 - x
+    result, lost = scipy.betainc(b, a, mirror), (1 - mirror) - x
+    lost = lost * (abs(lost) > 2.0**-51 * x)  # SciPy's own roundings move `x` as far
+    if not np.count_nonzero(lost):
+        return result
+    log_slope = (a - 1) * np.log(x) + (b - 1) * np.log1p(-x) - scipy.betaln(a, b)
+    change = lost * np.exp(log_slope)
+    is_curved = abs(lost) * (1 + a + 2 * b * abs(x)) > 1e-8 * x
+    result = np.asarray(result + np.where(np.isfinite(change), change, 0))
+    if np.count_nonzero(is_curved):
+        result[is_curved] = scipy.betaincc(*(v[is_curved] for v in np.broadcast_arrays(a, b, x)))
+    return result
+
+
+def _incomplete_beta(name: str, reference: str | Rule, sign: int) -> Operation:
     return special(
-        name, name,
+        name, reference,
         lambda y, a, b, x: sign * betainc_grad_a(a, b, x),
         lambda y, a, b, x: sign * betainc_grad_b(a, b, x),
         lambda y, a, b, x: sign * p.exp(beta_log_density(a, b, x)),
@@ -87,7 +107,8 @@ def _beta_shape_slope(name: str, in_a: bool) -> Operation:
     return special(name, evaluate, refusal, refusal, in_argument, **_WITHIN_ONE)
 
 
-betainc, betaincc = _incomplete_beta("betainc", 1), _incomplete_beta("betaincc", -1)
+betainc = _incomplete_beta("betainc", "betainc", 1)
+betaincc = _incomplete_beta("betaincc", _betaincc, -1)
 betainc_grad_a: Operation = _beta_shape_slope("betainc_grad_a", in_a=True)
 betainc_grad_b: Operation = _beta_shape_slope("betainc_grad_b", in_a=False)
 
@@ -105,5 +126,5 @@ stdtr: Operation = special(
     "stdtr", "stdtr",
     _stdtr_slope_in_df,
     lambda y, df, t: p.exp(student_log_density(df, t)),
-    **_POSITIVE,
+    **POSITIVE,
 )  # fmt: skip

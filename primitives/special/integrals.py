@@ -3,22 +3,25 @@
 from math import factorial, pi
 from typing import Any
 
+import numpy as np
+
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule
+from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation
-from funcarr.primitives.special.declare import polynomial, scipy_special, special, whole
+from funcarr.primitives.special.declare import POSITIVE, polynomial, scipy_special, special, whole
+from funcarr.scalar import special as routines
 
 __all__ = ["cosine_integral", "expi", "expn", "fresnel_c", "fresnel_s", "sine_integral", "spence"]
 
-_POSITIVE: Any = {"domain": (0.5, 3)}
 # Series keep derivatives of every order right where a quotient is 0/0.
 _SINC_SERIES = [(-1) ** k / factorial(2 * k + 1) for k in range(9)]
 _LOG_SERIES = [-1 / (k + 1) for k in range(16)]
 
 
-def _one_of_pair(name: str, position: int) -> Rule:
-    return lambda x: getattr(scipy_special(), name)(x)[position]
+def evaluate_fresnel(x: NDArray) -> Any:
+    """Both integrals. SciPy gives NaN once `x * x` overflows, long after they have settled."""
+    return scipy_special().fresnel(np.maximum(np.minimum(x, 1e20), -1e20))
 
 
 def _expn_slope(y: Array, n: Array, x: Array) -> Array:
@@ -34,15 +37,20 @@ def _spence_slope(y: Array, x: Array) -> Array:
 
 
 # fmt: off
-expi: Operation = special("expi", "expi", lambda y, x: p.exp(x) / x, **_POSITIVE)
+expi: Operation = special("expi", "expi", lambda y, x: p.exp(x) / x, **POSITIVE)
 expn: Operation = special(
     "expn", lambda n, x: scipy_special().expn(whole(n), x), None, _expn_slope, domain=(2.6, 4))
-sine_integral: Operation = special("sine_integral", _one_of_pair("sici", 0), _sinc)
+sine_integral: Operation = special(
+    "sine_integral", lambda x: scipy_special().sici(x)[0], _sinc,
+    lower=routines.sine_integral)
 cosine_integral: Operation = special(
-    "cosine_integral", _one_of_pair("sici", 1), lambda y, x: p.cos(x) / x, **_POSITIVE)
+    "cosine_integral", lambda x: scipy_special().sici(x)[1], lambda y, x: p.cos(x) / x,
+    lower=routines.cosine_integral, **POSITIVE)
 fresnel_s: Operation = special(
-    "fresnel_s", _one_of_pair("fresnel", 0), lambda y, x: p.sin(pi / 2 * x * x))
+    "fresnel_s", lambda x: evaluate_fresnel(x)[0], lambda y, x: p.sin(pi / 2 * x * x),
+    lower=routines.fresnel_s)
 fresnel_c: Operation = special(
-    "fresnel_c", _one_of_pair("fresnel", 1), lambda y, x: p.cos(pi / 2 * x * x))
-spence: Operation = special("spence", "spence", _spence_slope, **_POSITIVE)
+    "fresnel_c", lambda x: evaluate_fresnel(x)[1], lambda y, x: p.cos(pi / 2 * x * x),
+    lower=routines.fresnel_c)
+spence: Operation = special("spence", "spence", _spence_slope, **POSITIVE)
 # fmt: on

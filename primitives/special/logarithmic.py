@@ -30,8 +30,9 @@ def _logit(x: Expr) -> Expr:
 
 def _lambertw(k: Any, z: Any) -> Any:
     """SciPy divides by zero at the branch point."""
-    at_branch_point = (z == -np.exp(-1)) & ((whole(k) == 0) | (whole(k) == -1))
-    return np.where(at_branch_point, -1, scipy_special().lambertw(z, whole(k), 1e-12))
+    k = whole(k)
+    at_branch_point = (z == -np.exp(-1)) & ((k == 0) | (k == -1))
+    return np.where(at_branch_point, -1, scipy_special().lambertw(z, k, 1e-12))
 
 
 xlogy: Operation = special(

@@ -16,7 +16,9 @@ from tests.scalar.accuracy import mp
 EDGES = [-np.inf, -2.5, -1, 0, 1e-18, 0.5, 1, 3, 1e300, np.inf, np.nan]
 
 
-@pytest.fixture(params=[lambda f: f, jit], ids=["eager", "jit"])
+@pytest.fixture(
+    params=[lambda f: f, jit, lambda f: jit(f, backend="numpy")], ids=["eager", "jit", "numpy"]
+)
 def run(request):
     return request.param
 
@@ -135,9 +137,51 @@ def test_a_missing_derivative_raises(f):
         grad(f)(1.5, 2.0)
 
 
+def test_betaincc_keeps_the_digits_that_its_mirror_image_loses():
+    shapes = [0, 1e-3, 0.5, 1, 7, 300, 1e5, 1e9, np.inf, np.nan]
+    points = [-1e-20, 0, 1e-300, 1e-17, 3e-9, 1e-5, 0.003, 0.3, 0.5, 0.9, 1, 1.1, np.nan]
+    args = np.meshgrid(shapes, shapes, points)
+    np.testing.assert_allclose(
+        special.betaincc(*args), scipy.special.betaincc(*args), 1e-11, 1e-300
+    )
+    expected = mp.betainc(5, 3e5, 1e-4, 1, regularized=True)
+    np.testing.assert_allclose(special.betaincc(5, 3e5, 1e-4), float(expected), 2e-14)
+
+
+@pytest.mark.parametrize("v", [0, 1, 2, 60])
+def test_bessel_jn_at_every_size(v, run):
+    z, orders = np.array([0, 1e-200, 1e-6, -0.7, 5, 59, -300, 1e7, np.nan]), np.arange(v + 1)
+    f = lambda z: special.bessel_jn(z, v=v)
+    np.testing.assert_allclose(run(f)(z), scipy.special.jv(orders[:, None], z), 1e-10)
+    slopes = run(lambda z: funcarr.jvp(f, (z,), (np.ones(z.shape),))[1])(z)
+    np.testing.assert_allclose(slopes, scipy.special.jvp(orders[:, None], z), 1e-10)
+    assert run(f)(np.zeros((0, 2))).shape == (v + 1, 0, 2)
+
+
+def test_polygamma_far_below_zero(run):
+    """SciPy would add a million million terms."""
+    x = -1e12 + 0.25
+    np.testing.assert_allclose(run(special.polygamma)(2, x), -4 * np.pi**3, 1e-14)
+    np.testing.assert_allclose(run(special.zeta)(2, -200.25), scipy.special.zeta(2, -200.25), 1e-14)
+
+
+def test_fresnel_integrals_settle(run):
+    assert np.array(run(special.fresnel)(np.array([-1e300, 1e200]))).tolist() == [[-0.5, 0.5]] * 2
+
+
+def test_scipys_shortcuts_promote_as_funcarr_does():
+    assert special.rel_entr(np.float32([0.1]), 0.1).tolist() == [0]
+    assert special.rel_entr(q=np.ones(1), p=np.ones(1)).tolist() == [0]
+    assert special.sici(np.int8([1]))[0] == scipy.special.sici(1.0)[0]
+    assert special.entr([funcarr.numpy.ones(())] * 2).tolist() == [0, 0]
+
+
 def test_awkward_arguments():
     assert np.isnan(special.polygamma([1.5, -1], 2.0)).all()
     np.testing.assert_allclose(special.i0(713.0), float(mp.besseli(0, 713)), 1e-14)
+    assert np.isnan(special.zeta(0.5, 1)) and special.zeta(0.0) == -0.5
+    with pytest.raises(ValueError, match="negative"):
+        special.bessel_jn(1.0, v=-1)
     assert special.lambertw(-np.exp(-1)) == -1
     with pytest.raises(NotImplementedError, match="exact"):
         special.factorial(3, exact=True)

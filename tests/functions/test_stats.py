@@ -83,8 +83,22 @@ def test_slopes_at_awkward_points(run):
     np.testing.assert_allclose(run(grad(stats.gennorm.cdf))(0.0, 2.0), np.pi**-0.5)
     np.testing.assert_allclose(run(grad(stats.norm.logsf))(1e8), -1e8)
     np.testing.assert_allclose(run(hessian(stats.vonmises.logpdf, 1))(0.3, 0.0), -0.5)
+    assert run(hessian(stats.logistic.logpdf))(0.0) == -0.5
+    np.testing.assert_allclose(run(grad(stats.t.logcdf))(0.0, 1.0), 2 / np.pi)
     half_normal = lambda scale: stats.truncnorm.logpdf(1.0, 0, np.inf, scale=scale)
     np.testing.assert_allclose(run(grad(half_normal))(2.0), -0.375)
+
+
+@pytest.mark.parametrize("a", [1e-12, 1e-3, 0.7, 40])
+def test_logarithms_of_tails_near_one_keep_their_digits(a):
+    x = np.array([1e-200, 1e-14, 1e-3, 0.4, 0.999, 1 - 1e-12])
+    for family, shapes in [("gamma", [a]), *[("beta", [a, b]) for b in (1e-12, 1e-3, 40)]]:
+        ours, theirs = getattr(stats, family), getattr(scipy.stats, family)
+        lower, upper = theirs.cdf(x, *shapes), theirs.sf(x, *shapes)
+        for f, own, other in [(ours.logcdf, lower, upper), (ours.logsf, upper, lower)]:
+            with np.errstate(divide="ignore"):
+                expected = np.where(own < 0.5, np.log(own), np.log1p(-other))
+            np.testing.assert_allclose(f(x, *shapes), expected, 1e-12)
 
 
 def test_arguments_have_scipys_names():
@@ -93,6 +107,12 @@ def test_arguments_have_scipys_names():
     assert stats.norm.logpdf(np.float32(1), 0, 2.0).dtype == np.float32
     with pytest.raises(TypeError, match="scale"):
         stats.poisson.pmf(1, 2.0, scale=2)
+    with pytest.raises(TypeError, match="missing a required argument: 'mu'"):
+        stats.poisson.pmf(1, loc=2)
+    with pytest.raises(TypeError, match="multiple values for argument 'loc'"):
+        stats.norm.pdf(1, 0, loc=2)
+    with pytest.raises(TypeError, match="too many"):
+        stats.norm.pdf(1, 0, 1, 1)
 
 
 def test_dirichlet_off_the_simplex():

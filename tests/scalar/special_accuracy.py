@@ -71,6 +71,43 @@ def betaln(a, b):
         return lgamma(a) + lgamma(b) - lgamma(a + b)
 
 
+def dawsn(x):
+    return 1 / (2 * x) if abs(x) > HUGE * 10 else mp.exp(-x * x) * mp.erfi(x) * mp.sqrt(mp.pi) / 2
+
+
+def fresnel(exact):
+    return lambda x: mp.sign(x) * (mp.mpf(0.5) if abs(x) > 1e20 else exact(abs(x)))
+
+
+def zeta(s, q):
+    """mpmath's own has a small absolute error only, so the sum is scaled and taken further."""
+    a = q + 60
+    rest = a / (s - 1) + 0.5
+    for j in range(2, 42, 2):
+        rest += mp.bernoulli(j) / mp.factorial(j) * mp.rf(s, j - 1) / a ** (j - 1)
+    return mp.fsum((q + k) ** -s for k in range(60)) + rest * a**-s
+
+
+def polygamma(n, x):
+    return (-1) ** (n + 1) * mp.factorial(n) * zeta(n + 1, x)
+
+
+def poch(z, m):
+    return mp.gamma(z + m) * mp.rgamma(z)
+
+
+def jointly(*draws):
+    return lambda *args: [draw(*args) for draw in draws]
+
+
+def spread(low, high, start=0):
+    return lambda rng, n, dtype: start + 2 ** rng.uniform(low, high, n)
+
+
+def whole(low, high):
+    return lambda rng, n, dtype: rng.integers(low, high, n)
+
+
 def shapes(low, high):
     return lambda rng, n, dtype: 2 ** rng.uniform(low, high, (2, n))
 
@@ -98,6 +135,9 @@ def function(name, exact, draws):
 ERROR = singles(between(-1.5, 1.5), between(-6, 6), between(-15, 15), between(-40, 40))
 GAMMA = singles(between(0, 3), between(0, 10), between(0, 100), *map(around, (1, 1.4616321449, 2)))
 BESSEL = singles(between(-2, 2), between(-10, 10), between(-100, 100), between(-720, 720))
+WAVES = singles(between(-3, 3), between(-9, 9), between(0, 100), spread(0, 40))
+OFFSETS = between(0, 3), between(0, 40), spread(-10, 30)
+POWERS = spread(-20, 1, start=1), between(1, 12), between(1, 30)
 FUNCTIONS = {
     "erf": function("erf", mp.erf, ERROR),
     "erfc": function("erfc", erfc, ERROR),
@@ -118,10 +158,24 @@ FUNCTIONS = {
     "i1": function("i1", bessel(1, False), BESSEL),
     "i0e": function("i0e", bessel(0, True), BESSEL),
     "i1e": function("i1e", bessel(1, True), BESSEL),
+    "dawsn": function("dawsn", dawsn, WAVES),
+    "sine_integral": function("sine_integral", mp.si, WAVES),
+    "cosine_integral": function("cosine_integral", lambda x: mp.ci(abs(x)), WAVES),
+    "fresnel_s": function("fresnel_s", fresnel(mp.fresnels), WAVES),
+    "fresnel_c": function("fresnel_c", fresnel(mp.fresnelc), WAVES),
+    "zeta": function(
+        "zeta", zeta, [jointly(s, q) for s in POWERS for q in OFFSETS] + [shapes(0, 9)]
+    ),
+    "whole_polygamma": function(
+        "whole_polygamma", polygamma, [jointly(whole(1, 30), x) for x in OFFSETS]
+    ),
+    "poch": function(
+        "poch", poch, [jointly(between(0, top), between(0, top)) for top in (1, 10, 85)]
+    ),
 }
 # The errors of these are counted in ulp of the result or of this, whichever is larger: each is a
 # difference of terms that cancel at its roots.
-FLOORS = {"lgamma below 0": 8, "digamma below 0": 8, "betaln": 8}
+FLOORS = {"lgamma below 0": 8, "digamma below 0": 8, "betaln": 8, "cosine_integral": 0.5}
 
 
 @functools.cache

@@ -11,7 +11,9 @@ from funcarr.scalar.math.toolkit import Polynomial, at_most, exact_product, exac
 from funcarr.scalar.routine import Routine
 from funcarr.scalar.special.rational import Rational, ratio_of_either
 
-__all__ = ["betaln", "digamma", "gamma", "gammasgn", "lgamma", "trigamma"]
+__all__ = [
+    "alternation", "betaln", "digamma", "gamma", "gammasgn", "lgamma", "sine_over_pi", "trigamma",
+]  # fmt: skip
 
 _LARGE = 8
 _EXACT_FACTORIALS = 24  # float64 holds the gamma of every whole number below this
@@ -90,6 +92,16 @@ def _sine(r: Expr) -> Expr:
     return fma(r * r * r, _SINC(r * r), r)
 
 
+def alternation(whole: Expr) -> Expr:
+    """(-1)^whole."""
+    return select(rint(whole * 0.5).eq(whole * 0.5), whole.like(1), -1)
+
+
+def sine_over_pi(x: Expr) -> Expr:
+    """sin(πx) / π."""
+    return _sine(x - rint(x)) * alternation(rint(x))
+
+
 def _stirling_rest(inverse: Expr) -> Expr:
     return inverse * _STIRLING(inverse * inverse)
 
@@ -142,11 +154,10 @@ def _damped_gamma(x: Expr, damping: Expr) -> Expr:
 
 @Routine
 def _negative_gamma(x: Expr) -> Expr:
-    whole, is_small, is_far = rint(x), x > -1, x < -_DAMPING
-    sine = _sine(x - whole) * select(rint(whole * 0.5).eq(whole * 0.5), x.like(1), -1)
+    sine, is_small, is_far = sine_over_pi(x), x > -1, x < -_DAMPING
     mirrored = _damped_gamma(select(is_small, 1 - x, -x), select(is_far, x.like(_DAMPING), 0))
     scale = select(is_far, x.like(exp(-_DAMPING)), 1)
-    return select(x.eq(whole), nan, scale / select(is_small, sine, sine * -x) / mirrored)
+    return select(x.eq(rint(x)), nan, scale / select(is_small, sine, sine * -x) / mirrored)
 
 
 @Routine
@@ -161,7 +172,7 @@ def gamma(x: Expr) -> Expr:
 def gammasgn(x: Expr) -> Expr:
     """The sign of Γ(x), or NaN at the poles below zero."""
     whole = floor(x)
-    below = select(x.eq(whole), nan, select(rint(whole * 0.5).eq(whole * 0.5), x.like(1), -1))
+    below = select(x.eq(whole), nan, alternation(whole))
     return select(x < 0, below, select(x.eq(x), copysign(x.like(1), x), x))
 
 

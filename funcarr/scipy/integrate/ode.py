@@ -76,10 +76,8 @@ def odeint(
 
 def _slopes(returned: Any, y: Any) -> State:
     """What `func` returned, typed like `y`. A sequence of numbers may stand for a vector."""
-    (found, given), (wanted, structure) = (
-        tree.flatten(as_floats(returned, "a slope")),
-        tree.flatten(y),
-    )
+    found, given = tree.flatten(as_floats(returned, "a slope"))
+    wanted, structure = tree.flatten(y)
     sizes = [x.size for x in wanted]
     if given != structure or any(a.shape != b.shape for a, b in zip(found, wanted)):
         is_vector = given.is_leaf() or structure.is_leaf()
@@ -90,7 +88,7 @@ def _slopes(returned: Any, y: Any) -> State:
         found = fnp.split(
             fnp.concatenate([x.ravel() for x in found]), [*itertools.accumulate(sizes)]
         )
-    if any(a.dtype.kind == "c" != b.dtype.kind for a, b in zip(found, wanted)):
+    if any(a.dtype.kind == "c" and b.dtype.kind != "c" for a, b in zip(found, wanted)):
         raise error(TypeError, "`func` returned complex slopes for a real state; make `y0` complex")
     return [p.cast(p.reshape_to(a, b.shape), b.dtype) for a, b in zip(found, wanted)]
 

@@ -66,10 +66,8 @@ def _as_operator(matrix: Any, role: str) -> Function:
         return matrix  # type: ignore[no-any-return]
     if hasattr(matrix, "tocoo"):
         entries = matrix.tocoo()
-        shape, (values, rows, columns) = (
-            entries.shape,
-            map(as_array, (entries.data, *entries.coords)),
-        )
+        shape = entries.shape
+        values, rows, columns = map(as_array, (entries.data, *entries.coords))
 
         def product(x: Array) -> Array:
             terms = values.reshape(-1, *[1] * (x.ndim - 1)) * x[columns]

@@ -5,6 +5,8 @@ import operator
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy.special.operands import apply
 
@@ -63,7 +65,9 @@ def kve(v: ArrayLike, z: ArrayLike) -> Array:
     return apply(p.kve, v, z)
 
 
+@planned(1)
 def bessel_jn(z: ArrayLike, *, v: int) -> Array:
     """`jv` of the orders from 0 to `v`, along a new first axis."""
-    (z,) = promote_inexact(z)
-    return jv(fnp.arange(operator.index(v) + 1, dtype=z.dtype).reshape(-1, *[1] * z.ndim), z)
+    if operator.index(v) < 0:
+        raise error(ValueError, f"the highest order `v` must not be negative, but is {v}")
+    return fnp.moveaxis(p.bessel_jn(*promote_inexact(z), orders=operator.index(v) + 1), -1, 0)

@@ -2,6 +2,7 @@
 
 from funcarr import primitives
 from funcarr.core.array import Array, ArrayLike
+from funcarr.core.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy.special.operands import apply
 
@@ -54,6 +55,7 @@ def dawsn(x: ArrayLike) -> Array:
     return apply(primitives.dawsn, x)
 
 
+@planned(1)
 def wofz(z: ArrayLike) -> Array:
     """The Faddeeva function, `erfcx(-1j * z)`."""
     z = promote_inexact(z, 1j)[0]

@@ -7,6 +7,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.primitives.special.declare import scipy_special
 from funcarr.scipy.special.operands import apply, where
@@ -53,6 +54,7 @@ def polygamma(n: ArrayLike, x: ArrayLike) -> Array:
     return apply(p.polygamma, n, x)
 
 
+@planned(1)
 def multigammaln(a: ArrayLike, d: int) -> Array:
     """The logarithm of the gamma function of dimension `d`."""
     (a,), d = promote_inexact(a), operator.index(d)
@@ -75,6 +77,7 @@ def poch(z: ArrayLike, m: ArrayLike) -> Array:
     return apply(p.poch, z, m)
 
 
+@planned(1)
 def factorial(n: ArrayLike, exact: bool = False) -> Array:
     """`gamma(n + 1)`, or 0 for negative `n`. `exact=True` is not supported."""
     if exact:
@@ -83,6 +86,7 @@ def factorial(n: ArrayLike, exact: bool = False) -> Array:
     return where(n < 0, 0, gamma(n + 1))
 
 
+@planned(2)
 def comb(N: ArrayLike, k: ArrayLike, *, repetition: bool = False) -> Array:
     """The number of ways to choose `k` of `N` things, as a float."""
     N, k = promote_inexact(N, k)

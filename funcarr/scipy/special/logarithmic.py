@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from funcarr import nn
 from funcarr import numpy as fnp
@@ -22,25 +23,25 @@ __all__ = [
 _EXPREL_SERIES = [1 / math.factorial(k + 1) for k in range(12)]
 
 
-@planned(1)
 def expit(x: ArrayLike) -> Array:
     """`1 / (1 + exp(-x))`."""
-    return apply(p.sigmoid, x)
+    return apply(p.sigmoid, x, eagerly="expit")
 
 
-@planned(1)
+def _log_expit(x: Array) -> Array:
+    return -p.softplus(-x)
+
+
 def log_expit(x: ArrayLike) -> Array:
     """`log(expit(x))`."""
-    return apply(lambda x: -p.softplus(-x), x)
+    return apply(_log_expit, x)
 
 
-@planned(1)
 def logit(x: ArrayLike) -> Array:
     """`log(x / (1 - x))`, the inverse of `expit`."""
     return apply(p.logit, x)
 
 
-@planned(2)
 def xlogy(x: ArrayLike, y: ArrayLike) -> Array:
     """`x * log(y)`, which is 0 where `x` is, and so is its slope in `y`.
 
@@ -50,23 +51,21 @@ def xlogy(x: ArrayLike, y: ArrayLike) -> Array:
     return apply(p.xlogy, x, y)
 
 
-@planned(2)
 def xlog1py(x: ArrayLike, y: ArrayLike) -> Array:
     """`x * log1p(y)`, which is 0 where `x` is, and so is its slope in `y`."""
     return apply(p.xlog1py, x, y)
 
 
-@planned(1)
-def entr(x: ArrayLike) -> Array:
-    """`-x * log(x)`, 0 at 0, and -inf below."""
-    (x,) = promote_inexact(x)
+def _entr(x: Array) -> Array:
     return where(x < 0, -math.inf, -xlogy(x, x))
 
 
-@planned(2)
-def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:
-    """`p * log(p / q)`, 0 where `p` is, and inf where either is negative."""
-    p, q = promote_inexact(p, q)
+def entr(x: ArrayLike) -> Array:
+    """`-x * log(x)`, 0 at 0, and -inf below."""
+    return apply(_entr, x, eagerly="entr")
+
+
+def _rel_entr(p: Array, q: Array) -> Array:
     ratio, limits = p / q, fnp.finfo(p.dtype)
     ordinary = (ratio > limits.tiny) & (ratio < limits.max)
     logarithm = where(abs(ratio - 1) < 0.5, fnp.log1p((p - q) / q), fnp.log(ratio))
@@ -74,29 +73,35 @@ def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:
     return where(fnp.minimum(p, q) < 0, math.inf, value)
 
 
-@planned(2)
+def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:
+    """`p * log(p / q)`, 0 where `p` is, and inf where either is negative."""
+    return apply(_rel_entr, p, q, eagerly="rel_entr")
+
+
 def kl_div(p: ArrayLike, q: ArrayLike) -> Array:
-    """`rel_entr(p, q) - p + q`."""
+    """`rel_entr(p, q) - p + q`, which keeps more digits than SciPy's where `p` is near `q`."""
     p, q = promote_inexact(p, q)
     return where(fnp.minimum(p, q) < 0, math.inf, rel_entr(p, q) + (q - p))
 
 
-def _box_cox(logarithm: Callable[[Array], Array], x: ArrayLike, lmbda: ArrayLike) -> Array:
+def _box_cox(logarithm: Callable[[Array], Array], x: Array, lmbda: Array) -> Array:
     """The series keeps derivatives in `lmbda` right around zero."""
-    x, lmbda = promote_inexact(x, lmbda)
     logs = logarithm(x)
     z = where((lmbda == 0) & fnp.isinf(logs), 0, lmbda * logs)
     return where(abs(z) < 0.25, logs * polynomial(z, _EXPREL_SERIES), fnp.expm1(z) / lmbda)
 
 
+_boxcox, _boxcox1p = partial(_box_cox, fnp.log), partial(_box_cox, fnp.log1p)
+
+
 def boxcox(x: ArrayLike, lmbda: ArrayLike) -> Array:
     """`(x**lmbda - 1) / lmbda`, or `log(x)` where `lmbda` is 0."""
-    return _box_cox(fnp.log, x, lmbda)
+    return apply(_boxcox, x, lmbda, eagerly="boxcox")
 
 
 def boxcox1p(x: ArrayLike, lmbda: ArrayLike) -> Array:
     """`boxcox(1 + x, lmbda)`, accurate for small `x`."""
-    return _box_cox(fnp.log1p, x, lmbda)
+    return apply(_boxcox1p, x, lmbda, eagerly="boxcox1p")
 
 
 def softmax(x: ArrayLike, /, axis: int | Sequence[int] | None = None) -> Array:
@@ -109,6 +114,7 @@ def log_softmax(x: ArrayLike, /, axis: int | Sequence[int] | None = None) -> Arr
     return nn.log_softmax(x, axis)
 
 
+@planned(1)
 def lambertw(z: ArrayLike, k: ArrayLike = 0) -> Array:
     """The solution of `w * exp(w) = z` on the integer branch `k`. As in SciPy, it is complex.
 

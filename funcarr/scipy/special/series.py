@@ -8,8 +8,8 @@ __all__ = ["hyp1f1", "hyp2f1", "zeta"]
 
 
 def zeta(x: ArrayLike, q: ArrayLike | None = None) -> Array:
-    """Hurwitz's zeta function, or without `q`, Riemann's."""
-    return apply(p.zeta, x, 1 if q is None else q)
+    """Hurwitz's zeta function, or without `q`, Riemann's, which goes on below `x = 1`."""
+    return apply(p.riemann_zeta, x) if q is None else apply(p.zeta, x, q)
 
 
 def hyp1f1(a: ArrayLike, b: ArrayLike, x: ArrayLike) -> Array:

@@ -23,6 +23,8 @@ _FAMILY = Discrete(
     log_density=lambda k, p: where(k == 0, fnp.log1p(-p), k * fnp.log(p)),
     cdf=lambda k, p: 1 - p + k,  # k is 0 here, or NaN
     sf=lambda k, p: p + k,
+    logcdf=lambda k, p: fnp.log1p(-p) + k,
+    logsf=lambda k, p: fnp.log(p) + k,
     ppf=_quantile,
 )
 cdf, logcdf, logpmf, logsf, pmf, ppf, sf = _FAMILY.functions(__all__)

@@ -1,6 +1,7 @@
 """The number of successes in `n` trials, each of probability `p`."""
 
 from funcarr.scipy import special
+from funcarr.scipy.stats import tails
 from funcarr.scipy.stats.family import Discrete
 from funcarr.scipy.stats.formulas import is_count, is_probability, log_choose
 
@@ -15,5 +16,7 @@ _FAMILY = Discrete(
     log_density=lambda k, n, p: log_choose(n, k) + special.xlogy(k, p) + special.xlog1py(n - k, -p),
     cdf=lambda k, n, p: special.betaincc(k + 1, n - k, p),
     sf=lambda k, n, p: special.betainc(k + 1, n - k, p),
+    logcdf=lambda k, n, p: tails.log_betaincc(k + 1, n - k, p),
+    logsf=lambda k, n, p: tails.log_betainc(k + 1, n - k, p),
 )
 cdf, logcdf, logpmf, logsf, pmf, sf = _FAMILY.functions(__all__)

@@ -5,6 +5,7 @@ from math import inf, nan
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy import special
 from funcarr.scipy.special.operands import where
@@ -14,6 +15,7 @@ __all__ = ["logpdf", "pdf"]
 _SUM_TOLERANCE = 1e-6  # loose enough for points that were once rounded to float32
 
 
+@planned(2)
 def logpdf(x: ArrayLike, alpha: ArrayLike) -> Array:
     """The logarithm of the density, or -inf off the simplex. `x` may omit its last component."""
     x, alpha = promote_inexact(x, alpha)
@@ -28,6 +30,7 @@ def logpdf(x: ArrayLike, alpha: ArrayLike) -> Array:
     return where((alpha > 0).all(), where(outside, -inf, value), nan)
 
 
+@planned(2)
 def pdf(x: ArrayLike, alpha: ArrayLike) -> Array:
     """The density. See `logpdf`."""
     return fnp.exp(logpdf(x, alpha))

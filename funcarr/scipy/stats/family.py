@@ -4,6 +4,7 @@ A family is declared by formulas for its standard form, which need only hold ins
 Outside it the result is a constant that is selected, so its derivatives are exactly zero.
 """
 
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,8 +13,10 @@ from typing import Any, ClassVar, TypeAlias
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
+from funcarr.core.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy.special.operands import where
+from funcarr.scipy.stats.tails import log_tail
 
 __all__ = ["Continuous", "Discrete", "Formula"]
 
@@ -84,17 +87,20 @@ class _Family:
         return [self._public(name) for name in names]
 
     def _public(self, name: str) -> Formula:
-        def function(*args: ArrayLike, **kwargs: ArrayLike) -> Array:
-            bound = signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            x, *parameters = promote_inexact(*bound.args)
-            shapes, placement = parameters[: len(self.shapes)], parameters[len(self.shapes) :]
-            result = self._placed(name, x, shapes, *placement)
-            valid = self._allows(shapes, *placement)
-            return result if valid is True else where(valid, result, nan)
-
         required = ["q" if name in ("ppf", "isf") else self.point, *self.shapes]
         defaults = dict.fromkeys(required, inspect.Parameter.empty) | self.placement
+        names, values = list(defaults), list(defaults.values())
+        evaluate = planned(len(names))(functools.partial(self._evaluate, name))
+
+        def function(*args: ArrayLike, **kwargs: ArrayLike) -> Array:
+            # `bind` takes longer than a small call does, so it is left to raise the errors.
+            rest = names[len(args) :]
+            given = [*args, *map(kwargs.get, rest, values[len(args) :])]
+            is_missing = any(key not in kwargs for key in required[len(args) :])
+            if is_missing or len(args) > len(names) or kwargs.keys() - rest:
+                signature.bind(*args, **kwargs)
+            return evaluate(*given)
+
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         signature = inspect.Signature(
             [inspect.Parameter(key, kind, default=value) for key, value in defaults.items()]
@@ -105,9 +111,12 @@ class _Family:
         function.__doc__ = f"`scipy.stats.{self.name}.{name}`: the {_MEANINGS[name]}."
         return function
 
-    def _allows(self, shapes: list[Array], loc: Array, *scale: Array) -> Any:
-        valid = self.valid(*shapes)
-        return _both(valid, scale[0] > 0) if scale else valid
+    def _evaluate(self, name: str, *values: Any) -> Array:
+        x, *parameters = promote_inexact(*values)
+        shapes, (loc, *scale) = parameters[: len(self.shapes)], parameters[len(self.shapes) :]
+        result = self._placed(name, x, shapes, loc, *scale)
+        valid = _both(self.valid(*shapes), scale[0] > 0) if scale else self.valid(*shapes)
+        return result if valid is True else where(valid, result, nan)
 
     def _placed(self, name: str, x: Array, shapes: list[Array], *placement: Array) -> Array:
         raise NotImplementedError
@@ -120,13 +129,14 @@ class _Family:
             return lambda q, *shapes: -self._formula("ppf")(q, *shapes)
         if self.symmetric and name in ("sf", "logsf"):
             return lambda z, *shapes: self._formula(name.replace("sf", "cdf"))(-z, *shapes)
-        own, other = {"logcdf": ("cdf", "sf"), "logsf": ("sf", "cdf")}[name]
+        return functools.partial(self._log_tail, name)
 
-        def logarithm(*args: Array) -> Array:
-            mass = self._formula(own)(*args)
-            return where(mass < 0.5, fnp.log(mass), fnp.log1p(-self._formula(other)(*args)))
-
-        return logarithm
+    def _log_tail(self, name: str, z: Array, *shapes: Array) -> Array:
+        if self.symmetric:  # `-abs(z)` would have no slope at 0
+            return log_tail(z < 0, self._formula("cdf")(where(z < 0, z, -z), *shapes))
+        own, other = ("cdf", "sf") if name == "logcdf" else ("sf", "cdf")
+        mass, rest = (self._formula(key)(z, *shapes) for key in (own, other))
+        return where(mass < 0.5, fnp.log(mass), fnp.log1p(-rest))
 
     def _tail(self, name: str, z: Array, shapes: list[Array], below: Any, above: Any) -> Array:
         ends = (-inf, 0.0) if name.startswith("log") else (0.0, 1.0)

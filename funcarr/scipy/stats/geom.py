@@ -5,6 +5,7 @@ from math import inf
 from funcarr import numpy as fnp
 from funcarr.scipy import special
 from funcarr.scipy.stats.family import Discrete
+from funcarr.scipy.stats.formulas import log1mexp
 
 __all__ = ["cdf", "logcdf", "logpmf", "logsf", "pmf", "sf"]
 
@@ -17,6 +18,7 @@ _FAMILY = Discrete(
     log_density=lambda k, p: special.xlog1py(k - 1, -p) + fnp.log(p),
     cdf=lambda k, p: -fnp.expm1(k * fnp.log1p(-p)),
     sf=lambda k, p: fnp.exp(k * fnp.log1p(-p)),
+    logcdf=lambda k, p: log1mexp(k * fnp.log1p(-p)),
     logsf=lambda k, p: k * fnp.log1p(-p),
 )
 cdf, logcdf, logpmf, logsf, pmf, sf = _FAMILY.functions(__all__)

@@ -4,6 +4,5 @@ from funcarr.scipy.stats import gumbel_r
 
 __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 
-cdf, isf, logcdf, logpdf, logsf, pdf, ppf, sf = gumbel_r.FAMILY.mirrored("gumbel_l").functions(
-    __all__
-)
+_FAMILY = gumbel_r.FAMILY.mirrored("gumbel_l")
+cdf, isf, logcdf, logpdf, logsf, pdf, ppf, sf = _FAMILY.functions(__all__)

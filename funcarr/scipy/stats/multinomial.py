@@ -4,6 +4,7 @@ from math import inf, nan
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
+from funcarr.core.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy import special
 from funcarr.scipy.special.operands import where
@@ -12,6 +13,7 @@ from funcarr.scipy.stats.formulas import is_count, is_probability
 __all__ = ["logpmf", "pmf"]
 
 
+@planned(3)
 def logpmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     """The logarithm of the probability of the counts `x`. `p` is taken to sum to 1."""
     x, n, p = promote_inexact(x, n, p)
@@ -21,6 +23,7 @@ def logpmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     return where(valid, where(possible, value, -inf), nan)
 
 
+@planned(3)
 def pmf(x: ArrayLike, n: ArrayLike, p: ArrayLike) -> Array:
     """The probability of the counts `x`."""
     return fnp.exp(logpmf(x, n, p))

@@ -5,6 +5,7 @@ from math import log, pi
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy.linalg import solve_triangular
 
@@ -27,6 +28,7 @@ def _whitened(gap: Array, cov: Array) -> tuple[Array, Array]:
     return white, fnp.diagonal(factor, axis1=-2, axis2=-1)
 
 
+@planned(3)
 def logpdf(
     x: ArrayLike, mean: ArrayLike, cov: ArrayLike, allow_singular: bool | None = None
 ) -> Array:
@@ -44,6 +46,7 @@ def logpdf(
     return -0.5 * (white * white).sum(-1) - constant
 
 
+@planned(3)
 def pdf(x: ArrayLike, mean: ArrayLike, cov: ArrayLike, allow_singular: bool | None = None) -> Array:
     """The density. See `logpdf`."""
     return fnp.exp(logpdf(x, mean, cov, allow_singular))

@@ -3,6 +3,7 @@
 from funcarr import numpy as fnp
 from funcarr.core.array import Array
 from funcarr.scipy import special
+from funcarr.scipy.stats import tails
 from funcarr.scipy.stats.family import Discrete
 from funcarr.scipy.stats.formulas import from_zero
 
@@ -22,5 +23,7 @@ _FAMILY = Discrete(
     log_density=_log_mass,
     cdf=lambda k, n, p: special.betainc(n, k + 1, p),
     sf=lambda k, n, p: special.betaincc(n, k + 1, p),
+    logcdf=lambda k, n, p: tails.log_betainc(n, k + 1, p),
+    logsf=lambda k, n, p: tails.log_betaincc(n, k + 1, p),
 )
 cdf, logcdf, logpmf, logsf, pmf, sf = _FAMILY.functions(__all__)

@@ -4,6 +4,7 @@ from math import inf
 
 from funcarr import numpy as fnp
 from funcarr.scipy.stats.family import Continuous
+from funcarr.scipy.stats.formulas import log1mexp
 
 __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 
@@ -15,6 +16,7 @@ _FAMILY = Continuous(
     log_density=lambda z, b: fnp.log(b) - (b + 1) * fnp.log(z),
     cdf=lambda z, b: -fnp.expm1(-b * fnp.log(z)),
     sf=lambda z, b: z**-b,
+    logcdf=lambda z, b: log1mexp(-b * fnp.log(z)),
     logsf=lambda z, b: -b * fnp.log(z),
     ppf=lambda q, b: (1 - q) ** (-1 / b),
     isf=lambda q, b: q ** (-1 / b),

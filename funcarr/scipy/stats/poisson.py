@@ -1,6 +1,7 @@
 """The Poisson distribution, with mean `mu`."""
 
 from funcarr.scipy import special
+from funcarr.scipy.stats import tails
 from funcarr.scipy.stats.family import Discrete
 from funcarr.scipy.stats.formulas import from_zero
 
@@ -15,5 +16,7 @@ _FAMILY = Discrete(
     log_density=lambda k, mu: special.xlogy(k, mu) - mu - special.gammaln(k + 1),
     cdf=lambda k, mu: special.gammaincc(k + 1, mu),
     sf=lambda k, mu: special.gammainc(k + 1, mu),
+    logcdf=lambda k, mu: tails.log_gammaincc(k + 1, mu),
+    logsf=lambda k, mu: tails.log_gammainc(k + 1, mu),
 )
 cdf, logcdf, logpmf, logsf, pmf, sf = _FAMILY.functions(__all__)

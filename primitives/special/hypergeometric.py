@@ -1,55 +1,18 @@
-"""Zeta and hypergeometric functions."""
+"""Hypergeometric functions."""
 
 from collections.abc import Sequence
 from functools import partial
-from math import nan, prod
+from math import prod
 from typing import Any
-
-import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
-from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special import hypergeometric_slopes
-from funcarr.primitives.special.declare import scipy_special, special, unknown_slope
+from funcarr.primitives.special.declare import special, unknown_slope
 
-__all__ = ["hyp1f1", "hyp2f1", "zeta"]
-
-_SUMMED_TERMS = 10
-# The Bernoulli numbers B(2j) over (2j)!
-_EULER_MACLAURIN = (
-    1 / 12, -1 / 720, 1 / 30240, -1 / 1209600, 1 / 47900160, -691 / 1307674368000, 1 / 74724249600,
-)  # fmt: skip
-
-
-def _zeta(s: NDArray, q: NDArray) -> Any:
-    s, q = np.broadcast_arrays(s, q)
-    is_riemann, result = q == 1, np.empty(s.shape)
-    result[is_riemann] = scipy_special().zeta(s[is_riemann])
-    result[~is_riemann] = scipy_special().zeta(s[~is_riemann], q[~is_riemann])
-    return result
-
-
-def _zeta_slope_in_power(y: Array, s: Array, q: Array) -> Array:
-    """The Euler-Maclaurin formula, differentiated. Its terms cancel for powers below -1."""
-    a = q + _SUMMED_TERMS
-    rest, rest_slope = a / (s - 1) + 0.5, -a / (s - 1) ** 2
-    rising, rising_slope = s / a, 1 / a
-    for j, coefficient in enumerate(_EULER_MACLAURIN):
-        rest, rest_slope = rest + coefficient * rising, rest_slope + coefficient * rising_slope
-        for factor in ((s + (2 * j + 1)) / a, (s + (2 * j + 2)) / a):
-            rising, rising_slope = rising * factor, rising_slope * factor + rising / a
-    head = sum(p.log(q + k) * (q + k) ** -s for k in range(_SUMMED_TERMS))
-    slope = a**-s * (rest_slope - rest * p.log(a)) - head
-    return p.select((s >= -1) & (y == y), slope, p.like(nan, s))
-
-
-zeta: Operation = special(
-    "zeta", _zeta, _zeta_slope_in_power, lambda y, s, q: -s * zeta(s + 1, q), domain=(1.5, 4)
-)
-"""Hurwitz's function. Where `q` is 1 it is Riemann's, which goes on below s = 1."""
+__all__ = ["hyp1f1", "hyp2f1"]
 
 
 def _hypergeometric(name: str, parameters: str, **options: Any) -> Operation:

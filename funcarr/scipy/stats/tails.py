@@ -1,0 +1,55 @@
+"""Logarithms of tails. The smaller tail holds all the digits, so only it is computed.
+
+SciPy returns at once at 0, so the function for the other tail is given that in place of the point.
+"""
+
+from math import log
+
+from funcarr import numpy as fnp
+from funcarr.core.array import Array
+from funcarr.scipy import special
+from funcarr.scipy.special.operands import where
+
+__all__ = ["log_betainc", "log_betaincc", "log_gammainc", "log_gammaincc", "log_tail"]
+
+
+def log_tail(is_smaller: Array, smaller: Array) -> Array:
+    """The logarithm of a tail that is either the `smaller` one, or else its complement."""
+    return where(is_smaller, fnp.log(smaller), fnp.log1p(-smaller))
+
+
+def _log_gamma_median(a: Array) -> Array:
+    """Close enough that neither tail is below 0.4 there."""
+    return fnp.log(a + 0.5) - log(2) / a
+
+
+def _smaller_gamma_tail(a: Array, x: Array) -> tuple[Array, Array]:
+    """Whether it is the lower one, and its mass."""
+    is_lower = fnp.log(x) < _log_gamma_median(a)
+    lower = special.gammainc(a, where(is_lower, x, 0))
+    return is_lower, where(is_lower, lower, special.gammaincc(a, where(is_lower, 0, x)))
+
+
+def _smaller_beta_tail(a: Array, b: Array, x: Array) -> tuple[Array, Array]:
+    """The odds of a beta variable are a ratio of gamma variables, so near that of their medians."""
+    is_lower = fnp.log(x / (1 - x)) < _log_gamma_median(a) - _log_gamma_median(b)
+    lower = special.betainc(a, b, where(is_lower, x, 0))
+    return is_lower, where(is_lower, lower, special.betaincc(a, b, where(is_lower, 0, x)))
+
+
+def log_gammainc(a: Array, x: Array) -> Array:
+    return log_tail(*_smaller_gamma_tail(a, x))
+
+
+def log_gammaincc(a: Array, x: Array) -> Array:
+    is_lower, mass = _smaller_gamma_tail(a, x)
+    return log_tail(~is_lower, mass)
+
+
+def log_betainc(a: Array, b: Array, x: Array) -> Array:
+    return log_tail(*_smaller_beta_tail(a, b, x))
+
+
+def log_betaincc(a: Array, b: Array, x: Array) -> Array:
+    is_lower, mass = _smaller_beta_tail(a, b, x)
+    return log_tail(~is_lower, mass)
