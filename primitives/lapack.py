@@ -1,16 +1,22 @@
 """LAPACK's routines as they are: no checks and no derivatives. `linalg` expands into these."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from funcarr.core.primitive import Sample, sample
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.primitive import Rule, Sample, sample
 from funcarr.core.types import INT32, ArrayType, DType, NDArray
+from funcarr.primitives import halving
 from funcarr.primitives.library import (
     Columns,
+    Composite,
     Fortran,
     Inline,
     Operand,
+    Plan,
     Result,
     for_each_matrix,
     library,
@@ -23,7 +29,7 @@ from funcarr.scalar import matrices
 __all__ = ["getrf", "getrs", "potrf"]
 
 LARGEST_INLINE_MATRIX = 8
-_STATUS = ArrayType((), INT32)
+UNUSED_STATUS = ArrayType((), INT32)
 
 
 def is_inlined(a: ArrayType) -> bool:
@@ -34,6 +40,7 @@ def routine_name(name: str, dtype: DType) -> str:
     return {"f": "s", "d": "d", "F": "c", "D": "z"}[dtype.char] + name
 
 
+@functools.cache
 def scipy_routine(name: str, dtype: DType) -> Any:
     from scipy.linalg import blas, lapack  # slow to import
 
@@ -68,9 +75,11 @@ def _potrf(a: NDArray) -> list[NDArray]:
     return for_each_matrix(lambda m: routine(m, lower=1, clean=0), [a], _potrf_types(type_of(a)))
 
 
-def _lower_potrf(a: ArrayType) -> Inline | Fortran:
+def _lower_potrf(a: ArrayType) -> Plan:
     if is_inlined(a):
         return Inline(a.ndim - 2, matrices.cholesky)
+    if halving.suits_factoring(a):
+        return Composite(halving.potrf)
     n = np.int32(a.shape[-1])
     arguments = ["U", n, Result(0, starts_as=0), n, Result(1)]
     return Fortran(a.ndim - 2, routine_name("potrf", a.dtype), arguments, int(n) ** 3 // 3)
@@ -100,11 +109,13 @@ def _getrf(a: NDArray) -> list[NDArray]:
     return for_each_matrix(factor, [a], _getrf_types(type_of(a)))
 
 
-def _lower_getrf(a: ArrayType) -> Inline | Fortran:
+def _lower_getrf(a: ArrayType) -> Plan:
     if is_inlined(a):
         return Inline(a.ndim - 2, matrices.lu)
+    if halving.suits_factoring(a):
+        return Composite(halving.getrf)
     m, n = map(np.int32, a.shape[-2:])
-    arguments = [m, n, Result(0, starts_as=0), m, Result(1), _STATUS]
+    arguments = [m, n, Result(0, starts_as=0), m, Result(1), UNUSED_STATUS]
     work = int(m) * int(n) * int(min(m, n))
     return Fortran(a.ndim - 2, routine_name("getrf", a.dtype), arguments, work, by_columns=True)
 
@@ -133,9 +144,13 @@ def _getrs(factors: NDArray, pivots: NDArray, b: NDArray, transpose: bool) -> ND
     return for_each_matrix(solve, [factors, pivots, b], [type_of(b)])[0]
 
 
-def by_column(solve: Any, b: matrices.Matrix) -> list[matrices.Matrix]:
+def by_column(solve: Rule, b: matrices.Matrix) -> list[matrices.Matrix]:
     """The one result of solving for each column of `b`."""
     return [matrices.transposed([solve(column) for column in matrices.transposed(b)])]
+
+
+def _getrs_by_triangles(factors: Array, pivots: Array, b: Array, transpose: bool) -> Array:
+    return p.solve_factored(factors, p.row_order(pivots, len(b)), b, transpose)
 
 
 def _lower_getrs(a: ArrayType, pivots: ArrayType, b: ArrayType, transpose: bool) -> Any:
@@ -144,8 +159,20 @@ def _lower_getrs(a: ArrayType, pivots: ArrayType, b: ArrayType, transpose: bool)
             lambda x: matrices.lu_solve(lu, rows, x, transpose), rhs
         )
         return Inline(a.ndim - 2, solve)
+    if halving.suits_solving(b):
+        return Composite(_getrs_by_triangles)
     n, count = map(np.int32, b.shape[-2:])
-    arguments = ["NT"[transpose], n, Columns, Operand(0), n, Operand(1), Result(0, 2), n, _STATUS]
+    arguments = [
+        "NT"[transpose],
+        n,
+        Columns,
+        Operand(0),
+        n,
+        Operand(1),
+        Result(0, 2),
+        n,
+        UNUSED_STATUS,
+    ]
     work = int(n) ** 2 * int(count)
     return Fortran(a.ndim - 2, routine_name("getrs", a.dtype), arguments, work, by_columns=True)
 

@@ -1,11 +1,11 @@
 """The library kind: operations on the last axes of their operands, batched over the others.
 
-`lower(*operand_types, **params)` gives an `Inline`, a `Fortran`, or `NotImplemented`, with which
-compiled code calls the primitive's `evaluate`.
+`lower(*operand_types, **params)` gives an `Inline`, a `Fortran`, a `Composite`, or
+`NotImplemented`, with which compiled code calls the primitive's `evaluate`.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,10 +22,17 @@ class Inline(NamedTuple):
     function: Callable[..., Sequence[Any]]
 
 
+class Composite(NamedTuple):
+    """Other primitives that suit a processor better: a function with the primitive's arguments."""
+
+    function: Callable[..., Any]
+
+
 class Operand(NamedTuple):
-    """In a Fortran call, an operand that is only read."""
+    """In a Fortran call, an operand. If the routine `destroys` it, it gets a copy."""
 
     position: int
+    destroys: bool = False
 
 
 class Result(NamedTuple):
@@ -54,6 +61,9 @@ class Fortran(NamedTuple):
     by_columns: bool = False
 
 
+Plan: TypeAlias = Inline | Fortran | Composite
+
+
 def library(name: str, type_rule: Rule, evaluate: Rule, **fields: Any) -> Primitive[Any]:
     """Declare an operation whose operands share their leading axes."""
 
@@ -73,6 +83,8 @@ def for_each_matrix(
     results: Sequence[ArrayType],
 ) -> list[NDArray]:
     """Evaluate a function of single matrices over the first operand's batch."""
+    if operands[0].ndim == 2 and results[0].size:
+        return [np.asarray(y, t.dtype) for y, t in zip(function(*operands), results)]
     outputs = [np.zeros(t.shape, t.dtype) for t in results]
     if outputs[0].size:
         for index in np.ndindex(operands[0].shape[:-2]):

@@ -1,5 +1,7 @@
 """Differentiable factorisations and solves."""
 
+import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,12 +13,14 @@ from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.primitive import Rule, sample
 from funcarr.core.types import INT64, ArrayType, NDArray, real_dtype
-from funcarr.primitives import lapack, rules
+from funcarr.primitives import halving, lapack, rules
 from funcarr.primitives.library import (
     Columns,
+    Composite,
     Fortran,
     Inline,
     Operand,
+    Plan,
     Result,
     for_each_matrix,
     library,
@@ -27,12 +31,14 @@ from funcarr.primitives.rules import Operation, Tangents
 from funcarr.scalar import matrices
 
 __all__ = [
-    "adjoint", "cholesky", "diagonal_of", "identity_like", "matrix_product", "slogdet", "solve",
-    "swap_last", "triangle", "triangular_solve",
+    "adjoint", "cholesky", "diagonal_of", "half_of_lower", "hermitian_from_lower", "identity_like",
+    "inverse_or_nan", "matrix_product", "on_diagonal", "slogdet", "solve", "swap_last", "triangle",
+    "triangular_solve",
 ]  # fmt: skip
 
 _SINGULAR = "Singular matrix"
 _INDEFINITE = "Matrix is not positive definite"
+_FEWEST_HALVED_ROWS = 256
 
 
 def swap_last(a: Array) -> Array:
@@ -49,18 +55,26 @@ def matrix_product(a: Array, b: Array) -> Array:
     return p.contract_labelled(a, [*batch, *"ik"], b, [*batch, *"kj"], [*batch, *"ij"])
 
 
-def _offsets(a: Array) -> Array:
-    """How far each element lies above the diagonal."""
-    return p.axis_iota(a.shape, a.ndim - 1) - p.axis_iota(a.shape, a.ndim - 2)
+def _compared(compare: Rule, a: Array, shift: int = 0) -> Array:
+    """`compare(row + shift, column)`, for one matrix of the stack."""
+    m, n = a.shape[-2:]
+    rows = p.iota(size=m) + shift if shift else p.iota(size=m)
+    flags: Array = compare(p.broadcast_along(rows, (m, n), [0]), p.axis_iota((m, n), 1))
+    return flags
+
+
+def on_diagonal(a: Array) -> Array:
+    return p.broadcast_to(_compared(operator.eq, a), a.shape)
 
 
 def identity_like(a: Array) -> Array:
-    return p.cast(_offsets(a) == 0, a.dtype)
+    return p.broadcast_to(p.cast(_compared(operator.eq, a), a.dtype), a.shape)
 
 
 def triangle(a: Array, lower: bool, strict: bool = False) -> Array:
     """One triangle of each matrix, with zeros in the other."""
-    return p.gate(_offsets(a) <= -strict if lower else _offsets(a) >= +strict, a)
+    compare, shift = (operator.ge, -strict) if lower else (operator.le, +strict)
+    return p.gate(p.broadcast_to(_compared(compare, a, shift), a.shape), a)
 
 
 def diagonal_of(a: Array) -> Array:
@@ -75,7 +89,7 @@ def _on_identity_unless_active(primitive: Callable[[], Operation]) -> Rule:
     return guard
 
 
-def _raising_at_user_line(function: Rule, *operands: NDArray) -> Any:
+def raising_at_user_line(function: Rule, *operands: NDArray) -> Any:
     try:
         return function(*operands)
     except LinAlgError as failure:
@@ -94,14 +108,16 @@ def _batch_solve(primitive: Callable[[], Operation]) -> Rule:
     def batch(operands: Sequence[Array], batched: list[bool], **params: Any) -> Array:
         if batched[0]:
             return primitive()(*rules.batch_all(operands, batched), **params)
-        # One matrix serves the whole batch, as more right-hand sides.
-        b = p.move_axis(operands[1], 0, -1)
-        columns = p.reshape_to(b, (*b.shape[:-2], b.shape[-2] * b.shape[-1]))
-        return p.move_axis(
-            p.reshape_to(primitive()(operands[0], columns, **params), b.shape), -1, 0
-        )
+        return as_more_columns(lambda b: primitive()(operands[0], b, **params), operands[1])
 
     return batch
+
+
+def as_more_columns(solver: Callable[[Array], Array], batch: Array) -> Array:
+    """Solve for a batch of right-hand sides with one matrix, in one call."""
+    b = p.move_axis(batch, 0, -1)
+    x = solver(p.reshape_to(b, (*b.shape[:-2], b.shape[-2] * b.shape[-1])))
+    return p.move_axis(p.reshape_to(x, (*x.shape[:-1], *b.shape[-2:])), -1, 0)
 
 
 def _solver_jvp(primitive: Callable[[], Operation], used_part: Rule) -> Rule:
@@ -122,14 +138,25 @@ def _solver_jvp(primitive: Callable[[], Operation], used_part: Rule) -> Rule:
 def _triangular_solve(
     a: NDArray, b: NDArray, transpose: bool, lower: bool, unit_diagonal: bool
 ) -> NDArray:
-    routine = lapack.scipy_routine("trsm", a.dtype)
-    solve = lambda m, rhs: [routine(1, m, rhs, lower=lower, trans_a=transpose, diag=unit_diagonal)]
+    trsm, trsv = (lapack.scipy_routine(name, a.dtype) for name in ("trsm", "trsv"))
+
+    def solve(m: NDArray, rhs: NDArray) -> list[NDArray]:
+        # BLAS reads by columns, so what lies in rows is passed as its transpose, with no copy.
+        flips = not m.flags.f_contiguous
+        m, is_lower, trans = m.T if flips else m, lower != flips, transpose != flips
+        if rhs.shape[1] == 1:
+            return [trsv(m, rhs[:, 0], lower=is_lower, trans=trans, diag=unit_diagonal)[:, None]]
+        options = {"lower": is_lower, "diag": unit_diagonal}
+        if rhs.flags.f_contiguous:
+            return [trsm(1, m, rhs, trans_a=trans, **options)]
+        return [trsm(1, m, rhs.T, side=1, trans_a=not trans, **options).T]
+
     return for_each_matrix(solve, [a, b], [type_of(b)])[0]
 
 
 def _lower_triangular_solve(
     a: ArrayType, b: ArrayType, transpose: bool, lower: bool, unit_diagonal: bool
-) -> Inline | Fortran:
+) -> Plan:
     def substitute(m: matrices.Matrix, rhs: matrices.Matrix) -> Any:
         m = matrices.transposed(m) if transpose else m
         solve = lambda column: matrices.substitute(m, column, lower != transpose, unit_diagonal)
@@ -137,11 +164,16 @@ def _lower_triangular_solve(
 
     if lapack.is_inlined(a) and lapack.is_inlined(b):
         return Inline(a.ndim - 2, substitute)
-    # Read by columns, the rows of `a @ x = b` say `x.T @ a.T = b.T`: a solve from the right.
+    if halving.suits_solving(b):
+        return Composite(halving.triangular_solve)
     n, count = map(np.int32, b.shape[-2:])
-    options = ["R", "LU"[lower], "NT"[transpose], "NU"[unit_diagonal]]
+    uplo, diag, work = "LU"[lower], "NU"[unit_diagonal], int(n) ** 2 * int(count)
+    if count == 1:
+        arguments = [uplo, "TN"[transpose], diag, n, Operand(0), n, Result(0, 1), count]
+        return Fortran(a.ndim - 2, lapack.routine_name("trsv", a.dtype), arguments, work)
+    # Read by columns, the rows of `a @ x = b` say `x.T @ a.T = b.T`: a solve from the right.
+    options = ["R", uplo, "NT"[transpose], diag]
     arguments = [*options, Columns, n, a.dtype.type(1), Operand(0), n, Result(0, 1), count]
-    work = int(n) ** 2 * int(count)
     return Fortran(a.ndim - 2, lapack.routine_name("trsm", a.dtype), arguments, work)
 
 
@@ -162,6 +194,7 @@ triangular_solve: Operation = library(
     samples=lambda rng: [
         sample(a / (a.shape[-1] if unit else 1), b, transpose=flip, lower=lower, unit_diagonal=unit)
         for a, b in lapack.matrix_samples(rng, columns=2)
+        + lapack.matrix_samples(rng, columns=1)[2:]
         for flip, lower, unit in [(False, True, False), (True, True, True), (True, False, False)]
     ],
 )
@@ -178,7 +211,7 @@ def _expand_solve(a: Array, b: Array, transpose: bool) -> Array:
 solve: Operation = library(
     "solve",
     _square_type("solve"),
-    lambda a, b, transpose: _raising_at_user_line(np.linalg.solve, a.mT if transpose else a, b),
+    lambda a, b, transpose: raising_at_user_line(np.linalg.solve, a.mT if transpose else a, b),
     batch=_batch_solve(lambda: solve),
     joint_jvp=_solver_jvp(lambda: solve, lambda da: da),
     transpose=lambda ct, a, b, transpose: (None, solve(a, ct, transpose=not transpose)),
@@ -193,15 +226,63 @@ solve: Operation = library(
 """`x` with `a @ x = b`, or `a.T @ x = b`. Compiled, solves with one matrix share its factors."""
 
 
-def _cholesky_jvp(da: Array, factor: Array, a: Array) -> Array:
+def _inverse_or_nan(a: NDArray) -> NDArray:
+    try:
+        return np.linalg.inv(a)
+    except LinAlgError:
+        is_singular = np.asarray(np.linalg.slogdet(a).sign == 0)[..., None, None]
+        inverse = np.linalg.inv(np.where(is_singular, np.eye(a.shape[-1], dtype=a.dtype), a))
+        return np.where(is_singular, np.nan, inverse)
 
-    def divide(b: Array) -> Array:
-        return triangular_solve(factor, b, transpose=False, lower=True, unit_diagonal=False)
 
-    diagonal = identity_like(a)
-    half = triangle(da, lower=True) * (1 - 0.5 * diagonal)
-    whitened = divide(adjoint(divide(p.accumulate(half, adjoint(half)))))
-    return matrix_product(factor, triangle(whitened, lower=True) * (1 - 0.5 * diagonal))
+def _expand_inverse_or_nan(a: Array) -> Array:
+    factors, pivots = p.getrf(a)
+    inverse = p.getrs(factors, pivots, identity_like(a), transpose=False)
+    is_singular = p.reduce_sum(diagonal_of(factors) == 0, axes=(a.ndim - 2,))
+    last = a.ndim - 2, a.ndim - 1
+    return p.select(p.unreduce(is_singular, a, last), p.like(np.nan, a), inverse)
+
+
+inverse_or_nan: Operation = library(
+    "inverse_or_nan",
+    _square_type("inverse_or_nan"),
+    _inverse_or_nan,
+    jvp=(lambda da, inverse, a: -matrix_product(matrix_product(inverse, da), inverse),),
+    expand=_expand_inverse_or_nan,
+    samples=lambda rng: [sample(a[..., ::-1]) for (a,) in lapack.matrix_samples(rng)],
+)
+"""The inverse, where a singular matrix is no error."""
+
+
+def _divide_by_factor(factor: Array, b: Array) -> Array:
+    return triangular_solve(factor, b, transpose=False, lower=True, unit_diagonal=False)
+
+
+def half_of_lower(a: Array) -> Array:
+    """The lower triangle, with its diagonal halved."""
+    return triangle(a, lower=True) * (1 - 0.5 * identity_like(a))
+
+
+def hermitian_from_lower(a: Array) -> Array:
+    """The Hermitian matrix with this lower triangle."""
+    half = half_of_lower(a)
+    return p.accumulate(half, adjoint(half))
+
+
+def _cholesky_tangent(factor: Array, da: Array, halvings: int = 2) -> Array:
+    """The plain formula multiplies triangles as if they were full. Halving skips most zeros."""
+    if not halvings or da.shape[-1] < _FEWEST_HALVED_ROWS:
+        divide = functools.partial(_divide_by_factor, factor)
+        whitened = divide(adjoint(divide(hermitian_from_lower(da))))
+        return matrix_product(factor, half_of_lower(whitened))
+    k = halving.middle(da.shape[-1])
+    first, _, below, second = halving.quarters(factor, k)
+    d_first, _, d_below, d_second = halving.quarters(da, k)
+    d_first = _cholesky_tangent(first, d_first, halvings - 1)
+    beside = _divide_by_factor(first, adjoint(d_below - matrix_product(below, adjoint(d_first))))
+    lost = matrix_product(below, beside)
+    d_second = _cholesky_tangent(second, d_second - p.accumulate(lost, adjoint(lost)), halvings - 1)
+    return halving.joined(d_first, p.zeros(beside.type), adjoint(beside), d_second)
 
 
 def _expand_cholesky(a: Array) -> Array:
@@ -212,8 +293,8 @@ def _expand_cholesky(a: Array) -> Array:
 cholesky: Operation = library(
     "cholesky",
     _square_type("cholesky"),
-    lambda a: _raising_at_user_line(np.linalg.cholesky, a),
-    jvp=(_cholesky_jvp,),
+    lambda a: raising_at_user_line(np.linalg.cholesky, a),
+    jvp=(lambda da, factor, a: _cholesky_tangent(factor, da),),
     expand=_expand_cholesky,
     guard=_on_identity_unless_active(lambda: cholesky),
     samples=lambda rng: [sample(*operands) for operands in lapack.matrix_samples(rng)],
@@ -240,10 +321,7 @@ def _slogdet_jvp(operands: Sequence[Array], tangents: Tangents) -> Any:
     (a,), (da,) = operands, tangents
     sign, size = slogdet(a)
     # At a singular matrix the logarithm has no slope, which is NaN and not an error.
-    singular = p.unreduce(sign == 0, a, (a.ndim - 2, a.ndim - 1))
-    inverse = solve(p.select(singular, identity_like(a), a), identity_like(a), transpose=False)
-    slope = p.select(singular, p.like(np.nan, a), swap_last(inverse))
-    change = p.reduce_sum(da * slope, axes=(a.ndim - 2, a.ndim - 1))
+    change = p.reduce_sum(da * swap_last(inverse_or_nan(a)), axes=(a.ndim - 2, a.ndim - 1))
     if a.dtype.kind != "c":
         return (sign, size), (None, change)
     return (sign, size), (p.imag(change) * (1j * sign), p.real(change))

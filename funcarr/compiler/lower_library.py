@@ -17,13 +17,16 @@ from funcarr.compiler.loops import (
     Tile,
     work,
 )
+from funcarr.compiler.simplify import simplify
 from funcarr.compiler.step import Step
 from funcarr.compiler.unrolling import as_loops
+from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType, Axes
-from funcarr.primitives.library import Columns, Fortran, Inline, Operand, Result
+from funcarr.primitives.library import Columns, Composite, Fortran, Inline, Operand, Result
 from funcarr.scalar.affine import ZERO, Affine, Counter, Index
 
-_MOST_CHUNKS, _CHUNK_WORK, _FEWEST_COLUMNS = 32, 50_000, 128
+_MOST_CHUNKS, _CHUNK_WORK = 32, 50_000
+_MOST_PARTS, _USUAL_COLUMNS, _FEWEST_COLUMNS = 8, 128, 32  # each part reads the whole matrix
 _CALL_WORK = 500
 _LARGEST_FORTRAN_SIZE = 2**31 - 1
 
@@ -34,12 +37,20 @@ def library(step: Step, *operands: Elements, **params: Any) -> Any:
     plan = step.rule(*(x.type for x in operands), **params)
     if isinstance(plan, Inline):
         return _inline(step, plan)
-    is_callable = (
-        isinstance(plan, Fortran)
-        and step.block.target.calls_fortran
-        and all(x.type.size <= _LARGEST_FORTRAN_SIZE for x in operands)
-    )
-    return _fortran(step, plan) if is_callable else NotImplemented
+    fits = all(x.type.size <= _LARGEST_FORTRAN_SIZE for x in operands)
+    if plan is NotImplemented or not (fits and step.block.target.calls_fortran):
+        return NotImplemented
+    return _composite(step, plan) if isinstance(plan, Composite) else _fortran(step, plan)
+
+
+def _composite(step: Step, plan: Composite) -> list[Elements]:
+    with Trace("the compiler", Mode.CLOSED) as trace:
+        result = plan.function(*(trace.argument(x.type) for x in step.operands), **step.params)
+        program = trace.finish(step.primitive.as_list(result))
+    results = step.lower_into(step.home, simplify(program), step.operands)
+    for x in results:
+        x.uses -= 1
+    return results
 
 
 def _inline(step: Step, plan: Inline) -> list[Elements]:
@@ -95,12 +106,17 @@ def _fortran(step: Step, plan: Fortran) -> list[Elements]:
     def matrix(buffer: Buffer) -> Access:
         return Access(buffer, (*map(Affine.of, counters), *[ZERO] * (len(buffer.shape) - count)))
 
-    results, scratch = [_dense_result(t, order(t)) for t in step.types], []
+    results = [_dense_result(t, order(t)) for t in step.types]
+    scratch: list[Buffer] = []
+    destroyed: list[Buffer] = []
 
     def argument(x: Any) -> Any:
         if isinstance(x, Operand):
             operand = step.operands[x.position]
-            return matrix(_dense(operand, order(operand.type)))
+            if not x.destroys:
+                return matrix(_dense(operand, order(operand.type)))
+            destroyed.append(operand.copied(block, order(operand.type), dense=True))
+            return matrix(destroyed[-1])
         if isinstance(x, Result):
             if x.starts_as is not None:
                 block.copy(step.operands[x.starts_as], results[x.position])
@@ -111,7 +127,7 @@ def _fortran(step: Step, plan: Fortran) -> list[Elements]:
         return x
 
     arguments = list(map(argument, plan.arguments))
-    call = Call(plan.routine, arguments, results + scratch, _CALL_WORK + plan.work // 8)
+    call = Call(plan.routine, arguments, results + scratch + destroyed, _CALL_WORK + plan.work // 8)
     batch = [counter for counter in counters if counter.extent > 1]
     if not batch and any(x is Columns for x in plan.arguments):
         block.statements += _by_columns(call, scratch)
@@ -155,7 +171,8 @@ def _on_columns(call: Call, first: Affine, count: int) -> Call:
 def _by_columns(call: Call, scratch: list[Buffer]) -> list[Statement]:
     """One solve as several, each with an equal share of the columns, and one for those left."""
     total = call.written[0].type.shape[-1]
-    parts = Counter(1 << max(0, min(8, total // _FEWEST_COLUMNS).bit_length() - 1))
+    wanted = max(total // _USUAL_COLUMNS, min(2, total // _FEWEST_COLUMNS), 1)
+    parts = Counter(1 << min(wanted, _MOST_PARTS).bit_length() - 1)
     width, rest = divmod(total, parts.extent)
     shared = _shared_out(_on_columns(call, Affine.of(parts) * width, width), parts, scratch)
     return [shared, _on_columns(call, Affine(total - rest), rest)] if rest else [shared]

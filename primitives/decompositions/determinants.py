@@ -14,7 +14,7 @@ from funcarr.core.primitive import sample
 from funcarr.core.types import FLOAT64, INT64, ArrayType, NDArray
 from funcarr.primitives import lapack, rules
 from funcarr.primitives.decompositions import shared
-from funcarr.primitives.library import Inline, library, require_matrices
+from funcarr.primitives.library import Composite, Inline, library, require_matrices
 from funcarr.primitives.rules import Operation, Tangents, random_array
 from funcarr.scalar.expr import Expr
 from funcarr.scalar.matrices import Matrix
@@ -90,12 +90,31 @@ def _cofactors(a: NDArray, *directions: NDArray) -> Any:
         return (_by_replacing_rows if directions[1:] else _by_singular_values)(a, *directions)
     # With both from one elimination, `det * inv` is accurate however ill-conditioned the matrix.
     size = np.asarray(np.linalg.det(a))[..., None, None]
-    regular = abs(size) >= np.finfo(a.dtype).tiny
-    result = size * np.linalg.inv(np.where(regular, a, np.eye(a.shape[-1], dtype=a.dtype))).mT
-    failed = ~(regular & np.isfinite(result)).all(axis=(-2, -1))
+    size = np.where(abs(size) >= np.finfo(a.dtype).tiny, size, np.nan)
+    return _mended(a, size * p.inverse_or_nan.evaluate(a).mT)
+
+
+def _mended(a: NDArray, cofactors: NDArray) -> NDArray:
+    failed = ~np.isfinite(cofactors).all(axis=(-2, -1))
     if failed.any():
-        result[failed] = _by_singular_values(a[failed])
-    return result
+        cofactors = cofactors.copy()
+        cofactors[failed] = _by_singular_values(a[failed])
+    return cofactors
+
+
+mended_cofactors: Operation = library(
+    "mended_cofactors",
+    lambda a, cofactors: cofactors,
+    _mended,
+    samples=lambda rng: [sample(rng.normal(size=(2, 3, 3)), [np.eye(3), np.full((3, 3), np.nan)])],
+)
+"""The second operand, with the first's cofactors in place of any matrix that is not finite."""
+
+
+def _by_inverting(a: Array) -> Array:
+    size = det(a)
+    size = shared.nan_unless(abs(size) >= float(np.finfo(a.dtype).tiny), size)
+    return mended_cofactors(a, shared.per_matrix(size, a) * p.swap_last(p.inverse_or_nan(a)))
 
 
 def _cofactor(rows: Matrix, i: int, j: int) -> Expr:
@@ -118,8 +137,9 @@ def _expanded(a: Matrix, *directions: Matrix) -> list[Matrix]:
 
 
 def _lower_cofactors(a: ArrayType, *directions: ArrayType) -> Any:
-    is_small = a.dtype.kind == "f" and a.shape[-1] <= _LARGEST_EXPANSION
-    return Inline(a.ndim - 2, _expanded) if is_small else NotImplemented
+    if a.dtype.kind == "f" and a.shape[-1] <= _LARGEST_EXPANSION:
+        return Inline(a.ndim - 2, _expanded)
+    return NotImplemented if directions else Composite(_by_inverting)
 
 
 def _cofactors_type(a: ArrayType, *directions: ArrayType) -> ArrayType:

@@ -15,13 +15,7 @@ from funcarr.primitives.decompositions.resolvent import eigenpair_tangents
 from funcarr.primitives.decompositions.shared import column_sums, scale_columns
 from funcarr.primitives.library import for_each_matrix, library, require_matrices, type_of
 
-__all__ = ["eig", "eigh", "eigh_tridiagonal", "hermitian_from_lower"]
-
-
-def hermitian_from_lower(a: Array) -> Array:
-    """The Hermitian matrix with this lower triangle."""
-    half = p.triangle(a, lower=True) * (1 - 0.5 * p.identity_like(a))
-    return p.accumulate(half, p.adjoint(half))
+__all__ = ["eig", "eigh", "eigh_tridiagonal"]
 
 
 def _perturbed(w: Array, v: Array, left: Array, moved: Array, vectors: bool) -> list[Array]:
@@ -43,7 +37,7 @@ def _eigh_types(a: ArrayType, vectors: bool) -> tuple[ArrayType, ...]:
 
 def _eigh_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
     w, v = eigh(*operands, vectors=True)
-    slopes = eigenpair_tangents(operands[0], hermitian_from_lower(tangents[0]), w, v)
+    slopes = eigenpair_tangents(operands[0], p.hermitian_from_lower(tangents[0]), w, v)
     return [w, v][: 1 + vectors], slopes[: 1 + vectors]
 
 
@@ -129,7 +123,7 @@ def _normalized(v: Array, dv: Array) -> Array:
 
 def _eig_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
     w, v = eig(*operands, vectors=True)
-    left = p.swap_last(shared.inverse_or_nan(v))
+    left = p.swap_last(p.inverse_or_nan(v))
     # A defective eigenvalue has no slope, and shows as a left eigenvector that is all rounding.
     sound = column_sums(abs(left)) < shared.epsilon(v) ** -0.75
     moved = p.matrix_product(p.cast(tangents[0], v.dtype), v)

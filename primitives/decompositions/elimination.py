@@ -10,12 +10,11 @@ from funcarr.core.array import Array
 from funcarr.core.primitive import sample
 from funcarr.core.types import FLOAT64, INT32, INT64, ArrayType, NDArray
 from funcarr.primitives import lapack, rules
-from funcarr.primitives.decompositions import shared
 from funcarr.primitives.decompositions.shared import columns_of, divide_by_upper, rows_of
 from funcarr.primitives.library import Fortran, Operand, Result, for_each_matrix, library, type_of
 from funcarr.primitives.rules import Operation
 
-__all__ = ["laswp", "lu", "row_order", "take_rows"]
+__all__ = ["laswp", "lu", "put_rows", "row_order", "solve_factored", "take_rows"]
 
 
 def _laswp_type(column: ArrayType, pivots: ArrayType) -> ArrayType:
@@ -61,6 +60,23 @@ def take_rows(a: Array, order: Array) -> Array:
     return p.gather(a, order, batch=a.ndim - 2)
 
 
+def put_rows(a: Array, order: Array) -> Array:
+    """The inverse of `take_rows`."""
+    positions = p.axis_iota(order.shape, order.ndim - 1)
+    return take_rows(a, p.scatter_set(positions, positions, order, batch=order.ndim - 1))
+
+
+def solve_factored(factors: Array, order: Array, b: Array, transpose: bool) -> Array:
+    """`solve`, from the matrix's LU factors and the `row_order` of its pivots."""
+
+    def divide(x: Array, lower: bool) -> Array:
+        return p.triangular_solve(factors, x, transpose=transpose, lower=lower, unit_diagonal=lower)
+
+    if transpose:
+        return put_rows(divide(divide(b, lower=False), lower=True), order)
+    return divide(divide(take_rows(b, order), lower=True), lower=False)
+
+
 def _divide_by_lower(factors: Array, b: Array) -> Array:
     return p.triangular_solve(factors, b, transpose=False, lower=True, unit_diagonal=True)
 
@@ -68,7 +84,7 @@ def _divide_by_lower(factors: Array, b: Array) -> Array:
 def _square_tangents(factors: Array, da: Array) -> tuple[Array, Array]:
     """The tangents of both triangles. Neither needs the last pivot, which may be 0."""
     k, moved = factors.shape[-1], _divide_by_lower(factors, da)
-    is_last = shared.on_diagonal(factors) & (p.axis_iota(factors.shape, factors.ndim - 1) == k - 1)
+    is_last = p.on_diagonal(factors) & (p.axis_iota(factors.shape, factors.ndim - 1) == k - 1)
     both = divide_by_upper(moved, p.select(is_last, p.like(1, factors), factors))
     below = p.triangle(both, lower=True, strict=True)
     lower = p.triangle(factors, lower=True, strict=True) + p.identity_like(factors)

@@ -63,7 +63,7 @@ def _sylvester(a: NDArray, b: NDArray, c: NDArray, hermitian: bool) -> Any:
 
 def _triangular_sylvester(r: NDArray, s: NDArray, c: NDArray) -> list[Any]:
     y, scale, is_singular = lapack.scipy_routine("trsyl", c.dtype)(r, s, c)
-    return [np.nan if is_singular else y / scale]
+    return [y / (np.nan if is_singular else scale)]
 
 
 def _sylvester_jvp(operands: Sequence[Array], tangents: Tangents, hermitian: bool) -> Any:
@@ -131,7 +131,7 @@ def _polar_jvp(da: Array, u: Array, a: Array) -> Array:
     if a.shape[-2] == a.shape[-1]:
         return du
     outside = da - p.matrix_product(u, inside)
-    return p.accumulate(du, p.matrix_product(outside, shared.inverse_or_nan(stretch)))
+    return p.accumulate(du, p.matrix_product(outside, p.inverse_or_nan(stretch)))
 
 
 polar_factor: Operation = library(

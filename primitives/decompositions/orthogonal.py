@@ -13,7 +13,14 @@ from funcarr.core.types import FLOAT64, INT32, ArrayType, NDArray
 from funcarr.primitives import lapack
 from funcarr.primitives.decompositions import shared
 from funcarr.primitives.decompositions.shared import columns_of, rows_of
-from funcarr.primitives.library import Inline, for_each_matrix, library, require_matrices, type_of
+from funcarr.primitives.library import (
+    Composite,
+    Inline,
+    for_each_matrix,
+    library,
+    require_matrices,
+    type_of,
+)
 from funcarr.primitives.rules import Operation
 from funcarr.scalar import math
 from funcarr.scalar.expr import Expr, cast, const, copysign, select
@@ -37,7 +44,7 @@ def _thin_tangents(q: Array, r: Array, da: Array) -> tuple[Array, Array]:
     own = shared.per_column(abs(p.diagonal_of(square)) > noise, k)
     moved = shared.divide_by_upper(columns_of(da, 0, k), shared.nan_unless(own, square))
     inside = p.matrix_product(p.adjoint(q), moved)
-    lower = p.triangle(inside, lower=True) * (1 - 0.5 * p.identity_like(inside))
+    lower = p.half_of_lower(inside)
     rotation = lower - p.adjoint(lower)
     dq = p.accumulate(moved, p.matrix_product(q, rotation - inside))
     dr = p.matrix_product(p.adjoint(q), da) - p.matrix_product(rotation, r)
@@ -48,7 +55,7 @@ def _complement_tangent(q: Array, dq: Array) -> Array:
     """Householder reflections complete `q` with `[0; I] + (q - [I; 0]) @ z`, orthogonal to it."""
     m, k = q.shape[-2:]
     shifted = q - p.identity_like(q)
-    inverse = shared.inverse_or_nan(p.adjoint(rows_of(shifted, 0, k)))
+    inverse = p.inverse_or_nan(p.adjoint(rows_of(shifted, 0, k)))
     z = p.matrix_product(inverse, p.adjoint(rows_of(q, k, m)))
     moved = p.adjoint(rows_of(dq, k, m)) - p.matrix_product(p.adjoint(rows_of(dq, 0, k)), z)
     dz = p.matrix_product(inverse, moved)
@@ -103,10 +110,19 @@ def _householder(a: Matrix, full: bool) -> list[Matrix]:
     return [[[cast(x, dtype) for x in row] for row in factor] for factor in factors]
 
 
+def _by_lapack(a: Array, full: bool) -> tuple[Array, Array]:
+    (m, n), inner = a.shape[-2:], _qr_types(a.type, full)[0].shape[-1]
+    packed, weights = p.geqrf(p.cast(a, FLOAT64))
+    spare = [p.zeros(shared.matrix_type(packed.type, m, inner - n))] if inner > n else []
+    vectors = p.concatenate([columns_of(packed, 0, min(m, n)), *spare], a.ndim - 1)
+    r = p.triangle(rows_of(packed, 0, inner), lower=False)
+    return p.cast(p.orgqr(vectors, weights), a.dtype), p.cast(r, a.dtype)
+
+
 def _lower_qr(a: ArrayType, full: bool) -> Any:
-    if not lapack.is_inlined(a):
-        return NotImplemented
-    return Inline(a.ndim - 2, functools.partial(_householder, full=full))
+    if lapack.is_inlined(a):
+        return Inline(a.ndim - 2, functools.partial(_householder, full=full))
+    return Composite(_by_lapack) if a.dtype.kind == "f" else NotImplemented
 
 
 qr = library(
@@ -116,7 +132,9 @@ qr = library(
     joint_jvp=_qr_jvp,
     lower=_lower_qr,
     multiple_results=True,
-    samples=shared.general_samples([(3, 3), (2, 5, 2), (2, 4)], "dD", full=[False, True]),
+    samples=shared.general_samples(
+        [(3, 3), (2, 5, 2), (2, 4), (2, 10, 3)], "dD", full=[False, True]
+    ),
 )
 """Orthonormal columns and an upper triangle. With `full`, the columns are a whole basis."""
 

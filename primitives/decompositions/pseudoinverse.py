@@ -13,6 +13,7 @@ from funcarr.primitives import rules
 from funcarr.primitives.decompositions import shared
 from funcarr.primitives.decompositions.shared import conjugated, per_column, per_row
 from funcarr.primitives.library import library, require_matrices
+from funcarr.primitives.linalg import as_more_columns
 from funcarr.primitives.rules import Operation, Tangents, random_array
 
 __all__ = ["least_squares", "significant"]
@@ -23,7 +24,9 @@ def significant(s: Array, rtol: Array) -> Array:
     return s > shared.largest(s) * shared.per_matrix(rtol, s)
 
 
-def _type(a: ArrayType, rtol: ArrayType, b: ArrayType, adjoint: bool, truncates: bool) -> ArrayType:
+def _type(
+    a: ArrayType, rtol: ArrayType, b: ArrayType, *_: ArrayType, adjoint: bool, truncates: bool
+) -> ArrayType:
     require_matrices("lstsq", a, square=False)
     m, n = a.shape[:-3:-1] if adjoint else a.shape[-2:]
     require_matrices("lstsq", shared.matrix_type(a, m, n), b, square=False)
@@ -32,27 +35,26 @@ def _type(a: ArrayType, rtol: ArrayType, b: ArrayType, adjoint: bool, truncates:
     return shared.matrix_type(b, n, b.shape[-1])
 
 
-def _evaluate(a: NDArray, rtol: NDArray, b: NDArray, adjoint: bool, truncates: bool) -> Any:
-    u, s, vh = p.svd.evaluate(a, full=False)
+def _evaluate(
+    a: NDArray, rtol: NDArray, b: NDArray, *svd: NDArray, adjoint: bool, truncates: bool
+) -> Any:
+    u, s, vh = svd or p.svd.evaluate(a, full=False)
     inverse = np.where(s > s[..., :1] * rtol[..., None], 1 / s, 0)[..., None]
     return u @ (inverse * (vh @ b)) if adjoint else vh.conj().mT @ (inverse * (u.conj().mT @ b))
 
 
-def _expand(a: Array, rtol: Array, b: Array, adjoint: bool, truncates: bool) -> Array:
-    u, s, vh = p.svd(a, full=False)
+def _expand(a: Array, rtol: Array, b: Array, *svd: Array, adjoint: bool, truncates: bool) -> Array:
+    u, s, vh = svd or p.svd(a, full=False)
     first, second = (vh, u) if adjoint else (p.adjoint(u), p.adjoint(vh))
     inverse = p.gate(significant(s, rtol), 1 / s)
     return p.matrix_product(second, shared.scale_rows(p.matrix_product(first, b), inverse))
 
 
 def _batch(operands: Sequence[Array], batched: list[bool], **params: Any) -> Array:
-    if batched[0] or batched[1]:
+    a, rtol, b, *svd = operands
+    if sum(batched) > batched[2]:
         return least_squares(*rules.batch_all(operands, batched), **params)
-    # One matrix serves the whole batch, as more right-hand sides.
-    b = p.move_axis(operands[2], 0, -1)
-    columns = p.reshape_to(b, (*b.shape[:-2], b.shape[-2] * b.shape[-1]))
-    x = least_squares(*operands[:2], columns, **params)
-    return p.move_axis(p.reshape_to(x, (*x.shape[:-1], *b.shape[-2:])), -1, 0)
+    return as_more_columns(lambda columns: least_squares(a, rtol, columns, *svd, **params), b)
 
 
 def _truncated_tangent(a: Array, rtol: Array, da: Array) -> Array:
@@ -72,10 +74,11 @@ def _truncated_tangent(a: Array, rtol: Array, da: Array) -> Array:
 
 def _jvp(operands: Sequence[Array], tangents: Tangents, adjoint: bool, truncates: bool) -> Any:
     """Golub and Pereyra's formula, in an order that makes no large square matrix."""
-    (a, rtol, b), (da, _, db) = operands, tangents
+    (a, rtol, b, *svd), (da, _, db, *_) = operands, tangents
+    svd = svd or p.svd(a, full=False)
 
     def divide(y: Array, flip: bool = False) -> Array:
-        return least_squares(a, rtol, y, adjoint=adjoint != flip, truncates=truncates)
+        return least_squares(a, rtol, y, *svd, adjoint=adjoint != flip, truncates=truncates)
 
     x = divide(b)
     if da is None:
@@ -88,9 +91,11 @@ def _jvp(operands: Sequence[Array], tangents: Tangents, adjoint: bool, truncates
     return x, p.accumulate(divide(moved if db is None else p.accumulate(db, moved)), drift)
 
 
-def _transpose(ct: Array, a: Array, rtol: Array, b: Any, adjoint: bool, truncates: bool) -> Any:
-    back = least_squares(a, rtol, conjugated(ct), adjoint=not adjoint, truncates=truncates)
-    return None, None, conjugated(back)
+def _transpose(
+    ct: Array, a: Array, rtol: Array, b: Any, *svd: Array, adjoint: bool, truncates: bool
+) -> Any:
+    back = least_squares(a, rtol, conjugated(ct), *svd, adjoint=not adjoint, truncates=truncates)
+    return None, None, conjugated(back), *[None] * len(svd)
 
 
 def _samples(rng: np.random.Generator) -> list[Sample]:
@@ -113,7 +118,8 @@ least_squares: Operation = library(
     expand=_expand,
     samples=_samples,
 )
-"""`pinv(a, rtol) @ b`, or that of the adjoint. Compiled, solves with one matrix share its factors.
+"""`pinv(a, rtol) @ b`, or that of the adjoint.
 
-`truncates` says that the singular values which are dropped may be more than rounding.
+`truncates` says that the singular values which are dropped may be more than rounding. The results
+of the thin `svd(a)` may follow as operands, to save computing them again.
 """

@@ -1,7 +1,7 @@
-"""LAPACK's iterations as they are, for compiled code to call without Python.
+"""LAPACK's decompositions as they are, for compiled code to call without Python.
 
 `eigh` and `svd` expand into these. Like NumPy they work in double precision, since the signs of
-vectors depend on it. Cases that would destroy an operand are left to NumPy.
+vectors depend on it.
 """
 
 from collections.abc import Sequence
@@ -11,15 +11,22 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Primitive, Rule
+from funcarr.core.primitive import Primitive, Rule, sample
 from funcarr.core.types import FLOAT64, INT32, ArrayType, NDArray
+from funcarr.primitives import lapack
 from funcarr.primitives.decompositions import shared
-from funcarr.primitives.library import Fortran, Result, library
+from funcarr.primitives.library import Fortran, Operand, Result, for_each_matrix, library, type_of
 
-__all__ = ["gesdd", "syevd"]
+__all__ = ["geqrf", "gesdd", "gesdd_values", "orgqr", "syevd"]
 
 # Beyond this a callback's cost is lost in the work, and NumPy sizes the workspace for speed.
 _LARGEST_NATIVE_MATRIX = 128
+_UNUSED = ArrayType((1,), FLOAT64)
+
+
+def is_native(a: ArrayType) -> bool:
+    """Whether compiled code calls LAPACK itself for such matrices, once they are float64."""
+    return a.dtype.kind == "f" and max(a.shape[-2:]) <= _LARGEST_NATIVE_MATRIX
 
 
 def _routine(
@@ -34,8 +41,7 @@ def _routine(
         return [*evaluate(a, **params), np.zeros(a.shape[:-2], INT32)]
 
     def lower_if_native(a: ArrayType, **params: Any) -> Any:
-        is_native = a.dtype == FLOAT64 and max(a.shape[-2:]) <= _LARGEST_NATIVE_MATRIX
-        return lower(a, **params) if is_native else NotImplemented
+        return lower(a, **params) if a.dtype == FLOAT64 and is_native(a) else NotImplemented
 
     options = {"lower": lower_if_native, "multiple_results": True, "samples": samples}
     return library(name, types, with_status, **options)
@@ -57,14 +63,13 @@ def _workspace(size: int) -> list[Any]:
     return [ArrayType((size,), FLOAT64), np.int32(size)]
 
 
-def _lower_syevd(a: ArrayType, vectors: bool) -> Any:
-    if not vectors:
-        return NotImplemented
+def _lower_syevd(a: ArrayType, vectors: bool) -> Fortran:
     n = a.shape[-1]
+    matrix = Result(1, starts_as=0) if vectors else Operand(0, destroys=True)
     integers = [ArrayType((3 + 5 * n,), INT32), np.int32(3 + 5 * n)]
-    matrix = [np.int32(n), Result(1, starts_as=0), np.int32(n)]
-    arguments = ["V", "L", *matrix, Result(0), *_workspace(1 + 70 * n + 2 * n * n), *integers]
-    return Fortran(a.ndim - 2, "dsyevd", [*arguments, Result(2)], 4000 + 40 * n**3, by_columns=True)
+    space = [*_workspace(1 + 70 * n + 2 * n * n), *integers, Result(1 + vectors)]
+    arguments = ["NV"[vectors], "L", np.int32(n), matrix, np.int32(n), Result(0), *space]
+    return Fortran(a.ndim - 2, "dsyevd", arguments, 4000 + 40 * n**3, by_columns=True)
 
 
 syevd = _routine(
@@ -72,20 +77,16 @@ syevd = _routine(
     lambda a, vectors: p.eigh.type_rule(a, vectors=vectors),
     lambda a, vectors: p.eigh.evaluate(a, vectors=vectors),
     _lower_syevd,
-    shared.general_samples([(2, 3, 3), (12, 12)], vectors=[True]),
+    shared.general_samples([(2, 3, 3), (12, 12)], vectors=[False, True]),
 )
 
 
-def _lower_gesdd(a: ArrayType, full: bool) -> Any:
+def _call_gesdd(a: ArrayType, job: str, s: Result, u: Any, vh: Any, status: Result) -> Fortran:
     (m, n), k = a.shape[-2:], min(a.shape[-2:])
-    if full and m != n:
-        return NotImplemented
-    # In the mode "O" the factor with the shape of the matrix takes its place.
-    unused, rows = ArrayType((1,), FLOAT64), np.int32(m)
-    u, vh = (unused, Result(2)) if m >= n else (Result(0), unused)
-    matrix = [rows, np.int32(n), Result(0 if m >= n else 2, starts_as=0), rows]
+    rows, vh_rows = np.int32(m), np.int32(n if job == "A" else k)
+    matrix = [rows, np.int32(n), Operand(0, destroys=True), rows]
     space = [*_workspace(m * n + 5 * k * k + 70 * (m + n)), ArrayType((8 * k,), INT32)]
-    arguments = ["O", *matrix, Result(1), u, rows, vh, np.int32(k), *space, Result(3)]
+    arguments = [job, *matrix, s, u, rows, vh, vh_rows, *space, status]
     return Fortran(a.ndim - 2, "dgesdd", arguments, 8000 + 60 * m * n * k, by_columns=True)
 
 
@@ -93,6 +94,55 @@ gesdd = _routine(
     "gesdd",
     lambda a, full: p.svd.type_rule(a, full=full),
     lambda a, full: p.svd.evaluate(a, full=full),
-    _lower_gesdd,
+    lambda a, full: _call_gesdd(a, "SA"[full], Result(1), Result(0), Result(2), Result(3)),
     shared.general_samples([(2, 3, 3), (9, 2), (2, 4, 5)], full=[False]),
 )
+
+gesdd_values = _routine(
+    "gesdd_values",
+    lambda a: [shared.values_type(a)],
+    lambda a: [p.singular_values.evaluate(a)],
+    lambda a: _call_gesdd(a, "N", Result(0), _UNUSED, _UNUSED, Result(1)),
+    shared.general_samples([(2, 3, 3), (9, 2), (2, 4, 5)]),
+)
+
+
+def _geqrf_types(a: ArrayType) -> tuple[ArrayType, ArrayType]:
+    return a, shared.values_type(a)
+
+
+def _geqrf(a: NDArray) -> list[NDArray]:
+    return for_each_matrix(lapack.scipy_routine("geqrf", FLOAT64), [a], _geqrf_types(type_of(a)))
+
+
+def _call_householder(name: str, a: ArrayType, counts: Sequence[int], weights: Any) -> Fortran:
+    m, n = a.shape[-2:]
+    matrix = [*map(np.int32, counts), Result(0, starts_as=0), np.int32(m)]
+    arguments = [*matrix, weights, *_workspace(64 * n), lapack.UNUSED_STATUS]
+    return Fortran(a.ndim - 2, name, arguments, 4000 + 4 * m * n * min(m, n), by_columns=True)
+
+
+geqrf = library(
+    "geqrf",
+    _geqrf_types,
+    _geqrf,
+    lower=lambda a: _call_householder("dgeqrf", a, a.shape[-2:], Result(1)),
+    multiple_results=True,
+    samples=shared.general_samples([(2, 3, 3), (9, 2), (2, 4, 5)]),
+)
+"""Of a float64 matrix, `r` with the vectors of the reflections below it, and their weights."""
+
+
+def _orgqr(vectors: NDArray, weights: NDArray) -> NDArray:
+    routine = lapack.scipy_routine("orgqr", FLOAT64)
+    return for_each_matrix(routine, [vectors, weights], [type_of(vectors)])[0]
+
+
+orgqr = library(
+    "orgqr",
+    lambda vectors, weights: vectors,
+    _orgqr,
+    lower=lambda a, w: _call_householder("dorgqr", a, (*a.shape[-2:], w.shape[-1]), Operand(1)),
+    samples=lambda rng: [sample(*_geqrf(rng.normal(size=(2, 5, n)))) for n in (2, 5)],
+)
+"""The first columns of `q`, as many as the first operand has, from the results of `geqrf`."""

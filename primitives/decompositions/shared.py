@@ -4,6 +4,7 @@ A slope that does not exist is NaN. Rules multiply it in element by element, aft
 so that reverse mode's masks can drop the columns that nothing uses.
 """
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -85,10 +86,6 @@ def columns_of(a: Array, start: int, stop: int) -> Array:
     return p.take_range(a, a.ndim - 1, range(start, stop))
 
 
-def on_diagonal(a: Array) -> Array:
-    return p.axis_iota(a.shape, a.ndim - 1) == p.axis_iota(a.shape, a.ndim - 2)
-
-
 def largest(values: Array) -> Array:
     """The largest size along the last axis, repeated along it."""
     last = (values.ndim - 1,)
@@ -109,14 +106,8 @@ def inverse_gaps(values: Array) -> Array:
     """`1 / (values[j] - values[i])`: 0 on the diagonal, and NaN between values that repeat."""
     n = values.shape[-1]
     gaps = per_column(values, n) - per_row(values, n)
-    diagonal, apart = on_diagonal(gaps), abs(gaps) > per_row(noise_in(values), n)
+    diagonal, apart = p.on_diagonal(gaps), abs(gaps) > per_row(noise_in(values), n)
     return p.gate(~diagonal, 1 / p.select(diagonal, p.like(1, gaps), nan_unless(apart, gaps)))
-
-
-def inverse_or_nan(a: Array) -> Array:
-    """The inverse, where a singular matrix is no error."""
-    regular, identity = per_matrix(p.slogdet(a)[0] != 0, a), p.identity_like(a)
-    return nan_unless(regular, p.solve(p.select(regular, a, identity), identity, transpose=False))
 
 
 def divide_by_upper(b: Array, upper: Array) -> Array:
@@ -136,8 +127,6 @@ def nan_on_failure(function: Rule) -> Rule:
         return True
 
     def of_usable(a: NDArray, usable: NDArray, **params: Any) -> Any:
-        if usable.all():
-            return function(a, **params)
         harmless = np.eye(a.shape[-2], a.shape[-1], dtype=a.dtype)
         results = function(np.where(usable[..., None, None], a, harmless), **params)
         for result in [results] if isinstance(results, np.ndarray) else results:
@@ -145,7 +134,11 @@ def nan_on_failure(function: Rule) -> Rule:
         return results
 
     def evaluate(a: NDArray, **params: Any) -> Any:
-        usable = np.asarray(np.isfinite(a).all(axis=(-2, -1)))
+        finite = np.isfinite(a)
+        if finite.all():
+            with contextlib.suppress(LinAlgError):
+                return function(a, **params)
+        usable = np.asarray(finite.all(axis=(-2, -1)))
         try:
             return of_usable(a, usable, **params)
         except LinAlgError:

@@ -12,7 +12,7 @@ from funcarr.core.types import ArrayType
 from funcarr.primitives.decompositions import routines, shared
 from funcarr.primitives.decompositions.shared import columns_of, nan_unless, per_column, per_row
 from funcarr.primitives.elementwise import elementwise
-from funcarr.primitives.library import library, require_matrices
+from funcarr.primitives.library import Composite, library, require_matrices
 from funcarr.primitives.rules import Operation
 from funcarr.scalar import expr
 
@@ -99,10 +99,16 @@ def _singular_values_jvp(operands: Sequence[Array], tangents: Any) -> tuple[Arra
     return s, _values_tangent(u, p.matrix_product(tangents[0], p.adjoint(vh)))
 
 
+def _by_gesdd(a: Array) -> Array:
+    s: Array = routines.converged(routines.gesdd_values, a, [shared.values_type(a.type)])[0]
+    return s
+
+
 singular_values: Operation = library(
     "singular_values",
     lambda a: _svd_types(a, full=False)[1],
     shared.nan_on_failure(np.linalg.svdvals),
     joint_jvp=_singular_values_jvp,
+    lower=lambda a: Composite(_by_gesdd) if routines.is_native(a) else NotImplemented,
     samples=shared.general_samples(_SHAPES, "dD"),
 )
