@@ -1,5 +1,6 @@
 """Linear algebra against NumPy and SciPy across dtypes, shapes and options, and its errors."""
 
+import functools
 import itertools
 import math
 
@@ -134,10 +135,29 @@ def test_scipy_solves_and_factors(dtype):
         same(sla.expm(a * scale), scipy.linalg.expm(a * scale))
 
 
+@pytest.mark.parametrize("shape", [(4, 4), (4, 2), (2, 4), (1, 1)])
+def test_what_scipy_does_eagerly_is_the_same_when_traced(shape):
+    a = uniform(*shape, dtype=complex)
+    calls = [functools.partial(sla.lu, permute_l=flag) for flag in (False, True)]
+    calls += [functools.partial(sla.qr, mode=m, pivoting=True) for m in ("full", "economic", "r")]
+    for call in calls:
+        same(funcarr.jit(call, backend="numpy")(a), call(a))
+        for _ in range(2):
+            call(np.full(shape, np.nan))  # it spreads, and is no error
+
+
+def test_generalised_eigenvalues_of_a_badly_scaled_metric():
+    scales = np.logspace(0, -8, 5)
+    a, b = (definite(uniform(5, 5, seed=seed)) for seed in (0, 1))
+    found = sla.eigh(a * scales * scales[:, None], b * scales * scales[:, None], eigvals_only=True)
+    same(found, scipy.linalg.eigh(a, b, eigvals_only=True))
+
+
 def test_patterned_matrices_of_every_small_size():
     for m, n in itertools.product(range(1, 7), repeat=2):
         c, r = uniform(m, dtype=complex), uniform(n, seed=1)
         calls = [("toeplitz", c, r), ("toeplitz", c), ("hankel", c, r), ("hankel", c)]
+        calls += [("circulant", c), ("toeplitz", c[:0], r), ("toeplitz", c, r[:0])]
         calls += [("convolution_matrix", c, n, mode) for mode in ("full", "same", "valid")]
         calls += [("companion", uniform(n + 1)), ("fiedler_companion", uniform(n + 1))]
         for name, *args in calls:

@@ -3,11 +3,15 @@
 A matrix that holds NaN or infinity has NaN for its eigenvalues, singular values and their vectors.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
+
+import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
+from funcarr.core.types import NDArray
 from funcarr.lax.matrices import as_matrices, hermitian_part, require_option
 
 __all__ = ["cholesky", "eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
@@ -34,6 +38,7 @@ class SVDResult(NamedTuple):
     Vh: Array
 
 
+@planned(1)
 def cholesky(a: ArrayLike, *, upper: bool = False, symmetrize_input: bool = True) -> Array:
     """The lower or `upper` triangular factor. An indefinite matrix raises `LinAlgError`.
 
@@ -46,9 +51,15 @@ def cholesky(a: ArrayLike, *, upper: bool = False, symmetrize_input: bool = True
     a = as_matrices("cholesky", a)
     if symmetrize_input:
         a = hermitian_part(a)
-    return p.adjoint(p.cholesky(p.adjoint(a))) if upper else p.cholesky(a)
+    return p.swap_last(p.cholesky(p.swap_last(a))) if upper else p.cholesky(a)
 
 
+def _numpy_qr(a: NDArray, mode: str = "reduced") -> Any:
+    """NumPy makes no `Q` in the mode "r"."""
+    return np.linalg.qr(a, cast("Any", "complete" if mode == "full" else mode))
+
+
+@planned(1, _numpy_qr)
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """Orthonormal columns `Q` and an upper triangle `R`, whose product is `a`.
 
@@ -67,6 +78,7 @@ def _in_lower_triangle(name: str, a: ArrayLike, uplo: str | None, symmetrize: bo
     return p.adjoint(a) if uplo in ("U", "u") else a
 
 
+@planned(1)
 def eigh(a: ArrayLike, UPLO: str | None = None, symmetrize_input: bool | None = None) -> EighResult:
     """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors as columns.
 
@@ -82,6 +94,7 @@ def eigh(a: ArrayLike, UPLO: str | None = None, symmetrize_input: bool | None = 
     return EighResult(*p.eigh(_in_lower_triangle("eigh", a, UPLO, symmetrize_input), vectors=True))
 
 
+@planned(1)
 def eigvalsh(
     a: ArrayLike, UPLO: str | None = None, *, symmetrize_input: bool | None = None
 ) -> Array:
@@ -90,17 +103,20 @@ def eigvalsh(
     return w
 
 
+@planned(1)
 def eig(a: ArrayLike) -> EigResult:
     """The eigenvalues and right eigenvectors of any square matrix. Both are always complex."""
     return EigResult(*p.eig(as_matrices("eig", a), vectors=True))
 
 
+@planned(1)
 def eigvals(a: ArrayLike) -> Array:
     """The eigenvalues of `eig`."""
     w: Array = p.eig(as_matrices("eigvals", a), vectors=False)[0]
     return w
 
 
+@planned(1)
 def svd(
     a: ArrayLike,
     full_matrices: bool = True,
@@ -133,6 +149,7 @@ def svd(
     return SVDResult(*(p.take_range(x, axis, kept) for x, axis in zip(p.svd(a, full=False), axes)))
 
 
+@planned(1)
 def svdvals(x: ArrayLike, /) -> Array:
     """The singular values, from the largest down."""
     return p.singular_values(as_matrices("svdvals", x, square=False))

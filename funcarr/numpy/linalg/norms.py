@@ -11,9 +11,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import Axes
+from funcarr.core.types import FLOAT64, Axes
 from funcarr.lax.matrices import as_inexact, as_matrices, require_option
-from funcarr.primitives.decompositions.shared import inverse_or_nan
 
 __all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
 
@@ -23,8 +22,12 @@ Axis: TypeAlias = int | Sequence[int] | None
 _MATRIX_ORDERS = ["fro", "f", "nuc", 1, -1, 2, -2, math.inf, -math.inf]
 
 
-def _squares(x: Array) -> Array:
-    return _squares(p.real(x)) + _squares(p.imag(x)) if x.dtype.kind == "c" else x * x
+def _sum_of_squares(x: Array, axes: Axes) -> Array:
+    if x.dtype.kind == "c":
+        return _sum_of_squares(p.real(x), axes) + _sum_of_squares(p.imag(x), axes)
+    if x.dtype == FLOAT64 and len(axes) == x.ndim:  # a product stores no squares
+        return p.contract_labelled(x, axes, x, axes, ())
+    return p.reduce_sum(x * x, axes=axes)
 
 
 def _extreme(sizes: Array, axes: Axes, greatest: bool) -> Array:
@@ -40,7 +43,7 @@ def _of_vectors(x: Array, axes: Axes, order: Any) -> Array:
         raise error(ValueError, f"Invalid norm order {order!r} for vectors")
     axes, order = tuple(sorted(axes)), 2.0 if order is None else float(order)
     if order == 2:
-        return p.norm_root(p.reduce_sum(_squares(x), axes=axes))
+        return p.norm_root(_sum_of_squares(x, axes))
     sizes = abs(x)
     if math.isinf(order):
         return _extreme(sizes, axes, order > 0)
@@ -106,11 +109,13 @@ def vector_norm(
     return _keeping(_of_vectors(x, axes, ord), x, axes, keepdims)
 
 
+@planned(1)
 def matrix_norm(x: ArrayLike, /, *, keepdims: bool = False, ord: Order = "fro") -> Array:
     """A norm over the last two axes: "fro", "nuc", or plus or minus 1, 2 or infinity."""
     return norm(x, ord, (-2, -1), keepdims)
 
 
+@planned(1)
 def cond(x: ArrayLike, p: Order = None) -> Array:
     """The norm of order `p` of a matrix, times that of its inverse. By default `p` is 2."""
     return _condition(as_matrices("cond", x, square=p not in (None, 2, -2)), p)
@@ -124,6 +129,6 @@ def _condition(a: Array, order: Order) -> Array:
         high, low = p.reduce_max(s, axes=last), p.reduce_min(s, axes=last)
         ratio = low / high if order == -2 else high / low
     else:
-        ratio = matrix_norm(a, ord=order) * matrix_norm(inverse_or_nan(a), ord=order)
+        ratio = matrix_norm(a, ord=order) * matrix_norm(p.inverse_or_nan(a), ord=order)
     has_nan = p.reduce_sum(a != a, axes=(a.ndim - 2, a.ndim - 1))
     return p.select((ratio != ratio) & ~has_nan, p.like(math.inf, ratio), ratio)

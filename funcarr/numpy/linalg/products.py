@@ -4,12 +4,14 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.linalg import LinAlgError
 
 from funcarr import numpy as xp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.numpy.linalg.solving import inv
 
 __all__ = [
@@ -38,16 +40,19 @@ def matrix_transpose(x: ArrayLike, /) -> Array:
     return xp.matrix_transpose(x)
 
 
+@planned(1, np.linalg.diagonal)
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
     """A diagonal of the last two axes."""
     return xp.diagonal(x, offset, -2, -1)
 
 
+@planned(1)
 def trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
     """The sum of a diagonal of the last two axes."""
     return xp.trace(x, offset, -2, -1, dtype)
 
 
+@planned(2)
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The outer product of two vectors."""
     x1, x2 = as_array(x1), as_array(x2)
@@ -56,6 +61,7 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return xp.outer(x1, x2)
 
 
+@planned(2)
 def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     """The cross product of vectors of three elements."""
     x1, x2 = as_array(x1), as_array(x2)
@@ -65,6 +71,7 @@ def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
     return xp.cross(x1, x2, axis=axis)
 
 
+@planned(1)
 def matrix_power(a: ArrayLike, n: int) -> Array:
     """A square matrix to an integer power, by repeated squaring.
 
@@ -96,6 +103,7 @@ def _cheapest_splits(sizes: Sequence[int]) -> dict[tuple[int, int], int]:
     return splits
 
 
+@planned(1)
 def multi_dot(arrays: Sequence[ArrayLike], **options: Any) -> Array:
     """The product of a chain of matrices, in the cheapest order. The two ends may be vectors."""
     chain = list(map(as_array, arrays))

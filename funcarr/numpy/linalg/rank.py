@@ -7,6 +7,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import INT32, INT64, ArrayType
 from funcarr.lax.matrices import (
     as_inexact,
@@ -35,6 +36,7 @@ def _count(flags: Array) -> Array:
     return p.reduce_sum(p.cast(flags, INT64), axes=(flags.ndim - 1,))
 
 
+@planned(1)
 def matrix_rank(
     M: ArrayLike, rtol: ArrayLike = None, *, hermitian: bool = False, tol: ArrayLike = None
 ) -> Array:
@@ -53,6 +55,7 @@ def matrix_rank(
     return _count(p.significant(s, tolerances(_rounding(a) if rtol is None else rtol, a)))
 
 
+@planned(1)
 def pinv(
     a: ArrayLike, rtol: ArrayLike = None, hermitian: bool = False, *, rcond: ArrayLike = None
 ) -> Array:
@@ -77,6 +80,7 @@ def pinv(
     return p.adjoint(x) if m > n else x
 
 
+@planned(2)
 def lstsq(
     a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None, *, numpy_resid: bool = False
 ) -> tuple[Array, Array, Array, Array]:
@@ -98,11 +102,21 @@ def lstsq(
     limit = tolerances(_rounding(a) if rcond is None else rcond, a)
     limit = p.select(limit < 0, p.like(epsilon(a), limit), limit)
 
-    def solver(a: Array, b: Array) -> Array:
-        rtol = tolerances(limit, a)
-        return p.least_squares(a, rtol, b, adjoint=False, truncates=rcond is not None)
+    u, s, vh = p.svd(a, full=False)
 
-    x, s = solve_system("lstsq", solver, a, b, square=False), p.singular_values(a)
+    def solver(a: Array, b: Array) -> Array:
+        batch = a.shape[:-2]
+        factors = (
+            with_batch(u, batch),
+            p.broadcast_to(s, (*batch, s.shape[-1])),
+            with_batch(vh, batch),
+        )
+        options = {"adjoint": False, "truncates": rcond is not None}
+        return p.least_squares(
+            a, tolerances(limit, a), b, *map(p.stop_gradient, factors), **options
+        )
+
+    x = solve_system("lstsq", solver, a, b, square=False)
     rank = p.cast(_count(p.significant(s, limit)), INT32)
     m, n = a.shape[-2:]
     if numpy_resid and (m <= n or np.any(rank.concrete("`lstsq` with `numpy_resid`") < n)):

@@ -1,10 +1,12 @@
 """Square systems, inverses and determinants."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
 
@@ -13,6 +15,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.lax.matrices import as_matrices, require_option, solve_system
+from funcarr.primitives.linalg import raising_at_user_line
 
 __all__ = ["det", "inv", "slogdet", "solve", "tensorinv", "tensorsolve"]
 
@@ -34,13 +37,14 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     return solve_system("solve", lambda a, b: p.solve(a, b, transpose=False), a, b)
 
 
-@planned(1)
+@planned(1, functools.partial(raising_at_user_line, np.linalg.inv))
 def inv(a: ArrayLike) -> Array:
     """The inverse. A singular matrix raises `LinAlgError`."""
     a = as_matrices("inv", a)
     return p.solve(a, p.identity_like(a), transpose=False)
 
 
+@planned(1)
 def det(a: ArrayLike) -> Array:
     """The determinant. Its derivatives of every order are right at singular matrices too.
 
@@ -51,6 +55,7 @@ def det(a: ArrayLike) -> Array:
     return p.det(as_matrices("det", a))
 
 
+@planned(1)
 def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
     """The sign of the determinant, and the logarithm of its size. The one `method` is "lu"."""
     require_option("method", method, [None, "lu"])
@@ -65,6 +70,7 @@ def _as_square(name: str, a: Array, row_axes: int) -> Array:
     return p.reshape_to(a, (rows, columns))
 
 
+@planned(1)
 def tensorinv(a: ArrayLike, ind: int = 2) -> Array:
     """The inverse of `a` for `tensordot` over `ind` axes."""
     a = as_array(a)
@@ -73,6 +79,7 @@ def tensorinv(a: ArrayLike, ind: int = 2) -> Array:
     return p.reshape_to(inv(_as_square("tensorinv", a, ind)), a.shape[ind:] + a.shape[:ind])
 
 
+@planned(2)
 def tensorsolve(a: ArrayLike, b: ArrayLike, axes: Sequence[int] | None = None) -> Array:
     """`x` with `tensordot(a, x, x.ndim) = b`, once `axes` of `a` have moved to the end."""
     a, b = as_array(a), as_array(b)

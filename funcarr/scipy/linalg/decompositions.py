@@ -1,6 +1,5 @@
 """Orthogonal and spectral decompositions."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,16 +7,17 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import INT64
 from funcarr.lax.matrices import as_inexact, as_matrices, hermitian_part, require_option
 from funcarr.numpy import linalg
 from funcarr.primitives.decompositions import shared
-from funcarr.scipy.linalg.operands import finite_if
-from funcarr.scipy.linalg.solving import solve_triangular
+from funcarr.scipy.linalg.operands import finite_if, in_scipy, is_one_matrix
 
 __all__ = ["eigh", "eigh_tridiagonal", "hessenberg", "polar", "qr", "qr_multiply", "schur", "svd"]
 
 
+@planned(1)
 def svd(
     a: ArrayLike,
     full_matrices: bool = True,
@@ -46,6 +46,12 @@ def qr(
     require_option("mode", mode, ["full", "economic", "r"])
     require_option("lwork", lwork, [None, -1])
     a = as_matrices("qr", finite_if(check_finite, a), square=False)
+    is_scipys = pivoting and is_one_matrix(a)
+    return (_qr_by_scipy if is_scipys else _qr)(a, mode=mode, pivoting=bool(pivoting))
+
+
+@planned(1)
+def _qr(a: Array, mode: str, pivoting: bool) -> tuple[Array, ...]:
     order = [p.column_pivots(a)] if pivoting else []
     if pivoting:
         a = p.swap_last(p.take_rows(p.swap_last(a), p.cast(order[0], INT64)))
@@ -56,6 +62,11 @@ def qr(
     return p.concatenate([r, below], a.ndim - 2), *order
 
 
+# SciPy finds the pivots and the factors at once.
+_qr_by_scipy = planned(1, in_scipy("qr", check_finite=False))(_qr)
+
+
+@planned(2)
 def qr_multiply(
     a: ArrayLike,
     c: ArrayLike,
@@ -88,6 +99,7 @@ def _index_range(bounds: Any, count: int) -> tuple[int, int]:
     return first, last
 
 
+@planned(2)
 def eigh(
     a: ArrayLike,
     b: ArrayLike = None,
@@ -125,14 +137,15 @@ def eigh(
 
 
 def _generalized(a: Array, factor: Array, type: int, vectors: bool) -> list[Array]:
-    divide = functools.partial(solve_triangular, factor, lower=True)
-    reduced = divide(p.adjoint(divide(a))) if type == 1 else p.adjoint(factor) @ a @ factor
-    w, *v = p.eigh(hermitian_part(reduced), vectors=vectors)
-    # A product keeps the masks of unused columns, which a solve would drop.
-    back = factor if type == 3 else p.adjoint(divide(p.identity_like(factor)))
+    # Products keep the masks of unused columns, which solves would drop. Inverting an upper
+    # triangle swaps no rows.
+    outer = p.inverse_or_nan(p.adjoint(factor)) if type == 1 else factor
+    w, *v = p.eigh(hermitian_part(p.adjoint(outer) @ a @ outer), vectors=vectors)
+    back = p.inverse_or_nan(p.adjoint(factor)) if type == 2 else outer
     return [w, *(back @ x for x in v)]
 
 
+@planned(2)
 def eigh_tridiagonal(
     d: ArrayLike,
     e: ArrayLike,
@@ -160,6 +173,7 @@ def eigh_tridiagonal(
     return _subset(results, first, stop - 1)
 
 
+@planned(1)
 def schur(a: ArrayLike, output: str = "real") -> tuple[Array, Array]:
     """A triangular `t` and a unitary `z` with `a = z @ t @ adjoint(z)`. It has no derivative.
 
@@ -171,6 +185,7 @@ def schur(a: ArrayLike, output: str = "real") -> tuple[Array, Array]:
     return t, z
 
 
+@planned(1)
 def hessenberg(
     a: ArrayLike, calc_q: bool = False, overwrite_a: bool = False, check_finite: bool = False
 ) -> Any:
@@ -179,6 +194,7 @@ def hessenberg(
     return (h, q) if calc_q else h
 
 
+@planned(1)
 def polar(a: ArrayLike, side: str = "right", *, method: str = "svd") -> tuple[Array, Array]:
     """A unitary `u` and a semidefinite `p` with `a = u @ p`, or `a = p @ u` for the "left" `side`.
 

@@ -7,7 +7,9 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import INT64, real_dtype
+from funcarr.lax import stepping
 from funcarr.lax.control_flow import fori_loop
 from funcarr.lax.matrices import as_inexact, as_matrices, require_option
 from funcarr.numpy.linalg import matrix_norm
@@ -42,6 +44,25 @@ def _pade(a: Array, degree: int) -> Array:
     return p.solve(even - odd, even + odd, transpose=False)
 
 
+@planned(1)
+def _scaled_exponential(a: Array, max_squarings: int | None) -> tuple[Array, Array, Array]:
+    """The exponentials of `a / 2 ** counts`, those counts, and the greatest of them."""
+    degree, reach = _APPROXIMANTS[real_dtype(a.dtype).itemsize]
+    needed = p.relu(p.ceil(p.log2(matrix_norm(p.stop_gradient(a), ord=1) / reach)))
+    possible = needed < (math.inf if max_squarings is None else max_squarings + 1)
+    squarings = p.gate(possible, needed)
+    scale = p.cast(nan_unless(possible, p.exp2(-squarings)), a.dtype)
+    counts = p.cast(squarings, INT64)
+    most = p.reduce_max(counts, axes=tuple(range(counts.ndim)))
+    return _pade(a * per_matrix(scale, a), degree), counts, most
+
+
+@planned(2)
+def _squared(x: Array, is_due: Array) -> Array:
+    squared = p.matrix_product(x, x)
+    return p.select(per_matrix(is_due, x), squared, x) if is_due.ndim else squared
+
+
 def expm(
     A: ArrayLike, *, upper_triangular: bool = False, max_squarings: int | None = None
 ) -> Array:
@@ -58,20 +79,14 @@ def expm(
     a = p.triangle(a, lower=False) if upper_triangular else a
     if not a.size:
         return a
-    degree, reach = _APPROXIMANTS[real_dtype(a.dtype).itemsize]
-    needed = p.relu(p.ceil(p.log2(matrix_norm(p.stop_gradient(a), ord=1) / reach)))
-    possible = needed < (math.inf if max_squarings is None else max_squarings + 1)
-    squarings = p.gate(possible, needed)
-    scale = p.cast(nan_unless(possible, p.exp2(-squarings)), a.dtype)
-    counts = p.cast(squarings, INT64)
-
-    def square(k: Array, x: Array) -> Array:
-        squared = p.matrix_product(x, x)
-        return p.select(per_matrix(k < counts, x), squared, x) if counts.ndim else squared
-
-    most = p.reduce_max(counts, axes=tuple(range(counts.ndim)))
-    result: Array = fori_loop(0, most, square, _pade(a * per_matrix(scale, a), degree))
-    return result
+    x, counts, most = _scaled_exponential(a, max_squarings)
+    # The loop stays out of the plan: with a known length, its derivative needs no compiling.
+    if (steps := stepping.known(most)) is None:
+        result: Array = fori_loop(0, most, lambda k, x: _squared(x, k < counts), x)
+        return result
+    for k in range(steps):
+        x = _squared(x, k < counts)
+    return x
 
 
 def expm_frechet(
@@ -86,6 +101,7 @@ def expm_frechet(
     return (value, slope) if compute_expm else slope
 
 
+@planned(1)
 def sqrtm(A: ArrayLike) -> Array:
     """The principal square root, which is always complex.
 

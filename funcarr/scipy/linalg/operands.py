@@ -1,12 +1,14 @@
-"""SciPy's common options."""
+"""SciPy's common options, and its functions as eager equivalents."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.lax.matrices import as_inexact
 
-__all__ = ["finite_if"]
+__all__ = ["finite_if", "in_scipy", "is_one_matrix"]
 
 
 def finite_if(check_finite: bool, x: ArrayLike) -> Array:
@@ -15,3 +17,19 @@ def finite_if(check_finite: bool, x: ArrayLike) -> Array:
     if not check_finite:
         return a
     return p.checked(a, abs(a) < math.inf, ValueError, "array must not contain infs or NaNs")
+
+
+def in_scipy(name: str, **options: Any) -> Callable[..., Any]:
+    """A function of `scipy.linalg`, which is slow to import, with these options."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        from scipy import linalg
+
+        return getattr(linalg, name)(*args, **kwargs, **options)
+
+    return function
+
+
+def is_one_matrix(a: Array) -> bool:
+    """Whether it is no stack, and none of the tiny cases that SciPy gives other types for."""
+    return a.ndim == 2 and a.size > 1

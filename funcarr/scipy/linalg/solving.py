@@ -5,6 +5,7 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import INT32, real_dtype
 from funcarr.lax.matrices import (
     as_inexact,
@@ -17,7 +18,7 @@ from funcarr.lax.matrices import (
 from funcarr.lax.promotion import common_shape
 from funcarr.numpy import linalg
 from funcarr.primitives.decompositions import shared
-from funcarr.scipy.linalg.operands import finite_if
+from funcarr.scipy.linalg.operands import finite_if, in_scipy, is_one_matrix
 
 __all__ = [
     "cho_factor", "cho_solve", "cholesky", "det", "inv", "lu", "lu_factor", "lu_solve", "solve",
@@ -28,16 +29,19 @@ _TRANS = [0, 1, 2, "N", "T", "C"]
 _STRUCTURES = ["gen", "sym", "her", "pos", "general", "symmetric", "hermitian", "positive definite"]
 
 
+@planned(1)
 def det(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = False) -> Array:
     """`funcarr.numpy.linalg.det`."""
     return linalg.det(finite_if(check_finite, a))
 
 
+@planned(1)
 def inv(a: ArrayLike, overwrite_a: bool = False, check_finite: bool = False) -> Array:
     """`funcarr.numpy.linalg.inv`."""
     return linalg.inv(finite_if(check_finite, a))
 
 
+@planned(2)
 def solve(
     a: ArrayLike,
     b: ArrayLike,
@@ -65,7 +69,8 @@ def solve(
 
 
 def _substitute(a: Array, b: Array, trans: int, lower: bool, unit: bool = False) -> Array:
-    a = shared.conjugated(a) if trans == 2 else a
+    if trans == 2:  # `b` is often much smaller than `a`
+        return shared.conjugated(_substitute(a, shared.conjugated(b), 1, lower, unit))
     return p.triangular_solve(a, b, transpose=trans > 0, lower=bool(lower), unit_diagonal=unit)
 
 
@@ -74,6 +79,7 @@ def _trans_code(trans: int | str) -> int:
     return _TRANS.index(trans) % 3
 
 
+@planned(2)
 def solve_triangular(
     a: ArrayLike,
     b: ArrayLike,
@@ -97,6 +103,7 @@ def solve_triangular(
     return solve_system("solve_triangular", solver, a, b)
 
 
+@planned(1)
 def cholesky(
     a: ArrayLike, lower: bool = False, overwrite_a: bool = False, check_finite: bool = False
 ) -> Array:
@@ -123,7 +130,11 @@ def cho_solve(
     Array([1., 2.], dtype=float64)
     """
     factor, lower = c_and_lower
+    return _cho_solve(factor, b, lower, check_finite)
 
+
+@planned(2)
+def _cho_solve(factor: ArrayLike, b: ArrayLike, lower: bool, check_finite: bool) -> Array:
     def solver(c: Array, b: Array) -> Array:
         c = regular(c)
         return _substitute(c, _substitute(c, b, 0 if lower else 2, lower), 2 if lower else 0, lower)
@@ -132,6 +143,7 @@ def cho_solve(
     return solve_system("cho_solve", solver, factor, b)
 
 
+@planned(1)
 def lu_factor(
     a: ArrayLike, overwrite_a: bool = False, check_finite: bool = False
 ) -> tuple[Array, Array]:
@@ -140,24 +152,29 @@ def lu_factor(
     return factors, pivots - 1
 
 
-def _unpermuted(a: Array, order: Array) -> Array:
-    return p.scatter_add(p.zeros(a.type), a, order, batch=a.ndim - 2)
-
-
 def lu(
     a: ArrayLike, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = False
 ) -> Any:
     """A permutation and two triangles with `a = p @ l @ u`, or `p @ l` and `u` with `permute_l`."""
-    factors, pivots = lu_factor(a, check_finite=check_finite)
+    a = as_matrices("lu", finite_if(check_finite, a), square=False)
+    return (_lu_by_scipy if is_one_matrix(a) else _lu)(a, bool(permute_l))
+
+
+@planned(1)
+def _lu(a: Array, permute_l: bool) -> tuple[Array, ...]:
+    factors, pivots = p.lu(a)
     m, k = factors.shape[-2], pivots.shape[-1]
-    left, order = shared.columns_of(factors, 0, k), p.row_order(pivots + 1, m)
+    left, order = shared.columns_of(factors, 0, k), p.row_order(pivots, m)
     lower = p.triangle(left, lower=True, strict=True) + p.identity_like(left)
     upper = p.triangle(shared.rows_of(factors, 0, k), lower=False)
     if permute_l:
-        return _unpermuted(lower, order), upper
+        return p.put_rows(lower, order), upper
     targets = shared.per_column(order, m)
     permutation = targets == p.axis_iota(targets.shape, order.ndim - 1)
     return p.cast(permutation, real_dtype(factors.dtype)), lower, upper
+
+
+_lu_by_scipy = planned(1, in_scipy("lu", check_finite=False))(_lu)
 
 
 def _row_order(pivots: Array, factors: Array) -> Array:
@@ -177,18 +194,26 @@ def lu_solve(
     check_finite: bool = False,
 ) -> Array:
     """`x` with `a @ x = b`, from `lu_factor(a)`. `trans` is as in `solve_triangular`."""
-    factors = as_matrices("lu_solve", finite_if(check_finite, lu_and_piv[0]))
-    code, rows = _trans_code(trans), _row_order(as_array(lu_and_piv[1]), factors)
+    factors, pivots = lu_and_piv
+    return _lu_solve(factors, pivots, b, _trans_code(trans), check_finite)
+
+
+@planned(3)
+def _lu_solve(
+    factors: ArrayLike, pivots: ArrayLike, b: ArrayLike, trans: int, check_finite: bool
+) -> Array:
+    factors = as_matrices("lu_solve", finite_if(check_finite, factors))
+    rows = _row_order(as_array(pivots), factors)
+    adjusted = shared.conjugated if trans == 2 else as_array
 
     def solver(a: Array, b: Array) -> Array:
-        a, order = regular(a), p.broadcast_to(rows, a.shape[:-1])
-        if not code:
-            return _substitute(a, _substitute(a, p.take_rows(b, order), 0, True, True), 0, False)
-        return _unpermuted(_substitute(a, _substitute(a, b, code, False), code, True, True), order)
+        order = p.broadcast_to(rows, a.shape[:-1])
+        return adjusted(p.solve_factored(regular(a), order, adjusted(b), transpose=trans > 0))
 
     return solve_system("lu_solve", solver, factors, finite_if(check_finite, b))
 
 
+@planned(3)
 def solve_sylvester(A: ArrayLike, B: ArrayLike, C: ArrayLike, *, method: str = "schur") -> Array:
     """`X` with `A @ X + X @ B = C`, or NaN if it is not unique. The one `method` is "schur"."""
     require_option("method", method, ["schur"])

@@ -9,10 +9,12 @@ from funcarr import numpy as xp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import ArrayType
 from funcarr.lax.matrices import require_option, with_batch
 from funcarr.lax.promotion import common_shape, promote
 from funcarr.primitives.decompositions.shared import conjugated
+from funcarr.scipy.linalg.operands import in_scipy
 
 __all__ = [
     "block_diag", "circulant", "companion", "convolution_matrix", "dft", "fiedler",
@@ -32,10 +34,22 @@ def _vectors(*values: ArrayLike) -> list[Array]:
     return [p.broadcast_to(x, (*batch, x.shape[-1])) for x in arrays]
 
 
-def _laid_out(pieces: list[Array], positions: Array) -> Array:
-    """For each joined vector, the matrix of its elements at these positions."""
-    joined = p.move_axis(p.concatenate(pieces, pieces[0].ndim - 1), -1, 0)
-    return p.permute(p.gather(joined, positions, batch=0), (*range(2, joined.ndim + 1), 0, 1))
+def _antidiagonals(pieces: list[Array], rows: int, columns: int) -> Array:
+    """Matrices with element `i + j` of the joined vectors at `i, j`."""
+    joined = p.concatenate(pieces, pieces[0].ndim - 1)
+    if not (rows and columns):
+        return p.zeros(joined.type.with_shape((*joined.shape[:-1], rows, columns)))
+    return p.sliding_window(joined, axis=joined.ndim - 1, size=columns, stride=1, dilation=1)
+
+
+def _along_lines(n: int, *lines: tuple[Array, tuple[int, int], tuple[int, int]]) -> Array:
+    """Square matrices of zeros, with each vector laid out from a position, in equal steps."""
+    batch = lines[0][0].shape[:-1]
+    runs = [range(i * n + j, n * n, down * n + right) for _, (i, j), (down, right) in lines]
+    pieces = [x[..., : len(run)] for (x, _, _), run in zip(lines, runs)]
+    windows = tuple((*map(range, batch), run[: x.shape[-1]]) for x, run in zip(pieces, runs))
+    flat = p.assemble(*pieces, shape=(*batch, n * n), windows=windows, add=False)
+    return p.reshape_to(flat, (*batch, n, n))
 
 
 def _zeros_beside(x: Array, count: int) -> Array:
@@ -58,6 +72,7 @@ def block_diag(*arrs: ArrayLike) -> Array:
     return p.assemble(*blocks, shape=(*batch, rows, columns), windows=tuple(windows), add=False)
 
 
+@planned(2)
 def toeplitz(c: ArrayLike, r: ArrayLike = None) -> Array:
     """Constant diagonals, from the first column and row. By default the row is `conj(c)`.
 
@@ -66,26 +81,26 @@ def toeplitz(c: ArrayLike, r: ArrayLike = None) -> Array:
     """
     c, *row = _vectors(c) if r is None else _vectors(c, r)
     r = row[0] if row else conjugated(c)
-    i, j = _positions(c.shape[-1], r.shape[-1])
-    return _laid_out([c, r], p.select(i >= j, i - j, j - i + c.shape[-1]))
+    return _antidiagonals([c[..., ::-1], r[..., 1:]], c.shape[-1], r.shape[-1])[..., ::-1, :]
 
 
+@planned(2)
 def hankel(c: ArrayLike, r: ArrayLike = None) -> Array:
     """Constant antidiagonals, from the first column and the last row, which by default is 0."""
     c, *row = _vectors(c) if r is None else _vectors(c, r)
     r = row[0] if row else p.zeros(c.type)
-    i, j = _positions(c.shape[-1], r.shape[-1])
-    return _laid_out([c, r[..., 1:]], i + j)
+    return _antidiagonals([c, r[..., 1:]], c.shape[-1], r.shape[-1])
 
 
+@planned(1)
 def circulant(c: ArrayLike) -> Array:
     """The matrix whose columns are `c`, rolled down by one step each."""
     (c,) = _vectors(c)
     n = c.shape[-1]
-    i, j = _positions(n, n)
-    return _laid_out([c], i - j + p.gate(i < j, p.like(n, i)))
+    return _antidiagonals([c[..., ::-1], c[..., :0:-1]], n, n)[..., ::-1, :]
 
 
+@planned(1)
 def convolution_matrix(a: ArrayLike, n: int, mode: str = "full") -> Array:
     """The matrix whose product with a vector `v` of `n` elements is `convolve(a, v, mode)`."""
     require_option("mode", mode, ["full", "same", "valid"])
@@ -94,26 +109,26 @@ def convolution_matrix(a: ArrayLike, n: int, mode: str = "full") -> Array:
     if short <= 0:
         raise error(ValueError, f"convolution_matrix needs lengths above 0, not {a.type} and {n}")
     dropped = {"full": 0, "same": short - 1, "valid": 2 * (short - 1)}[mode]
-    i, j = _positions(long + short - 1 - dropped, n)
-    margin = _zeros_beside(a, n - 1)
-    return _laid_out([margin, a, margin], i - j + (dropped // 2 + n - 1))
+    margin, rows = _zeros_beside(a, n - 1), long + short - 1
+    full = _antidiagonals([margin, a, margin], rows, n)[..., ::-1]
+    return full[..., dropped // 2 : rows - dropped + dropped // 2, :]
 
 
+@planned(1)
 def fiedler(a: ArrayLike) -> Array:
     """The distances between all pairs of elements."""
     (a,) = _vectors(a)
     return p.absolute(a[..., :, None] - a[..., None, :])
 
 
+@planned(2)
 def leslie(f: ArrayLike, s: ArrayLike) -> Array:
     """The fecundities `f` as the first row, and the survival rates `s` below the diagonal."""
     f, s = _vectors(f, s)
     n = f.shape[-1]
     if s.shape[-1] != n - 1:
         raise error(ValueError, f"leslie needs one rate fewer than {f.type} has, not {s.type}")
-    i, j = _positions(n, n)
-    positions = p.select(i == 0, j + 1, p.gate(i == j + 1, i + n))
-    return _laid_out([_zeros_beside(f, 1), f, s], positions)
+    return _along_lines(n, (f, (0, 0), (0, 1)), (s, (1, 0), (1, 1)))
 
 
 def _monic(name: str, a: ArrayLike) -> Array:
@@ -126,33 +141,37 @@ def _monic(name: str, a: ArrayLike) -> Array:
     return p.negative(a[..., 1:] / first)
 
 
+@planned(1)
 def companion(a: ArrayLike) -> Array:
     """A matrix whose eigenvalues are the roots of the polynomial, highest power first."""
     row = _monic("companion", a)
     return leslie(row, p.full(1, ArrayType((row.shape[-1] - 1,), row.dtype)))
 
 
+@planned(1)
 def fiedler_companion(a: ArrayLike) -> Array:
     """A pentadiagonal matrix with the eigenvalues of `companion(a)`."""
     row = _monic("fiedler_companion", a)
-    n = row.shape[-1]
-    i, j = _positions(n, n)
-    even, first = i % 2 == 0, (i == 0) & (j == 0)
-    coefficient = first | (even & ((j == i - 1) | (j == i + 1)))
-    one = p.select(even, j == i + 2, j == xp.maximum(i - 2, 0))
-    positions = p.select(
-        coefficient, xp.maximum(i, j), p.select(one, p.like(n, i), p.like(n + 1, i))
+    n, ones, step = row.shape[-1], p.full(1, row.type), (2, 2)
+    return _along_lines(
+        n,
+        (row[..., :1], (0, 0), step),
+        (row[..., 1::2], (0, 1), step),
+        (row[..., 2::2], (2, 1), step),
+        (ones[..., :1], (1, 0), step),
+        (ones[..., 2::2], (0, 2), step),
+        (ones[..., 3::2], (3, 1), step),
     )
-    zero = _zeros_beside(row, 1)
-    return _laid_out([row, zero + 1, zero], positions)
 
 
+@planned(0)
 def hilbert(n: int) -> Array:
     """`1 / (i + j + 1)`."""
     i, j = _positions(n, n)
     return 1 / (i + j + 1)
 
 
+@planned(0)
 def dft(n: int, scale: str | None = None, *, dtype: Any = np.complex128) -> Array:
     """The discrete Fourier transform's matrix, divided by "sqrtn" or "n" if that is `scale`."""
     require_option("scale", scale, [None, "sqrtn", "n"])
@@ -164,9 +183,7 @@ def dft(n: int, scale: str | None = None, *, dtype: Any = np.complex128) -> Arra
 
 def _constant(name: str, *args: Any) -> Array:
     """A matrix that depends on no array, so that SciPy can make it."""
-    from scipy import linalg  # slow to import
-
-    return from_numpy(getattr(linalg, name)(*args))
+    return from_numpy(in_scipy(name)(*args))
 
 
 def hadamard(n: int, dtype: Any = int) -> Array:
