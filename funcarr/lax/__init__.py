@@ -7,6 +7,7 @@ from funcarr.lax import (
     convolution,
     elementwise,
     implicit,
+    indexing,
     linalg,
     ordering,
     products,
@@ -21,6 +22,7 @@ from funcarr.lax.control_flow import *
 from funcarr.lax.convolution import *
 from funcarr.lax.elementwise import *
 from funcarr.lax.implicit import *
+from funcarr.lax.indexing import *
 from funcarr.lax.ordering import *
 from funcarr.lax.products import *
 from funcarr.lax.reductions import *
@@ -35,6 +37,7 @@ __all__ += control_flow.__all__
 __all__ += convolution.__all__
 __all__ += elementwise.__all__
 __all__ += implicit.__all__
+__all__ += indexing.__all__
 __all__ += ordering.__all__
 __all__ += products.__all__
 __all__ += reductions.__all__

@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import BOOL, ArrayType, Shape, canonical_dtype
 from funcarr.lax.promotion import as_dtype, as_operand, common_shape, promote
@@ -94,6 +95,7 @@ def broadcast_to_rank(x: ArrayLike, rank: int) -> Array:
     return p.reshape_to(x, (1,) * (rank - x.ndim) + x.shape)
 
 
+@planned(1)
 def broadcast_in_dim(
     operand: ArrayLike, shape: Sequence[int], broadcast_dimensions: Sequence[int]
 ) -> Array:
@@ -105,6 +107,7 @@ def broadcast_in_dim(
     return stretched(expand_dims(ordered, p.other_axes(len(shape), axes)), as_shape(shape))
 
 
+@planned(1)
 def expand_dims(array: ArrayLike, dimensions: Sequence[int]) -> Array:
     """The array with axes of length 1 at these positions of the result."""
     x = as_array(array)
@@ -113,6 +116,7 @@ def expand_dims(array: ArrayLike, dimensions: Sequence[int]) -> Array:
     return p.reshape_to(x, tuple(1 if k in new else next(lengths) for k in range(ndim)))
 
 
+@planned(1)
 def squeeze(array: ArrayLike, dimensions: Sequence[int]) -> Array:
     """The array without these axes, which must have length 1."""
     x = as_array(array)
@@ -122,12 +126,14 @@ def squeeze(array: ArrayLike, dimensions: Sequence[int]) -> Array:
     return p.reshape_to(x, tuple(n for k, n in enumerate(x.shape) if k not in axes))
 
 
+@planned(1)
 def transpose(operand: ArrayLike, permutation: Sequence[int]) -> Array:
     """The operand with its axes in this order."""
     x = as_array(operand)
     return p.permute(x, normalize_axis_tuple(one_each("permutation", permutation, x.ndim), x.ndim))
 
 
+@planned(1)
 def reshape(
     operand: ArrayLike, new_sizes: Sequence[int], dimensions: Sequence[int] | None = None
 ) -> Array:
@@ -143,6 +149,7 @@ def collapse(operand: ArrayLike, start_dimension: int, stop_dimension: int | Non
     return p.reshape_to(x, (*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:]))
 
 
+@planned(1)
 def rev(operand: ArrayLike, dimensions: Sequence[int]) -> Array:
     """The operand reversed along these axes."""
     x = as_array(operand)
@@ -151,6 +158,7 @@ def rev(operand: ArrayLike, dimensions: Sequence[int]) -> Array:
     return p.take_window(x, window=window)
 
 
+@planned(1)
 def concatenate(operands: Sequence[ArrayLike], dimension: int) -> Array:
     """The operands joined along an axis."""
     xs = promote(*operands)
@@ -160,6 +168,7 @@ def concatenate(operands: Sequence[ArrayLike], dimension: int) -> Array:
     return p.concatenate(xs, axis)
 
 
+@planned(1)
 def split(operand: ArrayLike, sizes: Sequence[int], axis: int = 0) -> list[Array]:
     """Consecutive pieces of these lengths along an axis."""
     x = as_array(operand)
@@ -187,6 +196,7 @@ def _placement(size: int, low: int, high: int, interior: int) -> tuple[int, rang
     return length, range(size)[kept], range(low, low + size * step, step)[kept]
 
 
+@planned(1)
 def pad(
     operand: ArrayLike, padding_value: ArrayLike, padding_config: Sequence[Sequence[int]]
 ) -> Array:

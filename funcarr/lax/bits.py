@@ -7,6 +7,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import DType, canonical_dtype
 from funcarr.lax.promotion import aligned, promote
 
@@ -29,6 +30,7 @@ def convert_element_type(operand: ArrayLike, new_dtype: Any) -> Array:
     return p.cast(as_array(operand), canonical_dtype(new_dtype))
 
 
+@planned(1)
 def bitcast_convert_type(operand: ArrayLike, new_dtype: Any) -> Array:
     """The same bits as another dtype.
 
@@ -56,11 +58,13 @@ def _shift_right(x: ArrayLike, y: ArrayLike, kind: str) -> Array:
     return _bitcast(p.shift_right(_bitcast(x, dtype), _bitcast(y, dtype)), x.dtype)
 
 
+@planned(2)
 def shift_right_arithmetic(x: ArrayLike, y: ArrayLike) -> Array:
     """`x >> y`, filling with copies of the highest bit."""
     return _shift_right(x, y, "i")
 
 
+@planned(2)
 def shift_right_logical(x: ArrayLike, y: ArrayLike) -> Array:
     """`x >> y`, filling with zeros."""
     return _shift_right(x, y, "u")

@@ -1,15 +1,17 @@
 """Convolution as neural networks mean it: a contraction of the kernel with sliding windows."""
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import Axes
+from funcarr.core.plans import planned
+from funcarr.core.types import Axes, Shape
 from funcarr.lax.arrays import collapse, integers, pad, rev
 from funcarr.lax.products import as_preferred, factors
-from funcarr.lax.windows import Padding, padtype_to_pads, spans, steps, windowed
+from funcarr.lax.windows import Padding, overlap_add, padtype_to_pads, spans, steps, windowed
 
 __all__ = [
     "ConvDimensionNumbers", "conv", "conv_dimension_numbers", "conv_general_dilated",
@@ -48,7 +50,47 @@ def conv_dimension_numbers(
     return ConvDimensionNumbers(*map(integers, specs))
 
 
-def _patches(
+class _Window(NamedTuple):
+    """How the kernel meets the input, with an entry for each spatial axis."""
+
+    axes: Axes
+    sizes: Shape
+    strides: Shape
+    pads: list[tuple[int, ...]]
+    gaps: Shape
+    dilations: Shape
+
+    def patches(self, x: Array) -> Array:
+        """What the kernel meets, after dilating and padding the input."""
+        config = [(*ends, gap - 1) for ends, gap in zip(self.pads, self.gaps)]
+        padded = _pad_axes(x, self.axes, config)
+        return windowed(padded, self.axes, self.sizes, self.strides, self.dilations)
+
+    def is_mostly_gaps(self, x: Array) -> bool:
+        """Whether the dilated input has fewer true elements than windows, and has some of each."""
+        lengths = spans([x.shape[axis] for axis in self.axes], self.gaps)
+        reaches = zip(lengths, self.pads, spans(self.sizes, self.dilations))
+        fits = all(n and n + sum(ends) >= span for n, ends, span in reaches)
+        return fits and math.prod(self.gaps) > math.prod(self.strides)
+
+    def spread(self, products: Array, axes: Axes) -> Array:
+        """Add up what each input gives the outputs. The flipped kernel's taps are the last axes."""
+        y, reaches = products, spans(self.sizes, self.dilations)
+        for k, axis in reversed(list(enumerate(axes))):
+            y = overlap_add(y, axis, self.gaps[k], self.dilations[k])
+        config = [(low + 1 - n, high + 1 - n, 0) for (low, high), n in zip(self.pads, reaches)]
+        y = _pad_axes(y, axes, config)
+        for axis, stride in zip(axes, self.strides):
+            y = p.take_range(y, axis, range(0, y.shape[axis], stride))
+        return y
+
+
+def _pad_axes(x: Array, axes: Axes, config: Sequence[Sequence[int]]) -> Array:
+    by_axis = dict(zip(axes, config))
+    return pad(x, 0, [by_axis.get(axis, (0, 0, 0)) for axis in range(x.ndim)])
+
+
+def _window(
     x: Array,
     axes: Axes,
     sizes: Sequence[int],
@@ -56,8 +98,7 @@ def _patches(
     padding: Padding,
     lhs_dilation: Sequence[int] | None,
     rhs_dilation: Sequence[int] | None,
-) -> Array:
-    """The windows that the kernel meets, after dilating and padding the input."""
+) -> _Window:
     sizes = steps("the kernel's shape", sizes, len(axes))
     strides = steps("window_strides", strides, len(axes))
     gaps = steps("lhs_dilation", lhs_dilation, len(axes))
@@ -65,9 +106,7 @@ def _patches(
     if isinstance(padding, str) and max(gaps, default=1) > 1:
         raise error(ValueError, "with lhs_dilation, give padding as pairs or use conv_transpose")
     pads = padtype_to_pads([x.shape[k] for k in axes], spans(sizes, dilations), strides, padding)
-    config = {axis: (*ends, gap - 1) for axis, ends, gap in zip(axes, pads, gaps)}
-    padded = pad(x, 0, [config.get(axis, (0, 0, 0)) for axis in range(x.ndim)])
-    return windowed(padded, axes, sizes, strides, dilations)
+    return _Window(axes, sizes, strides, pads, gaps, dilations)
 
 
 class _Labelled(NamedTuple):
@@ -103,6 +142,32 @@ def _require_groups(x: Array, w: Array, specs: Any, features: int, batches: int)
         )
 
 
+def _contracted(
+    x: Array, w: Array, specs: ConvDimensionNumbers, features: int, batches: int
+) -> Array:
+    """The sum over input features, and over the taps if `x` has them. Else the result has them."""
+    places, taps = range(w.ndim - 2), [("tap", k) for k in range(w.ndim - 2)]
+    summed, kept = (taps, []) if x.ndim > w.ndim else ([], taps)
+    image = _Labelled(x, [*_in_axis_order(specs.lhs_spec, ["batch", "in", *places]), *summed])
+    kernel = _Labelled(w, _in_axis_order(specs.rhs_spec, ["out", "in", *taps]))
+    result = _in_axis_order(specs.out_spec, ["batch", "out", *places])
+    groups, feature_axis = features * batches, specs.out_spec[1]
+    if groups > 1:
+        image = image.grouped("in" if features > 1 else "batch", groups)
+        kernel = kernel.grouped("out", groups)
+        result.insert(feature_axis, "group")
+    # Whichever axis is last in the input stays innermost when the windows are copied.
+    if specs.lhs_spec[1] == w.ndim - 1:
+        labels = [*result[:-1], *kept, result[-1]]
+        y = p.contract_labelled(*image.with_last([*summed, "in"]), *kernel, labels)
+    else:
+        labels = [*kept, *result]
+        y = p.contract_labelled(*kernel, *image, labels)
+    y = _Labelled(y, labels).with_last(kept).array
+    return collapse(y, feature_axis, feature_axis + 1 + (groups > 1))
+
+
+@planned(2)
 def conv_general_dilated(
     lhs: ArrayLike,
     rhs: ArrayLike,
@@ -137,23 +202,15 @@ def conv_general_dilated(
     x, w = factors((lhs, rhs), preferred_element_type, precision)
     specs = conv_dimension_numbers(x.shape, w.shape, dimension_numbers)
     _require_groups(x, w, specs, feature_group_count, batch_group_count)
-    places, taps = range(x.ndim - 2), [("tap", k) for k in range(x.ndim - 2)]
     sizes = [w.shape[k] for k in specs.rhs_spec[2:]]
-    x = _patches(x, specs.lhs_spec[2:], sizes, window_strides, padding, lhs_dilation, rhs_dilation)
-    image = _Labelled(x, [*_in_axis_order(specs.lhs_spec, ["batch", "in", *places]), *taps])
-    kernel = _Labelled(w, _in_axis_order(specs.rhs_spec, ["out", "in", *taps]))
-    result = _in_axis_order(specs.out_spec, ["batch", "out", *places])
-    groups, feature_axis = feature_group_count * batch_group_count, specs.out_spec[1]
-    if groups > 1:
-        image = image.grouped("in" if feature_group_count > 1 else "batch", groups)
-        kernel = kernel.grouped("out", groups)
-        result.insert(feature_axis, "group")
-    # Whichever axis is last in the input stays innermost when the windows are copied.
-    if specs.lhs_spec[1] == w.ndim - 1:
-        y = p.contract_labelled(*image.with_last([*taps, "in"]), *kernel, result)
+    options = window_strides, padding, lhs_dilation, rhs_dilation
+    window = _window(x, specs.lhs_spec[2:], sizes, *options)
+    groups = feature_group_count, batch_group_count
+    if window.is_mostly_gaps(x):
+        products = _contracted(x, rev(w, specs.rhs_spec[2:]), specs, *groups)
+        y = window.spread(products, specs.out_spec[2:])
     else:
-        y = p.contract_labelled(*kernel, *image, result)
-    y = collapse(y, feature_axis, feature_axis + 1 + (groups > 1))
+        y = _contracted(window.patches(x), w, specs, *groups)
     return as_preferred(y, preferred_element_type)
 
 
@@ -196,6 +253,7 @@ def _transposed_pads(span: int, stride: int, padding: str) -> tuple[int, int]:
     return low, total - low
 
 
+@planned(2)
 def conv_transpose(
     lhs: ArrayLike,
     rhs: ArrayLike,
@@ -230,6 +288,7 @@ def conv_transpose(
     return conv_general_dilated(x, w, *window, specs, 1, 1, precision, preferred_element_type)
 
 
+@planned(1)
 def conv_general_dilated_patches(
     lhs: ArrayLike,
     filter_shape: Sequence[int],
@@ -246,7 +305,7 @@ def conv_general_dilated_patches(
     specs = conv_dimension_numbers(x.shape, (1, 1, *filter_shape), dimension_numbers)
     batch, feature, *places = specs.lhs_spec
     window = filter_shape, window_strides, padding, lhs_dilation, rhs_dilation
-    patches = _patches(x, tuple(places), *window)
+    patches = _window(x, tuple(places), *window).patches(x)
     ordered = p.permute(patches, (batch, feature, *range(x.ndim, patches.ndim), *places))
     merged = collapse(ordered, 1, x.ndim)
     patches = p.permute(merged, map(specs.out_spec.index, range(x.ndim)))

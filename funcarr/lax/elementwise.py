@@ -11,6 +11,7 @@ from funcarr import primitives as p
 from funcarr import tree
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT32, is_inexact
 from funcarr.lax.bits import unsigned_like
 from funcarr.lax.promotion import aligned, promote, promote_inexact
@@ -28,6 +29,7 @@ __all__ = [
 ]  # fmt: skip
 
 T = TypeVar("T")
+_MOST_OPERANDS = 3
 
 
 def _lifted(
@@ -38,7 +40,7 @@ def _lifted(
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{meaning}, element by element."
-    return function
+    return planned(_MOST_OPERANDS)(function)
 
 
 def _quotient(x: Array, y: Array) -> Array:
@@ -155,6 +157,7 @@ class RoundingMethod(enum.IntEnum):
     TO_NEAREST_EVEN = 1
 
 
+@planned(1)
 def round(x: ArrayLike, rounding_method: RoundingMethod = RoundingMethod.AWAY_FROM_ZERO) -> Array:
     """The nearest integer, as a float."""
     (x,) = promote_inexact(x)
@@ -164,6 +167,7 @@ def round(x: ArrayLike, rounding_method: RoundingMethod = RoundingMethod.AWAY_FR
     return p.select(abs(x - whole) >= 0.5, whole + p.sign(x), whole)
 
 
+@planned(3)
 def select(pred: ArrayLike, on_true: ArrayLike, on_false: ArrayLike) -> Array:
     """`on_true` where the booleans `pred` hold. What is not chosen adds nothing to a derivative."""
     return p.select(*aligned(as_array(pred), *promote(on_true, on_false)))

@@ -8,10 +8,12 @@ from numpy.lib.array_utils import normalize_axis_index
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 
 __all__ = ["sort", "sort_key_val", "top_k"]
 
 
+@planned(1)
 def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
     """Sort an array along an axis, or a tuple or list of arrays by its first `num_keys`.
 
@@ -42,6 +44,7 @@ def sort_key_val(
     return sort((keys, values), dimension, is_stable)  # type: ignore[no-any-return]
 
 
+@planned(1)
 def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
     """The `k` greatest elements along an axis, and their positions. Of ties, the first comes first.
 

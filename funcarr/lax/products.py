@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import canonical_dtype
 from funcarr.lax.promotion import common_dtype, promote
 
@@ -55,6 +56,7 @@ def as_preferred(x: Array, preferred: Any) -> Array:
     return x if preferred is None else p.cast(x, canonical_dtype(preferred))
 
 
+@planned(2)
 def dot_general(
     lhs: ArrayLike,
     rhs: ArrayLike,
@@ -82,6 +84,7 @@ def dot_general(
     return as_preferred(product, preferred_element_type)
 
 
+@planned(2)
 def dot(
     lhs: ArrayLike,
     rhs: ArrayLike,
@@ -98,6 +101,7 @@ def dot(
     return dot_general(x, y, numbers, precision, preferred_element_type)
 
 
+@planned(2)
 def batch_matmul(lhs: ArrayLike, rhs: ArrayLike, precision: Any = None) -> Array:
     """The products of two stacks of matrices with the same leading axes."""
     x, y = as_array(lhs), as_array(rhs)

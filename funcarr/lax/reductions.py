@@ -10,6 +10,7 @@ from funcarr import primitives as p
 from funcarr.core import pytree
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.primitive import Primitive
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import BOOL, Axes, canonical_dtype
@@ -45,7 +46,7 @@ def _over_axes(primitive: Primitive[Array], what: str) -> Callable[[ArrayLike, A
 
     function.__name__ = function.__qualname__ = primitive.name
     function.__doc__ = f"The {what} over these axes, in the operand's dtype."
-    return function
+    return planned(1)(function)
 
 
 reduce_sum = _over_axes(p.reduce_sum, "sum")
@@ -54,27 +55,32 @@ reduce_max = _over_axes(p.reduce_max, "maximum")
 reduce_min = _over_axes(p.reduce_min, "minimum")
 
 
+@planned(1)
 def reduce_and(operand: ArrayLike, axes: Sequence[int]) -> Array:
     """The bitwise and over these axes."""
     x = as_array(operand)
     return reduce(x, ~p.like(0, x), p.bitwise_and, axes)  # type: ignore[no-any-return]
 
 
+@planned(1)
 def reduce_or(operand: ArrayLike, axes: Sequence[int]) -> Array:
     """The bitwise or over these axes."""
     return reduce(as_array(operand), 0, p.bitwise_or, axes)  # type: ignore[no-any-return]
 
 
+@planned(1)
 def reduce_xor(operand: ArrayLike, axes: Sequence[int]) -> Array:
     """The bitwise exclusive or over these axes."""
     return reduce(as_array(operand), 0, p.bitwise_xor, axes)  # type: ignore[no-any-return]
 
 
+@planned(1)
 def argmax(operand: ArrayLike, axis: int, index_dtype: Any) -> Array:
     """The position of the first greatest element along an axis."""
     return p.cast(as_array(operand).argmax(axis), canonical_dtype(index_dtype))
 
 
+@planned(1)
 def argmin(operand: ArrayLike, axis: int, index_dtype: Any) -> Array:
     """The position of the first least element along an axis."""
     return p.cast(as_array(operand).argmin(axis), canonical_dtype(index_dtype))
@@ -98,7 +104,7 @@ def _reduce_in_pairs(xs: Sequence[Array], starts: Sequence[Array], combine: Any,
     count, result_shape = math.prod(shape[k] for k in axes), tuple(shape[k] for k in kept)
     width = math.prod(result_shape)
     rows = [p.reshape_to(p.permute(x, axes + kept), (count, width)) for x in xs]
-    rows = [p.concatenate([p.broadcast_to(s, (1, width)), x], 0) for s, x in zip(starts, rows)]
+    firsts = [p.broadcast_to(start, (1, width)) for start in starts]
     while (count := len(rows[0])) > 1:
         paired = count - count % 2
         halves = ([p.take_range(x, 0, range(k, paired, 2)) for x in rows] for k in (0, 1))
@@ -107,7 +113,8 @@ def _reduce_in_pairs(xs: Sequence[Array], starts: Sequence[Array], combine: Any,
             lasts = [p.take_range(x, 0, range(paired, count)) for x in rows]
             merged = [p.concatenate(pair, 0) for pair in zip(merged, lasts)]
         rows = merged
-    return [p.reshape_to(x, result_shape) for x in rows]
+    totals = vmap(vmap(combine))(firsts, rows) if count else firsts
+    return [p.reshape_to(x, result_shape) for x in totals]
 
 
 def _operands(operands: Any, init_values: Any) -> tuple[list[Array], list[Array], Any]:

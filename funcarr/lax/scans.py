@@ -9,6 +9,7 @@ from funcarr import primitives as p
 from funcarr import tree
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.primitive import Primitive
 from funcarr.lax.arrays import collapse, rev
 from funcarr.lax.control_flow import scan
@@ -25,7 +26,7 @@ def _running(primitive: Primitive[Array], what: str) -> Callable[..., Array]:
 
     function.__name__ = function.__qualname__ = primitive.name
     function.__doc__ = f"The running {what} along an axis, in the operand's dtype."
-    return function
+    return planned(1)(function)
 
 
 cumsum = _running(p.cumsum, "sum")
@@ -34,6 +35,7 @@ cummax = _running(p.cummax, "maximum")
 cummin = _running(p.cummin, "minimum")
 
 
+@planned(1)
 def cumlogsumexp(operand: ArrayLike, axis: int = 0, reverse: bool = False) -> Array:
     """`log(cumsum(exp(operand)))`, without overflow."""
     (x,) = promote_inexact(operand)

@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
 from funcarr.core.types import INT64, UINT64, Shape, is_inexact
 from funcarr.lax.arrays import as_shape, expand_dims, integers, one_each, squeeze
 
@@ -24,6 +25,7 @@ def _within(x: Array, axis: int, start: int, stop: int, step: int) -> range:
     return range(start, stop, step)
 
 
+@planned(1)
 def slice(
     operand: ArrayLike,
     start_indices: Sequence[int],
@@ -37,6 +39,7 @@ def slice(
     return p.take_window(x, window=tuple(_within(x, k, *b) for k, b in enumerate(by_axis)))
 
 
+@planned(1)
 def slice_in_dim(
     operand: ArrayLike,
     start_index: int | None,
@@ -53,6 +56,7 @@ def slice_in_dim(
     return p.take_range(x, axis, _within(x, axis, start, stop, stride))
 
 
+@planned(1)
 def index_in_dim(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool = True) -> Array:
     """What lies at a static position along one axis."""
     piece = slice_in_dim(operand, index, index + 1 or None, axis=axis)
@@ -60,14 +64,17 @@ def index_in_dim(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool =
 
 
 def _clamped(start: Any, length: int, size: int, wraps: bool) -> Any:
-    """The nearest start from which `size` elements fit: an integer, or else an int64 scalar."""
+    """`nearest_start` of one integer, which stays a Python integer if it is known."""
     if isinstance(start, int):
         return min(max(start + length * (wraps and start < 0), 0), length - size)
     index = as_array(start)
     if index.ndim or index.dtype.kind not in "iu":
         raise error(TypeError, f"the start of a slice must be one integer, but is {index.type}")
-    if size == length:
-        return 0
+    return 0 if size == length else nearest_start(index, length, size, wraps)
+
+
+def nearest_start(index: Array, length: int, size: int, wraps: bool) -> Array:
+    """For each integer, the nearest int64 start from which `size` elements fit."""
     wide = p.cast(
         p.minimum(index, p.like(length, index)) if index.dtype == UINT64 else index, INT64
     )
@@ -91,6 +98,7 @@ def _positions(x: Array, starts: Sequence[Any], sizes: Shape) -> tuple[list[Arra
     return list(map(along, range(cut[0], len(shape)))), cut[0]
 
 
+@planned(1)
 def dynamic_slice(
     operand: ArrayLike,
     start_indices: Any,
@@ -114,6 +122,17 @@ def dynamic_slice(
     return p.gather(x, *indices, batch=batch)
 
 
+def as_update(update: ArrayLike, x: Array) -> Array:
+    """Values to write into `x`, in its dtype, which must be of a kind that holds them."""
+    new = as_array(update)
+    if is_inexact(new.dtype) and not is_inexact(x.dtype):
+        raise error(TypeError, f"cannot write {new.type} into {x.type} without losing fractions")
+    if new.dtype.kind == "c" and x.dtype.kind != "c":
+        raise error(TypeError, f"cannot write {new.type} into {x.type}, which is real")
+    return p.cast(new, x.dtype)
+
+
+@planned(2)
 def dynamic_update_slice(
     operand: ArrayLike,
     update: ArrayLike,
@@ -123,12 +142,7 @@ def dynamic_update_slice(
 ) -> Array:
     """The operand with a slice replaced. Starts are moved as in `dynamic_slice`."""
     x = as_array(operand)
-    new = as_array(update)
-    if is_inexact(new.dtype) and not is_inexact(x.dtype):
-        raise error(
-            TypeError, f"cannot write {new.type} into {x.type} without losing its fractions"
-        )
-    new = p.cast(new, x.dtype)
+    new = as_update(update, x)
     starts = _starts(x, start_indices, new.shape, allow_negative_indices)
     if x.shape == new.shape:
         return new
@@ -141,6 +155,7 @@ def _with(values: Sequence[Any], axis: int, value: Any) -> list[Any]:
     return [*values[:axis], value, *values[axis + 1 :]]
 
 
+@planned(1)
 def dynamic_slice_in_dim(
     operand: ArrayLike, start_index: ArrayLike, slice_size: int, axis: int = 0, **options: bool
 ) -> Array:
@@ -150,6 +165,7 @@ def dynamic_slice_in_dim(
     return dynamic_slice(x, starts, sizes, **options)
 
 
+@planned(1)
 def dynamic_index_in_dim(
     operand: ArrayLike, index: ArrayLike, axis: int = 0, keepdims: bool = True, **options: bool
 ) -> Array:
@@ -158,6 +174,7 @@ def dynamic_index_in_dim(
     return piece if keepdims else squeeze(piece, [axis])
 
 
+@planned(2)
 def dynamic_update_slice_in_dim(
     operand: ArrayLike, update: ArrayLike, start_index: ArrayLike, axis: int, **options: bool
 ) -> Array:
@@ -166,6 +183,7 @@ def dynamic_update_slice_in_dim(
     return dynamic_update_slice(x, update, _with([0] * x.ndim, axis, start_index), **options)
 
 
+@planned(2)
 def dynamic_update_index_in_dim(
     operand: ArrayLike, update: ArrayLike, index: ArrayLike, axis: int, **options: bool
 ) -> Array:

@@ -65,3 +65,15 @@ def windowed(
         else:
             x = p.sliding_window(x, axis=axis, size=size, stride=stride, dilation=dilation)
     return x
+
+
+def overlap_add(windows: Array, axis: int, stride: int, dilation: int) -> Array:
+    """The transpose of `windowed` along one axis, whose windows lie along the last."""
+    *shape, size = windows.shape
+    shape[axis] = (shape[axis] - 1) * stride + (size - 1) * dilation + 1
+    assert p.sliding_window.transpose
+    window = {"axis": axis, "size": size, "stride": stride, "dilation": dilation}
+    total: Array = p.sliding_window.transpose(
+        windows, windows.type.with_shape(tuple(shape)), **window
+    )[0]
+    return total

@@ -11,6 +11,8 @@ from funcarr import lax, ops
 from funcarr import numpy as fnp
 from tests.functions.table import uniform
 
+ALONG = lax.GatherDimensionNumbers(offset_dims=(1,), collapsed_slice_dims=(), start_index_map=(0,))
+
 
 def test_shape_helpers():
     assert lax.broadcast_shapes((3, 1), (2, 1, 4)) == (2, 3, 4)
@@ -36,6 +38,39 @@ def test_dynamic_starts_are_clamped(start):
         assert_array_equal(lax.dynamic_slice(x, [given], [2]), [first, first + 1])
         assert lax.dynamic_update_slice(x, [7, 7], [given]).argmax() == first
     assert lax.dynamic_slice(x, [-2], [1], allow_negative_indices=False) == 0
+
+
+@pytest.mark.parametrize("start", [-1, 3, np.uint64(2**63 + 1)])
+def test_slices_that_do_not_fit(run, start):
+    x, starts, updates = np.arange(4.0), np.array([[1], [start]], type(start)), np.ones((2, 2))
+    read = lambda **options: run(lambda i: lax.gather(x, i, ALONG, [2], **options))(starts)
+    write = lambda mode: run(lambda i: lax.scatter_add(x, i, updates, ALONG, mode=mode))(starts)
+    assert_array_equal(read(mode="clip")[1], [0, 1] if start < 0 else [2, 3])
+    assert_array_equal(read(mode=lax.GatherScatterMode.FILL_OR_DROP), [[1, 2], [np.nan] * 2])
+    assert_array_equal(read(fill_value=-1), [[1, 2], [-1, -1]])
+    assert_array_equal(write("clip") - x, [1, 2, 1, 0] if start < 0 else [0, 1, 2, 1])
+    assert_array_equal(write("drop") - x, [0, 1, 1, 0])
+    for call in (read, lambda: write(None)):
+        with pytest.raises(IndexError, match="out of bounds"):
+            call()
+
+
+def test_a_dropped_update_has_no_slope():
+    total = lambda u: lax.scatter(np.ones(4), [[0], [9]], fnp.sqrt(u), ALONG, mode="drop").sum()
+    assert_array_equal(funcarr.grad(total)(np.array([[1.0], [0.0]])), [[0.5], [0]])
+
+
+@pytest.mark.parametrize("layout", [("NCW", "OIW", "NCW"), ("NWC", "WIO", "CWN")])
+@pytest.mark.parametrize("groups", [(1, 1), (2, 1), (1, 2)])
+def test_lhs_dilation_is_padding_between_elements(layout, groups):
+    lengths = {"N": 2, "C": 2 * groups[0], "O": 4, "I": 2}
+    for n, size, stride, dilation in itertools.product([1, 4], [1, 3, 17], [1, 2], [1, 2]):
+        shapes = [[lengths.get(c, w) for c in axes] for axes, w in zip(layout, (n, size))]
+        x, w = (uniform(*shape) for shape in shapes)
+        spread = lax.pad(x, 0, [(0, 0, 2 * (c == "W")) for c in layout[0]])
+        window, rest = ([stride], [(-1, 20)]), ([dilation], layout, *groups)
+        wanted = lax.conv_general_dilated(spread, w, *window, [1], *rest)
+        assert_allclose(lax.conv_general_dilated(x, w, *window, [3], *rest), wanted, atol=1e-12)
 
 
 @pytest.mark.parametrize("consistent", [False, True])
@@ -109,6 +144,12 @@ X = np.ones((2, 3, 4))
         (ValueError, "does not fit", lambda: lax.dynamic_slice(X, [0, 0, 0], [3, 1, 1])),
         (TypeError, "one integer", lambda: lax.dynamic_slice_in_dim(X, 0.5, 1)),
         (TypeError, "fractions", lambda: lax.dynamic_update_slice([1, 2], [0.5], [0])),
+        (TypeError, "real", lambda: lax.dynamic_update_slice([1.0, 2.0], [1j], [0])),
+        (TypeError, "integers", lambda: lax.gather([1, 2], [[0.0]], ALONG, [1])),
+        (ValueError, "dimension numbers", lambda: lax.gather([1, 2], [[0, 0]], ALONG, [1])),
+        (ValueError, "slices of shape", lambda: lax.gather([1, 2], [[0]], ALONG, [3])),
+        (ValueError, "the updates", lambda: lax.scatter([1, 2], [[0]], [[1], [2]], ALONG)),
+        (ValueError, "mode", lambda: lax.scatter([1, 2], [[0]], [[1]], ALONG, mode="wrap")),
         (ValueError, "cannot pad", lambda: lax.pad([1], 0, [(-2, 0, 0)])),
         (ValueError, "pair up", lambda: lax.dot(X[0], X[0])),
         (ValueError, "not a precision", lambda: lax.dot(X[0], X[0].T, precision="best")),

@@ -113,6 +113,28 @@ def lax_row(name, reference, *args, **kwargs):
 IMAGES, KERNELS = uniform(2, 4, 6, 5), uniform(6, 4, 3, 2)
 IMAGES_LAST, KERNELS_LAST = IMAGES.transpose(0, 2, 3, 1), KERNELS.transpose(2, 3, 1, 0)
 PADS, IDS = ((1, 0), (2, 1)), np.array([2, 0, 2])
+# Two rows of one column, from `(column, row)`, with the slices as the result's columns.
+SLICED, STARTS = ((0,), (1,), (1, 0), (), ()), np.array([[3, 1], [0, 0], [3, 0]])
+SCATTERS = {
+    "scatter": lambda old, new: new,
+    "scatter_add": np.add,
+    "scatter_sub": np.subtract,
+    "scatter_mul": np.multiply,
+    "scatter_min": np.minimum,
+    "scatter_max": np.maximum,
+}
+
+
+def slices_at(x, starts):
+    return np.stack([x[i : i + 2, j] for j, i in starts], 1)
+
+
+def with_slices(combine, x, starts, updates):
+    for (j, i), update in zip(starts, updates.T):
+        x[i : i + 2, j] = combine(x[i : i + 2, j], update)
+    return x
+
+
 AFFINE = lambda f, g: (f[0] * g[0], f[1] * g[0] + g[1])
 
 ROWS = [
@@ -351,6 +373,19 @@ ROWS = [
     ),
     lax_row("sort_key_val", lambda x, y: (np.sort(x), np.take_along_axis(y, x.argsort(), 1)), X, Y),
     lax_row("top_k", lambda x: (-np.sort(-x, 0)[:2], np.argsort(-x, 0)[:2]), X, 2, axis=0),
+    lax_row("gather", slices_at, X, STARTS, SLICED, (2, 1)),
+    lax_row(
+        "gather",
+        lambda x, i: np.take_along_axis(x, i, 1)[:, 0],
+        X,
+        IDS[:, None],
+        lax.GatherDimensionNumbers((), (1,), (1,), (0,), (0,)),
+        (1, 1),
+    ),
+    *(
+        lax_row(name, functools.partial(with_slices, combine), X, STARTS, uniform(2, 3), SLICED)
+        for name, combine in SCATTERS.items()
+    ),
     row("lax.zeta", POSITIVE + 1, 2, reference=scipy.special.zeta, smooth=False),
     row("lax.linalg.cholesky", X @ X.T, reference=np.linalg.cholesky),
     row("lax.linalg.eigh", X @ X.T, reference=lambda a: np.linalg.eigh(a)[::-1], then=magnitudes),
