@@ -18,6 +18,7 @@ from funcarr.numpy.grids import indices as grid_indices
 from funcarr.numpy.indexing import along_axis, as_indices, numpy_mode
 from funcarr.numpy.joining import concatenate, resize
 from funcarr.numpy.logic import truth
+from funcarr.numpy.positions import coordinates
 from funcarr.numpy.shapes import broadcast_to, ravel, with_axis
 from funcarr.numpy.subscripts import out_of_bounds
 
@@ -77,7 +78,8 @@ def fill_diagonal(
         raise error(ValueError, f"an array of shape {x.shape} has no main diagonal")
     step = sum(x.shape[-1] ** k for k in range(x.ndim))
     end = x.size if wrap else min(x.size, x.shape[-1] ** x.ndim)
-    return put(x, arange(0, end, step), asarray(val, x.dtype), inplace=False)
+    values, places = ravel(asarray(val, x.dtype)), coordinates(arange(0, end, step), x.shape)
+    return p.scatter_set(x, resize(values, places[0].shape), *places, batch=0) if values.size else x
 
 
 def _as_positions(obj: ArrayLike) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,7 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer
-from funcarr.core.types import INT64, ArrayType, is_inexact
+from funcarr.core.types import INT64, ArrayType, Shape, is_inexact
 from funcarr.lax.promotion import promote
 from funcarr.numpy import shapes
 from funcarr.numpy.arguments import along, as_axis, as_integers, as_shape, no_out, resized
@@ -39,6 +39,12 @@ def _of_one_dtype(arrays: Any, dtype: Any) -> list[Array]:
     return list(map(asarray, pieces))
 
 
+def _require_joinable(found: list[Shape], axis: int) -> None:
+    if len({(len(shape), resized(shape, axis)) for shape in found}) > 1:
+        listed = ", ".join(map(str, dict.fromkeys(found)))
+        raise error(ValueError, f"cannot concatenate the shapes {listed} along axis {axis}")
+
+
 def _is_plain_join(*args: Any, axis: Any = 0, **options: Any) -> bool:
     return 0 < len(args) < 3 and not options and isinstance(args[0], list | tuple)
 
@@ -56,9 +62,7 @@ def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     if not pieces[0].ndim:
         raise error(ValueError, "zero-dimensional arrays cannot be concatenated; use `stack`")
     axis = as_axis(axis, pieces[0].ndim)
-    if len({(x.ndim, resized(x.shape, axis)) for x in pieces}) > 1:
-        listed = ", ".join(map(str, dict.fromkeys(x.shape for x in pieces)))
-        raise error(ValueError, f"cannot concatenate the shapes {listed} along axis {axis}")
+    _require_joinable([x.shape for x in pieces], axis)
     return p.concatenate([x for x in pieces if x.shape[axis]] or pieces[:1], axis)
 
 
@@ -113,21 +117,41 @@ def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
 
 def block(arrays: Any) -> Array:
     """An array from nested lists of blocks. The innermost lists join along the last axis."""
-    return _block(arrays)[0]
+    depth, blocks = _blocks_in(arrays)
+    ndim = max(depth, *(x.ndim for x in blocks))
+    pieces = [array(x, ndmin=ndim) for x in promote(*blocks)]
+    shape, corners = _arranged(arrays, iter(pieces), ndim - depth)
+    windows = tuple(
+        tuple(range(k, k + n) for k, n in zip(corner, x.shape))
+        for corner, x in zip(corners, pieces)
+    )
+    return p.assemble(*pieces, shape=shape, windows=windows, add=False) if depth else pieces[0]
 
 
-def _block(nested: Any) -> tuple[Array, int]:
-    """The joined blocks, and how deep their lists go."""
+def _blocks_in(nested: Any) -> tuple[int, list[Array]]:
+    """How deep the lists go, and their blocks in order."""
     if isinstance(nested, tuple):
         raise error(TypeError, "`block` takes nested lists, not tuples")
     if not isinstance(nested, list):
-        return asarray(nested), 0
-    parts = list(map(_block, nested))
-    if len({depth for _, depth in parts}) != 1:
+        return 0, [asarray(nested)]
+    parts = list(map(_blocks_in, nested))
+    if len({depth for depth, _ in parts}) != 1:
         raise error(ValueError, "`block` needs lists that are not empty and are equally deep")
-    depth = parts[0][1] + 1
-    ndim = max(depth, *(x.ndim for x, _ in parts))
-    return concatenate([array(x, ndmin=ndim) for x, _ in parts], -depth), depth
+    return parts[0][0] + 1, [x for _, blocks in parts for x in blocks]
+
+
+def _arranged(nested: Any, blocks: Iterator[Array], axis: int) -> tuple[Shape, list[Shape]]:
+    """The shape of lists that join along this axis and those after, and where each block starts."""
+    if not isinstance(nested, list):
+        shape = next(blocks).shape
+        return shape, [(0,) * len(shape)]
+    parts = [_arranged(part, blocks, axis + 1) for part in nested]
+    _require_joinable([shape for shape, _ in parts], axis)
+    length, corners = 0, []
+    for shape, starts in parts:
+        corners += [resized(start, axis, length) for start in starts]
+        length += shape[axis]
+    return resized(shape, axis, length), corners
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:

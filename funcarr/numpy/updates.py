@@ -201,6 +201,8 @@ def _write_on_numpy(
     update: _Update, data: NDArray, index: tuple[Any, ...], values: NDArray
 ) -> NDArray | None:
     """A changed copy, unless the order or the precision of repeated writes needs a scatter."""
+    if data.dtype.kind == "c" and update in (_MIN, _MAX):
+        raise TypeError  # only NumPy orders complex numbers
     arrays = [x for x in index if type(x) is np.ndarray and x.dtype.kind != "b"]
     points = math.prod([x.size for x in arrays])
     if points > 1:

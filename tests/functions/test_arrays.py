@@ -206,3 +206,23 @@ def test_an_unknown_precision_is_refused(name):
 
 def test_linspace_gives_its_step_in_half_precision():
     same(xp.linspace(np.float16(0), 1, 5, retstep=True)[1], np.float16(0.25))
+
+
+def test_block_places_pieces_of_any_rank(run):
+    nested = [[[X, X[:, :1]], [np.arange(3, dtype="i1"), 7]], [[np.ones((3, 4), "f4")]]]
+    np.testing.assert_array_equal(run(xp.block)(nested), np.block(nested), strict=True)
+    with pytest.raises(ValueError, match="along axis 0"):
+        xp.block([[X], [X.T]])
+
+
+def test_the_sign_of_an_infinite_complex_number(run):
+    z = np.array([complex(np.inf, 2), complex(np.nan, -np.inf)])
+    np.testing.assert_array_equal(run(xp.sign)(z), [1, -1j])
+
+
+def test_fill_diagonal_wraps_and_takes_empty_arrays(run):
+    for shape in [(7, 2), (2, 7), (3, 3, 3), (0, 0), (3, 0)]:
+        wanted = np.zeros(shape)
+        np.fill_diagonal(wanted, [1, 2, 3], wrap=True)
+        fill = run(lambda x: xp.fill_diagonal(x, [1, 2, 3], wrap=True, inplace=False))
+        np.testing.assert_array_equal(fill(np.zeros(shape)), wanted)

@@ -48,6 +48,7 @@ CALLS = {
     "vander": lambda x: xp.vander(x[2], 3),
     "isin": lambda x: (xp.isin(x, x[::2]), xp.isin(x[:, ::2], x.T[1:], invert=True)),
     "interp": lambda x: (xp.interp(x, KNOTS, KNOTS**2, 9.0), xp.interp(KNOTS, KNOTS, x[2])),
+    "one knot": lambda x: xp.interp(x, KNOTS[:1], KNOTS[3:]),
     "histogram": lambda x: (*xp.histogram(x, KNOTS), *xp.histogram(x[2], 3, density=True)),
     "weighted": lambda x: xp.histogram(x, 4, (0, 4), uniform(3, 4, dtype="f4")),
     "packbits": lambda x: (xp.packbits(x), xp.packbits(x, 0, "little")),

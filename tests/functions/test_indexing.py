@@ -176,6 +176,8 @@ def test_values_that_do_not_fit_are_refused():
         xp.arange(3).at[0].add(0.5)
     with pytest.raises(TypeError, match="complex"):
         xp.zeros(3).at[0].set(1j)
+    with pytest.raises(TypeError, match="complex"):
+        xp.zeros(3, complex).at[1:].max(1)
     with pytest.raises(ValueError, match=r"\(3,\)"):
         xp.zeros(3).at[:2].set(xp.ones(3))
     with pytest.raises(ValueError, match="inplace=False"):

@@ -36,7 +36,7 @@ def _on_lines(x: Array, xp: Array, fp: Array) -> Array:
     from_right = (x >= x1) | (fnp.isinf(f0) & (x != x0))
     knot, value = fnp.where(from_right, x1, x0), fnp.where(from_right, f1, f0)
     line = slope * (x - knot) + value
-    level = (x == knot) | ((f0 == f1) & (x == x))
+    level = (x == knot) | ((f0 == f1) & (x == x)) | (len(xp) == 1)
     return as_array(fnp.where(level & (line != line), value, line))
 
 

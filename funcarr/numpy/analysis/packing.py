@@ -1,12 +1,14 @@
 """Packing bits into bytes, and back."""
 
+from typing import Any
+
 import numpy as np
 
 import funcarr.numpy as fnp
 from funcarr import primitives as p
-from funcarr.core.array import Array, ArrayLike
+from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.plans import planned
-from funcarr.core.types import DType
+from funcarr.core.types import BOOL, DType
 from funcarr.numpy.analysis.common import cut, require, to_rows
 from funcarr.numpy.arguments import check_option
 from funcarr.numpy.eager import planned_where
@@ -17,9 +19,10 @@ __all__ = ["packbits", "unpackbits"]
 _BYTE: DType = np.dtype(np.uint8)
 
 
-def _shifts(bitorder: str) -> Array:
+def _bits(bitorder: str) -> Array:
+    """What each of eight elements is worth. Masking is quicker than shifting bytes."""
     check_option("bitorder", bitorder, ("big", "little"))
-    return p.cast(7 - p.iota(size=8) if bitorder == "big" else p.iota(size=8), _BYTE)
+    return from_numpy([1 << k for k in range(8)][:: -1 if bitorder == "big" else 1], _BYTE)
 
 
 def _extended(rows: Array, size: int) -> Array:
@@ -34,19 +37,24 @@ def packbits(a: ArrayLike, axis: int | None = None, bitorder: str = "big") -> Ar
     x, axis = with_axis(a, axis)
     require(x.dtype.kind in "biu", f"packbits takes booleans or integers, not {x.dtype}", TypeError)
     count = -(-x.shape[axis] // 8)
-    bits = _extended(p.cast(p.move_axis(x != 0, axis, -1), _BYTE), 8 * count)
+    bits = _extended(p.move_axis(p.cast(x, BOOL), axis, -1), 8 * count)
     groups = p.reshape_to(bits, (*bits.shape[:-1], count, 8))
-    return p.move_axis(fnp.sum(groups << _shifts(bitorder), -1, _BYTE), -1, axis)
+    return p.move_axis(fnp.sum(fnp.where(groups, _bits(bitorder), 0), -1, _BYTE), -1, axis)
 
 
-@planned_where(1, np.unpackbits, lambda *args, **_: bool(args and np.size(args[0])))
+def _has_bytes(*args: Any, **_: Any) -> bool:
+    """NumPy has left the padding of an empty array unwritten."""
+    return bool(args) and getattr(args[0], "size", 0) > 0
+
+
+@planned_where(1, np.unpackbits, _has_bytes)
 def unpackbits(
     a: ArrayLike, axis: int | None = None, count: int | None = None, bitorder: str = "big"
 ) -> Array:
     """The bits of uint8 values along an axis: `count` of them, or all but that many if negative."""
     x, axis = with_axis(a, axis)
     require(x.dtype == _BYTE, f"unpackbits takes uint8, not {x.dtype}", TypeError)
-    groups = (p.move_axis(x, axis, -1)[..., None] >> _shifts(bitorder)) & 1
+    groups = p.cast(p.move_axis(x, axis, -1)[..., None] & _bits(bitorder) != 0, _BYTE)
     bits = to_rows(groups, (x.ndim - 1, x.ndim))
     if count is not None:
         size = bits.shape[-1]

@@ -49,11 +49,11 @@ def average(
     x, weights = promote_inexact(
         x if is_inexact(x.dtype) else p.cast(x, FLOAT64), as_array(weights)
     )
-    weights = spread_weights(weights, x, axis)
-    total = fnp.sum(weights, axis, keepdims=keepdims)
+    weighted = fnp.sum(x * spread_weights(weights, x, axis), axis, keepdims=keepdims)
+    total = fnp.sum(weights, axis, keepdims=keepdims) if weights.shape == x.shape else weights.sum()
     total = p.checked(total, total != 0, ZeroDivisionError, "the weights sum to zero")
-    mean = fnp.sum(x * weights, axis, keepdims=keepdims) / total
-    return (mean, total) if returned else mean
+    mean = weighted / total
+    return (mean, fnp.broadcast_to(total, mean.shape)) if returned else mean
 
 
 def _variables(data: ArrayLike, rowvar: bool) -> Array:
