@@ -18,6 +18,7 @@ from funcarr.primitives.indexing import *
 from funcarr.primitives.lapack import *
 from funcarr.primitives.linalg import *
 from funcarr.primitives.logic import *
+from funcarr.primitives.matrices import *
 from funcarr.primitives.products import *
 from funcarr.primitives.reductions import *
 from funcarr.primitives.shaping import *

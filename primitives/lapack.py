@@ -72,7 +72,12 @@ def _potrf_types(a: ArrayType) -> tuple[ArrayType, ArrayType]:
 
 def _potrf(a: NDArray) -> list[NDArray]:
     routine = scipy_routine("potrf", a.dtype)
-    return for_each_matrix(lambda m: routine(m, lower=1, clean=0), [a], _potrf_types(type_of(a)))
+
+    def factor(matrix: NDArray) -> tuple[NDArray, int]:
+        upper, status = routine(matrix.T, lower=0, clean=0)  # LAPACK reads by columns
+        return upper.T, status
+
+    return for_each_matrix(factor, [a], _potrf_types(type_of(a)))
 
 
 def _lower_potrf(a: ArrayType) -> Plan:

@@ -1,7 +1,6 @@
 """Differentiable factorisations and solves."""
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,59 +26,24 @@ from funcarr.primitives.library import (
     require_matrices,
     type_of,
 )
+from funcarr.primitives.matrices import (
+    adjoint,
+    diagonal_of,
+    half_of_lower,
+    hermitian_from_lower,
+    identity_like,
+    matrix_product,
+    swap_last,
+    triangle,
+)
 from funcarr.primitives.rules import Operation, Tangents
 from funcarr.scalar import matrices
 
-__all__ = [
-    "adjoint", "cholesky", "diagonal_of", "half_of_lower", "hermitian_from_lower", "identity_like",
-    "inverse_or_nan", "matrix_product", "on_diagonal", "slogdet", "solve", "swap_last", "triangle",
-    "triangular_solve",
-]  # fmt: skip
+__all__ = ["cholesky", "inverse_or_nan", "slogdet", "solve", "triangular_solve"]
 
 _SINGULAR = "Singular matrix"
 _INDEFINITE = "Matrix is not positive definite"
 _FEWEST_HALVED_ROWS = 256
-
-
-def swap_last(a: Array) -> Array:
-    return p.move_axis(a, -1, -2)
-
-
-def adjoint(a: Array) -> Array:
-    return swap_last(p.conjugate(a) if a.dtype.kind == "c" else a)
-
-
-def matrix_product(a: Array, b: Array) -> Array:
-    """`a @ b` for stacks with the same batch axes."""
-    batch = range(a.ndim - 2)
-    return p.contract_labelled(a, [*batch, *"ik"], b, [*batch, *"kj"], [*batch, *"ij"])
-
-
-def _compared(compare: Rule, a: Array, shift: int = 0) -> Array:
-    """`compare(row + shift, column)`, for one matrix of the stack."""
-    m, n = a.shape[-2:]
-    rows = p.iota(size=m) + shift if shift else p.iota(size=m)
-    flags: Array = compare(p.broadcast_along(rows, (m, n), [0]), p.axis_iota((m, n), 1))
-    return flags
-
-
-def on_diagonal(a: Array) -> Array:
-    return p.broadcast_to(_compared(operator.eq, a), a.shape)
-
-
-def identity_like(a: Array) -> Array:
-    return p.broadcast_to(p.cast(_compared(operator.eq, a), a.dtype), a.shape)
-
-
-def triangle(a: Array, lower: bool, strict: bool = False) -> Array:
-    """One triangle of each matrix, with zeros in the other."""
-    compare, shift = (operator.ge, -strict) if lower else (operator.le, +strict)
-    return p.gate(p.broadcast_to(_compared(compare, a, shift), a.shape), a)
-
-
-def diagonal_of(a: Array) -> Array:
-    positions = p.axis_iota((*a.shape[:-2], min(a.shape[-2:])), a.ndim - 2)
-    return p.gather(a, positions, positions, batch=a.ndim - 2)
 
 
 def _on_identity_unless_active(primitive: Callable[[], Operation]) -> Rule:
@@ -89,9 +53,9 @@ def _on_identity_unless_active(primitive: Callable[[], Operation]) -> Rule:
     return guard
 
 
-def raising_at_user_line(function: Rule, *operands: NDArray) -> Any:
+def raising_at_user_line(function: Rule, *args: Any, **kwargs: Any) -> Any:
     try:
-        return function(*operands)
+        return function(*args, **kwargs)
     except LinAlgError as failure:
         raise error(LinAlgError, str(failure)) from None
 
@@ -201,20 +165,43 @@ triangular_solve: Operation = library(
 """`x` with `a @ x = b`, or `a.T @ x = b`, from one triangle of `a`, with no check."""
 
 
-def _expand_solve(a: Array, b: Array, transpose: bool) -> Array:
+def _solve(a: NDArray, b: NDArray, transpose: bool, definite: bool = False) -> Any:
+    if not definite:
+        return raising_at_user_line(np.linalg.solve, a.mT if transpose else a, b)
+    factor, status = p.potrf.evaluate(a)
+    if status.any():
+        raise error(LinAlgError, _INDEFINITE)
+    return _solve_by_cholesky(_triangular_solve, factor, b, transpose)
+
+
+def _solve_by_cholesky(substitute: Rule, factor: Any, b: Any, transpose: bool) -> Any:
+    """For NumPy's arrays or funcarr's. Conjugating both sides turns a transpose into an adjoint."""
+    divide = functools.partial(substitute, factor, lower=True, unit_diagonal=False)
+    y = divide(b.conj() if transpose else b, transpose=False)
+    x = divide(y.conj(), transpose=True)
+    return x if transpose else x.conj()
+
+
+def _expand_solve(a: Array, b: Array, transpose: bool, definite: bool = False) -> Any:
+    if definite:
+        return _solve_by_cholesky(triangular_solve, _checked_potrf(a), b, transpose)
     factors, pivots = p.getrf(a)
     factors = p.checked(factors, diagonal_of(factors) != 0, LinAlgError, _SINGULAR)
-    solution: Array = p.getrs(factors, pivots, b, transpose=transpose)
-    return solution
+    return p.getrs(factors, pivots, b, transpose=transpose)
 
 
 solve: Operation = library(
     "solve",
     _square_type("solve"),
-    lambda a, b, transpose: raising_at_user_line(np.linalg.solve, a.mT if transpose else a, b),
+    _solve,
     batch=_batch_solve(lambda: solve),
-    joint_jvp=_solver_jvp(lambda: solve, lambda da: da),
-    transpose=lambda ct, a, b, transpose: (None, solve(a, ct, transpose=not transpose)),
+    joint_jvp=_solver_jvp(
+        lambda: solve, lambda da, definite=False: hermitian_from_lower(da) if definite else da
+    ),
+    transpose=lambda ct, a, b, transpose, **params: (
+        None,
+        solve(a, ct, transpose=not transpose, **params),
+    ),
     expand=_expand_solve,
     guard=_on_identity_unless_active(lambda: solve),
     samples=lambda rng: [
@@ -223,7 +210,10 @@ solve: Operation = library(
         for transpose in (False, True)
     ],
 )
-"""`x` with `a @ x = b`, or `a.T @ x = b`. Compiled, solves with one matrix share its factors."""
+"""`x` with `a @ x = b`, or `a.T @ x = b`. Compiled, solves with one matrix share its factors.
+
+With `definite`, `a` is the lower triangle of a positive definite matrix.
+"""
 
 
 def _inverse_or_nan(a: NDArray) -> NDArray:
@@ -258,17 +248,6 @@ def _divide_by_factor(factor: Array, b: Array) -> Array:
     return triangular_solve(factor, b, transpose=False, lower=True, unit_diagonal=False)
 
 
-def half_of_lower(a: Array) -> Array:
-    """The lower triangle, with its diagonal halved."""
-    return triangle(a, lower=True) * (1 - 0.5 * identity_like(a))
-
-
-def hermitian_from_lower(a: Array) -> Array:
-    """The Hermitian matrix with this lower triangle."""
-    half = half_of_lower(a)
-    return p.accumulate(half, adjoint(half))
-
-
 def _cholesky_tangent(factor: Array, da: Array, halvings: int = 2) -> Array:
     """The plain formula multiplies triangles as if they were full. Halving skips most zeros."""
     if not halvings or da.shape[-1] < _FEWEST_HALVED_ROWS:
@@ -285,9 +264,9 @@ def _cholesky_tangent(factor: Array, da: Array, halvings: int = 2) -> Array:
     return halving.joined(d_first, p.zeros(beside.type), adjoint(beside), d_second)
 
 
-def _expand_cholesky(a: Array) -> Array:
+def _checked_potrf(a: Array) -> Array:
     factor, status = p.potrf(a)
-    return triangle(p.checked(factor, status == 0, LinAlgError, _INDEFINITE), lower=True)
+    return p.checked(factor, status == 0, LinAlgError, _INDEFINITE)
 
 
 cholesky: Operation = library(
@@ -295,7 +274,7 @@ cholesky: Operation = library(
     _square_type("cholesky"),
     lambda a: raising_at_user_line(np.linalg.cholesky, a),
     jvp=(lambda da, factor, a: _cholesky_tangent(factor, da),),
-    expand=_expand_cholesky,
+    expand=lambda a: triangle(_checked_potrf(a), lower=True),
     guard=_on_identity_unless_active(lambda: cholesky),
     samples=lambda rng: [sample(*operands) for operands in lapack.matrix_samples(rng)],
 )

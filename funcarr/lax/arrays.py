@@ -196,7 +196,6 @@ def _placement(size: int, low: int, high: int, interior: int) -> tuple[int, rang
     return length, range(size)[kept], range(low, low + size * step, step)[kept]
 
 
-@planned(1)
 def pad(
     operand: ArrayLike, padding_value: ArrayLike, padding_config: Sequence[Sequence[int]]
 ) -> Array:

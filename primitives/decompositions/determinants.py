@@ -1,8 +1,6 @@
 """The determinant, with derivatives of every order at matrices of every rank."""
 
 import functools
-import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,8 +14,7 @@ from funcarr.primitives import lapack, rules
 from funcarr.primitives.decompositions import shared
 from funcarr.primitives.library import Composite, Inline, library, require_matrices
 from funcarr.primitives.rules import Operation, Tangents, random_array
-from funcarr.scalar.expr import Expr
-from funcarr.scalar.matrices import Matrix
+from funcarr.scalar import matrices
 
 __all__ = ["cofactors", "det"]
 
@@ -89,13 +86,15 @@ def _cofactors(a: NDArray, *directions: NDArray) -> Any:
     if directions:
         return (_by_replacing_rows if directions[1:] else _by_singular_values)(a, *directions)
     # With both from one elimination, `det * inv` is accurate however ill-conditioned the matrix.
-    size = np.asarray(np.linalg.det(a))[..., None, None]
-    size = np.where(abs(size) >= np.finfo(a.dtype).tiny, size, np.nan)
-    return _mended(a, size * p.inverse_or_nan.evaluate(a).mT)
+    # The determinant goes in by halves, since it may overflow or underflow where they do not.
+    sign, size = (np.asarray(x)[..., None, None] for x in np.linalg.slogdet(a))
+    half, inverse = np.exp(size / 2), p.inverse_or_nan.evaluate(a).mT
+    scaled = np.where(inverse == 0, 0, half * (sign * inverse) * half)
+    return _mended(a, np.where(np.isfinite(inverse), scaled, np.nan))
 
 
 def _mended(a: NDArray, cofactors: NDArray) -> NDArray:
-    failed = ~np.isfinite(cofactors).all(axis=(-2, -1))
+    failed = np.isnan(cofactors).any(axis=(-2, -1))
     if failed.any():
         cofactors = cofactors.copy()
         cofactors[failed] = _by_singular_values(a[failed])
@@ -108,37 +107,21 @@ mended_cofactors: Operation = library(
     _mended,
     samples=lambda rng: [sample(rng.normal(size=(2, 3, 3)), [np.eye(3), np.full((3, 3), np.nan)])],
 )
-"""The second operand, with the first's cofactors in place of any matrix that is not finite."""
+"""The second operand, with the first's cofactors in place of any matrix that holds NaN."""
 
 
 def _by_inverting(a: Array) -> Array:
-    size = det(a)
-    size = shared.nan_unless(abs(size) >= float(np.finfo(a.dtype).tiny), size)
-    return mended_cofactors(a, shared.per_matrix(size, a) * p.swap_last(p.inverse_or_nan(a)))
-
-
-def _cofactor(rows: Matrix, i: int, j: int) -> Expr:
-    """One cofactor, by Laplace's expansion."""
-    minor = [row[:j] + row[j + 1 :] for row in rows[:i] + rows[i + 1 :]]
-    terms = [x * _cofactor(minor, 0, k) for row in minor[:1] for k, x in enumerate(row)]
-    value = functools.reduce(operator.add, terms) if terms else rows[0][0].like(1)
-    return -value if (i + j) % 2 else value
-
-
-def _expanded(a: Matrix, *directions: Matrix) -> list[Matrix]:
-    def entry(i: int, j: int) -> Expr:
-        total = a[0][0].like(0)
-        for replaced in itertools.permutations(set(range(len(a))) - {i}, len(directions)):
-            sources = dict(zip(replaced, directions))
-            total += _cofactor([sources.get(k, a)[k] for k in range(len(a))], i, j)
-        return total
-
-    return [[[entry(i, j) for j in range(len(a))] for i in range(len(a))]]
+    """What `_cofactors` does, in primitives."""
+    sign, size = p.slogdet(a)
+    half, inverse = p.cast(p.exp(size / 2), a.dtype), p.swap_last(p.inverse_or_nan(a))
+    sign, half = (shared.per_matrix(x, a) for x in (sign, half))
+    scaled = p.gate(inverse != 0, half * (sign * inverse) * half)
+    return mended_cofactors(a, shared.nan_unless(abs(inverse) < np.inf, scaled))
 
 
 def _lower_cofactors(a: ArrayType, *directions: ArrayType) -> Any:
     if a.dtype.kind == "f" and a.shape[-1] <= _LARGEST_EXPANSION:
-        return Inline(a.ndim - 2, _expanded)
+        return Inline(a.ndim - 2, matrices.cofactors)
     return NotImplemented if directions else Composite(_by_inverting)
 
 

@@ -1,7 +1,6 @@
 """The QR decomposition."""
 
 import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,9 +21,7 @@ from funcarr.primitives.library import (
     type_of,
 )
 from funcarr.primitives.rules import Operation
-from funcarr.scalar import math
-from funcarr.scalar.expr import Expr, cast, const, copysign, select
-from funcarr.scalar.matrices import Matrix, transposed
+from funcarr.scalar import matrices
 
 __all__ = ["column_pivots", "qr"]
 
@@ -75,41 +72,6 @@ def _qr_jvp(operands: Sequence[Array], tangents: Any, full: bool) -> Any:
     return (q, r), (dq, dr)
 
 
-def _reflector(column: list[Expr]) -> tuple[Expr, list[Expr], Expr]:
-    """What a reflection leaves of a column, its vector and its weight, as LAPACK chooses them."""
-    head, *tail = column
-    if not tail:
-        return head, [head.like(1)], head.like(0)
-    rest = functools.reduce(math.hypot, tail[1:], abs(tail[0]))
-    is_done, length = rest.eq(0), -copysign(math.hypot(head, rest), head)
-    vector = [head.like(1), *(select(is_done, 0, x / (head - length)) for x in tail)]
-    return select(is_done, head, length), vector, select(is_done, 0, (length - head) / length)
-
-
-def _reflect(columns: Matrix, vector: list[Expr], weight: Expr) -> None:
-    """Reflect the last elements of each column."""
-    for column in columns:
-        part = column[-len(vector) :]
-        amount = weight * functools.reduce(operator.add, map(operator.mul, vector, part))
-        column[-len(vector) :] = [x - amount * v for x, v in zip(part, vector)]
-
-
-def _householder(a: Matrix, full: bool) -> list[Matrix]:
-    m, dtype, reflections = len(a), a[0][0].dtype, []
-    r = [[cast(x, FLOAT64) for x in column] for column in transposed(a)]  # as NumPy does
-    for k, column in enumerate(r[:m]):
-        head, vector, weight = _reflector(column[k:])
-        column[k:] = [head, *[head.like(0)] * (m - k - 1)]
-        _reflect(r[k + 1 :], vector, weight)
-        reflections.append((vector, weight))
-    inner = m if full else len(reflections)
-    q = [[const(i == j, FLOAT64) for i in range(m)] for j in range(inner)]
-    for k in reversed(range(len(reflections))):
-        _reflect(q[k:], *reflections[k])
-    factors = transposed(q), transposed(r)[:inner]
-    return [[[cast(x, dtype) for x in row] for row in factor] for factor in factors]
-
-
 def _by_lapack(a: Array, full: bool) -> tuple[Array, Array]:
     (m, n), inner = a.shape[-2:], _qr_types(a.type, full)[0].shape[-1]
     packed, weights = p.geqrf(p.cast(a, FLOAT64))
@@ -121,7 +83,7 @@ def _by_lapack(a: Array, full: bool) -> tuple[Array, Array]:
 
 def _lower_qr(a: ArrayType, full: bool) -> Any:
     if lapack.is_inlined(a):
-        return Inline(a.ndim - 2, functools.partial(_householder, full=full))
+        return Inline(a.ndim - 2, functools.partial(matrices.qr, full=full))
     return Composite(_by_lapack) if a.dtype.kind == "f" else NotImplemented
 
 

@@ -82,6 +82,7 @@ def test_integers_and_lists_count_as_float64():
     a = [[2, 1], [1, 3]]
     for name in ("cholesky", "det", "eigvalsh", "inv", "norm", "pinv", "qr", "svdvals"):
         same(getattr(la, name)(a), getattr(np.linalg, name)(a))
+    same(la.inv(a=funcarr.numpy.asarray(a)), np.linalg.inv(a))
     small, single = np.array(a, "i1"), np.ones(2, "f4")
     same(la.solve(small, single), np.linalg.solve(small, single))
     same(la.matrix_power(small, 3), np.linalg.matrix_power(small, 3))
@@ -210,6 +211,7 @@ def test_a_matrix_that_does_not_converge_gives_nan():
 RAISING = {
     "inv": la.inv,
     "cholesky": la.cholesky,
+    "definite solve": lambda a: sla.solve(a, a, assume_a="pos"),
     "solve_triangular": lambda a: sla.solve_triangular(a, a),
     "lu_solve": lambda a: sla.lu_solve(sla.lu_factor(a), a),
 }

@@ -203,3 +203,22 @@ def test_complex_decompositions_to_second_order(shape):
         return u * xp.exp(s) @ vh, v * xp.sin(w) @ v.conj().T, sla.lu(a, True)
 
     check_grads(invariants, (uniform(*shape, dtype=complex),), order=2)
+
+
+@RUNS
+@pytest.mark.parametrize("scale", [1e-7, 1e7])
+def test_slope_of_a_determinant_that_is_itself_out_of_range(run, scale):
+    a = (scale * np.eye(6)).astype("f4")
+    np.testing.assert_allclose(run(funcarr.grad(la.det))(a), scale**5 * np.eye(6), rtol=1e-4)
+
+
+@pytest.mark.parametrize("lower", [False, True])
+@pytest.mark.parametrize(("n", "dtype"), [(3, "f8"), (11, "f8"), (3, "c16")])
+def test_definite_solve_reads_and_differentiates_one_triangle(n, dtype, lower):
+    root, b = uniform(2, n, n, dtype=dtype), uniform(2, n, 2, dtype=dtype)
+    a = root @ root.conj().mT + np.eye(n)
+    solve = lambda a, b: sla.solve(a, b, lower, assume_a="pos")
+    half = np.tril(a) if lower else np.triu(a)
+    for f in (solve, funcarr.jit(funcarr.vmap(solve))):
+        np.testing.assert_allclose(f(half, b), np.linalg.solve(a, b), atol=1e-12)
+        check_grads(f, (half, b), order=2)

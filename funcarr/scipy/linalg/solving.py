@@ -1,5 +1,6 @@
 """Square systems, and the triangular factors that solve them."""
 
+import functools
 from typing import Any
 
 from funcarr import primitives as p
@@ -60,7 +61,9 @@ def solve(
     a, b = as_inexact(finite_if(check_finite, a), finite_if(check_finite, b))
     a, structure = as_matrices("solve", a), (assume_a or "gen")[:3]
     if structure == "pos":
-        return cho_solve(cho_factor(a, lower), b)
+        # Read by its upper triangle, a matrix is the transpose of one read by its lower.
+        solver = functools.partial(p.solve, transpose=not lower, definite=True)
+        return solve_system("solve", solver, a if lower else p.swap_last(a), b)
     if structure == "her":
         a = p.hermitian_from_lower(a if lower else p.adjoint(a))
     if structure == "sym":
