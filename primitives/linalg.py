@@ -1,5 +1,6 @@
 """Differentiable factorisations and solves."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.primitive import Rule, sample
 from funcarr.core.types import INT64, ArrayType, NDArray, real_dtype
-from funcarr.primitives import halving, lapack, rules
+from funcarr.primitives import blas_limit, halving, lapack, rules
 from funcarr.primitives.library import (
     Columns,
     Composite,
@@ -44,6 +45,7 @@ __all__ = ["cholesky", "inverse_or_nan", "slogdet", "solve", "triangular_solve"]
 _SINGULAR = "Singular matrix"
 _INDEFINITE = "Matrix is not positive definite"
 _FEWEST_HALVED_ROWS = 256
+_SHORT_THREADED_SOLVES = 1e5, 1e8  # in operations
 
 
 def _on_identity_unless_active(primitive: Callable[[], Operation]) -> Rule:
@@ -115,7 +117,11 @@ def _triangular_solve(
             return [trsm(1, m, rhs, trans_a=trans, **options)]
         return [trsm(1, m, rhs.T, side=1, trans_a=not trans, **options).T]
 
-    return for_each_matrix(solve, [a, b], [type_of(b)])[0]
+    # While NumPy's threads still spin after a product, SciPy's take milliseconds to get a core.
+    (n, count), (least, most) = b.shape[-2:], _SHORT_THREADED_SOLVES
+    is_short = count > 1 and least < n * n * count < most
+    with blas_limit.one_thread if is_short else contextlib.nullcontext():
+        return for_each_matrix(solve, [a, b], [type_of(b)])[0]
 
 
 def _lower_triangular_solve(

@@ -15,7 +15,8 @@ import pytest
 import funcarr
 import funcarr.numpy as np
 from funcarr import jit
-from funcarr.backends.cpu import blas_threads, machine
+from funcarr.backends.cpu import machine
+from funcarr.primitives import blas_limit
 from tests.checks import close
 
 PRELUDE = "import numpy, funcarr, funcarr.numpy as np\nfrom funcarr import jit, lax, vmap, grad\n"
@@ -195,7 +196,7 @@ def test_other_threads_run_during_a_long_call():
 
 
 def test_blas_gets_its_threads_back():
-    counts = lambda: [library.get_num_threads() for library in blas_threads._libraries()]
+    counts = lambda: [library.get_num_threads() for library in blas_limit.libraries()]
     a, before = (
         numpy.random.default_rng(0).normal(size=(40, 300, 300)) + 30 * numpy.eye(300),
         counts(),
