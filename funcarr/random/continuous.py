@@ -264,7 +264,10 @@ def _wald_root(z: Array, u: Array, mean: Array) -> Array:
 
 
 def wald(key: ArrayLike, mean: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
-    """Inverse Gaussian with this mean and shape 1, by the method of Michael, Schucany and Haas."""
+    """Inverse Gaussian with this mean and shape 1, by the method of Michael, Schucany and Haas.
+
+    A draw jumps between two roots as `mean` moves, so its slope is biased, as JAX's is.
+    """
     shape, dtype, (mean,) = parameters(shape, dtype, mean)
     for_roots, for_choice = split(key)
     draws = normal(for_roots, shape, dtype), unit(for_choice, shape, dtype)

@@ -1,6 +1,7 @@
 """Special functions. SciPy evaluates them, and compiled code has routines for the common ones."""
 
 from funcarr.primitives.special.bessel import *
+from funcarr.primitives.special.bessel_orders import *
 from funcarr.primitives.special.error import *
 from funcarr.primitives.special.gamma import *
 from funcarr.primitives.special.hypergeometric import *

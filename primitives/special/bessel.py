@@ -7,14 +7,13 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Primitive, Rule, sample
-from funcarr.core.types import ArrayType, NDArray
-from funcarr.primitives.library import library
-from funcarr.primitives.rules import Operation, random_array, require_dtype
+from funcarr.core.primitive import Rule
+from funcarr.core.types import NDArray
+from funcarr.primitives.rules import Operation
 from funcarr.primitives.special.declare import polynomial, scipy_special, special, unknown_slope
 from funcarr.scalar import special as routines
 
-__all__ = ["bessel_jn", "i0", "i0e", "i1", "i1e", "iv", "ive", "jv", "kv", "kve", "yv"]
+__all__ = ["i0", "i0e", "i1", "i1e", "iv", "ive", "jv", "kv", "kve", "yv"]
 
 # I1(x) / x in powers of x², for |x| < 1
 _I1_SERIES = [0.5 / (4**k * factorial(k) * factorial(k + 1)) for k in range(9)]
@@ -66,35 +65,3 @@ ive = _of_any_order("ive", lambda y, x, below, above: 0.5 * (below + above) - p.
 kv = _of_any_order("kv", lambda y, x, below, above: -0.5 * (below + above))
 kve = _of_any_order("kve", lambda y, x, below, above: y - 0.5 * (below + above))
 # fmt: on
-
-
-def _ladder(z: NDArray, *, orders: int) -> NDArray:
-    """The two highest orders give the rest by a recurrence, which is stable downwards."""
-    x, rows = np.asarray(z, float).ravel(), np.empty((orders, z.size))
-    rows[-2:] = scipy_special().jv(np.arange(orders)[-2:, None], x)
-    for n in range(orders - 2, 0, -1):
-        rows[n - 1] = 2 * n / x * rows[n] - rows[n + 1]
-    if np.count_nonzero(underflows := abs(rows[-1]) < 1e-280):
-        rows[:, underflows] = scipy_special().jv(np.arange(orders)[:, None], x[underflows])
-    return np.asarray(rows.T, z.dtype).reshape(*z.shape, orders)
-
-
-def _ladder_type(z: ArrayType, *, orders: int) -> ArrayType:
-    require_dtype("bessel_jn", "f", z)
-    return z.with_shape((*z.shape, orders))
-
-
-def _ladder_jvp(operands: list[Array], tangents: list[Array], *, orders: int) -> Any:
-    rows = bessel_jn(*operands, orders=orders + 1)
-    below = p.concatenate([-rows[..., 1:2], rows[..., : orders - 1]], rows.ndim - 1)
-    return rows[..., :-1], tangents[0][..., None] * (0.5 * (below - rows[..., 1:]))
-
-
-bessel_jn: Primitive[Array] = library(
-    "bessel_jn", _ladder_type, _ladder, joint_jvp=_ladder_jvp,
-    samples=lambda rng: [
-        sample(random_array(rng, shape, code, (-5, 5)), orders=orders)
-        for shape, code, orders in [((2, 3), "f8", 4), ((), "f8", 1), ((5,), "f4", 3)]
-    ],
-)  # fmt: skip
-"""`jv` of the first whole `orders`, from 0, along a new last axis."""

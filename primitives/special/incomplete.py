@@ -9,10 +9,10 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
-from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special import shape_slopes
-from funcarr.primitives.special.declare import POSITIVE, scipy_special, special, unknown_slope
+from funcarr.primitives.special.beta_complement import upper_beta_tail
+from funcarr.primitives.special.declare import POSITIVE, special, unknown_slope
 
 __all__ = [
     "beta_log_density", "betainc", "betaincc", "gamma_log_density", "gammainc", "gammainc_grad_a",
@@ -68,25 +68,6 @@ gammainc_grad_a: Operation = special(
 )  # fmt: skip
 
 
-def _betaincc(a: NDArray, b: NDArray, x: NDArray) -> Any:
-    """As `betainc(b, a, 1 - x)`, since SciPy's own works in long doubles, at a tenth of the speed.
-
-    The slope makes up for what `1 - x` has lost. Where it cannot, SciPy's own is used after all.
-    """
-    scipy, mirror = scipy_special(), 1 - x
-    result, lost = scipy.betainc(b, a, mirror), (1 - mirror) - x
-    lost = lost * (abs(lost) > 2.0**-51 * x)  # SciPy's own roundings move `x` as far
-    if not np.count_nonzero(lost):
-        return result
-    log_slope = (a - 1) * np.log(x) + (b - 1) * np.log1p(-x) - scipy.betaln(a, b)
-    change = lost * np.exp(log_slope)
-    is_curved = abs(lost) * (1 + a + 2 * b * abs(x)) > 1e-8 * x
-    result = np.asarray(result + np.where(np.isfinite(change), change, 0))
-    if np.count_nonzero(is_curved):
-        result[is_curved] = scipy.betaincc(*(v[is_curved] for v in np.broadcast_arrays(a, b, x)))
-    return result
-
-
 def _incomplete_beta(name: str, reference: str | Rule, sign: int) -> Operation:
     return special(
         name, reference,
@@ -108,7 +89,7 @@ def _beta_shape_slope(name: str, in_a: bool) -> Operation:
 
 
 betainc = _incomplete_beta("betainc", "betainc", 1)
-betaincc = _incomplete_beta("betaincc", _betaincc, -1)
+betaincc = _incomplete_beta("betaincc", upper_beta_tail, -1)
 betainc_grad_a: Operation = _beta_shape_slope("betainc_grad_a", in_a=True)
 betainc_grad_b: Operation = _beta_shape_slope("betainc_grad_b", in_a=False)
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from funcarr.core.types import NDArray
+from funcarr.primitives.special.beta_complement import upper_beta_tail
 from funcarr.primitives.special.declare import scipy_special
 
 __all__ = ["betainc_grad", "gammainc_grad_a"]
@@ -111,7 +112,8 @@ def betainc_grad(a: NDArray, b: NDArray, x: NDArray, in_a: bool) -> NDArray:
     left = x < (a + 1) / (a + b + 2)
     # On the right, I(a, b, x) = 1 - I(b, a, 1 - x).
     first, second, point = np.where(left, (a, b, x), (b, a, 1 - x))
-    tail = np.where(left, scipy_special().betainc(a, b, x), -scipy_special().betaincc(a, b, x))
+    tail = scipy_special().betainc(a, b, x * left)
+    tail[~left] = -upper_beta_tail(a[~left], b[~left], x[~left])
     logs = np.log(x) if in_a else np.log1p(-x)
     result[inside] = tail * _beta_log_slope(first, second, point, logs, left == in_a)
     return result

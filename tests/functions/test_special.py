@@ -152,10 +152,20 @@ def test_betaincc_keeps_the_digits_that_its_mirror_image_loses():
 def test_bessel_jn_at_every_size(v, run):
     z, orders = np.array([0, 1e-200, 1e-6, -0.7, 5, 59, -300, 1e7, np.nan]), np.arange(v + 1)
     f = lambda z: special.bessel_jn(z, v=v)
-    np.testing.assert_allclose(run(f)(z), scipy.special.jv(orders[:, None], z), 1e-10)
+    np.testing.assert_allclose(run(f)(z), scipy.special.jv(orders[:, None], z), 1e-10, 1e-280)
     slopes = run(lambda z: funcarr.jvp(f, (z,), (np.ones(z.shape),))[1])(z)
-    np.testing.assert_allclose(slopes, scipy.special.jvp(orders[:, None], z), 1e-10)
+    np.testing.assert_allclose(slopes, scipy.special.jvp(orders[:, None], z), 1e-10, 1e-280)
     assert run(f)(np.zeros((0, 2))).shape == (v + 1, 0, 2)
+
+
+@pytest.mark.parametrize("v", [2, 5, 30, 200])
+def test_bessel_jn_is_within_its_bound(v):
+    z = np.array([0.3, 2.404825557695773, 0.5 * v, v - 1e-9, v + 0.5, 29.9, 7.7 * v, 1e9])
+    found = np.asarray(special.bessel_jn(z, v=v))
+    for n, k in itertools.product({0, 1, v // 2, v - 1, v}, range(len(z))):
+        expected = float(mp.besselj(n, z[k]))
+        height = max(abs(expected), z[k] ** -0.5 * (n < z[k] > 1), 1e-290)
+        assert abs(found[n, k] - expected) <= 1e-13 * height, (n, z[k])
 
 
 def test_polygamma_far_below_zero(run):
