@@ -29,6 +29,7 @@ from funcarr.numpy.padding import *
 from funcarr.numpy.positions import *
 from funcarr.numpy.products import *
 from funcarr.numpy.reductions import *
+from funcarr.numpy.repeating import *
 from funcarr.numpy.shapes import *
 from funcarr.numpy.ufuncs import *
 from funcarr.numpy.updates import Indexer as _Indexer
@@ -45,7 +46,7 @@ __array_namespace_info__ = _NamespaceInfo
 _PARTS = (
     "analysis", "conversion", "creation", "dtypes", "editing", "einstein", "elementwise",
     "exchange", "grids", "indexing", "joining", "logic", "matrices", "padding", "positions",
-    "products", "reductions", "shapes", "ufuncs",
+    "products", "reductions", "repeating", "shapes", "ufuncs",
 )  # fmt: skip
 
 if not _typing.TYPE_CHECKING:  # type checkers follow the star imports, but not this

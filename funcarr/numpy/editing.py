@@ -16,9 +16,10 @@ from funcarr.numpy.eager import at_once
 from funcarr.numpy.elementwise import where
 from funcarr.numpy.grids import indices as grid_indices
 from funcarr.numpy.indexing import along_axis, as_indices, numpy_mode
-from funcarr.numpy.joining import concatenate, resize
+from funcarr.numpy.joining import concatenate
 from funcarr.numpy.logic import truth
 from funcarr.numpy.positions import coordinates
+from funcarr.numpy.repeating import resize
 from funcarr.numpy.shapes import broadcast_to, ravel, with_axis
 from funcarr.numpy.subscripts import out_of_bounds
 

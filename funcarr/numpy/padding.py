@@ -15,7 +15,8 @@ from funcarr.numpy.arguments import as_axis, check_option, resized
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import linspace
 from funcarr.numpy.eager import planned_where
-from funcarr.numpy.joining import concatenate, tile
+from funcarr.numpy.joining import concatenate
+from funcarr.numpy.repeating import tile
 from funcarr.transforms.vmap import vmap
 
 __all__ = ["pad"]

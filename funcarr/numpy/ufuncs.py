@@ -129,24 +129,22 @@ def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         x2 == 0.5 or (-LARGEST_INTEGER_POWER <= x2 <= LARGEST_INTEGER_POWER and x2 == int(x2))
     ):
         return _general_power(x1, x2)
-    if x2 == 2 and isinstance(x1, Array) and x1.type.dtype.kind == "f":
-        return _squared(x1)
-    return _literal_power(x1, int(2 * x2), type(x2))
+    return _raising_to(x2)(x1)
 
 
-@planned(1)
-def _squared(x: Array) -> Array:
-    return p.integer_power(x, exponent=2)
+@functools.lru_cache(None, typed=True)
+def _raising_to(exponent: float) -> Callable[[ArrayLike], Array]:
+    """A function for each literal exponent, as those of one array find their plans soonest."""
 
+    @planned(1)
+    def raised(x: ArrayLike) -> Array:
+        is_ready = isinstance(x, Array) and is_inexact(x.type.dtype)
+        base = x if is_ready else ufunc_operands(np.power, x, exponent)[0]
+        if exponent < 0 and base.dtype.kind in "iu":
+            raise error(ValueError, _NEGATIVE_POWER)
+        return p.sqrt(base) if exponent == 0.5 else p.integer_power(base, exponent=int(exponent))
 
-@planned(1)
-def _literal_power(x1: ArrayLike, halves: int, kind: type) -> Array:
-    x2 = halves // 2 if kind is int else halves / 2
-    is_ready = isinstance(x1, Array) and is_inexact(x1.type.dtype)
-    base = x1 if is_ready else ufunc_operands(np.power, x1, x2)[0]
-    if x2 < 0 and base.dtype.kind in "iu":
-        raise error(ValueError, _NEGATIVE_POWER)
-    return p.sqrt(base) if x2 == 0.5 else p.integer_power(base, exponent=int(x2))
+    return raised
 
 
 pow = power
