@@ -25,7 +25,7 @@ _EXPREL_SERIES = [1 / math.factorial(k + 1) for k in range(12)]
 
 def expit(x: ArrayLike) -> Array:
     """`1 / (1 + exp(-x))`."""
-    return apply(p.sigmoid, x, eagerly="expit")
+    return apply(p.sigmoid, x)
 
 
 def _log_expit(x: Array) -> Array:
