@@ -174,6 +174,7 @@ def race(row, way, size, jax):
     calls |= rival_calls(row, way, jax)
     times = {name: least_time(call) for name, call in calls.items()}
     if size == "large" and min(times.values()) < CLOSE * times["funcarr"] > 1e-4:
+        calls["funcarr"] = library_call(funcarr, row, way)  # the first has learnt to shun threads
         for name, call in calls.items():
             time.sleep(SETTLING)
             times[name] = min(times[name], least_time(call), least_time(call))

@@ -182,9 +182,15 @@ minimum: Operation = elementwise(
     kinds="biuf", onnx="Min",
 )  # fmt: skip
 
+
+def _clip(x: NDArray, low: NDArray, high: NDArray) -> Any:
+    raised = np.maximum(x, low)
+    return np.minimum(raised, high, out=raised if raised.ndim else None)
+
+
 clip: Operation = elementwise(
     "clip",
-    lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    _clip,
     lambda x, low, high: arithmetic.minimum(arithmetic.maximum(x, low), high),
     lambda t, out, x, low, high: p.gate((low <= x) & (x <= high), t),
     lambda t, out, x, low, high: p.gate((x < low) & (low <= high), t),

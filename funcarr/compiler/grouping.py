@@ -10,7 +10,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from funcarr.compiler.loops import Buffer, Call, Check, Nest, Statement, descendants
+from funcarr.compiler.loops import (
+    Buffer,
+    Statement,
+    calls_python,
+    may_fail,
+)
 
 State = TypeVar("State")
 
@@ -80,8 +85,8 @@ def group(
         groups.append(mine)
         reads, writes = statement.uses
         # Calls into Python keep their order, as if they all wrote one more buffer that checks read.
-        written = [*writes, *[None] * _calls_python(statement)]
-        read = [*reads, *[None] * _may_fail(statement)]
+        written = [*writes, *[None] * calls_python(statement)]
+        read = [*reads, *[None] * may_fail(statement)]
         neighbours = []
         for buffer in (*read, *written):
             size = buffer.nbytes if buffer else 0
@@ -100,17 +105,6 @@ def group(
         _merge_with_neighbours(mine, [neighbour for *_, neighbour in neighbours], merge)
     ordered = _in_order([g for g in groups if not g.merged_into])
     return [([statements[k] for k in sorted(g.members)], g.state) for g in ordered]
-
-
-def _may_fail(statement: Statement) -> bool:
-    inside = descendants([statement])
-    return any(isinstance(s, Nest) and any(isinstance(a, Check) for a in s.actions) for s in inside)
-
-
-def _calls_python(statement: Statement) -> bool:
-    if isinstance(statement, Call):
-        return not isinstance(statement.callee, str)
-    return any(_calls_python(inner) for block in statement.blocks for inner in block)
 
 
 def _merge_with_neighbours(

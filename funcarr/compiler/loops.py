@@ -357,6 +357,17 @@ def waits(statements: Sequence[Statement]) -> bool:
     )
 
 
+def may_fail(statement: Statement) -> bool:
+    inside = descendants([statement])
+    return any(isinstance(s, Nest) and any(isinstance(a, Check) for a in s.actions) for s in inside)
+
+
+def calls_python(statement: Statement) -> bool:
+    if isinstance(statement, Call):
+        return not isinstance(statement.callee, str)
+    return any(calls_python(inner) for block in statement.blocks for inner in block)
+
+
 def count_users(statements: Sequence[Statement]) -> collections.Counter[Buffer]:
     """For each buffer, how many statements use it directly."""
     uses = (statement.own_uses() for statement in descendants(statements))

@@ -15,7 +15,7 @@ from funcarr.compiler import (
     lower_reductions,
 )
 from funcarr.compiler.elements import Block, Elements
-from funcarr.compiler.loops import Buffer, Place, Statement
+from funcarr.compiler.loops import Buffer, Place, Statement, calls_python, may_fail
 from funcarr.compiler.step import Step
 from funcarr.compiler.target import Target
 from funcarr.compiler.unrolling import Unrolling
@@ -57,7 +57,19 @@ def lower(
             held = output.copied(order=tuple(range(output.type.ndim)))
         _as_argument(held, slot)
     block.replace_contents(list(homes.values()), [outputs[k] for k in homes])
-    return block.statements
+    return _needed(block.statements)
+
+
+def _needed(statements: list[Statement]) -> list[Statement]:
+    """Without what only makes buffers that nothing reads, such as an unwanted factor."""
+    kept, read = [], set[Buffer]()
+    for statement in reversed(statements):
+        reads, writes = statement.uses
+        is_seen = any(b in read or b.place is Place.ARGUMENT for b in writes)
+        if is_seen or may_fail(statement) or calls_python(statement):
+            kept.append(statement)
+            read.update(reads)
+    return kept[::-1]
 
 
 def _as_argument(buffer: Buffer, slot: int) -> Buffer:

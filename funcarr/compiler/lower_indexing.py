@@ -13,6 +13,8 @@ from funcarr.scalar.affine import Affine, Index
 from funcarr.scalar.expr import TRUE, Expr
 from funcarr.scalar.monoids import SUM
 
+_STAYS_IN_CACHE = 256 << 10
+
 
 def _clamped(position: Expr, extent: int, guard: Expr) -> Affine:
     index = Affine.of(position)
@@ -69,7 +71,12 @@ def scatter(step: Step, x: Elements, updates: Elements, *indices: Elements, batc
     count = math.prod(points[batch:]) if updates.type.size >= 4 * x.type.size else 1
     wide = x.type._replace(dtype=monoid.accumulator(x.type.dtype, count)) if monoid else x.type
     _prepare(indices, updates.type.size)
-    result = step.overwritable(x, block) if wide == x.type else x.converted(wide).copied(block)
+    # In a large array each point misses the cache, so its window should lie in one line.
+    order = tuple(range(x.type.ndim)) if x.type.nbytes > _STAYS_IN_CACHE else None
+    if wide == x.type:
+        result = step.overwritable(x, block, order)
+    else:
+        result = x.converted(wide).copied(block, order)
     domain = block.unrolling(updates.type.shape)
     if monoid is None and domain.loops:  # the last write stays, so the points keep their order
         domain = as_loops(domain.shape, tuple(k for k in domain.unrolled if k >= len(points)))

@@ -15,7 +15,7 @@ from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Params, Program, Var
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace, evaluate, result_type
-from funcarr.core.types import FLOAT32, UINT64, ArrayType, Axes
+from funcarr.core.types import FLOAT32, UINT64, ArrayType, Axes, spliced
 from funcarr.scalar import formats
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.prune import prune
@@ -99,6 +99,8 @@ class _Simplifier(Trace):
             return operands[0]
         if primitive is p.contract:
             return _in_native_products(*operands, **dict(params))
+        if primitive is p.reduce_prod and type.dtype.kind == "c":
+            return _product_by_halves(operands[0], params[0][1])
         if primitive in (p.reduce_sum, p.reduce_max, p.reduce_min):
             return self._reduced_before_broadcasting(primitive, operands[0], params[0][1], type)
         if kind is Kind.VIEW:
@@ -233,6 +235,20 @@ def _in_native_products(x: Array, y: Array, **labels: Any) -> Array | None:
         return None
     (a, b), (c, d) = ((p.real(v), p.imag(v)) for v in (x, y))
     return p.make_complex(product(a, c) - product(b, d), product(a, d) + product(b, c))
+
+
+def _product_by_halves(x: Array, axes: Axes) -> Array | None:
+    """A reduction keeps each part of a complex number by itself, which a product cannot do."""
+    if not x.size:
+        return None
+    for axis in reversed(axes):
+        odd_ones = []
+        while (length := x.shape[axis]) > 1:
+            half = length // 2
+            odd_ones += [p.take_range(x, axis, range(2 * half, length))] * (length % 2)
+            x = p.take_range(x, axis, range(half)) * p.take_range(x, axis, range(half, 2 * half))
+        x = p.reshape_to(functools.reduce(p.multiply, odd_ones, x), spliced(x.shape, axis))
+    return x
 
 
 def _has_exact_reciprocal(number: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from funcarr.compiler.elements import Block, ElementFunction, Elements
 from funcarr.compiler.loops import Buffer, Place
 from funcarr.core.program import Equation, Program
-from funcarr.core.types import ArrayType
+from funcarr.core.types import ArrayType, Axes
 
 
 class Step:
@@ -46,7 +46,7 @@ class Step:
         """The result, as a function that reads the operands."""
         return Elements(self.type, self.home, function, self.operands, cost)
 
-    def overwritable(self, x: Elements, block: Block) -> Buffer:
+    def overwritable(self, x: Elements, block: Block, order: Axes | None = None) -> Buffer:
         """A buffer holding `x` that `block` may change: its own, if nothing else needs that.
 
         Work that is hoisted runs before the loop, whose earlier statements may still read `x`.
@@ -59,4 +59,4 @@ class Step:
         ):
             x.store_readers()
             return x.buffer
-        return x.copied(block)
+        return x.copied(block, order)

@@ -9,7 +9,7 @@ from funcarr.core.array import Array
 from funcarr.core.tracing import state
 from funcarr.core.types import FLOAT64, ArrayType
 
-_PLAIN = {bool, str, type, type(None)}
+_PLAIN = {bool, str, type(None)}
 _FLOAT = ArrayType((), FLOAT64)
 _FEW = 16  # longer lists, and larger integers such as counters, seldom recur
 
@@ -31,7 +31,7 @@ def describe(args: Iterable[Any], are_arrays: bool, key: list[Any], operands: li
             if are_arrays and abs(x) > _FEW and state.trace is not None:
                 return False
             key += kind, x
-        elif kind in _PLAIN or isinstance(x, np.dtype):
+        elif kind in _PLAIN or isinstance(x, type | np.dtype):
             key += kind, x
         elif kind is float and are_arrays:
             key.append(kind)

@@ -154,12 +154,11 @@ def _beside(x: Any, other: Any) -> Any:
     if type(x) not in _REAL or not isinstance(other, Array):
         return as_operand(x)
     dtype = other.type.dtype
-    if dtype.kind in "fc":
+    if is_inexact(dtype):
         return _number(x, dtype)
-    if dtype.kind not in "iu":
-        return x
     if type(x) is float:
         return _number(x, FLOAT64)
+    dtype = INT64 if dtype.kind == "b" else dtype
     return _number(x, dtype) if 0 <= x < 128 or (dtype is INT64 and abs(x) < 1 << 63) else x
 
 

@@ -100,7 +100,7 @@ def _family(operation: Operation, summary: str) -> list[Callable[..., Array]]:
     for function, (suffix, extent) in zip(functions, extents.items()):
         function.__name__ = function.__qualname__ = operation.name + suffix
         function.__doc__ = f"{summary}, along {extent}."
-    return functions
+    return list(map(planned(1), functions))
 
 
 fft, fft2, fftn = _family(p.fft, "The discrete Fourier transform")
@@ -109,11 +109,13 @@ rfft, rfft2, rfftn = _family(p.rfft, "The half spectrum of a real signal")
 irfft, irfft2, irfftn = _family(p.irfft, "The real signal that has this half spectrum")
 
 
+@planned(1)
 def hfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The real spectrum of a Hermitian signal, from the signal's first half."""
     return irfft(fnp.conj(promote_inexact(a)[0]), n, axis, OPPOSITE_NORM[_norm(norm)])
 
 
+@planned(1)
 def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The first half of the Hermitian signal that has this real spectrum."""
     return p.conjugate(rfft(a, n, axis, OPPOSITE_NORM[_norm(norm)]))
@@ -124,6 +126,7 @@ def _frequencies(cycles: Array, n: int, d: ArrayLike, dtype: Any, device: Any) -
     return fnp.asarray(cycles * (1 / (n * as_array(d))), dtype, device=device)
 
 
+@planned(0)
 def fftfreq(n: int, d: ArrayLike = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
     """The frequencies of `fft`'s results, for `n` samples that are `d` apart.
 
@@ -135,6 +138,7 @@ def fftfreq(n: int, d: ArrayLike = 1.0, *, dtype: Any = None, device: Any = None
     return _frequencies(fnp.where(2 * cycles < n, cycles, cycles - n), n, d, dtype, device)
 
 
+@planned(0)
 def rfftfreq(n: int, d: ArrayLike = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
     """The frequencies of `rfft`'s results, for `n` samples that are `d` apart."""
     return _frequencies(fnp.arange(operator.index(n) // 2 + 1), n, d, dtype, device)
@@ -146,13 +150,13 @@ def _rolled_halfway(x: Array, axes: Axis, direction: int) -> Array:
     return x
 
 
-@planned(1)
+@planned(1, np.fft.fftshift)
 def fftshift(x: ArrayLike, axes: Axis = None) -> Array:
     """A spectrum with its zero frequency moved to the centre."""
     return _rolled_halfway(as_array(x), axes, 1)
 
 
-@planned(1)
+@planned(1, np.fft.ifftshift)
 def ifftshift(x: ArrayLike, axes: Axis = None) -> Array:
     """The inverse of `fftshift`."""
     return _rolled_halfway(as_array(x), axes, -1)

@@ -1,6 +1,5 @@
 """Reading elements by their positions."""
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +11,8 @@ from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.plans import Plans, planned
 from funcarr.core.tracing import may_not_run
-from funcarr.core.types import INT64, UINT64, DType, NDArray, Shape, is_inexact
+from funcarr.core.types import INT64, UINT64, NDArray, Shape, is_inexact
+from funcarr.lax.indexing import default_fill
 from funcarr.lax.promotion import common_shape, promote
 from funcarr.numpy.arguments import along, check_option, lay_along, no_out, resized
 from funcarr.numpy.conversion import asarray
@@ -144,16 +144,10 @@ def read(
 def _filled(x: Array, valid: Array | None, fill_value: ArrayLike) -> Array:
     if valid is None:
         return x
-    fill = asarray(_default_fill(x.dtype) if fill_value is None else fill_value, x.dtype)
+    fill = asarray(default_fill(x.dtype) if fill_value is None else fill_value, x.dtype)
     if fill.ndim:
         raise error(ValueError, f"`fill_value` must be a scalar, not {fill.type}")
     return p.select(valid, x, fill)
-
-
-def _default_fill(dtype: DType) -> Any:
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min or np.iinfo(dtype).max
-    return math.nan if is_inexact(dtype) else True
 
 
 def as_indices(indices: ArrayLike) -> Array:

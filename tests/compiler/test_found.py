@@ -6,6 +6,9 @@ import pytest
 import funcarr
 import funcarr.numpy as np
 from funcarr import jit, lax
+from funcarr.backends.cpu.target import CpuTarget
+from funcarr.compiler import to_loops
+from funcarr.compiler.printing import show
 from tests.fuzz import guards
 
 
@@ -114,3 +117,21 @@ def test_carries_that_change_places_with_their_next_values(outer, inner):
         found, expected = jit(function)(x), jit(function, backend="numpy")(x)
         for y, z in zip(*map(funcarr.tree.leaves, (found, expected))):
             numpy.testing.assert_allclose(y, z, 1e-12, 1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "f4", "f8", "c8"])
+@pytest.mark.parametrize("shape", [(17, 70), (35, 5), (3, 21, 33), (67, 3)])
+def test_transposing_and_flipping_at_awkward_sizes(dtype, shape, monkeypatch):
+    x = (numpy.arange(numpy.prod(shape)).reshape(shape) % 101).astype(dtype)
+    x = x * (1 + 2j) if dtype == "c8" else x
+    f = lambda xp, x: (x.T, xp.flip(x, 0), x.mT + x.mT[::-1], xp.concatenate([x[::-1], x] * 3))
+    guards.install(monkeypatch, "after" if len(shape) % 2 else "before")
+    for found, expected in zip(jit(lambda x: f(np, x))(x), f(numpy, x)):
+        numpy.testing.assert_array_equal(found, expected, strict=True)
+
+
+def test_a_factor_that_is_not_wanted_is_not_built():
+    program = funcarr.make_jaxpr(lambda a: np.linalg.qr(a)[1])(numpy.eye(40))
+    code = show(to_loops(program, CpuTarget()))
+    assert "dgeqrf" in code
+    assert "dorgqr" not in code

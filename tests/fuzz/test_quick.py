@@ -84,9 +84,9 @@ def _one_lane_more(real):
 
 
 def _ignoring_other_uses(real):
-    def overwritable(self, x, block):
+    def overwritable(self, x, *rest):
         uses, x.uses = x.uses, 1
-        buffer, x.uses = real(self, x, block), uses
+        buffer, x.uses = real(self, x, *rest), uses
         return buffer
 
     return overwritable

@@ -31,6 +31,7 @@ THRESHOLDS = {
     "backends.cpu.emit._LONGEST_UNPOLLED": 300,
     "backends.cpu.emit._WORK_WORTH_A_CALL": 4,
     "backends.cpu.schedule._FIRST_CACHE": 1024,
+    "backends.cpu.schedule._WORTH_SQUARES": 64,
     "backends.cpu.schedule._LIGHT_BODY": None,
     "backends.cpu.schedule._HEAVY_BODY": None,
     "backends.cpu.schedule.LARGEST_SHUFFLED_STRIDE": None,

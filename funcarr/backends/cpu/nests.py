@@ -124,11 +124,9 @@ class _NestEmitter:
         """Open the loop over whole steps, and then the remainder."""
         f, plan = self.f, self.plan
         step = plan.lanes if axis == plan.vector else plan.copies if axis == plan.jammed else 1
-        whole = (
-            extent
-            if axis == plan.vector and plan.masks_always and extent > step
-            else extent - extent % step
-        )
+        overlaps = plan.overlaps and step > 1 and extent % step > 0
+        is_masked = axis == plan.vector and plan.masks_always and extent > step
+        whole = extent if overlaps or is_masked else extent - extent % step
 
         def at(value: Value, count: int) -> _Point:
             positions = {**point.positions, axis: point.positions[axis]._replace(value=value)}
@@ -142,7 +140,8 @@ class _NestEmitter:
 
         if whole:
             with f.loop(whole, step=step) as loop:
-                yield at(loop.index, step)
+                last = integer(extent - step)
+                yield at(intrinsic(f, "smin", loop.index, last) if overlaps else loop.index, step)
                 inner = math.prod(n for _, n in self.loops[self.loops.index((axis, extent)) + 1 :])
                 self.watch(loop, whole, step, inner * point.lanes.width * point.copies)
         if whole < extent:

@@ -5,15 +5,18 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from funcarr.backends.cpu.machine import host
+from funcarr.backends.llvm.interleaving import is_interleaved
 from funcarr.backends.llvm.strides import Strides, axes_in, power_of_two
-from funcarr.backends.llvm.vectors import LARGEST_SHUFFLED_STRIDE
+from funcarr.backends.llvm.vectors import LARGEST_SHUFFLED_STRIDE, TRANSPOSABLE_STRIDES
 from funcarr.compiler.loops import Nest, Store
-from funcarr.scalar.affine import Axis
+from funcarr.scalar.affine import Affine, Axis
 
 PANEL_VECTORS = 4
 _FIRST_CACHE = 32 << 10
 _LIGHT_BODY = 16
 _HEAVY_BODY = 48
+_SMALLEST_SQUARE, _LARGEST_SQUARE, _MOST_SQUARES = 4, 16, 4
+_WORTH_SQUARES = 1 << 15
 
 
 class Schedule(NamedTuple):
@@ -23,6 +26,7 @@ class Schedule(NamedTuple):
         vector: The axis whose loop steps by `lanes`. These may span several registers.
         jammed: The axis whose loop steps by `copies`, with a copy of the body for each.
         masks_always: Whether one masked body serves the whole vector axis, tail and all.
+        overlaps: Whether those two axes end with a whole step that repeats some elements.
     """
 
     loops: dict[Axis, int]
@@ -31,6 +35,7 @@ class Schedule(NamedTuple):
     jammed: Axis | None = None
     copies: int = 1
     masks_always: bool = False
+    overlaps: bool = False
 
 
 def native_lanes(nest: Nest) -> int:
@@ -53,46 +58,45 @@ def schedule(nest: Nest, extents: dict[Axis, int]) -> Schedule:
     vector = _vector_axis(nest, loops, strides, lanes, list(loops)[-1:] if keeps_order else loops)
     if vector is None:
         return Schedule(loops)
-    extent, indexed = loops[vector], {frozenset(axes_in(s) & loops.keys()) for s in nest.stores}
-    only_sums = len(indexed) == 1 and all(
-        isinstance(a, Store) and a.combine and not a.access.data for a in nest.actions
-    )
-    if (
-        only_sums
-        and nest.cost <= _LIGHT_BODY
-        and vector in (kept := indexed.pop())
-        and len(kept) < len(loops)
-    ):
+    extent, is_light = loops[vector], nest.cost <= _LIGHT_BODY and not keeps_order
+    if is_light and (found := _square(nest, loops, strides, vector, lanes)):
+        return _in_squares(nest, loops, vector, *found)
+    if is_light and (kept := _kept_by_sums(nest, loops)) and vector in kept:
         return _register_tiled(nest, loops, strides, vector, kept, lanes)
     loops[vector] = loops.pop(vector)
     lanes = min(lanes, power_of_two(extent))
-    if nest.cost <= _LIGHT_BODY and not keeps_order:
-        if square := _transposing_axis(loops, strides, vector, lanes):
-            loops = {
-                **{a: n for a, n in loops.items() if a not in (square, vector)},
-                square: loops[square],
-                vector: extent,
-            }
-            return Schedule(loops, vector, lanes, square, lanes)
-        if any(s.combine and vector not in axes_in(s) and not s.access.data for s in nest.stores):
-            return _along_rows(nest, loops, vector, lanes)
+    sums = (store for store in nest.stores if store.combine and not store.access.data)
+    if is_light and any(vector not in axes_in(store) for store in sums):
+        return _along_rows(nest, loops, vector, lanes)
     masks_always = extent % lanes > 0 and nest.cost > _HEAVY_BODY and host().has_masked_memory
     return Schedule(loops, vector, lanes, masks_always=masks_always)
 
 
-def _penalty(strides: Strides, axis: Axis, lanes: int) -> float:
+def _kept_by_sums(nest: Nest, loops: dict[Axis, int]) -> frozenset[Axis]:
+    """The axes of the results, if the nest only sums over the others, and there are others."""
+    if not all(isinstance(a, Store) and a.combine and not a.access.data for a in nest.actions):
+        return frozenset()
+    kept, *others = {frozenset(axes_in(store) & loops.keys()) for store in nest.stores}
+    return frozenset() if others or len(kept) == len(loops) else kept
+
+
+def _penalty(strides: Strides, axis: Axis, lanes: int, square: Axis | None) -> float:
     """The instructions that moving a vector along this axis takes beyond plain loads."""
 
-    def one(stride: int | None) -> float:
+    def one(flat: Affine, others: list[Affine]) -> float:
+        stride = strides.along(flat, axis)
         if stride in (0, 1):
             return 0
-        return (
-            2 * abs(stride) if stride and -1 <= stride <= LARGEST_SHUFFLED_STRIDE else 1.5 * lanes
-        )
+        if stride and is_interleaved(flat, others, stride):
+            return stride / (1 if others is strides.loads else 2)
+        if stride and -1 <= stride <= LARGEST_SHUFFLED_STRIDE:
+            return 2 * abs(stride)
+        if square and others is strides.loads and flat.terms.get(square) in TRANSPOSABLE_STRIDES:
+            return 2 * math.log2(lanes)
+        return 1.5 * lanes
 
-    return sum(one(strides.along(x, axis)) for x in strides.loads) + 2 * sum(
-        one(strides.along(x, axis)) for x in strides.stores
-    )
+    loads, stores = (sum(one(x, flats) for x in flats) for flats in (strides.loads, strides.stores))
+    return loads + 2 * stores
 
 
 def _along_rows(nest: Nest, loops: dict[Axis, int], vector: Axis, lanes: int) -> Schedule:
@@ -120,10 +124,12 @@ def _vector_axis(
             for a, n in loops.items()
             if all(a not in axes_in(s) for s in nest.stores if s.combine)
         )
-        return math.ceil(extent / lanes) * (
-            nest.cost + _penalty(strides, axis, min(lanes, extent))
-        ) / extent + folds / max(rows, extent)
+        square = _square(nest, loops, strides, axis, lanes) if is_large else None
+        rows_axis, width = square or (None, lanes)
+        step = nest.cost + _penalty(strides, axis, min(width, extent), rows_axis)
+        return math.ceil(extent / width) * step / extent + folds / max(rows, extent)
 
+    is_large = math.prod(nest.shape) >= _WORTH_SQUARES  # they are slow to compile
     if nest.is_product:
         (store,) = nest.stores
         return next((a for a in loops if strides.along(strides.stores[0], a) == 1), None) or min(
@@ -175,17 +181,31 @@ def _row_count(extent: int, most: int, streams_panel: bool) -> int:
     return next((n for n in range(most, fewest - 1, -1) if extent % n == 0), min(most, extent))
 
 
-def _transposing_axis(
-    loops: dict[Axis, int], strides: Strides, vector: Axis, lanes: int
-) -> Axis | None:
-    """An axis along which a load is contiguous that would otherwise be a gather."""
-    for flat in strides.loads:
-        if (
-            abs(flat.terms.get(vector, 0)) > LARGEST_SHUFFLED_STRIDE
-            and not flat.data
-            and 4 <= lanes <= min(16, loops[vector])
-        ):
-            for axis, extent in loops.items():
-                if flat.terms.get(axis) == 1 and extent >= lanes:
-                    return axis
+def _square(
+    nest: Nest, loops: dict[Axis, int], strides: Strides, vector: Axis, lanes: int
+) -> tuple[Axis, int] | None:
+    """An axis along which a load is dense that would otherwise be a gather, and a square's side."""
+    if nest.is_product or nest.cost > _LIGHT_BODY:
+        return None
+    far = [x for x in strides.loads if abs(strides.along(x, vector) or 0) > LARGEST_SHUFFLED_STRIDE]
+    if len(far) > _MOST_SQUARES or len(strides.stores) > 2 * _MOST_SQUARES:  # slow to compile
+        return None
+    largest = _LARGEST_SQUARE // min(2, len(far) or 1)  # so that they stay in registers
+    for flat in (x for x in far if not x.data):
+        for axis, extent in loops.items():
+            side = 1 << min(lanes, largest, extent, loops[vector]).bit_length() - 1
+            if flat.terms.get(axis) in TRANSPOSABLE_STRIDES and side >= _SMALLEST_SQUARE:
+                return axis, side
     return None
+
+
+def _in_squares(
+    nest: Nest, loops: dict[Axis, int], vector: Axis, rows: Axis, side: int
+) -> Schedule:
+    """Square blocks, which are transposed in registers. A partial one would have to be gathered."""
+    order = [*(axis for axis in loops if axis not in (rows, vector))]
+    is_summed = any(s.combine and rows not in axes_in(s) for s in nest.stores)
+    order += (vector, rows) if is_summed or loops[rows] < loops[vector] else (rows, vector)
+    reads, writes = nest.uses
+    may_repeat = reads.keys().isdisjoint(writes) and not any(s.combine for s in nest.stores)
+    return Schedule({a: loops[a] for a in order}, vector, side, rows, side, overlaps=may_repeat)

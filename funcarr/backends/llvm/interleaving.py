@@ -11,13 +11,22 @@ from funcarr.backends.llvm.builder import Function, Value
 from funcarr.backends.llvm.expressions import shuffle, splat
 from funcarr.backends.llvm.vectors import Place
 from funcarr.compiler.loops import Access, Buffer, Nest
-from funcarr.scalar.affine import combine
+from funcarr.scalar.affine import Affine, combine
 
 _MOST_INTERLEAVED = 12
 
 
 def may_interleave(place: Place) -> bool:
-    return place.lanes > 2 and not place.offsets and 2 <= place.stride <= _MOST_INTERLEAVED
+    stride = place.stride if place.mask else abs(place.stride)
+    return place.lanes > 2 and not place.offsets and 2 <= stride <= _MOST_INTERLEAVED
+
+
+def _upwards(f: Function, place: Place) -> tuple[Place, range]:
+    """The same elements from the lowest address up, and the lane that each has there."""
+    if place.stride > 0:
+        return place, range(place.lanes)
+    lowest = f.offset(place.pointer, (place.lanes - 1) * place.stride, place.element)
+    return place._replace(pointer=lowest, stride=-place.stride), range(place.lanes)[::-1]
 
 
 def _track(access: Access) -> tuple[Hashable, int]:
@@ -33,6 +42,14 @@ def _place_in_run(offsets: Container[int], offset: int, stride: int) -> int | No
         first -= 1
     own = (offset - first) % stride
     return own if all(offset - own + k in offsets for k in range(stride)) else None
+
+
+def is_interleaved(flat: Affine, others: Sequence[Affine], stride: int) -> bool:
+    """Whether one of these positions in memory belongs to a run of them."""
+    if not 2 <= (stride := abs(stride)) <= min(_MOST_INTERLEAVED, len(others)):
+        return False
+    offsets = {other.offset for other in others if other.terms == flat.terms}
+    return _place_in_run(offsets, flat.offset, stride) is not None
 
 
 def _picked(f: Function, sources: Sequence[Value], picks: Sequence[int]) -> Value:
@@ -71,12 +88,13 @@ class Loads:
 
     def load(self, f: Function, access: Access, place: Place, depth: int | None) -> Value:
         track, offset = _track(access)
-        own = _place_in_run(self._offsets[access.buffer, track], offset, place.stride)
+        own = _place_in_run(self._offsets[access.buffer, track], offset, abs(place.stride))
         if own is None:
             return vectors.load(f, place, depth)
+        place, order = _upwards(f, place)
         sources = [vectors.load(f, part, depth) for part in _whole_vectors(f, place, own)]
         last = len(sources) * place.lanes - 1
-        return _picked(f, sources, [min(own + k * place.stride, last) for k in range(place.lanes)])
+        return _picked(f, sources, [min(own + k * place.stride, last) for k in order])
 
 
 class Stores:
@@ -87,15 +105,17 @@ class Stores:
         self._waiting: dict[Hashable, dict[int, tuple[Place, Value]]] = defaultdict(dict)
 
     def add(self, access: Access, place: Place, value: Value) -> None:
-        f, (track, offset), (lanes, stride) = self._f, _track(access), (place.lanes, place.stride)
+        f, lanes, stride = self._f, place.lanes, abs(place.stride)
+        track, offset = _track(access)
         waiting = self._waiting[track]
         waiting[offset] = place, splat(f, value, lanes)
         if (own := _place_in_run(waiting, offset, stride)) is None:
             return
         values = [waiting.pop(offset - own + k)[1] for k in range(stride)]
+        place, order = _upwards(f, place)
         for number, part in enumerate(_whole_vectors(f, place, own)):
             elements = range(number * lanes, (number + 1) * lanes)
-            picks = [k % stride * lanes + k // stride for k in elements]
+            picks = [k % stride * lanes + order[k // stride] for k in elements]
             vectors.store(f, part, _picked(f, values, picks))
 
     def flush(self) -> None:

@@ -207,14 +207,15 @@ class Iteration:
         place, guard = self._place(access), args[-1] if len(args) > len(access.data) else None
         if guard:
             place = self._guarded(place, access, guard)
-        elif not args and interleaving.may_interleave(place):
+        elif not (args or self.square) and interleaving.may_interleave(place):
             loaded = self._interleaved.load(f, access, place, self._steady(access.buffer))
             return _narrowed(f, loaded, node.dtype)
-        elif self._is_transposed(access, place):
-            assert self.square
+        elif self.square and (step := self._column_step(access, place)):
             row = self.positions[self.square].offset
-            corner = place._replace(pointer=self._place(access, -row).pointer)
-            return _narrowed(f, vectors.load_transposed(f, corner, row, self.depth), node.dtype)
+            corner = place._replace(pointer=self._place(access, -row * step).pointer)
+            return _narrowed(
+                f, vectors.load_transposed(f, corner, row, step, self.depth), node.dtype
+            )
         return self._load(place, access.buffer)
 
     def _guarded(self, place: vectors.Place, access: Access, guard: Value) -> vectors.Place:
@@ -227,19 +228,12 @@ class Iteration:
             return place
         return place._replace(mask=self._masked(splat(f, guard, place.lanes)))
 
-    def _is_transposed(self, access: Access, place: vectors.Place) -> bool:
-        if (
-            not self.square
-            or place.mask
-            or place.offsets
-            or access.data
-            or access.buffer in self.nest.uses[1]
-        ):
-            return False
-        flat = combine(access.index, access.buffer.strides)
-        return (
-            abs(place.stride) > vectors.LARGEST_SHUFFLED_STRIDE and flat.terms.get(self.square) == 1
-        )
+    def _column_step(self, access: Access, place: vectors.Place) -> int | None:
+        """The stride along the square's axis, if a load is better made that way and transposed."""
+        is_plain = not (place.mask or access.data or access.buffer in self.nest.uses[1])
+        step = combine(access.index, access.buffer.strides).terms.get(self.square)  # type: ignore[arg-type]
+        is_far = abs(place.stride) > vectors.LARGEST_SHUFFLED_STRIDE
+        return step if is_plain and is_far and step in vectors.TRANSPOSABLE_STRIDES else None
 
     def _terms(self, index: Affine, from_start: bool) -> tuple[int, list[Value]]:
         """A constant and values that add up to the index at the first lane, outermost first."""

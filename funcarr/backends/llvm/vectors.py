@@ -8,6 +8,7 @@ from funcarr.backends.llvm.expressions import lane, mangled, shuffle, splat, vec
 from funcarr.backends.llvm.strides import power_of_two
 
 LARGEST_SHUFFLED_STRIDE = 4
+TRANSPOSABLE_STRIDES = 1, 2  # of a square's columns: real or complex numbers
 
 
 class Place(NamedTuple):
@@ -122,14 +123,14 @@ def store(f: Function, place: Place, value: Value) -> None:
     )
 
 
-def load_transposed(f: Function, place: Place, row: int, depth: int) -> Value:
-    """One row of a square block whose columns are contiguous, where `place` is the first row.
+def load_transposed(f: Function, place: Place, row: int, step: int, depth: int) -> Value:
+    """One row of a square block whose first row is `place`, and whose columns go by `step`.
 
     The rows share the loads and the shuffles, which makes this much quicker than a gather.
     """
     lanes, half = place.lanes, place.lanes // 2
     starts = [f.offset(place.pointer, k * place.stride, place.element) for k in range(lanes)]
-    columns = [load(f, place._replace(pointer=start, stride=1), depth) for start in starts]
+    columns = [load(f, place._replace(pointer=start, stride=step), depth) for start in starts]
 
     def entry(stage: int, k: int) -> Value:
         if stage == 1:
