@@ -83,15 +83,19 @@ def as_call(function, row):
     return call, arguments
 
 
+def is_float(x):
+    return hasattr(x, "dtype") and x.dtype.kind in "fc"
+
+
 def gradient(lib, call, arrays):
     def loss(*arrays):
-        results = [y for y in lib.tree.leaves(call(*arrays)) if y.dtype.kind in "fc"]
+        results = [y for y in lib.tree.leaves(call(*arrays)) if is_float(y)]
         return sum((y * y).real.sum() for y in results)
 
-    return lib.grad(loss, tuple(k for k, x in enumerate(arrays) if x.dtype.kind in "fc"))
+    return lib.grad(loss, tuple(k for k, x in enumerate(arrays) if is_float(x)))
 
 
-def library_call(lib, row, way):
+def library_call(lib, row, way="eager"):
     function = resolve(f"{lib.__name__}.{row.name}")
     call, arguments = as_call(function, row)
     arrays = arrays_in(row)
@@ -127,7 +131,9 @@ def applies(row, way, size, must_grow):
         return False
     if size == "large" and all(x.size <= 1 for x in arrays_in(row)):
         return False
-    if "grad" in way and not (row.smooth and any(x.dtype.kind in "fc" for x in arrays_in(row))):
+    if "grad" in way and not (row.smooth and any(map(is_float, arrays_in(row)))):
+        return False
+    if "grad" in way and not any(map(is_float, funcarr.tree.leaves(library_call(funcarr, row)()))):
         return False
     return "jit" not in way or (row.static_shape and (way == "jit" or bool(arrays_in(row))))
 
@@ -140,7 +146,7 @@ def enlarged(row, way):
     before = math.inf
     for size in (most // 10**k for k in range(4, -1, -1)):
         found = grown(row, size)
-        call = library_call(funcarr, found, "eager")
+        call = library_call(funcarr, found)
         written = sum(np.size(y) for y in funcarr.tree.leaves(call()))
         start = time.perf_counter()
         call()
@@ -185,7 +191,7 @@ def race(row, way, size, jax):
 def growth(row, smaller, way):
     """The cost per element of the smaller call over that of the larger, for time and memory."""
     calls = [library_call(funcarr, r, way) for r in (smaller, row)]
-    results = [library_call(funcarr, r, "eager")() for r in (smaller, row)]
+    results = [library_call(funcarr, r)() for r in (smaller, row)]
     small, large = (
         sum(map(np.size, funcarr.tree.leaves((arrays_in(r), y))))
         for r, y in zip((smaller, row), results)
@@ -254,6 +260,11 @@ def report(results):
             found = [ratios[name] for ratios in group if name in ratios]
             mean, low = statistics.geometric_mean(found), sum(r < 0.7 for r in found)
             print(f"{way}, {size}, {name}: geometric mean {mean:.2f}; {low} of {len(found)} < 0.7")
+    for size in ("tiny", "large"):
+        eager = [r for r in results if (r["way"], r["size"]) == ("eager", size)]
+        if pairs := [(r["seconds"], r["ratios"]["numpy"]) for r in eager if "numpy" in r["ratios"]]:
+            near = sum(ratio >= 1 / 1.2 or ours * (1 - ratio) <= 2e-6 for ours, ratio in pairs)
+            print(f"eager, {size}: {near} of {len(pairs)} within 1.2 times NumPy's time, or 2 us")
 
 
 def parse_options():

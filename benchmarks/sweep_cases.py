@@ -14,6 +14,7 @@ Z, N = uniform(7, dtype=complex), np.arange(1, 8)
 KEY, SHAPE, CHANCES = np.array([0, 1], np.uint32), (5,), uniform(5, low=0.1, high=0.9)
 MATRICES = uniform(10_001, 3, 3) + 9 * np.eye(3)
 GRID, POINTS = uniform(99, 105, 93), uniform(333_333, 3)
+GROUPED = uniform(9, 28, 33, 35), uniform(20, 7, 3, 3)
 SHARES = abs(POINTS) / abs(POINTS).sum(1, keepdims=True)
 
 # What the tables hold only in other dtypes, or only in shapes that growing would lose.
@@ -43,6 +44,11 @@ MORE_ROWS = [
     row("numpy.linalg.tensorsolve", uniform(15, 21, 315), uniform(15, 21)),
     row("scipy.stats.dirichlet.logpdf", SHARES.T.copy(), np.array([0.5, 2, 3])),
     row("scipy.stats.multinomial.logpmf", np.tile([2, 0, 5], (len(SHARES), 1)), 7, SHARES),
+    row("lax.dynamic_slice", GRID, [np.array(k) for k in (1, 2, 3)], (90, 101, 77)),
+    row("lax.dynamic_update_slice", GRID, GRID[:50, 1:], [np.array(k) for k in (7, 1, 0)]),
+    row("lax.conv_general_dilated", *GROUPED, (1, 1), "SAME", feature_group_count=4),
+    row("nn.glu", uniform(999, 1002)),
+    row("nn.dot_product_attention", *uniform(3, 5, 201, 7, 33), is_causal=True),
     row("tree.map", lambda x: x + x, {str(k): np.ones(()) for k in range(1000)}),
 ]
 

@@ -6,11 +6,13 @@ from typing import Any
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
-from funcarr.core.types import ArrayType, Axes, DType, Shape, spliced
+from funcarr.core.types import FLOAT32, ArrayType, Axes, DType, Shape, spliced
+from funcarr.scalar.formats import is_half
 
 __all__ = [
-    "axis_iota", "broadcast_along", "broadcast_to", "cast", "concatenate", "full", "like",
-    "move_axis", "other_axes", "permute", "repeat_first", "reshape_to", "take_range", "zeros",
+    "at_least_single", "axis_iota", "broadcast_along", "broadcast_to", "cast", "concatenate",
+    "full", "like", "move_axis", "other_axes", "permute", "repeat_first", "reshape_to",
+    "take_range", "zeros",
 ]  # fmt: skip
 
 
@@ -29,6 +31,11 @@ def zeros(type: ArrayType) -> Array:
 
 def cast(x: Array, dtype: DType) -> Array:
     return x if x.dtype == dtype else p.convert(x, dtype=dtype)
+
+
+def at_least_single(x: Array) -> Array:
+    """Half precision as single, in which a long sum neither overflows nor stalls."""
+    return cast(x, FLOAT32) if is_half(x.dtype) else x
 
 
 def other_axes(ndim: int, axes: Iterable[int]) -> Axes:

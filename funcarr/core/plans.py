@@ -21,7 +21,7 @@ from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import modes, open_blocks
 from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Program
-from funcarr.core.reference import as_numpy_function, is_one_operation
+from funcarr.core.reference import is_one_operation
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace, quiet_context, state
 
@@ -49,12 +49,11 @@ def _as_primitive(program: Program, single: bool, equivalent: Equivalent) -> Pri
     if any(type.dtype.kind == "V" for type in program.types):  # NumPy knows little of bfloat16
         equivalent = None
     types = program.output_types[0] if single else tuple(program.output_types)
-    evaluate = equivalent or (single and in_blocks(program)) or as_numpy_function(program, single)
     return Primitive(
         "plan",
         kind=Kind.CONTROL,
         type_rule=lambda *_: types,
-        evaluate=evaluate,
+        evaluate=equivalent or in_blocks(program, single),
         expand=lambda *operands: interpret(program, operands)[0 if single else slice(None)],
         joint_jvp=expanded_first,
         batch=expanded_first,

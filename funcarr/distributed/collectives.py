@@ -10,7 +10,7 @@ from funcarr import tree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
-from funcarr.core.types import BOOL, FLOAT32, INT64, is_inexact
+from funcarr.core.types import BOOL, INT64, is_inexact
 from funcarr.distributed import primitives
 from funcarr.distributed.world import size
 from funcarr.transforms.record import as_leaf
@@ -43,9 +43,7 @@ def pmean(x: Any) -> Any:
     """Each leaf of a pytree, averaged over the ranks."""
 
     def widened(v: Array) -> Array:  # so that the sum does not overflow
-        if not is_inexact(v.dtype):
-            return v / 1
-        return p.cast(v, FLOAT32) if v.itemsize == 2 else v
+        return p.at_least_single(v) if is_inexact(v.dtype) else v / 1
 
     def mean(total: Array, v: Array) -> Array:
         return p.cast(total / size(), v.dtype if is_inexact(v.dtype) else total.dtype)

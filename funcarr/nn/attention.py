@@ -11,7 +11,7 @@ from funcarr.core.errors import error
 from funcarr.core.types import BOOL, Shape
 from funcarr.lax.arrays import broadcast_to_rank, stretched
 from funcarr.lax.promotion import promote_inexact
-from funcarr.nn.normalization import logsumexp, softmax, widened
+from funcarr.nn.normalization import logsumexp, softmax
 
 __all__ = ["dot_product_attention"]
 
@@ -85,7 +85,7 @@ def dot_product_attention(
     if implementation not in (None, "xla"):
         raise error(NotImplementedError, f"attention has no implementation {implementation!r}")
     given = promote_inexact(query, key, value)
-    q, k, v = (broadcast_to_rank(widened(x), 4) for x in given)
+    q, k, v = (broadcast_to_rank(p.at_least_single(x), 4) for x in given)
     _require_heads(q, k, v)
     (batch, targets, heads, features), (sources, groups) = q.shape, k.shape[1:3]
     shape = batch, heads, targets, sources

@@ -11,7 +11,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import BOOL, FLOAT32, Axes, real_dtype
+from funcarr.core.types import BOOL, Axes, real_dtype
 from funcarr.lax.promotion import common_shape, promote_inexact
 
 __all__ = ["log_softmax", "logmeanexp", "logsumexp", "softmax", "standardize"]
@@ -21,11 +21,6 @@ Axis: TypeAlias = int | Sequence[int] | None
 
 def _axes(axis: Axis, x: Array) -> Axes:
     return tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
-
-
-def widened(x: Array) -> Array:
-    """Half precision as single, in which a long sum neither overflows nor stalls."""
-    return p.cast(x, FLOAT32) if x.itemsize == 2 else x
 
 
 def _masked(x: Array, where: ArrayLike | None, fill: float = -np.inf) -> Array:
@@ -50,7 +45,7 @@ def _shifted_exponentials(
     x: Array, axis: Axis, where: ArrayLike | None
 ) -> tuple[Array, Array, Array, Axes]:
     """`x - max(x)`, its exponential, their total (1 where all is masked), and the axes."""
-    x = _masked(widened(x), where)
+    x = _masked(p.at_least_single(x), where)
     axes = _axes(axis, x)
     peak = _peak(x, axes)
     shifted = x - p.unreduce(peak if where is None else p.gate(peak != -np.inf, peak), x, axes)
@@ -104,9 +99,13 @@ def logsumexp(
     """
     operands = promote_inexact(a) if b is None else promote_inexact(a, b)
     dtype, shape = operands[0].dtype, common_shape(*(v.shape for v in operands))
-    x = _masked(p.broadcast_to(widened(operands[0]), shape), where)
+    x = _masked(p.broadcast_to(p.at_least_single(operands[0]), shape), where)
     axes = _axes(axis, x)
-    weights = None if b is None else _masked(p.broadcast_to(widened(operands[1]), shape), where, 0)
+    weights = (
+        None
+        if b is None
+        else _masked(p.broadcast_to(p.at_least_single(operands[1]), shape), where, 0)
+    )
     peak = _peak(x if weights is None else _masked(x, weights != 0), axes)
     shifted = x - p.unreduce(_finite_or_zero(peak), x, axes)
     if weights is None:
@@ -131,9 +130,9 @@ def logmeanexp(
 ) -> Array:
     """`log(mean(exp(x)))`, over the elements that `where` selects."""
     (x,) = promote_inexact(x)
-    ones = _masked(p.full(1, widened(x).type), where, 0)
+    ones = _masked(p.full(1, p.at_least_single(x).type), where, 0)
     count = fnp.sum(ones, _axes(axis, ones), keepdims=keepdims)
-    log_total = logsumexp(widened(x), axis, keepdims=keepdims, where=where)
+    log_total = logsumexp(p.at_least_single(x), axis, keepdims=keepdims, where=where)
     return p.cast(log_total - p.log(count), x.dtype)
 
 
@@ -156,7 +155,7 @@ def standardize(
     if algorithm not in ("fast", "stable"):
         raise error(ValueError, f"algorithm is 'fast' or 'stable', not {algorithm!r}")
     (x,) = promote_inexact(x)
-    wide = widened(x)
+    wide = p.at_least_single(x)
 
     def average(v: Array) -> Array:
         return fnp.mean(v, _axes(axis, x), keepdims=True, where=where)

@@ -26,7 +26,6 @@ __all__ = [
     "no_out",
     "not_in_place",
     "on_device",
-    "resized",
 ]  # fmt: skip
 
 
@@ -93,11 +92,6 @@ def check_option(name: str, value: object, allowed: Sequence[object]) -> None:
     if value not in allowed:
         listed = ", ".join(map(repr, allowed))
         raise error(ValueError, f"`{name}` must be one of {listed}, not {value!r}")
-
-
-def resized(shape: Shape, axis: int, *extents: int) -> Shape:
-    """The shape with one axis replaced by any number of others."""
-    return (*shape[:axis], *extents, *shape[axis + 1 :])
 
 
 def along(axis: int, entry: Any) -> tuple[Any, ...]:

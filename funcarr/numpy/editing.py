@@ -8,8 +8,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import BOOL, INT64
-from funcarr.numpy.arguments import along, not_in_place, resized
+from funcarr.core.types import BOOL, INT64, spliced
+from funcarr.numpy.arguments import along, not_in_place
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.creation import arange, ones, zeros
 from funcarr.numpy.eager import at_once
@@ -126,7 +126,7 @@ def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None)
     index = p.cast(as_indices(given.nonzero()[0] if given.dtype == BOOL else given), INT64)
     new = new if index.ndim else p.move_axis(new, 0, axis)
     count = new.shape[axis] if index.size == 1 else index.size
-    new = broadcast_to(new, resized(x.shape, axis, count))
+    new = broadcast_to(new, spliced(x.shape, axis, count))
     if isinstance(obj, int | np.integer) and -length <= obj <= length:
         return concatenate(
             [x[along(axis, slice(obj))], new, x[along(axis, slice(obj, None))]], axis

@@ -15,14 +15,14 @@ import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
-from funcarr.core.types import FLOAT32
+from funcarr.core.types import FLOAT32, spliced
 from funcarr.lax.promotion import common_dtype, promote_inexact
 from funcarr.numpy.analysis.common import (
     Axis,
     cut,
     require,
 )
-from funcarr.numpy.arguments import as_axes, as_axis, check_option, resized
+from funcarr.numpy.arguments import as_axes, as_axis, check_option
 from funcarr.primitives.fourier import OPPOSITE_NORM
 from funcarr.primitives.rules import Operation
 
@@ -42,7 +42,7 @@ def _norm(norm: str | None) -> str:
 def _resized(x: Array, axis: int, size: int) -> Array:
     if size <= x.shape[axis]:
         return cut(x, axis, 0, size)
-    shape = resized(x.shape, x.ndim + axis, size)
+    shape = spliced(x.shape, x.ndim + axis, size)
     return p.assemble(x, shape=shape, windows=(p.whole_window(x.shape),), add=False)
 
 

@@ -8,9 +8,9 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import BOOL, INT64
+from funcarr.core.types import BOOL, INT64, spliced
 from funcarr.lax.promotion import promote
-from funcarr.numpy.arguments import as_shape, check_option, dtype_or, resized
+from funcarr.numpy.arguments import as_shape, check_option, dtype_or
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.creation import arange, linspace
 from funcarr.numpy.indexing import as_indices
@@ -31,7 +31,7 @@ def meshgrid(
     if indexing == "xy":
         axes[:2] = axes[:2][::-1]
     if sparse:
-        return [x.reshape(resized((1,) * len(xi), k, len(x))) for x, k in zip(vectors, axes)]
+        return [x.reshape(spliced((1,) * len(xi), k, len(x))) for x, k in zip(vectors, axes)]
     shape = tuple(len(vectors[k]) for k in axes)
     return [p.broadcast_along(x, shape, [k]) for x, k in zip(vectors, axes)]
 

@@ -11,10 +11,10 @@ from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.plans import Plans, planned
 from funcarr.core.tracing import may_not_run
-from funcarr.core.types import INT64, UINT64, NDArray, Shape, is_inexact
+from funcarr.core.types import INT64, UINT64, NDArray, Shape, is_inexact, spliced
 from funcarr.lax.indexing import default_fill
 from funcarr.lax.promotion import common_shape, promote
-from funcarr.numpy.arguments import along, check_option, lay_along, no_out, resized
+from funcarr.numpy.arguments import along, check_option, lay_along, no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.eager import REFUSALS, adopted, at_once, is_eager, planned_where
 from funcarr.numpy.shapes import with_axis
@@ -235,7 +235,7 @@ def take_along_axis(
     x, index, axis = along_axis(arr, indices, axis)
     mode = as_mode(reading_mode(mode, fill_value))
     index, valid = in_bounds(index, axis, x.shape[axis], mode, wrap_negative_indices)
-    shape = common_shape(resized(x.shape, axis, 1), index.shape)
+    shape = common_shape(spliced(x.shape, axis, 1), index.shape)
     batch = [k for k in range(x.ndim) if k != axis and x.shape[k] == shape[k]]
     order = [*batch, *p.other_axes(x.ndim, batch)]  # where `x` broadcasts, there are more points
     rows = p.reshape_to(p.permute(x, order), tuple(x.shape[k] for k in [*batch, axis]))

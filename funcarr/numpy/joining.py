@@ -11,10 +11,10 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import Shape
+from funcarr.core.types import Shape, spliced
 from funcarr.lax.promotion import promote
 from funcarr.numpy import shapes
-from funcarr.numpy.arguments import along, as_axis, as_integers, no_out, resized
+from funcarr.numpy.arguments import along, as_axis, as_integers, no_out
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.eager import planned_where
 from funcarr.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, ravel
@@ -37,7 +37,7 @@ def _of_one_dtype(arrays: Any, dtype: Any) -> list[Array]:
 
 
 def _require_joinable(found: list[Shape], axis: int) -> None:
-    if len({(len(shape), resized(shape, axis)) for shape in found}) > 1:
+    if len({(len(shape), spliced(shape, axis)) for shape in found}) > 1:
         listed = ", ".join(map(str, dict.fromkeys(found)))
         raise error(ValueError, f"cannot concatenate the shapes {listed} along axis {axis}")
 
@@ -146,9 +146,9 @@ def _arranged(nested: Any, blocks: Iterator[Array], axis: int) -> tuple[Shape, l
     _require_joinable([shape for shape, _ in parts], axis)
     length, corners = 0, []
     for shape, starts in parts:
-        corners += [resized(start, axis, length) for start in starts]
+        corners += [spliced(start, axis, length) for start in starts]
         length += shape[axis]
-    return resized(shape, axis, length), corners
+    return spliced(shape, axis, length), corners
 
 
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:

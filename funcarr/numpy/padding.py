@@ -9,9 +9,9 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
-from funcarr.core.types import FLOAT64, is_inexact
+from funcarr.core.types import FLOAT64, is_inexact, spliced
 from funcarr.numpy import shapes
-from funcarr.numpy.arguments import as_axis, check_option, resized
+from funcarr.numpy.arguments import as_axis, check_option
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import linspace
 from funcarr.numpy.eager import planned_where
@@ -115,7 +115,7 @@ def _pad_axis(x: Array, axis: int, widths: tuple[int, int], mode: str, options: 
 
 def _margin(x: Array, axis: int, width: int, mode: str, option: Any, at_end: bool) -> Array:
     """What goes before one end of an axis."""
-    shape = resized(x.shape, axis, width)
+    shape = spliced(x.shape, axis, width)
     if mode == "constant":
         return p.broadcast_to(asarray(option, x.dtype), shape)
     count = x.shape[axis] if mode in _STATISTICS and option is None else 1
@@ -135,7 +135,7 @@ def _margin(x: Array, axis: int, width: int, mode: str, option: Any, at_end: boo
 
 def _wrapped(x: Array, axis: int, widths: tuple[int, int]) -> Array:
     periods = max(1, -(-max(widths) // x.shape[axis]))
-    source = tile(x, resized((1,) * x.ndim, axis, periods))
+    source = tile(x, spliced((1,) * x.ndim, axis, periods))
     length = source.shape[axis]
     before = p.take_range(source, axis, range(length - widths[0], length))
     return concatenate([before, x, p.take_range(source, axis, range(widths[1]))], axis)

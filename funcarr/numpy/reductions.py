@@ -19,8 +19,9 @@ from funcarr.core.types import (
     DType,
     is_inexact,
     real_dtype,
+    spliced,
 )
-from funcarr.numpy.arguments import as_axes, as_axis, dtype_or, no_out, resized
+from funcarr.numpy.arguments import as_axes, as_axis, dtype_or, no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.logic import truth
 from funcarr.numpy.shapes import broadcast_to, ravel
@@ -275,7 +276,7 @@ def _running(
     y = running(x, axis=axis, reverse=False)
     if first is None:
         return y
-    return p.concatenate([p.full(first, y.type.with_shape(resized(y.shape, axis, 1))), y], axis)
+    return p.concatenate([p.full(first, y.type.with_shape(spliced(y.shape, axis, 1))), y], axis)
 
 
 @planned(1)

@@ -12,9 +12,9 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer
-from funcarr.core.types import INT64, ArrayType, is_inexact
+from funcarr.core.types import INT64, ArrayType, is_inexact, spliced
 from funcarr.numpy import shapes
-from funcarr.numpy.arguments import along, as_axis, as_integers, as_shape, resized
+from funcarr.numpy.arguments import along, as_axis, as_integers, as_shape
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.eager import at_once
 from funcarr.numpy.shapes import ravel, with_axis
@@ -70,9 +70,9 @@ def repeat(
     if known.size != 1:
         return x[along(axis, np.repeat(np.arange(length), known))]
     (count,) = as_shape(known.item())
-    shape = resized(x.shape, axis, length, count)
+    shape = spliced(x.shape, axis, length, count)
     spread = p.broadcast_along(x, shape, p.other_axes(len(shape), [axis + 1]))
-    return p.reshape_to(spread, resized(x.shape, axis, length * count))
+    return p.reshape_to(spread, spliced(x.shape, axis, length * count))
 
 
 def _repeated_positions(counts: Array, length: int, total: int) -> Array:

@@ -12,10 +12,10 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
 from funcarr.core.tracing import quiet_context
-from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray, Shape
+from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray, Shape, spliced
 from funcarr.lax.control_flow import fori_loop
 from funcarr.lax.promotion import as_dtype, as_operand, common_dtype, promote, signature
-from funcarr.numpy.arguments import lay_along, resized
+from funcarr.numpy.arguments import lay_along
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.eager import REFUSALS, is_eager
 from funcarr.numpy.indexing import as_mode, read, reading_mode, resolve
@@ -250,7 +250,7 @@ def _write(
     length, points = x.shape[batch], indices[0].shape
     valid = valid[(..., *[0] * (valid.ndim - len(points)))]
     indices[0] = p.select(valid, indices[0], p.like(length, indices[0]))
-    longer = p.concatenate([x, p.zeros(x.type.with_shape(resized(x.shape, batch, 1)))], batch)
+    longer = p.concatenate([x, p.zeros(x.type.with_shape(spliced(x.shape, batch, 1)))], batch)
     return p.take_range(update.scatter(longer, values, *indices, batch=batch), batch, range(length))
 
 
@@ -289,7 +289,7 @@ def _through_mask(update: _Update, x: Array, entries: list[Any], values: Array) 
     old = read(x, replaced(*rest))
     first = parse(x.shape, replaced(slice(0), *rest[1:]))[0].shape.index(0) if rest else 0
     axes = range(first, first + mask.ndim)
-    values = p.reshape_to(_fitted(values, resized(shape, axis, 1)), resized(shape, axis))
+    values = p.reshape_to(_fitted(values, spliced(shape, axis, 1)), spliced(shape, axis))
     values = p.broadcast_along(values, old.shape, p.other_axes(old.ndim, axes))
     new = p.select(lay_along(mask, old.shape, axes), update.combine(old, values), old)
     return _write(_SET, x, replaced(*rest), new, "raise", True)

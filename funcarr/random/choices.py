@@ -13,7 +13,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array, scalar
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT32, INT64, UINT64, DType, Shape, canonical_dtype
+from funcarr.core.types import INT64, UINT64, DType, Shape, canonical_dtype
 from funcarr.lax.arrays import as_shape
 from funcarr.lax.promotion import promote_inexact
 from funcarr.random.arguments import Size, integer_dtype, sample_shape
@@ -27,8 +27,7 @@ __all__ = ["bernoulli", "categorical", "choice", "permutation", "rademacher", "r
 
 def _chances(x: ArrayLike) -> Array:
     """In at least single precision, since the steps of a coarser uniform number would show."""
-    (x,) = promote_inexact(x)
-    return p.cast(x, FLOAT32) if x.itemsize == 2 else x
+    return p.at_least_single(*promote_inexact(x))
 
 
 def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Size = None, mode: str = "low") -> Array:

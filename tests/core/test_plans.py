@@ -97,6 +97,9 @@ def test_long_chains_run_in_blocks_on_any_layout(dtype):
     found = planned(2)(lambda x, row: chain(fnp, x, row))(x, row)
     expected = chain(np, np.asarray(x), np.asarray(row))
     np.testing.assert_array_equal(np.asarray(found), expected, strict=True)
+    first, shifted = planned(2)(lambda x, row: (chain(fnp, x, row)[0] + row, x.T - row))(x, row)
+    np.testing.assert_array_equal(np.asarray(first), expected[0] + np.asarray(row))
+    np.testing.assert_array_equal(np.asarray(shifted), np.asarray(x).T - np.asarray(row))
 
 
 @pytest.mark.parametrize(

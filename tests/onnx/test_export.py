@@ -155,7 +155,7 @@ def test_callbacks_are_refused(portable):
 
 
 def test_random_numbers_are_stored():
-    f = lambda key: funcarr.random.gamma(key, 2.0, (3,)) + funcarr.random.normal(key, (3,))
+    f = lambda key: funcarr.random.gamma(key, 2.0, (3,)) + funcarr.random.wald(key, 1.0, (3,))
     function, params = from_onnx(to_onnx(f, funcarr.random.key(0), portable=False))
     assert_close(function(params, funcarr.random.key(5)), f(funcarr.random.key(5)))
 

@@ -8,10 +8,10 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
-from funcarr.core.types import is_inexact
+from funcarr.core.types import is_inexact, spliced
 from funcarr.lax.promotion import as_operand, promote_inexact
 from funcarr.numpy.analysis.common import Axis, cut, natural, require
-from funcarr.numpy.arguments import as_axes, as_axis, check_option, resized
+from funcarr.numpy.arguments import as_axes, as_axis, check_option
 from funcarr.numpy.shapes import ravel
 
 __all__ = ["diff", "ediff1d", "gradient", "trapezoid", "unwrap"]
@@ -31,7 +31,7 @@ def diff(
         return x
     require(x.ndim > 0, "diff needs an array with at least one axis")
     axis = as_axis(axis, x.ndim)
-    edge = resized(x.shape, axis, 1)
+    edge = spliced(x.shape, axis, 1)
     pieces = [as_array(piece) for piece in (prepend, x, append) if piece is not None]
     x = fnp.concatenate([v if v.ndim else fnp.broadcast_to(v, edge) for v in pieces], axis)
     for _ in range(min(n, x.shape[axis])):
@@ -65,7 +65,7 @@ def _slopes(f: Array, axis: int, spacing: ArrayLike, second_order_ends: bool) ->
         return cut(x, axis, start, stop)
 
     if step.ndim:
-        step = fnp.astype(diff(step), f.dtype).reshape(resized((1,) * f.ndim, axis, size - 1))
+        step = fnp.astype(diff(step), f.dtype).reshape(spliced((1,) * f.ndim, axis, size - 1))
         chords, behind, ahead = diff(f, axis=axis) / step, part(step, 0, -1), part(step, 1, None)
         span, first, last = behind + ahead, part(chords, 0, 1), part(chords, -1, None)
         inner = part(chords, 0, -1) * (ahead / span) + part(chords, 1, None) * (behind / span)
