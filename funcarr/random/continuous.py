@@ -15,6 +15,7 @@ from funcarr.core.types import FLOAT64, DType, Shape, canonical_dtype, real_dtyp
 from funcarr.lax import select
 from funcarr.lax.bits import unsigned_like
 from funcarr.random.arguments import Size, parameters
+from funcarr.random.implicit import wald_draw
 from funcarr.random.keys import one_key, random_bits, split
 from funcarr.random.staging import compiled_if_large, staged
 
@@ -266,9 +267,11 @@ def _wald_root(z: Array, u: Array, mean: Array) -> Array:
 def wald(key: ArrayLike, mean: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
     """Inverse Gaussian with this mean and shape 1, by the method of Michael, Schucany and Haas.
 
-    A draw jumps between two roots as `mean` moves, so its slope is biased, as JAX's is.
+    Its derivative in `mean` holds the draw's quantile fixed.
     """
     shape, dtype, (mean,) = parameters(shape, dtype, mean)
     for_roots, for_choice = split(key)
     draws = normal(for_roots, shape, dtype), unit(for_choice, shape, dtype)
-    return staged(_wald_root, [*draws, mean])
+    # The choice of root jumps as `mean` moves, so the formula's own slope would be biased.
+    draw = staged(_wald_root, [*draws, p.stop_gradient(mean)])
+    return wald_draw(p.broadcast_to(mean, shape), draw)

@@ -211,12 +211,53 @@ def test_the_slope_of_gamma_holds_the_quantile_fixed(a):
     assert_allclose(slope, (above - below) / (2 * step), 1e-5)
 
 
+@pytest.mark.parametrize("mean", [0.01, 1.0, 30.0])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_slope_of_wald_holds_the_quantile_fixed(mean, dtype):
+    x, slope = funcarr.jvp(lambda mean: random.wald(KEY, mean, (50,), dtype), [mean], [1.0])
+    x, step = np.asarray(x, float), mean * 1e-5
+    above, below = (stats.invgauss.cdf(x, mean + h) for h in (step, -step))
+    assert_allclose(slope, (below - above) / (2 * step) / stats.invgauss.pdf(x, mean), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "distribution"),
+    [
+        ("wald", [1.0], stats.invgauss),
+        ("lognormal", [0.7], stats.lognorm),
+        ("pareto", [6.0], stats.pareto),
+        ("rayleigh", [2.0], lambda scale: stats.rayleigh(0, scale)),
+        ("weibull_min", [2.0, 1.5], lambda scale, k: stats.weibull_min(k, 0, scale)),
+        ("triangular", [-1.0, 0.3, 2.0], lambda a, c, b: stats.triang((c - a) / (b - a), a, b - a)),
+        ("truncated_normal", [-0.5, 2.0], stats.truncnorm),
+        ("truncated_normal", [40.0, 40.1], stats.truncnorm),
+        ("chisquare", [3.0], stats.chi2),
+        ("f", [4.0, 14.0], stats.f),
+        ("t", [12.0], stats.t),
+        ("generalized_normal", [1.5], stats.gennorm),
+    ],
+)
+def test_slopes_of_two_moments_are_unbiased(name, parameters, distribution):
+    def powers(parameters):
+        x = getattr(random, name)(KEY, *parameters, shape=(COUNT,))
+        return fnp.stack([x, x * x])
+
+    def moments(parameters):
+        return np.array([distribution(*parameters).moment(n) for n in (1, 2)])
+
+    at = np.array(parameters)
+    slopes = np.asarray(funcarr.jacfwd(powers)(at))
+    wanted = [(moments(at + h) - moments(at - h)) / 2e-4 for h in 1e-4 * np.eye(len(at))]
+    assert np.all(abs(slopes.mean(1).T - wanted) < 4 * stats.sem(slopes, 1).T)
+
+
 def test_gradients_of_means():
     def slope(draw, a):
         return funcarr.jit(funcarr.grad(lambda a: draw(a).mean()))(a)
 
     assert_allclose(slope(lambda a: random.gamma(KEY, a, (COUNT,)), 0.5), 1, 0.03)
     assert_allclose(slope(lambda a: random.beta(KEY, a, 3, (COUNT,)), 2.0), 3 / 25, 0.03)
+    assert_allclose(slope(lambda mean: random.wald(KEY, mean, (COUNT,)), 1.0), 1, 0.03)
     first = lambda alpha: random.dirichlet(KEY, alpha, (COUNT,))[:, 0]
     assert_allclose(slope(first, np.array([1.0, 3])), [3 / 16, -1 / 16], 0.03)
     assert_allclose(slope(lambda b: random.uniform(KEY, (COUNT,), maxval=b), 3.0), 0.5, 0.03)
