@@ -13,7 +13,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
-from funcarr.core.types import NDArray, real_dtype
+from funcarr.core.types import FLOAT64, DType, NDArray, real_dtype
 from funcarr.primitives.arithmetic import over_length
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.rules import Operation
@@ -51,14 +51,32 @@ def _steps(name: str, evaluate: Rule, lower: Rule, onnx: str | None) -> Operatio
     return elementwise(name, evaluate, lower, None, kinds="f", onnx=onnx)
 
 
+def _decay(x: NDArray, dtype: DType) -> NDArray:
+    """exp(-|x|), to be worked on in place: a new large array costs more than `exp` does."""
+    y: NDArray = np.abs(x, out=np.empty_like(x, dtype))
+    return np.exp(np.negative(y, out=y), out=y)
+
+
 def _sigmoid(x: NDArray) -> NDArray:
-    small = np.exp(-np.abs(x))
-    return np.asarray(np.where(x < 0, small, x.dtype.type(1)) / (x.dtype.type(1) + small))
+    y = _decay(x, x.dtype)
+    numerator = np.maximum(y, x >= 0)  # `where` is several times slower on mixed signs
+    y += 1
+    return np.divide(numerator, y, out=y)
 
 
-def _sigmoid_slope(x: NDArray) -> Any:
-    small = np.exp(-np.abs(x))
-    return small / np.square(x.dtype.type(1) + small)
+def _sigmoid_slope(x: NDArray) -> NDArray:
+    small = _decay(x, x.dtype)
+    total = small + x.dtype.type(1)
+    total *= total
+    small /= total
+    return small
+
+
+def _softplus(x: NDArray) -> NDArray:
+    y = _decay(x, FLOAT64)  # NumPy's float32 `exp` would cost the left tail a bit
+    np.log1p(y, out=y)
+    y += np.maximum(x, x.dtype.type(0))
+    return y.astype(x.dtype, copy=False)
 
 
 def _tanh_slope(x: NDArray) -> Any:
@@ -81,35 +99,30 @@ _WITHIN_ONE: Any = {"domain": (-0.8, 0.8)}
 
 # fmt: off
 exp: Operation = _also_complex("exp", lambda x, y: y, "Exp")
-exp2: Operation = smooth("exp2", np.exp2, math.exp2, lambda x, y: y * _ln(2))
-expm1: Operation = smooth("expm1", np.expm1, math.expm1, lambda x, y: exp(x))
+exp2: Operation = _also_complex("exp2", lambda x, y: y * _ln(2))
+expm1: Operation = _also_complex("expm1", lambda x, y: exp(x))
 log: Operation = _also_complex("log", lambda x, y: 1 / x, "Log", **_POSITIVE)
-log1p: Operation = smooth("log1p", np.log1p, math.log1p, lambda x, y: 1 / (1 + x), **_POSITIVE)
-log2: Operation = smooth("log2", np.log2, math.log2, lambda x, y: 1 / _ln(2) / x, **_POSITIVE)
-log10: Operation = smooth("log10", np.log10, math.log10, lambda x, y: 1 / _ln(10) / x, **_POSITIVE)
+log1p: Operation = _also_complex("log1p", lambda x, y: 1 / (1 + x), **_POSITIVE)
+log2: Operation = _also_complex("log2", lambda x, y: 1 / _ln(2) / x, **_POSITIVE)
+log10: Operation = _also_complex("log10", lambda x, y: 1 / _ln(10) / x, **_POSITIVE)
 
 sin: Operation = _also_complex("sin", lambda x, y: cos(x), "Sin")
 cos: Operation = _also_complex("cos", lambda x, y: -sin(x), "Cos")
-tan: Operation = smooth("tan", np.tan, math.tan, lambda x, y: 1 + y * y, "Tan", **_WITHIN_ONE)
-arcsin: Operation = smooth(
-    "arcsin", np.arcsin, math.arcsin, lambda x, y: _arcsin_slope(x), "Asin", **_WITHIN_ONE)
-arccos: Operation = smooth(
-    "arccos", np.arccos, math.arccos, lambda x, y: -_arcsin_slope(x), "Acos", **_WITHIN_ONE)
-arctan: Operation = smooth("arctan", np.arctan, math.arctan, lambda x, y: 1 / (1 + x * x), "Atan")
+tan: Operation = _also_complex("tan", lambda x, y: 1 + y * y, "Tan", **_WITHIN_ONE)
+arcsin: Operation = _also_complex("arcsin", lambda x, y: _arcsin_slope(x), "Asin", **_WITHIN_ONE)
+arccos: Operation = _also_complex("arccos", lambda x, y: -_arcsin_slope(x), "Acos", **_WITHIN_ONE)
+arctan: Operation = _also_complex("arctan", lambda x, y: 1 / (1 + x * x), "Atan")
 
 sinh: Operation = _also_complex("sinh", lambda x, y: cosh(x), "Sinh")
 cosh: Operation = _also_complex("cosh", lambda x, y: sinh(x), "Cosh")
 tanh: Operation = _also_complex("tanh", lambda x, y: tanh_slope(x), "Tanh")
 tanh_slope: Operation = smooth(
     "tanh_slope", _tanh_slope, math.tanh_slope, lambda x, y: -2 * tanh(x) * y)
-arcsinh: Operation = smooth(
-    "arcsinh", np.arcsinh, math.arcsinh, lambda x, y: _arcsinh_slope(x), "Asinh")
-arccosh: Operation = smooth(
-    "arccosh", np.arccosh, math.arccosh, lambda x, y: rsqrt(x - 1) * rsqrt(x + 1), "Acosh",
-    domain=(1.2, 3))
-arctanh: Operation = smooth(
-    "arctanh", np.arctanh, math.arctanh, lambda x, y: 1 / ((1 - x) * (1 + x)), "Atanh",
-    **_WITHIN_ONE)
+arcsinh: Operation = _also_complex("arcsinh", lambda x, y: _arcsinh_slope(x), "Asinh")
+arccosh: Operation = _also_complex(
+    "arccosh", lambda x, y: rsqrt(x - 1) * rsqrt(x + 1), "Acosh", domain=(1.2, 3))
+arctanh: Operation = _also_complex(
+    "arctanh", lambda x, y: 1 / ((1 - x) * (1 + x)), "Atanh", **_WITHIN_ONE)
 
 sqrt: Operation = _also_complex("sqrt", lambda x, y: 0.5 / y, "Sqrt", **_POSITIVE)
 rsqrt: Operation = smooth(
@@ -126,8 +139,7 @@ sigmoid: Operation = smooth(
 sigmoid_slope: Operation = smooth(
     "sigmoid_slope", _sigmoid_slope, math.sigmoid_slope, lambda x, y: y * tanh(-0.5 * x), kinds="f")
 softplus: Operation = smooth(
-    "softplus", lambda x: np.logaddexp(x, x.dtype.type(0)), math.softplus, lambda x, y: sigmoid(x),
-    "Softplus", kinds="f")
+    "softplus", _softplus, math.softplus, lambda x, y: sigmoid(x), "Softplus", kinds="f")
 
 floor: Operation = _steps("floor", np.floor, expr.floor, "Floor")
 ceil: Operation = _steps("ceil", np.ceil, expr.ceil, "Ceil")

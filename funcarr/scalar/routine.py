@@ -28,7 +28,10 @@ def cost(node: Expr) -> int:
 
 
 class Routine:
-    """Decorates a function of expressions, so that each use of it is a single node."""
+    """Decorates a function of expressions, so that each use of it is a single node.
+
+    Generated code knows it by the function's name, so no two routines may share one.
+    """
 
     def __init__(self, function: Callable[..., Expr]) -> None:
         self.function = function

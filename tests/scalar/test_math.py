@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from funcarr import primitives
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.llvm.builder import Value
 from funcarr.backends.llvm.expressions import Expressions
@@ -50,6 +51,14 @@ def assert_same_bits(actual, expected):
     """All NaNs count as one."""
     np.testing.assert_array_equal(actual, expected, strict=True)
     np.testing.assert_array_equal(*(np.signbit(x) & (x == x) for x in (actual, expected)))
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "sigmoid_slope", "softplus"])
+def test_logistic_functions_keep_their_tails_on_numpy(name, dtype):
+    args = with_special_values(sample(FUNCTIONS[name].draws, 300, dtype))
+    result = getattr(primitives, name).evaluate(*args)
+    assert result.dtype == dtype
+    assert accuracy.ulps(FUNCTIONS[name], args, result).max() <= (2 if name == "softplus" else 6)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

@@ -16,6 +16,7 @@ from funcarr.scalar.math.toolkit import (
     ordered_sum,
     pieces,
     power_of_two,
+    within,
 )
 from funcarr.scalar.routine import Routine
 
@@ -81,7 +82,7 @@ def headroom(x: Expr) -> int:
 
 
 def _clamped(x: Expr) -> Expr:
-    return at_most(at_least(x, -underflow_limit(x)), underflow_limit(x))
+    return within(x, underflow_limit(x))
 
 
 def _scaled(x: Expr, k: Expr, rounded: Expr) -> Expr:
@@ -116,7 +117,7 @@ def exp2(x: Expr) -> Expr:
     """2^x."""
     form = layout(x)
     limit, rounder = form.bias + 2 * form.fraction, form.rounder + 2 * form.bias
-    x = at_most(at_least(x, -limit), limit)
+    x = within(x, limit)
     rounded = x + rounder
     k = rounded - rounder
     return _scaled(fma(_EXP2(x - k), x - k, 1), k, rounded)

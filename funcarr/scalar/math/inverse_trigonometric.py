@@ -3,7 +3,8 @@
 from fractions import Fraction
 
 from funcarr.scalar.expr import Expr, copysign, fma, select, sqrt
-from funcarr.scalar.math.toolkit import PI, Polynomial
+from funcarr.scalar.math.toolkit import PI, Polynomial, horner
+from funcarr.scalar.math.wide import Wide
 from funcarr.scalar.routine import Routine
 
 # A little below π/2, so that a first sum is never rounded more coarsely than the result.
@@ -63,13 +64,35 @@ def arctan(x: Expr) -> Expr:
     return copysign(_angle(select(steep, x.like(1), 0), t, t * t, _ARCTAN), x)
 
 
-@Routine
-def arctan2(y: Expr, x: Expr) -> Expr:
-    """The angle of the point (x, y), with C's values for zeros and infinities."""
+def _octant(y: Expr, x: Expr) -> tuple[Expr, Expr, Expr, Expr]:
+    """The angle of (x, |y|) as quarter turns ± arctan(ratio), for a ratio of at most 1.
+
+    Gives where |y| is the ratio's divisor, the quarter turns, where the sign is -, and the ratio.
+    """
     rise, run = abs(y), abs(x)
     steep, leftward = rise > run, copysign(x.like(1), x) < 0
     ratio = select(steep, run, rise) / select(steep, rise, run)
     ratio = select(rise.eq(run), select(run.eq(0), run, 1), ratio)  # for 0/0 and inf/inf
-    quarter_turns = select(steep, 1, select(leftward, x.like(2), 0))
-    t = select(steep ^ leftward, -ratio, ratio)
+    return steep, select(steep, 1, select(leftward, x.like(2), 0)), steep ^ leftward, ratio
+
+
+@Routine
+def arctan2(y: Expr, x: Expr) -> Expr:
+    """The angle of the point (x, y), with C's values for zeros and infinities."""
+    _, quarter_turns, backward, ratio = _octant(y, x)
+    t = select(backward, -ratio, ratio)
     return copysign(_angle(quarter_turns, t, ratio * ratio, _ARCTAN), y)
+
+
+def wide_arctan2(y: Wide, x: Wide) -> Wide:
+    """`arctan2` for y >= 0, with a bit or two more than a float holds."""
+    steep, quarter_turns, backward, ratio = _octant(y.high, x.high)
+    run = x.scaled(copysign(ratio.like(1), x.high))
+    top, bottom = run.where(steep, y), y.where(steep, run)
+    rest = fma(-ratio, bottom.low, fma(-ratio, bottom.high, top.high) + top.low) / bottom.high
+    rest = select(rest.eq(rest), rest, 0)  # at zeros and infinities the ratio is exact
+    square = Wide.product(ratio, ratio)
+    slope = horner(square.high, [1, -0.9, 0.4])  # near enough to 1 / (1 + ratio²)
+    bend = square * Wide.of(ratio) * Wide.of(_ARCTAN(square.high))
+    angle = Wide(ratio, rest * slope) + bend
+    return Wide.of(quarter_turns).times(PI / 2) + (-angle).where(backward, angle)

@@ -18,8 +18,10 @@ from funcarr.scalar.math.toolkit import (
     layout,
     pieces,
 )
+from funcarr.scalar.math.wide import Wide
 from funcarr.scalar.routine import Routine
 
+# The two widths use different series: see `_excess`.
 # float32: (log(1 + f) - f) / f² for √½ <= 1 + f <= √2
 # float64: (2 artanh(s) - 2s) / s³ in powers of s², for |s| <= 3 - 2√2
 _LOG = Polynomial(
@@ -133,6 +135,12 @@ def half_log_extended(x: Expr) -> tuple[Expr, Expr]:
     total = fma(k, float(short), head)
     error = fma(k, float(short), -total) + head
     return total, error + fma(k, float(LN2 / 2 - short), head_low)
+
+
+def wide_half_log(x: Wide) -> Wide:
+    """log(x) / 2, for positive finite `x`."""
+    high, low = half_log_extended(x.high)
+    return Wide.sum(high, fma(x.low / x.high, 0.5, low))
 
 
 def _artanh_extended(f: Expr) -> tuple[Expr, Expr]:

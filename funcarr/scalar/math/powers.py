@@ -8,7 +8,6 @@ from funcarr.scalar.math.exponential import exp_of_sum
 from funcarr.scalar.math.logarithm import half_log_extended, split
 from funcarr.scalar.math.representation import is_ordinary
 from funcarr.scalar.math.toolkit import (
-    Polynomial,
     at_least,
     at_most,
     bits_of,
@@ -20,10 +19,7 @@ from funcarr.scalar.math.toolkit import (
 from funcarr.scalar.routine import Routine
 
 # (1 + f)^(-1/3) for √½ <= 1 + f <= √2, to five digits
-_INVERSE_CBRT = Polynomial(
-    (1.0000038, -0.33326104, 0.22160544, -0.17581786, 0.1604211, -0.108075514),
-    (1.0000038, -0.33326104, 0.22160544, -0.17581786, 0.1604211, -0.108075514),
-)  # fmt: skip
+_INVERSE_CBRT = (1.0000038, -0.33326104, 0.22160544, -0.17581786, 0.1604211, -0.108075514)
 
 
 @Routine
@@ -87,7 +83,7 @@ def cbrt(x: Expr) -> Expr:
     rest = fma(rounded - (form.rounder + form.bias), -3, k)  # -1, 0 or 1
     cube = (f + 1) * power_of_two(rest + (form.rounder + form.bias))
     up, down = 2 ** (1 / 3), 2 ** (-1 / 3)
-    inverse = _INVERSE_CBRT(f) * horner(rest, [1, (down - up) / 2, (down + up) / 2 - 1])
+    inverse = horner(f, _INVERSE_CBRT) * horner(rest, [1, (down - up) / 2, (down + up) / 2 - 1])
     if x.dtype == FLOAT64:  # Newton's steps on the inverse root need no division
         inverse = fma(fma(-cube * inverse, inverse * inverse, 1), inverse * (1 / 3), inverse)
     square = inverse * inverse

@@ -6,7 +6,7 @@ import numpy as np
 
 from funcarr.core.types import INT32
 from funcarr.scalar.expr import Expr, bitcast, cast, copysign, select
-from funcarr.scalar.math.toolkit import at_least, at_most, bits_of, layout
+from funcarr.scalar.math.toolkit import bits_of, layout, within
 from funcarr.scalar.routine import Routine
 
 
@@ -46,13 +46,9 @@ def ldexp(x: Expr, n: Expr) -> Expr:
     """x 2^n, rounded once, for an int32 or int64 `n`."""
     bias = layout(x).bias
     fraction, exponent = frexp(x)
-    total = exponent + cast(_within(n, 4 * bias), exponent.dtype)
-    scaled = times_power_of_two(fraction, _within(total, 3 * bias // 2) + 2 * bias)
+    total = exponent + cast(within(n, 4 * bias), exponent.dtype)
+    scaled = times_power_of_two(fraction, within(total, 3 * bias // 2) + 2 * bias)
     return select(is_ordinary(x), copysign(scaled, x), x)
-
-
-def _within(n: Expr, limit: int) -> Expr:
-    return at_most(at_least(n, -limit), limit)
 
 
 @Routine

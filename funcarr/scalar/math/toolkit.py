@@ -10,24 +10,22 @@ import numpy as np
 from funcarr.core.types import DType
 from funcarr.scalar.expr import Expr, Operand, bitcast, fma, larger, smaller
 
-LN2 = Fraction("0.69314718055994530941723212145817656807550013436")
-LN10 = Fraction("2.30258509299404568401799145468436420760110148863")
+_BITS = 1280  # reducing the largest angles takes over a thousand
 
 
-def _pi(bits: int) -> Fraction:
-    """By Machin's formula, since reducing the largest angles takes over a thousand bits."""
-
-    def arccot(n: int) -> int:
-        power, total, k = (1 << bits) // n, 0, 1
-        while power:
-            total += power // k if k % 4 == 1 else -(power // k)
-            power, k = power // (n * n), k + 2
-        return total
-
-    return Fraction(16 * arccot(5) - 4 * arccot(239), 1 << bits)
+def _odd_series(n: int, sign: int) -> Fraction:
+    """arctan(1/n) for the sign -1, and artanh(1/n) for 1."""
+    power, total, k = (1 << _BITS) // n, 0, 0
+    while power:
+        total += sign**k * (power // (2 * k + 1))
+        power, k = power // (n * n), k + 1
+    return Fraction(total, 1 << _BITS)
 
 
-PI = _pi(1280)
+ONE = Fraction(1)
+PI = 16 * _odd_series(5, -1) - 4 * _odd_series(239, -1)
+LN2 = 2 * _odd_series(3, 1)
+LN10 = 3 * LN2 + 2 * _odd_series(9, 1)
 
 
 class Layout(NamedTuple):
@@ -56,10 +54,12 @@ def layout(x: Expr) -> Layout:
 
 
 def by_width(x: Expr, single: float, double: float) -> float:
+    """One constant for float32 and another for float64."""
     return single if x.dtype.itemsize == 4 else double
 
 
 def bits_of(x: Expr) -> Expr:
+    """As an unsigned integer of the same width."""
     return bitcast(x, np.dtype(f"u{x.dtype.itemsize}"))
 
 
@@ -74,13 +74,18 @@ def flip_sign(x: Expr, bits: Expr) -> Expr:
 
 
 def at_most(x: Expr, limit: float) -> Expr:
-    """NaN is kept."""
+    """`x`, clipped from above. NaN is kept."""
     return smaller(x.like(limit), x)
 
 
 def at_least(x: Expr, limit: float) -> Expr:
-    """NaN is kept."""
+    """`x`, clipped from below. NaN is kept."""
     return larger(x.like(limit), x)
+
+
+def within(x: Expr, limit: float) -> Expr:
+    """`x` clipped to ±`limit`. NaN is kept."""
+    return at_most(at_least(x, -limit), limit)
 
 
 @functools.cache

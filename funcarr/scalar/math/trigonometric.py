@@ -1,9 +1,13 @@
 """Sine, cosine and tangent. The first two share everything but their last few instructions."""
 
+from fractions import Fraction
+
 from funcarr.core.types import FLOAT64
 from funcarr.scalar.expr import Expr, cast, fma, select
 from funcarr.scalar.math.angles import Angle, is_far, reduce_far, reduce_near
 from funcarr.scalar.math.toolkit import (
+    LN2,
+    ONE,
     Polynomial,
     bits_of,
     exact_product,
@@ -12,6 +16,7 @@ from funcarr.scalar.math.toolkit import (
     layout,
     ordered_sum,
 )
+from funcarr.scalar.math.wide import Wide
 from funcarr.scalar.routine import Routine
 
 # All three are in powers of r², for |r| a little past π/4, where rounding can leave it.
@@ -67,37 +72,50 @@ def cos(x: Expr) -> Expr:
     return _far_sine.rarely(is_far(x), (x, angle.quadrant.like(1)), near)
 
 
-@Routine
-def _far_angle(x: Expr, part: Expr) -> Expr:
+def _far_part(x: Expr, part: Expr, unit: Fraction) -> Expr:
     """One part of the reduced angle: 0 for the quadrant, 1 for the high part, 2 for the low."""
-    angle = reduce_far(x)
+    angle = reduce_far(x, unit)
     quadrant = cast(angle.quadrant & 3, x.dtype)
     return select(part.eq(0), quadrant, select(part.eq(1), angle.high, angle.low))
 
 
-def extended_cos_and_sin(x: Expr) -> tuple[tuple[Expr, Expr], tuple[Expr, Expr]]:
-    """Of a float64, each as a float and a correction that is worth a few more bits."""
-    near = reduce_near(x)
-    turns, r, low = (
-        _far_angle.rarely(is_far(x), (x, x.like(part)), value)
+@Routine
+def _far_angle(x: Expr, part: Expr) -> Expr:
+    return _far_part(x, part, ONE)
+
+
+@Routine
+def _far_angle_of_exp2(x: Expr, part: Expr) -> Expr:
+    return _far_part(x, part, LN2)
+
+
+def _wide_angle(x: Expr, unit: Fraction) -> tuple[Expr, Wide]:
+    """The quadrant of `unit` |x|, and what is left over in radians."""
+    near, far = reduce_near(x, unit), {ONE: _far_angle, LN2: _far_angle_of_exp2}[unit]
+    turns, high, low = (
+        far.rarely(is_far(x), (x, x.like(part)), value)
         for part, value in enumerate((cast(near.quadrant & 3, x.dtype), near.high, near.low))
     )
+    return bits_of(turns + layout(x).rounder), Wide(high, low).times(unit)
+
+
+def wide_cos_and_sin(x: Expr, unit: Fraction = ONE) -> tuple[Wide, Wide]:
+    """Of a float64 times 1 or ln 2, with a few more bits than a float holds."""
+    quadrant, angle = _wide_angle(x, unit)
+    r, low = angle.high, angle.low
     square, square_low = exact_product(r, r)
     head, error = ordered_sum(x.like(1), square * -0.5)
-    rest = fma(square * square, horner(square, list(_COS[1][1:])), fma(square_low, -0.5, -r * low))
-    cosine = ordered_sum(head, error + rest)
+    rest = fma(square * square, horner(square, _COS.double[1:]), fma(square_low, -0.5, -r * low))
+    cosine = Wide.ordered_sum(head, error + rest)
     cube, cube_low = exact_product(r, square)
     series = _SIN(square)
-    sine = ordered_sum(r, fma(cube, series, fma(fma(r, square_low, cube_low), series, low * head)))
+    rest = fma(cube, series, fma(fma(r, square_low, cube_low), series, low * head))
+    sine = Wide.ordered_sum(r, rest)
 
-    def of_quadrant(quadrant: Expr, sign: Expr) -> tuple[Expr, Expr]:
-        high, low = (
-            flip_sign(select((quadrant & 1).eq(0), s, c), (quadrant << 62) ^ sign)
-            for s, c in zip(sine, cosine)
-        )
-        return high, low
+    def of_quadrant(quadrant: Expr, sign: Expr) -> Wide:
+        size, flip = sine.where((quadrant & 1).eq(0), cosine), (quadrant << 62) ^ sign
+        return Wide(flip_sign(size.high, flip), flip_sign(size.low, flip))
 
-    quadrant = bits_of(turns + layout(x).rounder)
     return of_quadrant(quadrant + 1, quadrant.like(0)), of_quadrant(quadrant, bits_of(x))
 
 
