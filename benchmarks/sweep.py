@@ -15,6 +15,7 @@ a pause in which the others' threads stop spinning. A row stops growing once its
 import argparse
 import contextlib
 import fnmatch
+import functools
 import importlib
 import itertools
 import json
@@ -116,6 +117,8 @@ def library_call(lib, row, way="eager"):
 def numpy_call(row, way):
     """Compiled code gives dense results, so beside it NumPy's views are copied."""
     function = resolve(row.name)
+    if function is np.einsum:  # or three operands take minutes
+        function = functools.partial(function, optimize=len(row.args) > 3)
     if way == "eager":
         return lambda: function(*row.args, **row.kwargs)
 

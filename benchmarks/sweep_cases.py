@@ -79,7 +79,7 @@ def in_dtype(row, dtypes):
 
     def converted(dtype):
         wanted = {"f": dtype, "c": np.result_type(dtype, np.complex64)}
-        return _with_arrays(row, lambda x: x.astype(wanted.get(x.dtype.kind, x.dtype)))
+        return _with_arrays(row, lambda x: x.astype(wanted.get(x.dtype.kind, x.dtype), copy=False))
 
     return list(map(converted, dtypes))
 

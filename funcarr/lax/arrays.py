@@ -3,7 +3,8 @@
 import itertools
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -213,9 +214,15 @@ def pad(
         return x
     shape, kept, window = zip(*(_placement(n, *entry) for n, entry in zip(x.shape, config)))
     x = x if kept == p.whole_window(x.shape) else p.take_window(x, window=kept)
-    placed: Callable[..., Array] = lambda piece: p.assemble(
-        piece, shape=shape, windows=(window,), add=False
-    )
+    padded = p.assemble(x, shape=shape, windows=(window,), add=False)
     if is_known_to_be(value, 0):
-        return placed(x)
-    return p.select(placed(p.full(True, ArrayType(x.shape, BOOL))), placed(x), value)
+        return padded
+    return p.select(reduce(p.bitwise_and, _covered(shape, window)), padded, value)
+
+
+def _covered(shape: Shape, window: p.Window) -> Iterator[Array]:
+    """For each axis, which elements lie within the window along it."""
+    for axis, run in enumerate(window):
+        line = p.full(True, ArrayType((len(run),), BOOL))
+        flags = p.assemble(line, shape=(shape[axis],), windows=((run,),), add=False)
+        yield p.broadcast_along(flags, shape, [axis])

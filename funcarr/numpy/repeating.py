@@ -13,6 +13,7 @@ from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import INT64, ArrayType, is_inexact, spliced
+from funcarr.lax.slicing import dynamic_slice_in_dim
 from funcarr.numpy import shapes
 from funcarr.numpy.arguments import along, as_axis, as_integers, as_shape
 from funcarr.numpy.conversion import array, asarray
@@ -102,8 +103,8 @@ def _rolled(x: Array, shift: Any, axis: int) -> Array:
     if isinstance(shift, Tracer):
         if shift.ndim or is_inexact(shift.dtype):
             raise error(TypeError, f"a shift must be an integer, not {shift.type}")
-        positions = p.iota(size=length) - p.cast(shift, INT64) % length
-        return x[along(axis, positions)]
+        start = -(p.cast(shift, INT64) % max(length, 1)) + length
+        return dynamic_slice_in_dim(p.concatenate([x, x], axis), start, length, axis)
     cut = -operator.index(shift) % length
     parts = [range(cut, length), range(cut)]
     return p.concatenate([p.take_range(x, axis, part) for part in parts if part], axis)

@@ -7,6 +7,7 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
+from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special.declare import scipy_special, special, whole
 from funcarr.scalar import math
@@ -24,6 +25,16 @@ def _times(logarithm: Callable[[Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
     return lambda x, y: select(x.eq(0) & y.eq(y), 0, x * logarithm(y))
 
 
+def _weighted(logarithm: np.ufunc) -> Callable[[NDArray, NDArray], Any]:
+    """As `_times`, on NumPy, whose vector logarithms are several times as quick as SciPy's."""
+
+    def evaluate(x: NDArray, y: NDArray) -> Any:
+        product = x * logarithm(y)
+        return product if x.all() else np.where((x == 0) & (y == y), 0.0, product)
+
+    return evaluate
+
+
 def _logit(x: Expr) -> Expr:
     return select(x < 0.25, math.log(x / (1 - x)), math.log1p((2 * x - 1) / (1 - x)))
 
@@ -36,14 +47,14 @@ def _lambertw(k: Any, z: Any) -> Any:
 
 
 xlogy: Operation = special(
-    "xlogy", "xlogy",
+    "xlogy", _weighted(np.log),
     lambda out, x, y: p.log(y),
     lambda out, x, y: _ratio(x, y),
     lower=_times(math.log), domain=(0.3, 3),
 )  # fmt: skip
 
 xlog1py: Operation = special(
-    "xlog1py", "xlog1py",
+    "xlog1py", _weighted(np.log1p),
     lambda out, x, y: p.log1p(y),
     lambda out, x, y: _ratio(x, 1 + y),
     lower=_times(math.log1p), domain=(0.3, 3),

@@ -135,3 +135,14 @@ def test_a_factor_that_is_not_wanted_is_not_built():
     code = show(to_loops(program, CpuTarget()))
     assert "dgeqrf" in code
     assert "dorgqr" not in code
+
+
+def test_an_elementwise_callback_is_shared_out_in_blocks():
+    z = numpy.random.default_rng(0).normal(size=(3, 5001)) + 1j
+    numpy.testing.assert_array_equal(jit(lambda z, w: z**w)(z, 0.3 - 1j), z ** (0.3 - 1j))
+
+
+@pytest.mark.parametrize("length", [128, 131])
+def test_complex_factors_that_cancel_their_neighbours_do_not_overflow(length):
+    z = numpy.resize(numpy.array([8j, 0.125], "c8"), length)
+    assert jit(np.prod)(z) == numpy.prod(z)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from funcarr.backends.cpu import fortran, frame
+from funcarr.backends.cpu import callbacks, fortran, frame
 from funcarr.backends.cpu.blas_threads import LARGEST_SERIAL_WORK, SMALLEST_THREADED_WORK
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.nests import emit_nest
@@ -255,7 +255,7 @@ class _FunctionEmitter:
             if isinstance(call.callee, str):
                 f.call(address(fortran.routine(call.callee)), "void", *pointers)
                 return
-            callback = frame.callback(
+            callback = callbacks.callback(
                 call.callee, [x.buffer.type for x in call.arguments], len(call.written)
             )
             self.program.referenced.append(callback)

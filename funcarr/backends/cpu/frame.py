@@ -1,17 +1,8 @@
 """The frame: the words through which one call of a compiled program reaches the outside."""
 
 import ctypes
-import functools
-import struct
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
 
 from funcarr.backends.llvm.builder import Function, Value
-from funcarr.compiler.loops import Evaluation
-from funcarr.core.tracing import quiet_context
-from funcarr.core.types import ArrayType, NDArray
 
 # The error is 0, the number of a failed check counted from 1, or RAISED. Its detail follows.
 ERROR, ARENA = 0, 16
@@ -33,29 +24,3 @@ def read_error(f: Function, frame: Value) -> Value:
 
 def words(location: int, count: int) -> list[int]:
     return list((ctypes.c_int64 * count).from_address(location))
-
-
-def _view(location: int, type: ArrayType) -> NDArray:
-    memory: Any = (ctypes.c_char * type.nbytes).from_address(location) if type.size else None
-    return np.ndarray(type.shape, type.dtype, memory)
-
-
-def callback(
-    evaluation: Evaluation, types: Sequence[ArrayType], results: int
-) -> Callable[[int], None]:
-    """An evaluation as a function of the address of its arguments' addresses."""
-    primitive, params = evaluation
-    addresses, count = struct.Struct(f"{len(types)}q"), len(types) - results
-
-    @functools.lru_cache(2)  # a loop passes the same buffers again and again
-    def views(packed: bytes) -> tuple[list[NDArray], list[NDArray]]:
-        arrays = list(map(_view, addresses.unpack(packed), types))
-        return arrays[:count], arrays[count:]
-
-    def evaluate(location: int) -> None:
-        operands, outputs = views(ctypes.string_at(location, addresses.size))
-        found = quiet_context().run(primitive.evaluate, *operands, **params)
-        for output, value in zip(outputs, primitive.as_list(found)):
-            np.copyto(output, value, casting="unsafe")
-
-    return evaluate
