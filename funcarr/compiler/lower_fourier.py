@@ -6,7 +6,8 @@ out, and the others are put in terms of it.
 """
 
 import math
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,12 +34,14 @@ from funcarr.scalar.formats import add, choose, pair
 
 TRANSFORMS = (p.fft, p.ifft, p.rfft, p.irfft)
 
-_LONGEST_SIGNAL = 1 << 22  # each transform keeps a table of roots as long as its signal
+_LONGEST_SIGNAL = 1 << 22  # the tables of roots are as long as the signal
 _LARGEST_PRIME, _LARGEST_RADIX = 13, 10
 _FILLS_VECTORS = 8
 
 Row = Callable[[Affine, Expr], Expr]
 """The elements along one axis, as a function of a position and a guard."""
+
+_tables: weakref.WeakValueDictionary[Hashable, NDArray] = weakref.WeakValueDictionary()
 
 
 def transform(step: Step, x: Elements, axes: Axes, norm: str, size: int = 0) -> Elements:
@@ -94,9 +97,12 @@ class _Planes(NamedTuple):
         return _Planes(Buffer(part, order), Buffer(part, order))
 
     @staticmethod
-    def constant(values: NDArray, dtype: DType) -> "_Planes":
-        parts = values.real, values.imag
-        return _Planes(*(Buffer.constant(part.astype(real_dtype(dtype))) for part in parts))
+    def table(dtype: DType, compute: Callable[..., NDArray], *sizes: int) -> "_Planes":
+        """`compute(*sizes)`, which equal transforms share for as long as any of them lives."""
+        if (parts := _tables.get(key := (dtype, compute, sizes))) is None:
+            values = compute(*sizes)
+            parts = _tables[key] = np.array([values.real, values.imag], real_dtype(dtype))
+        return _Planes(*map(Buffer.constant, parts))
 
     def load(self, index: Index, guard: Expr = TRUE) -> Expr:
         return pair(self.real.load(index, guard), self.imag.load(index, guard))
@@ -162,6 +168,11 @@ def _inverse(x: Elements, axis: int) -> Elements:
     return _mapped(_forward(_mapped(x, swap), axis), swap)
 
 
+def _twiddles(radix: int, *rest: int) -> NDArray:
+    powers = np.outer(np.arange(radix), np.arange(math.prod(rest)))
+    return roots(powers, powers.size).reshape(radix, *rest)
+
+
 class _Stages:
     """One forward transform, by decimation in frequency.
 
@@ -201,8 +212,7 @@ class _Stages:
 
     def _butterflies(self, x: Elements, stage: int, order: Axes) -> Elements:
         radix, digit, rest = self.radices[stage], self.digits[stage], self.radices[stage + 1 :]
-        powers = np.outer(range(radix), range(math.prod(rest)))
-        twiddles = _Planes.constant(roots(powers, powers.size).reshape(radix, *rest), x.type.dtype)
+        twiddles = _Planes.table(x.type.dtype, _twiddles, radix, *rest)
         type = self.type if rest else self.x.type
         natural = (*p.other_axes(type.ndim, [self.vector]), self.vector)
         target = _Planes.new(type, order if rest else natural)
@@ -221,23 +231,36 @@ class _Stages:
         return target.elements(type, x.block)
 
 
-def _times(x: Elements, axis: int, factors: NDArray) -> Elements:
+def _times(x: Elements, axis: int, factors: _Planes) -> Elements:
     """The first elements of each row, each times its factor."""
-    table = _Planes.constant(factors, x.type.dtype)
-    rule = lambda row, at, guard: rotated(row(at, guard), table.load((at,), guard))
-    return _from_rows(x, axis, len(factors), rule, 6)
+    rule = lambda row, at, guard: rotated(row(at, guard), factors.load((at,), guard))
+    return _from_rows(x, axis, factors.real.type.size, rule, 6)
+
+
+def _chirp(length: int) -> NDArray:
+    return roots(np.arange(length) ** 2, 2 * length)
+
+
+def _chirp_spectrum(length: int, size: int) -> NDArray:
+    chirp, kernel = _chirp(length), np.zeros(size, complex)
+    kernel[:length], kernel[:-length:-1] = chirp.conj(), chirp[1:].conj()
+    return np.fft.fft(kernel) / size
 
 
 def _by_convolution(x: Elements, axis: int) -> Elements:
     """Bluestein's method: any length, as a circular convolution of a convenient one."""
     length = x.type.shape[axis]
     size = min(k << ((2 * length - 2) // k).bit_length() for k in (1, 3, 5))
-    chirp, kernel = roots(np.arange(length) ** 2, 2 * length), np.zeros(size, complex)
-    kernel[:length], kernel[:-length:-1] = chirp.conj(), chirp[1:].conj()
+    chirp = _Planes.table(x.type.dtype, _chirp, length)
+    kernel = _Planes.table(x.type.dtype, _chirp_spectrum, length, size)
     zero = formats.number(0, x.type.dtype)
     padded = lambda row, at, guard: _either(at.within(0, length), guard, row, at, zero)
     spectrum = _forward(_from_rows(_times(x, axis, chirp), axis, size, padded, 2), axis)
-    return _times(_inverse(_times(spectrum, axis, np.fft.fft(kernel) / size), axis), axis, chirp)
+    return _times(_inverse(_times(spectrum, axis, kernel), axis), axis, chirp)
+
+
+def _untangling_roots(size: int) -> NDArray:
+    return -1j * roots(np.arange(size // 2 + 1), size)
 
 
 def _untangled(z: Expr, opposite: Expr, root: Expr) -> Expr:
@@ -252,7 +275,7 @@ def _from_real(x: Elements, axis: int) -> Elements:
         return _from_rows(z, axis, half + 1, lambda row, at, guard: row(at, guard), 0)
     packed = lambda row, at, guard: pair(row(at * 2, guard), row(at * 2 + 1, guard))
     z = _plain(_forward(_from_rows(x.for_repeated_reads(2), axis, half, packed, 0), axis))
-    table = _Planes.constant(-1j * roots(range(half + 1), 2 * half), z.type.dtype)
+    table = _Planes.table(z.type.dtype, _untangling_roots, 2 * half)
 
     def frequency(row: Row, at: Affine, guard: Expr) -> Expr:
         ends = at, at * -1 + half
@@ -267,7 +290,7 @@ def _to_real(x: Elements, axis: int, size: int) -> Elements:
     """The imaginary parts that a real signal's spectrum cannot have are ignored."""
     (half, is_odd), x = divmod(size, 2), _plain(x)
     type = ArrayType(spliced(x.type.shape, axis, size), real_dtype(x.type.dtype))
-    table = _Planes.constant(1j * roots(-np.arange(half), size), x.type.dtype)
+    table = _Planes.table(x.type.dtype, _untangling_roots, size)
 
     def frequency(row: Row, at: Affine, guard: Expr) -> Expr:
         def read(k: Affine, guard: Expr) -> Expr:
@@ -275,9 +298,8 @@ def _to_real(x: Elements, axis: int, size: int) -> Elements:
             return pair(real, choose(at.within(1, size), imag, real.like(0)))
 
         if not is_odd:
-            return _untangled(
-                read(at, guard), read(at * -1 + half, guard), table.load((at,), guard)
-            )
+            root = conjugate(table.load((at,), guard))
+            return _untangled(read(at, guard), read(at * -1 + half, guard), root)
         is_given = at.within(0, half + 1)
         return _either(is_given, guard, read, at, conjugate(row(at * -1 + size, guard & ~is_given)))
 

@@ -1,5 +1,8 @@
 """Generated Fourier transforms, against NumPy's."""
 
+import gc
+import weakref
+
 import numpy
 import pytest
 
@@ -57,3 +60,23 @@ def test_equal_transforms_share_their_code():
         return str(ProgramEmitter(statements, plan_memory(statements)).module)
 
     assert len(code(8)) < 1.5 * len(code(2))
+
+
+@pytest.mark.parametrize("length", [1 << 16, 20011])
+def test_equal_transforms_share_their_tables_and_free_them(length):
+    def tables(count):
+        def f(x):
+            for _ in range(count):
+                x = np.fft.irfft(np.fft.rfft(x) * 2, length)
+            return x
+
+        statements = to_loops(funcarr.make_jaxpr(f)(np.ones(length)), CpuTarget())
+        return ProgramEmitter(statements, plan_memory(statements)).referenced
+
+    def size(arrays):
+        return sum({x.ctypes.data: x.nbytes for x in arrays}.values())
+
+    assert 0 < size(tables(3)) == size(tables(1))
+    owner = weakref.ref(tables(1)[0].base)
+    gc.collect()
+    assert owner() is None
