@@ -238,7 +238,10 @@ def _in_native_products(x: Array, y: Array, **labels: Any) -> Array | None:
 
 
 def _product_by_halves(x: Array, axes: Axes) -> Array | None:
-    """A reduction keeps each part of a complex number by itself, which a product cannot do."""
+    """A reduction keeps each part of a complex number by itself, which a product cannot do.
+
+    Neighbours are paired, as they may cancel where distant factors would overflow together.
+    """
     if not x.size:
         return None
     for axis in reversed(axes):
@@ -246,8 +249,8 @@ def _product_by_halves(x: Array, axes: Axes) -> Array | None:
         while (length := x.shape[axis]) > 1:
             half = length // 2
             odd_ones += [p.take_range(x, axis, range(2 * half, length))] * (length % 2)
-            x = p.take_range(x, axis, range(half)) * p.take_range(x, axis, range(half, 2 * half))
-        x = p.reshape_to(functools.reduce(p.multiply, odd_ones, x), spliced(x.shape, axis))
+            x = p.multiply(*(p.take_range(x, axis, range(k, 2 * half, 2)) for k in (0, 1)))
+        x = p.reshape_to(functools.reduce(p.multiply, odd_ones[::-1], x), spliced(x.shape, axis))
     return x
 
 
