@@ -15,7 +15,6 @@ from funcarr.core.array import Array
 from funcarr.core.blocks import BLOCK, in_blocks
 from funcarr.core.borrowing import on_numpy_arrays
 from funcarr.core.calls import Template, describe
-from funcarr.core.errors import TracerValueError
 from funcarr.core.interpret import interpret
 from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import modes, open_blocks
@@ -29,12 +28,33 @@ F = TypeVar("F", bound=Callable[..., Any])
 Equivalent: TypeAlias = Callable[..., Any] | None
 """A function of NumPy arrays that gives a plan's values in one call, as `numpy.fmax` does."""
 
+REFUSALS = (AttributeError, IndexError, OverflowError, TypeError, ValueError)
+"""How NumPy turns down a call. The primitives then either can, or say why not."""
+
 _PLANS_KEPT = 4096
 _STRONG = {Array, Tracer}
 
 
 def expanded_first(*_: Any, **__: Any) -> None:
     raise AssertionError("this primitive is expanded before a program is transformed")
+
+
+def _evaluation(program: Program, single: bool, equivalent: Equivalent) -> Callable[..., Any]:
+    """The program on NumPy arrays: its equivalent if that takes them, or else its own steps."""
+    if not equivalent or any(type.dtype.kind == "V" for type in program.types):  # bfloat16
+        return in_blocks(program, single)
+    *before, last = (equation.primitive for equation in program.equations)
+    if last.evaluate is equivalent and all(step.kind is Kind.VIEW for step in before):
+        return equivalent
+
+    def evaluate(*data: Any) -> Any:
+        try:
+            return equivalent(*data)
+        except REFUSALS:
+            pass
+        return in_blocks(program, single)(*data)
+
+    return evaluate
 
 
 def _as_primitive(program: Program, single: bool, equivalent: Equivalent) -> Primitive[Any]:
@@ -46,14 +66,12 @@ def _as_primitive(program: Program, single: bool, equivalent: Equivalent) -> Pri
         and first.primitive.multiple_results != single
     ):
         return first.primitive
-    if any(type.dtype.kind == "V" for type in program.types):  # NumPy knows little of bfloat16
-        equivalent = None
     types = program.output_types[0] if single else tuple(program.output_types)
     return Primitive(
         "plan",
         kind=Kind.CONTROL,
         type_rule=lambda *_: types,
-        evaluate=equivalent or in_blocks(program, single),
+        evaluate=_evaluation(program, single, equivalent),
         expand=lambda *operands: interpret(program, operands)[0 if single else slice(None)],
         joint_jvp=expanded_first,
         batch=expanded_first,
@@ -143,8 +161,9 @@ def planned(arrays: int, equivalent: Equivalent = None) -> Callable[[F], F]:
     """Decorate a function whose first arguments are arrays, numbers or short lists of arrays.
 
     `equivalent` takes the same arguments with NumPy arrays for funcarr's, and serves every eager
-    call, the first included. The function's own body still checks the arguments and sets the types.
-    A call that needs an array's values, or gives anything but arrays, is made without a plan.
+    call, the first included. The function's own body still checks the arguments, sets the types,
+    and serves what `equivalent` refuses. A call that needs an array's values, or gives anything but
+    arrays, is made without a plan.
     """
 
     def decorate(function: F) -> F:
@@ -187,7 +206,7 @@ def planned(arrays: int, equivalent: Equivalent = None) -> Callable[[F], F]:
             bound = equivalent and call.calling(equivalent)
             try:
                 return plans.remember(key, Plan(call.calling(function), operands, call.weak, bound))
-            except (TracerValueError, _Unplannable):
+            except (TypeError, _Unplannable):  # NumPy may replace a `TracerValueError`
                 refused.remember(key, None)
                 return None
 

@@ -12,14 +12,13 @@ import numpy as np
 
 from funcarr.core.array import Array
 from funcarr.core.modes import modes, open_blocks
-from funcarr.core.plans import planned
+from funcarr.core.plans import REFUSALS, planned
 from funcarr.core.tracing import quiet_context, state
 from funcarr.core.types import ArrayType
 
 __all__ = ["REFUSALS", "adopted", "at_once", "is_eager", "planned_where"]
 
 F = TypeVar("F", bound=Callable[..., Any])
-REFUSALS = (IndexError, OverflowError, TypeError, ValueError)
 
 
 def planned_where(

@@ -9,7 +9,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import BOOL, FLOAT64, DType
+from funcarr.core.types import BOOL, FLOAT64, DType, NDArray
 from funcarr.numpy.arguments import as_axes, as_shape, dtype_or, no_out, on_device
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import ravel
@@ -79,7 +79,12 @@ def triu(m: ArrayLike, k: ArrayLike = 0) -> Array:
     return _triangle(m, k, lower=False)
 
 
-@planned(1, np.diagonal)
+def diagonal_on_numpy(a: NDArray, offset: int = 0, axis1: int = 0, axis2: int = 1) -> NDArray:
+    """NumPy gets no negative offset, as negating -2**31 crashes it."""
+    return a.diagonal(offset, axis1, axis2) if offset >= 0 else a.diagonal(-offset, axis2, axis1)
+
+
+@planned(1, diagonal_on_numpy)
 def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """A diagonal of two axes, as the last axis of the result."""
     x, offset = asarray(a), operator.index(offset)
@@ -109,7 +114,7 @@ def trace(
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
 
 
-@planned(1, np.diag)
+@planned(1, lambda v, k=0: np.diag(v, k) if v.ndim == 1 else diagonal_on_numpy(v, k))
 def diag(v: ArrayLike, k: int = 0) -> Array:
     """Diagonal `k` of a matrix, or a matrix that has a vector there."""
     x = asarray(v)

@@ -9,7 +9,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
-from funcarr.core.types import FLOAT64, is_inexact, spliced
+from funcarr.core.types import is_inexact, spliced
 from funcarr.numpy import shapes
 from funcarr.numpy.arguments import as_axis, check_option
 from funcarr.numpy.conversion import asarray
@@ -34,7 +34,8 @@ _OPTIONS: dict[str, tuple[str, Any]] = {
 
 def _suits_numpy(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> bool:
     """NumPy leaves "empty" unwritten, does not saturate, and loses digits in float32 means."""
-    is_exact = mode != "mean" or getattr(array, "dtype", None) == FLOAT64
+    char = getattr(getattr(array, "dtype", None), "char", "?")
+    is_exact = char == "d" if mode == "mean" else mode != "linear_ramp" or char in "efdFD"
     return (
         mode != "empty" and is_exact and {int, float, str}.issuperset(map(type, options.values()))
     )

@@ -132,7 +132,12 @@ def vecdot(
     return _batched("vecdot", x.shape, "k", y.shape, "k")(_conjugated(x), y, preferred_element_type)
 
 
-@planned_where(2, np.vdot, _conjugates)
+def _vdot_on_numpy(a: Any, b: Any) -> Any:
+    """Without BLAS, which takes only forward strides, NumPy adds one by one and loses digits."""
+    return np.vdot(a.ravel(), b.ravel())
+
+
+@planned_where(2, _vdot_on_numpy, _conjugates)
 def vdot(
     a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:

@@ -66,6 +66,9 @@ def repeat(
         sources = _repeated_positions(counts, length, operator.index(total_repeat_length))
         return x[along(axis, sources)]
     known = counts.concrete("`repeat` without `total_repeat_length`").astype(INT64, copy=False)
+    total = known.item() * length if known.size == 1 else known.sum(dtype=float)
+    if abs(total) >= 2**62:  # NumPy's own count would overflow, and it would write out of bounds
+        raise error(ValueError, f"`repeat` cannot make an axis of {total:.3g} elements")
     if (found := at_once(np.repeat, x, known, axis)) is not None:
         return found
     if known.size != 1:

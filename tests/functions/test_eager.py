@@ -5,6 +5,7 @@ import pytest
 
 import funcarr
 import funcarr.numpy as xp
+from funcarr.scipy import special
 from tests.functions.table import uniform
 from tests.functions.test_table import TOLERANCES
 
@@ -95,3 +96,65 @@ def test_one_float_that_is_out_of_range_saturates(size, dtype, bits):
         for source in ("f4", "f8"):
             x = xp.ones(size, source).at[size // 2].set(value)
             assert x.astype(dtype)[size // 2] == wanted
+
+
+@pytest.mark.parametrize("offset", [-(2**31), 2**31, 2**40, -(2**70)])
+def test_a_far_diagonal_is_empty(offset):
+    x = xp.ones((2, 3))
+    found = xp.diagonal(x, offset), xp.diag(x, offset), xp.linalg.diagonal(x, offset=offset)
+    assert [y.shape for y in found] == [(0,)] * 3
+    assert xp.trace(x, offset) == 0
+
+
+@pytest.mark.parametrize("counts", [2**62, -(2**63), [2**63 - 1, 2**63 - 1, 3, 0]])
+def test_repeats_whose_total_overflows_are_refused(counts):
+    with pytest.raises(ValueError, match="cannot make an axis"):
+        xp.repeat(xp.ones(4), counts)
+
+
+def test_bincount_refuses_the_largest_integer():
+    with pytest.raises(ValueError, match="dimension"):
+        xp.bincount(xp.asarray([1, 2**63 - 1]))
+
+
+def test_primitives_serve_what_numpy_refuses():
+    x = xp.asarray([0.0, 0.5])
+    np.testing.assert_allclose(xp.sinc([x, x]), [[1, 2 / np.pi]] * 2)
+    assert xp.take_along_axis([x, x], xp.asarray([[1], [0]]), 1).tolist() == [[0.5], [0]]
+    assert xp.logical_and(x, 10**30).tolist() == [False, True]
+    assert xp.histogram(xp.full(2, 1e8, "f4"), weights=x)[0].sum() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("kind", "call"),
+    [
+        (IndexError, lambda n: xp.take_along_axis(n, n + 9)),
+        (ValueError, lambda n: n**-n),
+        (ValueError, lambda n: xp.interp(n, n, n, period=0)),
+    ],
+)
+def test_errors_that_depend_on_values_name_the_line(kind, call):
+    with pytest.raises(kind, match=r"at .*test_eager\.py"):
+        call(xp.arange(3))
+
+
+def test_an_axis_may_be_an_array_on_every_call():
+    x, axis = xp.asarray([[3.0, 4.0], [0.0, 0.0]]), xp.asarray(1)
+    for _ in range(3):
+        assert xp.linalg.norm(x, axis=axis).tolist() == [5, 0]
+        assert funcarr.nn.softmax(x, axis)[1].tolist() == [0.5, 0.5]
+
+
+def test_vdot_keeps_its_digits_in_any_layout():
+    x = xp.asarray(np.full(10**6, 0.1, "c8"))
+    assert xp.vdot(x[::-1], xp.ones_like(x)) == xp.vdot(x, xp.asarray(np.ones(x.shape, "c8")))
+
+
+def test_a_ramp_of_integers_takes_nan_to_zero():
+    assert xp.pad(xp.asarray([4]), 1, "linear_ramp", end_values=np.nan).tolist() == [0, 4, 0]
+
+
+def test_boxcox_keeps_imaginary_parts():
+    z = np.array([1 + 2j, 3 - 1j])
+    np.testing.assert_allclose(special.boxcox(z, 2.0), (z**2 - 1) / 2)
+    np.testing.assert_allclose(special.boxcox1p(z - 1, 2.0), (z**2 - 1) / 2)

@@ -37,6 +37,12 @@ def _in_double(x: Array) -> Array:
     return p.cast(x, fnp.result_type(x.dtype, FLOAT64))
 
 
+def _bincount_on_numpy(x: NDArray, weights: NDArray | None, minlength: int) -> NDArray:
+    if x.itemsize == 8 and x.item(x.argmax()) == 2**63 - 1:
+        raise OverflowError  # so would NumPy's length, and it would write out of bounds
+    return np.bincount(x, weights, minlength)
+
+
 def bincount(
     x: ArrayLike, weights: ArrayLike | None = None, minlength: int = 0, *, length: int | None = None
 ) -> Array:
@@ -51,7 +57,7 @@ def bincount(
     require(whole, f"bincount takes integers, not {values.dtype}", TypeError)
     if length is None and values.dtype != UINT64:
         given = None if weights is None else as_array(weights)
-        found = at_once(np.bincount, values, given, minlength) if values.size else None
+        found = at_once(_bincount_on_numpy, values, given, minlength) if values.size else None
         if found is not None:
             return found
     values = p.cast(values, INT64)

@@ -12,13 +12,14 @@ import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
-from funcarr.core.types import BOOL, INT64, UINT64, ArrayType, NDArray
+from funcarr.core.types import BOOL, INT64, UINT64, ArrayType
 from funcarr.lax.control_flow import cond
 from funcarr.lax.promotion import promote
 from funcarr.numpy.analysis.common import to_rows
 from funcarr.numpy.analysis.selection import Positions, true_positions
 from funcarr.numpy.analysis.sorting import lexsort
 from funcarr.numpy.arguments import check_option
+from funcarr.numpy.eager import at_once
 from funcarr.numpy.shapes import ravel, with_axis
 
 __all__ = [
@@ -170,11 +171,7 @@ def _is_among_integers(x: Array, members: Array) -> Array:
     return as_array(cond(offset(members.max()) < size, is_marked, _is_found, x, members))
 
 
-def _isin_on_numpy(x: NDArray, members: NDArray, method: str, invert: bool) -> NDArray:
-    return np.isin(x, members, invert=invert)
-
-
-@planned(2, _isin_on_numpy)
+@planned(2)
 def _isin(x: Array, members: Array, method: str, invert: bool) -> Array:
     if method == "compare_all" or (method == "auto" and len(members) <= _FEW_MEMBERS):
         found = fnp.any(members[:, None] == ravel(x), 0)
@@ -196,7 +193,9 @@ def isin(
     """Whether each element is among `test_elements`. The result needs no `assume_unique`."""
     check_option("method", method, ("auto", "compare_all", "binary_search", "sort"))
     x, members = promote(as_array(element), ravel(test_elements))
-    return _isin(x, members, method, bool(invert))
+    # The sizes of sets seldom recur, and a plan takes far longer to make than NumPy takes.
+    found = None if x.dtype.kind == "V" else at_once(np.isin, x, members, False, bool(invert))
+    return _isin(x, members, method, bool(invert)) if found is None else found
 
 
 def _members(x: Array, selection: Positions, fill: ArrayLike | None) -> Array:

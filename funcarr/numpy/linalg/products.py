@@ -4,7 +4,6 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.linalg import LinAlgError
 
 from funcarr import numpy as xp
@@ -13,6 +12,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.numpy.linalg.solving import inv
+from funcarr.numpy.matrices import diagonal_on_numpy
 
 __all__ = [
     "cross", "diagonal", "matmul", "matrix_power", "matrix_transpose", "multi_dot", "outer",
@@ -40,7 +40,7 @@ def matrix_transpose(x: ArrayLike, /) -> Array:
     return xp.matrix_transpose(x)
 
 
-@planned(1, np.linalg.diagonal)
+@planned(1, lambda x, offset=0: diagonal_on_numpy(x, offset, -2, -1))
 def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
     """A diagonal of the last two axes."""
     return xp.diagonal(x, offset, -2, -1)

@@ -25,6 +25,8 @@ def _on_numpy(reference: str | Rule, *values: Any) -> Any:
     """In double precision, once the values have been rounded to their common dtype."""
     operands = [x if type(x) in (int, float) else np.asarray(x) for x in values]
     dtype = np.result_type(*operands, 0.0)
+    if dtype.kind == "c":
+        raise TypeError  # the function's own steps serve complex numbers
     wide = [np.asarray(x, dtype).astype(float, copy=False) for x in operands]
     return resolved(reference)(*wide)
 
