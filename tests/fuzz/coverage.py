@@ -4,7 +4,9 @@ import itertools
 
 from funcarr import compiler
 from funcarr.backends.cpu import executable, nests
-from funcarr.compiler.loops import Nest, Tile, descendants
+from funcarr.backends.llvm import interleaving
+from funcarr.compiler import lower_control, lower_fourier
+from funcarr.compiler.loops import Loop, Nest, Tile, descendants
 from funcarr.core.types import canonical_dtype
 from tests.fuzz.cases import BY_NAME, MEMORY, ORACLES, TRANSFORMS
 from tests.fuzz.checker import buffers_of
@@ -24,6 +26,19 @@ _SCHEDULES = {
     "whole vectors": lambda s: s.vector and not s.loops[s.vector] % s.lanes,
     "a tail": lambda s: s.vector and s.loops[s.vector] % s.lanes,
     "jammed rows": lambda s: s.copies > 1,
+    "overlapping squares": lambda s: s.overlaps and s.loops[s.vector] % s.lanes,
+}
+_LOOPS = {
+    "swaps an even number of times": lambda loop: loop.swaps and not loop.trips % 2,
+    "swaps an odd number of times": lambda loop: loop.swaps and loop.trips % 2,
+    "swaps within swaps": lambda loop: loop.swaps and any(s.swaps for s in _loops(loop.body)),
+}
+# Functions of the compiler, each with what its result is when the path of that name is taken.
+_PATHS = {
+    "steps together": (lower_control, "_steps_together", lambda count: count > 1),
+    "a transform by stages": (lower_fourier, "_radices", lambda radices: len(radices) > 1),
+    "a transform by convolution": (lower_fourier, "_by_convolution", bool),
+    "interleaving": (interleaving, "_whole_vectors", bool),
 }
 WANTED = {
     "primitive": list(BY_NAME),
@@ -35,8 +50,23 @@ WANTED = {
     "statement": ["Nest", "Loop", "Branch", "Call", "Tile", "product"],
     "tile": list(_TILES),
     "schedule": list(_SCHEDULES),
+    "loop": list(_LOOPS),
+    "path": list(_PATHS),
     **{name: ["below", "above"] for name in THRESHOLDS if name not in NEVER_COMPARED},
 }
+
+
+def _loops(statements):
+    return [s for s in descendants(statements) if isinstance(s, Loop)]
+
+
+def _noting(path, function, is_taken, reached):
+    def noted(*args):
+        result = function(*args)
+        reached["path", path] += is_taken(result)
+        return result
+
+    return noted
 
 
 def install(patch, case, reached):
@@ -64,6 +94,8 @@ def install(patch, case, reached):
             reached["statement", "product" if is_product else type(s).__name__] += 1
             if isinstance(s, Tile):
                 reached.update(("tile", name) for name, holds in _TILES.items() if holds(s))
+        for loop in _loops(statements):
+            reached.update(("loop", name) for name, holds in _LOOPS.items() if holds(loop))
         return arena
 
     def scheduled(*args):
@@ -74,6 +106,8 @@ def install(patch, case, reached):
     patch.setattr(compiler, "simplify", simplified)
     patch.setattr(executable, "plan_memory", planned)
     patch.setattr(nests, "schedule", scheduled)
+    for path, (module, name, is_taken) in _PATHS.items():
+        patch.setattr(module, name, _noting(path, getattr(module, name), is_taken, reached))
 
 
 def gaps(reached):

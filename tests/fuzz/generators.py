@@ -12,6 +12,7 @@ from tests.compiler.programs import Generator
 
 DTYPES = "bool i1 i2 i4 i8 u1 u2 u4 u8 f2 bfloat16 f4 f8 c8 c16".split()  # noqa: SIM905
 SPECIAL = [0.0, -0.0, math.nan, math.inf, -math.inf, 5e-324, -1e-310, 1e-45, -1e-39, 6e-8, 3e38]
+SIGNALS = [1, 2, 3, 4, 6, 11, 12, 15, 16, 19, 26, 34, 49, 64, 100, 120]
 
 
 def awkward_values(rng, shape, dtype):
@@ -190,7 +191,70 @@ class Hazards(Generator):
         cuts = sorted(self.rng.integers(x.shape[k] + 1, size=count - 1).tolist())
         return np.concatenate(np.split(x, cuts, k)[::-1], k)
 
+    def interleaved(self, x, y):
+        """Every few elements are taken apart, and put together again in another order."""
+        k, count = self.axis(x), self.pick([2, 2, 3, 4, 5, 8, 12, 13])
+        x = np.moveaxis(x, k, -1)[..., :: self.pick([1, 1, -1])]
+        stop = x.shape[-1] // count * count
+        parts = [x[..., start:stop:count] for start in range(count)]
+        mixes = [self.mixed(a, b) for a, b in zip(parts, parts[1:] + parts[:1])]
+        joined = np.stack(mixes[: self.pick([2, count, count])], -1)
+        return self.pick([joined, joined.reshape(*x.shape[:-1], 0 if not stop else -1)])
+
+    def repeats(self, x, y):
+        """Work on repeats, which can be done once."""
+        k, count = self.axis(x), self.pick([1, 2, 3, 17])
+        a, b = (np.repeat(v, count, k) for v in (x, self.like(y, x)))
+        wide = np.broadcast_to(np.expand_dims(x, k), (*x.shape[:k], count, *x.shape[k:]))
+        return self.mixed(a, b) if self.rng.random() < 0.4 else self.reduced(wide, y)
+
+    def stepped(self, x, y, depth):
+        """A long scan of light work, whose steps are taken several at a time."""
+        length, kind = self.pick([15, 16, 17, 18, 19, 21]), self.pick(range(6))
+        other = self.like(y, x)
+        rows = self.like(np.stack([x, other])[np.arange(length) % 2], np.stack([x] * length))
+
+        def step(state, row):
+            a, b = state
+            return [
+                lambda: ((self.mixed(a, row), b), a),
+                lambda: ((b, self.mixed(a, x)), row),
+                lambda: ((row, a), b),
+                lambda: ((other, self.mixed(b, a)), x),
+                lambda: ((self.mixed(a, b),) * 2, b),
+                lambda: ((b, a), self.mixed(a, row)),
+            ][kind]()
+
+        (a, b), stacked = lax.scan(step, (x, other), rows, reverse=self.rng.random() < 0.5)
+        changed = a.at[self.unknown(x, 0)].set(b[-1])
+        return self.mixed(self.mixed(changed, b), self.pick([a, x, stacked[1], stacked[-1]]))
+
+    def alternated(self, x, y, depth):
+        """Nested loops of stencils, whose carries cannot be updated in place."""
+        f, kinds = self.body(0), self.rng.integers(6, size=2)
+        outer, inner = self.pick([1, 2, 3]), self.pick([1, 2, 3, 4])
+
+        def step(kind, a, b):
+            moved = self.mixed(np.roll(a, 1, 0), np.flip(a))
+            return [
+                lambda: (moved, b),
+                lambda: (moved, a),
+                lambda: (moved, moved),
+                lambda: (np.flip(b), moved),
+                lambda: (moved, self.mixed(np.flip(b), moved)),
+                lambda: (np.flip(f(a, b)), b.at[0].set(a[-1])),
+            ][kind]()
+
+        def steps(state, _):
+            last = lax.fori_loop(0, inner, lambda _, s: step(kinds[0], *s), state)
+            return step(kinds[1], *last), self.pick([state[0], last[1], last[0][0]])
+
+        (a, b), stacked = lax.scan(steps, (x, self.like(y, x)), length=outer)
+        return self.pick([a, b, self.mixed(a, b), self.mixed(stacked[-1], a)])
+
     HAZARDS = (
+        interleaved,
+        repeats,
         overwritten,
         overwritten,
         permuted,
@@ -200,7 +264,7 @@ class Hazards(Generator):
         matrices,
         many_pieces,
     )
-    CONTROL = (swapped, swapped, switched, uneven, hoisted, checkpointed)
+    CONTROL = (swapped, swapped, switched, uneven, hoisted, checkpointed, stepped, alternated)
 
 
 class Smooth(Hazards):
@@ -240,7 +304,25 @@ class Smooth(Hazards):
         count, row = self.pick([3, 3, 14]), np.resize(x, 40)
         return sum(row[k : 41 - count + k] for k in range(count)) / count
 
-    STEPS = (*Generator.STEPS, *Hazards.HAZARDS, ruled, looked_up, stencils)
+    def spectral(self, x, y):
+        """Transforms along any axes, cut or padded to lengths of every kind."""
+        axes = self.rng.permutation(x.ndim)[: self.pick([1, 1, 1, 2])].tolist()
+        lengths = [self.pick([x.shape[k], x.shape[k], *SIGNALS]) for k in axes]
+        if x.size // math.prod(x.shape[k] for k in axes) * math.prod(lengths) > self.largest:
+            lengths = [x.shape[k] for k in axes]
+        name = self.pick(["fftn", "ifftn", "rfftn", "irfftn"])
+        z = x if name == "rfftn" else lax.complex(x, self.fitted(y, x.shape))
+        z = getattr(np.fft, name)(z, lengths, axes, self.pick(["ortho", "ortho", None]))
+        return np.real(z) - 0.5 * np.imag(z)
+
+    def convolved(self, x, y):
+        signal, taps = np.resize(x, self.pick(self.extents)), np.resize(y, self.pick(SIGNALS))
+        return np.convolve(signal, taps, self.pick(["full", "same", "valid"])) / len(taps)
+
+    STEPS = (
+        *Generator.STEPS, *Hazards.HAZARDS, ruled, looked_up, stencils, spectral, spectral,
+        convolved,
+    )  # fmt: skip
     CONTROL = (*Generator.CONTROL, *Hazards.CONTROL, recurrent)
 
 

@@ -12,7 +12,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from funcarr.backends.cpu import emit, nests
-from funcarr.compiler import cuts, elements, grouping, lower_indexing, memory, stacking, step
+from funcarr.backends.llvm import interleaving
+from funcarr.compiler import (
+    cuts,
+    elements,
+    grouping,
+    lower_fourier,
+    lower_indexing,
+    memory,
+    stacking,
+    step,
+)
 from tests.fuzz import coverage
 from tests.fuzz.__main__ import shrunk
 from tests.fuzz.cases import GENERATORS, MEMORY, PLACEMENTS, Case, from_seed
@@ -20,7 +30,9 @@ from tests.fuzz.generators import DTYPES
 from tests.fuzz.oracles import check
 
 # The package's functions hide the modules of the same names.
-simplify, fuse, tile = (sys.modules[f"funcarr.compiler.{x}"] for x in ("simplify", "fuse", "tile"))
+simplify, fuse, tile, alternate = (
+    sys.modules[f"funcarr.compiler.{x}"] for x in ("simplify", "fuse", "tile", "alternate")
+)
 QUICK = list(map(from_seed, range(400)))
 
 
@@ -126,6 +138,19 @@ def _by_first_member(_):
     return lambda groups: sorted(groups, key=lambda group: min(group.members))
 
 
+def _without_last_copy(real):
+    def swap(loop, *rest):
+        after = loop.after[:]
+        real(loop, *rest)
+        loop.after[:] = after
+
+    return swap
+
+
+def _in_rising_order(real):
+    return lambda f, place: (real(f, place)[0], range(place.lanes))
+
+
 def _freeing_early(real):
     return lambda spans: real([(first, max(first, last - 1), b) for first, last, b in spans])
 
@@ -142,13 +167,20 @@ BUGS = {
         "_clamped",
         lambda real: lambda position, extent, guard: real(position, max(extent - 1, 1), guard),
     ),
+    "lower: twiddles that turn back": (
+        lower_fourier,
+        "_twiddles",
+        lambda real: lambda *radices: real(*radices).conj(),
+    ),
     "fuse: a missed dependence": (fuse, "_pattern", lambda _: lambda access, loops: ()),
     "fuse: a dropped buffer": (fuse, "_only_forwarded", lambda _: lambda nest, found: set(found)),
     "grouping: a missed order": (grouping, "_in_order", _by_first_member),
     "tile: a cut across a dependence": (cuts, "_divided_axis", _ignoring_offsets),
     "tile: uncleared partial sums": (tile, "_combine_in_chunks", _without_clearing),
+    "alternate: a value in the other place": (alternate, "_swap", _without_last_copy),
     "memory: a short lifetime": (memory, "_allocate", _freeing_early),
     "emit: a long tail": (nests._NestEmitter, "_lanes", _one_lane_more),
+    "emit: interleaved lanes reversed": (interleaving, "_upwards", _in_rising_order),
     "emit: a lost last block": (emit, "blocks_of", _without_short_block),
 }
 _CAUGHT, _MISSED, _BROKEN = 10, 11, 12

@@ -30,6 +30,7 @@ THRESHOLDS = {
     "backends.cpu.target._CHUNK_WORK": 100,
     "backends.cpu.emit._LONGEST_UNPOLLED": 300,
     "backends.cpu.emit._WORK_WORTH_A_CALL": 4,
+    "backends.cpu.emit._LARGEST_IN_CODE": 64,
     "backends.cpu.schedule._FIRST_CACHE": 1024,
     "backends.cpu.schedule._WORTH_SQUARES": 64,
     "backends.cpu.schedule._LIGHT_BODY": None,
