@@ -22,6 +22,8 @@ __all__ = ["contract", "contract_labelled", "label_extents"]
 
 Labels = Sequence[Hashable]
 
+_STRETCH = 1 << 13
+
 
 def contract_labelled(x: Array, left: Labels, y: Array, right: Labels, result: Labels) -> Array:
     """`contract`, with any labels: `contract_labelled(a, "ik", b, "kj", "ij")`."""
@@ -66,12 +68,24 @@ def as_matrices(x: Shape, y: Shape, left: Axes, right: Axes) -> tuple[Any, ...]:
     return *folded(left, rows, summed), *folded(right, summed, columns), *result
 
 
+def _in_stretches(a: NDArray, b: NDArray) -> Any:
+    """With a vector, BLAS keeps one running sum, in which single precision would lose digits."""
+    count = a.shape[-1] // _STRETCH
+    end = count * _STRETCH
+    rows = a[..., :end].reshape(*a.shape[:-1], count, _STRETCH).swapaxes(-2, -3)
+    columns = b[..., :end, :].reshape(*b.shape[:-2], count, _STRETCH, b.shape[-1])
+    return (rows @ columns).sum(-3, np.result_type(a, float)) + a[..., end:] @ b[..., end:, :]
+
+
 def _contract(x: NDArray, y: NDArray, left: Axes, right: Axes) -> Any:
     x_axes, x_shape, y_axes, y_shape, shape, axes = as_matrices(x.shape, y.shape, left, right)
     a, b = x.transpose(x_axes).reshape(x_shape), y.transpose(y_axes).reshape(y_shape)
     if 0 in a.strides or 0 in b.strides:  # BLAS cannot take a repeated row
         a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
-    product = a * b if x_shape[-1] == 1 else np.matmul(a, b)
+    is_long = (
+        x_shape[-1] > 8 * _STRETCH and x.dtype.char in "fF" and 1 in (x_shape[-2], y_shape[-1])
+    )
+    product = _in_stretches(a, b) if is_long else a * b if x_shape[-1] == 1 else np.matmul(a, b)
     return product.astype(x.dtype, copy=False).reshape(shape).transpose(axes)
 
 

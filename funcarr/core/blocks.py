@@ -12,7 +12,7 @@ from funcarr.core.reference import as_numpy_function
 from funcarr.core.types import NDArray
 
 BLOCK = 12_000  # few enough doubles for the allocator to keep, not to map afresh
-_FEWEST_BLOCKS = 8
+_FEWEST_BLOCKS, _SHORTEST_CHAIN = 8, 3
 
 
 def _last_chain(program: Program) -> list[Equation]:
@@ -34,7 +34,7 @@ def _last_chain(program: Program) -> list[Equation]:
 def in_blocks(program: Program, single: bool) -> Callable[..., Any]:
     """`as_numpy_function`, with the last such chain run in blocks."""
     chain = _last_chain(program)
-    if len(chain) < 2:
+    if len(chain) < _SHORTEST_CHAIN:
         return as_numpy_function(program, single)
     made, (result,) = {equation.outputs[0] for equation in chain}, chain[-1].outputs
     end = program.equations.index(chain[-1]) + 1
@@ -58,11 +58,13 @@ def _blockwise(chain: Program) -> Callable[..., NDArray]:
     arrays = [k for k, type in enumerate(chain.input_types) if type.shape]
     access: Any = [["readonly"]] * len(arrays) + [["writeonly"]]
     function = as_numpy_function(chain, single=True)
+    widest = max(chain.types[equation.outputs[0]].dtype.itemsize for equation in chain.equations)
+    size = 8 * BLOCK // widest
 
     def run(*arguments: NDArray) -> NDArray:
         operands, result = list(arguments), np.empty(*chain.output_types[0])
         whole = [*(arguments[k] for k in arrays), result]
-        with np.nditer(whole, ["external_loop", "buffered"], access, buffersize=BLOCK) as blocks:
+        with np.nditer(whole, ["external_loop", "buffered"], access, buffersize=size) as blocks:
             for *given, output in blocks:
                 for k, block in zip(arrays, given):
                     operands[k] = block

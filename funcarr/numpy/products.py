@@ -88,8 +88,10 @@ def _conjugated(x: Array) -> Array:
 
 
 def _conjugates(*args: Any, axis: int = -1, **options: Any) -> bool:
-    """Whether NumPy's own product would save the copy that conjugating makes."""
-    return bool(args) and not options and isinstance(args[0], Array) and args[0].dtype.kind == "c"
+    """Whether NumPy's own product saves the copy that conjugating makes, and loses no digits."""
+    if not args or options or not isinstance(args[0], Array):
+        return False
+    return args[0].dtype == complex or (args[0].dtype.kind == "c" and args[0].size < 1 << 16)
 
 
 @planned(2)

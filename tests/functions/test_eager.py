@@ -158,3 +158,12 @@ def test_boxcox_keeps_imaginary_parts():
     z = np.array([1 + 2j, 3 - 1j])
     np.testing.assert_allclose(special.boxcox(z, 2.0), (z**2 - 1) / 2)
     np.testing.assert_allclose(special.boxcox1p(z - 1, 2.0), (z**2 - 1) / 2)
+
+
+def test_long_products_with_a_vector_keep_their_digits():
+    x = np.full(5_000_003, 0.1, np.float32)
+    exact = float(x[0]) ** 2 * len(x)
+    pair = xp.stack([x, x], 1)
+    z = xp.asarray(x * 1j)
+    for found in (xp.dot(x, x), xp.vdot(z, z), x @ pair, pair.T @ x, xp.linalg.norm(x) ** 2):
+        np.testing.assert_allclose(np.asarray(found), exact, rtol=1e-4)

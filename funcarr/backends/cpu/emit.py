@@ -39,7 +39,7 @@ from funcarr.scalar.affine import Counter
 
 _WORK_BETWEEN_POLLS, _LONGEST_UNPOLLED = 1e8, 1e9
 _LARGEST_IN_CODE = 16 << 10
-_WORK_WORTH_A_CALL = 600
+_WORK_WORTH_A_CALL = 250
 
 
 def _outline(nest: Nest) -> Hashable:
