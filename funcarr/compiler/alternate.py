@@ -7,17 +7,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from funcarr.compiler.loops import (
-    Buffer,
-    Loop,
-    Nest,
-    Place,
-    Statement,
-    Store,
-    Tile,
-    count_users,
-    descendants,
-)
+from funcarr.compiler.buffers import Buffer, Place, Store
+from funcarr.compiler.loops import Loop, Nest, Statement, Tile, count_users, descendants
 from funcarr.compiler.unrolling import as_loops
 from funcarr.scalar.affine import Axis, Counter
 

@@ -6,19 +6,8 @@ import enum
 import math
 from typing import NamedTuple
 
-from funcarr.compiler.loops import (
-    Access,
-    Buffer,
-    Call,
-    Loop,
-    Nest,
-    Place,
-    Statement,
-    Store,
-    Tile,
-    count_users,
-    descendants,
-)
+from funcarr.compiler.buffers import Access, Buffer, Place, Store
+from funcarr.compiler.loops import Call, Loop, Nest, Statement, Tile, count_users, descendants
 from funcarr.scalar.affine import Affine, Axis
 
 _LARGEST_REPEATED_NEST = 64

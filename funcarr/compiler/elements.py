@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from funcarr.compiler.loops import Buffer, Nest, Statement, Store
+from funcarr.compiler.buffers import Buffer, Store
+from funcarr.compiler.loops import Nest, Statement
 from funcarr.compiler.target import Target
 from funcarr.compiler.unrolling import Domain, Unrolling
 from funcarr.core.types import BOOL, INT64, ArrayType, Axes

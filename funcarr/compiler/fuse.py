@@ -3,18 +3,9 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from funcarr.compiler.buffers import Access, Buffer, Place, Store
 from funcarr.compiler.grouping import group
-from funcarr.compiler.loops import (
-    LONGEST_FUNCTION,
-    Access,
-    Buffer,
-    Nest,
-    Place,
-    Statement,
-    Store,
-    count_users,
-    descendants,
-)
+from funcarr.compiler.loops import LONGEST_FUNCTION, Nest, Statement, count_users, descendants
 from funcarr.core.types import Shape
 from funcarr.scalar.affine import Axis
 from funcarr.scalar.expr import Expr, walk

@@ -10,12 +10,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from funcarr.compiler.loops import (
-    Buffer,
-    Statement,
-    calls_python,
-    may_fail,
-)
+from funcarr.compiler.buffers import Buffer
+from funcarr.compiler.loops import Statement, calls_python, may_fail
 
 State = TypeVar("State")
 

@@ -14,8 +14,9 @@ from funcarr.compiler import (
     lower_products,
     lower_reductions,
 )
+from funcarr.compiler.buffers import Buffer, Place
 from funcarr.compiler.elements import Block, Elements
-from funcarr.compiler.loops import Buffer, Place, Statement, calls_python, may_fail
+from funcarr.compiler.loops import Statement, calls_python, may_fail
 from funcarr.compiler.step import Step
 from funcarr.compiler.target import Target
 from funcarr.compiler.unrolling import Unrolling

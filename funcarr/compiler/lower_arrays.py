@@ -5,8 +5,9 @@ from operator import mul
 from typing import Any
 
 from funcarr import primitives as p
+from funcarr.compiler.buffers import Buffer, Place
 from funcarr.compiler.elements import Elements
-from funcarr.compiler.loops import Buffer, Check, Place
+from funcarr.compiler.loops import Check
 from funcarr.compiler.step import Step
 from funcarr.core.program import Literal
 from funcarr.core.types import INT64

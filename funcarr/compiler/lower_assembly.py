@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from funcarr import primitives as p
+from funcarr.compiler.buffers import Buffer
 from funcarr.compiler.elements import Elements
-from funcarr.compiler.loops import Buffer
 from funcarr.compiler.step import Step
 from funcarr.core.types import Shape
 from funcarr.scalar import formats

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from funcarr import primitives as p
+from funcarr.compiler.buffers import Buffer
 from funcarr.compiler.elements import Block, Elements
-from funcarr.compiler.loops import Branch, Buffer, Loop
+from funcarr.compiler.loops import Branch, Loop
 from funcarr.compiler.step import Step
 from funcarr.core.errors import error
 from funcarr.core.primitive import Kind

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from funcarr import primitives as p
+from funcarr.compiler.buffers import Buffer, Store
 from funcarr.compiler.elements import Block, Elements
-from funcarr.compiler.loops import Buffer, Store
 from funcarr.compiler.step import Step
 from funcarr.compiler.unrolling import as_loops
 from funcarr.core.types import ArrayType, Axes, DType, NDArray, real_dtype, spliced

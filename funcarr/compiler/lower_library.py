@@ -5,18 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from funcarr.compiler.buffers import Access, Buffer, Place
 from funcarr.compiler.elements import Elements
-from funcarr.compiler.loops import (
-    Access,
-    Buffer,
-    Call,
-    Evaluation,
-    Loop,
-    Place,
-    Statement,
-    Tile,
-    work,
-)
+from funcarr.compiler.loops import Call, Evaluation, Loop, Statement, Tile, work
 from funcarr.compiler.simplify import simplify
 from funcarr.compiler.step import Step
 from funcarr.compiler.unrolling import as_loops

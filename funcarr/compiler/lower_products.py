@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from funcarr import primitives as p
+from funcarr.compiler.buffers import Buffer, Store
 from funcarr.compiler.elements import Block, Elements
-from funcarr.compiler.loops import Buffer, Loop, Nest, Store
+from funcarr.compiler.loops import Loop, Nest
 from funcarr.compiler.lower_reductions import reduced
 from funcarr.compiler.memory import ALIASING_BYTES
 from funcarr.compiler.step import Step

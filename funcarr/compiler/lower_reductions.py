@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from funcarr import primitives as p
+from funcarr.compiler.buffers import Buffer
 from funcarr.compiler.elements import Elements
-from funcarr.compiler.loops import Buffer, Loop, Nest
+from funcarr.compiler.loops import Loop, Nest
 from funcarr.compiler.step import Step
 from funcarr.compiler.unrolling import Domain
 from funcarr.core.types import ArrayType, Axes, DType, spliced

@@ -5,17 +5,8 @@ import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from funcarr.compiler.loops import (
-    LONGEST_FUNCTION,
-    Buffer,
-    Call,
-    Loop,
-    Nest,
-    Place,
-    Statement,
-    Tile,
-    descendants,
-)
+from funcarr.compiler.buffers import Buffer, Place
+from funcarr.compiler.loops import LONGEST_FUNCTION, Call, Loop, Nest, Statement, Tile, descendants
 
 CACHE_LINE = 64
 ALIASING_BYTES = 2048  # rows this far apart fall into the same few sets of the cache

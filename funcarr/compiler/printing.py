@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from funcarr.compiler.loops import Branch, Buffer, Loop, Nest, Place, Statement, Tile
+from funcarr.compiler.buffers import Buffer, Place
+from funcarr.compiler.loops import Branch, Loop, Nest, Statement, Tile
 from funcarr.scalar.affine import Counter
 
 

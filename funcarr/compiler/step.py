@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from funcarr.compiler.buffers import Buffer, Place
 from funcarr.compiler.elements import Block, ElementFunction, Elements
-from funcarr.compiler.loops import Buffer, Place
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import ArrayType, Axes
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+from funcarr.compiler.buffers import Buffer
 from funcarr.compiler.cuts import Cut
-from funcarr.compiler.loops import Buffer, Statement
+from funcarr.compiler.loops import Statement
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
 

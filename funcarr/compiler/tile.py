@@ -8,9 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from funcarr.compiler.buffers import Access, Buffer, Place, Store
 from funcarr.compiler.cuts import Cut, Cutter, Use
 from funcarr.compiler.grouping import group
-from funcarr.compiler.loops import Access, Buffer, Nest, Place, Statement, Store, Tile, work
+from funcarr.compiler.loops import Nest, Statement, Tile, work
 from funcarr.compiler.target import Sizes, Target
 from funcarr.compiler.unrolling import as_loops
 from funcarr.core.types import ArrayType

@@ -132,7 +132,7 @@ def _instruction(op: str) -> Callable[..., Expr]:
 
 sqrt, floor, ceil, trunc, rint = map(_instruction, ("sqrt", "floor", "ceil", "trunc", "rint"))
 copysign = _instruction("copysign")
-count_ones, leading_zeros = _instruction("ctpop"), _instruction("ctlz")
+count_ones = _instruction("ctpop")
 # Integer division towards zero. The divisor must not be 0, nor -1 under the least integer.
 quotient, residue = _instruction("div"), _instruction("rem")
 # Of two floats these give the second if either is NaN, as the processor's instructions do.

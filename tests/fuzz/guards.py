@@ -9,7 +9,7 @@ import numpy as np
 from funcarr.backends.cpu import executable, frame
 from funcarr.backends.cpu.runtime import runtime
 from funcarr.backends.cpu.threads import thread_count
-from funcarr.compiler.loops import Place
+from funcarr.compiler.buffers import Place
 from funcarr.compiler.memory import Arena
 from funcarr.core.array import Array
 from tests.fuzz.checker import buffers_of

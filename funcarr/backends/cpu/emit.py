@@ -19,14 +19,12 @@ from funcarr.backends.llvm import builder
 from funcarr.backends.llvm.builder import Function, Value, address, integer
 from funcarr.backends.llvm.iteration import Inlining, Iteration, note_failure
 from funcarr.backends.llvm.positions import Block, Lanes, blocks_of
+from funcarr.compiler.buffers import Access, Buffer, Place
 from funcarr.compiler.loops import (
-    Access,
     Branch,
-    Buffer,
     Call,
     Loop,
     Nest,
-    Place,
     Statement,
     Tile,
     descendants,

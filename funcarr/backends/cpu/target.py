@@ -6,8 +6,9 @@ from typing import Any
 
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.schedule import PANEL_VECTORS, native_lanes
+from funcarr.compiler.buffers import Buffer
 from funcarr.compiler.cuts import Cut, Use
-from funcarr.compiler.loops import Buffer, Loop, Nest, Statement, descendants, waits, work
+from funcarr.compiler.loops import Loop, Nest, Statement, descendants, waits, work
 from funcarr.compiler.target import Sizes
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType

@@ -17,7 +17,8 @@ from funcarr.backends.cuda.rewrites import parallel
 from funcarr.backends.cuda.target import GpuTarget
 from funcarr.backends.cuda.teams import Span
 from funcarr.compiler import to_loops
-from funcarr.compiler.loops import Branch, Buffer, Call, Loop, Place, Statement, Tile
+from funcarr.compiler.buffers import Buffer, Place
+from funcarr.compiler.loops import Branch, Call, Loop, Statement, Tile
 from funcarr.compiler.memory import plan_memory
 from funcarr.core.array import Array
 from funcarr.core.devices import Device

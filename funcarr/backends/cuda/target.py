@@ -7,8 +7,9 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.backends.cuda.teams import WARP
 from funcarr.backends.llvm.strides import axes_in
+from funcarr.compiler.buffers import Buffer, Store
 from funcarr.compiler.cuts import Cut, Use
-from funcarr.compiler.loops import Buffer, Loop, Nest, Statement, Store, descendants
+from funcarr.compiler.loops import Loop, Nest, Statement, descendants
 from funcarr.compiler.target import Sizes
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType

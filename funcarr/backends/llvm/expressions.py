@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from funcarr.backends.llvm.builder import FALSE, TRUE, Function, Module, Value, integer, type_text
+from funcarr.backends.llvm.builder import TRUE, Function, Module, Value, integer, type_text
 from funcarr.core.types import DType
 from funcarr.scalar.expr import Expr, walk
 from funcarr.scalar.formats import is_half
@@ -185,9 +185,6 @@ class Expressions:
         all_lanes, usual_rounding = integer(-1, f"i{x.lanes}"), integer(4, "i32")
         text = f.call_text(name, x.type, [x, k, x, all_lanes, usual_rounding])
         return f.pure(text, x.element, x.lanes, x, k)
-
-    def _ctlz(self, node: Expr, x: Value) -> Value:
-        return intrinsic(self.f, "ctlz", x, FALSE)
 
     def _bitcast(self, node: Expr, x: Value) -> Value:
         element = element_type(node.dtype)
