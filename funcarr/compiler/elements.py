@@ -6,6 +6,7 @@ stored when computing it again would cost more than that; fusion then removes ma
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -116,10 +117,11 @@ class Elements:
         self.sources: frozenset[Buffer] = frozenset().union(*(x.sources for x in operands))
         self.buffer: Buffer | None = None
         self.uses = 0
-        self._readers: list[Elements] = []
+        self._operands = operands  # which keeps the way from a buffer to each of its readers
+        self._readers: list[weakref.ref[Elements]] = []  # weak, so that no collection is needed
         self._known: dict[tuple[Index, Expr], Expr] = {}
         for operand in operands:
-            operand._readers.append(self)
+            operand._readers.append(weakref.ref(self))
 
     @staticmethod
     def of(buffer: Buffer, block: Block) -> Elements:
@@ -202,9 +204,12 @@ class Elements:
             is_small = not self.block.unrolling(self.type.shape).loops
             self.for_repeated_reads(0 if is_small or streams > 1 else 3 if streams else 12)
 
+    def _live_readers(self) -> list[Elements]:
+        return [reader for ref in self._readers if (reader := ref()) is not None]
+
     def store_readers(self) -> None:
         """Before the buffer is overwritten, store whatever is still to be read from it."""
-        pending, seen = list(self._readers), set()
+        pending, seen = self._live_readers(), set()
         while pending:
             reader = pending.pop()
             if reader.buffer is None and reader not in seen:
@@ -212,10 +217,10 @@ class Elements:
                 if reader.uses:
                     reader.stored()
                 else:
-                    pending += reader._readers
+                    pending += reader._live_readers()
         # An element that was worked out before its operand was stored still loads from the buffer.
         readers = {self}
         for _ in range(_DEEPEST_CHAIN + 1):
-            readers = {reader for x in readers for reader in x._readers}
+            readers = {reader for x in readers for reader in x._live_readers()}
             for reader in readers:
                 reader._known.clear()

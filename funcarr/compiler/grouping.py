@@ -100,6 +100,8 @@ def group(
         neighbours.sort(key=lambda entry: (*entry[:2], entry[2].bit), reverse=True)
         _merge_with_neighbours(mine, [neighbour for *_, neighbour in neighbours], merge)
     ordered = _in_order([g for g in groups if not g.merged_into])
+    for finished in groups:  # so that no cycle is left to collect
+        finished.children.clear()
     return [([statements[k] for k in sorted(g.members)], g.state) for g in ordered]
 
 

@@ -58,7 +58,8 @@ def lower(
             held = output.copied(order=tuple(range(output.type.ndim)))
         _as_argument(held, slot)
     block.replace_contents(list(homes.values()), [outputs[k] for k in homes])
-    return _needed(block.statements)
+    statements, block.statements = block.statements, []  # the block refers to itself
+    return _needed(statements)
 
 
 def _needed(statements: list[Statement]) -> list[Statement]:

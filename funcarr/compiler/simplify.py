@@ -28,6 +28,7 @@ def simplify(program: Program) -> Program:
     """Expand, fold constants, apply identities, share equal work, and drop what is unused."""
     with _Simplifier("the compiler", Mode.CLOSED) as trace:
         outputs = interpret(prune(program), map(trace.argument, program.input_types))
+        trace.forget_results()
         return prune(trace.finish(outputs))
 
 
@@ -38,6 +39,11 @@ class _Simplifier(Trace):
         super().__init__(name, mode)
         self._recorded: dict[Any, Any] = {}
         self._origins: dict[Var, tuple[Equation, Sequence[Array]]] = {}
+
+    def forget_results(self) -> None:
+        """Tracers refer to their trace, and collecting such cycles takes more than linear time."""
+        self._recorded.clear()
+        self._origins.clear()
 
     def record(self, primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
         if primitive is p.constant:
