@@ -27,6 +27,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import tracemalloc
 import warnings
 from pathlib import Path
@@ -146,17 +147,16 @@ def enlarged(row, way):
     most, found = LARGE // (BATCH if "vmap" in way else 1), None
     if is_fixed(row):
         return row, most
-    before = math.inf
+    before, enough = math.inf, 0.002 if "vmap" in way else 0.006
     for size in (most // 10**k for k in range(4, -1, -1)):
-        found = grown(row, size)
+        smaller, found = found, grown(row, size)
         call = library_call(funcarr, found)
         written = sum(np.size(y) for y in funcarr.tree.leaves(call()))
-        start = time.perf_counter()
-        call()
+        seconds = timeit.timeit(call, number=1)
+        if smaller and seconds > 20 * enough:  # its cost grows much faster than its operands
+            return smaller, size // 10
         expected, before = written * written / before, max(written, 1)
-        if expected > 20 * most or time.perf_counter() - start > (
-            0.002 if "vmap" in way else 0.006
-        ):
+        if expected > 20 * most or seconds > enough:
             return found, size
     return found, most
 
