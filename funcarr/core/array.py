@@ -65,30 +65,37 @@ class Array:
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         return self.type.shape
 
     @property
     def dtype(self) -> DType:
+        """The NumPy dtype of the elements."""
         return self.type.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.type.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.type.shape)
 
     @property
     def itemsize(self) -> int:
+        """The bytes in one element."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes in all the elements."""
         return self.type.nbytes
 
     @property
     def device(self) -> Device:
+        """Where the elements are."""
         return CPU
 
     def block_until_ready(self) -> Array:
@@ -244,17 +251,32 @@ class Array:
     def transpose(self, *axes: Any) -> Array:
         return numpy.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
+    @property
+    def at(self) -> Any:
+        """Changed copies: `x.at[index].set(value)`, and likewise `add`, `min` and others."""
+        return numpy._at(self)
+
+    @property
+    def T(self) -> Array:
+        """The array with its axes reversed."""
+        return numpy.transpose(self)
+
+    @property
+    def mT(self) -> Array:
+        """The array with its last two axes swapped."""
+        return numpy.matrix_transpose(self)
+
+    @property
+    def real(self) -> Array:
+        """The real part."""
+        return numpy.real(self)
+
+    @property
+    def imag(self) -> Array:
+        """The imaginary part."""
+        return numpy.imag(self)
+
     # fmt: off
-    @property
-    def at(self) -> Any: return numpy._at(self)
-    @property
-    def T(self) -> Array: return numpy.transpose(self)
-    @property
-    def mT(self) -> Array: return numpy.matrix_transpose(self)
-    @property
-    def real(self) -> Array: return numpy.real(self)
-    @property
-    def imag(self) -> Array: return numpy.imag(self)
     def __getitem__(self, index: Any) -> Array: return numpy._getitem(self, index)
     def __divmod__(self, other: ArrayLike) -> Any: return numpy.divmod(self, other)
     def __rdivmod__(self, other: ArrayLike) -> Any: return numpy.divmod(other, self)
