@@ -10,6 +10,8 @@ from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
 from funcarr.compiler.printing import show
 from tests.fuzz import guards
+from tests.fuzz.cases import Case
+from tests.fuzz.oracles import check
 
 
 def view_of_a_view_read_before_and_after_an_update(x, i):
@@ -146,3 +148,19 @@ def test_an_elementwise_callback_is_shared_out_in_blocks():
 def test_complex_factors_that_cancel_their_neighbours_do_not_overflow(length):
     z = numpy.resize(numpy.array([8j, 0.125], "c8"), length)
     assert jit(np.prod)(z) == numpy.prod(z)
+
+
+@pytest.mark.parametrize("points", [(9,), (70,), (7, 19)])
+@pytest.mark.parametrize("width", [1, 21])
+def test_a_scatter_whose_points_all_name_one_element_keeps_the_last(points, width):
+    updates = numpy.random.default_rng(0).normal(size=(*points, width))
+    for change in (lambda v: v, lambda v: np.sin(np.exp(v))):
+        f = lambda v: np.zeros((2, width)).at[np.ones(points, int)].set(change(v))  # noqa: B023
+        numpy.testing.assert_allclose(jit(f)(updates), f(updates), 1e-12)
+
+
+def test_a_masked_load_of_a_few_bytes_stays_inside_its_array():
+    steps = ("scanned", 162), ("repeated", 294)
+    check(
+        Case("smooth", steps, ("grad",), (64, 1, 7), "f8", "native", "after", True, 3000, 2005683)
+    )

@@ -39,7 +39,10 @@ _INTRINSICS = {
     "rint": "rint",
 }
 _MANGLED = {"float": "f32", "double": "f64", "ptr": "p0"}
-_AVX512 = '"prefer-vector-width"="512"'  # the function attribute of such a target
+
+
+def has_avx512(f: Function) -> bool:
+    return '"prefer-vector-width"="512"' in f.module.attributes
 
 
 def element_type(dtype: DType) -> str:
@@ -179,7 +182,7 @@ class Expressions:
 
     def _scale(self, node: Expr, x: Value, k: Value, portable: Value) -> Value:
         f = self.f
-        if x.lanes * node.dtype.itemsize != 64 or _AVX512 not in f.module.attributes:
+        if x.lanes * node.dtype.itemsize != 64 or not has_avx512(f):
             return portable
         name = f"llvm.x86.avx512.mask.scalef.p{'s' if x.element == 'float' else 'd'}.512"
         all_lanes, usual_rounding = integer(-1, f"i{x.lanes}"), integer(4, "i32")

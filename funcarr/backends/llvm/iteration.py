@@ -132,6 +132,8 @@ class Iteration:
         known = self._written.setdefault(access.buffer, {})
         if access.buffer.place is not Place.NOWHERE:
             place = self._place(access)
+            if place.lanes == 1 < value.lanes:  # all points of a scatter name one element
+                value = self._last_lane(value)
             if may_wait and not access.data and interleaving.may_interleave(place):
                 stores = self._held_back.setdefault(access.buffer, interleaving.Stores(self.f))
                 stores.add(access, place, _widened(self.f, value))
@@ -142,6 +144,11 @@ class Iteration:
                 known.clear()
         if not access.data:
             known[access] = value
+
+    def _last_lane(self, x: Value) -> Value:
+        count = self.lanes.active
+        last = integer(count - 1) if isinstance(count, int) else self.f.op("sub", count, 1)
+        return self.f.pure(f"extractelement {x}, {last}", x.element, 1, x, last)
 
     def update(self, store: Store, value: Value) -> None:
         """Combine a value into memory. Lanes that may share an element take turns."""

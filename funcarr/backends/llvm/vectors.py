@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from funcarr.backends.llvm.builder import FALSE, TRUE, Function, Value, type_text
-from funcarr.backends.llvm.expressions import lane, mangled, shuffle, splat, vector
+from funcarr.backends.llvm.expressions import has_avx512, lane, mangled, shuffle, splat, vector
 from funcarr.backends.llvm.strides import power_of_two
 
 LARGEST_SHUFFLED_STRIDE = 4
@@ -81,12 +81,28 @@ def _aligned(pointer: Value, size: int) -> Value:
     return pointer._replace(name=f"align {size} {pointer.name}")
 
 
+def _whole_register(f: Function, place: Place) -> Place | None:
+    """A masked run that is short of 16 bytes, lengthened with lanes that are off.
+
+    For AVX-512 LLVM would lengthen it itself, and may leave rubbish in the rest of the mask.
+    """
+    if not (place.mask and place.stride == 1 and not place.offsets and has_avx512(f)):
+        return None
+    lanes = 16 // place.size
+    if not 1 < place.lanes < lanes:
+        return None
+    picks = [min(k, place.lanes) for k in range(lanes)]
+    return place._replace(lanes=lanes, mask=mask_of_lanes(f, place.mask, picks))
+
+
 def load(f: Function, place: Place, depth: int | None) -> Value:
     """Read the lanes. With a `depth`, the memory stays the same inside that scope."""
     element, lanes, pointer, mask = place.element, place.lanes, place.pointer, place.mask
     type = type_text(element, lanes)
     if run := place.contiguous(f):
         return shuffle(f, load(f, run[0], depth), None, run[1])
+    if longer := _whole_register(f, place):
+        return shuffle(f, load(f, longer, depth), None, range(lanes))
     is_run = lanes == 1 or (place.stride == 1 and not place.offsets)
     if is_run and not mask:
         text = f"load {type}, {pointer}, align {place.size}"
@@ -109,6 +125,10 @@ def store(f: Function, place: Place, value: Value) -> None:
         return f.do(f"store {lane(f, value, 0)}, {pointer}, align {place.size}")
     if run := place.contiguous(f):
         return store(f, run[0], shuffle(f, value, None, _spread(run[1], run[0].lanes)))
+    if longer := _whole_register(f, place):
+        return store(
+            f, longer, shuffle(f, value, None, [k % place.lanes for k in range(longer.lanes)])
+        )
     is_run = place.lanes == 1 or (place.stride == 1 and not place.offsets)
     if is_run and not place.mask:
         return f.do(f"store {value}, {pointer}, align {place.size}")
