@@ -40,7 +40,7 @@ accumulate = _addition("accumulate")
 """A sum of derivatives. Unlike a user's addition, the compiler may reorder it."""
 
 subtract: Operation = elementwise(
-    "subtract", np.subtract, partial(formats.by_parts, operator.sub),
+    "subtract", np.subtract, formats.subtract,
     lambda t, *_: t,
     lambda t, *_: negative(t),
     transpose=lambda ct, *_: (ct, negative(ct)),

@@ -129,7 +129,7 @@ imag: Operation = elementwise(
 )  # fmt: skip
 
 conjugate: Operation = elementwise(
-    "conjugate", np.conjugate, lambda x: formats.pair(x.args[0], -x.args[1]),
+    "conjugate", np.conjugate, formats.conjugate,
     lambda t, *_: conjugate(t),
     transpose=lambda ct, x: (conjugate(ct),),
     kinds="c", lowers_complex=True,

@@ -9,10 +9,10 @@ import numpy as np
 
 from funcarr.core import pytree
 from funcarr.core.array import Array
+from funcarr.core.borrowing import borrowed
 from funcarr.core.errors import error
 from funcarr.core.keys import exact_key
 from funcarr.core.tracer import is_weak
-from funcarr.core.types import ArrayType, canonical_dtype
 from funcarr.transforms.record import as_leaf, as_positions, is_array_like, positional_names
 
 
@@ -66,7 +66,7 @@ def _as_argument(x: Any, borrow: bool) -> Array:
     if isinstance(x, Array):
         return x
     if borrow and type(x) is np.ndarray and x.dtype.kind in "biufc" and x.dtype.isnative:
-        return Array(x, ArrayType(x.shape, canonical_dtype(x.dtype)))  # only for this call
+        return borrowed(x)
     if not is_array_like(x) or isinstance(x, str | type):
         raise error(
             TypeError,

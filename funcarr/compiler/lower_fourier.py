@@ -21,16 +21,9 @@ from funcarr.core.types import ArrayType, Axes, DType, NDArray, real_dtype, spli
 from funcarr.primitives.views import inverse_permutation
 from funcarr.scalar import formats
 from funcarr.scalar.affine import ZERO, Affine, Index, combine, row_major_strides
-from funcarr.scalar.butterflies import (
-    conjugate,
-    prime_factors,
-    roots,
-    rotated,
-    subtract,
-    transformed,
-)
+from funcarr.scalar.butterflies import prime_factors, roots, rotated, transformed
 from funcarr.scalar.expr import TRUE, Expr
-from funcarr.scalar.formats import add, choose, pair
+from funcarr.scalar.formats import add, choose, conjugate, pair, subtract
 
 TRANSFORMS = (p.fft, p.ifft, p.rfft, p.irfft)
 

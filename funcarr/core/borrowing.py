@@ -27,7 +27,8 @@ def _can_borrow(x: NDArray) -> bool:
     )
 
 
-def _borrowed(x: NDArray) -> Array:
+def borrowed(x: NDArray) -> Array:
+    """An array on the caller's own memory, which must not outlive the call."""
     return Array(x, ArrayType(x.shape, canonical_dtype(x.dtype)))
 
 
@@ -35,7 +36,7 @@ def on_numpy_arrays(function: Callable[..., Any], *args: Any) -> Any:
     """Call a function with `Array`s for the NumPy arrays. No result shares memory with those."""
     lent = [x for x in args if type(x) is np.ndarray and _can_borrow(x)]
     if lent:
-        result = _call(function, args, lambda x: _borrowed(x) if _can_borrow(x) else from_numpy(x))
+        result = _call(function, args, lambda x: borrowed(x) if _can_borrow(x) else from_numpy(x))
         results = [
             y.buffer for y in pytree.flatten(result)[0] if isinstance(y, Array) and y.is_plain
         ]

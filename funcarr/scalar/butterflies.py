@@ -7,7 +7,7 @@ import numpy as np
 
 from funcarr.core.types import NDArray
 from funcarr.scalar.expr import Expr, fma
-from funcarr.scalar.formats import add, by_parts, number, pair
+from funcarr.scalar.formats import add, number, pair, subtract
 
 
 def roots(powers: Any, order: int) -> NDArray:
@@ -27,14 +27,6 @@ def prime_factors(n: int) -> list[int]:
             factors.append(candidate)
             n //= candidate
     return [*factors, n] if n > 1 else factors
-
-
-def subtract(x: Expr, y: Expr) -> Expr:
-    return by_parts(Expr.__sub__, x, y)
-
-
-def conjugate(x: Expr) -> Expr:
-    return pair(x.args[0], -x.args[1])
 
 
 def rotated(x: Expr, root: Expr) -> Expr:

@@ -49,6 +49,14 @@ def add(x: Expr, y: Expr) -> Expr:
     return by_parts(arithmetic.add, x, y)
 
 
+def subtract(x: Expr, y: Expr) -> Expr:
+    return by_parts(Expr.__sub__, x, y)
+
+
+def conjugate(x: Expr) -> Expr:
+    return pair(x.args[0], -x.args[1])
+
+
 def multiply(x: Expr, y: Expr) -> Expr:
     if x.op != "pair":
         return arithmetic.multiply(x, y)
