@@ -15,6 +15,8 @@ from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
 
 __all__ = ["reduce_max", "reduce_min", "reduce_prod", "reduce_sum", "unreduce"]
 
+_SUMS_IN_BLOCKS = np.lib.NumpyVersion(np.__version__) < "2.3.0"
+
 
 def _reduction(monoid: Monoid, kinds: str, jvp: Rule, **fields: Any) -> Operation:
     """Declare a reduction. It keeps its operand's dtype, so a sum of booleans is `any`."""
@@ -61,7 +63,12 @@ def _reduction(monoid: Monoid, kinds: str, jvp: Rule, **fields: Any) -> Operatio
 
 
 def _is_summed_pairwise(x: NDArray, axes: Axes) -> bool:
-    """NumPy sums accurately only along the axes that are innermost in memory."""
+    """NumPy sums accurately only along the axes that are innermost in memory.
+
+    Before version 2.3 it does so in blocks of 8,192, whose totals it adds one after another.
+    """
+    if _SUMS_IN_BLOCKS and math.prod(x.shape[axis] for axis in axes) > 8 * 8192:
+        return False
     return x.flags.c_contiguous and (not axes or axes[0] == x.ndim - len(axes))
 
 
