@@ -3,6 +3,9 @@
 import importlib
 from typing import Any
 
+from funcarr import _checkout  # noqa: F401
+
+# isort: split
 from funcarr import config, debug, errors, extend, flatten_util, lax, numpy, tree, tree_util
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
