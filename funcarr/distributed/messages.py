@@ -1,4 +1,4 @@
-"""The collectives on lists of NumPy arrays. Arrays of one dtype travel as one message."""
+"""The collectives on lists of NumPy arrays. Arrays of one dtype travel together."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -12,13 +12,16 @@ from funcarr.scalar.formats import is_half
 
 __all__ = ["all_gather", "broadcast", "psum"]
 
+_LONGEST_MESSAGE = 1 << 30  # in bytes. Open MPI's counts have 32 bits, though MPICH's have 64.
+
 
 def psum(arrays: Sequence[NDArray]) -> list[NDArray]:
     def add(world: Any, flat: NDArray) -> NDArray:
         from mpi4py import MPI
 
         total = flat.astype(np.float32) if is_half(flat.dtype) else flat  # which MPI cannot add
-        world.Allreduce(MPI.IN_PLACE, total)
+        for piece in _pieces(total):
+            world.Allreduce(MPI.IN_PLACE, piece)
         return total.astype(flat.dtype, copy=False)
 
     return _exchange("psum", add, arrays)
@@ -27,18 +30,30 @@ def psum(arrays: Sequence[NDArray]) -> list[NDArray]:
 def all_gather(arrays: Sequence[NDArray]) -> list[NDArray]:
     def collect(world: Any, flat: NDArray) -> NDArray:
         rows = np.empty((world.size, flat.size), flat.dtype)
-        world.Allgather(flat.view(np.uint8), rows.view(np.uint8))
+        if flat.nbytes <= _LONGEST_MESSAGE:
+            world.Allgather(flat.view(np.uint8), rows.view(np.uint8))
+        else:  # a piece of every row would not be contiguous
+            rows[world.rank] = flat
+            for root, row in enumerate(rows):
+                _copy(world, row, root)
         return rows
 
     return _exchange("all_gather", collect, arrays)
 
 
 def broadcast(arrays: Sequence[NDArray], root: int) -> list[NDArray]:
-    def copy(world: Any, flat: NDArray) -> NDArray:
-        world.Bcast(flat.view(np.uint8), root)
-        return flat
+    return _exchange(f"broadcast from rank {root}", functools.partial(_copy, root=root), arrays)
 
-    return _exchange(f"broadcast from rank {root}", copy, arrays)
+
+def _copy(world: Any, flat: NDArray, root: int) -> NDArray:
+    for piece in _pieces(flat):
+        world.Bcast(piece.view(np.uint8), root)
+    return flat
+
+
+def _pieces(flat: NDArray) -> list[NDArray]:
+    step = _LONGEST_MESSAGE // flat.itemsize
+    return [flat[start : start + step] for start in range(0, flat.size, step)]
 
 
 def _exchange(

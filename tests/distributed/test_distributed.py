@@ -12,6 +12,7 @@ from funcarr import distributed
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 CHECKS = str(Path(__file__).with_name("on_every_rank.py"))
 START = "import os, sys, time, funcarr; from funcarr.distributed import *; "
+LAUNCHED_RANK = "int(os.environ.get('PMI_RANK') or os.environ['PMIX_RANK'])"
 
 needs_mpiexec = pytest.mark.skipif(not MPIEXEC.exists(), reason="needs the mpich package")
 
@@ -20,6 +21,7 @@ def python(*arguments, ranks=None):
     launcher = [MPIEXEC, "-n", str(ranks)] if ranks else []
     # Ranks talk through shared memory, and the launcher ends any that hang.
     settings = {"MPIEXEC_TIMEOUT": "100", "UCX_TLS": "self,sm", "FUNCARR_NUM_THREADS": ""}
+    settings["OMPI_MCA_btl"] = "self,sm"
     command = [*launcher, sys.executable, *arguments]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | settings)
 
@@ -41,7 +43,7 @@ def test_the_same_script_runs_alone_without_mpi4py():
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        (START + "1 / int(os.environ['PMI_RANK']); funcarr.jit(psum)(1.0)", "ZeroDivisionError"),
+        (START + f"1 / {LAUNCHED_RANK}; funcarr.jit(psum)(1.0)", "ZeroDivisionError"),
         (START + "1 / rank(); time.sleep(500)", "ZeroDivisionError"),
         (START + "rank() and sys.exit(0); psum(1.0)", "another rank has finished"),
         (START + "psum(funcarr.numpy.ones(rank() + 1))", "same shapes"),
