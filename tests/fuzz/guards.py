@@ -16,12 +16,17 @@ from tests.fuzz.checker import buffers_of
 
 PAGE = mmap.PAGESIZE
 POISON = 0xFF  # NaN as any float, and no boolean at all
-_NO_ACCESS = 0
+_NO_ACCESS, _READ_ONLY = (1, 2) if os.name == "nt" else (0, mmap.PROT_READ)
 
 
 def _protect(memory, access):
-    if os.name == "posix" and memory.size:  # elsewhere only the poison is left
-        place, size = ctypes.c_void_p(memory.ctypes.data), ctypes.c_size_t(memory.size)
+    if not memory.size:
+        return
+    place, size = ctypes.c_void_p(memory.ctypes.data), ctypes.c_size_t(memory.size)
+    if os.name == "nt":
+        earlier = ctypes.byref(ctypes.c_ulong())
+        assert ctypes.windll.kernel32.VirtualProtect(place, size, access, earlier)
+    else:
         assert not ctypes.CDLL(None).mprotect(place, size, access)
 
 
@@ -40,7 +45,7 @@ def guarded(size, side, contents=None):
     memory = whole[start : start + size]
     if contents is not None:
         memory[:] = np.frombuffer(contents, np.uint8)
-        _protect(inner, getattr(mmap, "PROT_READ", None))
+        _protect(inner, _READ_ONLY)
     return memory
 
 
