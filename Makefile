@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow fuzz lint docs bench gpu-check demo-from-wheel
+.PHONY: demo test test-slow test-platforms fuzz lint docs bench gpu-check demo-from-wheel
 
 demo: .venv/has-demo
 	$(BIN)/python examples/digits.py
@@ -12,6 +12,11 @@ test: .venv/has-test
 
 test-slow: .venv/has-test
 	$(BIN)/pytest -m slow -q
+
+# For example, TARGETS="windows minimum" or TARGETS="--quick 3.15". The interpreters are kept in
+# PLATFORMS_DIR, or else in .platforms_cache. docs/platforms.md lists the targets.
+test-platforms:
+	$(PYTHON) -m tests.platforms $(TARGETS)
 
 # For example, make fuzz FUZZ="--minutes 60 --programs 1000000"
 fuzz: .venv/has-test

@@ -1,0 +1,121 @@
+"""Run the tests on other platforms: python -m tests.platforms [TARGET ...] [-- PYTEST ARGUMENTS]"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.platforms import environments
+from tests.platforms.checkout import ROOT, copy_without_links
+from tests.platforms.environments import aarch64, conda, windows
+
+CASES, PROGRAMS = "tests/cases", "tests/platforms/test_programs.py"
+# These need ONNX, MPI, Matplotlib or NVIDIA's tools, which not every platform has.
+LEFT_OUT = [f"--ignore=tests/{name}" for name in ("distributed", "gpu", "onnx", "test_docs.py")]
+USUAL = "not slow and not gpu"
+# Making network namespaces needs root, and Open MPI asks to be told that root is meant.
+MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+DEMO = ["-m", "examples.digits"]
+
+
+def pytest(*arguments, marks=USUAL):
+    plugins = "-p", "no:cacheprovider", "-p", "tests.platforms.sample"
+    return ["-m", "pytest", "-q", "--tb=short", *plugins, "-m", marks, *arguments]
+
+
+def sample(one_in, marks=USUAL):
+    return [pytest(*LEFT_OUT, f"--one-in={one_in}", marks=marks), DEMO]
+
+
+class Target(NamedTuple):
+    """An interpreter, and the command lines that it is given in a full run and in a quick one."""
+
+    python: Callable[[], Path]
+    full: list[list[str]]
+    quick: list[list[str]] | None = None
+    launcher: tuple[str, ...] = ()
+    has_links: bool = True
+
+
+def version(number):
+    return Target(partial(conda, number, f"python={number}"), sample(10))
+
+
+def mpi(library):
+    python = partial(conda, library, "python=3.13", library, packages=["mpi4py"])
+    return Target(python, [pytest("tests/distributed", "tests/platforms/test_mpi.py", marks="")])
+
+
+IN_TIME = f"{USUAL} and not isolated"  # an emulator is too slow for those cases' time limits
+THREADS = pytest("tests/platforms/test_stress.py", "-k", "threads", marks="slow")
+TARGETS = {
+    "aarch64": Target(aarch64, sample(40, IN_TIME), [pytest(PROGRAMS)]),
+    "mach-o": Target(aarch64, sample(40, IN_TIME), launcher=("tests/platforms/as_mac.py",)),
+    "windows": Target(windows, sample(10), [pytest(CASES, PROGRAMS), DEMO], has_links=False),
+    "minimum": Target(
+        partial(conda, "minimum", "python=3.11", lowest=True), sample(10), [pytest(CASES)]
+    ),
+    "3.12": version("3.12"),
+    "3.13": version("3.13"),
+    "3.14": version("3.14"),
+    "3.15": version("3.15"),
+    "free-threaded": Target(
+        partial(conda, "free-threaded", "python-freethreading=3.14"), [*sample(10), THREADS]
+    ),
+    "mpich": mpi("mpich"),
+    "openmpi": mpi("openmpi"),
+}
+
+
+def checkout_for(target):
+    if target.has_links:
+        return ROOT
+    copy = environments.FOLDER / "checkout"
+    shutil.rmtree(copy, ignore_errors=True)
+    copy.mkdir()
+    folders = ["benchmarks", "docs", "examples", "funcarr", "primitives", "tests", "transforms"]
+    copy_without_links(copy, [*folders, "pyproject.toml", "README.md"])
+    return copy
+
+
+def passes(target, commands):
+    try:
+        python = target.python()
+    except subprocess.CalledProcessError as failure:
+        print(failure, failure.stdout, failure.stderr, sep="\n", flush=True)
+        return False
+    checkout = checkout_for(target)
+    environment = os.environ | MPI_AS_ROOT | {"PYTHONPATH": str(checkout)}
+    run = partial(subprocess.call, cwd=checkout, env=environment)
+    statuses = [run([python, *target.launcher, *command]) for command in commands]
+    return not any(statuses)
+
+
+def main():
+    split = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", help=f"any of {', '.join(TARGETS)}; all by default")
+    parser.add_argument("--quick", action="store_true", help="run a small part of each")
+    options, chosen_tests = parser.parse_args(sys.argv[1:split]), sys.argv[split + 1 :]
+    if unknown := set(options.targets) - set(TARGETS):
+        parser.error(f"no target {', '.join(unknown)}: choose from {', '.join(TARGETS)}")
+    results = []
+    for name in options.targets or TARGETS:
+        target, start = TARGETS[name], time.monotonic()
+        commands = target.quick or [pytest(CASES)] if options.quick else target.full
+        print(f"== {name}", flush=True)
+        passed = passes(target, [pytest(*chosen_tests)] if chosen_tests else commands)
+        results.append((name, passed, time.monotonic() - start))
+    for name, passed, seconds in results:
+        print(f"{name:16}{'passed' if passed else 'FAILED':8}{seconds:5.0f} s")
+    return not all(passed for _, passed, _ in results)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
