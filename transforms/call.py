@@ -5,8 +5,9 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from funcarr.core.array import Array, common_device, scalar
-from funcarr.core.backend import Executables
+from funcarr.core.backend import Executables, find_backend
 from funcarr.core.devices import CPU
+from funcarr.core.errors import NoNativeCodeError
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import modes, open_blocks
@@ -67,7 +68,20 @@ class Runner:
             running, compiling = _work(self.program)
             self._runs_to_go = (_COMPILE_WORK + compiling) // (running + 1)
         self._runs_to_go -= 1
-        return self._executables["cpu" if self._runs_to_go < 0 else "numpy", device](arguments)
+        return self._executables["cpu" if self._is_hot() else "numpy", device](arguments)
+
+    def _is_hot(self) -> bool:
+        return self._runs_to_go < 0 and (self.compile_at_once or has_native_code())
+
+
+@functools.cache
+def has_native_code() -> bool:
+    """Where there is none, programs that nobody asked to compile stay on NumPy."""
+    try:
+        find_backend("cpu").require_support()
+    except NoNativeCodeError:
+        return False
+    return True
 
 
 def must_record(trace: Trace, program: Program, arguments: Sequence[Array]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias, cast
 
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
-from funcarr.core.errors import error
+from funcarr.core.errors import NoNativeCodeError, error
 from funcarr.core.pausing import collector_paused
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType
@@ -69,7 +69,12 @@ def check_backend_name(name: str | None) -> None:
 
 def find_backend(name: str) -> Backend:
     """The back end of this name, imported on first use."""
-    return cast("Backend", importlib.import_module(f"funcarr.backends.{_MODULES[name]}"))
+    try:
+        return cast("Backend", importlib.import_module(f"funcarr.backends.{_MODULES[name]}"))
+    except (ImportError, OSError) as failure:
+        if name != "cpu":
+            raise
+        raise NoNativeCodeError(f"LLVM did not load ({failure})") from failure
 
 
 class Executables(dict[tuple[str, Device], Executable]):

@@ -11,6 +11,8 @@ from funcarr.backends.cpu.blas_threads import on_one_thread
 from funcarr.backends.cpu.emit import ProgramEmitter
 from funcarr.backends.cpu.machine import NativeCode
 from funcarr.backends.cpu.patterns import Table, Unsupported
+from funcarr.backends.cpu.portable import PortableEntry
+from funcarr.backends.cpu.python_api import knows_layout
 from funcarr.backends.cpu.runtime import Header, runtime
 from funcarr.backends.cpu.target import CpuTarget, work_of
 from funcarr.backends.cpu.threads import thread_count
@@ -67,10 +69,13 @@ class CpuExecutable:
 
     @computed_once
     def _flat(self) -> Shortcut:
-        return self._entry(_slots(self._inputs), None, (), _slots(self._outputs))
+        if knows_layout():
+            return self._entry(_slots(self._inputs), None, (), _slots(self._outputs))
+        table = Table()
+        return self._limited(PortableEntry(table, self._header(table), self._outputs))
 
     def __call__(self, arguments: Sequence[Array], /) -> list[Array]:
-        result = self._flat(list(arguments), None)
+        result = self._flat(list(arguments), None) if knows_layout() else NotImplemented
         if result is NotImplemented:
             result = self._flat(list(map(_as_plain, arguments)), None)
         assert result is not NotImplemented, "the arguments do not have the program's types"
@@ -93,20 +98,25 @@ class CpuExecutable:
         self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any
     ) -> Shortcut | None:
         try:
-            return self._entry(args, kwargs, constants, result)
+            return self._entry(args, kwargs, constants, result) if knows_layout() else None
         except Unsupported:
             return None
 
-    def _entry(self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any) -> Shortcut:
-        table, count = Table(), len(self._inputs)
+    def _header(self, table: Table) -> Header:
         table.reference((self._code, self._referenced))
-        header = Header(
+        return Header(
             main=self._code.address("main"),
-            inputs=count,
-            slots=count + len(self._outputs),
+            inputs=len(self._inputs),
+            slots=len(self._inputs) + len(self._outputs),
             arena_bytes=self._arena_bytes,
             releases_gil=self._releases_gil,
             pacing=table.row(*pacing.FIRST_RECORD) if self._uses_threads else 0,
+            raise_failure=table.reference(self._raise_failure),
+        )
+
+    def _entry(self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any) -> Shortcut:
+        table, count = Table(), len(self._inputs)
+        header = self._header(table)._replace(
             args_pattern=table.pattern(args),
             kwargs_pattern=table.pattern(kwargs),
             constants_pattern=table.pattern(
@@ -114,7 +124,8 @@ class CpuExecutable:
             ),
             constants=table.reference(list(map(_as_plain, constants))),
             result_pattern=table.pattern(result, count, is_result=True),
-            raise_failure=table.reference(self._raise_failure),
         )
-        entry = runtime().entry(table, header)
+        return self._limited(runtime().entry(table, header))
+
+    def _limited(self, entry: Shortcut) -> Shortcut:
         return on_one_thread(entry) if self._limits_blas else entry

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from funcarr.backends.cpu import frame
-from funcarr.backends.cpu.machine import host
 from funcarr.backends.llvm.builder import Function, Value, integer
 from funcarr.backends.llvm.expressions import intrinsic
 
@@ -21,8 +20,7 @@ _FEWEST_CALLS, _CALLS_PER_LOSS, _MOST_CALLS = 16, 64, 256
 
 
 def _now(f: Function) -> Value:
-    counter = "cycle" if host().triple.startswith("x86") else "steady"
-    return f.call(f"llvm.read{counter}counter", "i64")
+    return f.call("llvm.readcyclecounter", "i64")  # on ARM, a timer of 24 MHz or more
 
 
 def prefers_alone(f: Function, call_frame: Value, work: Value) -> Value:

@@ -1,16 +1,20 @@
 """Reusing the memory of arenas and of large results, since fresh pages are slow to touch.
 
-The pool is a list of byte arrays. One that only the list refers to is free, so nothing has to be
-given back.
+The pool is a list of byte arrays, and nothing has to be given back. To generated code, a block is
+free if only the list refers to it. Python code lends a block as a *lease*, a new array on the same
+memory that every result and view then keeps alive, and the block is free once its lease has died.
 """
 
 import sys
+import threading
+import weakref
+from operator import attrgetter
 
 import numpy as np
 
 from funcarr.backends.cpu import python_api as python
 from funcarr.backends.llvm.builder import Function, Module, Value, integer
-from funcarr.core.array import Array
+from funcarr.core.array import Array, from_numpy
 from funcarr.core.types import NDArray
 
 SMALLEST_POOLED_RESULT = 8 << 10
@@ -18,6 +22,8 @@ _ALIGNMENT = 64
 _MOST_BYTES, _MOST_BLOCKS = 256 << 20, 192
 
 _blocks: list[NDArray] = []
+_leases: weakref.WeakValueDictionary[int, NDArray] = weakref.WeakValueDictionary()  # by block's id
+_lending = threading.Lock()
 
 
 def clear() -> None:
@@ -40,16 +46,46 @@ def _allocate(size: int) -> NDArray:
     return block
 
 
+def lease(size: int) -> NDArray:
+    """`take` for Python code: at least so many bytes, which are aligned."""
+    size += _ALIGNMENT
+    # Waiting is not worth it, and after a fork or in a signal handler it might never end.
+    if not _lending.acquire(blocking=False):
+        return _aligned(np.empty(size, np.uint8))
+    try:
+        free = (x for x in _blocks[::-1] if x.size == size and id(x) not in _leases)
+        if (block := next(free, None)) is None:
+            block = _allocate(size)
+        lent = _leases[id(block)] = _aligned(block)
+        return lent
+    finally:
+        _lending.release()
+
+
+def _aligned(block: NDArray) -> NDArray:
+    """Through a memoryview, so that NumPy makes this array the base of views, and not the block."""
+    return np.frombuffer(block.data, np.uint8, offset=-block.ctypes.data % _ALIGNMENT)
+
+
+def _references(x: Array, path: str) -> int:
+    """The count of an attribute. No bytecode holds it, whose references vary between Pythons."""
+    return next(map(sys.getrefcount, map(attrgetter(path), [x])))
+
+
+_ONE_HOLDER = _references(from_numpy([0.0]), "buffer")
+
+
 def is_unshared(x: Array) -> bool:
     """Whether no view, export or other array can see the memory of `x`."""
-    # Each count includes the reference that `getrefcount` itself is given.
-    if sys.getrefcount(x.buffer) > 2:
+    if _references(x, "buffer") != _ONE_HOLDER:
         return False
     if x.buffer.base is None:
         return True
-    is_pooled = any(block is x.buffer.base for block in _blocks)
-    owns = isinstance(x.buffer.base, np.ndarray) and x.buffer.base.flags.owndata
-    return owns and sys.getrefcount(x.buffer.base) == 2 + is_pooled
+    holders, base = _references(x, "buffer.base") - _ONE_HOLDER + 1, x.buffer.base
+    if any(lent() is base for lent in _leases.valuerefs()):
+        return holders == 1
+    is_pooled = any(block is base for block in _blocks)
+    return isinstance(base, np.ndarray) and base.flags.owndata and holders == 1 + is_pooled
 
 
 def define(module: Module) -> None:

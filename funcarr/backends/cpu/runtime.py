@@ -22,12 +22,12 @@ class Header(NamedTuple):
     arena_bytes: int
     releases_gil: int
     pacing: int  # its record, or 0 if the program uses no threads
-    args_pattern: int
-    kwargs_pattern: int
-    constants_pattern: int
-    constants: int
-    result_pattern: int
     raise_failure: int
+    args_pattern: int = 0
+    kwargs_pattern: int = 0
+    constants_pattern: int = 0
+    constants: int = 0
+    result_pattern: int = 0
 
 
 class Runtime:
@@ -37,15 +37,21 @@ class Runtime:
         module = host().module()
         _define_poll(module)
         _define_call_python(module)
-        for part in (threads, pool, patterns):
-            part.define(module)
+        threads.define(module)
         self._start_workers = lambda _: threads.start(self._code.address("worker"))
-        _define_run(module, python.pointer_to(self._start_workers))
-        _define_entry(module)
+        _define_execute(module, python.pointer_to(self._start_workers))
+        if python.knows_layout():
+            pool.define(module)
+            patterns.define(module)
+            _define_run(module)
+            _define_entry(module)
         code = NativeCode(module, optimizes=False)
         self._code: NativeCode = code
         self.poll, self.call_python, self.parallel = map(
             code.address, ("poll", "call_python", "parallel")
+        )
+        self.execute = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(
+            code.address("execute")
         )
         self._name = ctypes.create_string_buffer(b"compiled")
         self._method = (ctypes.c_int64 * 4)(
@@ -113,44 +119,51 @@ def _field(f: Function, header: Value, name: str, element: str = "i64") -> Value
     return f.load(element, header, 8 * Header._fields.index(name))
 
 
-def _define_run(module: Module, start_workers: Value) -> None:
+def _is_set(f: Function, header: Value, name: str) -> Value:
+    return f.op("icmp ne", _field(f, header, name), 0)
+
+
+def _define_execute(module: Module, start_workers: Value) -> None:
+    """`execute(header, frame)`, for a frame that is filled in: 0, or 1 with an exception set."""
+    f = module.function("execute", "i32", ["ptr", "ptr"])
+    header, call_frame = f.parameters
+    is_paced, releases_gil = (_is_set(f, header, name) for name in ("pacing", "releases_gil"))
+    with f.when(is_paced), f.when(f.negated(threads.has_started(f))):
+        started = python.call_with_integer(f, start_workers, integer(0))
+        with f.when(f.op("icmp eq", started, NULL), likely=False):
+            f.ret(integer(1, "i32"))
+        python.release(f, started)
+    thread = f.variable(NULL)
+    with f.when(releases_gil):
+        f.store(python.call(f, "PyEval_SaveThread", "ptr"), thread)
+    main, record = _field(f, header, "main", "ptr"), _field(f, header, "pacing", "ptr")
+    with f.when(is_paced), pacing.paced(f, record, call_frame):
+        f.call(main, "void", call_frame)
+    with f.when(f.negated(is_paced)):
+        f.call(main, "void", call_frame)
+    with f.when(releases_gil):
+        python.call(f, "PyEval_RestoreThread", "void", f.load("ptr", thread))
+    error = frame.read_error(f, call_frame)
+    with f.when(f.op("icmp sgt", error, 0), likely=False):
+        python.call_with_integer(
+            f, _field(f, header, "raise_failure", "ptr"), f.cast("ptrtoint", call_frame, "i64")
+        )
+    f.ret(f.cast("zext", f.op("icmp ne", error, 0), "i32"))
+
+
+def _define_run(module: Module) -> None:
     """`run(header, frame)`, for a frame that has its arguments: the result, or null on an error."""
     f = module.function("run", "ptr", ["ptr", "ptr"], "internal")
     header, call_frame = f.parameters
-
-    def is_set(name: str) -> Value:
-        return f.op("icmp ne", _field(f, header, name), 0)
-
-    arena = f.variable(NULL)
-
-    with f.when(is_set("pacing")), f.when(f.negated(threads.has_started(f))):
-        python.release(f, python.or_fail(f, python.call_with_integer(f, start_workers, integer(0))))
-    pattern = _field(f, header, "result_pattern", "ptr")
+    arena, pattern = f.variable(NULL), _field(f, header, "result_pattern", "ptr")
     result = python.or_fail(f, f.call("make", "ptr", pattern, call_frame))
-    with f.when(is_set("arena_bytes")):
+    with f.when(_is_set(f, header, "arena_bytes")):
         block = f.call("take", "ptr", _field(f, header, "arena_bytes"))
         f.store(python.or_fail(f, block, result), arena)
         f.store(pool.aligned_data(f, f.load("ptr", arena)), call_frame, frame.ARENA)
-    thread = f.variable(NULL)
-    with f.when(is_set("releases_gil")):
-        f.store(python.call(f, "PyEval_SaveThread", "ptr"), thread)
-    main, record = _field(f, header, "main", "ptr"), _field(f, header, "pacing", "ptr")
-    with f.when(is_set("pacing")), pacing.paced(f, record, call_frame):
-        f.call(main, "void", call_frame)
-    with f.when(f.op("icmp eq", record, NULL)):
-        f.call(main, "void", call_frame)
-    with f.when(is_set("releases_gil")):
-        python.call(f, "PyEval_RestoreThread", "void", f.load("ptr", thread))
+    has_failed = f.op("icmp ne", f.call("execute", "i32", header, call_frame), 0)
     python.release(f, f.load("ptr", arena))
-    error = frame.read_error(f, call_frame)
-    with f.when(f.op("icmp ne", error, 0), likely=False):
-        python.release(f, result)
-        with f.when(f.op("icmp ne", error, frame.RAISED)):
-            python.call_with_integer(
-                f, _field(f, header, "raise_failure", "ptr"), f.cast("ptrtoint", call_frame, "i64")
-            )
-        f.ret(NULL)
-    f.ret(result)
+    f.ret(python.or_fail(f, f.select(has_failed, NULL, result), result))
 
 
 def _define_entry(module: Module) -> None:

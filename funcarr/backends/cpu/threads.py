@@ -8,11 +8,13 @@ workers spin briefly, and then sleep on one of CPython's portable locks.
 import _thread
 import ctypes
 import os
+import sys
 
 from funcarr.backends.cpu import pacing
 from funcarr.backends.cpu import python_api as python
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.target import MOST_CHUNKS
+from funcarr.backends.llvm.binding import compiling
 from funcarr.backends.llvm.builder import TRUE, Function, Module, Value, address, integer
 from funcarr.backends.llvm.expressions import intrinsic
 from funcarr.primitives.workers import allowed_threads
@@ -20,7 +22,7 @@ from funcarr.primitives.workers import allowed_threads
 _SPINS = 4000  # about a tenth of a millisecond
 _SPINS_BETWEEN_YIELDS = 256
 _WORK_IN_A_NAP, _MOST_SOLO_WORK = 500_000, 1 << 28  # in instructions
-_NAP_MICROSECONDS, _NAPS_BETWEEN_POLLS = 20, 256
+_NAP_MICROSECONDS, _NAPS_BETWEEN_POLLS, _YIELDS_IN_A_NAP = 20, 256, 128
 
 # The pool's state, in words. What threads write often has a cache line of its own.
 _STARTED, _BUSY, _NAP_LOCK, _TASK, _CLOSURE, _CHUNKS, _CLAIMS, _DONE = 0, 1, 2, 8, 9, 10, 11, 24
@@ -47,20 +49,37 @@ def _change(f: Function, operation: str, field: Value, value: Value) -> Value:
 
 
 def _pause(f: Function) -> None:
-    if host().triple.startswith("x86"):
+    if host().is_x86:
         f.call("llvm.x86.sse2.pause", "void")
+    else:  # ARM's `yield` takes no time at all, and this barrier about as long as `pause`
+        f.call("llvm.aarch64.isb", "void", integer(15, "i32"))
+
+
+def _yield(f: Function) -> None:
+    """Offer the core to any thread that waits for it."""
+    if sys.platform == "win32":
+        function = ctypes.WinDLL("kernel32").SwitchToThread
     else:
-        f.call("llvm.aarch64.hint", "void", integer(15, "i32"))
+        function = ctypes.CDLL(None).sched_yield
+    f.call(address(ctypes.cast(function, ctypes.c_void_p).value or 0), "i32")
 
 
 def _give_way(f: Function, spin: Value) -> None:
-    """Now and then, offer the core to any thread that waits for it. No job is held up here."""
-    if hasattr(os, "sched_yield"):
-        location = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
-        with f.when(
-            f.op("icmp eq", f.op("urem", spin, _SPINS_BETWEEN_YIELDS), _SPINS_BETWEEN_YIELDS // 8)
-        ):
-            f.call(address(location), "i32")
+    """Yield now and then. No job is held up here."""
+    turn = f.op("urem", spin, _SPINS_BETWEEN_YIELDS)
+    with f.when(f.op("icmp eq", turn, _SPINS_BETWEEN_YIELDS // 8)):
+        _yield(f)
+
+
+def _nap(f: Function, chunks: Value) -> None:
+    """Leave the core to others for a moment, while they finish a job of so many chunks."""
+    if sys.platform == "win32":  # its shortest sleep is 1 to 15 ms
+        with f.loop(_YIELDS_IN_A_NAP) as loop:
+            _yield(f)
+            loop.leave = f.op("icmp eq", _read(f, _DONE), chunks)
+    else:
+        nap = f.load("ptr", _field(f, _NAP_LOCK)), integer(_NAP_MICROSECONDS), integer(0, "i32")
+        python.call(f, "PyThread_acquire_lock_timed", "i32", *nap)
 
 
 def has_started(f: Function) -> Value:
@@ -178,8 +197,7 @@ def _wait(f: Function, chunks: Value, call_frame: Value) -> Value:
         f.store(f.op("add", turn, 1), count)
         _pause(f)
         with f.when(f.op("icmp sgt", turn, 2 * _SPINS)):
-            nap = f.load("ptr", _field(f, _NAP_LOCK)), integer(_NAP_MICROSECONDS), integer(0, "i32")
-            python.call(f, "PyThread_acquire_lock_timed", "i32", *nap)
+            _nap(f, chunks)
             with f.when(f.op("icmp eq", f.op("urem", turn, _NAPS_BETWEEN_POLLS), 0)):
                 f.call("poll", "void", call_frame, integer(0))
     return f.op("sub", f.load("i64", count), 2 * _SPINS)
@@ -187,17 +205,22 @@ def _wait(f: Function, chunks: Value, call_frame: Value) -> Value:
 
 def start(worker_code: int) -> None:
     """Start the workers, at the first job of this process."""
-    if _state[_STARTED]:
-        return
-    _state[_STARTED], _state[_CLAIMS] = 1, -1
-    for word in (_NAP_LOCK, *range(_LOCKS + 1, _LOCKS + thread_count())):
-        lock = python.c_function("PyThread_allocate_lock", ctypes.c_void_p)()
-        python.c_function("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
-            lock, 1
-        )
-        _state[word] = lock
-    for number in range(1, thread_count()):
-        _thread.start_new_thread(ctypes.CFUNCTYPE(None, ctypes.c_int64)(worker_code), (number,))
+    with compiling:  # any lock that a fork leaves free would do
+        if _state[_STARTED]:
+            return
+        for word in (_NAP_LOCK, *range(_LOCKS + 1, _LOCKS + thread_count())):
+            _state[word] = _held_lock()
+        _state[_CLAIMS] = -1
+        _state[_STARTED] = 1  # last, as other threads begin jobs once they see it
+        worker = ctypes.CFUNCTYPE(None, ctypes.c_int64)(worker_code)
+        for number in range(1, thread_count()):
+            _thread.start_new_thread(worker, (number,))
+
+
+def _held_lock() -> int:
+    lock: int = python.c_function("PyThread_allocate_lock", ctypes.c_void_p)()
+    python.c_function("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 1)
+    return lock
 
 
 if hasattr(os, "register_at_fork"):  # a child has no workers, and no job of another thread

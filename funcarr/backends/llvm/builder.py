@@ -42,11 +42,11 @@ NULL, TRUE, FALSE = Value("null", "ptr"), Value("true", "i1"), Value("false", "i
 class Module:
     """Functions, with the declarations and constants that they use."""
 
-    def __init__(self, header: str, attributes: str = "") -> None:
+    def __init__(self, header: str, attributes: str = "", has_masked_memory: bool = True) -> None:
         self.header, self.attributes = header, attributes
+        self.has_masked_memory = has_masked_memory  # whether a masked load is one instruction
         self.definitions: dict[str, str] = {}
         self.functions: list[Function] = []
-        self.exported: list[str] = []
         self._constants: dict[bytes, str] = {}
         self._bodies: dict[str, str] = {}
 
@@ -55,7 +55,6 @@ class Module:
     ) -> Function:
         self.functions.append(Function(self, name, result, parameters, prefix))
         self.definitions[name] = ""
-        self.exported += [name] * (prefix != "internal")
         return self.functions[-1]
 
     def shared(self, function: Function) -> str:

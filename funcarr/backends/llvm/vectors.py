@@ -95,6 +95,21 @@ def _whole_register(f: Function, place: Place) -> Place | None:
     return place._replace(lanes=lanes, mask=mask_of_lanes(f, place.mask, picks))
 
 
+def _known_span(f: Function, place: Place) -> tuple[Place, range, list[int]] | None:
+    """For a run with a constant mask: its lanes from the first that is on to the last, unmasked.
+
+    Without masked instructions, as on ARM, LLVM would go lane by lane. The lanes that are off
+    inside the span lie between two elements of one array, so they are safe to read.
+    """
+    is_run = place.stride == 1 and not place.offsets and place.lanes > 1
+    bits = place.mask and is_run and not f.module.has_masked_memory and known_bits(place.mask)
+    if not bits or 1 not in bits:
+        return None
+    span = range(bits.index(1), len(bits) - bits[::-1].index(1))
+    pointer = f.offset(place.pointer, span.start, place.element)
+    return place._replace(pointer=pointer, lanes=len(span), mask=None), span, bits
+
+
 def load(f: Function, place: Place, depth: int | None) -> Value:
     """Read the lanes. With a `depth`, the memory stays the same inside that scope."""
     element, lanes, pointer, mask = place.element, place.lanes, place.pointer, place.mask
@@ -103,6 +118,11 @@ def load(f: Function, place: Place, depth: int | None) -> Value:
         return shuffle(f, load(f, run[0], depth), None, run[1])
     if longer := _whole_register(f, place):
         return shuffle(f, load(f, longer, depth), None, range(lanes))
+    if known := _known_span(f, place):
+        whole, span, bits = known
+        values = splat(f, load(f, whole, depth), max(2, whole.lanes))
+        picks = [k - span.start if bit else values.lanes for k, bit in enumerate(bits)]
+        return shuffle(f, values, Value("zeroinitializer", element, values.lanes), picks)
     is_run = lanes == 1 or (place.stride == 1 and not place.offsets)
     if is_run and not mask:
         text = f"load {type}, {pointer}, align {place.size}"
@@ -129,6 +149,8 @@ def store(f: Function, place: Place, value: Value) -> None:
         return store(
             f, longer, shuffle(f, value, None, [k % place.lanes for k in range(longer.lanes)])
         )
+    if (known := _known_span(f, place)) and sum(known[2]) == len(known[1]):  # it has no gaps
+        return store(f, known[0], shuffle(f, value, None, known[1]))
     is_run = place.lanes == 1 or (place.stride == 1 and not place.offsets)
     if is_run and not place.mask:
         return f.do(f"store {value}, {pointer}, align {place.size}")
