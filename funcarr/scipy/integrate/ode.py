@@ -1,4 +1,4 @@
-"""`odeint`: tracing the user's equation, and making the programs that solve it."""
+"""`odeint`: tracing the user's equation, and checking what comes with it."""
 
 import itertools
 import math
@@ -14,15 +14,11 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.interpret import build
 from funcarr.core.program import Program
-from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import derivative_order
-from funcarr.core.types import FLOAT64, ArrayType, is_inexact
+from funcarr.core.types import FLOAT64
 from funcarr.lax.implicit import as_floats, record_closure
-from funcarr.scipy.integrate.sensitivity import Equation, solve_for_derivatives
-from funcarr.scipy.integrate.stepping import Limits, State, Stepper
+from funcarr.scipy.integrate.primitives import shared_types, solve
+from funcarr.scipy.integrate.runge_kutta import State
 from funcarr.transforms.call import derive
-from funcarr.transforms.control import calls, host, implicit
-from funcarr.transforms.flags import Flags, cut
 
 __all__ = ["odeint"]
 
@@ -67,11 +63,11 @@ def odeint(
     leaves, structure = tree.flatten(y0)
     args = tree.map(lambda x: as_array(x) if isinstance(x, np.ndarray) else x, args)
     traced = record_closure("odeint", lambda y, t: _slopes(func(y, t, *args), y), y0, times[0])
-    probed = None
-    if derivative_order() and not _is_opaque(traced.program):
-        probed = tuple(isinstance(x, Tracer) and is_inexact(x.dtype) for x in traced.captured)
-    solver = derive(_solver, traced.program, len(times), probed)
-    return structure.unflatten(solver([*leaves, times, *traced.captured, *limits]))
+    if len(times) == 1:
+        return tree.map(lambda x: x[None], y0)
+    solver = derive(_solver, traced.program, len(times))
+    inputs = [*leaves, p.cast(times, FLOAT64), *traced.captured, *limits]
+    return structure.unflatten(solver(inputs))
 
 
 def _slopes(returned: Any, y: Any) -> State:
@@ -93,33 +89,9 @@ def _slopes(returned: Any, y: Any) -> State:
     return [p.cast(p.reshape_to(a, b.shape), b.dtype) for a, b in zip(found, wanted)]
 
 
-def _is_opaque(program: Program) -> bool:
-    """Whether it may lack a forward derivative, or must not run twice."""
-    return program.has_effect or any(
-        e.primitive in (calls.pulled_back, host.pure_callback)
-        or any(map(_is_opaque, e.subprograms()))
-        for e in program.equations
-    )
+def _solver(func: Program, length: int) -> Program:
+    def solved(*inputs: Array) -> State:
+        later = solve(func, *inputs)
+        return [p.concatenate([first[None], rest], 0) for first, rest in zip(inputs, later)]
 
-
-def _solve(func: Program, probed: Flags | None, *inputs: Array) -> State:
-    """The solution, from the first state, the times, what `func` closes over, and the limits."""
-    count = len(func.outputs)
-    y0, (times,), closure, limits = map(list, cut(inputs, count, 1, len(func.inputs) - count - 1))
-    equation, times = Equation(func, closure), p.cast(times, FLOAT64)
-    if probed is None:
-        later = Stepper(equation.slopes, count, Limits(*limits)).solve(y0, times)[0]
-    else:
-        later = solve_for_derivatives(equation, probed, y0, times, Limits(*limits))
-    return [p.concatenate([first[None], rest], 0) for first, rest in zip(y0, later)]
-
-
-def _solver(func: Program, length: int, probed: Flags | None) -> Program:
-    types, count = func.input_types, len(func.outputs)
-    types[count] = types[count].with_shape((length,))
-    types += [ArrayType((), FLOAT64)] * len(Limits._fields)
-    plain = build(lambda *xs: _solve(func, None, *xs), types)
-    if probed is None:
-        return plain
-    params = {"program": plain, "stand_in": build(lambda *xs: _solve(func, probed, *xs), types)}
-    return build(lambda *xs: implicit.substituted(*xs, **params, shared=len(xs), batch=0), types)
+    return build(solved, shared_types(func, length))

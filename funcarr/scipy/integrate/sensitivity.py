@@ -1,107 +1,271 @@
-"""Solving an ODE so that its derivatives are accurate and quick.
+"""The derivatives of a solution, each found by an adaptive solve of its own.
 
-Steps that suit the state may be far too long for its derivatives, as at an equilibrium. So they are
-also chosen to suit a probe: the derivative in one fixed direction.
+Steps that suit the state may be far too long for its derivatives, as at an equilibrium. So nothing
+is differentiated through the steps. Forward mode solves for the state together with its tangents,
+and reverse mode solves the adjoint of that system. Both control the error of what they return.
 
-Reverse mode through the adaptive loop would choose the steps three more times. So they are put on a
-tape, and if all fit, it is their replay that is differentiated.
+The state itself is never solved backwards, which would be unstable. The adjoint reads it from the
+forward steps, which are taken again from checkpoints.
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from funcarr import lax
+import numpy as np
+
 from funcarr import numpy as fnp
 from funcarr import primitives as p
-from funcarr.core.array import Array
-from funcarr.core.interpret import interpret
+from funcarr import tree
+from funcarr.core.array import Array, scalar
+from funcarr.core.interpret import build, interpret
 from funcarr.core.program import Program
-from funcarr.core.types import FLOAT64, ArrayType
-from funcarr.scipy.integrate.stepping import Limits, Slope, State, Stepper, held, take_step
-from funcarr.transforms.control.implicit import grafted
+from funcarr.core.types import FLOAT64, INT64, ArrayType
+from funcarr.primitives.rules import Tangents
+from funcarr.scipy.integrate.jets import Jet, jet_of, push_jets
+from funcarr.scipy.integrate.runge_kutta import State, interpolant, take_step
+from funcarr.scipy.integrate.stepping import Interval, Progress, Stepper, intervals_of
+from funcarr.scipy.integrate.tolerances import (
+    DerivativeTolerance,
+    Limits,
+    Tolerance,
+    largest_finite,
+)
+from funcarr.transforms.batch import batch_program
+from funcarr.transforms.control.reversal import in_reverse
 from funcarr.transforms.control.scan import scan_trees
 from funcarr.transforms.control.while_loop import while_trees
-from funcarr.transforms.flags import Flags
-from funcarr.transforms.jvp import Dual, push_forward
+from funcarr.transforms.derivatives import vjp
+from funcarr.transforms.flags import Flags, chosen, negated, spread
 
-__all__ = ["Equation", "solve_for_derivatives"]
+__all__ = ["Problem"]
 
-_TAPE_BYTES = 1 << 15  # under `vmap`, each example has a tape
+_NAME = "the derivative of `odeint`"
 
 
-class Equation(NamedTuple):
-    """A program that gives slopes from the state, the time, and the values that it closes over."""
+def _unit(arrays: Tangents) -> Array:
+    """The greatest finite size among the elements, or 1 if there is none but 0."""
+    largest = largest_finite([x for x in arrays if x is not None])
+    return fnp.where(largest > 0, largest, 1)
+
+
+def _scaled(x: Array, factor: Array) -> Array:
+    return p.cast(x * factor, x.dtype)
+
+
+class Problem(NamedTuple):
+    """An initial value problem, and the directions along which it is differentiated.
+
+    Attributes:
+        func: The slopes, from the state, the time, and the values that it closes over.
+        inputs: The first state, the times, and those values.
+        directions: Each has a tangent, or None, for each input.
+    """
 
     func: Program
-    closure: list[Array]
+    limits: Limits
+    inputs: Sequence[Array]
+    directions: Sequence[Tangents] = ()
 
-    def _time(self, t: Array) -> Array:
-        return p.cast(t, self.func.input_types[len(self.func.outputs)].dtype)
+    @property
+    def count(self) -> int:
+        return len(self.func.outputs)
 
-    def slopes(self, y: State, t: Array) -> State:
-        return interpret(self.func, [*y, self._time(t), *self.closure])
+    @property
+    def times(self) -> Array:
+        return self.inputs[self.count]
 
-    def with_probe(self, probed: Flags) -> Slope:
-        """The slopes of the state and then of the probe, in which the flagged values move too."""
-        count = len(self.func.outputs)
-        moves = [
-            Dual(x, _direction(x, count + k) if flag else None)
-            for k, (x, flag) in enumerate(zip(held(self.closure), probed))
+    def solution(self) -> State:
+        """The state at each time after the first."""
+        stepper = Stepper(self.slopes, Tolerance(self.limits, self.count), "`odeint`")
+        return stepper.solve(list(self.inputs[: self.count]), self.times)[1].y
+
+    def derivative(self) -> State:
+        """The derivative of the solution along all the directions."""
+        problem, scale = self._normalised()
+        moves_times = self._moves_times()
+        ends = problem._stepper().solve(problem._first_state(moves_times), self.times)[1]
+        return [_scaled(y, scale) for y in problem._results(ends.y, moves_times)]
+
+    def gradient(self, cotangents: State, counted: State, wanted: Flags) -> list[Array]:
+        """The `wanted` inputs' cotangents, from those of `derivative` where they are `counted`."""
+        problem, scale = self._normalised()
+        moves_times, variables = self._moves_times() or wanted[self.count], self._chosen(wanted)
+
+        def first_state(xs: State) -> State:
+            return problem._with(wanted, xs)._first_state(moves_times)
+
+        def results(ys: State, xs: State) -> State:
+            found = problem._with(wanted, xs)._results(ys, moves_times)
+            return [fnp.where(mask, y, 0) for mask, y in zip(counted, found)]
+
+        first, pull_to_start = vjp(first_state, variables)
+        starts, ends = problem._stepper().solve(first, self.times)
+        at_ends, by_ends = vjp(results, ends.y, variables)[1](cotangents)
+        closed_over = (False,) * (self.count + 1) + wanted[self.count + 1 :]
+        adjoint = _Adjoint(problem, closed_over, _unit(cotangents))
+        at_start, by_slopes = adjoint.solve(starts, ends, at_ends, counted)
+        totals = [a + b for a, b in zip(pull_to_start(at_start)[0], by_ends)]
+        rest = len(totals) - len(by_slopes)
+        totals[rest:] = [a + b for a, b in zip(totals[rest:], by_slopes)]
+        return [_scaled(x, scale) for x in totals]
+
+    def slopes(self, state: State, t: Array) -> State:
+        """The slopes of a state that holds entry 0 of each array's jet, then entry 1, and so on."""
+        time = jet_of(self._as_time(t), [None] * len(self.directions))
+        return _as_state(push_jets(self.func, [*self._as_jets(state), time, *self._closure()]))
+
+    def _as_time(self, t: Array) -> Array:
+        return p.cast(t, self.func.input_types[self.count].dtype)
+
+    def _as_jets(self, state: State) -> list[Jet]:
+        return [state[k :: self.count] for k in range(self.count)]
+
+    def _jet(self, k: int) -> Jet:
+        return jet_of(self.inputs[k], [direction[k] for direction in self.directions])
+
+    def _closure(self) -> list[Jet]:
+        return [self._jet(k) for k in range(self.count + 1, len(self.inputs))]
+
+    def _chosen(self, flags: Flags) -> State:
+        return chosen(self.inputs, flags)
+
+    def _with(self, flags: Flags, values: State) -> "Problem":
+        return self._replace(inputs=spread(values, flags, self._chosen(negated(flags))))
+
+    def _moves_times(self) -> bool:
+        return any(direction[self.count] is not None for direction in self.directions)
+
+    def _normalised(self) -> tuple["Problem", Array]:
+        """The problem with directions of a size near 1, and the factor for its results."""
+        sizes = map(_unit, self.directions)
+        units = [fnp.ldexp(1.0, fnp.frexp(size)[1] - 1) for size in sizes]  # they divide exactly
+        directions = [
+            [t if t is None else p.cast(t / unit, t.dtype) for t in direction]
+            for direction, unit in zip(self.directions, units)
         ]
+        return self._replace(directions=directions), math.prod(units, start=scalar(1, FLOAT64))
 
-        def slopes(state: State, t: Array) -> State:
-            duals = map(Dual, held([*state[:count], self._time(t)]), [*state[count:], None])
-            return self.slopes(state[:count], t) + [
-                p.zeros(y.type) if slope is None else p.gate(fnp.isfinite(slope), slope)
-                for y, slope in push_forward(self.func, [*duals, *moves])
-            ]
+    def _stepper(self) -> Stepper:
+        tolerance = DerivativeTolerance(self.limits, self.count, scalar(1, FLOAT64))
+        return Stepper(self.slopes, tolerance, _NAME)
 
-        return slopes
+    # The solver runs between fixed times. Times that move are joined to those by a step of length
+    # zero, whose derivatives are exact up to the method's order.
+
+    def _joining_step(self, outwards: bool) -> Program:
+        """Like `func`, but it gives the state after a step from a fixed time to `t`, or back."""
+
+        def step(*inputs: Array) -> State:
+            y, t, closure = list(inputs[: self.count]), inputs[self.count], inputs[self.count + 1 :]
+            fixed = p.stop_gradient(t)
+            start, h = (fixed, t - fixed) if outwards else (t, fixed - t)
+
+            def slope(y: State, t: Array) -> State:
+                return interpret(self.func, [*y, self._as_time(t), *closure])
+
+            return take_step(slope, y, slope(y, start), start, scalar(0, FLOAT64), h)[0]
+
+        types = self.func.input_types
+        types[self.count] = ArrayType((), FLOAT64)
+        return build(step, types)
+
+    def _time_jet(self, rows: int | slice) -> Jet:
+        return [t if t is None else t[rows] for t in self._jet(self.count)]
+
+    def _first_state(self, moves_times: bool) -> State:
+        jets = [
+            [p.zeros(self.inputs[k].type) if x is None else x for x in self._jet(k)]
+            for k in range(self.count)
+        ]
+        if moves_times:
+            jets = push_jets(
+                self._joining_step(False), [*jets, self._time_jet(0), *self._closure()]
+            )
+        return _as_state(jets)
+
+    def _results(self, states: State, moves_times: bool) -> State:
+        """The highest derivative in the stacked states."""
+        if not moves_times:
+            return states[-self.count :]
+        step, rows = self._joining_step(True), len(self.times) - 1
+        stacked = (True,) * (self.count + 1) + (False,) * (len(self.inputs) - self.count - 1)
+        steps, _ = batch_program(step, rows, stacked, (True,) * self.count)
+        jets = [*self._as_jets(states), self._time_jet(slice(1, None)), *self._closure()]
+        return [jet[-1] for jet in push_jets(steps, jets)]
 
 
-def _direction(x: Array, seed: int) -> Array:
-    """Values near 1 in size with no pattern that a system is likely to share."""
-    wave = fnp.sin((fnp.arange(x.size) + (1.0 + seed * math.e)) ** 2)
-    return p.cast(wave + fnp.sign(wave) / 2, x.dtype).reshape(x.shape)
+def _as_state(jets: Sequence[Sequence[Array]]) -> State:
+    return [x for entries in zip(*jets) for x in entries]
 
 
-def solve_for_derivatives(
-    equation: Equation, probed: Flags, y0: State, times: Array, limits: Limits
-) -> State:
-    """The state at each time after the first."""
+class _Adjoint:
+    """The cotangents of a problem's state, and then of its `wanted` inputs, as time runs back."""
 
-    def solve(equation: Equation, y0: State, times: Array, tape: State) -> Any:
-        probe = [_direction(x, k) for k, x in enumerate(y0)]
-        return Stepper(equation.with_probe(probed), len(y0), limits).solve(y0 + probe, times, tape)
+    def __init__(self, problem: Problem, wanted: Flags, unit: Array) -> None:
+        self.problem, self.wanted, self.forward = problem, wanted, problem._stepper()
+        self.tolerance = DerivativeTolerance(problem.limits, 0, unit)
 
-    def directly() -> Any:
-        return solve(equation, y0, times, [])[0]
+    def solve(
+        self, starts: Progress, ends: Progress, cotangents: State, counted: State
+    ) -> tuple[State, State]:
+        """The cotangents of the first state and the inputs, from those at the intervals' ends."""
+        intervals, size = intervals_of(self.problem.times), len(cotangents)
+        y = [p.zeros(x.type.with_shape(x.shape[1:])) for x in cotangents]
+        y += [p.zeros(x.type) for x in self.problem._chosen(self.wanted)]
+        memory, seen = self.tolerance.first_memory(y), [x != x for x in y[: len(counted)]]
+        first = Progress.at_start(y, y, scalar(np.inf, FLOAT64), memory), seen
+        rows = (
+            intervals._replace(number=intervals.number - 1),
+            starts,
+            ends.tries,
+            cotangents,
+            counted,
+        )
+        last = scan_trees(self._cross, first, rows, len(intervals.start), True)[0][0]
+        return last.y[:size], last.y[size:]
 
-    row = [*[ArrayType((), FLOAT64)] * 2, *(x.type for x in y0)]
-    room = _TAPE_BYTES // sum(type.nbytes for type in row)
-    if not 1 < len(times) < room:
-        return directly()  # type: ignore[no-any-return]
-    blank = [p.uninitialized(type=type.with_shape((room, *type.shape))) for type in row]
-    at_rest = equation._replace(closure=held(equation.closure))
-    states, taken, tape = solve(at_rest, held(y0), p.stop_gradient(times), blank)
-    twins = lax.cond(taken[-1] <= room, lambda: _replay(equation, y0, times, taken, tape), directly)
-    return list(map(grafted, states, twins))
+    def _cross(
+        self, carry: tuple[Progress, State], row: tuple[Interval, Progress, Array, State, State]
+    ) -> tuple[tuple[Progress, State], None]:
+        (now, seen), (interval, start, tries, cotangents, counted) = carry, row
+        seen = [a | b for a, b in zip(seen, counted)]
+        y = [a + b for a, b in zip(now.y, cotangents)] + now.y[len(cotangents) :]
+        now = now._replace(y=y, elapsed=interval.length, tries=scalar(0, INT64))
+        leaves, structure = tree.flatten(start)
 
+        def advance(xs: State) -> State:
+            following = self.forward.attempt(structure.unflatten(xs), interval, interval.length)
+            return tree.leaves(following)
 
-def _replay(equation: Equation, y0: State, times: Array, taken: Array, tape: State) -> Any:
-    def cross(y: State, interval: Any) -> Any:
-        start, end, first, stop = interval
+        def visit(now: Progress, xs: State) -> Progress:
+            return self._back_to(structure.unflatten(xs), now, interval, seen)
 
-        def step(now: Any) -> Any:
-            index, y = now
-            elapsed, h, *known = (p.gather(rows, index, batch=0) for rows in tape)
-            h = grafted(h, p.gate(index + 1 == stop, end - start))
-            y = list(map(grafted, known, y))
-            slope = equation.slopes(y, start + elapsed)
-            return index + 1, take_step(equation.slopes, y, slope, start, elapsed, h)[0]
+        return (in_reverse(while_trees, advance, leaves, tries, visit, now), seen), None
 
-        y = while_trees(lambda now: now[0] < stop, step, (first, y))[1]
-        return y, y
+    def _back_to(self, node: Progress, now: Progress, interval: Interval, seen: State) -> Progress:
+        """Go back over the forward step that starts at `node`, in as many steps as that takes."""
+        h = now.elapsed - node.elapsed  # zero if the step was rejected
+        _, stages = take_step(
+            self.problem.slopes, node.y, node.slope, interval.start, node.elapsed, h
+        )
+        state_at, rate = interpolant(node.y, h, stages), fnp.where(h == 0, 0, 1 / h)
 
-    intervals = times[:-1], times[1:], p.previous(taken, 0, 0, False), taken
-    return scan_trees(cross, y0, intervals, len(taken), False)[1]
+        def slopes(y: State, elapsed: Array) -> State:
+            state = state_at((elapsed - node.elapsed) * rate)
+            return self._slopes(y[: len(state)], state, interval.start + elapsed, seen)
+
+        first = now._replace(slope=slopes(now.y, now.elapsed), arrived=h == 0)
+        from_zero = interval._replace(start=scalar(0, FLOAT64))
+        return Stepper(slopes, self.tolerance, _NAME).advance(first, from_zero, node.elapsed)
+
+    def _slopes(self, cotangents: State, state: State, t: Array, seen: State) -> State:
+        # An element that no counted result has reached adds nothing, even if its slope is infinite.
+        counts = [(x != 0) | seen[k % len(seen)] for k, x in enumerate(cotangents)]
+
+        def forward(state: State, xs: State) -> State:
+            slopes = self.problem._with(self.wanted, xs).slopes(state, t)
+            return [fnp.where(mask, slope, 0) for mask, slope in zip(counts, slopes)]
+
+        pulled = vjp(forward, state, self.problem._chosen(self.wanted))[1](cotangents)
+        return [-x for part in pulled for x in part]
