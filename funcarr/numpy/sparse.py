@@ -1,16 +1,17 @@
 """Products with `scipy.sparse` matrices, which are constants."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
-from funcarr.core.array import Array, ArrayLike
+from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.lax.promotion import promote
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import zeros
 from funcarr.numpy.shapes import moveaxis
 
-__all__ = ["is_sparse", "sparse_matmul"]
+__all__ = ["is_sparse", "multiplier", "sparse_matmul"]
 
 
 def is_sparse(x: object) -> bool:
@@ -29,15 +30,20 @@ def sparse_matmul(a: Any, b: Any) -> Array:
     if matrix.ndim > 2 or not x.ndim or matrix.shape[-1] != x.shape[axis]:
         shapes = (a.shape, x.shape) if is_left else (x.shape, b.shape)
         raise error(ValueError, "matmul cannot multiply shapes {} and {}".format(*shapes))
-    product = _times_rows(
-        matrix.reshape(1, -1) if matrix.ndim == 1 else matrix, moveaxis(x, axis, 0)
-    )
+    multiply = multiplier(matrix.reshape(1, -1) if matrix.ndim == 1 else matrix)
+    product = multiply(moveaxis(x, axis, 0))
     return product[0] if matrix.ndim == 1 else moveaxis(product, 0, axis)
 
 
-def _times_rows(matrix: Any, dense: ArrayLike) -> Array:
+def multiplier(matrix: Any) -> Callable[[Array], Array]:
+    """The product with a sparse matrix, along an array's first axis. It reads the entries once."""
     entries = matrix.tocoo()
-    values, x = promote(entries.data, dense)
-    terms = values.reshape(entries.nnz, *[1] * (x.ndim - 1)) * x[entries.col]
-    totals = zeros((matrix.shape[0], *x.shape[1:]), x.dtype)
-    return totals.at[entries.row].add(terms)  # type: ignore[no-any-return]
+    data, rows, columns = map(asarray, (entries.data, entries.row, entries.col))
+
+    def multiply(dense: Array) -> Array:
+        values, x = promote(data, dense)
+        terms = values.reshape(len(values), *[1] * (x.ndim - 1)) * x[columns]
+        totals = zeros((matrix.shape[0], *x.shape[1:]), x.dtype)
+        return totals.at[rows].add(terms)  # type: ignore[no-any-return]
+
+    return multiply

@@ -3,6 +3,7 @@
 The solvers run in Python, so they cannot themselves be used under `jit`, `grad` or `vmap`.
 """
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -27,6 +28,7 @@ Function = Callable[..., Any]
 _WITHOUT_GRADIENT = {"nelder-mead", "powell", "cobyla", "cobyqa"}
 _WITH_HESSIAN = {"dogleg", "trust-exact"}
 _WITH_HESSIAN_PRODUCT = {"newton-cg", "trust-ncg", "trust-krylov", "trust-constr"}
+_LIMITS = ("maxiter", "maxfev", "maxfun", "max_nfev")
 
 
 def _as_tree(x: Any) -> Any:
@@ -45,6 +47,7 @@ class _Unknowns:
         if vector.dtype.kind == "c" or not vector.size:
             raise error(ValueError, f"`x0` must hold some real numbers, but is a {vector.type}")
         self.dtype, self.vector = vector.dtype, numpy.array(vector, float)
+        self.is_stopped = False  # by the user's callback
 
     def as_tree(self, vector: Any) -> Any:
         return self._unravel(np.asarray(vector, self.dtype))
@@ -79,9 +82,21 @@ class _Unknowns:
         """A callback that sees trees, in whichever of SciPy's two forms it is written."""
         if callback is None:
             return None
+
+        def call(*arguments: Any) -> Any:
+            self.is_stopped = True  # it stays so if the callback raises StopIteration
+            answer = callback(*arguments)
+            self.is_stopped = answer is True or answer is numpy.True_
+            return answer
+
         if set(inspect.signature(callback).parameters) != {"intermediate_result"}:
-            return lambda x, *more: callback(self.as_tree(x), *more)
-        return lambda intermediate_result: callback(self.result(intermediate_result))
+            return lambda x, *more: call(self.as_tree(x), *more)
+        return lambda intermediate_result: call(self.result(intermediate_result))
+
+    def has_failed(self, found: Any, options: Mapping[str, Any]) -> bool:
+        """Whoever sets a limit expects to read `success`. Others would take `x` for the answer."""
+        has_limit = any(options.get(name) is not None for name in _LIMITS)
+        return not (found.success or self.is_stopped or has_limit)
 
     def result(self, found: Any) -> Any:
         return scipy.optimize.OptimizeResult(found, x=self.as_tree(found.x))
@@ -128,6 +143,22 @@ def _constraint(given: Any, unknowns: _Unknowns, wants_hessian: bool) -> Any:
     )
 
 
+def _failure(name: str, found: Any, limit: str) -> Exception:
+    return error(
+        RuntimeError,
+        f"`{name}` did not converge: {found.message.rstrip('.: ')}. Pass `{limit}` to go on for "
+        "longer, or to get SciPy's result as it stands.",
+    )
+
+
+def _has_only_stalled(found: Any, functions: Mapping[str, Any], unknowns: _Unknowns) -> bool:
+    """Whether the gradient has all but vanished. Rounding then hides any further descent."""
+    if "jac" not in functions or not numpy.isfinite(found.fun):
+        return False
+    first, last = (abs(functions["fun"](x)[1]).max() for x in (unknowns.vector, found.x))
+    return bool(last < float(np.finfo(unknowns.dtype).eps) ** 0.25 * first)
+
+
 def minimize(
     fun: Function, x0: Any, args: Any = (), *, method: str | None = None, bounds: Any = None,
     constraints: Any = (), tol: float | None = None, callback: Function | None = None,
@@ -143,6 +174,9 @@ def minimize(
 
     Returns:
         SciPy's result, whose `x` is like `x0`. `jac` and `hess_inv` are in `ravel_pytree`'s order.
+
+    Raises:
+        RuntimeError: If it does not converge, and `options` has no limit such as `maxiter`.
 
     >>> minimize(lambda p: (p["a"] - 3) ** 2, {"a": 0.0}).x["a"].round(6)
     Array(3., dtype=float64)
@@ -163,8 +197,8 @@ def minimize(
     elif name in _WITH_HESSIAN_PRODUCT:
         functions["hessp"] = _for_scipy(lambda x, v: jvp(grad(objective), (x,), (v,))[1])
     listed = constraints if isinstance(constraints, list | tuple) else [constraints]
-    found = scipy.optimize.minimize(
-        x0=unknowns.vector,
+    search = functools.partial(
+        scipy.optimize.minimize,
         method=method,
         bounds=unknowns.bounds(bounds),
         constraints=[_constraint(x, unknowns, name == "trust-constr") for x in listed],
@@ -173,6 +207,18 @@ def minimize(
         options=dict(options or {}),
         **functions,
     )
+
+    def has_failed(found: Any) -> bool:
+        if not unknowns.has_failed(found, options or {}):
+            return False
+        return bool(listed) or not _has_only_stalled(found, functions, unknowns)
+
+    # A method may give up at the minimum itself, misled by its history. A fresh start sees that.
+    found = search(x0=unknowns.vector)
+    if has_failed(found) and numpy.isfinite(found.x).all():
+        found = search(x0=found.x)
+    if has_failed(found):
+        raise _failure("minimize", found, "options={'maxiter': ...}")
     return unknowns.result(found)
 
 
@@ -190,6 +236,9 @@ def least_squares(
 
     Returns:
         SciPy's result, whose `x` is like `x0`. `fun` and `jac` are in `ravel_pytree`'s order.
+
+    Raises:
+        RuntimeError: If it does not converge, and has no `max_nfev`.
     """
     unknowns = _Unknowns(x0)
     residuals = unknowns.of_vector(fun, tuple(args), kwargs or {})
@@ -200,4 +249,6 @@ def least_squares(
     found = scipy.optimize.least_squares(
         _for_scipy(residuals), unknowns.vector, _jacobian(residuals), bounds, **options
     )
+    if unknowns.has_failed(found, options):
+        raise _failure("least_squares", found, "max_nfev=...")
     return unknowns.result(found)

@@ -1,78 +1,34 @@
 """Krylov solvers on pytrees, differentiated implicitly."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
-from funcarr import lax, tree
 from funcarr import numpy as fnp
+from funcarr import primitives as p
+from funcarr import tree
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.lax.implicit import Function, as_floats, solve_implicitly, transposed
+from funcarr.numpy.sparse import is_sparse, multiplier
+from funcarr.scipy.sparse.krylov import Method, Outcome, conjugate_gradients, iterate, stabilized
 from funcarr.transforms.shapes import eval_shape
 
 __all__ = ["bicgstab", "cg"]
 
+_DEFAULT_TOL, _STEPS_PER_UNKNOWN = 1e-5, 10
+_BREAKDOWN = -10  # SciPy's `info`
 
-def _dot(x: Any, y: Any) -> Any:
-    return sum(map(fnp.vdot, tree.leaves(x), tree.leaves(y)))
-
-
-def _norm(x: Any) -> Array:
-    return fnp.sqrt(fnp.real(_dot(x, x)))
-
-
-def _plus(x: Any, factor: Any, y: Any) -> Any:
-    return tree.map(lambda u, v: u + factor * v, x, y)
-
-
-def _conjugate_gradients(A: Function, M: Function, x: Any, r: Any, goes_on: Any) -> Any:
-    def step(state: Any) -> Any:
-        count, r, x, direction, before = state
-        z = M(r)
-        energy = fnp.real(_dot(r, z))
-        direction = _plus(z, energy / before, direction)
-        image = A(direction)
-        length = energy / fnp.real(_dot(direction, image))
-        return count + 1, _plus(r, -length, image), _plus(x, length, direction), direction, energy
-
-    return lax.while_loop(goes_on, step, (0, r, x, tree.map(fnp.zeros_like, r), 1.0))[1:3]
-
-
-def _stabilized(A: Function, M: Function, x: Any, r: Any, goes_on: Any) -> Any:
-    def step(state: Any) -> Any:
-        count, r, x, shadow, direction, rho = state
-        y = M(direction)
-        v = A(y)
-        alpha = rho / _dot(shadow, v)
-        half = _plus(r, -alpha, v)
-        z = M(half)
-        t = A(z)
-        size = _dot(t, t)
-        omega = fnp.where(size == 0, 0, _dot(t, half) / size)
-        x, r = _plus(_plus(x, alpha, y), omega, z), _plus(half, -omega, t)
-        overlap = _dot(shadow, r)
-        direction = _plus(r, overlap / rho * (alpha / omega), _plus(direction, -omega, v))
-        # The method breaks down once the residual is orthogonal to its shadow, so it starts anew.
-        lost = abs(overlap) <= fnp.finfo(overlap.dtype).eps * _norm(shadow) * _norm(r)
-        choose = functools.partial(fnp.where, lost | (omega == 0))
-        return count + 1, r, x, *tree.map(choose, (r, r, _dot(r, r)), (shadow, direction, overlap))
-
-    return lax.while_loop(goes_on, step, (0, r, x, r, r, _dot(r, r)))[1:3]
+_ADVICE = {
+    conjugate_gradients: "Is `A` Hermitian, positive definite and finite?",
+    stabilized: "Is `A` invertible and finite?",
+}
 
 
 def _as_operator(matrix: Any, role: str) -> Function:
     if callable(matrix):
         return matrix  # type: ignore[no-any-return]
-    if hasattr(matrix, "tocoo"):
-        entries = matrix.tocoo()
-        shape = entries.shape
-        values, rows, columns = map(as_array, (entries.data, *entries.coords))
-
-        def product(x: Array) -> Array:
-            terms = values.reshape(-1, *[1] * (x.ndim - 1)) * x[columns]
-            total: Array = fnp.zeros((shape[0], *x.shape[1:]), terms.dtype).at[rows].add(terms)
-            return total
+    if is_sparse(matrix):
+        shape, product = matrix.shape, multiplier(matrix)
     else:
         dense = as_array(matrix)
         shape, product = dense.shape, functools.partial(fnp.matmul, dense)
@@ -87,47 +43,76 @@ def _as_operator(matrix: Any, role: str) -> Function:
     return checked
 
 
+def _has_transpose(function: Function, like: Any) -> bool:
+    """A callback has none."""
+    try:
+        eval_shape(transposed(function), like)
+    except (NotImplementedError, TypeError):
+        return False
+    return True
+
+
+def _converged(name: str, method: Method, found: Outcome, b: Any) -> Any:
+    """The solution, after raising if there is none. NaN in `b` passes on, as in any arithmetic."""
+    is_number = fnp.all(fnp.stack([fnp.all(fnp.isfinite(y)) for y in tree.leaves(b)]))
+    message = (
+        f"{name} did not converge in {{}} steps. {_ADVICE[method]} If so, it needs a "
+        "preconditioner `M`, a larger `maxiter` or `tol`, or more precision"
+    )
+    ok = found.converged | ~is_number
+    return tree.map(lambda y: p.checked(y, ok, RuntimeError, message, found.steps), found.x)
+
+
+def _info(method: Method, found: Outcome, maxiter: ArrayLike) -> Array:
+    broke_down = ~found.finite & (method is stabilized)
+    failure = fnp.where(broke_down, _BREAKDOWN, fnp.maximum(maxiter, 1))
+    return fnp.where(found.converged, 0, failure).astype(int)
+
+
 def _solve(
-    method: Callable[..., Any], A: Any, b: Any, x0: Any, tol: Any, atol: Any, maxiter: Any, M: Any
-) -> tuple[Any, None]:
-    matvec = _as_operator(A, "A")
-    precondition = _as_operator((lambda x: x) if M is None else M, "M")
+    name: str, method: Method, A: Any, b: Any, x0: Any, tol: ArrayLike, atol: ArrayLike,
+    maxiter: ArrayLike | None, M: Any,
+) -> tuple[Any, Array | None]:  # fmt: skip
     b = as_floats(b, "`b`")
-    dtype = fnp.result_type(*(x.dtype for x in tree.leaves((b, eval_shape(matvec, b)))))
-    most = 10 * sum(x.size for x in tree.leaves(b)) if maxiter is None else maxiter
-
-    def typed(x: Any) -> Any:
-        return tree.map(lambda leaf: fnp.asarray(leaf, dtype), x)
-
-    def iterate(
-        A: Function, b: Any, M: Function = precondition, x0: Any = None, atol: Any = 0
-    ) -> Any:
-        # The system is scaled, exactly, so that squares of tiny or huge values keep in range.
-        largest = fnp.max(fnp.stack([fnp.max(abs(y), initial=0) for y in tree.leaves(b)]))
-        unit = fnp.ldexp(fnp.ones_like(largest), fnp.frexp(largest)[1] - 1)
-        b, x = tree.map(lambda y: fnp.where(largest == 0, 0, y / unit), (b, x0))
-        x, r = (tree.map(fnp.zeros_like, b), b) if x is None else (x, _plus(b, -1, A(x)))
-        least = float(fnp.finfo(dtype).eps) ** 2  # steps after that would end in 0 / 0
-        goal = fnp.maximum(fnp.maximum(tol, least) * _norm(b), atol / unit)
-        r, x = method(
-            A, lambda y: typed(M(y)), x, r, lambda s: (_norm(s[1]) > goal) & (s[0] < most)
-        )
-        return tree.map(lambda y: fnp.where(fnp.isfinite(_norm(r)), y * unit, fnp.nan), x)
-
-    def first(A: Function, b: Any) -> tuple[Any, None]:
-        return iterate(A, b, precondition, typed(x0), atol), None
-
-    def backwards(A: Function, b: Any) -> Any:
-        return iterate(A, b, transposed(lambda y: typed(precondition(y))))
-
     if x0 is not None and tree.map(fnp.shape, x0) != tree.map(fnp.shape, b):
         shapes = tree.map(fnp.shape, (x0, b))
         raise error(
             ValueError, "`x0` must be shaped like `b`, but they are {} and {}".format(*shapes)
         )
-    symmetric = method is _conjugate_gradients and dtype.kind != "c"
-    back = None if symmetric else backwards
-    return solve_implicitly(lambda x: typed(matvec(x)), typed(b), first, iterate, back, symmetric)  # type: ignore[no-any-return]
+    operator, inverse = _as_operator(A, "A"), _as_operator((lambda x: x) if M is None else M, "M")
+    dtype = fnp.result_type(*(x.dtype for x in tree.leaves((b, eval_shape(operator, b)))))
+    plenty = _STEPS_PER_UNKNOWN * sum(x.size for x in tree.leaves(b))
+
+    def typed(x: Any) -> Any:
+        return tree.map(lambda leaf: fnp.asarray(leaf, dtype), x)
+
+    def matvec(x: Any) -> Any:
+        return typed(operator(x))
+
+    def precondition(x: Any) -> Any:
+        return typed(inverse(x))
+
+    def first(A: Function, b: Any) -> tuple[Any, Array | None]:
+        most = plenty if maxiter is None else maxiter
+        found = iterate(method, A, precondition, b, typed(x0), tol, atol, most)
+        if maxiter is None:
+            return _converged(name, method, found, b), None
+        return found.x, _info(method, found, maxiter)
+
+    def for_derivative(A: Function, b: Any, M: Function = precondition) -> Any:
+        # It has no `info` in which to report, so `maxiter` does not cut it short.
+        most = plenty if maxiter is None else fnp.maximum(maxiter, plenty)
+        relative = fnp.where(fnp.greater(tol, 0), tol, fnp.minimum(atol, _DEFAULT_TOL))
+        found = iterate(method, A, M, b, None, relative, 0, most)
+        return _converged(f"the derivative of {name}", method, found, b)
+
+    def backwards(A: Function, b: Any) -> Any:
+        return for_derivative(A, b, precondition if is_symmetric else transposed(precondition))
+
+    # `cg` may well converge where `A` is not quite symmetric, so the true transpose is preferred.
+    b, is_symmetric = typed(b), method is conjugate_gradients and dtype.kind != "c"
+    is_trusted = is_symmetric and callable(A) and not _has_transpose(matvec, b)
+    return solve_implicitly(matvec, b, first, for_derivative, backwards, is_trusted)  # type: ignore[no-any-return]
 
 
 def cg(
@@ -139,23 +124,28 @@ def cg(
     atol: ArrayLike = 0.0,
     maxiter: ArrayLike | None = None,
     M: Any = None,
-) -> tuple[Any, None]:
-    """Solve a Hermitian positive definite system by conjugate gradients. Gives `(x, None)`.
+) -> tuple[Any, Array | None]:
+    """Solve a Hermitian positive definite system by conjugate gradients. Gives `(x, info)`.
 
     Args:
         A: A matrix, a `scipy.sparse` array, or a linear function on pytrees like `b`.
         b: The right-hand side.
         x0: Where to start. By default at zero, as the solves for derivatives always do.
         tol: It stops once `norm(b - A(x)) <= max(tol * norm(b), atol)`.
-        atol: See `tol`. The solves for derivatives, which may have any scale, use `tol` alone.
-        maxiter: It stops after this many steps, converged or not. By default ten for each unknown.
+        atol: See `tol`. The solves for derivatives, which may have any scale, use `tol` alone,
+            unless it is 0.
+        maxiter: It stops after this many steps, and `info` is SciPy's: 0 if it has converged.
+            Without it, `info` is None, and it raises if ten steps for each unknown are too few.
         M: A preconditioner: an approximate inverse of `A`, in any of the same forms.
+
+    Raises:
+        RuntimeError: If it does not converge and has no `maxiter`, or if a derivative does not.
 
     >>> import funcarr.numpy as np
     >>> cg(np.array([[2.0, 1.0], [1.0, 3.0]]), np.array([4.0, 7.0]))[0].round(6)
     Array([1., 2.], dtype=float64)
     """
-    return _solve(_conjugate_gradients, A, b, x0, tol, atol, maxiter, M)
+    return _solve("`cg`", conjugate_gradients, A, b, x0, tol, atol, maxiter, M)
 
 
 def bicgstab(
@@ -167,6 +157,6 @@ def bicgstab(
     atol: ArrayLike = 0.0,
     maxiter: ArrayLike | None = None,
     M: Any = None,
-) -> tuple[Any, None]:
+) -> tuple[Any, Array | None]:
     """Like `cg`, for a system that need not be symmetric, by stabilised biconjugate gradients."""
-    return _solve(_stabilized, A, b, x0, tol, atol, maxiter, M)
+    return _solve("`bicgstab`", stabilized, A, b, x0, tol, atol, maxiter, M)
