@@ -118,6 +118,48 @@ def test_external_data_stays_inside_the_folder(model, tmp_path):
         from_onnx(folder / "m.onnx")
 
 
+def link(path, target):
+    path.unlink(missing_ok=True)
+    path.symlink_to(target)
+
+
+def test_a_cache_of_links_opens_and_does_not_leak(model, tmp_path):
+    blobs, shared = tmp_path / "hub/models--a--b/blobs", tmp_path / "hub/blobs/ab"
+    snapshot = blobs.parent / "snapshots/rev/onnx"
+    for folder in (blobs, shared, snapshot):
+        folder.mkdir(parents=True)
+    onnx.save(model, blobs / "m", save_as_external_data=True, location="w", size_threshold=0)
+    (blobs / "w").rename(blobs / "etag")
+    link(snapshot / "m.onnx", "../../../blobs/m")
+    link(snapshot / "w", "../../../blobs/etag")
+
+    def check():
+        function, params = from_onnx(snapshot / "m.onnx")
+        assert_close(function(params, 2.0), 2 * WEIGHTS)
+
+    check()
+    for name in ("etag", "m"):  # blobs that several repositories share
+        (blobs / name).rename(shared / name)
+        link(blobs / name, f"../../blobs/ab/{name}")
+        check()
+
+    for secret in (tmp_path / "token", tmp_path / "hub/token", blobs.parent / "token"):
+        secret.write_bytes(WEIGHTS.tobytes())
+        for door in (blobs / "etag", snapshot / "w"):
+            link(snapshot / "w", "../../../blobs/etag")
+            link(door, secret)
+            with pytest.raises(ValueError, match="outside the model's folder"):
+                check()
+
+    (blobs / "other").write_bytes(WEIGHTS.tobytes())
+    link(snapshot / "w", "w")
+    for location in ("../../../blobs/other", str(blobs / "other"), "w", "absent", ""):
+        model.graph.initializer[0].external_data[0].value = location
+        (shared / "m").write_bytes(model.SerializeToString())
+        with pytest.raises(ValueError, match="cannot read"):
+            check()
+
+
 @pytest.mark.parametrize("name", ["os.getcwd", "concatenate", "pure_callback", "scan"])
 def test_the_funcarr_domain_holds_only_pure_primitives(name):
     model = to_onnx(fnp.log1p, 1.0, portable=False)

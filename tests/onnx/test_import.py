@@ -188,3 +188,12 @@ def test_old_opsets_and_rare_attributes_agree_with_onnxruntime(
     model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)])
     function, params = from_onnx(model)
     assert_close(function(params, *inputs), in_runtime(model, *inputs, check=False))
+
+
+def test_lstm_clips_the_input_of_every_activation():
+    text = """g (float[1, 1, 1] x, float[1, 4, 1] w, float[1, 1, 1] c) => (float[1, 1, 1, 1] y) {
+        y = LSTM<hidden_size = 1, clip = 0.5>(x, w, w, "", "", c, c)
+    }"""
+    function, params = from_onnx(parse(text))
+    (y,) = function(params, np.ones((1, 1, 1)), np.ones((1, 4, 1)), np.full((1, 1, 1), 9.0))
+    assert_close(y.ravel(), np.float32([np.tanh(0.5) / (1 + np.exp(-0.5))]))

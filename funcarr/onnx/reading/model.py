@@ -18,6 +18,7 @@ from funcarr.onnx import domain
 from funcarr.onnx.reading.graphs import Graph
 from funcarr.onnx.reading.importer import folded
 from funcarr.onnx.reading.parsing import Parser, all_nodes, opsets
+from funcarr.onnx.reading.stores import Store
 from funcarr.onnx.reading.tensors import NARROW, held_dtype
 
 __all__ = ["from_onnx"]
@@ -48,7 +49,7 @@ def from_onnx(
     label = "the model" if path is None else repr(str(path))
     try:
         model: Any = model_or_path if path is None else _load(path)
-        parser = Parser(path and path.parent.resolve(), model.functions)
+        parser = Parser(path and Store.of(path), model.functions)
         graph = _parse(model, parser)
     except (
         DecodeError, KeyError, RecursionError, TypeError, ValueError,

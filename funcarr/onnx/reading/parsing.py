@@ -3,7 +3,6 @@
 import functools
 import graphlib
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import onnx
@@ -17,6 +16,7 @@ from funcarr.onnx import domain
 from funcarr.onnx.reading.graphs import Graph, Node
 from funcarr.onnx.reading.importer import Fixed, Importer, Static, signature_of, with_static_inputs
 from funcarr.onnx.reading.operators import DEFINED_BY_ONNX, IMPORTERS
+from funcarr.onnx.reading.stores import Store
 from funcarr.onnx.reading.tensors import NARROW, SUPPORTED_TYPES, read_tensor
 
 __all__ = ["Parser", "all_nodes", "opsets"]
@@ -48,8 +48,8 @@ def _key(node: NodeProto) -> tuple[str, str, str]:
 class Parser:
     """Reads graphs. `missing` collects the operators, attributes and types that funcarr lacks."""
 
-    def __init__(self, folder: Path | None, functions: Iterable[FunctionProto] = ()) -> None:
-        self.folder, self.missing = folder, set[str]()
+    def __init__(self, store: Store | None, functions: Iterable[FunctionProto] = ()) -> None:
+        self.store, self.missing = store, set[str]()
         self._functions = {(f.domain, f.name, f.overload): f for f in functions}
         self._narrow: dict[str, int] = {}  # arrays cannot tell these types, as they are held wider
 
@@ -89,7 +89,7 @@ class Parser:
     def _tensor(self, tensor: TensorProto, name: str) -> Array:
         if not self._note_type(tensor.data_type, name):
             return fnp.zeros(())  # never used, as the model is refused
-        return read_tensor(tensor, self.folder)
+        return read_tensor(tensor, self.store)
 
     def _attribute(self, attribute: AttributeProto, node: NodeProto, opset: int) -> Any:
         value = helper.get_attribute_value(attribute)

@@ -1,6 +1,5 @@
 """ONNX's element types and tensors as funcarr's."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.types import FLOAT32, DType, canonical_dtype
+from funcarr.onnx.reading.stores import Store
 
 __all__ = ["NARROW", "SUPPORTED_TYPES", "exact_dtype", "held_dtype", "read_tensor"]
 
@@ -41,18 +41,29 @@ def held_dtype(code: int) -> DType:
     return NARROW.get(code) or canonical_dtype(exact_dtype(code))
 
 
-def read_tensor(tensor: TensorProto, folder: Path | None) -> Array:
-    """A tensor's value. External data must lie inside `folder`, also once links are followed."""
+def _located(tensor: TensorProto, store: Store | None) -> tuple[TensorProto, str]:
+    """The tensor naming its real file, and that file's folder. onnx follows no links."""
+    if store is None:
+        raise ValueError(f"tensor {tensor.name!r} is in another file; pass the model's path")
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    file = store.find(entries.get("location", ""))
+    located = TensorProto()
+    located.CopyFrom(tensor)
+    del located.external_data[:]
+    for key, value in (entries | {"location": file.name}).items():
+        located.external_data.add(key=key, value=value)
+    return located, str(file.parent)
+
+
+def read_tensor(tensor: TensorProto, store: Store | None) -> Array:
+    """A tensor's value. External data must lie in the store, once links are followed."""
+    folder = ""
     if tensor.data_location == TensorProto.EXTERNAL:
-        if folder is None:
-            raise ValueError(f"tensor {tensor.name!r} is in another file; pass the model's path")
-        for location in (entry.value for entry in tensor.external_data if entry.key == "location"):
-            if not (folder / location).resolve().is_relative_to(folder):
-                raise ValueError(f"the data at {location!r} lies outside the model's folder")
+        tensor, folder = _located(tensor, store)
     if min(tensor.dims, default=0) < 0:
         raise ValueError(f"tensor {tensor.name!r} has the shape {tuple(tensor.dims)}")
     try:
-        value = numpy_helper.to_array(tensor, str(folder))
+        value = numpy_helper.to_array(tensor, folder)
     except ValueError as problem:
         raise ValueError(f"tensor {tensor.name!r} lacks the data it claims: {problem}") from None
     return from_numpy(value, held_dtype(tensor.data_type))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,28 +15,36 @@ from funcarr.onnx.reading.importer import Importer, Static
 
 __all__ = ["IMPORTERS"]
 
+_TIE = 1e-6  # onnxruntime takes a position this near to a half for a half
+
 _NEAREST: dict[str, Callable[[Any], Any]] = {
-    "round_prefer_floor": lambda t: np.ceil(t - 0.5),
-    "round_prefer_ceil": lambda t: np.floor(t + 0.5),
+    "round_prefer_floor": lambda t: np.ceil(t - 0.5 - _TIE),
+    "round_prefer_ceil": lambda t: np.floor(t + 0.5 + _TIE),
     "floor": np.floor,
     "ceil": np.ceil,
 }
 
 
-def _sources(mode: str, old: int, new: int, scale: float, start: float, end: float) -> Any:
-    """Where in the input each output lies."""
-    k, length = np.arange(new), old * scale
+def _sources(mode: str, old: int, new: int, scale: float, roi: Any, real: Any) -> Any:
+    """Where in the input each output lies, worked out in the float type `real`.
+
+    Scales are float32. In that type 6 / 1.2 is 5, and in a wider one it is less, which would pick
+    another pixel. So whatever chooses by position rounds as onnxruntime does, step for step.
+    """
+    k, scale, (start, end), last = np.arange(new, dtype=real), real(scale), map(real, roi), old - 1
     centred = (k + 0.5) / scale - 0.5
-    fraction = k / (new - 1) if new > 1 else k + 0.5
-    return {
+    offset = real(old / 2) * (1 - new / (scale * old))
+    cropped = start * last + k * (end - start) * last / max(new - 1, 1)
+    sources = {
         "half_pixel": centred,
-        "half_pixel_symmetric": centred + old / 2 * (1 - new / length),
+        "half_pixel_symmetric": offset + (np.arange(new) + 0.5) / scale - 0.5,
         "pytorch_half_pixel": centred if new > 1 else k,
-        "tf_half_pixel_for_nn": centred + 0.5,
-        "align_corners": k * (old - 1) / max(new - 1, 1),
+        "tf_half_pixel_for_nn": (k + 0.5) / scale,
+        "align_corners": k * last / max(new - 1, 1),
         "asymmetric": k / scale,
-        "tf_crop_and_resize": (start + fraction * (end - start)) * (old - 1),
+        "tf_crop_and_resize": cropped if new > 1 else k + (start + end) * last / 2,
     }[mode]
+    return sources.astype(real).astype(float)
 
 
 def _cubic(d: NDArray, a: float) -> Any:
@@ -70,12 +79,16 @@ def _resize(
     axes = [axis % x.ndim for axis in axes or range(x.ndim)]
     old_sizes = [x.shape[axis] for axis in axes]
     scales, sizes = _scales_and_sizes(old_sizes, scales, sizes, keep_aspect_ratio_policy)
+    crops = coordinate_transformation_mode == "tf_crop_and_resize"
+    if mode == "nearest" and list(sizes) == old_sizes and not crops:
+        return x  # as in onnxruntime, even if a scale is a little over 1
     roi, dtype = roi or [0] * len(axes) + [1] * len(axes), x.dtype
     y = x if mode == "nearest" or is_inexact(dtype) else p.cast(x, FLOAT32)
     outside: Any = False
     for axis, scale, new, start, end in zip(axes, scales, sizes, roi, roi[len(axes) :]):
         old = x.shape[axis]
-        sources = _sources(coordinate_transformation_mode, old, new, scale, start, end)
+        place = partial(_sources, coordinate_transformation_mode, old, new, scale, (start, end))
+        sources = place(np.float32)
         if np.array_equal(sources, np.arange(old)):
             continue
         if mode == "nearest":
@@ -84,10 +97,10 @@ def _resize(
         else:
             width = 1 / min(scale, 1) if antialias else 1
             cubic = cubic_coeff_a if mode == "cubic" else None
-            y = _interpolated(y, axis, sources, cubic, width, exclude_outside)
+            y = _interpolated(y, axis, place(np.float64), cubic, width, exclude_outside)
         beyond = (sources < 0) | (sources > old - 1)
         outside = outside | beyond.reshape(-1, *[1] * (x.ndim - 1 - axis))
-    if coordinate_transformation_mode == "tf_crop_and_resize":
+    if crops:
         y = fnp.where(outside, p.like(extrapolation_value, y), y)
     return y if y.dtype == dtype else p.cast(fnp.rint(y), dtype)
 
@@ -99,7 +112,7 @@ def _scales_and_sizes(shape: list[int], scales: Any, sizes: Any, policy: str) ->
     if policy == "stretch":
         return scales, sizes
     scale = min(scales) if policy == "not_larger" else max(scales)
-    return [scale] * len(shape), [int(n * scale + 0.5) for n in shape]
+    return [scale] * len(shape), [int(float(n * np.float32(scale)) + 0.5) for n in shape]
 
 
 def _upsample(x: Array, scales: Static, *, mode: str = "nearest") -> Array:
