@@ -10,9 +10,9 @@ from funcarr.core.errors import error
 from funcarr.core.types import FLOAT64, Shape, canonical_dtype
 from funcarr.lax import select
 from funcarr.random.arguments import Size, integer_dtype, parameters, sample_shape
-from funcarr.random.continuous import open_unit, unit
+from funcarr.random.continuous import open_unit
 from funcarr.random.keys import one_key, split
-from funcarr.random.rejection import first_accepted
+from funcarr.random.rejection import Stream, first_accepted, stream_unit
 from funcarr.random.staging import staged
 
 __all__ = ["binomial", "geometric", "multinomial", "poisson"]
@@ -21,7 +21,9 @@ _SMALL_MEAN = 10
 _NEGLIGIBLE = 1e-20
 
 
-def _by_inversion(key: Array, mass: Array, ratio: Callable[[Array], Array]) -> Array:
+def _by_inversion(
+    key: Array, stream: Stream, mass: Array, ratio: Callable[[Array], Array]
+) -> Array:
     """Walk up from 0, which has this `mass`. `ratio(k)` is the mass of `k` over that of `k - 1`."""
     goes_on: Callable[..., Array] = lambda rest, mass: (rest >= mass) & (mass > _NEGLIGIBLE)
 
@@ -29,7 +31,7 @@ def _by_inversion(key: Array, mass: Array, ratio: Callable[[Array], Array]) -> A
         k, count, rest, mass = state
         return k + 1, count + goes_on(rest, mass), rest - mass, mass * ratio(k + 1)
 
-    start = 0.0, fnp.zeros_like(mass), unit(key, mass.shape), mass
+    start = 0.0, fnp.zeros_like(mass), stream_unit(key, stream, mass.shape), mass
     return lax.while_loop(lambda state: goes_on(*state[2:]).any(), step, start)[1]  # type: ignore[no-any-return]
 
 
@@ -43,8 +45,9 @@ def _log_poisson_mass(k: Array, mean: Array) -> Array:
 
 
 def _by_transformed_rejection(
-    key: Array, wanted: Array, mean: Array, a: Array, b: Array, log_ratio: Callable[[Array], Array]
-) -> Array:
+    key: Array, stream: Stream, wanted: Array, mean: Array, a: Array, b: Array,
+    log_ratio: Callable[[Array], Array],
+) -> Array:  # fmt: skip
     """Hörmann's hat function (1993). `log_ratio(k)` is the mass of `k` over the hat's scale."""
 
     def propose(u: Array, v: Array) -> tuple[Array, Array]:
@@ -52,17 +55,19 @@ def _by_transformed_rejection(
         k = fnp.floor((2 * a / edge + b) * (u - 0.5) + mean)
         return k, (k >= 0) & (fnp.log(v / (a / (edge * edge) + b)) <= log_ratio(k))
 
-    return first_accepted(key, wanted, propose)
+    return first_accepted(key, stream, wanted, propose)
 
 
 def _poisson(key: Array, lam: Array, shape: Shape) -> Array:
     lam = fnp.broadcast_to(lam, shape)
     small = lam < _SMALL_MEAN
-    few = _by_inversion(key, select(small & (lam >= 0), fnp.exp(-lam), 0), lambda k: lam / k)
+    none = select(small & (lam >= 0), fnp.exp(-lam), 0)
+    few = _by_inversion(key, Stream.SMALL_POISSON, none, lambda k: lam / k)
     b = 0.931 + 2.53 * fnp.sqrt(lam)
     log_ratio = lambda k: _log_poisson_mass(k, lam) - fnp.log(1.1239 + 1.1328 / (b - 3.4))
     wanted = ~small & (lam < 2.0**64)
-    many = _by_transformed_rejection(key, wanted, lam + 0.43, 0.02483 * b - 0.059, b, log_ratio)
+    a = 0.02483 * b - 0.059
+    many = _by_transformed_rejection(key, Stream.POISSON, wanted, lam + 0.43, a, b, log_ratio)
     return select(lam >= 0, select(small, few, select(wanted, many, lam)), -1)
 
 
@@ -79,7 +84,7 @@ def _binomial(key: Array, n: Array, chance: Array, shape: Shape) -> Array:
     mean, valid = n * q, (n >= 0) & (n < 2.0**64) & (q >= 0)
     small = valid & (mean < _SMALL_MEAN)
     none = select(small, fnp.exp(n * fnp.log1p(-q)), 0)
-    few = _by_inversion(key, none, lambda k: (n + 1 - k) * q / (k * (1 - q)))
+    few = _by_inversion(key, Stream.SMALL_BINOMIAL, none, lambda k: (n + 1 - k) * q / (k * (1 - q)))
     spread = fnp.sqrt(mean * (1 - q))
     b = 1.15 + 2.53 * spread
     # Up to a constant, a binomial mass is the product of two Poisson masses.
@@ -89,7 +94,9 @@ def _binomial(key: Array, n: Array, chance: Array, shape: Shape) -> Array:
     log_scale = log_mass(fnp.floor((n + 1) * q)) + fnp.log((2.83 + 5.1 / b) * spread)
     log_ratio = lambda k: select(k <= n, log_mass(k) - log_scale, -fnp.inf)
     a = 0.0248 * b + 0.01 * q - 0.0873
-    many = _by_transformed_rejection(key, valid & ~small, mean + 0.5, a, b, log_ratio)
+    many = _by_transformed_rejection(
+        key, Stream.BINOMIAL, valid & ~small, mean + 0.5, a, b, log_ratio
+    )
     count = select(small, fnp.minimum(few, n), many)
     return select(chance > 0.5, n - count, count)
 

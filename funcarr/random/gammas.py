@@ -13,10 +13,10 @@ from funcarr.core.errors import error
 from funcarr.core.types import FLOAT64, Shape
 from funcarr.lax import select
 from funcarr.random.arguments import Size, float_dtype, parameters, sample_shape
-from funcarr.random.continuous import normal, open_unit, random_signs
+from funcarr.random.continuous import normal, random_signs
 from funcarr.random.implicit import log_gamma_draw
 from funcarr.random.keys import one_key, split
-from funcarr.random.rejection import first_accepted
+from funcarr.random.rejection import Stream, first_accepted, stream_unit
 from funcarr.random.staging import staged
 
 __all__ = ["beta", "chisquare", "dirichlet", "f", "gamma", "generalized_normal", "loggamma", "t"]
@@ -32,8 +32,9 @@ def _marsaglia_tsang(key: Array, a: Array, shape: Shape) -> Array:
         log_cube = 3 * p.log1p(w)
         return log_cube, p.log(v) < z * z / 2 + d * (log_cube - w * (3 + w * (3 + w)))
 
-    log_cube = first_accepted(key, p.broadcast_to((a >= 0) & (a < fnp.inf), shape), propose)
-    boost = select(a < 1, p.log(open_unit(key, shape)) / abs(a), 0)
+    wanted = p.broadcast_to((a >= 0) & (a < fnp.inf), shape)
+    log_cube = first_accepted(key, Stream.GAMMA, wanted, propose)
+    boost = select(a < 1, p.log(stream_unit(key, Stream.GAMMA_BOOST, shape)) / abs(a), 0)
     return select(a == fnp.inf, a, p.log(d) + log_cube + boost)
 
 

@@ -319,3 +319,14 @@ def test_a_key_gives_the_same_bits_however_often_it_is_used(draw, size):
         last = draw(random.key(5), (size,))
     np.testing.assert_array_equal(last, first)
     np.testing.assert_allclose(draw(random.key(5), (7,)), first[:7], 1e-13)
+
+
+def test_samplers_that_iterate_follow_no_other_draws_of_their_key():
+    key, shape = random.key(32), (5000,)
+    draws = [
+        random.uniform(key, shape),
+        random.gamma(key, 0.2, shape),
+        *(random.poisson(key, mean, shape) for mean in (2.0, 50.0)),
+        *(random.binomial(key, n, 0.3, shape) for n in (9, 900)),
+    ]
+    assert abs(np.corrcoef(draws) - np.eye(len(draws))).max() < 0.06
