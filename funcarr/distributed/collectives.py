@@ -1,15 +1,18 @@
 """Collectives on pytrees. One rank alone has nothing to send, so they then cost nothing."""
 
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
 from funcarr import primitives as p
 from funcarr import tree
-from funcarr.core.array import Array
+from funcarr.core.array import Array, scalar
 from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
+from funcarr.core.pytree import leaf_paths
 from funcarr.core.types import BOOL, INT64, is_inexact
 from funcarr.distributed import primitives
 from funcarr.distributed.world import size
@@ -22,11 +25,22 @@ def _arrays(name: str, x: Any) -> Any:
     return tree.map(lambda leaf: as_leaf(leaf, f"`{name}` got"), x)
 
 
-def _apply(primitive: Primitive[list[Array]], arrays: Any, **params: Any) -> Any:
+_paths = functools.lru_cache(64)(leaf_paths)
+
+
+def _apply(
+    primitive: Primitive[list[Array]], arrays: Any,
+    prepare: Callable[[Array], Array] = lambda leaf: leaf, **params: Any,
+) -> Any:  # fmt: skip
+    """Each leaf is named by its path and its own type, so that ranks cannot mix leaves up."""
     leaves, structure = tree.flatten(arrays)
-    if size() == 1 or not leaves:
-        return arrays
-    return structure.unflatten(primitive(*leaves, count=len(leaves), **params))
+    sent = list(map(prepare, leaves))
+    if size() == 1:
+        return structure.unflatten(sent)
+    names = tuple(f"{path}: {x.type}" for path, x in zip(_paths(structure, "x"), leaves))
+    if not leaves:  # the other ranks may have some
+        sent, names = [scalar(0, INT64)], ("an empty tree",)
+    return structure.unflatten(primitive(*sent, names=names, **params)[: len(leaves)])
 
 
 def psum(x: Any) -> Any:
@@ -35,8 +49,8 @@ def psum(x: Any) -> Any:
     >>> psum({"examples": 32})
     {'examples': Array(32, dtype=int64)}
     """
-    numbers = tree.map(lambda v: p.cast(v, INT64) if v.dtype == BOOL else v, _arrays("psum", x))
-    return _apply(primitives.psum, numbers)
+    arrays = _arrays("psum", x)
+    return _apply(primitives.psum, arrays, lambda v: p.cast(v, INT64) if v.dtype == BOOL else v)
 
 
 def pmean(x: Any) -> Any:
@@ -49,7 +63,7 @@ def pmean(x: Any) -> Any:
         return p.cast(total / size(), v.dtype if is_inexact(v.dtype) else total.dtype)
 
     arrays = _arrays("pmean", x)
-    return tree.map(mean, psum(tree.map(widened, arrays)), arrays)
+    return tree.map(mean, _apply(primitives.psum, arrays, widened), arrays)
 
 
 def all_gather(x: Any, *, axis: int = 0, tiled: bool = False) -> Any:

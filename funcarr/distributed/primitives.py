@@ -1,23 +1,26 @@
 """The collectives as primitives: linear maps from all ranks' operands to all ranks' results.
 
-Each takes `count` arrays. If it has run already, as plain `grad` may have made it, its results
-follow them as operands, and only their derivatives are still to be sent.
+Each takes an array for each of its `names`, on which the ranks must agree. If it has run already,
+as plain `grad` may have made it, its results follow them as operands, and only their derivatives
+are still to be sent.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
 from funcarr.core.primitive import Kind, Primitive, Rule, sample
 from funcarr.core.types import BOOL, ArrayType, NDArray
 from funcarr.distributed import messages
-from funcarr.distributed.world import rank, size
+from funcarr.distributed.world import rank, require_agreement, size
 from funcarr.primitives.rules import Tangents, is_linear
 from funcarr.transforms.cotangents import Cotangent, materialized
 from funcarr.transforms.flags import chosen, present, spread
 
 __all__ = ["all_gather", "broadcast", "psum"]
+
+Names: TypeAlias = tuple[str, ...]
 
 
 def _collective(
@@ -28,19 +31,22 @@ def _collective(
     def result_type(x: ArrayType) -> ArrayType:
         return x.with_shape((size(), *x.shape)) if stacks else x
 
-    def evaluate(*operands: NDArray, count: int, **params: Any) -> Any:
-        return operands[count:] or send(operands, **params)
+    def evaluate(*operands: NDArray, names: Names, **params: Any) -> Any:
+        if len(operands) > len(names):
+            return operands[len(names) :]
+        require_agreement(f"{send.__name__} of {', '.join(names)}")
+        return send(operands, **params)
 
-    def jvp(operands: Sequence[Array], tangents: Tangents, count: int, **params: Any) -> Any:
-        results = operands[count:] or primitive(*operands, count=count, **params)
-        moving = present(tangents[:count])
-        sent = primitive(*chosen(tangents, moving), count=sum(moving), **params)
+    def jvp(operands: Sequence[Array], tangents: Tangents, names: Names, **params: Any) -> Any:
+        results = operands[len(names) :] or primitive(*operands, names=names, **params)
+        moving = present(tangents[: len(names)])
+        sent = primitive(*chosen(tangents, moving), names=tuple(chosen(names, moving)), **params)
         return results, spread(sent, moving)
 
-    def transpose(cts: Sequence[Any], *operands: Any, count: int, **params: Any) -> Any:
+    def transpose(cts: Sequence[Any], *operands: Any, names: Names, **params: Any) -> Any:
         linear = list(map(is_linear, operands))
         given = map(materialized, chosen(cts, linear), map(result_type, chosen(operands, linear)))
-        totals = psum(*given, count=sum(linear))
+        totals = psum(*given, names=tuple(chosen(names, linear)))
         return spread([pull_back(total, **params) for total in totals], linear)
 
     def batch(operands: Sequence[Array], batched: list[bool], **params: Any) -> Any:
@@ -50,13 +56,13 @@ def _collective(
     primitive: Primitive[list[Array]] = Primitive(
         send.__name__,
         kind=Kind.CONTROL,
-        type_rule=lambda *types, count, **_: tuple(map(result_type, types[:count])),
+        type_rule=lambda *types, names, **_: tuple(map(result_type, types[: len(names)])),
         evaluate=evaluate,
         joint_jvp=jvp,
         transpose=transpose,
         batch=batch,
         samples=lambda rng: [
-            sample(rng.normal(size=(2, 3)), rng.normal(), count=2, **sample_params)
+            sample(rng.normal(size=(2, 3)), rng.normal(), names=("a", "b"), **sample_params)
         ],
         multiple_results=True,
         has_effect=True,

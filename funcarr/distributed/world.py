@@ -84,8 +84,8 @@ def require_agreement(step: str) -> None:
         raise error(
             RuntimeError,
             f"rank {rank()} reached {step}, but another rank has finished or reached something "
-            "else. Every rank must call the same collectives in the same order, on the same shapes "
-            "and dtypes, and differentiate the same operands.",
+            "else. Every rank must call the same collectives in the same order, on trees with "
+            "the same keys, the same shapes and dtypes, and differentiate the same leaves.",
         )
 
 
