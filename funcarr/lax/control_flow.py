@@ -11,7 +11,7 @@ from funcarr.core import pytree
 from funcarr.core.array import Array, ArrayLike, scalar
 from funcarr.core.errors import error
 from funcarr.core.tracer import is_weak, weak_array
-from funcarr.core.types import INT64, UINT64, ArrayType
+from funcarr.core.types import BOOL, INT64, UINT64, ArrayType, DType
 from funcarr.lax import stepping
 from funcarr.transforms.call import derive, unchanged
 from funcarr.transforms.control import cond as conds
@@ -28,6 +28,8 @@ from funcarr.transforms.control.staging import (
 from funcarr.transforms.record import Recording, as_leaf, record
 
 __all__ = ["cond", "fori_loop", "scan", "switch", "while_loop"]
+
+_WRAPS = "the counter of `fori_loop` would overflow {}, the dtype of its bounds; make them int64"
 
 
 def scan(
@@ -106,7 +108,15 @@ def while_loop(
     >>> lax.while_loop(lambda n: n < 100, lambda n: 2 * n, 1)
     Array(128, dtype=int64)
     """
-    return _while_loop("while_loop", cond_fun, body_fun, init_val)
+
+    def goes_on(value: Any) -> Array:
+        condition = as_leaf(cond_fun(value), "the condition of `while_loop` is")
+        if condition.dtype != BOOL:
+            message = f"the condition of `while_loop` must be a boolean, not {condition.type}"
+            raise error(TypeError, f"{message}; compare it, as in `x > 0` or `x != 0`")
+        return condition
+
+    return _while_loop("while_loop", goes_on, body_fun, init_val)
 
 
 def _while_loop(name: str, goes_on: Any, step: Any, init: Any) -> Any:
@@ -147,6 +157,7 @@ def fori_loop(
     first, last = (_integer_scalar(x, "the bounds of `fori_loop`") for x in (lower, upper))
     strong = [x.dtype for x, given in ((first, lower), (last, upper)) if not is_weak(given)]
     dtype = np.result_type(*strong) if strong else INT64
+    dtype = dtype if dtype.kind in "iu" else INT64
 
     def advance(i: Array, value: Any) -> Any:
         return body_fun(p.cast(i, dtype) if strong else weak_array(i), value)
@@ -154,13 +165,16 @@ def fori_loop(
     start, stop = map(stepping.known, (first, last))
     if start is None or stop is None:
         step = lambda state: (state[0] + 1, advance(*state))
-        return _while_loop(
-            "fori_loop", lambda state: state[0] < last, step, (p.cast(first, INT64), init_val)
-        )[1]
+        fits = _counts_in(dtype, first, last)
+        begin = p.checked(p.cast(first, INT64), fits, OverflowError, _WRAPS.format(dtype))
+        goes_on = lambda state: (first < last) & (state[0] < last)
+        return _while_loop("fori_loop", goes_on, step, (begin, init_val))[1]
+    if not _counts_in(dtype, int(start), int(stop)):
+        raise error(OverflowError, _WRAPS.format(dtype))
     trips = max(int(stop) - int(start), 0)
 
     def loop(init: Any) -> Any:
-        step = lambda value, i: (advance(i + int(start), value), None)
+        step = lambda value, i: (advance(i + (int(start) if trips else 0), value), None)
         return _scan("fori_loop", step, init, p.iota(size=trips), None, False)[0]
 
     if stepping.is_on():
@@ -168,6 +182,12 @@ def fori_loop(
     # Traced as a whole, the counter is never an array in memory.
     traced = record("fori_loop", lambda: loop(init_val), [], [])
     return traced.structure.unflatten(derive(unchanged, traced.program)(traced.captured))
+
+
+def _counts_in(dtype: DType, start: Array | int, stop: Array | int) -> Any:
+    """Whether all of `range(start, stop)` fits this dtype, and the int64 that does the counting."""
+    limits = np.iinfo(dtype)
+    return (start >= stop) | ((start >= limits.min) & (stop <= min(limits.max + 1, 2**63 - 1)))
 
 
 def _integer_scalar(x: ArrayLike, role: str) -> Array:
