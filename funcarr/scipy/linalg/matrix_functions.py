@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from funcarr import primitives as p
@@ -12,6 +13,7 @@ from funcarr.core.types import INT64, real_dtype
 from funcarr.lax import stepping
 from funcarr.lax.control_flow import fori_loop
 from funcarr.lax.matrices import as_inexact, as_matrices, require_option
+from funcarr.numpy import finfo
 from funcarr.numpy.linalg import matrix_norm
 from funcarr.primitives.decompositions.shared import nan_unless, per_matrix
 from funcarr.transforms.derivatives import jvp
@@ -20,7 +22,9 @@ __all__ = ["expm", "expm_frechet", "sqrtm"]
 
 # By the bytes of a real number, a Padé approximant's degree and the 1-norm up to which it is exact
 # to rounding (Higham, "The scaling and squaring method for the matrix exponential revisited").
-_APPROXIMANTS = {4: (7, 3.925724783138660), 8: (13, 5.371920351148152)}
+# The last figure is how many plain squarings there may be, since each doubles the rounding error.
+_APPROXIMANTS = {4: (7, 3.925724783138660, 5), 8: (13, 5.371920351148152, 8)}
+_SWEEPS = 12
 
 
 def _combination(weights: list[float], terms: list[Array]) -> Array:
@@ -34,39 +38,94 @@ def _polynomial(coefficients: list[float], powers: list[Array]) -> Array:
     return total + p.matrix_product(powers[-1], _combination(high, powers[1:])) if high else total
 
 
-def _pade(a: Array, degree: int) -> Array:
+def _pade(a: Array, degree: int, less_identity: Array) -> Array:
+    """The exponential of a small matrix, or where it is asked for, that less the identity."""
     weights = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
     square = p.matrix_product(a, a)
     fourth = p.matrix_product(square, square)
     powers = [p.identity_like(a), square, fourth, p.matrix_product(square, fourth)]
     even = _polynomial(weights[::2], powers)
     odd = p.matrix_product(a, _polynomial(weights[1::2], powers))
-    return p.solve(even - odd, even + odd, transpose=False)
+    top = p.select(per_matrix(less_identity, a), odd, even) + odd
+    return p.solve(even - odd, top, transpose=False)
+
+
+def _most(counts: Array) -> Array:
+    return p.reduce_max(counts, axes=tuple(range(counts.ndim)))
 
 
 @planned(1)
-def _scaled_exponential(a: Array, max_squarings: int | None) -> tuple[Array, Array, Array]:
-    """The exponentials of `a / 2 ** counts`, those counts, and the greatest of them."""
-    degree, reach = _APPROXIMANTS[real_dtype(a.dtype).itemsize]
+def _squarings(a: Array) -> tuple[Array, Array]:
+    """How many squarings each norm calls for, and how many sweeps of balancing."""
+    _, reach, plain = _APPROXIMANTS[real_dtype(a.dtype).itemsize]
     needed = p.relu(p.ceil(p.log2(matrix_norm(p.stop_gradient(a), ord=1) / reach)))
-    possible = needed < (math.inf if max_squarings is None else max_squarings + 1)
-    squarings = p.gate(possible, needed)
-    scale = p.cast(nan_unless(possible, p.exp2(-squarings)), a.dtype)
-    counts = p.cast(squarings, INT64)
-    most = p.reduce_max(counts, axes=tuple(range(counts.ndim)))
-    return _pade(a * per_matrix(scale, a), degree), counts, most
+    return needed, p.cast(_most(needed > 2 * plain), INT64) * _SWEEPS
+
+
+def _ratios(scales: Array) -> Array:
+    return scales[..., None, :] * p.reciprocal(scales)[..., None]
 
 
 @planned(2)
-def _squared(x: Array, is_due: Array) -> Array:
+def _rebalanced(scales: Array, a: Array) -> Array:
+    """One sweep towards rows as large as their columns, with powers of two that stay in range."""
+    sizes = abs(a) * _ratios(scales) * (1 - p.identity_like(abs(a)))
+    rows, columns = (p.log2(sizes.max(axis).clip(1)) for axis in (-1, -2))
+    limit = 2.0 ** (finfo(scales.dtype).maxexp // 2 - 1)
+    return (scales * p.exp2(p.trunc((rows - columns) / 4))).clip(1 / limit, limit)
+
+
+@planned(3)
+def _scaled_exponential(
+    a: Array, needed: Array, unbalanced: Array, max_squarings: int | None
+) -> tuple[Array, Array, Array]:
+    """The approximant of `a / 2**k`, and how many of its `k` squarings are early and late.
+
+    After many halvings a diagonal entry is lost beside the identity's 1, so the early squarings
+    work without that. A huge matrix gets three more, so that solving exchanges no rows.
+    """
+    degree, _, plain = _APPROXIMANTS[real_dtype(a.dtype).itemsize]
+    possible = unbalanced < (math.inf if max_squarings is None else max_squarings + 1)
+    squarings = p.gate(possible, p.select(unbalanced > plain, needed + 3, needed))
+    early = p.relu(squarings - plain)
+    scale = p.cast(nan_unless(possible, p.exp2(-squarings)), a.dtype)
+    x = _pade(a * per_matrix(scale, a), degree, early > 0)
+    return x, p.cast(early, INT64), p.cast(squarings - early, INT64)
+
+
+@planned(3)
+def _squared_early(x: Array, counts: Array, k: Array) -> Array:
+    """From `exp(a) - I` to `exp(2 * a) - I`. The last of these squarings puts the `I` back."""
+    identity = p.gate(per_matrix(k + 1 == counts, x), p.identity_like(x))
+    return p.select(per_matrix(k < counts, x), p.matrix_product(x, x) + 2 * x + identity, x)
+
+
+@planned(3)
+def _squared(x: Array, counts: Array, k: Array) -> Array:
     squared = p.matrix_product(x, x)
-    return p.select(per_matrix(is_due, x), squared, x) if is_due.ndim else squared
+    return p.select(per_matrix(k < counts, x), squared, x) if counts.ndim else squared
+
+
+def _repeated(step: Callable[..., Array], x: Array, counts: Array) -> Array:
+    """The loop stays out of a plan: with a known length, its derivative needs no compiling."""
+    most = _most(counts) if counts.ndim else counts
+    if (steps := stepping.known(most)) is None:
+        result: Array = fori_loop(0, most, lambda k, x: step(x, counts, k), x)
+        return result
+    for k in range(steps):
+        x = step(x, counts, k)
+    return x
+
+
+def _exponential(a: Array, needed: Array, unbalanced: Array, max_squarings: int | None) -> Array:
+    x, early, late = _scaled_exponential(a, needed, unbalanced, max_squarings)
+    return _repeated(_squared, _repeated(_squared_early, x, early), late)
 
 
 def expm(
     A: ArrayLike, *, upper_triangular: bool = False, max_squarings: int | None = None
 ) -> Array:
-    """The matrix exponential, by scaling and squaring.
+    """The matrix exponential, by balancing, scaling and squaring.
 
     Args:
         upper_triangular: Whether to read only the upper triangle.
@@ -79,14 +138,14 @@ def expm(
     a = p.triangle(a, lower=False) if upper_triangular else a
     if not a.size:
         return a
-    x, counts, most = _scaled_exponential(a, max_squarings)
-    # The loop stays out of the plan: with a known length, its derivative needs no compiling.
-    if (steps := stepping.known(most)) is None:
-        result: Array = fori_loop(0, most, lambda k, x: _squared(x, k < counts), x)
-        return result
-    for k in range(steps):
-        x = _squared(x, k < counts)
-    return x
+    needed, sweeps = _squarings(a)
+    if stepping.known(sweeps) == 0:
+        return _exponential(a, needed, needed, max_squarings)
+    # Halving a badly scaled matrix would make its small entries underflow, so it is balanced.
+    fixed, ones = p.stop_gradient(a), p.full(1, needed.type.with_shape(a.shape[:-1]))
+    ratios = _ratios(_repeated(lambda scales, *_: _rebalanced(scales, fixed), ones, sweeps))
+    a = a * ratios
+    return _exponential(a, _squarings(a)[0], needed, max_squarings) * p.swap_last(ratios)
 
 
 def expm_frechet(
