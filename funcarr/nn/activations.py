@@ -76,8 +76,7 @@ def log_sigmoid(x: ArrayLike) -> Array:
 @planned(1)
 def log1mexp(x: ArrayLike) -> Array:
     """`log(1 - exp(-x))`, accurate for small and large positive `x`."""
-    v = _inexact(x)
-    return p.select(v < math.log(2), p.log(-p.expm1(-v)), p.log1p(-p.exp(-v)))
+    return p.log1mexp(-_inexact(x))
 
 
 @planned(1)

@@ -13,6 +13,7 @@ from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, Axes, real_dtype
 from funcarr.lax.promotion import common_shape, promote_inexact
+from funcarr.primitives.rules import Operation
 
 __all__ = ["log_softmax", "logmeanexp", "logsumexp", "softmax", "standardize"]
 
@@ -41,17 +42,14 @@ def _finite_or_zero(x: Array) -> Array:
     return p.gate(abs(x) < np.inf, x)
 
 
-def _shifted_exponentials(
-    x: Array, axis: Axis, where: ArrayLike | None
-) -> tuple[Array, Array, Array, Axes]:
-    """`x - max(x)`, its exponential, their total (1 where all is masked), and the axes."""
-    x = _masked(p.at_least_single(x), where)
-    axes = _axes(axis, x)
-    peak = _peak(x, axes)
-    shifted = x - p.unreduce(peak if where is None else p.gate(peak != -np.inf, peak), x, axes)
-    terms = p.exp(shifted)
-    total = p.reduce_sum(terms, axes=axes)
-    return shifted, terms, total if where is None else total + (peak == -np.inf), axes
+def _normalised(primitive: Operation, x: ArrayLike, axis: Axis, where: ArrayLike | None) -> Array:
+    (x,) = promote_inexact(x)
+    wide = _masked(p.at_least_single(x), where)
+    axes = _axes(axis, wide)
+    if x.dtype.kind != "c":
+        return p.cast(primitive(wide, axes=axes, masked=where is not None), x.dtype)
+    logarithm = wide - logsumexp(wide, axes, keepdims=True)
+    return _masked(p.exp(logarithm), where, 0) if primitive is p.softmax else logarithm
 
 
 @planned(1)
@@ -61,17 +59,13 @@ def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Ar
     >>> softmax([0.0, 0.0, -float("inf")])
     Array([0.5, 0.5, 0. ], dtype=float64)
     """
-    (x,) = promote_inexact(x)
-    _, terms, total, axes = _shifted_exponentials(x, axis, where)
-    return p.cast(terms * p.unreduce(p.reciprocal(total), terms, axes), x.dtype)
+    return _normalised(p.softmax, x, axis, where)
 
 
 @planned(1)
 def log_softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """`x - logsumexp(x)` along an axis. What `where` leaves out gets the value -inf."""
-    (x,) = promote_inexact(x)
-    shifted, _, total, axes = _shifted_exponentials(x, axis, where)
-    return p.cast(_masked(shifted - p.unreduce(p.log(total), shifted, axes), where), x.dtype)
+    return _masked(_normalised(p.log_softmax, x, axis, where), where)
 
 
 def _weighted_sum(shifted: Array, weights: Array, axes: Axes) -> Array:
@@ -101,22 +95,17 @@ def logsumexp(
     dtype, shape = operands[0].dtype, common_shape(*(v.shape for v in operands))
     x = _masked(p.broadcast_to(p.at_least_single(operands[0]), shape), where)
     axes = _axes(axis, x)
-    weights = (
-        None
-        if b is None
-        else _masked(p.broadcast_to(p.at_least_single(operands[1]), shape), where, 0)
-    )
-    peak = _peak(x if weights is None else _masked(x, weights != 0), axes)
-    shifted = x - p.unreduce(_finite_or_zero(peak), x, axes)
-    if weights is None:
-        total = p.reduce_sum(p.exp(shifted), axes=axes)
-    else:
-        total = _weighted_sum(shifted, weights, axes)
 
     def finished(y: Array, dtype: Any) -> Array:
         kept = tuple(1 if k in axes else n for k, n in enumerate(x.shape))
         return p.cast(p.reshape_to(y, kept) if keepdims else y, dtype)
 
+    if b is None and not return_sign and dtype.kind != "c":
+        return finished(p.logsumexp(x, axes=axes, masked=where is not None), dtype)
+    weights = p.like(1, x) if b is None else p.at_least_single(operands[1])
+    weights = _masked(p.broadcast_to(weights, shape), where, 0)
+    peak = _peak(_masked(x, weights != 0), axes)
+    total = _weighted_sum(x - p.unreduce(_finite_or_zero(peak), x, axes), weights, axes)
     # An empty sum counts as 1, so that its slope is not 0 / 0; the peak still makes it -inf.
     logarithm = p.log((abs(total) if return_sign else total) + (peak == -np.inf)) + peak
     if not return_sign:

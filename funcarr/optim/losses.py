@@ -1,11 +1,14 @@
 """Losses. Each gives one value for each example, and takes no mean."""
 
-import math
+from numpy.lib.array_utils import normalize_axis_index
 
 import funcarr.numpy as np
 from funcarr import nn
+from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.plans import planned
+from funcarr.lax.promotion import promote_inexact
 
 __all__ = [
     "hinge_loss", "huber_loss", "l2_loss", "log_cosh", "sigmoid_binary_cross_entropy",
@@ -39,8 +42,7 @@ def huber_loss(predictions: ArrayLike, targets: ArrayLike = None, delta: float =
 
 def log_cosh(predictions: ArrayLike, targets: ArrayLike = None) -> Array:
     """The logarithm of the hyperbolic cosine of the error."""
-    x = _errors(predictions, targets)
-    return np.logaddexp(x, -x) - math.log(2)
+    return p.log_cosh(*promote_inexact(_errors(predictions, targets)))
 
 
 def hinge_loss(predictor_outputs: ArrayLike, targets: ArrayLike) -> Array:
@@ -68,6 +70,7 @@ def softmax_cross_entropy(
     return -np.sum(terms, axis, where=where)
 
 
+@planned(2)
 def softmax_cross_entropy_with_integer_labels(
     logits: ArrayLike, labels: ArrayLike, axis: int = -1, where: ArrayLike = None
 ) -> Array:
@@ -83,11 +86,16 @@ def softmax_cross_entropy_with_integer_labels(
         raise error(TypeError, f"labels must be integers, not {y.type}")
     if where is not None and np.ndim(where) == y.ndim:
         where = np.expand_dims(where, axis)
-    chosen = np.squeeze(np.take_along_axis(x, np.expand_dims(y, axis), axis), axis)
-    losses: Array = nn.logsumexp(x, axis, where=where) - chosen
+    places, axis = np.expand_dims(y, axis), normalize_axis_index(axis, x.ndim)
+    chosen = np.squeeze(np.take_along_axis(x, places, axis), axis)
+    is_other = p.axis_iota(x.shape, axis) != places.astype(int) + (places < 0) * x.shape[axis]
+    # As the log-odds against the label, so that a sure label's loss and slopes keep their digits.
     if where is None:
-        return losses
-    return np.where(np.any(np.broadcast_to(where, x.shape), axis), losses, 0)  # type: ignore[no-any-return]
+        return nn.softplus(nn.logsumexp(x, axis, where=is_other) - chosen)
+    where = np.broadcast_to(np.asarray(where, bool), x.shape)
+    odds = nn.logsumexp(x, axis, where=is_other & where) - chosen
+    losses = np.where(np.any(where & ~is_other, axis), nn.softplus(odds), odds)
+    return np.where(np.any(where, axis), losses, 0)  # type: ignore[no-any-return]
 
 
 def smooth_labels(labels: ArrayLike, alpha: float, axis: int = -1) -> Array:

@@ -10,6 +10,8 @@ from funcarr.core.primitive import sample
 from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation, random_array
 from funcarr.primitives.special.declare import POSITIVE, scipy_special, special
+from funcarr.primitives.special.rare import by_precision, mended, rare
+from funcarr.primitives.special.saddle import digamma_gap, stirling_rest
 from funcarr.scalar import special as routines
 
 __all__ = [
@@ -38,8 +40,23 @@ def _trigamma(x: NDArray) -> Any:
     return np.where(x < 0, (np.pi / np.sin(np.pi * (x - np.rint(x)))) ** 2 - mirrored, mirrored)
 
 
+def _betaln(a: NDArray, b: NDArray) -> Any:
+    """For a large argument SciPy's terms cancel, and Stirling's series gives their difference."""
+    result = scipy_special().betaln(a, b)
+    if not np.count_nonzero(a + b > 2000):
+        return result
+    low, high, total = np.minimum(a, b), np.maximum(a, b), a + b
+    rests = stirling_rest(high) - stirling_rest(total)
+    far = _lgamma(low) + low * (1 - np.log(high)) + (0.5 - total) * np.log1p(low / high) + rests
+    return np.where((total > 2000) & (low > 0) & np.isfinite(far), far, result)
+
+
+careful_digamma_gap = rare("careful_digamma_gap", digamma_gap, (1, 30), (0.3, 4))
+
+
 def _betaln_slope(a: Array, b: Array) -> Array:
-    return digamma(a) - digamma(a + b)
+    cancels = (a > by_precision(a, 32, 256) * abs(b)) & (a < np.inf)
+    return mended(careful_digamma_gap, cancels, digamma(a) - digamma(a + b), a, b)
 
 
 # fmt: off
@@ -56,7 +73,7 @@ trigamma: Operation = special(
     lower=routines.trigamma, **POSITIVE)
 
 betaln: Operation = special(
-    "betaln", "betaln",
+    "betaln", _betaln,
     lambda y, a, b: _betaln_slope(a, b),
     lambda y, a, b: _betaln_slope(b, a),
     lower=routines.betaln, **POSITIVE)
@@ -72,7 +89,7 @@ poch: Operation = special(
     lower=routines.poch, **POSITIVE)
 binom: Operation = special(
     "binom", "binom",
-    lambda y, n, k: y * (digamma(n + 1) - digamma(n - k + 1)),
+    lambda y, n, k: y * _betaln_slope(n + 1, -k),
     lambda y, n, k: y * (digamma(n - k + 1) - digamma(k + 1)),
     domain=(2, 2.7))
 # fmt: on

@@ -9,40 +9,21 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
+from funcarr.core.types import NDArray
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special import shape_slopes
 from funcarr.primitives.special.beta_complement import upper_beta_tail
-from funcarr.primitives.special.declare import POSITIVE, special, unknown_slope
+from funcarr.primitives.special.declare import POSITIVE, scipy_special, special, unknown_slope
+from funcarr.primitives.special.densities import (
+    beta_log_density,
+    gamma_log_density,
+    student_log_density,
+)
+from funcarr.primitives.special.far_tails import log_lower_gamma
 
-__all__ = [
-    "beta_log_density", "betainc", "betaincc", "gamma_log_density", "gammainc", "gammainc_grad_a",
-    "gammaincc", "stdtr", "student_log_density",
-]  # fmt: skip
+__all__ = ["betainc", "betaincc", "gammainc", "gammainc_grad_a", "gammaincc", "stdtr"]
 
 _WITHIN_ONE: Any = {"domain": (0.2, 0.8)}
-
-
-def _aligned(primitive: Operation, x: Array, y: Array) -> Array:
-    """Densities broadcast, so that a term in the shapes alone is not computed for every point."""
-    shape = np.broadcast_shapes(x.shape, y.shape)
-    return primitive(*(p.broadcast_to(v, shape) if v.ndim else v for v in (x, y)))
-
-
-def gamma_log_density(a: Array, x: Array) -> Array:
-    """The logarithm of the slope of `gammainc` in `x`."""
-    return _aligned(p.xlogy, a - 1, x) - x - p.lgamma(a)
-
-
-def beta_log_density(a: Array, b: Array, x: Array) -> Array:
-    """The logarithm of the slope of `betainc` in `x`."""
-    powers = _aligned(p.xlogy, a - 1, x) + _aligned(p.xlog1py, b - 1, -x)
-    return powers - _aligned(p.betaln, a, b)
-
-
-def student_log_density(df: Array, t: Array) -> Array:
-    """The logarithm of the slope of `stdtr` in `t`, for finite `df`."""
-    constant = 0.5 * p.log(df) + p.betaln(0.5 * df, p.like(0.5, df))
-    return -0.5 * (df + 1) * p.log1p(t * t / df) - constant
 
 
 def _gamma_density(a: Array, x: Array) -> Array:
@@ -50,8 +31,17 @@ def _gamma_density(a: Array, x: Array) -> Array:
 
 
 def _incomplete_gamma(name: str, sign: int) -> Operation:
+    def evaluate(a: NDArray, x: NDArray) -> Any:
+        """For a large shape, SciPy's series stops long before it has converged."""
+        result = getattr(scipy_special(), name)(a, x)
+        if not np.count_nonzero(a > 1e5):
+            return result
+        is_left = np.asarray((a > 1e5) & (a - x > 4 * np.sqrt(a)) & (x > 0))
+        lower = np.exp(log_lower_gamma.evaluate(is_left, np.asarray(result), a, x, slopes=()))
+        return np.where(is_left, lower if sign > 0 else 1 - lower, result)
+
     return special(
-        name, name,
+        name, evaluate,
         lambda y, a, x: sign * gammainc_grad_a(a, x),
         lambda y, a, x: sign * _gamma_density(a, x),
         **POSITIVE,

@@ -1,6 +1,7 @@
 """Functions made of logarithms, whose plain formulas fail at an edge, and Lambert's W."""
 
 from collections.abc import Callable
+from math import log
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,12 @@ from funcarr.primitives.special.declare import scipy_special, special, whole
 from funcarr.scalar import math
 from funcarr.scalar.expr import Expr, select
 
-__all__ = ["lambertw", "logit", "xlog1py", "xlogy"]
+__all__ = ["lambertw", "log1mexp", "log_cosh", "logit", "xlog1py", "xlogy"]
+
+
+def log1mexp(x: Array) -> Array:
+    """`log(1 - exp(x))` for x <= 0."""
+    return p.select(x < -log(2), p.log1p(-p.exp(x)), p.log(-p.expm1(x)))
 
 
 def _ratio(x: Array, y: Array) -> Array:
@@ -58,6 +64,25 @@ xlog1py: Operation = special(
     lambda out, x, y: p.log1p(y),
     lambda out, x, y: _ratio(x, 1 + y),
     lower=_times(math.log1p), domain=(0.3, 3),
+)  # fmt: skip
+
+
+def _log_cosh(x: Array) -> Array:
+    """cosh(x) - 1 is u² / (2 (1 + u)) for u = expm1(x). Past 20 its logarithm is a line."""
+    size = abs(x)
+    bend = p.minimum(size, p.like(20, x))
+    u = p.expm1(bend)
+    return p.log1p(0.5 * u * (u / (1 + u))) + (size - bend)
+
+
+def _numpy_log_cosh(x: NDArray) -> Any:
+    bend = np.minimum(abs(x), 20)
+    return np.log1p(2 * np.sinh(0.5 * bend) ** 2) + (abs(x) - bend)
+
+
+log_cosh: Operation = special(
+    "log_cosh", _numpy_log_cosh, lambda y, x: p.tanh(x),
+    expand=lambda x: p.cast(_log_cosh(p.at_least_single(x)), x.dtype),
 )  # fmt: skip
 
 logit: Operation = special(

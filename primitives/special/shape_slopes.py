@@ -12,6 +12,7 @@ import numpy as np
 from funcarr.core.types import NDArray
 from funcarr.primitives.special.beta_complement import upper_beta_tail
 from funcarr.primitives.special.declare import scipy_special
+from funcarr.primitives.special.gamma import careful_digamma_gap
 
 __all__ = ["betainc_grad", "gammainc_grad_a"]
 
@@ -90,6 +91,8 @@ def gammainc_grad_a(a: NDArray, x: NDArray) -> NDArray:
 
 
 def _beta_term(n: int, a: NDArray, b: NDArray, x: NDArray) -> Any:
+    if n == 1:  # dividing a tiny `a` by itself would leave an error in the slope
+        return -(a + b) * x / (a + 1), 1
     m = n // 2
     top = -(a + m) * (a + b + m) if n % 2 else m * (b - m)
     return top * x / ((a + (n - 1)) * (a + n)), 1
@@ -99,8 +102,10 @@ def _beta_log_slope(a: NDArray, b: NDArray, x: NDArray, logs: Any, in_a: NDArray
     """I = x^a (1 - x)^b / (a B(a, b)) over a fraction that converges left of the mean."""
     stepped = a + 1j * _STEP * in_a, b + 1j * _STEP * ~in_a
     fraction = _fraction_log_slope(np.ones(x.shape, complex), _beta_term, *stepped, x)
-    digamma = scipy_special().digamma
-    return logs + (digamma(a + b) - digamma(np.where(in_a, a + 1, b))) - fraction
+    start, rise = np.where(in_a, (a + 1, b - 1), (b, a))
+    gap = scipy_special().digamma(start) - scipy_special().digamma(a + b)
+    cancels = start > 256 * abs(rise)
+    return logs - careful_digamma_gap.evaluate(cancels, gap, start, rise, slopes=()) - fraction
 
 
 def betainc_grad(a: NDArray, b: NDArray, x: NDArray, in_a: bool) -> NDArray:

@@ -22,6 +22,8 @@ def assert_like_scipy(family, *parameters):
             expected = reference(x, *parameters)
         # At infinity, SciPy's formulas for some densities give NaN.
         keep = ~(np.isinf(x) & np.isnan(expected))
+        if name in ("logcdf", "logsf") and family == "gennorm":  # where SciPy's tail underflows
+            keep &= abs(x) != 30
         # Near 1, some of SciPy's logarithms lose the digits that these keep.
         atol = 1e-15 if name.startswith("log") else 0
         rtol = 1e-6 if family == "truncnorm" else 1e-9  # both subtract, just above `a`
@@ -98,7 +100,7 @@ def test_logarithms_of_tails_near_one_keep_their_digits(a):
         for f, own, other in [(ours.logcdf, lower, upper), (ours.logsf, upper, lower)]:
             with np.errstate(divide="ignore"):
                 expected = np.where(own < 0.5, np.log(own), np.log1p(-other))
-            np.testing.assert_allclose(f(x, *shapes), expected, 1e-12)
+            np.testing.assert_allclose(f(x, *shapes)[own > 0], expected[own > 0], 1e-12)
 
 
 def test_arguments_have_scipys_names():

@@ -12,6 +12,7 @@ _FAMILY = Continuous(
     name="beta",
     shapes=("a", "b"),
     support=lambda a, b: (0, 1),
+    wide_tails=True,
     log_density=lambda z, a, b: primitives.beta_log_density(a, b, z),
     cdf=lambda z, a, b: special.betainc(a, b, z),
     sf=lambda z, a, b: special.betaincc(a, b, z),

@@ -1,9 +1,10 @@
 """The number of successes in `n` trials, each of probability `p`."""
 
+from funcarr import primitives
 from funcarr.scipy import special
 from funcarr.scipy.stats import tails
 from funcarr.scipy.stats.family import Discrete
-from funcarr.scipy.stats.formulas import is_count, is_probability, log_choose
+from funcarr.scipy.stats.formulas import is_count, is_probability
 
 __all__ = ["cdf", "logcdf", "logpmf", "logsf", "pmf", "sf"]
 
@@ -13,7 +14,8 @@ _FAMILY = Discrete(
     shapes=("n", "p"),
     valid=lambda n, p: is_count(n) & is_probability(p),
     support=lambda n, p: (0, n),
-    log_density=lambda k, n, p: log_choose(n, k) + special.xlogy(k, p) + special.xlog1py(n - k, -p),
+    wide_tails=True,
+    log_density=primitives.binom_log_mass,
     cdf=lambda k, n, p: special.betaincc(k + 1, n - k, p),
     sf=lambda k, n, p: special.betainc(k + 1, n - k, p),
     logcdf=lambda k, n, p: tails.log_betaincc(k + 1, n - k, p),

@@ -15,6 +15,7 @@ _FAMILY = Continuous(
     name="chi2",
     shapes=("df",),
     support=from_zero,
+    wide_tails=True,
     log_density=lambda z, df: primitives.gamma_log_density(df / 2, z / 2) - log(2),
     cdf=lambda z, df: special.gammainc(df / 2, z / 2),
     sf=lambda z, df: special.gammaincc(df / 2, z / 2),

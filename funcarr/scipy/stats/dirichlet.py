@@ -3,11 +3,11 @@
 from math import inf, nan
 
 from funcarr import numpy as fnp
+from funcarr import primitives
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.lax.promotion import promote_inexact
-from funcarr.scipy import special
 from funcarr.scipy.special.operands import where
 
 __all__ = ["logpdf", "pdf"]
@@ -23,8 +23,7 @@ def logpdf(x: ArrayLike, alpha: ArrayLike) -> Array:
         raise error(ValueError, f"x of shape {x.shape} does not fit alpha of shape {alpha.shape}")
     if len(x) < len(alpha):
         x = fnp.concatenate([x, 1 - x.sum(0, keepdims=True)])
-    constant = special.gammaln(alpha.sum()) - special.gammaln(alpha).sum()
-    value = special.xlogy(alpha.reshape(-1, *[1] * (x.ndim - 1)) - 1, x).sum(0) + constant
+    value = primitives.dirichlet_log_density(alpha, x)
     tolerance = max(_SUM_TOLERANCE, 16 * float(fnp.finfo(x.dtype).eps))
     outside = (x < 0).any(0) | (abs(x.sum(0) - 1) > tolerance)
     return where((alpha > 0).all(), where(outside, -inf, value), nan)

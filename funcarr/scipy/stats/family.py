@@ -12,8 +12,10 @@ from math import inf, nan
 from typing import Any, ClassVar, TypeAlias
 
 from funcarr import numpy as fnp
+from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.plans import planned
+from funcarr.core.types import FLOAT64
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy.special.operands import where
 from funcarr.scipy.stats.tails import log_tail
@@ -63,6 +65,7 @@ class _Family:
         valid: Where the shapes are allowed. Elsewhere every result is NaN.
         support: The least and greatest values, from the shapes.
         symmetric: Whether the upper tail mirrors the lower one, and so needs no formulas.
+        wide_tails: Whether the tails are computed in double precision, as SciPy's part of them is.
         logcdf: Like `logsf`, it is only needed where it can do better than `cdf` and `sf`.
     """
 
@@ -71,6 +74,7 @@ class _Family:
     valid: Callable[..., Any] = _all_positive
     support: Callable[..., tuple[Any, Any]] = lambda *shapes: (-inf, inf)
     symmetric: bool = False
+    wide_tails: bool = False
     log_density: Formula
     cdf: Formula | None = None
     sf: Formula | None = None
@@ -99,7 +103,8 @@ class _Family:
             is_missing = any(key not in kwargs for key in required[len(args) :])
             if is_missing or len(args) > len(names) or kwargs.keys() - rest:
                 signature.bind(*args, **kwargs)
-            return evaluate(*given)
+            is_placed = len(args) + len(kwargs) > len(required)
+            return evaluate(*given) if is_placed else evaluate(*given[: len(required)])
 
         kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
         signature = inspect.Signature(
@@ -112,13 +117,18 @@ class _Family:
         return function
 
     def _evaluate(self, name: str, *values: Any) -> Array:
-        x, *parameters = promote_inexact(*values)
-        shapes, (loc, *scale) = parameters[: len(self.shapes)], parameters[len(self.shapes) :]
-        result = self._placed(name, x, shapes, loc, *scale)
-        valid = _both(self.valid(*shapes), scale[0] > 0) if scale else self.valid(*shapes)
-        return result if valid is True else where(valid, result, nan)
+        given = promote_inexact(*values)
+        is_wide = self.wide_tails and name.endswith(("cdf", "sf"))
+        x, *parameters = (p.cast(v, FLOAT64) if is_wide else p.at_least_single(v) for v in given)
+        shapes, placement = parameters[: len(self.shapes)], parameters[len(self.shapes) :]
+        result = self._placed(name, x, shapes, *placement)
+        valid = (
+            _both(self.valid(*shapes), placement[1] > 0) if placement[1:] else self.valid(*shapes)
+        )
+        return p.cast(result if valid is True else where(valid, result, nan), given[0].dtype)
 
     def _placed(self, name: str, x: Array, shapes: list[Array], *placement: Array) -> Array:
+        """Without a `placement`, which is the common case, it is the standard form."""
         raise NotImplementedError
 
     def _formula(self, name: str) -> Formula:
@@ -172,15 +182,18 @@ class Continuous(_Family):
         )
 
     def _placed(self, name: str, x: Array, shapes: list[Array], *placement: Array) -> Array:
-        loc, scale = placement
         if name in ("ppf", "isf"):
-            return self._quantile(name, x, shapes) * scale + loc
-        z, (low, high) = (x - loc) / scale, self.support(*shapes)
+            z = self._quantile(name, x, shapes)
+            return z * placement[1] + placement[0] if placement else z
+        z = (x - placement[0]) / placement[1] if placement else x
+        low, high = self.support(*shapes)
         if not name.endswith("pdf"):
             return self._tail(name, z, shapes, z <= low, z >= high)
         whole_line = isinstance(low, float) and low == -inf
         outside = False if whole_line else (z < low) | (z > high) | fnp.isinf(z)
-        logarithm = _unless(outside, -inf, self.log_density(z, *shapes) - fnp.log(scale))
+        logarithm = self.log_density(z, *shapes)
+        logarithm = logarithm - fnp.log(placement[1]) if placement else logarithm
+        logarithm = _unless(outside, -inf, logarithm)
         return fnp.exp(logarithm) if name == "pdf" else logarithm
 
 
@@ -192,10 +205,9 @@ class Discrete(_Family):
     placement: ClassVar[dict[str, int]] = {"loc": 0}
 
     def _placed(self, name: str, x: Array, shapes: list[Array], *placement: Array) -> Array:
-        (loc,) = placement
         if name in ("ppf", "isf"):
-            return self._quantile(name, x, shapes) + loc
-        k, (low, high) = x - loc, self.support(*shapes)
+            return sum(placement, self._quantile(name, x, shapes))
+        k, (low, high) = x - placement[0] if placement else x, self.support(*shapes)
         if not name.endswith("pmf"):
             return self._tail(name, fnp.floor(k), shapes, k < low, k >= high)
         outside = (k < low) | (k > high) | (k > fnp.floor(k)) | fnp.isinf(k)

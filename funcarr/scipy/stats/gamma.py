@@ -13,6 +13,7 @@ _FAMILY = Continuous(
     name="gamma",
     shapes=("a",),
     support=from_zero,
+    wide_tails=True,
     log_density=lambda z, a: primitives.gamma_log_density(a, z),
     cdf=lambda z, a: special.gammainc(a, z),
     sf=lambda z, a: special.gammaincc(a, z),

@@ -3,9 +3,9 @@
 from math import inf
 
 from funcarr import numpy as fnp
+from funcarr.primitives import log1mexp
 from funcarr.scipy import special
 from funcarr.scipy.stats.family import Discrete
-from funcarr.scipy.stats.formulas import log1mexp
 
 __all__ = ["cdf", "logcdf", "logpmf", "logsf", "pmf", "sf"]
 

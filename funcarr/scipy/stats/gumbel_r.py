@@ -3,11 +3,17 @@
 from math import inf
 
 from funcarr import numpy as fnp
+from funcarr.core.array import Array
+from funcarr.primitives import log1mexp
 from funcarr.scipy.special.operands import where
 from funcarr.scipy.stats.family import Continuous
-from funcarr.scipy.stats.formulas import log1mexp
 
 __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
+
+
+def _logsf(z: Array) -> Array:
+    u = fnp.exp(-z)
+    return where(z > 8, u * (u / 24 - 0.5) - z, log1mexp(-u))
 
 
 FAMILY = Continuous(
@@ -16,7 +22,7 @@ FAMILY = Continuous(
     cdf=lambda z: fnp.exp(-fnp.exp(-z)),
     sf=lambda z: -fnp.expm1(-fnp.exp(-z)),
     logcdf=lambda z: -fnp.exp(-z),
-    logsf=lambda z: where(z > 40, -z, log1mexp(-fnp.exp(-z))),
+    logsf=_logsf,
     ppf=lambda q: -fnp.log(-fnp.log(q)),
     isf=lambda q: -fnp.log(-fnp.log1p(-q)),
 )

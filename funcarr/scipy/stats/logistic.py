@@ -3,15 +3,19 @@
 from funcarr import numpy as fnp
 from funcarr.core.array import Array
 from funcarr.scipy import special
-from funcarr.scipy.special.operands import where
 from funcarr.scipy.stats.family import Continuous
+from funcarr.transforms.custom import custom_jvp
 
 __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 
 
+@custom_jvp
 def _log_density(z: Array) -> Array:
-    left = where(z < 0, z, -z)  # unlike `-abs(z)`, this keeps the curvature at 0
-    return left - 2 * fnp.log1p(fnp.exp(left))
+    return -abs(z) - 2 * fnp.log1p(fnp.exp(-abs(z)))
+
+
+# The formula's own slope has a kink at 0, and cancels around it.
+_log_density.defjvps(lambda t, _, z: t * fnp.tanh(-0.5 * z))
 
 
 _FAMILY = Continuous(

@@ -1,7 +1,6 @@
 """The number of failures before `n` successes, each of probability `p`."""
 
-from funcarr import numpy as fnp
-from funcarr.core.array import Array
+from funcarr import primitives
 from funcarr.scipy import special
 from funcarr.scipy.stats import tails
 from funcarr.scipy.stats.family import Discrete
@@ -10,17 +9,13 @@ from funcarr.scipy.stats.formulas import from_zero
 __all__ = ["cdf", "logcdf", "logpmf", "logsf", "pmf", "sf"]
 
 
-def _log_mass(k: Array, n: Array, p: Array) -> Array:
-    ways = -fnp.log(n + k) - special.betaln(n, k + 1)
-    return ways + n * fnp.log(p) + special.xlog1py(k, -p)
-
-
 _FAMILY = Discrete(
     name="nbinom",
     shapes=("n", "p"),
     valid=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
     support=from_zero,
-    log_density=_log_mass,
+    wide_tails=True,
+    log_density=primitives.nbinom_log_mass,
     cdf=lambda k, n, p: special.betainc(n, k + 1, p),
     sf=lambda k, n, p: special.betaincc(n, k + 1, p),
     logcdf=lambda k, n, p: tails.log_betainc(n, k + 1, p),

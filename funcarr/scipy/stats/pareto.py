@@ -3,8 +3,8 @@
 from math import inf
 
 from funcarr import numpy as fnp
+from funcarr.primitives import log1mexp
 from funcarr.scipy.stats.family import Continuous
-from funcarr.scipy.stats.formulas import log1mexp
 
 __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 

@@ -1,5 +1,6 @@
 """The Poisson distribution, with mean `mu`."""
 
+from funcarr import primitives
 from funcarr.scipy import special
 from funcarr.scipy.stats import tails
 from funcarr.scipy.stats.family import Discrete
@@ -13,7 +14,8 @@ _FAMILY = Discrete(
     shapes=("mu",),
     valid=lambda mu: mu >= 0,
     support=from_zero,
-    log_density=lambda k, mu: special.xlogy(k, mu) - mu - special.gammaln(k + 1),
+    wide_tails=True,
+    log_density=primitives.poisson_log_mass,
     cdf=lambda k, mu: special.gammaincc(k + 1, mu),
     sf=lambda k, mu: special.gammainc(k + 1, mu),
     logcdf=lambda k, mu: tails.log_gammaincc(k + 1, mu),

@@ -7,10 +7,17 @@ from math import log
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array
+from funcarr.primitives.special.far_tails import (
+    log_lower_beta,
+    log_lower_gamma,
+    log_upper_beta,
+    log_upper_gamma,
+)
+from funcarr.primitives.special.rare import mended
 from funcarr.scipy import special
 from funcarr.scipy.special.operands import where
 
-__all__ = ["log_betainc", "log_betaincc", "log_gammainc", "log_gammaincc", "log_tail"]
+__all__ = ["is_tiny", "log_betainc", "log_betaincc", "log_gammainc", "log_gammaincc", "log_tail"]
 
 
 def log_tail(is_smaller: Array, smaller: Array) -> Array:
@@ -37,19 +44,29 @@ def _smaller_beta_tail(a: Array, b: Array, x: Array) -> tuple[Array, Array]:
     return is_lower, where(is_lower, lower, special.betaincc(a, b, where(is_lower, 0, x)))
 
 
+def is_tiny(mass: Array) -> Array:
+    """Whether a tail is so far out that the derivatives of its logarithm might overflow."""
+    return mass < 1e-30
+
+
 def log_gammainc(a: Array, x: Array) -> Array:
-    return log_tail(*_smaller_gamma_tail(a, x))
+    is_lower, mass = _smaller_gamma_tail(a, x)
+    return mended(log_lower_gamma, is_lower & is_tiny(mass), log_tail(is_lower, mass), a, x)
 
 
 def log_gammaincc(a: Array, x: Array) -> Array:
     is_lower, mass = _smaller_gamma_tail(a, x)
-    return log_tail(~is_lower, mass)
+    is_far = ~is_lower & is_tiny(mass / fnp.minimum(a, 1))  # a tiny shape makes all the tail small
+    return mended(log_upper_gamma, is_far, log_tail(~is_lower, mass), a, x)
 
 
 def log_betainc(a: Array, b: Array, x: Array) -> Array:
-    return log_tail(*_smaller_beta_tail(a, b, x))
+    is_lower, mass = _smaller_beta_tail(a, b, x)
+    is_far = is_lower & is_tiny(mass / fnp.minimum(b, 1))
+    return mended(log_lower_beta, is_far, log_tail(is_lower, mass), a, b, x)
 
 
 def log_betaincc(a: Array, b: Array, x: Array) -> Array:
     is_lower, mass = _smaller_beta_tail(a, b, x)
-    return log_tail(~is_lower, mass)
+    is_far = ~is_lower & is_tiny(mass / fnp.minimum(a, 1))
+    return mended(log_upper_beta, is_far, log_tail(~is_lower, mass), a, b, x)

@@ -4,6 +4,8 @@ from math import pi
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array
+from funcarr.primitives.special.bessel import right_i0e
+from funcarr.primitives.special.rare import mended
 from funcarr.scipy import special
 from funcarr.scipy.stats.family import Continuous
 
@@ -11,8 +13,8 @@ __all__ = ["logpdf", "pdf"]
 
 
 def _log_density(z: Array, kappa: Array) -> Array:
-    # At 0 both `abs` and `i0e` have a kink, and the two cancel.
-    return kappa * fnp.cos(z) - abs(kappa) - fnp.log(2 * pi * special.i0e(kappa))
+    scaled = mended(right_i0e, kappa == 0, special.i0e(kappa), kappa)
+    return -2 * kappa * fnp.sin(0.5 * z) ** 2 - fnp.log(2 * pi * scaled)
 
 
 _FAMILY = Continuous(
