@@ -16,7 +16,7 @@ from funcarr.core.program import Equation, Program, Var
 from funcarr.sparse.constants import Constants
 from funcarr.sparse.dependence import Columns, Rows, links, numbered
 from funcarr.sparse.rules import RULES, Step, everything
-from funcarr.transforms.control import calls, implicit
+from funcarr.transforms.control import calls
 from funcarr.transforms.control.cond import cond
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.control.while_loop import while_loop
@@ -78,7 +78,8 @@ def _control(step: Step) -> list[Rows]:
         return _branches(step)
     if step.primitive is scan or step.primitive is while_loop:
         return _loop(step)
-    return everything(step, step.params["batch"] if step.primitive is implicit.linear_solve else 0)
+    # A linear solver says how many of the first axes hold problems that are independent.
+    return everything(step, step.params.get("batch", 0) if step.primitive.transpose else 0)
 
 
 def _constants_inside(step: Step, program: Program, shared: int) -> Constants:

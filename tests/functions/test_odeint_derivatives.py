@@ -20,7 +20,7 @@ def test_parameters_in_any_units(mode):
         return odeint(lambda y, t: (units * forces) @ fnp.cos(pace * t), 0.0, 50 * UNIT)[1]
 
     pace, slope = np.array([0.01, 1.0, 7.0]), jit(mode(end))
-    for units in np.array([[1, 1e-9, 1e-19], [1e12, 1, 1], [1, 1e19, 1e-100]]):
+    for units in np.array([[1, 1e-9, 1e-19], [1e12, 1, 1], [1e-100, 1e-105, 1e-119]]):
         assert_allclose(slope(np.zeros(3), units), units * np.sin(50 * pace) / pace, 2e-4)
 
 
@@ -141,3 +141,23 @@ def test_single_precision(mode):
     found = mode(end)(np.float32(0))
     assert found.dtype == np.float32
     assert_allclose(found, (np.cos(20) + np.sin(20)) / 2, 1e-4)
+
+
+@both_modes
+def test_small_units_after_a_jump_and_over_a_long_time(mode):
+    def end(k, start, stop):
+        slope = lambda y, t: fnp.where(t >= start, 1e-12 * k * fnp.cos(t), 0)
+        return odeint(slope, 0.0, stop * UNIT)[1]
+
+    slope = jit(mode(end))
+    assert_allclose(slope(0.0, 9.0, 50.0), 1e-12 * (np.sin(50) - np.sin(9)), 1e-3)
+    assert_allclose(slope(0.0, 0.0, 1e5 + 1), 1e-12 * np.sin(1e5 + 1), 0.1)  # 16,000 periods
+
+
+def test_many_tangents_that_are_only_rounding():
+    def end(k):
+        one = lambda angles: 3 * fnp.sin(angles) ** 2 + 3 * fnp.cos(angles) ** 2
+        slope = lambda y, t: one(k * np.arange(300) + t) - y
+        return odeint(slope, np.zeros(300), 10 * UNIT, mxstep=20_000)[1]
+
+    assert_allclose(jacfwd(end)(1.0), 0, atol=1e-10)

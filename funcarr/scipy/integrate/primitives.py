@@ -10,7 +10,8 @@ direction. They are closed under transposition too, since mixed derivatives are 
     G(c, v, ...)     v                G(c, w, ...)
 
 Operands are the cotangents `c` with flags for where they count, then the directions' tangents, and
-then the *shared* ones: the problem's inputs, its limits, and a boolean for each guard.
+then the *shared* ones: the problem's inputs, its limits, and a boolean for each guard. The
+problems along the first `batch` axes are independent.
 """
 
 import functools
@@ -23,7 +24,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.interpret import build
-from funcarr.core.primitive import Primitive, Sample, sample
+from funcarr.core.primitive import Sample, sample
 from funcarr.core.program import Program
 from funcarr.core.types import BOOL, FLOAT64, ArrayType
 from funcarr.primitives.rules import Tangents, batch_size
@@ -128,7 +129,7 @@ def solve(func: Program, *inputs: Array) -> list[Array]:
     task = _Task(len(inputs[len(func.outputs)]))
     # The effects of `func` belong to the solution. Its derivatives do not repeat them.
     quiet = prune(func, effects=False)
-    return ode_solution(*inputs, program=_program(func, task), func=quiet, task=task)
+    return _apply(inputs, _program(func, task), quiet, task)
 
 
 def _derivative(operands: _Operands, func: Program, task: _Task) -> list[Array]:
@@ -139,7 +140,7 @@ def _derivative(operands: _Operands, func: Program, task: _Task) -> list[Array]:
             "whose result `func` uses. Use `pure_callback`.",
         )
     task = task._replace(directions=tuple(map(present, operands.directions)))
-    return ode_derivative(*operands.flat(), program=_program(func, task), func=func, task=task)
+    return _apply(operands.flat(), _program(func, task), func, task)
 
 
 def _for_each_example(tangent: Array, k: int, task: _Task) -> Array:
@@ -151,7 +152,12 @@ def _for_each_example(tangent: Array, k: int, task: _Task) -> Array:
 
 
 def _jvp(
-    flat: Sequence[Array], tangents: Tangents, program: Program, func: Program, task: _Task
+    flat: Sequence[Array],
+    tangents: Tangents,
+    program: Program,
+    func: Program,
+    task: _Task,
+    batch: int,
 ) -> tuple[list[Array], Tangents]:
     at, moves = (_Operands.of(xs, func, task) for xs in (flat, tangents))  # type: ignore[arg-type]
     terms = [
@@ -167,7 +173,7 @@ def _jvp(
     if any(present(inputs := moves.shared[: len(func.inputs)])):
         new = [t if t is None else _for_each_example(t, k, task) for k, t in enumerate(inputs)]
         terms.append(at._replace(directions=[*at.directions, new]))
-    results = _primitive(task)(*flat, program=program, func=func, task=task)
+    results = _apply(flat, program, func, task)
     parts = [_derivative(term, func, task) for term in terms]
     sums = [functools.reduce(p.accumulate, column) for column in zip(*parts)]
     return results, sums or [None] * len(results)
@@ -178,7 +184,12 @@ def _is_linear(operands: Sequence[object]) -> Flags:
 
 
 def _transpose(
-    cts: Sequence[Cotangent | None], *flat: Array, program: Program, func: Program, task: _Task
+    cts: Sequence[Cotangent | None],
+    *flat: Array,
+    program: Program,
+    func: Program,
+    task: _Task,
+    batch: int,
 ) -> list[Cotangent | None]:
     at, types = _Operands.of(flat, func, task), program.output_types
     groups = [*at.directions, at.cotangents, at.shared]
@@ -195,18 +206,23 @@ def _transpose(
     else:
         operands = _Operands(values, list(map(flags_of, cts, types)), at.without(k), at.shared)
         found = _derivative(operands, func, task._replace(wanted=linear))
-    return spread(masked_like(found, [ct for ct in cts if ct], len(task.batches)), _is_linear(flat))
+    return spread(masked_like(found, [ct for ct in cts if ct], batch), _is_linear(flat))
 
 
 def _with_layer(
     layer: _Batch | None, flat: Sequence[Array], program: Program, func: Program, task: _Task
 ) -> list[Array]:
     task = task._replace(layers=(*task.layers, layer))
-    return _primitive(task)(*flat, program=_in_layer(program, layer), func=func, task=task)
+    return _apply(flat, _in_layer(program, layer), func, task)
 
 
 def _batch(
-    flat: Sequence[Array], batched: list[bool], program: Program, func: Program, task: _Task
+    flat: Sequence[Array],
+    batched: list[bool],
+    program: Program,
+    func: Program,
+    task: _Task,
+    batch: int,
 ) -> tuple[list[Array], Flags]:
     size, own = batch_size(flat, batched), len(flat) - len(_Operands.of(flat, func, task).shared)
     flat = ensure_batched(flat, batched, [*[True] * own, *batched[own:]], size)
@@ -215,13 +231,14 @@ def _batch(
 
 
 def _guard(
-    active: Array, *flat: Array, program: Program, func: Program, task: _Task
+    active: Array, *flat: Array, program: Program, func: Program, task: _Task, batch: int
 ) -> list[Array]:
     return _with_layer(None, [*flat, active], program, func, task)
 
 
-def _primitive(task: _Task) -> Primitive[list[Array]]:
-    return ode_derivative if task.directions or task.wanted else ode_solution
+def _apply(flat: Sequence[Array], program: Program, func: Program, task: _Task) -> list[Array]:
+    primitive = ode_derivative if task.directions or task.wanted else ode_solution
+    return primitive(*flat, program=program, func=func, task=task, batch=len(task.batches))
 
 
 def _samples(order: int, rng: np.random.Generator) -> list[Sample]:
@@ -229,7 +246,7 @@ def _samples(order: int, rng: np.random.Generator) -> list[Sample]:
     func = sample_program(lambda y, t, rate: [-rate * y], y, 0.0, rate)
     task = _Task(2, directions=((False, False, True),) * order)
     operands = *tangents, y, [0.0, 1.0], rate, 1e-12, 1e-12, 1e4, np.inf
-    return [sample(*operands, program=_program(func, task), func=func, task=task)]
+    return [sample(*operands, program=_program(func, task), func=func, task=task, batch=0)]
 
 
 _RULES = {"joint_jvp": _jvp, "batch": _batch, "guard": _guard}

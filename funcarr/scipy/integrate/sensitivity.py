@@ -9,8 +9,8 @@ forward steps, which are taken again from checkpoints.
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,7 @@ _NAME = "the derivative of `odeint`"
 def _unit(arrays: Tangents) -> Array:
     """The greatest finite size among the elements, or 1 if there is none but 0."""
     largest = largest_finite([x for x in arrays if x is not None])
-    return fnp.where(largest > 0, largest, 1)
+    return p.select(largest > 0, largest, p.like(1, largest))
 
 
 def _scaled(x: Array, factor: Array) -> Array:
@@ -68,17 +68,18 @@ class Problem(NamedTuple):
     directions: Sequence[Tangents] = ()
 
     @property
-    def count(self) -> int:
+    def leaves(self) -> int:
+        """How many arrays the state has."""
         return len(self.func.outputs)
 
     @property
     def times(self) -> Array:
-        return self.inputs[self.count]
+        return self.inputs[self.leaves]
 
     def solution(self) -> State:
         """The state at each time after the first."""
-        stepper = Stepper(self.slopes, Tolerance(self.limits, self.count), "`odeint`")
-        return stepper.solve(list(self.inputs[: self.count]), self.times)[1].y
+        stepper = Stepper(self.slopes, Tolerance(self.limits, self.leaves), "`odeint`")
+        return stepper.solve(list(self.inputs[: self.leaves]), self.times)[1].y
 
     def derivative(self) -> State:
         """The derivative of the solution along all the directions."""
@@ -90,7 +91,7 @@ class Problem(NamedTuple):
     def gradient(self, cotangents: State, counted: State, wanted: Flags) -> list[Array]:
         """The `wanted` inputs' cotangents, from those of `derivative` where they are `counted`."""
         problem, scale = self._normalised()
-        moves_times, variables = self._moves_times() or wanted[self.count], self._chosen(wanted)
+        moves_times, variables = self._moves_times() or wanted[self.leaves], self._chosen(wanted)
 
         def first_state(xs: State) -> State:
             return problem._with(wanted, xs)._first_state(moves_times)
@@ -102,7 +103,7 @@ class Problem(NamedTuple):
         first, pull_to_start = vjp(first_state, variables)
         starts, ends = problem._stepper().solve(first, self.times)
         at_ends, by_ends = vjp(results, ends.y, variables)[1](cotangents)
-        closed_over = (False,) * (self.count + 1) + wanted[self.count + 1 :]
+        closed_over = (False,) * (self.leaves + 1) + wanted[self.leaves + 1 :]
         adjoint = _Adjoint(problem, closed_over, _unit(cotangents))
         at_start, by_slopes = adjoint.solve(starts, ends, at_ends, counted)
         totals = [a + b for a, b in zip(pull_to_start(at_start)[0], by_ends)]
@@ -116,16 +117,16 @@ class Problem(NamedTuple):
         return _as_state(push_jets(self.func, [*self._as_jets(state), time, *self._closure()]))
 
     def _as_time(self, t: Array) -> Array:
-        return p.cast(t, self.func.input_types[self.count].dtype)
+        return p.cast(t, self.func.input_types[self.leaves].dtype)
 
     def _as_jets(self, state: State) -> list[Jet]:
-        return [state[k :: self.count] for k in range(self.count)]
+        return [state[k :: self.leaves] for k in range(self.leaves)]
 
     def _jet(self, k: int) -> Jet:
         return jet_of(self.inputs[k], [direction[k] for direction in self.directions])
 
     def _closure(self) -> list[Jet]:
-        return [self._jet(k) for k in range(self.count + 1, len(self.inputs))]
+        return [self._jet(k) for k in range(self.leaves + 1, len(self.inputs))]
 
     def _chosen(self, flags: Flags) -> State:
         return chosen(self.inputs, flags)
@@ -134,7 +135,7 @@ class Problem(NamedTuple):
         return self._replace(inputs=spread(values, flags, self._chosen(negated(flags))))
 
     def _moves_times(self) -> bool:
-        return any(direction[self.count] is not None for direction in self.directions)
+        return any(direction[self.leaves] is not None for direction in self.directions)
 
     def _normalised(self) -> tuple["Problem", Array]:
         """The problem with directions of a size near 1, and the factor for its results."""
@@ -147,7 +148,7 @@ class Problem(NamedTuple):
         return self._replace(directions=directions), math.prod(units, start=scalar(1, FLOAT64))
 
     def _stepper(self) -> Stepper:
-        tolerance = DerivativeTolerance(self.limits, self.count, scalar(1, FLOAT64))
+        tolerance = DerivativeTolerance(self.limits, self.leaves, scalar(1, FLOAT64))
         return Stepper(self.slopes, tolerance, _NAME)
 
     # The solver runs between fixed times. Times that move are joined to those by a step of length
@@ -157,7 +158,11 @@ class Problem(NamedTuple):
         """Like `func`, but it gives the state after a step from a fixed time to `t`, or back."""
 
         def step(*inputs: Array) -> State:
-            y, t, closure = list(inputs[: self.count]), inputs[self.count], inputs[self.count + 1 :]
+            y, t, closure = (
+                list(inputs[: self.leaves]),
+                inputs[self.leaves],
+                inputs[self.leaves + 1 :],
+            )
             fixed = p.stop_gradient(t)
             start, h = (fixed, t - fixed) if outwards else (t, fixed - t)
 
@@ -167,16 +172,16 @@ class Problem(NamedTuple):
             return take_step(slope, y, slope(y, start), start, scalar(0, FLOAT64), h)[0]
 
         types = self.func.input_types
-        types[self.count] = ArrayType((), FLOAT64)
+        types[self.leaves] = ArrayType((), FLOAT64)
         return build(step, types)
 
     def _time_jet(self, rows: int | slice) -> Jet:
-        return [t if t is None else t[rows] for t in self._jet(self.count)]
+        return [t if t is None else t[rows] for t in self._jet(self.leaves)]
 
     def _first_state(self, moves_times: bool) -> State:
         jets = [
             [p.zeros(self.inputs[k].type) if x is None else x for x in self._jet(k)]
-            for k in range(self.count)
+            for k in range(self.leaves)
         ]
         if moves_times:
             jets = push_jets(
@@ -187,10 +192,10 @@ class Problem(NamedTuple):
     def _results(self, states: State, moves_times: bool) -> State:
         """The highest derivative in the stacked states."""
         if not moves_times:
-            return states[-self.count :]
+            return states[-self.leaves :]
         step, rows = self._joining_step(True), len(self.times) - 1
-        stacked = (True,) * (self.count + 1) + (False,) * (len(self.inputs) - self.count - 1)
-        steps, _ = batch_program(step, rows, stacked, (True,) * self.count)
+        stacked = (True,) * (self.leaves + 1) + (False,) * (len(self.inputs) - self.leaves - 1)
+        steps, _ = batch_program(step, rows, stacked, (True,) * self.leaves)
         jets = [*self._as_jets(states), self._time_jet(slice(1, None)), *self._closure()]
         return [jet[-1] for jet in push_jets(steps, jets)]
 
@@ -233,13 +238,14 @@ class _Adjoint:
         y = [a + b for a, b in zip(now.y, cotangents)] + now.y[len(cotangents) :]
         now = now._replace(y=y, elapsed=interval.length, tries=scalar(0, INT64))
         leaves, structure = tree.flatten(start)
+        progress: Callable[[State], Any] = structure.unflatten
 
         def advance(xs: State) -> State:
-            following = self.forward.attempt(structure.unflatten(xs), interval, interval.length)
+            following = self.forward.attempt(progress(xs), interval, interval.length)
             return tree.leaves(following)
 
         def visit(now: Progress, xs: State) -> Progress:
-            return self._back_to(structure.unflatten(xs), now, interval, seen)
+            return self._back_to(progress(xs), now, interval, seen)
 
         return (in_reverse(while_trees, advance, leaves, tries, visit, now), seen), None
 

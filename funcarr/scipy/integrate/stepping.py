@@ -98,7 +98,8 @@ class Stepper(NamedTuple):
         y, stages = take_step(self.slope, now.y, now.slope, interval.start, now.elapsed, h)
 
         share = fnp.where(h == 0, 0, h / interval.length)
-        trial = Trial(now.y, y, step_errors(h, stages), abs(share))
+        motions = [abs(h) * (abs(a) + abs(b)) / 2 for a, b in zip(stages[0], stages[-1])]
+        trial = Trial(now.y, y, step_errors(h, stages), motions, abs(share))
         excess, memory = self.tolerance.judge(trial, now.memory)
         accepted = excess <= 1
         factor = fnp.minimum(_SAFETY * excess**-0.2, _MOST_GROWTH)

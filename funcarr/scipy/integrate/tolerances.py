@@ -9,13 +9,19 @@ import numpy as np
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
-from funcarr.core.types import BOOL, FLOAT64
+from funcarr.core.types import FLOAT64, INT64
 from funcarr.scipy.integrate.runge_kutta import State
 
 __all__ = ["DerivativeTolerance", "Limits", "Tolerance", "Trial", "largest_finite"]
 
 _PART_OF_DIGITS = 2 / 3
-_FINEST_DETAIL = 1e-5  # as a part of the time between two outputs
+# A step is tiny or short if it is under this part of the time between two outputs.
+_TINY, _SHORT = 1e-9, 1e-4
+_ROUGH = 1e-3  # an error over this part of a step's motion shows that the slope is not smooth
+_NEAR_MISS = 30  # in tolerances
+_CAUTION = 0.3  # in tolerances: added for an excused element, so that steps grow slowly
+_MOST_TURNS = 15  # odd: an element that keeps being excused ends up so for good
+_NEGLIGIBLE = 1e-20  # beside the largest in an array. The tail of a diffusion would cost dearly
 
 
 class Limits(NamedTuple):
@@ -33,6 +39,7 @@ class Trial(NamedTuple):
     before: State
     after: State
     errors: State
+    motions: State  # about how far each element travelled
     share: Array
 
 
@@ -70,9 +77,10 @@ class DerivativeTolerance(Tolerance):
     may be 1e-20 and matter. So each element is also kept to two thirds of the digits of `rtol`,
     however small it is.
 
-    That cannot be done for an element that is only rounding error, or that jumps from zero. One
-    that still fails at a very short step is *excused*: from then on it has an absolute tolerance.
-    The memory is the largest derivative so far, and then flags for the excused elements.
+    That cannot be done for an element that is only rounding error, or that jumps from zero. Such an
+    element is *excused*: it has only an absolute tolerance, until it changes smoothly again.
+    The memory is the largest derivative so far, and then each element's *turns*: how often it has
+    gone into or out of that state.
     """
 
     def __init__(self, limits: Limits, count: int, unit: Array) -> None:
@@ -80,23 +88,18 @@ class DerivativeTolerance(Tolerance):
         self.unit, self.coarse_rtol = unit, limits.rtol**_PART_OF_DIGITS
 
     def first_memory(self, y: State) -> State:
-        return [self.unit, *(p.zeros(x.type._replace(dtype=BOOL)) for x in y)]
+        return [self.unit, *(p.zeros(x.type._replace(dtype=INT64)) for x in y)]
 
     def judge(self, trial: Trial, memory: State) -> tuple[Array, State]:
-        (largest, *excused), is_short = memory, trial.share < _FINEST_DETAIL
-        ratios = [self._ratios(trial, k, x, largest, is_short) for k, x in enumerate(excused)]
-        excess = fnp.sqrt(_greatest([fnp.sum(x * x) / max(1, x.size) for x in ratios]))
-        # Zeros are excused with the rest, or each would stall a front that spreads over them.
-        gives_up = is_short & ~(excess <= 1)
-        excused = [
-            old | (gives_up & ((ratio > 1) | (x == 0)))
-            for old, ratio, x in zip(excused, ratios, trial.before)
+        (largest, *turns), peaks = memory, [largest_finite([x]) for x in trial.before]
+        ratios = [
+            self._ratios(trial, k, x & 1 == 1, peaks[k], largest) for k, x in enumerate(turns)
         ]
-        return excess, [fnp.maximum(largest, largest_finite(trial.before[self.count :])), *excused]
+        excess = fnp.sqrt(_greatest([fnp.sum(x * x) / max(1, x.size) for x in ratios]))
+        turns = [_turned(trial, k, *pair, excess) for k, pair in enumerate(zip(turns, ratios))]
+        return excess, [_greatest([largest, *peaks[self.count :]]), *turns]
 
-    def _ratios(
-        self, trial: Trial, k: int, excused: Array, largest: Array, is_short: Array
-    ) -> Array:
+    def _ratios(self, trial: Trial, k: int, excused: Array, peak: Array, largest: Array) -> Array:
         """Each error in one array, over what is allowed."""
         before, after, info = trial.before[k], trial.after[k], fnp.finfo(trial.before[k].dtype)
         size, rtol = fnp.maximum(abs(before), abs(after)), self.rtol(before)
@@ -105,14 +108,28 @@ class DerivativeTolerance(Tolerance):
             atol = fnp.minimum(atol, rtol) * self.unit
             lenient = fnp.maximum(atol, float(info.eps) * largest)
         coarse_rtol = fnp.maximum(self.coarse_rtol, float(info.eps) ** _PART_OF_DIGITS)
-        floor = fnp.where(excused, lenient, fnp.minimum(atol, coarse_rtol * size))
-        allowed = floor + rtol * size + float(info.tiny) / float(info.eps)
-        ratios = abs(trial.errors[k]) / allowed
+        strict = fnp.minimum(atol, coarse_rtol * (size + _NEGLIGIBLE * peak))
+        allowed = fnp.where(excused, lenient, strict) + rtol * size
+        ratios = abs(trial.errors[k]) / (allowed + float(info.tiny) / float(info.eps))
+        ratios += fnp.where(excused, _CAUTION, 0)
+        # A derivative that a tiny step does not keep finite is NaN or infinite, and stays so.
+        is_lost = ((trial.share < _TINY) | ~fnp.isfinite(before)) & (k >= self.count)
         is_finite = (ratios < np.inf) & (allowed < np.inf)
-        if k < self.count:
-            return fnp.where(is_finite, ratios, np.inf)
-        # A derivative that a short step does not keep finite is NaN or infinite, and stays so.
-        return fnp.where(is_finite, ratios, fnp.where(is_short | ~fnp.isfinite(before), 0, np.inf))
+        return p.select(is_finite, ratios, fnp.where(is_lost, 0, np.inf))
+
+
+def _turned(trial: Trial, k: int, turns: Array, ratios: Array, excess: Array) -> Array:
+    """The turns of one array's elements after this step."""
+    is_smooth = abs(trial.errors[k]) < _ROUGH * trial.motions[k]
+    # Rounding error makes the solver crawl: its steps are short and rough, and only just fail. A
+    # step that is too long for a smooth slope is rough too, but fails by far.
+    crawls = (trial.share < _SHORT) & (ratios > 1) & (ratios < _NEAR_MISS) & ~is_smooth
+    # Zeros are excused with the rest, or each would stall a front that spreads over them.
+    is_stuck = (trial.share < _TINY) & ~(excess <= 1) & ((ratios > 1) | (trial.before[k] == 0))
+    turn = p.select(
+        turns & 1 == 1, is_smooth & ~is_stuck & (turns < _MOST_TURNS), crawls | is_stuck
+    )
+    return turns + p.cast(turn, INT64)
 
 
 def _greatest(numbers: Sequence[Array]) -> Array:
