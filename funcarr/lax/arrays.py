@@ -16,7 +16,8 @@ from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import BOOL, ArrayType, Shape, canonical_dtype
-from funcarr.lax.promotion import as_dtype, as_operand, common_shape, promote
+from funcarr.lax.casting import cast_whole
+from funcarr.lax.promotion import as_operand, common_shape, promote
 
 __all__ = [
     "broadcast", "broadcast_in_dim", "broadcast_shapes", "broadcast_to_rank", "broadcasted_iota",
@@ -55,7 +56,9 @@ def stretched(x: Array, shape: Shape) -> Array:
 def full(shape: Sequence[int], fill_value: ArrayLike, dtype: Any = None) -> Array:
     """An array filled with one value."""
     x = as_array(fill_value)
-    return stretched(x if dtype is None else p.cast(x, canonical_dtype(dtype)), as_shape(shape))
+    if dtype is not None:
+        x = cast_whole(fill_value if type(fill_value) is int else x, canonical_dtype(dtype))
+    return stretched(x, as_shape(shape))
 
 
 def full_like(
@@ -206,7 +209,7 @@ def pad(
     Array([0, 1, 0, 2, 0], dtype=int64)
     """
     x = as_array(operand)
-    value = as_dtype(as_operand(padding_value), x.dtype)
+    value = cast_whole(as_operand(padding_value), x.dtype)
     config = list(map(integers, one_each("padding_config", padding_config, x.ndim)))
     if value.ndim:
         raise error(ValueError, f"the padding value must be a scalar, but has shape {value.shape}")

@@ -9,6 +9,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.types import DType, canonical_dtype
+from funcarr.lax.casting import warn_unless_whole
 from funcarr.lax.promotion import aligned, promote
 
 __all__ = [
@@ -27,7 +28,9 @@ def _bitcast(x: Array, dtype: DType) -> Array:
 
 def convert_element_type(operand: ArrayLike, new_dtype: Any) -> Array:
     """The same values in another dtype."""
-    return p.cast(as_array(operand), canonical_dtype(new_dtype))
+    x, dtype = as_array(operand), canonical_dtype(new_dtype)
+    warn_unless_whole(x.dtype, dtype)
+    return p.cast(x, dtype)
 
 
 @planned(1)

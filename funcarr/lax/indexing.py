@@ -14,8 +14,9 @@ from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, INT64, ArrayType, Axes, DType, Shape, is_inexact
 from funcarr.lax.arrays import as_shape, expand_dims, one_each, pad, squeeze
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.matrices import require_option
-from funcarr.lax.promotion import as_dtype, as_operand
+from funcarr.lax.promotion import as_operand
 from funcarr.lax.slicing import as_update, nearest_start
 from funcarr.primitives.views import inverse_permutation
 
@@ -188,7 +189,7 @@ def _gather(
     y = p.gather(p.permute(x, slices.order), *slices.positions, batch=0)
     if mode in ("fill", "drop"):
         fill = as_operand(default_fill(x.dtype) if fill_value is None else fill_value)
-        y = p.select(slices.for_each_point(slices.fits, y.shape), y, as_dtype(fill, x.dtype))
+        y = p.select(slices.for_each_point(slices.fits, y.shape), y, cast_whole(fill, x.dtype))
     elif mode != "clip":
         y = slices.checked(y)
     return slices.for_user(y)

@@ -11,6 +11,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.types import canonical_dtype
+from funcarr.lax.casting import require_whole
 from funcarr.lax.promotion import common_dtype, promote
 
 __all__ = ["Precision", "batch_matmul", "dot", "dot_general"]
@@ -47,6 +48,7 @@ def factors(operands: Sequence[ArrayLike], preferred: Any, precision: Any = None
         arrays = promote(*arrays)
     if preferred is None:
         return arrays
+    require_whole(arrays[0].dtype, canonical_dtype(preferred))
     dtype = common_dtype([arrays[0].dtype, canonical_dtype(preferred)])
     return [p.cast(x, dtype) for x in arrays]
 

@@ -15,7 +15,8 @@ from funcarr.core.primitive import Primitive
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import BOOL, Axes, canonical_dtype
 from funcarr.lax.arrays import is_known_to_be, pad
-from funcarr.lax.promotion import as_dtype, as_operand
+from funcarr.lax.casting import cast_whole
+from funcarr.lax.promotion import as_operand
 from funcarr.lax.windows import Padding, padtype_to_pads, spans, steps, windowed
 from funcarr.transforms.vmap import vmap
 
@@ -121,7 +122,7 @@ def _operands(operands: Any, init_values: Any) -> tuple[list[Array], list[Array]
     leaves, structure = pytree.flatten(operands)
     xs = list(map(as_array, leaves))
     given = structure.flatten_up_to(init_values)
-    starts = [as_dtype(as_operand(start), x.dtype) for start, x in zip(given, xs)]
+    starts = [cast_whole(as_operand(start), x.dtype) for start, x in zip(given, xs)]
     if len({x.shape for x in xs}) != 1 or any(start.ndim for start in starts):
         types = [x.type for x in xs + starts]
         raise error(ValueError, f"a reduction needs arrays of one shape and scalar starts: {types}")
@@ -140,7 +141,7 @@ def reduce(operands: Any, init_values: Any, computation: Combine, dimensions: Se
 
     def combine(a: Sequence[Array], b: Sequence[Array]) -> list[Array]:
         result = computation(structure.unflatten(a), structure.unflatten(b))
-        return [as_dtype(y, x.dtype) for y, x in zip(structure.flatten_up_to(result), xs)]
+        return [cast_whole(y, x.dtype) for y, x in zip(structure.flatten_up_to(result), xs)]
 
     return structure.unflatten(_reduce_in_pairs(xs, starts, combine, axes))
 

@@ -11,6 +11,7 @@ from funcarr.core.array import Array, ArrayLike, from_numpy, scalar
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT32, FLOAT64, INT64
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy import ufuncs
 from funcarr.numpy.arguments import as_axis, as_shape, dtype_or, on_device
@@ -141,7 +142,7 @@ def linspace(
         first, last = p.cast(first, FLOAT32), p.cast(last, FLOAT32)
     is_floored = dtype.kind in "iu"
     values = _evenly_spaced(first, last, num, bool(endpoint), axis, is_floored)
-    values = p.cast(ufuncs.floor(values) if is_floored else values, dtype)
+    values = cast_whole(ufuncs.floor(values) if is_floored else values, dtype)
     if not retstep:
         return values
     intervals = num - bool(endpoint)

@@ -111,6 +111,8 @@ def delete(
         return where(p.axis_iota(before.shape, axis) < gap, before, after)  # type: ignore[no-any-return]
     if isinstance(obj, Array) and obj.dtype != BOOL and assume_unique_indices:
         kept = ones(length, BOOL).at[given].set(False)
+        message = "`delete` was told that its positions are unique, but some repeat"
+        kept = p.checked(kept, kept.sum() == length - obj.size, ValueError, message)
         return x[along(axis, kept.nonzero(size=length - obj.size)[0])]
     positions = np.delete(np.arange(length), given.concrete("`delete` without unique indices"))
     return x[along(axis, positions)]

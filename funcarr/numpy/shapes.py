@@ -39,9 +39,22 @@ def size(a: ArrayLike, axis: Any = None) -> int:
     return math.prod(extents[k] for k in as_axes(axis, len(extents)))
 
 
-@planned(1)
 def reshape(a: ArrayLike, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
-    """The elements in a new shape, in which one length may be -1 for whatever fits."""
+    """The elements in a new shape, in which one length may be -1 for whatever fits.
+
+    With `copy=False` it raises, as NumPy's does, if the result cannot share the array's memory.
+    """
+    if copy is None:
+        return _reshaped(a, shape, order)
+    x = asarray(a)
+    y = _reshaped(x, shape, order)
+    if not copy and y.is_plain and y.size and not np.may_share_memory(x.buffer, y.buffer):
+        raise error(ValueError, f"this {x.type} cannot take the shape {y.shape} without a copy")
+    return y.__copy__() if copy else y
+
+
+@planned(1)
+def _reshaped(a: ArrayLike, shape: Any, order: str) -> Array:
     x, extents = asarray(a), as_integers(shape)
     if extents.count(-1) == 1:
         known = -math.prod(extents)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import FLOAT64, INT64, DType, Shape, canonical_dtype, kind_of
 from funcarr.lax.arrays import as_shape
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import common_shape
 
 __all__ = ["Size", "float_dtype", "integer_dtype", "parameters", "sample_shape"]
@@ -44,5 +44,5 @@ def sample_shape(shape: Size, *parameter_shapes: Shape) -> Shape:
 def parameters(shape: Size, dtype: Any, *values: ArrayLike) -> tuple[Shape, DType, list[Array]]:
     """A sample's shape and floating dtype, and the parameters in that dtype."""
     found = float_dtype(dtype)
-    arrays = [p.cast(as_array(x), found) for x in values]
+    arrays = [cast_whole(as_array(x), found) for x in values]
     return sample_shape(shape, *(x.shape for x in arrays)), found, arrays

@@ -15,6 +15,7 @@ from funcarr.core.array import Array, ArrayLike, as_array, scalar
 from funcarr.core.errors import error
 from funcarr.core.types import INT64, UINT64, DType, Shape, canonical_dtype
 from funcarr.lax.arrays import as_shape
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.random.arguments import Size, integer_dtype, sample_shape
 from funcarr.random.continuous import fine_unit, gumbel, is_fine, random_signs, unit
@@ -54,7 +55,7 @@ def _nearest(bound: ArrayLike, less: int, dtype: DType) -> Array:
     if isinstance(bound, int):
         return scalar(min(max(bound - less, limits.min), limits.max), dtype)
     x = as_array(bound)
-    x = x if x.dtype == UINT64 else p.cast(x, INT64)
+    x = x if x.dtype == UINT64 else cast_whole(x, INT64)
     own = np.iinfo(x.dtype)
     ends = max(own.min, limits.min) + less, min(own.max, limits.max + less)
     return p.cast(p.clip(x, *(p.like(end, x) for end in ends)) - less, dtype)

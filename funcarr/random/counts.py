@@ -9,6 +9,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import FLOAT64, Shape, canonical_dtype
 from funcarr.lax import select
+from funcarr.lax.casting import cast_whole
 from funcarr.random.arguments import Size, integer_dtype, parameters, sample_shape
 from funcarr.random.continuous import open_unit
 from funcarr.random.keys import one_key, split
@@ -124,7 +125,7 @@ def multinomial(
     unroll: int | bool = 1,
 ) -> Array:
     """How `n` trials fall on the outcomes along the last axis of `p`, which `shape` includes."""
-    n, chances = (as_array(x).astype(FLOAT64) for x in (n, p))
+    n, chances = (cast_whole(as_array(x), FLOAT64) for x in (n, p))
     if not chances.ndim:
         raise error(ValueError, "the chances of a multinomial distribution need an axis")
     shape = sample_shape(shape, (*n.shape, 1), chances.shape)

@@ -92,9 +92,14 @@ def _fold_in(key: Array, data: Array) -> Array:
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
     """A new key for each 32-bit integer."""
+    message = "the data of `fold_in` must fit in 32 bits, but is {}"
     if isinstance(data, int) and not -(2**31) <= data < 2**32:
-        raise error(OverflowError, f"the data of `fold_in` must fit in 32 bits, but is {data}")
-    return staged(_fold_in, [one_key(key), _integer(data, "the data of `fold_in`")])
+        raise error(OverflowError, message.format(data))
+    number = _integer(data, "the data of `fold_in`")
+    if number.weak and number.itemsize == 8:  # the same Python integer, under a transform
+        fits = (number >= -(2**31)) & (number < 2**32)
+        number = p.checked(number, fits, OverflowError, message, number)
+    return staged(_fold_in, [one_key(key), number])
 
 
 def random_bits(key: Array, shape: Shape, dtype: DType) -> Array:

@@ -7,6 +7,7 @@ from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.lax.arrays import as_shape
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.random.arguments import Size, float_dtype, sample_shape
 from funcarr.random.continuous import exponential, normal
@@ -21,7 +22,11 @@ def _root(cov: Array, method: str) -> Array:
     if method == "cholesky":
         return fnp.linalg.cholesky(cov)
     if method == "svd":
-        vectors, values, _ = fnp.linalg.svd(cov)
+        vectors, values, rows = fnp.linalg.svd(cov)
+        # A singular value hides its eigenvalue's sign, which shows as vectors that disagree.
+        negative = values * (1 - fnp.vecdot(vectors.mT, rows))
+        allowed = fnp.finfo(cov.dtype).eps ** 0.5 * values[..., :1]
+        values = fnp.where(abs(negative) <= allowed, values, fnp.nan)
     elif method == "eigh":
         values, vectors = fnp.linalg.eigh(cov)
         rounding = fnp.finfo(cov.dtype).eps * cov.shape[-1] * values[..., -1:]
@@ -45,7 +50,7 @@ def multivariate_normal(
         raise error(ValueError, f"a mean of shape {mean.shape} does not suit cov of {cov.shape}")
     shape, dtype = sample_shape(shape, mean.shape[:-1], cov.shape[:-2]), float_dtype(dtype)
     z = normal(key, (*shape, mean.shape[-1]), dtype)
-    return fnp.add(mean, fnp.einsum("...ij,...j->...i", _root(cov, method), z)).astype(dtype)
+    return cast_whole(fnp.add(mean, fnp.einsum("...ij,...j->...i", _root(cov, method), z)), dtype)
 
 
 def orthogonal(

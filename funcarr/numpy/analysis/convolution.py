@@ -6,6 +6,8 @@ import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.plans import planned
+from funcarr.core.types import canonical_dtype
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.products import require_precision
 from funcarr.lax.promotion import promote
 from funcarr.numpy.analysis.common import require, vector
@@ -20,7 +22,7 @@ def _signals(a: ArrayLike, v: ArrayLike, dtype: Any, precision: Any) -> list[Arr
     require_precision(precision)
     signals = promote(vector("a", fnp.atleast_1d(a)), vector("v", fnp.atleast_1d(v)))
     require(all(map(len, signals)), "an empty array cannot be convolved or correlated")
-    return signals if dtype is None else [fnp.astype(x, dtype) for x in signals]
+    return signals if dtype is None else [cast_whole(x, canonical_dtype(dtype)) for x in signals]
 
 
 def _kept(x: Array, y: Array, mode: str, late: bool = False) -> range:

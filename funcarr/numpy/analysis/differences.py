@@ -9,6 +9,7 @@ import funcarr.numpy as fnp
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
 from funcarr.core.types import is_inexact, spliced
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import as_operand, promote_inexact
 from funcarr.numpy.analysis.common import Axis, cut, natural, require
 from funcarr.numpy.arguments import as_axes, as_axis, check_option
@@ -65,12 +66,12 @@ def _slopes(f: Array, axis: int, spacing: ArrayLike, second_order_ends: bool) ->
         return cut(x, axis, start, stop)
 
     if step.ndim:
-        step = fnp.astype(diff(step), f.dtype).reshape(spliced((1,) * f.ndim, axis, size - 1))
+        step = cast_whole(diff(step), f.dtype).reshape(spliced((1,) * f.ndim, axis, size - 1))
         chords, behind, ahead = diff(f, axis=axis) / step, part(step, 0, -1), part(step, 1, None)
         span, first, last = behind + ahead, part(chords, 0, 1), part(chords, -1, None)
         inner = part(chords, 0, -1) * (ahead / span) + part(chords, 1, None) * (behind / span)
     else:
-        step = fnp.astype(step, f.dtype)
+        step = cast_whole(step, f.dtype)
         first, last = (diff(end, axis=axis) / step for end in (part(f, 0, 2), part(f, -2, None)))
         inner = (part(f, 2, None) - part(f, 0, -2)) / (2 * step)
     if second_order_ends:  # a chord's slope is the mean of the parabola's at its two ends

@@ -9,6 +9,7 @@ from funcarr import primitives
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, INT64
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.control_flow import scan
 from funcarr.lax.promotion import as_operand, common_shape, promote, promote_inexact
 from funcarr.numpy import linalg
@@ -180,7 +181,7 @@ def polyfit(
     fits = y.ndim in (1, 2) and len(x) == len(y) == len(weights) > 0
     require(fits, f"polyfit got x {x.type}, y {y.type} and w {weights.type}", TypeError)
     rcond = len(x) * float(fnp.finfo(x.dtype).eps) if rcond is None else rcond
-    weights = fnp.astype(weights, FLOAT64)
+    weights = cast_whole(weights, FLOAT64)
     design = vander(x, count) * weights[:, None]
     scale = linalg.norm(design, axis=0)  # columns of one length condition the problem better
     scale = fnp.where(scale == 0, 1, scale)

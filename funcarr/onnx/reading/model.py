@@ -49,7 +49,7 @@ def from_onnx(
     label = "the model" if path is None else repr(str(path))
     try:
         model: Any = model_or_path if path is None else _load(path)
-        parser = Parser(path and Store.of(path), model.functions)
+        parser = Parser(Store.of(path) if path else None, model.functions)
         graph = _parse(model, parser)
     except (
         DecodeError, KeyError, RecursionError, TypeError, ValueError,

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from funcarr import numpy as xp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.types import ArrayType
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.matrices import require_option, with_batch
 from funcarr.lax.promotion import common_shape, promote
+from funcarr.numpy.arguments import dtype_or
 from funcarr.primitives.decompositions.shared import conjugated
 from funcarr.scipy.linalg.operands import in_scipy
 
@@ -178,7 +179,8 @@ def dft(n: int, scale: str | None = None, *, dtype: Any = np.complex128) -> Arra
     i, j = _positions(n, n)
     angles = (i * j % n) * (-2 * math.pi) / n
     divisor = {None: 1, "sqrtn": math.sqrt(n), "n": n}[scale]
-    return xp.astype(p.make_complex(p.cos(angles), p.sin(angles)) / divisor, dtype or np.complex128)
+    matrix = p.make_complex(p.cos(angles), p.sin(angles)) / divisor
+    return cast_whole(matrix, dtype_or(dtype, matrix.dtype))
 
 
 def _constant(name: str, *args: Any) -> Array:

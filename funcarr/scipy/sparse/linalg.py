@@ -18,7 +18,7 @@ __all__ = ["bicgstab", "cg"]
 _DEFAULT_TOL, _STEPS_PER_UNKNOWN = 1e-5, 10
 _BREAKDOWN = -10  # SciPy's `info`
 
-_ADVICE = {
+_ADVICE: dict[Method, str] = {
     conjugate_gradients: "Is `A` Hermitian, positive definite and finite?",
     stabilized: "Is `A` invertible and finite?",
 }
@@ -66,7 +66,7 @@ def _converged(name: str, method: Method, found: Outcome, b: Any) -> Any:
 def _info(method: Method, found: Outcome, maxiter: ArrayLike) -> Array:
     broke_down = ~found.finite & (method is stabilized)
     failure = fnp.where(broke_down, _BREAKDOWN, fnp.maximum(maxiter, 1))
-    return fnp.where(found.converged, 0, failure).astype(int)
+    return fnp.asarray(fnp.where(found.converged, 0, failure), int)
 
 
 def _solve(
