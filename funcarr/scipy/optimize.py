@@ -5,6 +5,7 @@ The solvers run in Python, so they cannot themselves be used under `jit`, `grad`
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -29,6 +30,8 @@ _WITHOUT_GRADIENT = {"nelder-mead", "powell", "cobyla", "cobyqa"}
 _WITH_HESSIAN = {"dogleg", "trust-exact"}
 _WITH_HESSIAN_PRODUCT = {"newton-cg", "trust-ncg", "trust-krylov", "trust-constr"}
 _LIMITS = ("maxiter", "maxfev", "maxfun", "max_nfev")
+# How the methods say that they found no lower point, as at a kink, an edge or in rounding error.
+_STALLED = re.compile("precision loss|abnormal|line(ar)? ?search|approximation|progress", re.I)
 
 
 def _as_tree(x: Any) -> Any:
@@ -151,14 +154,6 @@ def _failure(name: str, found: Any, limit: str) -> Exception:
     )
 
 
-def _has_only_stalled(found: Any, functions: Mapping[str, Any], unknowns: _Unknowns) -> bool:
-    """Whether the gradient has all but vanished. Rounding then hides any further descent."""
-    if "jac" not in functions or not numpy.isfinite(found.fun):
-        return False
-    first, last = (abs(functions["fun"](x)[1]).max() for x in (unknowns.vector, found.x))
-    return bool(last < float(np.finfo(unknowns.dtype).eps) ** 0.25 * first)
-
-
 def minimize(
     fun: Function, x0: Any, args: Any = (), *, method: str | None = None, bounds: Any = None,
     constraints: Any = (), tol: float | None = None, callback: Function | None = None,
@@ -209,9 +204,8 @@ def minimize(
     )
 
     def has_failed(found: Any) -> bool:
-        if not unknowns.has_failed(found, options or {}):
-            return False
-        return bool(listed) or not _has_only_stalled(found, functions, unknowns)
+        has_stalled = numpy.isfinite(found.fun) and _STALLED.search(found.message)
+        return unknowns.has_failed(found, options or {}) and not has_stalled
 
     # A method may give up at the minimum itself, misled by its history. A fresh start sees that.
     found = search(x0=unknowns.vector)
