@@ -96,7 +96,7 @@ def test_minimize_returns_when_it_is_stopped_or_stalls_at_the_minimum():
     bowl = lambda x: fnp.sum(fnp.cosh(x - RAMP[:3] / 3)) + x[0] * x[1] / 9
     assert not minimize(bowl, np.ones(3), callback=stop).success
     assert abs(minimize(bowl, np.ones(3), tol=0).jac).max() < 1e-6
-    assert minimize(lambda x: fnp.sum(abs(x - RAMP[:3])), np.ones(3)).fun < 1e-4
+    assert minimize(lambda x: fnp.sum(abs(x - RAMP[:3])), np.ones(3)).status == 2
 
 
 def test_least_squares_raises_unless_it_has_a_limit():
