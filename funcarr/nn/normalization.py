@@ -1,5 +1,6 @@
 """Normalising along axes. Softmax and its relatives shift by the maximum, and so never overflow."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import BOOL, Axes, real_dtype
+from funcarr.core.types import BOOL, Axes, NDArray, real_dtype
 from funcarr.lax.promotion import common_shape, promote_inexact
 from funcarr.primitives.rules import Operation
 
@@ -125,7 +126,30 @@ def logmeanexp(
     return p.cast(log_total - p.log(count), x.dtype)
 
 
-@planned(1)
+def _unit(gaps: Array, axes: Axes, epsilon: ArrayLike) -> Array:
+    """1, or a factor that keeps the squares in range if they, or their slopes, would leave it."""
+    limits, sizes = np.finfo(gaps.dtype), abs(p.stop_gradient(gaps))
+    peak = fnp.max(sizes, axes, keepdims=True, initial=float(limits.tiny))
+    peak = p.stop_gradient(p.cast(fnp.maximum(peak, fnp.sqrt(fnp.abs(epsilon))), peak.dtype))
+    is_moderate = (peak > float(limits.eps)) & (peak < float(1 / limits.eps))
+    return p.select(is_moderate, p.like(1, peak), 1 / peak)
+
+
+def _standardize_moderate(x: NDArray, axis: Axis = -1, *, epsilon: float = 1e-5) -> Any:
+    """The common case on NumPy, with no pass to find the unit. It refuses every other."""
+    if x.dtype.char not in "fd" or not x.size:
+        raise TypeError
+    axes = tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
+    shape = [1 if k in axes else n for k, n in enumerate(x.shape)]
+    count, limits = x.size // math.prod(shape), np.finfo(x.dtype)
+    centred = x - p.reduce_sum.evaluate(x, axes).reshape(shape) / count
+    variance = p.reduce_sum.evaluate(np.square(centred), axes).reshape(shape) / count + epsilon
+    if not limits.tiny / limits.eps < variance.min() <= variance.max() < np.inf:
+        raise ValueError
+    return centred * np.reciprocal(np.sqrt(variance))
+
+
+@planned(1, _standardize_moderate)
 def standardize(
     x: ArrayLike,
     axis: Axis = -1,
@@ -150,8 +174,15 @@ def standardize(
         return fnp.mean(v, _axes(axis, x), keepdims=True, where=where)
 
     centred = wide - (average(wide) if mean is None else mean)
-    if variance is None and mean is not None and algorithm == "fast":
-        variance = fnp.maximum(average(wide**2) - fnp.square(mean), 0)
-    elif variance is None:
-        variance = average(centred**2)
-    return p.cast(centred * p.rsqrt(p.cast(fnp.add(variance, epsilon), centred.dtype)), x.dtype)
+    unit = p.like(1, centred.real)
+    if variance is None:
+        # Gaps from the first element serve as well, and are found in the same pass as the mean.
+        axes = _axes(axis, x)
+        first = wide[tuple(slice(1 if k in axes else None) for k in range(x.ndim))]
+        gaps = wide - first if mean is None and where is None else _masked(centred, where, 0)
+        unit = _unit(gaps, axes, epsilon)
+        variance, epsilon = average((centred * unit) ** 2), epsilon * unit * unit
+        if mean is not None and algorithm == "fast":
+            variance = fnp.maximum(variance + 2 * average(centred * unit) * (mean * unit), 0)
+    inverse = p.rsqrt(p.cast(fnp.add(variance, epsilon), centred.dtype))
+    return p.cast(centred * (inverse * unit), x.dtype)

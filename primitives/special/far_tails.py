@@ -1,10 +1,10 @@
-"""Careful formulas for the logarithms of tails that are too small to hold.
+"""Careful formulas for tails, most of them logarithms of what is too small to hold.
 
-A tail is a density over a continued fraction. From four standard deviations out, a fixed number
+A far tail is a density over a continued fraction. From four standard deviations out, a fixed number
 of terms is exact to rounding, and so are their derivatives.
 """
 
-from math import inf, log, pi, sqrt
+from math import factorial, inf, log, pi, sqrt
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
@@ -72,6 +72,14 @@ def _student_cdf(df: Array, t: Array) -> Array:
     return p.select(t * t < 144, p.ndtr(_normal_deviate(df, t)), p.select(t < 0, tail, 1 - tail))
 
 
+def _gennorm_middle(z: Array, beta: Array) -> Array:
+    """A series for the distribution function near 0, where the chain rule would meet 0 × ∞."""
+    power = p.select(z < 0, -z, z) ** beta
+    rest = sum((-power) ** k / factorial(k) / (1 + k * beta) for k in range(1, 6))
+    share = p.select((z == 0) & (beta <= 1), p.like(1, z), 1 + rest)
+    return 0.5 + 0.5 * z * share * p.exp(-p.lgamma(1 + 1 / beta))
+
+
 def spread(low: Array, high: Array) -> Array:
     """About how much the normal log-density changes between two points."""
     return (high - low) * (1 + 0.5 * abs(low + high))
@@ -121,6 +129,7 @@ log_upper_beta = rare(
     (1, 3), (20, 30), (0.7, 0.8), generated=False)
 log_student_tail = rare("log_student_tail", _log_student_tail, (1, 3), (20, 30), generated=False)
 student_cdf = rare("student_cdf", _student_cdf, (1, 3), (-30, -20), generated=False)
+gennorm_middle = rare("gennorm_middle", _gennorm_middle, (0.1, 0.2), (2, 3), generated=False)
 
 log_truncated_density = rare("log_truncated_density", _truncated_density, (4, 5), (3, 4), (5, 6))
 log_truncated_share = rare(

@@ -48,7 +48,7 @@ def _betaln(a: NDArray, b: NDArray) -> Any:
     low, high, total = np.minimum(a, b), np.maximum(a, b), a + b
     rests = stirling_rest(high) - stirling_rest(total)
     far = _lgamma(low) + low * (1 - np.log(high)) + (0.5 - total) * np.log1p(low / high) + rests
-    return np.where((total > 2000) & (low > 0) & np.isfinite(far), far, result)
+    return np.where((total > 2000) & np.isfinite(far), far, result)
 
 
 careful_digamma_gap = rare("careful_digamma_gap", digamma_gap, (1, 30), (0.3, 4))

@@ -66,6 +66,10 @@ def _lowered(equation: Equation, operands: list[Expr]) -> list[Expr]:
     if equation.primitive is p.constant:
         value = equation.param("value").value
         return [expr.const(value, value.dtype)]
+    if expand := equation.primitive.expand:
+        types = [ArrayType((), x.dtype) for x in operands]
+        expanded = build(lambda *xs: [expand(*xs, **dict(equation.params))], types)
+        return interpret(expanded, operands, _lowered)
     assert equation.primitive.lower
     return [equation.primitive.lower(*operands, **dict(equation.params))]
 

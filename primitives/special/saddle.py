@@ -41,7 +41,8 @@ def digamma_gap(a: Array, b: Array) -> Array:
     for k, coefficient in reversed(list(enumerate(_STIRLING))):
         value = value * (u * u) + (2 * k + 1) * coefficient
         difference = difference * (v * v) + value
-    return -(head + p.log1p(b / a) + b * v * u * (0.5 + (u + v) * difference))
+    series: Array = 0.5 + (u + v) * difference
+    return -(p.log1p(b / a) + head + b * v * u * series)
 
 
 def log_ratio(x: Array, y: Array) -> Array:
@@ -74,7 +75,8 @@ def _saddle(k: Array, mean: Array, gap: Array) -> Array:
     v = gap / (k + mean)
     near = v * (gap + k * (2 * v * v * polynomial(v * v, _ARCTANH_REST)))
     deviance = p.select(abs(v) < 0.1, near, k * log_ratio(k, mean) - gap)
-    return -deviance - (0.5 * (p.log(k) + log(2 * pi)) + stirling_rest(k))
+    height: Array = 0.5 * (p.log(k) + log(2 * pi)) + stirling_rest(k)
+    return -deviance - height
 
 
 def poisson(k: Array, mean: Array, gap: Array) -> Array:

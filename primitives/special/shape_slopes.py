@@ -80,6 +80,7 @@ def gammainc_grad_a(a: NDArray, x: NDArray) -> NDArray:
     a, x = np.broadcast_arrays(a, x)
     result = np.where((a >= 0) & (x >= 0), 0.0, np.nan)
     inside = (a > 0) & (x > 0) & np.isfinite(a) & np.isfinite(x)
+    inside &= (x < 1e10) | (x < 2 * a)  # further out the tail is 0, and its fraction may overflow
     large, lower = a > _LARGE_SHAPE, x < a + 1
     for chosen, slope in [
         (inside & large, _large_gamma_slope),

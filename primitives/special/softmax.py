@@ -74,7 +74,7 @@ def _softmax_jvp(operands: Sequence[Array], tangents: Sequence[Array], **params:
 
 def _log_softmax_jvp(operands: Sequence[Array], tangents: Sequence[Array], **params: Any) -> Any:
     """The two sums do not depend on each other, so that their transposes share one pass."""
-    row, (t,) = _Terms(*operands, **params), tangents
+    row, (t,) = _Terms(operands[0], **params), tangents
     leads, rest = row.terms > row.spread(_LEADING * row.total), row.rest()
     own, t = p.reduce_sum(p.gate(leads, t), axes=row.axes), p.gate(~leads, t)
     mean = (p.reduce_sum(t * row.terms, axes=row.axes) - own * rest) / row.total
@@ -82,7 +82,7 @@ def _log_softmax_jvp(operands: Sequence[Array], tangents: Sequence[Array], **par
 
 
 def _logsumexp_jvp(operands: Sequence[Array], tangents: Sequence[Array], **params: Any) -> Any:
-    row = _Terms(*operands, **params, reduces=True)
+    row = _Terms(operands[0], **params, reduces=True)
     return row.logsumexp(), p.reduce_sum(tangents[0] * row.terms, axes=row.axes) / row.total
 
 

@@ -103,6 +103,7 @@ def test_the_special_functions_underneath(run, dtype):
         assert_exact(function, exact, np.array(points, dtype), positions, run)
 
     check(special.betaln, exact_stats.betaln, [(1e12, 0.5), (3, 9e5), (2, 1e-10)], [0, 1])
+    check(special.betaln, lambda a, b: exact_stats.betaln(a, b).real, [(-0.25, 1e12)], [0, 1])
     lower = lambda a, x: mp.exp(exact_stats.gamma_tails(x, a)[0])
     check(special.gammainc, lower, [(1e10, 0.99995e10)], [0, 1])
     scaled = lambda v, x: mp.besseli(v, x) * mp.exp(-abs(x))

@@ -7,6 +7,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, is_inexact, real_dtype
+from funcarr.lax.control_flow import cond
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import Axis, require
 from funcarr.numpy.arguments import as_axes, no_out
@@ -63,6 +64,13 @@ def _variables(data: ArrayLike, rowvar: bool) -> Array:
     return x.T if x.ndim == 2 and not rowvar else fnp.atleast_2d(x)
 
 
+def _joined(m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: Any) -> Array:
+    x = fnp.concatenate([_variables(data, rowvar) for data in (m, y) if data is not None])
+    x = fnp.astype(x, fnp.result_type(x.dtype, FLOAT64) if dtype is None else dtype)
+    require(is_inexact(x.dtype), f"dtype must be floating or complex, not {x.dtype}", TypeError)
+    return x
+
+
 def _observation_weights(name: str, given: ArrayLike | None, x: Array) -> Array:
     dtype, shape = real_dtype(x.dtype), x.shape[1:]
     if given is None:
@@ -89,9 +97,7 @@ def cov(
 
     `fweights` counts repeats of each observation, and `aweights` says how much each is trusted.
     """
-    x = fnp.concatenate([_variables(data, rowvar) for data in (m, y) if data is not None])
-    x = fnp.astype(x, fnp.result_type(x.dtype, FLOAT64) if dtype is None else dtype)
-    require(is_inexact(x.dtype), f"dtype must be floating or complex, not {x.dtype}", TypeError)
+    x = _joined(m, y, rowvar, dtype)
     ddof = int(not bias) if ddof is None else ddof
     if fweights is None and aweights is None:  # NumPy then multiplies only half of the pairs
         centred = x - fnp.mean(x, 1, keepdims=True)
@@ -105,12 +111,26 @@ def cov(
     return fnp.squeeze(centred @ fnp.conj(centred * weights).T / freedom)
 
 
+def _covariance_in_range(x: Array) -> Array:
+    """The covariance of the rows, which are first scaled if their variances are extreme."""
+
+    def rescaled() -> Array:
+        peak = fnp.max(abs(p.stop_gradient(x)), 1, keepdims=True, initial=0)
+        return cov(x / (peak + (peak == 0)), dtype=x.dtype)
+
+    plain = cov(x, dtype=x.dtype)
+    variances, limit = abs(fnp.diagonal(fnp.atleast_2d(plain))), float(fnp.finfo(x.dtype).max)
+    is_sound = (variances > limit**-0.5) & (variances < limit**0.5)
+    result: Array = cond(is_sound.all(), lambda: plain, rescaled)
+    return result
+
+
 @planned(2)
 def corrcoef(
     x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, dtype: Any = None
 ) -> Array:
     """Pearson's correlation between each pair of rows, or of columns unless `rowvar`."""
-    covariance = cov(x, y, rowvar, dtype=dtype)
+    covariance = _covariance_in_range(_joined(x, y, rowvar, dtype))
     if not covariance.ndim:
         return covariance / covariance
     spread = fnp.sqrt(fnp.real(fnp.diagonal(covariance)))

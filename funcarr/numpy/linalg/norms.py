@@ -13,6 +13,7 @@ from funcarr.core.errors import error
 from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, Axes
 from funcarr.lax.matrices import as_inexact, as_matrices, require_option
+from funcarr.numpy.linalg.powers import power_norm
 
 __all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
 
@@ -49,9 +50,7 @@ def _of_vectors(x: Array, axes: Axes, order: Any) -> Array:
         return _extreme(sizes, axes, order > 0)
     if order in (0, 1):
         return p.reduce_sum(sizes if order else p.cast(x != 0, sizes.dtype), axes=axes)
-    total = p.reduce_sum(sizes**order, axes=axes)
-    root = total ** (1 / order)
-    return p.select(root == 0, p.like(0, root), root)
+    return p.cast(power_norm(p.at_least_single(x), axes=axes, order=order), sizes.dtype)
 
 
 def _of_matrices(x: Array, axes: Axes, order: Any) -> Array:

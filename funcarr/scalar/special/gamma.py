@@ -176,25 +176,34 @@ def gammasgn(x: Expr) -> Expr:
     return select(x < 0, below, select(x.eq(x), copysign(x.like(1), x), x))
 
 
+def _stirling_gap(low: Expr, high: Expr) -> Expr:
+    """lgamma(high) - lgamma(low + high) - low + low log(high), where both of those are large."""
+    total = low + high
+    rests = _stirling_rest(1 / high) - _stirling_rest(1 / total)
+    return fma(0.5 - total, log1p(low / high), rests)
+
+
 @Routine
 def _negative_betaln(low: Expr, high: Expr) -> Expr:
     """Where two poles cancel, the limit is B(1 - low - high, high)."""
+    dtype, low, high = low.dtype, cast(low, FLOAT64), cast(high, FLOAT64)
     cancels = low.eq(rint(low)) & high.eq(rint(high)) & (low + high < 1)
     low = select(cancels, 1 - low - high, low)
-    return lgamma(low) + (lgamma(high) - lgamma(low + high))
+    far = fma(-low, log(high), low) + _stirling_gap(low, high)
+    is_far = (low + high > _LARGE) & (high > _LARGE)
+    return cast(lgamma(low) + select(is_far, far, lgamma(high) - lgamma(low + high)), dtype)
 
 
 @Routine
 def betaln(a: Expr, b: Expr) -> Expr:
     """log|B(a, b)|. For a large argument, Stirling's series gives the terms that would cancel."""
     low, high = select(a < b, a, b), select(a < b, b, a)
-    total, own = low + high, _positive_lgamma(low)
-    near = own + (_positive_lgamma(high) - _positive_lgamma(total))
+    own = _positive_lgamma(low)
+    near = own + (_positive_lgamma(high) - _positive_lgamma(low + high))
     # Both are lgamma(low) + low - low log(high).
     both_large = fma(low, log(low / high), fma(log(low), -0.5, _stirling_rest(1 / low)))
     first = select(low > _LARGE, both_large + _LOG_SQRT_TAU, own + fma(-low, log(high), low))
-    rests = _stirling_rest(1 / high) - _stirling_rest(1 / total)
-    far = select(high.eq(inf), low - high, first + fma(0.5 - total, log1p(low / high), rests))
+    far = select(high.eq(inf), low - high, first + _stirling_gap(low, high))
     return _negative_betaln.rarely(low < 0, (low, high), select(high > _LARGE, far, near))
 
 

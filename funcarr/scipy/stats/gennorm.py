@@ -4,7 +4,7 @@ from math import inf, log
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array
-from funcarr.primitives.special.far_tails import log_upper_gamma
+from funcarr.primitives.special.far_tails import gennorm_middle, log_upper_gamma
 from funcarr.primitives.special.rare import mended
 from funcarr.scipy import special
 from funcarr.scipy.special.operands import where
@@ -26,9 +26,7 @@ def _log_density(z: Array, beta: Array) -> Array:
 def _cdf(z: Array, beta: Array) -> Array:
     power = _power(z, beta)
     tail = 0.5 * special.gammaincc(1 / beta, power)
-    # Where the density is flat to rounding, the chain rule would meet 0 × ∞.
-    middle = 0.5 + 0.5 * z * fnp.exp(-special.gammaln(1 + 1 / beta))
-    return where(power < 1e-17, middle, where(z < 0, tail, 1 - tail))
+    return mended(gennorm_middle, power < 1e-3, where(z < 0, tail, 1 - tail), z, beta)
 
 
 def _logcdf(z: Array, beta: Array) -> Array:
