@@ -37,7 +37,7 @@ def _careful_nbinom(k: Array, n: Array, x: Array) -> Array:
 
 
 def _multinomial_share(k: Array, n: Array, x: Array) -> Array:
-    gap, whole = excess(k, n, x), saddle.poisson(n, n, p.like(0, n))
+    gap, whole = excess(k, n, x), saddle.peak(n)
     return p.select(k == n, k * p.log(x), saddle.poisson(k, n * x, gap) - gap - k / n * whole)
 
 

@@ -119,6 +119,8 @@ def rare(
         return result
 
     def lower(condition: Expr, plain: Expr, *operands: Expr, slopes: Any) -> Any:
+        if condition.op == "const" and not condition.attr:
+            return plain
         if not generated or formats.is_half(plain.dtype):
             return NotImplemented
         return routine(slopes).rarely(condition, operands, plain)

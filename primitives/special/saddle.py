@@ -5,7 +5,6 @@ its mean, which can be had exactly (Loader, "Fast and accurate computation of bi
 probabilities"). These are the careful formulas that `rare` runs in double precision.
 """
 
-from collections.abc import Callable
 from math import inf, log, pi
 from typing import Any
 
@@ -48,7 +47,8 @@ def digamma_gap(a: Array, b: Array) -> Array:
 def log_ratio(x: Array, y: Array) -> Array:
     """`log(x / y)`, even if the ratio or its slopes are out of range."""
     ratio = x / y
-    return p.select((ratio > 1e-20) & (ratio < 1e20), p.log(ratio), p.log(x) - p.log(y))
+    fits = (ratio > 1e-20) & (ratio < 1e20)
+    return p.log(p.select(fits, ratio, x)) - p.gate(~fits, p.log(y))
 
 
 def _halves(x: Array) -> tuple[Array, Array]:
@@ -71,40 +71,45 @@ def shape_excess(a: Array, b: Array, x: Array) -> Array:
     return excess(a, total, x) - p.stop_gradient(((a - (total - part)) + (b - part)) * x)
 
 
-def _saddle(k: Array, mean: Array, gap: Array) -> Array:
-    v = gap / (k + mean)
+def _stirling_peak(k: Array) -> Array:
+    rest: Array = stirling_rest(k)
+    return -0.5 * (p.log(k) + log(2 * pi)) - rest
+
+
+def _saddle(k: Array, mean: Array, gap: Array) -> tuple[Array, Array]:
+    """The Poisson term of a large `k`, and `log(k / mean)`."""
+    v, logarithm = gap / (k + mean), log_ratio(k, mean)
     near = v * (gap + k * (2 * v * v * polynomial(v * v, _ARCTANH_REST)))
-    deviance = p.select(abs(v) < 0.1, near, k * log_ratio(k, mean) - gap)
-    height: Array = 0.5 * (p.log(k) + log(2 * pi)) + stirling_rest(k)
-    return -deviance - height
+    return _stirling_peak(k) - p.select(abs(v) < 0.1, near, k * logarithm - gap), logarithm
+
+
+def peak(k: Array) -> Array:
+    """Both `poisson` and `gamma`, where the gap is 0."""
+    return p.select(k > _STIRLING_FROM, _stirling_peak(k), p.xlogy(k, k) - k - p.lgamma(k + 1))
 
 
 def poisson(k: Array, mean: Array, gap: Array) -> Array:
     """The Poisson log-probability of any real `k`, given `gap = k - mean`."""
     plain = p.xlogy(k, mean) - mean - p.lgamma(k + 1)
-    return p.select(k > _STIRLING_FROM, _saddle(k, mean, gap), plain)
+    return p.select(k > _STIRLING_FROM, _saddle(k, mean, gap)[0], plain)
 
 
 def gamma(a: Array, x: Array, gap: Array) -> Array:
     """The gamma distribution's log-density, given `gap = a - x`."""
     plain = p.xlogy(a - 1, x) - x - p.lgamma(a)
-    return p.select((a > _STIRLING_FROM) & (x > 0), _saddle(a, x, gap) + log_ratio(a, x), plain)
+    return p.select((a > _STIRLING_FROM) & (x > 0), p.add(*_saddle(a, x, gap)), plain)
 
 
-def _split(term: Callable[..., Array], a: Array, b: Array, x: Array, y: Array, gap: Array) -> Array:
-    """Two independent terms, given their sum."""
-    total = a + b
-    return term(a, total * x, gap) + term(b, total * y, -gap) - term(total, total, p.like(0, a))
-
-
-def binomial(successes: Array, failures: Array, x: Array, y: Array, gap: Array) -> Array:
-    """The log-probability with chances `x` and `y = 1 - x`, given the excess of successes."""
-    return _split(poisson, successes, failures, x, y, gap)
+def binomial(k: Array, rest: Array, x: Array, y: Array, gap: Array) -> Array:
+    """Of `k` successes and `rest` failures, with chances `x` and `y`, given the excess of `k`."""
+    n = k + rest
+    return poisson(k, n * x, gap) + poisson(rest, n * y, -gap) - peak(n)
 
 
 def beta(a: Array, b: Array, x: Array, gap: Array) -> Array:
     """The beta distribution's log-density, given the `shape_excess`."""
-    return _split(gamma, a, b, x, 1 - x, gap) + p.log(a + b)
+    n = a + b
+    return gamma(a, n * x, gap) + gamma(b, n * (1 - x), -gap) - peak(n) + p.log(n)
 
 
 def beta_binomial(k: Array, n: Array, a: Array, b: Array) -> Array:
