@@ -132,7 +132,7 @@ def _unit(gaps: Array, axes: Axes, epsilon: ArrayLike) -> Array:
     peak = fnp.max(sizes, axes, keepdims=True, initial=float(limits.tiny))
     peak = p.stop_gradient(p.cast(fnp.maximum(peak, fnp.sqrt(fnp.abs(epsilon))), peak.dtype))
     is_moderate = (peak > float(limits.eps)) & (peak < float(1 / limits.eps))
-    return p.select(is_moderate, p.like(1, peak), 1 / peak)
+    return p.select(is_moderate, p.like(1, peak), fnp.maximum(1 / peak, float(limits.tiny)))
 
 
 def _standardize_moderate(x: NDArray, axis: Axis = -1, *, epsilon: float = 1e-5) -> Any:

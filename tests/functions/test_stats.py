@@ -79,6 +79,9 @@ def test_slopes_at_awkward_points(run):
     assert run(grad(stats.poisson.logpmf, 1))(0, 0.0) == -1
     assert run(grad(stats.bernoulli.logpmf, 1))(1, 1.0) == 1
     assert run(grad(stats.binom.logpmf, 2))(0, 4, 0.0) == -4
+    assert run(stats.poisson.logcdf)(2, np.inf) == -np.inf
+    third = grad(grad(grad(stats.gennorm.cdf)))
+    np.testing.assert_allclose(run(third)(0.0, 2.0), -2 * np.pi**-0.5)
     assert run(grad(stats.laplace.cdf))(0.0) == 0.5
     assert run(grad(stats.gumbel_r.logsf))(800.0) == -1
     np.testing.assert_allclose(run(grad(stats.t.cdf, (0, 1)))(0.0, 1.0), [1 / np.pi, 0])

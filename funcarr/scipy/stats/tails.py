@@ -3,7 +3,7 @@
 SciPy returns at once at 0, so the function for the other tail is given that in place of the point.
 """
 
-from math import log
+from math import inf, log
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array
@@ -56,7 +56,8 @@ def log_gammainc(a: Array, x: Array) -> Array:
 
 def log_gammaincc(a: Array, x: Array) -> Array:
     is_lower, mass = _smaller_gamma_tail(a, x)
-    is_far = ~is_lower & is_tiny(mass / fnp.minimum(a, 1))  # a tiny shape makes all the tail small
+    # A tiny shape makes all of the tail small, and not only its far end.
+    is_far = ~is_lower & is_tiny(mass / fnp.minimum(a, 1)) & (x < inf)
     return mended(log_upper_gamma, is_far, log_tail(~is_lower, mass), a, x)
 
 
