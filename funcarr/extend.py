@@ -1,15 +1,17 @@
 """Declaring new primitives. `expr` and `math` are for writing one as scalar code."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from funcarr.core import primitive as core
 from funcarr.core.array import Array, as_array
 from funcarr.core.errors import error
+from funcarr.core.keys import computed_once, exact_key
 from funcarr.core.primitive import Kind, Rule, sample
+from funcarr.core.tracing import bind
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives.elementwise import elementwise as _elementwise
 from funcarr.primitives.library import library as _library
@@ -29,6 +31,23 @@ __all__ = [
 
 def _no_samples(rng: np.random.Generator) -> list[core.Sample]:
     return []
+
+
+class _ExactParams(tuple[tuple[str, object], ...]):
+    """Parameters that compare by type and bits, so that no cache takes `1` for `1.0`."""
+
+    @computed_once
+    def _key(self) -> Hashable:
+        return exact_key(tuple(self))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _ExactParams) and self._key == other._key
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self._key)
 
 
 class Primitive(core.Primitive[Any]):
@@ -63,7 +82,7 @@ class Primitive(core.Primitive[Any]):
         if self.jvp and len(self.jvp) != len(operands):
             message = f"`{self}` has {len(self.jvp)} JVP rules, but got {len(operands)} operands"
             raise error(TypeError, message)
-        return super().__call__(*map(as_array, operands), **params)
+        return bind(self, list(map(as_array, operands)), _ExactParams(params.items()))
 
     def _one_by_one(self, operands: Sequence[Array], batched: list[bool], **params: Any) -> Any:
         def one(_: None, rows: list[Array]) -> Any:
@@ -115,9 +134,9 @@ def _public(
     def public(*args: Any, **fields: Any) -> Primitive:
         inner = declare(*args, **(defaults | fields))
         # Its batching rule applies `inner`, which must be checked as well.
-        outer = Primitive(**vars(inner))
-        vars(inner).update(vars(outer))
-        return outer
+        vars(inner).update(vars(Primitive(**vars(inner))))
+        object.__setattr__(inner, "__class__", Primitive)
+        return cast("Primitive", inner)
 
     return public
 

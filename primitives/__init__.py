@@ -16,6 +16,7 @@ from funcarr.primitives.decompositions import *
 from funcarr.primitives.fourier import *
 from funcarr.primitives.indexing import *
 from funcarr.primitives.lapack import *
+from funcarr.primitives.lengths import *
 from funcarr.primitives.linalg import *
 from funcarr.primitives.logic import *
 from funcarr.primitives.matrices import *

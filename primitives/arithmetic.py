@@ -30,7 +30,7 @@ def _addition(name: str) -> Operation:
         lambda t, *_: t,
         lambda t, *_: t,
         transpose=lambda ct, *_: (ct, ct),
-        kinds="biufc", lowers_complex=True, onnx="Add",
+        kinds="biufc", lowers_complex=True, is_exact=True, onnx="Add",
     )  # fmt: skip
 
 
@@ -44,14 +44,14 @@ subtract: Operation = elementwise(
     lambda t, *_: t,
     lambda t, *_: negative(t),
     transpose=lambda ct, *_: (ct, negative(ct)),
-    kinds="iufc", lowers_complex=True, onnx="Sub",
+    kinds="iufc", lowers_complex=True, is_exact=True, onnx="Sub",
 )  # fmt: skip
 
 negative: Operation = elementwise(
     "negative", np.negative, partial(formats.by_parts, operator.neg),
     lambda t, *_: negative(t),
     transpose=lambda ct, _: (negative(ct),),
-    kinds="iufc", lowers_complex=True, onnx="Neg",
+    kinds="iufc", lowers_complex=True, is_exact=True, onnx="Neg",
 )  # fmt: skip
 
 multiply: Operation = elementwise(
@@ -59,7 +59,7 @@ multiply: Operation = elementwise(
     lambda t, out, x, y: multiply(t, y),
     lambda t, out, x, y: multiply(t, x),
     transpose=lambda ct, x, y: (multiply(ct, y), None) if is_linear(x) else (None, multiply(ct, x)),
-    kinds="biufc", lowers_complex=True, onnx="Mul",
+    kinds="biufc", lowers_complex=True, is_exact=True, onnx="Mul",
 )  # fmt: skip
 
 divide: Operation = elementwise(
@@ -67,7 +67,7 @@ divide: Operation = elementwise(
     lambda t, out, x, y: divide(t, y),
     lambda t, out, x, y: t * -(out / y),
     transpose=lambda ct, x, y: (divide(ct, y), None),
-    domain=(0.5, 2), lowers_complex=True, onnx="Div",
+    domain=(0.5, 2), lowers_complex=True, is_exact=True, onnx="Div",
 )  # fmt: skip
 
 
@@ -119,13 +119,25 @@ def _power(x: NDArray, y: NDArray) -> Any:
 
 def _power_slope_in_base(x: Array, y: Array) -> Array:
     # x**0 is constant, also at 0, where the formula would give 0 * inf.
-    return y * power(x, p.select((x == 0) & (y == 0), y, y - 1))
+    exponent = p.select((x == 0) & (y == 0), y, y - 1)
+    return y * power(x, p.select((x == 0) & (y == 1), _zero_with_no_slope(y - 1), exponent))
+
+
+def _power_slope_in_exponent(x: Array, y: Array, out: Array) -> Array:
+    # 0**y is constant, where the formula would give 0 * -inf.
+    one = 1 + p.select(y == 1, _zero_with_no_slope(x), p.like(0, x))
+    return out * p.log(p.select(x == 0, one, x))
+
+
+def _zero_with_no_slope(zero: Array) -> Array:
+    """For the mixed second derivative of `x**y` at (0, 1), which is not finite."""
+    return zero if zero.dtype.kind == "c" else p.kinked(zero)
 
 
 power: Operation = elementwise(
     "power", _power, lambda x, y: (math if x.dtype.kind == "f" else arithmetic).power(x, y),
     lambda t, out, x, y: t * _power_slope_in_base(x, y),
-    lambda t, out, x, y: t * (out * p.log(p.select(x == 0, p.like(1, x), x))),
+    lambda t, out, x, y: t * _power_slope_in_exponent(x, y, out),
     kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow",
 )  # fmt: skip
 
@@ -163,23 +175,31 @@ integer_power: Operation = elementwise(
 )  # fmt: skip
 
 
-def _share(t: Array, out: Array, mine: Array, other: Array) -> Array:
-    """The tangent where this operand is the result, halved where both are."""
-    return p.gate(mine == out, t * p.select(mine == other, p.like(0.5, t), p.like(1, t)))
+def one_or_nan(y: Array) -> Array:
+    """A factor for the slope of a result that was picked: where that is NaN, so is the slope."""
+    return p.select(y == y, p.like(1, y), y)
+
+
+def _share(t: Array, out: Array, low: Array, high: Array) -> Array:
+    """The tangent of an operand that is picked unless `low < high`, and shares a tie.
+
+    The operands decide, and not the result, which may have been saved by another back end.
+    """
+    return p.gate(~(low < high), t * p.select(low == high, p.like(0.5, t), one_or_nan(out)))
 
 
 maximum: Operation = elementwise(
     "maximum", np.maximum, arithmetic.maximum,
     _share,
     lambda t, out, x, y: _share(t, out, y, x),
-    kinds="biuf", onnx="Max",
+    kinds="biuf", is_exact=True, onnx="Max",
 )  # fmt: skip
 
 minimum: Operation = elementwise(
     "minimum", np.minimum, arithmetic.minimum,
-    _share,
     lambda t, out, x, y: _share(t, out, y, x),
-    kinds="biuf", onnx="Min",
+    _share,
+    kinds="biuf", is_exact=True, onnx="Min",
 )  # fmt: skip
 
 
@@ -192,17 +212,17 @@ clip: Operation = elementwise(
     "clip",
     _clip,
     lambda x, low, high: arithmetic.minimum(arithmetic.maximum(x, low), high),
-    lambda t, out, x, low, high: p.gate((low <= x) & (x <= high), t),
+    lambda t, out, x, low, high: p.gate(~((x < low) | (x > high)), t * one_or_nan(out)),
     lambda t, out, x, low, high: p.gate((x < low) & (low <= high), t),
     lambda t, out, x, low, high: p.gate((x > high) | (low > high), t),
-    kinds="biuf", onnx="Clip",
+    kinds="biuf", is_exact=True, onnx="Clip",
 )  # fmt: skip
 
 copysign: Operation = elementwise(
     "copysign", np.copysign, expr.copysign,
     lambda t, out, x, y: t * (p.sign(x) * p.sign(out)),
     None,
-    kinds="f",
+    kinds="f", is_exact=True,
 )  # fmt: skip
 
 
@@ -215,7 +235,7 @@ hypot: Operation = elementwise(
     "hypot", np.hypot, math.hypot,
     lambda t, out, x, y: t * over_length(x, out),
     lambda t, out, x, y: t * over_length(y, out),
-    kinds="f", costly=True,
+    kinds="f", square=lambda x, y: x**2 + y**2, costly=True,
 )  # fmt: skip
 
 # Dividing twice by the length does not overflow where dividing by its square would.

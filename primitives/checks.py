@@ -52,6 +52,7 @@ check: Operation = Primitive(
     evaluate=_check,
     batch=_check_batch,
     jvp=(lambda t, *_, failure: t, None, None),
+    may_raise=True,
     guard=lambda active, x, ok, detail, failure: check(x, ok | ~active, detail, failure=failure),
     samples=lambda rng: [
         sample(rng.normal(size=9), np.ones(9, bool), np.arange(9), failure=Failure(ValueError, ""))

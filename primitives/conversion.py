@@ -18,6 +18,7 @@ __all__ = [
     "bitcast",
     "conjugate",
     "convert",
+    "grafted",
     "imag",
     "make_complex",
     "real",
@@ -52,6 +53,7 @@ convert: Operation = mixed_elementwise(
     formats.convert,
     jvp=(lambda t, out, x, dtype: convert(t, dtype=dtype) if is_inexact(dtype) else None,),
     transpose=lambda ct, x, dtype: (convert(ct, dtype=x.dtype),),
+    is_exact=True,
     samples=_conversion_samples,
     onnx="Cast",
 )
@@ -69,6 +71,7 @@ bitcast: Operation = mixed_elementwise(
     lambda x, dtype: x.view(dtype),
     expr.bitcast,
     jvp=(None,),
+    is_exact=True,
     samples=lambda rng: [sample(rng.normal(size=19), dtype=np.dtype("i8"))],
 )
 
@@ -78,6 +81,7 @@ stop_gradient: Operation = mixed_elementwise(
     lambda x: x,
     lambda x: x,
     jvp=(None,),
+    is_exact=True,
     samples=lambda rng: [sample(rng.integers(9, size=5))],
     onnx="Identity",
 )
@@ -89,10 +93,24 @@ barrier: Operation = mixed_elementwise(
     lambda x: x,
     lambda x: x,
     jvp=(lambda t, *_: t,),
+    is_exact=True,
     samples=lambda rng: [sample(rng.normal(size=5))],
     onnx="Identity",
 )
 """The same values, on which the compiler does not share work that was done before."""
+
+
+grafted: Operation = mixed_elementwise(
+    "grafted",
+    lambda known, twin: known.dtype,
+    lambda known, twin: known,
+    None,
+    jvp=(None, lambda t, *_: t),
+    expand=lambda known, twin: known,
+    is_exact=True,
+    samples=lambda rng: [sample(*rng.integers(9, size=(2, 5)))],
+)
+"""A known value, with the derivatives of an equal one, which then need not be computed."""
 
 
 def _make_complex(real: NDArray, imag: NDArray) -> NDArray:
@@ -111,26 +129,26 @@ make_complex: Operation = elementwise(
     lambda t, *_: make_complex(t, p.like(0, t)),
     lambda t, *_: _from_imaginary(t),
     transpose=lambda ct, *_: (real(ct), -imag(ct)),
-    kinds="f", dtype=lambda dtype: np.result_type(dtype, np.complex64),
+    kinds="f", dtype=lambda dtype: np.result_type(dtype, np.complex64), is_exact=True,
 )  # fmt: skip
 
 real: Operation = elementwise(
     "real", np.real, lambda x: x.args[0],
     lambda t, *_: real(t),
     transpose=lambda ct, x: (convert(ct, dtype=x.dtype),),
-    kinds="c", dtype=real_dtype, lowers_complex=True,
+    kinds="c", dtype=real_dtype, lowers_complex=True, is_exact=True,
 )  # fmt: skip
 
 imag: Operation = elementwise(
     "imag", np.imag, lambda x: x.args[1],
     lambda t, *_: imag(t),
     transpose=lambda ct, x: (_from_imaginary(-ct),),
-    kinds="c", dtype=real_dtype, lowers_complex=True,
+    kinds="c", dtype=real_dtype, lowers_complex=True, is_exact=True,
 )  # fmt: skip
 
 conjugate: Operation = elementwise(
     "conjugate", np.conjugate, formats.conjugate,
     lambda t, *_: conjugate(t),
     transpose=lambda ct, x: (conjugate(ct),),
-    kinds="c", lowers_complex=True,
+    kinds="c", lowers_complex=True, is_exact=True,
 )  # fmt: skip

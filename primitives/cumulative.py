@@ -9,7 +9,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
 from funcarr.core.types import ArrayType, NDArray, spliced
-from funcarr.primitives import rules
+from funcarr.primitives import masks, rules
+from funcarr.primitives.arithmetic import one_or_nan
 from funcarr.primitives.rules import Operation
 from funcarr.scalar import formats
 from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
@@ -79,25 +80,68 @@ def _extreme_jvp(t: Array, y: Array, x: Array, axis: int, reverse: bool) -> Arra
     """The mean tangent of the elements so far that equal the result."""
     same = p.cast(y == previous(y, np.nan, axis, reverse), x.dtype)
     total, ties = (
-        recurrence(same, p.gate(x == y, v), axis=axis, reverse=reverse) for v in (t, p.like(1, x))
+        recurrence(same, p.gate((x == y) | (x != x), v), axis=axis, reverse=reverse)
+        for v in (t, one_or_nan(y))
     )
     return total / ties
 
 
 def _solve_recurrence(a: NDArray, b: NDArray, axis: int, dtype: Any) -> NDArray:
     """By doubling, as NumPy has no loop for it."""
-    a, b = (np.moveaxis(v, axis, 0).astype(dtype) for v in (a, b))
-    reach = 1
-    while reach < len(a):
+    a, b = (np.moveaxis(v, axis, 0) for v in (a, b))
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return np.moveaxis(_by_doubling(a.astype(dtype), b.astype(dtype)), 0, axis)
+    except FloatingPointError:
+        return np.moveaxis(_by_doubling_scaled(a.astype(dtype), b.astype(dtype)), 0, axis)
+
+
+def _by_doubling(a: NDArray, b: NDArray) -> NDArray:
+    for reach in _reaches(len(a)):
         b[reach:] += a[reach:] * b[:-reach]
         a[reach:] *= a[:-reach].copy()
-        reach *= 2
-    return np.moveaxis(b, 0, axis)
+    return b
+
+
+def _by_doubling_scaled(a: NDArray, b: NDArray) -> NDArray:
+    """A run of factors may leave the range where no result does, so its exponent is kept apart."""
+    exponents = np.zeros(a.shape, np.int64)
+    for reach in _reaches(len(a)):
+        found = np.frexp(abs(a))[1]
+        a, exponents = _times_power_of_two(a, -found), exponents + found
+        b[reach:] += _times_power_of_two(a[reach:] * b[:-reach], exponents[reach:])
+        a[reach:] *= a[:-reach].copy()
+        exponents[reach:] += exponents[:-reach].copy()
+    return b
+
+
+def _reaches(length: int) -> list[int]:
+    return [1 << k for k in range(max(length - 1, 0).bit_length())]
+
+
+def _times_power_of_two(x: NDArray, n: NDArray) -> Any:
+    scale = p.ldexp.evaluate
+    return (
+        p.make_complex.evaluate(scale(x.real, n), scale(x.imag, n))
+        if x.dtype.kind == "c"
+        else scale(x, n)
+    )
 
 
 def _recurrence_transpose(ct: Array, a: Array, b: ArrayType, axis: int, reverse: bool) -> Any:
     following = previous(a, 0, axis, not reverse)
     return None, recurrence(following, ct, axis=axis, reverse=not reverse)
+
+
+def _recurrence_masks(
+    transpose: Rule, ct: masks.Cotangent, a: Array, b: ArrayType, axis: int, reverse: bool
+) -> masks.Cotangents:
+    """Steps after the last result that counts are left out, with their factors."""
+    if ct.mask is None:
+        return masks.unmasked(transpose(ct.value, a, b, axis, reverse))
+    reached = cumsum(ct.flags(), axis=axis, reverse=not reverse)
+    _, value = transpose(ct.cleaned(), p.select(reached, a, p.like(0, a)), b, axis, reverse)
+    return [None, masks.Cotangent(value, masks.Mask(reached))]
 
 
 recurrence: Operation = _cumulative(
@@ -109,6 +153,7 @@ recurrence: Operation = _cumulative(
     lambda t, y, a, b, **along: recurrence(a, t * previous(y, 0, **along), **along),
     lambda t, y, a, b, **along: recurrence(a, t, **along),
     transpose=_recurrence_transpose,
+    masked_transpose=_recurrence_masks,
 )
 """`y[i] = a[i] * y[i - 1] + b[i]`. It differentiates running products without dividing."""
 
@@ -117,6 +162,7 @@ cumsum: Operation = _running(
     "biufc",
     lambda t, y, x, **along: cumsum(t, **along),
     transpose=lambda ct, x, axis, reverse: (cumsum(ct, axis=axis, reverse=not reverse),),
+    masked_transpose=masks.moved,
     onnx="CumSum",
 )
 cumprod: Operation = _running(

@@ -11,8 +11,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule, Sample, sample
-from funcarr.core.types import FLOAT32, ArrayType, Axes, NDArray, real_dtype, spliced
-from funcarr.primitives import rules
+from funcarr.core.types import FLOAT32, INT64, ArrayType, Axes, NDArray, Shape, real_dtype, spliced
+from funcarr.primitives import masks, rules
 from funcarr.primitives.library import library, type_of
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.workers import allowed_threads
@@ -62,6 +62,7 @@ def _transform(
         evaluate,
         joint_jvp=rules.linear_jvp(lambda: primitive),
         transpose=lambda ct, x, axes, norm, **size: (transpose(ct, x, axes, norm),),
+        masked_transpose=masks.mixing(),
         samples=samples,
         onnx="DFT",
     )
@@ -188,6 +189,28 @@ def _convolve_transpose(ct: Array, x: Any, y: Any, kept: range) -> tuple[Any, An
     return convolve(ct, backwards, kept=range(start, start + x.shape[-1])), None
 
 
+def _convolve_masks(
+    transpose: Rule, ct: masks.Cotangent, x: Any, y: Any, kept: range
+) -> masks.Cotangents:
+    """An element of either operand is left out unless a result within its reach counts."""
+    if ct.mask is None:
+        return masks.unmasked(transpose(ct.value, x, y, kept))
+    if not rules.is_linear(x):
+        return _convolve_masks(transpose, ct, y, x, kept)[::-1]
+    last = x.ndim - 1
+    counted = p.cumsum(p.cast(ct.flags(), INT64), axis=last, reverse=False)
+    counted = p.concatenate([p.zeros(ArrayType((*x.shape[:-1], 1), INT64)), counted], last)
+
+    def used(shape: Shape, reach: int) -> Array:
+        first = p.axis_iota(shape, last) - kept.start
+        ends = (p.clip(k, p.like(0, k), p.like(len(kept), k)) for k in (first, first + reach))
+        return p.less(*(p.take_last(counted, k) for k in ends))
+
+    other = p.select(used(y.shape, x.shape[-1]), y, p.like(0, y))
+    value, _ = transpose(ct.cleaned(), x, other, kept)
+    return [masks.Cotangent(value, masks.Mask(used(x.shape, y.shape[-1])), clean=False), None]
+
+
 convolve: Operation = library(
     "convolve",
     _convolved_type,
@@ -197,6 +220,7 @@ convolve: Operation = library(
         lambda t, out, x, y, kept: convolve(x, t, kept=kept),
     ),
     transpose=_convolve_transpose,
+    masked_transpose=_convolve_masks,
     samples=lambda rng: [
         sample(*(rules.random_array(rng, (2, n), dtype) for n in (9, 4)), kept=kept)
         for kept, dtype in [(range(12), "f8"), (range(1, 10), "c16"), (range(3, 9), "f8")]

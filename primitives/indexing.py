@@ -16,7 +16,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
 from funcarr.core.types import INT64, ArrayType, NDArray, Shape
-from funcarr.primitives import rules
+from funcarr.primitives import masks, rules
+from funcarr.primitives.arithmetic import one_or_nan
 from funcarr.primitives.rules import Operation, Tangents
 from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
 
@@ -174,10 +175,12 @@ def _extreme_jvp(
     """The mean tangent of the values that equal the result."""
     x, updates, *indices = operands
     y = scatter(*operands, batch=batch)
-    chosen = x == y, updates == gather(y, *indices, batch=batch)
+    chosen = [
+        (v == top) | (v != v) for v, top in ((x, y), (updates, gather(y, *indices, batch=batch)))
+    ]
     moving = [p.gate(c, p.like(0, x) if t is None else t) for c, t in zip(chosen, tangents)]
     ties = scatter_add(*(p.cast(c, x.dtype) for c in chosen), *indices, batch=batch)
-    return y, scatter_add(*moving, *indices, batch=batch) / ties
+    return y, scatter_add(*moving, *indices, batch=batch) / (ties * one_or_nan(y))
 
 
 def _product_jvp(operands: Sequence[Array], tangents: Tangents, batch: int) -> tuple[Array, Array]:
@@ -216,6 +219,7 @@ scatter_set: Operation = _scatter(
     None,
     joint_jvp=rules.linear_jvp(lambda: scatter_set, 2),
     transpose=_set_transpose,
+    masked_transpose=masks.dropping,
     guard=_set_if_active,
 )
 scatter_add: Operation = _scatter(
@@ -223,6 +227,7 @@ scatter_add: Operation = _scatter(
     SUM,
     joint_jvp=rules.linear_jvp(lambda: scatter_add, 2),
     transpose=lambda ct, x, updates, *indices, batch: (ct, gather(ct, *indices, batch=batch)),
+    masked_transpose=masks.moved,
 )
 scatter_prod: Operation = _scatter("scatter_prod", PRODUCT, joint_jvp=_product_jvp)
 scatter_max: Operation = _scatter(

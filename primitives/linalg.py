@@ -13,7 +13,7 @@ from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.primitive import Rule, sample
 from funcarr.core.types import INT64, ArrayType, NDArray, real_dtype
-from funcarr.primitives import blas_limit, halving, lapack, rules
+from funcarr.primitives import blas_limit, halving, lapack, masks, rules
 from funcarr.primitives.library import (
     Columns,
     Composite,
@@ -160,6 +160,7 @@ triangular_solve: Operation = library(
         None,
         triangular_solve(a, ct, transpose=not transpose, **params),
     ),
+    masked_transpose=masks.mixing(-2),
     lower=_lower_triangular_solve,
     samples=lambda rng: [
         sample(a / (a.shape[-1] if unit else 1), b, transpose=flip, lower=lower, unit_diagonal=unit)
@@ -208,7 +209,9 @@ solve: Operation = library(
         None,
         solve(a, ct, transpose=not transpose, **params),
     ),
+    masked_transpose=masks.mixing(-2),
     expand=_expand_solve,
+    may_raise=True,
     guard=_on_identity_unless_active(lambda: solve),
     samples=lambda rng: [
         sample(a[..., ::-1], b, transpose=transpose)
@@ -281,6 +284,7 @@ cholesky: Operation = library(
     lambda a: raising_at_user_line(np.linalg.cholesky, a),
     jvp=(lambda da, factor, a: _cholesky_tangent(factor, da),),
     expand=lambda a: triangle(_checked_potrf(a), lower=True),
+    may_raise=True,
     guard=_on_identity_unless_active(lambda: cholesky),
     samples=lambda rng: [sample(*operands) for operands in lapack.matrix_samples(rng)],
 )
@@ -290,6 +294,11 @@ cholesky: Operation = library(
 def _slogdet_types(a: ArrayType) -> tuple[ArrayType, ArrayType]:
     require_matrices("slogdet", a)
     return a.with_shape(a.shape[:-2]), ArrayType(a.shape[:-2], real_dtype(a.dtype))
+
+
+def _slogdet(a: NDArray) -> tuple[NDArray, NDArray]:
+    sign, size = np.linalg.slogdet(a)
+    return np.where(np.isnan(size), size, sign), size  # NumPy's sign hides a NaN
 
 
 def _expand_slogdet(a: Array) -> tuple[Array, Array]:
@@ -315,7 +324,7 @@ def _slogdet_jvp(operands: Sequence[Array], tangents: Tangents) -> Any:
 slogdet = library(
     "slogdet",
     _slogdet_types,
-    np.linalg.slogdet,
+    _slogdet,
     joint_jvp=_slogdet_jvp,
     expand=_expand_slogdet,
     multiple_results=True,

@@ -24,7 +24,7 @@ __all__ = [
 def _comparison(name: str, lower: Rule, onnx: str | None, kinds: str) -> Operation:
     return elementwise(
         name, getattr(np, name), lower, None, None,
-        kinds=kinds, dtype=lambda _: BOOL, lowers_complex=True, onnx=onnx,
+        kinds=kinds, dtype=lambda _: BOOL, lowers_complex=True, is_exact=True, onnx=onnx,
     )  # fmt: skip
 
 
@@ -77,6 +77,12 @@ select: Operation = mixed_elementwise(
     formats.choose,
     joint_jvp=_select_jvp,
     transpose=lambda ct, condition, *_: (None, gate(condition, ct), gate(~condition, ct)),
+    masked_transpose=lambda _, ct, condition, *xs: (
+        None,
+        ct.where(condition),
+        ct.where(~condition),
+    ),
+    is_exact=True,
     samples=_selection_samples(2),
     onnx="Where",
 )
@@ -94,6 +100,7 @@ gate: Operation = mixed_elementwise(
     lambda condition, x: formats.choose(condition, x, formats.number(0, x.dtype)),
     jvp=(None, lambda t, out, condition, x: gate(condition, t)),
     transpose=lambda ct, condition, x: (None, gate(condition, ct)),
+    is_exact=True,
     samples=_selection_samples(1),
 )
 """`where(condition, x, 0)` as a slope of 1 or 0. It starts no mask, so it costs nothing later."""

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
 from funcarr.core.types import ArrayType, Axes, NDArray, Shape
-from funcarr.primitives import rules
+from funcarr.primitives import masks, rules
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.views import inverse_permutation
 
@@ -95,6 +96,36 @@ def _contract_transpose(ct: Array, x: Any, y: Any, left: Axes, right: Axes) -> t
     return None, contract_labelled(x, left, ct, range(ct.ndim), right)
 
 
+def _contract_masks(
+    transpose: Rule, ct: masks.Cotangent, x: Any, y: Any, left: Axes, right: Axes
+) -> masks.Cotangents:
+    """Whole rows and columns that are masked leave out the other operand's as well."""
+    if ct.mask is None:
+        return masks.unmasked(transpose(ct.value, x, y, left, right))
+    flipped = not rules.is_linear(x)
+    mine, other, theirs = (right, x, left) if flipped else (left, y, right)
+    summed = [k for k in theirs if k >= 0 and k not in mine]
+    varies = any(ct.mask.flags.shape[k] > 1 for k in summed)
+    # One flag is applied to the smaller array, which leaves a loop's sums of products plain.
+    is_cheaper = ct.mask.flags.size == 1 and other.size < (y if flipped else x).size
+    if (varies or is_cheaper) and (used := _mask_for_labels(ct.mask, theirs)):
+        other = p.select(used.expanded(other.shape), other, p.like(0, other))
+    value = transpose(ct.cleaned(), *((other, y) if flipped else (x, other)), left, right)[flipped]
+    result = masks.Cotangent(value, _mask_for_labels(ct.mask, mine), clean=is_cheaper)
+    return [None, result] if flipped else [result, None]
+
+
+def _mask_for_labels(mask: masks.Mask, labels: Axes) -> masks.Mask | None:
+    """For an operand of a product, which of its elements feed some result that counts."""
+    shared = [k for k in labels if k >= 0]
+    reduced = mask.any(p.other_axes(mask.flags.ndim, shared))
+    if reduced is None:
+        return None
+    flags = p.permute(reduced.flags, [sorted(shared).index(k) for k in shared])
+    shape = tuple(mask.flags.shape[k] if k >= 0 else 1 for k in labels)
+    return masks.Mask(p.reshape_to(flags, shape))
+
+
 def _contract_batch(
     operands: Sequence[Array], batched: list[bool], left: Axes, right: Axes
 ) -> Array:
@@ -133,6 +164,7 @@ contract: Operation = Primitive(
         lambda t, out, x, y, **labels: contract(x, t, **labels),
     ),
     transpose=_contract_transpose,
+    masked_transpose=_contract_masks,
     samples=_samples,
     costly=True,
     onnx="MatMul",

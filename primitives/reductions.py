@@ -9,7 +9,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
 from funcarr.core.types import FLOAT64, ArrayType, Axes, NDArray
-from funcarr.primitives import rules
+from funcarr.primitives import masks, rules
+from funcarr.primitives.arithmetic import one_or_nan
 from funcarr.primitives.rules import Operation
 from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
 
@@ -78,8 +79,8 @@ def unreduce(y: Array, x: Array | ArrayType, axes: Axes) -> Array:
 
 
 def _extreme_jvp(t: Array, y: Array, x: Array, axes: Axes) -> Array:
-    chosen = x == unreduce(y, x, axes)
-    ties = reduce_sum(p.cast(chosen, x.dtype), axes=axes)
+    chosen = (x == unreduce(y, x, axes)) | (x != x)
+    ties = reduce_sum(p.cast(chosen, x.dtype), axes=axes) * one_or_nan(y)
     return reduce_sum(p.gate(chosen, t), axes=axes) / ties
 
 
@@ -101,6 +102,7 @@ reduce_sum: Operation = _reduction(
     "biufc",
     lambda t, y, x, axes: reduce_sum(t, axes=axes),
     transpose=lambda ct, x, axes: (unreduce(ct, x, axes),),
+    masked_transpose=masks.all_moved,
 )
 reduce_prod: Operation = _reduction(PRODUCT, "biufc", _product_jvp)
 reduce_max: Operation = _reduction(MAXIMUM, "biuf", _extreme_jvp)

@@ -6,6 +6,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import sample
 from funcarr.core.types import ArrayType, NDArray, Shape, spliced
+from funcarr.primitives import masks
 from funcarr.primitives.rules import Operation, require
 from funcarr.primitives.views import view
 from funcarr.scalar.affine import Index
@@ -62,6 +63,7 @@ sliding_window: Operation = view(
     lambda _, axis, **window: {"axis": axis + 1, **window},
     evaluate=_evaluate,
     transpose=_overlap_add,
+    masked_transpose=masks.moved,
     lower=_source_index,
     onnx="Gather",
     samples=lambda rng: [

@@ -4,7 +4,7 @@ A derivative is written from the output where that is exact, and from the input 
 has lost digits, as in the tails of `tanh`, `sigmoid` and `expm1`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import log as _ln
 from typing import Any
 
@@ -14,7 +14,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Rule
 from funcarr.core.types import FLOAT64, DType, NDArray, real_dtype
-from funcarr.primitives.arithmetic import over_length
+from funcarr.primitives.arithmetic import one_or_nan, over_length
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.rules import Operation
 from funcarr.scalar import arithmetic, expr, formats, math
@@ -48,7 +48,7 @@ def _also_complex(name: str, *rest: Any, **options: Any) -> Operation:
 
 
 def _steps(name: str, evaluate: Rule, lower: Rule, onnx: str | None) -> Operation:
-    return elementwise(name, evaluate, lower, None, kinds="f", onnx=onnx)
+    return elementwise(name, evaluate, lower, None, kinds="f", is_exact=True, onnx=onnx)
 
 
 def _decay(x: NDArray, dtype: DType) -> NDArray:
@@ -145,30 +145,37 @@ floor: Operation = _steps("floor", np.floor, expr.floor, "Floor")
 ceil: Operation = _steps("ceil", np.ceil, expr.ceil, "Ceil")
 trunc: Operation = _steps("trunc", np.trunc, expr.trunc, None)
 rint: Operation = _steps("rint", np.rint, expr.rint, "Round")
-sign: Operation = elementwise("sign", np.sign, arithmetic.sign, None, kinds="iuf", onnx="Sign")
+sign: Operation = elementwise(
+    "sign", np.sign, arithmetic.sign, None, kinds="iuf", is_exact=True, onnx="Sign")
 # fmt: on
 
 relu: Operation = elementwise(
     "relu",
     lambda x: np.maximum(x, x.dtype.type(0)),
     lambda x: expr.select(x <= 0, 0, x),
-    lambda t, y, x: p.gate(y > 0, t),
+    lambda t, y, x: p.gate(y != 0, t * one_or_nan(y)),
+    is_exact=True,
     kinds="iuf",
     onnx="Relu",
 )
 
 
-def _absolute_jvp(t: Array, y: Array, x: Array) -> Array:
+def _absolute_jvp(operands: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+    (x,), (t,) = operands, tangents
     if x.dtype.kind != "c":
-        return t * sign(x)
-    return p.real(t * over_length(p.conjugate(x), y))
+        return p.kinked(x), t * sign(x)
+    y = absolute(x)
+    return y, p.real(t * over_length(p.conjugate(x), y))
 
 
 absolute: Operation = elementwise(
     "absolute",
     np.absolute,
     lambda x: math.hypot(*x.args) if x.op == "pair" else arithmetic.absolute(x),
-    _absolute_jvp,
+    arity=1,
+    joint_jvp=_absolute_jvp,
+    square=lambda x: p.squared_size(x),
+    is_exact=True,
     kinds="biufc",
     dtype=real_dtype,
     lowers_complex=True,

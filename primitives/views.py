@@ -12,6 +12,7 @@ from funcarr.core.constant import no_operands_to_batch
 from funcarr.core.errors import error
 from funcarr.core.primitive import Kind, Primitive, Rule, sample
 from funcarr.core.types import INT64, ArrayType, Axes, NDArray, Shape
+from funcarr.primitives import masks
 from funcarr.primitives.rules import Operation, linear_jvp, require, shifted
 from funcarr.scalar.affine import ZERO, Index, combine, row_major_strides
 
@@ -80,6 +81,9 @@ broadcast: Operation = view(
     lambda size, shape, axes: {"shape": (size, *shape), "axes": (0, *shifted(axes))},
     evaluate=_broadcast,
     transpose=lambda ct, x, shape, axes: (p.reduce_sum(ct, axes=p.other_axes(len(shape), axes)),),
+    masked_transpose=lambda _, ct, x, shape, axes: [
+        masks.summed(ct, p.other_axes(len(shape), axes))
+    ],
     lower=lambda index, source, shape, axes: tuple(index[axis] for axis in axes),
     samples=lambda rng: [
         sample(rng.normal(), shape=(2, 9), axes=()),
@@ -117,6 +121,7 @@ reshape: Operation = view(
     lambda size, shape: {"shape": (size, *shape)},
     evaluate=lambda x, shape: x.reshape(shape),
     transpose=lambda ct, x, shape: (reshape(ct, shape=x.shape),),
+    masked_transpose=masks.all_moved,
     lower=_reshape_index,
     samples=lambda rng: [
         sample(rng.normal(size=(6, 10)), shape=shape)
@@ -145,6 +150,7 @@ transpose: Operation = view(
     lambda size, axes: {"axes": (0, *shifted(axes))},
     evaluate=lambda x, axes: x.transpose(axes),
     transpose=_transpose_back,
+    masked_transpose=masks.all_moved,
     lower=lambda index, source, axes: tuple(index[k] for k in inverse_permutation(axes)),
     samples=lambda rng: [
         sample(rng.normal(size=(19, 21)), axes=(1, 0)),

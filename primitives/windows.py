@@ -10,7 +10,7 @@ import numpy as np
 from funcarr.core.array import Array
 from funcarr.core.primitive import Kind, Primitive, sample
 from funcarr.core.types import ArrayType, NDArray, Shape
-from funcarr.primitives import rules
+from funcarr.primitives import masks, rules
 from funcarr.primitives.rules import Operation, Tangents
 from funcarr.primitives.views import view
 
@@ -115,6 +115,7 @@ assemble: Operation = Primitive(
     joint_jvp=_assemble_jvp,
     onnx="Concat",
     transpose=lambda ct, *_, shape, windows, add: [take_window(ct, window=w) for w in windows],
+    masked_transpose=masks.all_moved,
     samples=lambda rng: [
         sample(
             *(rng.normal(size=(6, len(r))) for r in columns),

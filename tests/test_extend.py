@@ -6,6 +6,7 @@ import pytest
 import funcarr.numpy as np
 from funcarr import debug_nans, extend, grad, jit, vmap
 from funcarr.test_util import check_grads
+from tests.checks import close
 
 X = onp.array([[1.0, 2.0, 2.0], [0.0, 3.0, 4.0]])
 
@@ -71,3 +72,38 @@ def test_wrong_rules_are_named(transform):
 def test_debug_nans_names_the_line_of_its_rule():
     with pytest.raises(FloatingPointError, match=r'(?s)backward pass.*"jvp": '), debug_nans():
         grad(declare("f"))(np.zeros(2))
+
+
+def test_parameters_are_told_apart_by_type_and_bits(run):
+    fill = extend.Primitive(
+        "fill",
+        type_rule=lambda x, value: x._replace(dtype=onp.asarray(value).dtype),
+        evaluate=lambda x, value: onp.full(x.shape, value),
+    )
+    found = run(lambda x: [fill(x, value=v) for v in (0, 0.0, -0.0, False)])(np.ones(()))
+    assert list(map(str, found)) == ["0", "0.0", "-0.0", "False"]
+
+
+def test_masks_pass_through_a_primitive_that_mixes_elements(run):
+    def transpose(ct, x, k):
+        ct = ct * k
+        return [np.pad(ct, (1, 0)) - np.pad(ct, (0, 1)), None]
+
+    steps = extend.Primitive(
+        "steps",
+        type_rule=lambda x, k: k,
+        evaluate=lambda x, k: onp.diff(x) * k,
+        jvp=[lambda t, y, x, k: steps(t, k), None],
+        transpose=transpose,
+    )
+    slope = run(grad(lambda x, k: steps(np.sqrt(x), k)[:2].sum()))
+    close(slope(np.array([1.0, 4, 4, 0]), np.array([1.0, 2, 3])), [-0.5, -0.25, 0.5, 0])
+    # Slopes that cancel, or a factor that happens to be 0, are no mask.
+    assert np.isnan(slope(np.array([1.0, 0, 4, 0]), np.ones(3))[1])
+    assert np.isnan(slope(np.array([0.0, 1, 4, 0]), np.array([0.0, 1, 1]))[0])
+
+
+@pytest.mark.parametrize("name", ["effect", "scan", "cond", "less", "multiply"])
+def test_a_name_changes_nothing(name):
+    declared = extend.elementwise(name, onp.maximum, extend.expr.larger, kinds="i", arity=2)
+    close(jit(lambda: declared(np.arange(99), np.asarray(2))[:4])(), [2, 2, 2, 3])

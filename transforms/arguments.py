@@ -64,7 +64,7 @@ class Call:
 
 def _as_argument(x: Any, borrow: bool) -> Array:
     if isinstance(x, Array):
-        return x
+        return x.snapshot()
     if borrow and type(x) is np.ndarray and x.dtype.kind in "biufc" and x.dtype.isnative:
         return borrowed(x)
     if not is_array_like(x) or isinstance(x, str | type):

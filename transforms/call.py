@@ -1,8 +1,10 @@
 """Running a program outside `jit`: on NumPy at first, compiled once that has paid for it."""
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
+
+import numpy as np
 
 from funcarr.core.array import Array, common_device, scalar
 from funcarr.core.backend import Executables, find_backend
@@ -17,8 +19,8 @@ from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Program
 from funcarr.core.reference import as_numpy_function
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import Trace, state
-from funcarr.core.types import BOOL
+from funcarr.core.tracing import Trace, outside_traces, quiet_context, state
+from funcarr.core.types import BOOL, NDArray
 from funcarr.transforms.prune import prune
 
 # Work is counted, not timed, so that a seeded run repeats exactly. The unit is what NumPy spends
@@ -152,13 +154,29 @@ def unchanged(program: Program) -> Program:
     return program
 
 
+@functools.lru_cache(256)
+def runner_of(program: Program, jitted: bool) -> Runner:
+    return Runner(prune(program), jitted)
+
+
+def run_now(runner: Runner, operands: Iterable[NDArray]) -> list[NDArray]:
+    """A program's outputs, in the middle of a trace. `debug_nans` will watch it run later."""
+    if open_blocks and modes.watcher:
+        found = quiet_context().run(reference_function(runner.program), *map(np.asarray, operands))
+        return list(found)
+    types = runner.program.input_types
+    with outside_traces():
+        outputs = runner([Array(np.asarray(x, t.dtype), t) for x, t in zip(operands, types)])
+    return [y.buffer for y in outputs]
+
+
 reference_function = functools.lru_cache(256)(as_numpy_function)
 
 call: Primitive[list[Array]] = Primitive(
     "call",
     kind=Kind.CONTROL,
     type_rule=lambda *types, program, jitted: tuple(program.output_types),
-    evaluate=lambda *operands, program, jitted: reference_function(program)(*operands),
+    evaluate=lambda *operands, program, jitted: run_now(runner_of(program, jitted), operands),
     batch=expanded_first,
     joint_jvp=expanded_first,
     expand=lambda *operands, program, jitted: interpret(program, operands),

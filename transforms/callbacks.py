@@ -1,5 +1,6 @@
 """`pure_callback` and `io_callback`: Python functions inside transformed code."""
 
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,8 +32,10 @@ class _OnLeaves:
         self.others = chosen(leaves, negated(self.is_array))
         described, self.result_structure = pytree.flatten(results)
         self.types = tuple(map(type_of, described))
+        # Objects that are equal may keep their own state. A method is made anew at each mention.
+        is_method = isinstance(callback, types.MethodType | types.BuiltinMethodType)
         self.key = (
-            callback,
+            callback if is_method else id(callback),
             key,
             self.is_array,
             list(map(id, self.others)),
@@ -120,4 +123,11 @@ def io_callback(
 
     Its result, which may be None, counts as a constant in derivatives.
     """
-    return _call(host.effect, callback, result_shape_dtypes, (args, kwargs))
+    return call_in_order(callback, result_shape_dtypes, args, kwargs)
+
+
+def call_in_order(
+    callback: Callable[..., Any], results: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """`io_callback` with its arguments packed, so that any keyword is free for the user."""
+    return _call(host.effect, callback, results, (args, kwargs))

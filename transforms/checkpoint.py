@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from funcarr.core.tracing import derivative_order
+from funcarr.core import pytree
+from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import may_be_differentiated
 from funcarr.transforms.control import calls
-from funcarr.transforms.control.staging import record_at
+from funcarr.transforms.flags import chosen, negated, spread
+from funcarr.transforms.inner import rebuilt, record_at
 from funcarr.transforms.record import named_after
 
 
@@ -29,12 +32,21 @@ def checkpoint(
 
     @named_after(fun, "checkpoint")
     def recomputed(*args: Any, **kwargs: Any) -> Any:
-        if not derivative_order():
+        if not may_be_differentiated():
             return fun(*args, **kwargs)
+        leaves: list[object] = []
+        structure = None
+
+        def traced_results() -> list[object]:
+            nonlocal structure
+            leaves[:], structure = pytree.flatten(fun(*args, **kwargs))
+            return [x for x in leaves if isinstance(x, Tracer)]
+
         # Whatever it reads is an operand, whether that is an argument or is closed over.
-        traced = record_at("checkpoint", lambda: fun(*args, **kwargs), ())
-        return traced.structure.unflatten(
-            calls.checkpoint(*traced.captured, program=traced.program)
-        )
+        traced = record_at("checkpoint", traced_results, ())
+        results = rebuilt(traced, calls.checkpoint(*traced.captured, program=traced.program))
+        is_traced = [isinstance(x, Tracer) for x in leaves]
+        assert structure is not None
+        return structure.unflatten(spread(results, is_traced, chosen(leaves, negated(is_traced))))
 
     return recomputed

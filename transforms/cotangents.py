@@ -1,73 +1,20 @@
-"""Cotangents with masks, and adding them up.
-
-A mask says which elements reach the output at all. It travels with the cotangent, so that an
-element which `where`, a slice or a gather left out adds exactly nothing, even if the slopes that
-it is multiplied by further on are NaN or infinite.
-"""
+"""Adding up cotangents, and passing them into subprograms with their masks."""
 
 import functools
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import starmap
+from typing import Any
+
+import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import BOOL, ArrayType, Axes, Shape
+from funcarr.core.types import BOOL, ArrayType, Shape
+from funcarr.primitives.masks import Cotangent, Mask
 
-
-class Mask(NamedTuple):
-    """Which elements count.
-
-    Attributes:
-        flags: Booleans. An axis along which they do not vary may have length 1.
-        picks_along: If known, axes across which at least one element always counts.
-    """
-
-    flags: Array
-    picks_along: frozenset[int] | None = None
-
-    def expanded(self, shape: Shape) -> Array:
-        return p.broadcast_to(self.flags, shape)
-
-    def any(self, axes: Axes) -> "Mask | None":
-        """The mask of a sum over these axes. None if everything counts."""
-        if self.picks_along is not None and self.picks_along.issubset(axes):
-            return None
-        if all(self.flags.shape[k] == 1 for k in axes):
-            kept = tuple(n for k, n in enumerate(self.flags.shape) if k not in axes)
-            return Mask(p.reshape_to(self.flags, kept))
-        return Mask(p.reduce_sum(self.flags, axes=axes))
-
-    def mixed(self, axes: Axes) -> "Mask | None":
-        """The mask of an operand whose every element along these axes feeds every result there."""
-        reduced = self.any(axes)
-        kept = tuple(1 if k in axes else n for k, n in enumerate(self.flags.shape))
-        return reduced and Mask(p.reshape_to(reduced.flags, kept))
-
-
-class Cotangent(NamedTuple):
-    """A cotangent. Unless it is `clean`, it holds rubbish, not zeros, where the mask is false."""
-
-    value: Array
-    mask: Mask | None = None
-    clean: bool = True
-
-    def cleaned(self) -> Array:
-        if self.clean or self.mask is None:
-            return self.value
-        # This is `select`, not `gate`, so that a second derivative is masked as well.
-        return p.select(self.flags(), self.value, p.like(0, self.value))
-
-    def flags(self) -> Array:
-        shape = self.value.shape
-        return self.mask.expanded(shape) if self.mask else p.full(True, ArrayType(shape, BOOL))
-
-    def where(self, condition: Array) -> "Cotangent":
-        """The cotangent, masked further by booleans of its shape or by one boolean."""
-        condition = p.reshape_to(condition, condition.shape or (1,) * self.value.ndim)
-        return Cotangent(
-            self.value, Mask(self.mask.flags & condition if self.mask else condition), False
-        )
+_MOST_CELLS_TRIED = 1 << 20
 
 
 def materialized(ct: Cotangent | None, type: ArrayType) -> Array:
@@ -137,11 +84,7 @@ class Total:
         value = assemble(*(ct.cleaned() for ct in cts))
         whole = [w for w, ct in self.pieces.items() if ct.mask is None and ct.value.size]
         cut_axes = {axis for w in whole for axis, n in enumerate(shape) if len(w[axis]) < n}
-        if (
-            not self.keeps_mask
-            or (self.sum and not self.sum.mask)
-            or _cover(whole, shape, cut_axes)
-        ):
+        if not self.keeps_mask or (self.sum and not self.sum.mask) or _cover(whole, shape):
             return Cotangent(value)
         flags = assemble(*(ct.flags() for ct in cts))
         return Cotangent(value, Mask(flags, frozenset(cut_axes) if whole else None))
@@ -151,14 +94,20 @@ def _either(a: Array, b: Array) -> Array:
     return p.accumulate(a, b) if a.shape == b.shape else a | b  # the first can be done in place
 
 
-def _cover(windows: Sequence[p.Window], shape: Shape, cut_axes: set[int]) -> bool:
+def _cover(windows: Sequence[p.Window], shape: Shape) -> bool:
     """Whether the windows plainly cover the whole shape."""
     if sum(math.prod(p.window_shape(window)) for window in windows) < math.prod(shape):
         return False
-    if len(cut_axes) != 1:
-        return not cut_axes
-    (axis,) = cut_axes
-    reached = 0
-    for run in sorted((w[axis] for w in windows if w[axis].step == 1), key=lambda r: r.start):
-        reached = max(reached, run.stop) if run.start <= reached else reached
-    return reached == shape[axis]
+    solid = [w for w in windows if all(run.step == 1 for run in w)]
+    # Between two neighbouring edges nothing changes, so one cell stands for each such stretch.
+    edges = [
+        sorted({0, n}.union(*((w[axis].start, w[axis].stop) for w in solid)))
+        for axis, n in enumerate(shape)
+    ]
+    if math.prod(map(len, edges)) > _MOST_CELLS_TRIED:
+        return False
+    covered = np.zeros([len(cuts) - 1 for cuts in edges], bool)
+    for window in solid:
+        cells = ((bisect_left(e, r.start), bisect_left(e, r.stop)) for e, r in zip(edges, window))
+        covered[tuple(starmap(slice, cells))] = True
+    return bool(covered.all())

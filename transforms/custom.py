@@ -1,37 +1,66 @@
 """`custom_jvp`, `custom_vjp` and `custom_gradient`.
 
 A rule is traced when its function is called, once for each derivative that is being taken around
-the call. So it may close over traced values, and may call the function itself.
+the call. So it sees the state and the values of that line, and may call the function itself. A
+program that is kept, as by `jit` or `vjp`, holds the rule for any later derivative untraced.
 """
 
 import contextlib
 import functools
 import inspect
 import types
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import chain, repeat
+from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core import pytree
 from funcarr.core.array import Array
-from funcarr.core.errors import TracerValueError, error
-from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import derivative_order, is_inside
+from funcarr.core.errors import LeakedTracerError, TracerValueError, error
+from funcarr.core.interpret import build, interpret
+from funcarr.core.program import Program
+from funcarr.core.tracer import Tracer, is_weak
+from funcarr.core.tracing import Mode, Trace, derivative_order, may_be_differentiated
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.transforms.callbacks import pure_callback
 from funcarr.transforms.control import calls
-from funcarr.transforms.control.staging import record_at, sharing_captures
+from funcarr.transforms.control.staging import sharing_captures
 from funcarr.transforms.derivatives import matching
 from funcarr.transforms.flags import chosen, cut, negated, spread
+from funcarr.transforms.inner import rebuilt, record_at
 from funcarr.transforms.linearity import with_zeros_shown
-from funcarr.transforms.record import Recording, as_leaf, as_positions, named_after
+from funcarr.transforms.live import LiveTrace
+from funcarr.transforms.record import (
+    Recording,
+    as_leaf,
+    as_positions,
+    is_array_like,
+    named_after,
+    record_in,
+)
 from funcarr.transforms.shapes import ShapeDtypeStruct
-
-_KEPT = "a pullback"
 
 
 def _floats(values: Iterable[Any]) -> list[Any]:
     return [x for x in values if is_inexact(x.dtype)]
+
+
+def _is_traced(x: object) -> TypeGuard[Tracer]:
+    return isinstance(x, Tracer)
+
+
+class _Like(NamedTuple):
+    """What a function returns."""
+
+    structure: pytree.PyTreeDef
+    types: list[ArrayType]
+
+    @staticmethod
+    def of(name: str, result: object) -> "_Like":
+        leaves, structure = pytree.flatten(result)
+        return _Like(structure, [as_leaf(x, f"the rule of `{name}` returned").type for x in leaves])
 
 
 class _Custom:
@@ -54,8 +83,12 @@ class _Custom:
     def __reduce__(self) -> str:
         return self.fun.__qualname__
 
+    @property
+    def _rules(self) -> tuple[Callable[..., Any] | None, ...]:
+        raise NotImplementedError
+
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Recording
+        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: _Like | None
     ) -> tuple[Any, Any]:
         """The result, and its tangent as a pytree."""
         raise NotImplementedError
@@ -73,55 +106,137 @@ class _Custom:
         return bound.args
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        order = derivative_order()
-        if not order:
+        if not may_be_differentiated() or not any(
+            map(_is_traced, pytree.flatten((args, kwargs))[0])
+        ):
             return self.fun(*args, **kwargs)
-        args = self._positional(args, kwargs)
-        is_fixed = [
-            k in self.nondiff_argnums or k - len(args) in self.nondiff_argnums
-            for k in range(len(args))
-        ]
-        fixed = chosen(args, is_fixed)
-        leaves, structure = pytree.flatten(chosen(args, negated(is_fixed)))
-        name = self._name
-        arrays = [as_leaf(x, f"`{self._name}` got, outside of nondiff_argnums,") for x in leaves]
-
-        def function(*xs: Array) -> Any:
-            return self.fun(*spread(fixed, is_fixed, structure.unflatten(xs)))
-
-        def rule(*xs: Array) -> list[Array]:
-            primals, moving = cut(xs, len(leaves))
-            at_rest = (p.zeros(x.type) for x in primals if not is_inexact(x.dtype))
-            tangents = spread(moving, [is_inexact(x.dtype) for x in primals], at_rest)
-            whole = spread(fixed, is_fixed, structure.unflatten(primals))
-            pair = self._apply_rule(is_fixed, whole, structure.unflatten(tangents), value)
-            results, slopes = (
-                self._checked(role, tree, value) for role, tree in zip(("result", "tangent"), pair)
-            )
-            return results + _floats(slopes)
-
-        # The rule stands in for the first derivative, so NumPy may see the values that it needs.
-        value = record_at(name, function, leaves, shields=True)
-        slope = record_at(
-            name, rule, leaves, [x.type for x in _floats(arrays)], -1, shields=order == 1
-        )
-        (program, rule_program), captured = sharing_captures([value, slope])
-        return value.structure.unflatten(
-            calls.custom(*arrays, *captured, program=program, rule=rule_program, count=len(arrays))
-        )
-
-    def _checked(self, role: str, tree: Any, like: Recording) -> list[Array]:
-        return matching(
-            f"the {role} of the custom rule of `{self._name}`",
-            tree,
-            like.structure,
-            like.program.output_types,
-        )
+        return _Call(self, self._positional(args, kwargs)).record(derivative_order())
 
     def _pair(self, returned: Any, rule: str, expected: str) -> tuple[Any, Any]:
         if not isinstance(returned, tuple | list) or len(returned) != 2:
             raise error(TypeError, f"the {rule} of `{self._name}` must return a pair, {expected}")
         return returned[0], returned[1]
+
+
+class _Call:
+    """One call of a function that has a rule. Its arrays and numbers become operands."""
+
+    def __init__(self, custom: _Custom, args: tuple[Any, ...]) -> None:
+        self.custom, self.name, nondiff = custom, custom._name, custom.nondiff_argnums
+        self.is_fixed = [k in nondiff or k - len(args) in nondiff for k in range(len(args))]
+        self.fixed = chosen(args, self.is_fixed)
+        leaves, self.structure = pytree.flatten(chosen(args, negated(self.is_fixed)))
+        self.is_operand = [is_array_like(x) and not isinstance(x, str | type) for x in leaves]
+        self.others = chosen(leaves, negated(self.is_operand))
+        self.weak = [is_weak(x) for x in chosen(leaves, self.is_operand)]
+        self.leaves = [x if is_weak(x) else as_leaf(x, "") for x in chosen(leaves, self.is_operand)]
+        self.arrays = [as_leaf(x, "") for x in self.leaves]
+        self.types = [x.type for x in self.arrays]
+
+    def record(self, order: int) -> Any:
+        """The result, under so many derivatives."""
+        value, (program, rule), captured = self._traced(order) if order else self._deferred()
+        arrays, self.arrays, self.leaves = self.arrays, [], []  # a deferred rule must not hold them
+        results = calls.custom(*arrays, *captured, program=program, rule=rule, count=len(arrays))
+        return rebuilt(value, results)
+
+    def _arguments(self, operands: Iterable[Any]) -> list[Any]:
+        tree = self.structure.unflatten(spread(operands, self.is_operand, self.others))
+        return spread(self.fixed, self.is_fixed, tree)
+
+    def _value(self) -> Recording:
+        def function(*xs: Array) -> Any:
+            known = (x if _is_traced(leaf) else leaf for x, leaf in zip(xs, self.leaves))
+            return self.custom.fun(*self._arguments(known))
+
+        # The rule stands in for the first derivative, so NumPy may see the values that it needs.
+        return record_at(self.name, function, self.leaves, shields=True)
+
+    def _rule(self, like: _Like | None, *xs: Array) -> tuple[Any, list[Array]]:
+        primals, moving = cut(xs, len(self.types))
+        at_rest = (p.zeros(x.type) for x in primals if not is_inexact(x.dtype))
+        tangents = spread(moving, [is_inexact(x.dtype) for x in primals], at_rest)
+        tangents = self.structure.unflatten(spread(tangents, self.is_operand))
+        result, tangent = self.custom._apply_rule(
+            self.is_fixed, self._arguments(primals), tangents, like
+        )
+        role = f"of the custom rule of `{self.name}`"
+        if like:
+            result = like.structure.unflatten(matching(f"the result {role}", result, *like))
+        like = like or _Like.of(self.name, result)
+        return result, _floats(matching(f"the tangent {role}", tangent, *like))
+
+    def _traced(self, order: int) -> tuple[Recording, Sequence[Program], list[Array]]:
+        def trace_rule(like: _Like | None) -> Recording:
+            rule = functools.partial(self._rule, like)
+            return record_at(self.name, rule, self.leaves, _floats(self.types), -1, order == 1)
+
+        slope = trace_rule(None)
+        structure, rule = slope.structure.child(0), slope.program
+        found = _Like(structure, rule.output_types[: structure.num_leaves])
+        if isinstance(slope.trace, LiveTrace) and slope.trace.has_acted:
+            # The function would repeat the rule's effects and callbacks, which have just run.
+            tangents = slice(len(self.types), len(rule.inputs) - len(slope.captured))
+            program = calls.values_by_rule(rule, tangents, structure.num_leaves)
+            return (
+                slope._replace(
+                    structure=structure, weak_outputs=slope.weak_outputs[: structure.num_leaves]
+                ),
+                (program, rule),
+                slope.captured,
+            )
+        value = self._value()
+        if (like := _Like(value.structure, value.program.output_types)) != found:
+            slope = trace_rule(like)  # which converts Python numbers, and refuses the rest
+        return value, *sharing_captures([value, slope])
+
+    def _deferred(self) -> tuple[Recording, tuple[Program, calls.Deferred], list[Array]]:
+        value = self._value()
+        like = _Like(value.structure, value.program.output_types)
+        extra = [x for x in self._closed_over() if x.recorder.active]
+        captured = value.captured + extra
+        program = value.program.with_inputs([*value.program.inputs, *(x.type for x in extra)])
+        places = list(map(_place, captured))
+        constants = *self.custom._rules, *self.fixed, *self.others
+        key = (
+            *(self.custom, *map(id, constants), self.structure, *self.is_operand, *self.weak),
+            *(program, *places, like.structure),
+        )
+        trace = functools.partial(self._trace_late, like, places, program.input_types)
+        return value, (program, calls.Deferred(trace, key)), captured
+
+    def _closed_over(self) -> list[Tracer]:
+        """The tracers that the rule can be seen to read, though the function may not."""
+        rules = filter(inspect.isfunction, self.custom._rules)
+        seen = [*self.fixed]
+        for cell in (cell for rule in rules for cell in rule.__closure__ or ()):
+            with contextlib.suppress(ValueError):  # it is not filled yet
+                seen.append(cell.cell_contents)
+        return list(filter(_is_traced, pytree.flatten(seen)[0]))
+
+    def _trace_late(self, like: _Like, places: list[Hashable], types: list[ArrayType]) -> Program:
+        """The rule's program. A tracer that it closes over stands for the operand that it was."""
+        trace, count = Trace(self.name, Mode.CLOSED), len(self.types)
+        trace.takes_leaks, own = True, self.types + _floats(self.types)
+        weak = chain(self.weak, repeat(False))
+        traced = record_in(trace, functools.partial(self._rule, like), own, weak)
+        if not set(map(_place, traced.captured)).issubset(places):
+            raise error(
+                LeakedTracerError,
+                f"the rule of `{self.name}` reads a traced value of a transform that has returned. "
+                "Pass it to the function as an argument.",
+            )
+
+        def rule(*xs: Array) -> list[Array]:
+            operands = dict(zip(places, xs[len(own) :]))
+            closure = [operands[_place(x)] for x in traced.captured]
+            return interpret(traced.program, [*xs[: len(own)], *closure])
+
+        return build(rule, own + types[count:])
+
+
+def _place(x: Array) -> Hashable:
+    return (x.recorder, x.variable) if _is_traced(x) else None
 
 
 class custom_jvp(_Custom):
@@ -164,8 +279,12 @@ class custom_jvp(_Custom):
 
         self.jvp = jvp
 
+    @property
+    def _rules(self) -> tuple[Callable[..., Any] | None, ...]:
+        return (self.jvp,)
+
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Recording
+        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: _Like | None
     ) -> tuple[Any, Any]:
         if self.jvp is None:
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defjvp`")
@@ -197,13 +316,17 @@ class custom_vjp(_Custom):
         """
         self.fwd, self.bwd = fwd, bwd
 
+    @property
+    def _rules(self) -> tuple[Callable[..., Any] | None, ...]:
+        return self.fwd, self.bwd
+
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Recording
+        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: _Like | None
     ) -> tuple[Any, Any]:
         if self.fwd is None:
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defvjp`")
         result, residuals = self._pair(self.fwd(*args), "forward rule", "(result, residuals)")
-        types = like.program.output_types
+        structure, types = like or _Like.of(self._name, result)
         is_float = [is_inexact(t.dtype) for t in types]
         at_rest = [p.zeros(t) for t in types if not is_inexact(t.dtype)]
         moving = _floats(pytree.flatten(tangents)[0])
@@ -213,7 +336,7 @@ class custom_vjp(_Custom):
             return self._pull_back(
                 chosen(args, is_fixed),
                 residuals,
-                like.structure.unflatten(spread(cts, is_float, others)),
+                structure.unflatten(spread(cts, is_float, others)),
                 tangents,
             )
 
@@ -221,7 +344,7 @@ class custom_vjp(_Custom):
         slopes = calls.pulled_back(
             *moving, *traced.captured, backward=traced.program, count=sum(is_float), name=self._name
         )
-        return result, like.structure.unflatten(spread(slopes, is_float, at_rest))
+        return result, structure.unflatten(spread(slopes, is_float, at_rest))
 
     def _pull_back(
         self, fixed: list[Any], residuals: Any, cotangent: Any, like: list[Any]
@@ -282,18 +405,12 @@ def _record_backward(
     tangents: Sequence[Array],
 ) -> Recording:
     """Trace a backward rule at cotangents of these types."""
-    pull_back = functools.partial(backward, residuals)
-    if is_inside("vjp") and not is_inside(_KEPT) and not derivative_order():
-        # A pullback may be differentiated later, which needs the rules of what this one calls.
-        with contextlib.suppress(Exception):  # they may refuse, and are not needed yet
-            return with_zeros_shown(record_at(_KEPT, pull_back, (), types, order_change=1))
+    record = functools.partial(record_at, name, leaves=(), more=types, runs_later=True)
     try:
-        traced = record_at(name, pull_back, (), types)
+        traced = record(functools.partial(backward, residuals))
     except TracerValueError:  # it asks for the cotangent's value, so it must wait for one
         wanted = [t.type for t in tangents]
-        traced = record_at(
-            name, lambda *cts: _when_known(backward, wanted, residuals, cts), (), types
-        )
+        traced = record(lambda *cts: _when_known(backward, wanted, residuals, cts))
     return with_zeros_shown(traced)
 
 
@@ -302,7 +419,8 @@ def _when_known(
 ) -> Any:
     leaves, structure = pytree.flatten(residuals)
     is_traced = [isinstance(x, Tracer) for x in leaves]
-    others = chosen(leaves, negated(is_traced))
+    rest = chosen(leaves, negated(is_traced))
+    others = [x.copy() if isinstance(x, np.ndarray) else x for x in rest]  # it may change meanwhile
 
     def on_values(traced: list[Any], cts: Sequence[Any]) -> Any:
         as_arrays = [as_leaf(x, "") for x in (*traced, *cts)]

@@ -17,10 +17,11 @@ from funcarr.transforms.call import Runner, derive
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
 from funcarr.transforms.jvp import Dual, push_forward
+from funcarr.transforms.kinks import with_penalties
 from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import as_leaf
 from funcarr.transforms.reverse import Linearized, reverse_passes
-from funcarr.transforms.segments import gradient_by_segments, suits_segments
+from funcarr.transforms.segments import gradient_by_segments
 
 
 def jvp(
@@ -86,7 +87,7 @@ def tangents_of(
 ) -> list[Array]:
     """The tangents of the first outputs, and then all outputs, as the first inputs move."""
     moving = [t if is_inexact(t.dtype) else None for t in directions]
-    duals = push_forward(program, map(Dual, inputs, moving + [None] * len(inputs)))
+    duals = push_forward(with_penalties(program), map(Dual, inputs, moving + [None] * len(inputs)))
     slopes = [p.zeros(y.type) if t is None else t for y, t in duals[:result_count]]
     return slopes + [y for y, _ in duals]
 
@@ -135,7 +136,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     >>> pullback(1.0)
     (Array(5., dtype=float64), Array(2., dtype=float64))
     """
-    traced = Differentiated("vjp", lambda args: fun(*args), primals, has_aux)
+    traced = Differentiated("vjp", lambda args: fun(*args), primals, has_aux, is_kept=True)
     forward, backward = derive(reverse_passes, traced.program, traced.count, traced.result_count)
     outputs, saved = cut(forward(traced.inputs), len(traced.program.outputs))
     result, *aux = traced.rebuild(outputs)
@@ -158,9 +159,9 @@ def _gradient(name: str, fun: Callable[..., Any], options: Options) -> Callable[
 
     @made_by(name, fun, _gradient, name, fun, options)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
-        traced = Differentiated.in_arguments(name, fun, options, args, kwargs)
+        traced = Differentiated.in_arguments(name, fun, options, args, kwargs, by_segments=True)
         traced.require_scalar_result(options.holomorphic)
-        if suits_segments(traced.trace, traced.program) and all(x.is_plain for x in traced.inputs):
+        if traced.by_segments:
             outputs = gradient_by_segments(traced.trace, traced.program, traced.count)
         else:
             runner = derive(_gradient_program, traced.program, traced.count, keeps_value)

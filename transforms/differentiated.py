@@ -7,10 +7,16 @@ from funcarr.core import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer, is_weak
-from funcarr.core.tracing import Mode, Trace
+from funcarr.core.tracing import Mode, state
 from funcarr.core.types import ArrayType, is_inexact
+from funcarr.transforms.call import flattened
 from funcarr.transforms.flags import chosen, negated, spread
+from funcarr.transforms.kinks import has_kinks
+from funcarr.transforms.known import recall
+from funcarr.transforms.live import LiveTrace
+from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, as_positions, record_in
+from funcarr.transforms.segments import suits_segments
 
 
 class Options(NamedTuple):
@@ -55,9 +61,21 @@ class Differentiated:
 
     The program's first `count` inputs are the argument's leaves, and its first `result_count`
     outputs are the result's. The other outputs are the traced leaves of the auxiliary data.
+
+    Args:
+        is_kept: Whether the derivative is handed out as a function, which may be differentiated.
+        by_segments: Whether `gradient_by_segments` may be used. The attribute says if it must.
     """
 
-    def __init__(self, name: str, fun: Callable[[Any], Any], argument: Any, has_aux: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        fun: Callable[[Any], Any],
+        argument: Any,
+        has_aux: bool,
+        is_kept: bool = False,
+        by_segments: bool = False,
+    ) -> None:
         self.name, self.has_aux = name, has_aux
         leaves, self.in_structure = pytree.flatten(argument)
         values = [as_leaf(x, f"`{name}` was asked to differentiate") for x in leaves]
@@ -67,22 +85,32 @@ class Differentiated:
             result = fun(self.in_structure.unflatten(tracers))
             return self._set_aux_aside(result) if has_aux else result
 
-        self.trace = Trace(name, Mode.EAGER, order_change=1)
-        self.trace.sources = dict(enumerate(values))
-        self.program, captured, structure, *_ = record_in(
-            self.trace, flat, self.argument_types, map(is_weak, leaves)
+        trace = self.trace = LiveTrace(name, Mode.EAGER, order_change=1)
+        trace.sources, trace.is_kept = dict(enumerate(values)), is_kept
+        traced = record_in(trace, flat, self.argument_types, map(is_weak, leaves))
+        self.by_segments = by_segments and suits_segments(trace, traced.program)
+        if trace.values and not self.by_segments:
+            traced = traced.with_known_values()
+        self.program, self.inputs, structure = (
+            traced.program,
+            values + traced.captured,
+            traced.structure,
         )
-        self.inputs = values + captured
         self.out_structure = structure.child(0) if has_aux else structure
         self.result_count = self.out_structure.num_leaves
 
     @staticmethod
     def in_arguments(
-        name: str, fun: Callable[..., Any], options: Options, args: Any, kwargs: dict[str, Any]
+        name: str,
+        fun: Callable[..., Any],
+        options: Options,
+        args: Any,
+        kwargs: dict[str, Any],
+        by_segments: bool = False,
     ) -> "Differentiated":
         """A call, as a function of the arguments that `argnums` names."""
         selected = _select_arguments(name, fun, options.argnums, args, kwargs)
-        traced = Differentiated(name, *selected, options.has_aux)
+        traced = Differentiated(name, *selected, options.has_aux, by_segments=by_segments)
         if not options.allow_int:
             traced._require_inexact_arguments()
         return traced
@@ -104,11 +132,20 @@ class Differentiated:
 
     def rebuild(self, outputs: Sequence[Array]) -> list[Any]:
         """From the program's outputs, `[result]` or `[result, aux]`."""
+        if state.trace is not None and any(isinstance(y, Tracer) for y in outputs):
+            outputs = self._with_own_slopes(outputs)
         result = self.out_structure.unflatten(outputs[: self.result_count])
         if not self.has_aux:
             return [result]
         aux = spread(outputs[self.result_count :], self._aux_is_traced, self._aux_rest)
         return [result, self._aux_structure.unflatten(aux)]
+
+    def _with_own_slopes(self, outputs: Sequence[Array]) -> Sequence[Array]:
+        """In a derivative a kink's slope is NaN. The function's own results keep the slope 0."""
+        program = self.program if self.trace.staged else flattened(self.program)
+        if not has_kinks(program) or (program := prune(program, effects=False)).has_effect:
+            return outputs
+        return recall(program, self.inputs, outputs)
 
     def _require_inexact_arguments(self) -> None:
         for k, type in enumerate(self.argument_types):

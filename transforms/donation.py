@@ -1,5 +1,6 @@
 """Giving the memory of donated arguments to the results."""
 
+import copy
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,6 +35,10 @@ class InPlace:
         counts = Counter(map(id, arguments))
         for k in self._overwritten:
             given[k] = executable.overwritable(given[k], is_alone=counts[id(given[k])] == 1)
+        for k in self._overwritten:
+            if given[k] is arguments[k]:  # after an error or Ctrl-C it may be half overwritten
+                given[k] = copy.copy(given[k])
+                arguments[k].delete()
         outputs = executable(given)
         for k in self._donated:
             arguments[k].delete()

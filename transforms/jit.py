@@ -46,9 +46,9 @@ class _Specialization:
             return fun(*args, **kwargs)
 
         program, self.captured, self.structure, _, trace = record(
-            "jit", flat, call.types, call.weak
+            "jit", flat, call.types, call.weak, is_kept=True
         )
-        # Custom rules are traced only as deep as the derivatives around the call needed.
+        # A deeper derivative traces it again, so that custom rules see the state of their own line.
         self.order = trace.order if trace.depends_on_order else None
         self.program, self.backend = prune(program), backend
         self.signature = Signature(call.structure, call.key[0], call.types, call.weak, call.static)

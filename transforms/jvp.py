@@ -11,6 +11,7 @@ from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import is_inexact
 from funcarr.transforms.flags import Flags, either, present
+from funcarr.transforms.kinks import with_smooth_powers
 
 
 class Dual(NamedTuple):
@@ -22,7 +23,7 @@ class Dual(NamedTuple):
 
 def push_forward(program: Program, arguments: Iterable[Dual]) -> list[Dual]:
     """Apply a program to values and their tangents."""
-    return interpret(program, arguments, _step)
+    return interpret(with_smooth_powers(program), arguments, _step)
 
 
 def _step(equation: Equation, operands: list[Dual]) -> Sequence[Dual]:
@@ -34,15 +35,27 @@ def _step(equation: Equation, operands: list[Dual]) -> Sequence[Dual]:
         result, tangent = primitive.joint_jvp(values, tangents, **params)
         if primitive.multiple_results:
             return list(map(Dual, result, tangent))
-    elif primitive.jvp:
-        (result,) = apply(equation, values)
-        rules = [(rule, t) for rule, t in zip(primitive.jvp, tangents) if rule and t is not None]
-        parts = [rule(t, result, *values, **params) for rule, t in rules]
-        parts = [part for part in parts if part is not None]
-        tangent = functools.reduce(p.accumulate, parts) if parts else None
-    else:
+        return [Dual(result, _spread_like(result, tangent))]
+    if not primitive.jvp:
         raise error(NotImplementedError, f"{primitive} has no derivative")
-    return [Dual(result, None if tangent is None else p.broadcast_to(tangent, result.shape))]
+    (result,) = apply(equation, values)
+    return [Dual(result, tangent_of(equation, result, values, tangents))]
+
+
+def tangent_of(
+    equation: Equation, result: Array, operands: Sequence[Array], tangents: Sequence[Array | None]
+) -> Array | None:
+    """The sum of what the primitive's rules give for the operands that move."""
+    rules = [
+        (rule, t) for rule, t in zip(equation.primitive.jvp, tangents) if rule and t is not None
+    ]
+    parts = [rule(t, result, *operands, **dict(equation.params)) for rule, t in rules]
+    parts = [part for part in parts if part is not None]
+    return _spread_like(result, functools.reduce(p.accumulate, parts) if parts else None)
+
+
+def _spread_like(result: Array, tangent: Array | None) -> Array | None:
+    return None if tangent is None else p.broadcast_to(tangent, result.shape)
 
 
 @functools.lru_cache(64)

@@ -29,7 +29,7 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
     >>> slope(0.5)
     Array(6., dtype=float64)
     """
-    traced = Differentiated("linearize", lambda args: fun(*args), primals, has_aux)
+    traced = Differentiated("linearize", lambda args: fun(*args), primals, has_aux, is_kept=True)
     first, linear = derive(forward_passes, traced.program, traced.count, traced.result_count)
     outputs, saved = cut(first(traced.inputs), len(traced.program.outputs))
     in_structure = traced.in_structure
@@ -69,7 +69,11 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
     if not all(is_inexact(t.dtype) for t in types):
         raise error(TypeError, f"`linear_transpose` needs float arguments, not {types}")
     traced = record(
-        "linear_transpose", lambda *xs: fun(*structure.unflatten(xs)), types, mode=Mode.EAGER
+        "linear_transpose",
+        lambda *xs: fun(*structure.unflatten(xs)),
+        types,
+        mode=Mode.EAGER,
+        is_kept=True,
     )
     traced = with_zeros_shown(traced)
     runner = derive(_transposed_program, traced.program, len(types))

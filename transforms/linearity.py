@@ -8,8 +8,9 @@ from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import is_inexact
+from funcarr.primitives.masks import Cotangent
 from funcarr.transforms.call import derive
-from funcarr.transforms.cotangents import Cotangent, materialized
+from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import Flags, chosen, negated, spread
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import Recording

@@ -40,7 +40,7 @@ def without_inner_effects(equation: Equation) -> Equation:
 def calls_back(equation: Equation) -> bool:
     """Whether running it again would repeat an `io_callback`."""
     inner = (e for program in equation.subprograms() for e in program.equations)
-    is_callback = equation.primitive.name == "effect"
+    is_callback = equation.primitive.has_effect and not equation.primitive.transpose
     return is_callback or (not _is_backward_rule(equation) and any(map(calls_back, inner)))
 
 

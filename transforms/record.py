@@ -12,14 +12,16 @@ import numpy as np
 from funcarr.core import pytree
 from funcarr.core.array import Array, as_array, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.program import Equation, Program
-from funcarr.core.tracer import Tracer, is_weak
+from funcarr.core.program import Program
+from funcarr.core.tracer import is_weak
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType
 from funcarr.transforms.flags import Flags
-from funcarr.transforms.prune import calls_back, without_inner_effects
+from funcarr.transforms.known import values_of, with_known_values
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_CONDITIONAL = {"cond", "switch", "while_loop", "fori_loop"}
 
 
 class Recording(NamedTuple):
@@ -31,6 +33,13 @@ class Recording(NamedTuple):
     weak_outputs: Flags
     trace: Trace
 
+    def with_known_values(self) -> "Recording":
+        """The same, taking what was computed while tracing as further captured arrays."""
+        if not self.trace.values or self.trace.watcher:  # `debug_nans` must see the work
+            return self
+        program, known = with_known_values(self.program, tuple(self.trace.values))
+        return self._replace(program=program, captured=self.captured + values_of(self.trace, known))
+
 
 def record(
     name: str,
@@ -38,9 +47,12 @@ def record(
     types: Iterable[ArrayType],
     weak: Iterable[bool] = repeat(False),
     mode: Mode = Mode.STAGED,
+    is_kept: bool = False,
 ) -> Recording:
     """Trace a function of flat arguments that returns a pytree."""
-    return record_in(Trace(name, mode), function, types, weak)
+    trace = Trace(name, mode)
+    trace.is_kept, trace.is_conditional = is_kept, name in _CONDITIONAL
+    return record_in(trace, function, types, weak).with_known_values()
 
 
 def record_in(
@@ -49,45 +61,10 @@ def record_in(
     with trace:
         leaves, structure = pytree.flatten(function(*map(trace.argument, types, weak)))
         context = f"the function given to `{trace.name}` returned"
-        if trace.pauses:
-            _forget_past_effects(trace)
         program = trace.finish([x if isinstance(x, Array) else as_leaf(x, context) for x in leaves])
     return Recording(
         program, list(trace.captured.values()), structure, tuple(map(is_weak, leaves)), trace
     )
-
-
-def _forget_past_effects(trace: Trace) -> None:
-    """Effects before the trace's last pause have happened, so the program takes their results."""
-    end = trace.pauses[-1]
-    if not any(e.params and e.has_effect for e in trace.equations[:end]):
-        return
-    kept = []
-    for equation in trace.equations[:end]:
-        if equation.primitive.has_effect and equation.primitive.transpose:
-            # A collective keeps its derivative, and takes its results as further operands.
-            past = [Array(np.asarray(trace.values[v]), trace.types[v]) for v in equation.outputs]
-            kept.append(equation._replace(inputs=(*equation.inputs, *map(trace.lift, past))))
-        elif equation.primitive.has_effect or _is_constant_effect(trace, equation):
-            trace.captured |= {
-                v: Array(np.asarray(trace.values[v]), trace.types[v]) for v in equation.outputs
-            }
-        else:
-            kept.append(without_inner_effects(equation))
-            if calls_back(kept[-1]):
-                raise error(
-                    NotImplementedError,
-                    "Python asked for a value after a loop, branch or jitted function that uses "
-                    "the result of an `io_callback`, so differentiating would repeat the callback. "
-                    "Call it outside of those, or replace Python's `if` by `lax.cond`.",
-                )
-    trace.equations[:end], trace.pauses[:] = kept, [len(kept)]
-
-
-def _is_constant_effect(trace: Trace, equation: Equation) -> bool:
-    """Whether it has an effect inside, and no derivative to pass on."""
-    operands = map(trace.captured.get, equation.inputs)
-    return equation.has_effect and not any(isinstance(x, Tracer | None) for x in operands)
 
 
 def is_array_like(x: Any) -> bool:

@@ -8,9 +8,11 @@ from funcarr.core.array import Array
 from funcarr.core.interpret import build, interpret
 from funcarr.core.program import Program
 from funcarr.core.types import is_inexact
-from funcarr.transforms.cotangents import Cotangent, materialized
+from funcarr.primitives.masks import Cotangent
+from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import chosen, cut, negated, spread
 from funcarr.transforms.jvp import is_tangent, jvp_program
+from funcarr.transforms.kinks import with_penalties
 from funcarr.transforms.prune import restrict
 from funcarr.transforms.split import residuals, separate
 from funcarr.transforms.transpose import Transposer
@@ -26,7 +28,7 @@ class Linearized:
         self.argument_types = program.input_types[:count]
         self.moving = tuple(is_inexact(t.dtype) for t in self.argument_types)
         moving = self.moving + (False,) * (len(program.inputs) - count)
-        joint, self.moving_outputs = jvp_program(program, moving)
+        joint, self.moving_outputs = jvp_program(with_penalties(program), moving)
         linear, linear_outputs = is_tangent(moving), is_tangent(self.moving_outputs)
         joint, _ = separate(joint, linear)
         self.inputs = chosen(joint.inputs, negated(linear))

@@ -7,12 +7,10 @@ stretch is reversed on its own, from the values that answering the questions has
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import numpy as np
-
 from funcarr import primitives as p
 from funcarr.core import pytree
 from funcarr.core.array import Array
-from funcarr.core.demand import catch_up, known_value
+from funcarr.core.demand import catch_up
 from funcarr.core.keys import BoundedCache
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.tracing import Mode, Trace
@@ -20,13 +18,14 @@ from funcarr.core.types import BOOL, ArrayType, is_inexact
 from funcarr.transforms.call import Runner, inlined
 from funcarr.transforms.cotangents import as_arrays, from_arrays
 from funcarr.transforms.flags import chosen, cut
+from funcarr.transforms.known import values_of, with_known_values
 from funcarr.transforms.prune import prune
 from funcarr.transforms.reverse import Linearized
 
 _FEWEST_PAUSES, _SIGHTINGS_TO_DERIVE = 3, 3
 
 _sightings: BoundedCache[int, int] = BoundedCache(1024)
-_reversed: BoundedCache[Hashable, tuple[Runner, list[int]]] = BoundedCache(4096)
+_reversed: BoundedCache[Hashable, tuple[Runner, list[Var], list[int]]] = BoundedCache(4096)
 
 # A cotangent is a list of arrays here: none for zero, its value, or its value and its mask.
 _Parts = Sequence[Array]
@@ -35,6 +34,8 @@ _Parts = Sequence[Array]
 def suits_segments(trace: Trace, program: Program) -> bool:
     """Whether the trace paused often, and its program has not yet shown that it recurs."""
     if len(trace.pauses) < _FEWEST_PAUSES:
+        return False
+    if not all(x.is_plain for x in (*trace.sources.values(), *trace.captured.values())):
         return False
     count = _sightings.remember(hash(program), _sightings.get(hash(program), 0) + 1)
     # After a collective, a rank must go backwards just as the others do.
@@ -49,9 +50,6 @@ def gradient_by_segments(trace: Trace, program: Program, count: int) -> list[Arr
     types, arguments = program.types, set(program.inputs[:count])
     moving = {v for v in program.dependents(arguments) if is_inexact(types[v].dtype)}
     cotangents: dict[Var, _Parts] = {program.outputs[0]: [p.like(1, types[program.outputs[0]])]}
-
-    def value(var: Var) -> Array:
-        return Array(np.asarray(known_value(trace, var)), types[var])
 
     for start, stop in reversed(list(zip([0, *trace.pauses], trace.pauses))):
         equations, inputs, outputs = _needed(program.equations[start:stop], cotangents)
@@ -81,12 +79,14 @@ def gradient_by_segments(trace: Trace, program: Program, count: int) -> list[Arr
                 tuple(program.types_of(numbers)), tuple(range(len(inputs))), tuple(local), key[2]
             )
             found = _reversed.remember(key, _reverse(segment, *key[3:]))
-        results = found[0]([*map(value, inputs), *(x for parts in given for x in parts)])
-        cotangents.update((v, parts) for v, parts in zip(sources, cut(results, *found[1])) if parts)
+        runner, known, lengths = found
+        values = values_of(trace, [*inputs, *map(list(numbers).__getitem__, known)])
+        results = runner([*values, *(x for parts in given for x in parts)])
+        cotangents.update((v, parts) for v, parts in zip(sources, cut(results, *lengths)) if parts)
     gradients = [
         cotangents[v][0] if v in cotangents else p.zeros(types[v]) for v in program.inputs[:count]
     ]
-    return gradients + list(map(value, program.outputs))
+    return gradients + values_of(trace, program.outputs)
 
 
 def _needed(
@@ -108,8 +108,12 @@ def _needed(
 
 def _reverse(
     segment: Program, masked: tuple[bool, ...], lengths: tuple[int, ...]
-) -> tuple[Runner, list[int]]:
-    """From the inputs, the outputs' cotangents and the inputs' so far, the inputs' new ones."""
+) -> tuple[Runner, list[Var], list[int]]:
+    """From the inputs, the outputs' cotangents and the inputs' so far, the inputs' new ones.
+
+    The runner also takes the values of the variables that come with it, after the inputs.
+    """
+    segment, known = with_known_values(segment, tuple(range(len(segment.types))))
     flat, jitted = inlined(segment)
     linearized = Linearized(flat, len(masked))
     with Trace("a transform", Mode.CLOSED) as trace:
@@ -123,4 +127,4 @@ def _reverse(
         found = transposer.pull_back(chosen(cotangents, linearized.moving_outputs), into)
         results = [pytree.flatten(as_arrays(ct))[0] for ct in found]
         program = trace.finish([x for parts in results for x in parts])
-    return Runner(prune(program, effects=False), jitted), list(map(len, results))
+    return Runner(prune(program, effects=False), jitted), known, list(map(len, results))

@@ -1,5 +1,6 @@
 """Running the linear part of a program backwards."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from itertools import compress
 from typing import Any
@@ -12,12 +13,11 @@ from funcarr.core.errors import error
 from funcarr.core.interpret import apply
 from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
-from funcarr.core.types import BOOL, INT64, ArrayType, Axes, Shape, is_inexact
+from funcarr.core.types import ArrayType, is_inexact
+from funcarr.primitives import masks
+from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import is_linear
-from funcarr.transforms.cotangents import Cotangent, Mask, Total
-
-_MOVES_ELEMENTS = {Kind.VIEW, Kind.ASSEMBLE, Kind.REDUCE, Kind.SCATTER}
-_KEEP_ONE_FLAG = {p.reshape, p.transpose, p.reduce_sum, p.assemble}
+from funcarr.transforms.cotangents import Total
 
 
 def are_linear(operands: Sequence[Array | ArrayType]) -> list[bool]:
@@ -62,7 +62,8 @@ class Transposer:
         self.linear.append(equation)
         self.values.update(zip(outputs, self.program.types_of(outputs)))
         slopes = [v for v in known if is_inexact(self.program.types[v].dtype)]
-        risky = primitive is p.divide or not self._harmless.issuperset(slopes)
+        is_opaque = primitive.kind is Kind.LIBRARY and not primitive.masked_transpose
+        risky = is_opaque or primitive is p.divide or not self._harmless.issuperset(slopes)
         if risky or not self.needs_mask.isdisjoint(inputs):
             self.needs_mask.update(outputs)
 
@@ -115,119 +116,19 @@ def _transposed(equation: Equation, cts: list[Any], operands: list[Any]) -> Sequ
     if primitive.kind is Kind.CONTROL:
         return primitive.transpose(cts, *operands, **params)  # type: ignore[no-any-return]
     if primitive.kind is Kind.ELEMENTWISE:
-        return _through_elementwise(equation, ct, operands)
-    if primitive is p.contract and ct.mask:
-        return _through_product(ct, *operands, **params)
-    if primitive is p.recurrence and ct.mask:
-        return [None, _through_recurrence(ct, operands[0], **params)]
-    if primitive is p.convolve and ct.mask:
-        return _through_convolution(ct, *operands, **params)
-    if primitive is p.broadcast:
-        return [_summed(ct, p.other_axes(ct.value.ndim, params["axes"]))]
+        rule = primitive.masked_transpose or masks.kept
+        found = rule(primitive.transpose, ct, *operands, **params)
+        return [_as_scalar(part, x) for part, x in zip(found, operands)]
+    if primitive.masked_transpose:
+        return primitive.masked_transpose(primitive.transpose, ct, *operands, **params)  # type: ignore[no-any-return]
+    transpose = functools.partial(primitive.transpose, **params)
     if primitive.multiple_results:
-        cleaned = [ct and ct.cleaned() for ct in cts]
-        return [_plain(x) for x in primitive.transpose(cleaned, *operands, **params)]
-    values = primitive.transpose(ct.cleaned(), *operands, **params)
-    if ct.mask and (axes := _mixed_axes(equation, ct.value.ndim)):
-        mask = ct.mask.mixed(axes)
-        return [None if x is None else Cotangent(x, mask, clean=False) for x in values]
-    moves = primitive.kind in _MOVES_ELEMENTS or primitive is p.cumsum
-    if not (moves and ct.mask) and primitive is not p.scatter_set:
-        return [_plain(x) for x in values]
-    if ct.mask and ct.mask.flags.size == 1 and primitive in _KEEP_ONE_FLAG:
-        flag = p.reshape_to(ct.mask.flags, ())
-        return [Cotangent(x).where(flag)._replace(clean=True) for x in values]
-    # On booleans a sum is `or`, so the same rule says where the elements that count came from.
-    as_flags = [ArrayType(x.shape, BOOL) if isinstance(x, ArrayType) else x for x in operands]
-    flags = primitive.transpose(ct.flags(), *as_flags, **params)
-    return [Cotangent(value, Mask(mask)) for value, mask in zip(values, flags)]
+        return masks.probed(transpose, cts, *operands)
+    return masks.probed(lambda values, *xs: transpose(*values, *xs), cts, *operands)
 
 
-def _mixed_axes(equation: Equation, ndim: int) -> Axes:
-    """The axes along which a library routine mixes elements. Masks pass along all the others."""
-    if equation.primitive in (p.fft, p.ifft, p.rfft, p.irfft):
-        return tuple(sorted(axis + ndim for axis in equation.param("axes")))
-    if equation.primitive in (p.solve, p.triangular_solve, p.least_squares, p.resolvent):
-        return (ndim - 2,)
-    return (ndim - 2, ndim - 1) if equation.primitive in (p.cofactors, p.sylvester) else ()
-
-
-def _plain(value: Array | None) -> Cotangent | None:
-    return None if value is None else Cotangent(value)
-
-
-def _summed(ct: Cotangent, axes: Axes) -> Cotangent:
-    return Cotangent(p.reduce_sum(ct.cleaned(), axes=axes), ct.mask and ct.mask.any(axes))
-
-
-def _through_elementwise(equation: Equation, ct: Cotangent, operands: list[Any]) -> list[Any]:
-    results: list[Cotangent | None]
-    if equation.primitive is p.select:
-        results = [None, ct.where(operands[0]), ct.where(~operands[0])]
-    else:
-        assert equation.primitive.transpose
-        values = equation.primitive.transpose(ct.value, *operands, **dict(equation.params))
-        clean = ct.clean and equation.primitive not in (p.multiply, p.divide)
-        results = [None if x is None else Cotangent(x, ct.mask, clean) for x in values]
-    everything = tuple(range(ct.value.ndim))
-    return [
-        _summed(result, everything)
-        if result and isinstance(x, ArrayType) and x.ndim < len(everything)
-        else result
-        for x, result in zip(operands, results)
-    ]
-
-
-def _through_product(ct: Cotangent, x: Any, y: Any, left: Axes, right: Axes) -> list[Any]:
-    """Whole rows and columns that are masked leave out the other operand's as well."""
-    assert ct.mask and p.contract.transpose
-    flipped = not isinstance(x, ArrayType)
-    mine, other, theirs = (right, x, left) if flipped else (left, y, right)
-    summed = [k for k in theirs if k >= 0 and k not in mine]
-    varies = any(ct.mask.flags.shape[k] > 1 for k in summed)
-    # One flag is applied to the smaller array, which leaves a loop's sums of products plain.
-    is_cheaper = ct.mask.flags.size == 1 and other.size < (y if flipped else x).size
-    if (varies or is_cheaper) and (used := _mask_for_labels(ct.mask, theirs)):
-        other = p.select(used.expanded(other.shape), other, p.like(0, other))
-    operands = (other, y) if flipped else (x, other)
-    value = p.contract.transpose(ct.cleaned(), *operands, left=left, right=right)[flipped]
-    result = Cotangent(value, _mask_for_labels(ct.mask, mine), clean=is_cheaper)
-    return [None, result] if flipped else [result, None]
-
-
-def _through_recurrence(ct: Cotangent, a: Array, axis: int, reverse: bool) -> Cotangent:
-    """Steps after the last result that counts are left out, with their factors."""
-    assert p.recurrence.transpose
-    reached = p.cumsum(ct.flags(), axis=axis, reverse=not reverse)
-    a = p.select(reached, a, p.like(0, a))
-    _, value = p.recurrence.transpose(ct.cleaned(), a, a.type, axis=axis, reverse=reverse)
-    return Cotangent(value, Mask(reached))
-
-
-def _through_convolution(ct: Cotangent, x: Any, y: Any, kept: range) -> list[Any]:
-    """An element of either operand is left out unless a result within its reach counts."""
-    if not isinstance(x, ArrayType):
-        return _through_convolution(ct, y, x, kept)[::-1]
-    assert p.convolve.transpose
-    last = x.ndim - 1
-    counted = p.cumsum(p.cast(ct.flags(), INT64), axis=last, reverse=False)
-    counted = p.concatenate([p.zeros(ArrayType((*x.shape[:-1], 1), INT64)), counted], last)
-
-    def used(shape: Shape, reach: int) -> Array:
-        first = p.axis_iota(shape, last) - kept.start
-        ends = (p.clip(k, p.like(0, k), p.like(len(kept), k)) for k in (first, first + reach))
-        return p.less(*(p.take_last(counted, k) for k in ends))
-
-    other = p.select(used(y.shape, x.shape[-1]), y, p.like(0, y))
-    value, _ = p.convolve.transpose(ct.cleaned(), x, other, kept=kept)
-    return [Cotangent(value, Mask(used(x.shape, y.shape[-1])), clean=False), None]
-
-
-def _mask_for_labels(mask: Mask, labels: Axes) -> Mask | None:
-    """For an operand of a product, which of its elements feed some result that counts."""
-    shared = [k for k in labels if k >= 0]
-    reduced = mask.any(p.other_axes(mask.flags.ndim, shared))
-    if reduced is None:
-        return None
-    flags = p.permute(reduced.flags, [sorted(shared).index(k) for k in shared])
-    return Mask(p.reshape_to(flags, tuple(mask.flags.shape[k] if k >= 0 else 1 for k in labels)))
+def _as_scalar(ct: Cotangent | None, operand: masks.Operand) -> Cotangent | None:
+    """An elementwise operation repeats a scalar operand, whose cotangent is therefore a sum."""
+    if ct and isinstance(operand, ArrayType) and operand.ndim < ct.value.ndim:
+        return masks.summed(ct, tuple(range(ct.value.ndim)))
+    return ct

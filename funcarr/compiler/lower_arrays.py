@@ -16,6 +16,8 @@ from funcarr.scalar.affine import Index, position_arithmetic
 from funcarr.scalar.expr import Expr, walk
 from funcarr.scalar.routine import cost
 
+_ON_POSITIONS = {x: x.name for x in (p.add, p.subtract, p.multiply, p.less, p.less_equal, p.equal)}
+
 
 def source(step: Step, value: Literal | None = None, **params: Any) -> Elements:
     if step.primitive is p.uninitialized:
@@ -43,11 +45,11 @@ def elementwise(step: Step, *operands: Elements, **params: Any) -> Any:
         if x.type.size < step.type.size:
             x.for_repeated_reads()
 
-    on_positions = len(operands) == 2 and all(x.type.dtype == INT64 for x in operands)
+    op = _ON_POSITIONS.get(step.primitive) if all(x.type.dtype == INT64 for x in operands) else None
 
     def element(index: Index, guard: Expr) -> Any:
         values = [x.at(index, guard) if x.type.shape else x.at(()) for x in operands]
-        known = position_arithmetic(step.primitive.name, *values) if on_positions else None
+        known = position_arithmetic(op, *values) if op else None
         return step.rule(*values, **params) if known is None else known
 
     return step.computed(element, price)

@@ -14,6 +14,9 @@ from funcarr.core.program import Program
 from funcarr.core.types import BOOL, ArrayType
 from funcarr.scalar.affine import Affine, Counter
 from funcarr.scalar.monoids import MAXIMUM
+from funcarr.transforms.control.cond import cond
+from funcarr.transforms.control.scan import scan
+from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.flags import cut
 
 SMALL_CARRY = 64
@@ -21,7 +24,7 @@ _LIGHT_BODY, _STEPS_TOGETHER = 6, 4
 
 
 def control(step: Step, *operands: Elements, **params: Any) -> Any:
-    rule = {"scan": _scan, "while_loop": _while_loop, "cond": _cond}.get(step.primitive.name)
+    rule = {scan: _scan, while_loop: _while_loop, cond: _cond}.get(step.primitive)
     return rule(step, operands, **params) if rule else NotImplemented  # type: ignore[operator]
 
 

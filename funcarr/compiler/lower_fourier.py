@@ -266,15 +266,15 @@ def _from_real(x: Elements, axis: int) -> Elements:
     if is_odd:
         z = _forward(x.converted(x.type._replace(dtype=np.result_type(x.type.dtype, 1j))), axis)
         return _from_rows(z, axis, half + 1, lambda row, at, guard: row(at, guard), 0)
-    packed = lambda row, at, guard: pair(row(at * 2, guard), row(at * 2 + 1, guard))
+    # Untangling doubles them, so they are halved first, or a result that fits might overflow.
+    packed = lambda row, at, guard: pair(row(at * 2, guard) * 0.5, row(at * 2 + 1, guard) * 0.5)
     z = _plain(_forward(_from_rows(x.for_repeated_reads(2), axis, half, packed, 0), axis))
     table = _Planes.table(z.type.dtype, _untangling_roots, 2 * half)
 
     def frequency(row: Row, at: Affine, guard: Expr) -> Expr:
         ends = at, at * -1 + half
         mine, opposite = (_either(k.within(0, half), guard, row, k, row(ZERO, guard)) for k in ends)
-        doubled = _untangled(mine, opposite, table.load((at,), guard))
-        return formats.by_parts(lambda part: part * 0.5, doubled)
+        return _untangled(mine, opposite, table.load((at,), guard))
 
     return _from_rows(z, axis, half + 1, frequency, 20)
 

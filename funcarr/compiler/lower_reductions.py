@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from funcarr import primitives as p
 from funcarr.compiler.buffers import Buffer
 from funcarr.compiler.elements import Elements
 from funcarr.compiler.loops import Loop, Nest
 from funcarr.compiler.step import Step
 from funcarr.compiler.unrolling import Domain
-from funcarr.core.types import ArrayType, Axes, DType, spliced
+from funcarr.core.types import ArrayType, Axes, DType, is_inexact, spliced
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Affine, Counter, Index
 from funcarr.scalar.expr import Expr
@@ -73,7 +75,10 @@ def cumulative(step: Step, *operands: Elements, axis: int, reverse: bool) -> Ele
     position = Affine.of(counter) * -1 + (shape[axis] - 1) if reverse else Affine.of(counter)
     type = ArrayType(spliced(shape, axis), monoid.accumulator(step.type.dtype, shape[axis]))
     before, body = block.branch(), block.branch()
-    last = Elements.uniform(type, block, monoid.identity(type.dtype)).copied(before)
+    # Adding -0.0 changes no number, where 0.0 would change the sign of a first -0.0.
+    is_signed = monoid is SUM and is_inexact(type.dtype)
+    start = -np.zeros((), type.dtype) if is_signed else monoid.identity(type.dtype)
+    last = Elements.uniform(type, block, start).copied(before)
     for x in operands:
         x.for_repeated_reads(2)  # the loop is sequential, so vectorised work is better done first
 

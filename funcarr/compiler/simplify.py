@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcarr import primitives as p
+from funcarr.compiler import ranges
 from funcarr.compiler.stacking import with_products_after_loop
 from funcarr.core.array import Array, scalar
 from funcarr.core.interpret import interpret
@@ -15,7 +16,7 @@ from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Params, Program, Var
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace, evaluate, result_type
-from funcarr.core.types import FLOAT32, UINT64, ArrayType, Axes, spliced
+from funcarr.core.types import FLOAT32, UINT64, ArrayType, Axes, is_inexact, spliced
 from funcarr.scalar import formats
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.prune import prune
@@ -48,6 +49,8 @@ class _Simplifier(Trace):
     def record(self, primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
         if primitive is p.constant:
             return evaluate(primitive, (), params)
+        if primitive is p.euclidean_length:
+            return ranges.length(*operands, **dict(params))
         if primitive.expand:
             return primitive.expand(*operands, **dict(params))
         if primitive.kind is Kind.CONTROL:
@@ -105,8 +108,8 @@ class _Simplifier(Trace):
             return operands[0]
         if primitive is p.contract:
             return _in_native_products(*operands, **dict(params))
-        if primitive is p.reduce_prod and type.dtype.kind == "c":
-            return _product_by_halves(operands[0], params[0][1])
+        if primitive is p.reduce_prod and is_inexact(type.dtype) and operands[0].size:
+            return self._product(operands[0], params[0][1])
         if primitive in (p.reduce_sum, p.reduce_max, p.reduce_min):
             return self._reduced_before_broadcasting(primitive, operands[0], params[0][1], type)
         if kind is Kind.VIEW:
@@ -116,6 +119,15 @@ class _Simplifier(Trace):
         if kind is Kind.ELEMENTWISE:
             return self._elementwise(primitive, operands, params, type)
         return None
+
+    def _product(self, x: Array, axes: Axes) -> Array:
+        if formats.is_half(x.dtype):
+            return p.cast(self._product(p.cast(x, FLOAT32), axes), x.dtype)
+        if x.dtype.kind == "c":
+            return ranges.product(x, axes, lambda: _product_by_halves(x, axes))
+        return ranges.product(
+            x, axes, lambda: Trace.record(self, p.reduce_prod, [x], (("axes", axes),))
+        )
 
     def _elementwise(
         self, primitive: Primitive[Any], operands: Sequence[Array], params: Params, type: ArrayType
@@ -243,13 +255,11 @@ def _in_native_products(x: Array, y: Array, **labels: Any) -> Array | None:
     return p.make_complex(product(a, c) - product(b, d), product(a, d) + product(b, c))
 
 
-def _product_by_halves(x: Array, axes: Axes) -> Array | None:
+def _product_by_halves(x: Array, axes: Axes) -> Array:
     """A reduction keeps each part of a complex number by itself, which a product cannot do.
 
     Neighbours are paired, as they may cancel where distant factors would overflow together.
     """
-    if not x.size:
-        return None
     for axis in reversed(axes):
         odd_ones = []
         while (length := x.shape[axis]) > 1:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -13,6 +14,7 @@ import numpy as np
 
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
+from funcarr.core.modes import state
 from funcarr.core.types import FLOAT32, FLOAT64, ArrayType, DType, NDArray, Shape, canonical_dtype
 
 ArrayLike: TypeAlias = Any
@@ -42,6 +44,35 @@ def _method(name: str) -> Callable[..., Array]:
 
     method.__name__, method.__doc__ = name, f"`funcarr.numpy.{name}` of this array."
     return method
+
+
+_NO_RIVALS = {bool, int, float, complex, list, tuple, np.ndarray, np.float64}
+
+
+def _operator(name: str, reflection: str) -> Callable[[Array, ArrayLike], Array]:
+    """The function of this name as an operator, after offering it to the other operand."""
+
+    def method(self: Array, other: ArrayLike) -> Array:
+        if not isinstance(other, Array) and type(other) not in _NO_RIVALS:
+            result = _reflected(other, reflection, self)
+            if result is not NotImplemented:
+                return result
+        return functions[name](self, other)  # type: ignore[no-any-return]
+
+    functions = vars(numpy)
+    return method
+
+
+def _reflected(other: object, name: str, x: Array) -> Array:
+    """What an object that is no plain container of numbers makes of the operation, if anything."""
+    method, sparse = getattr(type(other), name, None), sys.modules.get("scipy.sparse")
+    is_container = (
+        isinstance(other, np.ndarray | np.generic)
+        or hasattr(other, "__pandas_priority__")
+        or (sparse is not None and sparse.issparse(other))
+        or any(method is getattr(kind, name, None) for kind in (list, tuple))
+    )
+    return NotImplemented if method is None or is_container else method(other, x)  # type: ignore[no-any-return]
 
 
 class Array:
@@ -97,6 +128,10 @@ class Array:
     def device(self) -> Device:
         """Where the elements are."""
         return CPU
+
+    def snapshot(self) -> Array:
+        """The value as it is now. Only a tracer that NumPy's own functions made ever changes."""
+        return self
 
     def block_until_ready(self) -> Array:
         """Wait for the value. Work on the CPU has always finished already."""
@@ -278,39 +313,21 @@ class Array:
 
     # fmt: off
     def __getitem__(self, index: Any) -> Array: return numpy._getitem(self, index)
-    def __divmod__(self, other: ArrayLike) -> Any: return numpy.divmod(self, other)
     def __rdivmod__(self, other: ArrayLike) -> Any: return numpy.divmod(other, self)
     def __round__(self, ndigits: int = 0) -> Array: return numpy.round(self, ndigits)
-    def __add__(self, other: ArrayLike) -> Array: return numpy.add(self, other)
     def __radd__(self, other: ArrayLike) -> Array: return numpy.add(other, self)
-    def __sub__(self, other: ArrayLike) -> Array: return numpy.subtract(self, other)
     def __rsub__(self, other: ArrayLike) -> Array: return numpy.subtract(other, self)
-    def __mul__(self, other: ArrayLike) -> Array: return numpy.multiply(self, other)
     def __rmul__(self, other: ArrayLike) -> Array: return numpy.multiply(other, self)
-    def __truediv__(self, other: ArrayLike) -> Array: return numpy.divide(self, other)
     def __rtruediv__(self, other: ArrayLike) -> Array: return numpy.divide(other, self)
-    def __floordiv__(self, other: ArrayLike) -> Array: return numpy.floor_divide(self, other)
     def __rfloordiv__(self, other: ArrayLike) -> Array: return numpy.floor_divide(other, self)
-    def __mod__(self, other: ArrayLike) -> Array: return numpy.remainder(self, other)
     def __rmod__(self, other: ArrayLike) -> Array: return numpy.remainder(other, self)
-    def __pow__(self, other: ArrayLike) -> Array: return numpy.power(self, other)
     def __rpow__(self, other: ArrayLike) -> Array: return numpy.power(other, self)
-    def __matmul__(self, other: ArrayLike) -> Array: return numpy.matmul(self, other)
     def __rmatmul__(self, other: ArrayLike) -> Array: return numpy.matmul(other, self)
-    def __and__(self, other: ArrayLike) -> Array: return numpy.bitwise_and(self, other)
     def __rand__(self, other: ArrayLike) -> Array: return numpy.bitwise_and(other, self)
-    def __or__(self, other: ArrayLike) -> Array: return numpy.bitwise_or(self, other)
     def __ror__(self, other: ArrayLike) -> Array: return numpy.bitwise_or(other, self)
-    def __xor__(self, other: ArrayLike) -> Array: return numpy.bitwise_xor(self, other)
     def __rxor__(self, other: ArrayLike) -> Array: return numpy.bitwise_xor(other, self)
-    def __lshift__(self, other: ArrayLike) -> Array: return numpy.left_shift(self, other)
     def __rlshift__(self, other: ArrayLike) -> Array: return numpy.left_shift(other, self)
-    def __rshift__(self, other: ArrayLike) -> Array: return numpy.right_shift(self, other)
     def __rrshift__(self, other: ArrayLike) -> Array: return numpy.right_shift(other, self)
-    def __lt__(self, other: ArrayLike) -> Array: return numpy.less(self, other)
-    def __le__(self, other: ArrayLike) -> Array: return numpy.less_equal(self, other)
-    def __gt__(self, other: ArrayLike) -> Array: return numpy.greater(self, other)
-    def __ge__(self, other: ArrayLike) -> Array: return numpy.greater_equal(self, other)
     def __neg__(self) -> Array: return numpy.negative(self)
     def __pos__(self) -> Array: return numpy.positive(self)
     def __abs__(self) -> Array: return numpy.absolute(self)
@@ -318,6 +335,25 @@ class Array:
     def flatten(self, order: str = "C") -> Array: return numpy.ravel(self, order)
     def view(self, dtype: Any = None) -> Array: return numpy._view(self, dtype)
     # fmt: on
+
+    __divmod__: Callable[[Array, ArrayLike], Any] = _operator("divmod", "__rdivmod__")
+    __add__ = _operator("add", "__radd__")
+    __sub__ = _operator("subtract", "__rsub__")
+    __mul__ = _operator("multiply", "__rmul__")
+    __truediv__ = _operator("divide", "__rtruediv__")
+    __floordiv__ = _operator("floor_divide", "__rfloordiv__")
+    __mod__ = _operator("remainder", "__rmod__")
+    __pow__ = _operator("power", "__rpow__")
+    __matmul__ = _operator("matmul", "__rmatmul__")
+    __and__ = _operator("bitwise_and", "__rand__")
+    __or__ = _operator("bitwise_or", "__ror__")
+    __xor__ = _operator("bitwise_xor", "__rxor__")
+    __lshift__ = _operator("left_shift", "__rlshift__")
+    __rshift__ = _operator("right_shift", "__rrshift__")
+    __lt__ = _operator("less", "__gt__")
+    __le__ = _operator("less_equal", "__ge__")
+    __gt__ = _operator("greater", "__lt__")
+    __ge__ = _operator("greater_equal", "__le__")
 
     all = _method("all")
     any = _method("any")
@@ -413,13 +449,45 @@ def _is_asked_by_sparse_product() -> bool:
     return (
         asker is not None
         and asker.f_code.co_name == "_matmul_dispatch"
+        and asker.f_globals.get("__name__", "").startswith("scipy.sparse.")
         and asker.f_back is not None
         and asker.f_back.f_code.co_name == "__matmul__"
     )
 
 
+_SMALLEST_SHARED = 1 << 12  # in bytes
+_copies: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
+
+
 def from_numpy(value: Any, dtype: Any = None) -> Array:
     """An array holding a copy of anything that NumPy can convert."""
+    if type(value) is np.ndarray and value.nbytes >= _SMALLEST_SHARED and state.trace is not None:
+        return _shared_copy(value, dtype)
+    return _copied(value, dtype)
+
+
+def _shared_copy(value: NDArray, dtype: Any) -> Array:
+    """A function that reads one matrix in each of its steps should not hold a copy for each."""
+    is_converted = dtype is not None and dtype != value.dtype
+    if is_converted or value.dtype.kind not in "biufc" or not value.dtype.isnative:
+        return _copied(value, dtype)
+    outermost = state.trace
+    while outermost and outermost.parent:
+        outermost = outermost.parent
+    key = id(outermost), value.ctypes.data, value.shape, value.strides, value.dtype
+    found = _copies.get(key)
+    if found is None or not found.is_plain or not _have_same_bits(found.buffer, value):
+        found = _copies[key] = _copied(value, dtype)
+    return found
+
+
+def _have_same_bits(x: NDArray, y: NDArray) -> bool:
+    if x.dtype.kind == "c":
+        return _have_same_bits(x.real, y.real) and _have_same_bits(x.imag, y.imag)
+    return bool((x.view(f"u{x.itemsize}") == y.view(f"u{x.itemsize}")).all())
+
+
+def _copied(value: Any, dtype: Any) -> Array:
     if type(value) is not np.ndarray and isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise error(ValueError, "funcarr would lose a masked array's mask; pass `x.filled(value)`")
     data = np.array(value, dtype, order="C")
@@ -441,5 +509,5 @@ def scalar(value: Any, dtype: DType) -> Array:
 def as_array(x: ArrayLike) -> Array:
     """`x` as an array, copied unless it is one already."""
     if isinstance(x, Array):
-        return x
+        return x.snapshot()
     return numpy.asarray(x) if isinstance(x, list | tuple) else from_numpy(x)

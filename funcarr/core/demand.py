@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import bisect
 from collections.abc import Callable, Container
 
 import numpy as np
 
+from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.program import Equation, Var
 from funcarr.core.tracer import Tracer
@@ -35,7 +35,7 @@ def demand(x: Tracer, use: str, keeps_derivative: bool) -> NDArray:
     if not x.recorder.active:
         raise leaked(x)
     try:
-        value = _value(x)
+        value = _value(x, pauses=True)
     except _Unknown as unknown:
         raise error(
             TracerValueError, _NO_VALUE.format(use=use, type=x.type, name=unknown)
@@ -45,21 +45,25 @@ def demand(x: Tracer, use: str, keeps_derivative: bool) -> NDArray:
     return value
 
 
-def peek(x: Tracer) -> NDArray | None:
-    """The value of `x`, if it has one."""
+def peek(x: Array) -> NDArray | None:
+    """The value of `x`, if it has one. Only what leads to it is computed."""
+    if not isinstance(x, Tracer):
+        return x.buffer
     try:
         return _value(x) if x.recorder.active else None
     except _Unknown:
         return None
 
 
-def _value(x: Tracer) -> NDArray:
+def _value(x: Tracer, pauses: bool = False) -> NDArray:
     trace = x.recorder
     if x.variable not in trace.values:
-        if trace.parent is None and trace.differentiates:
+        if pauses and trace.parent is None and trace.differentiates:
             catch_up(trace)
         else:
             needed = _history(trace, x.variable, trace.values, lambda _: True)[0]
+            if not trace.is_live and any(equation.has_effect for equation in needed):
+                raise _Unknown(trace.name)  # the effect would happen again when the program runs
             quiet_context().run(_compute, trace, needed)
     return np.asarray(known_value(trace, x.variable))
 
@@ -77,6 +81,8 @@ def known_value(trace: Trace, var: Var) -> NDArray:
         source = trace.sources.get(var, trace.captured.get(var))
         if source is None:
             raise _Unknown(trace.name)
+        if isinstance(source, Tracer) and not source.recorder.active:
+            raise leaked(source)
         trace.values[var] = _value(source) if isinstance(source, Tracer) else source.buffer
     return trace.values[var]
 
@@ -84,6 +90,8 @@ def known_value(trace: Trace, var: Var) -> NDArray:
 def _compute(trace: Trace, equations: list[Equation]) -> None:
     values = trace.values
     for primitive, inputs, params, outputs in equations:
+        if outputs and outputs[0] in values:
+            continue
         operands = []
         for var in inputs:
             operands.append(values[var] if var in values else known_value(trace, var))
@@ -118,7 +126,9 @@ def _history(
     trace: Trace, var: Var, known: Container[Var], follow: Callable[[Equation], bool]
 ) -> tuple[list[Equation], set[Var]]:
     """The equations, in order, and the inputs that lead to `var` from what is `known`."""
-    positions: set[int] = set()
+    positions, producers = set[int](), trace.producers
+    for position in range(next(reversed(producers.values()), -1) + 1, len(trace.equations)):
+        producers.update(dict.fromkeys(trace.equations[position].outputs, position))
     inputs, pending = set(), [var]
     while pending:
         var = pending.pop()
@@ -127,12 +137,8 @@ def _history(
         if var in trace.captured or var < len(trace.arguments):
             inputs.add(var)
             continue
-        position = bisect.bisect_left(trace.equations, var, key=_last_output)
+        position = producers[var]
         if position not in positions and follow(trace.equations[position]):
             positions.add(position)
             pending += trace.equations[position].inputs
     return [trace.equations[position] for position in sorted(positions)], inputs
-
-
-def _last_output(equation: Equation) -> Var:
-    return equation.outputs[-1]

@@ -4,8 +4,10 @@ import contextlib
 import dataclasses
 import enum
 import inspect
+import pickle
 import struct
-from collections.abc import Callable, Hashable
+import types
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -14,25 +16,44 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-def exact_key(value: Any) -> Hashable:
-    """A key by type and bits, so that `1`, `1.0`, `True`, `0.0` and `-0.0` all differ."""
+_PLAIN = {bool, int, bytes, type}
+_BY_OWN_EQUALITY = type, np.dtype, enum.Enum, types.MethodType, types.BuiltinMethodType
+
+
+def exact_key(value: Any, around: tuple[int, ...] = ()) -> Hashable:
+    """A key by type and bits, so that `1`, `1.0`, `True`, `0.0` and `-0.0` all differ.
+
+    It is a snapshot, which a later change to the value leaves as it is. An object that compares
+    by identity stands for itself. `around` has the ids of the containers, in case of a cycle.
+    """
     kind: Any = type(value)
     if kind is str or value is None:
         return (value,)
-    if isinstance(value, np.generic):
-        return kind, value.tobytes()
-    if isinstance(value, float | complex):
+    if kind in _PLAIN or kind.__eq__ is object.__eq__ or isinstance(value, _BY_OWN_EQUALITY):
+        return kind, value
+    if isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject:
+        return kind, value.dtype, value.shape, value.tobytes()
+    if kind is float or kind is complex:
         return kind, struct.pack("dd", value.real, value.imag)
-    if isinstance(value, tuple | list):
-        return kind, tuple(map(exact_key, value))
-    if isinstance(value, frozenset):
-        return kind, frozenset(map(exact_key, value))
-    if isinstance(value, dict):
-        return kind, tuple(map(exact_key, value.items()))
-    if hasattr(kind, "__dataclass_fields__") and kind.__eq__ is not object.__eq__:
-        compared = (field.name for field in dataclasses.fields(kind) if field.compare)
-        return kind, tuple(exact_key(getattr(value, name)) for name in compared)
-    return kind, value
+    if id(value) in around:
+        return around.index(id(value))
+    around += (id(value),)
+    if isinstance(value, set | frozenset):
+        return kind, frozenset([exact_key(x, around) for x in value])
+    if isinstance(value, tuple | list) or kind is dict:
+        return kind, *[exact_key(x, around) for x in (value.items() if kind is dict else value)]
+    return kind, _state_key(value, around)
+
+
+def _state_key(value: object, around: tuple[int, ...]) -> Hashable:
+    """By what `copy` would take from it, as its own `==` may call `Decimal("-0")` equal to 0."""
+    try:
+        parts = value.__reduce_ex__(4)
+    except (TypeError, pickle.PicklingError):
+        return value
+    if isinstance(parts, str):
+        return value
+    return exact_key([list(x) if isinstance(x, Iterator) else x for x in parts[1:]], around)
 
 
 def keeps_its_key(value: Any) -> bool:

@@ -1,4 +1,4 @@
-"""The switches that `funcarr.debug` sets, and what the layers below it ask of a debugger."""
+"""What each thread is doing: its innermost trace, and the switches that `funcarr.debug` sets."""
 
 from __future__ import annotations
 
@@ -12,8 +12,16 @@ if TYPE_CHECKING:
     from funcarr.core.array import Array
     from funcarr.core.primitive import Primitive
     from funcarr.core.program import Equation, Params, Program
+    from funcarr.core.tracing import Trace
 
-__all__ = ["Watcher", "modes", "open_blocks", "switched"]
+__all__ = ["Watcher", "modes", "open_blocks", "state", "switched"]
+
+
+class _State(threading.local):
+    trace: Trace | None = None
+
+
+state = _State()
 
 
 class Watcher(Protocol):

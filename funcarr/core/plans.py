@@ -100,10 +100,8 @@ class Plan:
             if not results or not all(isinstance(y, Array) for y in results):
                 raise _Unplannable
             self.program = trace.finish(results)
-        # Custom rules are traced only as deep as the derivatives around them need.
-        self.suits_traces = not trace.depends_on_order
         self._type = results[0].type if self._structure.is_leaf() else None
-        self._primitive = None
+        self._primitive, self._acts = None, self.program.acts
         if self.program.equations:
             self._primitive = _as_primitive(self.program, self._type is not None, equivalent)
 
@@ -112,12 +110,12 @@ class Plan:
         if trace is not None and trace.staged:
             if type and primitive is not None and primitive.batch is not expanded_first:
                 return trace.record(primitive, operands, ())
-        elif primitive is not None:
+        elif primitive is not None:  # a trace is shown a check, to make it at its line
             data = []
             for x in operands:
                 if x.is_plain:
                     data.append(x.buffer)
-                elif type and trace is not None and x.recorder is not None:
+                elif type and trace is not None and x.recorder is not None and not self._acts:
                     return trace.append(primitive, operands, (), type)
             if len(data) == len(operands) and not (open_blocks and modes.watcher):
                 found = quiet_context().run(primitive.evaluate, *data)
@@ -125,7 +123,7 @@ class Plan:
                     return Array(np.asarray(found, type.dtype), type)
                 pairs = zip(found, self.program.output_types, strict=True)
                 return self._structure.unflatten(Array(np.asarray(y, t.dtype), t) for y, t in pairs)
-        results = interpret(self.program, operands)
+        results = interpret(self.program, [x.snapshot() for x in operands])
         return results[0] if type else self._structure.unflatten(results)
 
 
@@ -184,9 +182,7 @@ def planned(arrays: int, equivalent: Equivalent = None) -> Callable[[F], F]:
                     return function(*args, **kwargs)
                 key = tuple(parts)
             plan = plans.get(key) or new_plan(key, operands, args, kwargs)
-            if plan and (plan.suits_traces or state.trace is None):
-                return plan.apply(*operands)
-            return function(*args, **kwargs)
+            return plan.apply(*operands) if plan else function(*args, **kwargs)
 
         def undescribed(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             if np.ndarray not in map(type, args[:arrays]):

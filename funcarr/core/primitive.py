@@ -61,6 +61,10 @@ class Primitive(Generic[Result]):
             is known to be zero is None.
         transpose: `(cotangent, *operands) -> cotangents`, one for each operand. The operands
             that it is linear in arrive as their `ArrayType`.
+        masked_transpose: `(transpose, cotangent, *operands) -> cotangents`, on `Cotangent`s, which
+            have masks. Without one, an elementwise operation passes its mask on, and any other
+            finds out from `transpose` where the mask goes.
+        square: For an absolute value or a length, `(*operands) -> result ** 2` with no kink.
         lower: The operation on scalar expressions, in the form that its kind asks for. Without
             one, or where it returns `NotImplemented`, compiled code calls `evaluate`.
         expand: `(*operands) -> result` in terms of other primitives, for the compiler to use.
@@ -70,7 +74,9 @@ class Primitive(Generic[Result]):
             results are either all known or all unknown.
         prune: `(used_results) -> (used_operands, kept_results, params)`.
         has_effect: Whether it must run even if its result is unused.
+        may_raise: Whether some values of its operands make it raise.
         costly: Whether a loop should save its result for the backward pass, not compute it again.
+        is_exact: For an elementwise operation, whether all back ends give the same bits for reals.
         samples: `(generator) -> samples`.
     """
 
@@ -83,6 +89,8 @@ class Primitive(Generic[Result]):
     jvp: Sequence[Rule | None] = ()
     joint_jvp: Rule | None = None
     transpose: Rule | None = None
+    masked_transpose: Rule | None = None
+    square: Rule | None = None
     lower: Rule | None = None
     expand: Rule | None = None
     guard: Rule | None = None
@@ -90,7 +98,9 @@ class Primitive(Generic[Result]):
     prune: Rule | None = None
     multiple_results: bool = False
     has_effect: bool = False
+    may_raise: bool = False
     costly: bool = False
+    is_exact: bool = False
     onnx: str | None = None
 
     @property

@@ -66,6 +66,14 @@ class Equation(NamedTuple):
     def has_effect(self) -> bool:
         return self.primitive.has_effect or any(p.has_effect for p in self.subprograms())
 
+    @property
+    def acts(self) -> bool:
+        """Whether it matters when this runs, because it has an effect or may raise."""
+        if self.primitive.has_effect or self.primitive.may_raise:
+            return True
+        is_backward_rule = any(name == "backward" for name, _ in self.params)  # it runs later
+        return not is_backward_rule and any(program.acts for program in self.subprograms())
+
 
 @dataclass(frozen=True)
 class Program:
@@ -94,6 +102,10 @@ class Program:
     @computed_once
     def has_effect(self) -> bool:
         return any(equation.has_effect for equation in self.equations)
+
+    @computed_once
+    def acts(self) -> bool:
+        return any(equation.acts for equation in self.equations)
 
     def with_inputs(self, inputs: Iterable[Var | ArrayType]) -> Program:
         """The same program with its inputs rearranged. A type stands for a new, unused input."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from funcarr import core  # its other modules build on this one
-from funcarr.core.array import Array
+from funcarr.core.array import Array, numpy
 from funcarr.core.types import ArrayType, NDArray
 
 if TYPE_CHECKING:
@@ -33,6 +33,10 @@ class Tracer(Array):
     def buffer(self) -> NDArray:  # type: ignore[override]
         """Only code that runs outside of any trace asks for this."""
         raise core.tracing.leaked(self)
+
+    def copy(self, order: str | None = None) -> Array:  # type: ignore[override]
+        """The same values. NumPy code copies an array in order to change it in place."""
+        return numpy._copy(self)
 
     def concrete(self, use: str, keeps_derivative: bool = True) -> NDArray:
         return core.demand.demand(self, use, keeps_derivative)
@@ -80,7 +84,7 @@ def weak_array(x: Array) -> Array:
 def as_strong(x: Array) -> Array:
     if isinstance(x, WeakTracer):
         return Tracer(x.recorder, x.variable, x.type)
-    return Array(x.buffer, x.type) if x.weak else x
+    return Array(x.buffer, x.type) if x.weak else x.snapshot()
 
 
 _PYTHON_NUMBERS = {bool, int, float, complex, WeakTracer, WeakArray}
@@ -92,20 +96,25 @@ def is_weak(x: Any) -> bool:
 
 
 def _staying_weak(
-    operator: Callable[..., Any], weaken: Callable[[Array], Array]
+    operator: Callable[..., Any], weaken: Callable[[Array], Array], counts: bool
 ) -> Callable[..., Any]:
-    def method(*operands: Any) -> Any:
-        result = operator(*operands)
-        if type(operands[-1]) not in _PYTHON_NUMBERS:
-            return result
+    """If it `counts`, Python takes a bool for 0 or 1, where NumPy's `True + True` is True."""
+
+    def method(x: Array, *other: Any) -> Any:
+        if other and type(other[0]) not in _PYTHON_NUMBERS:
+            return operator(x, *other)
+        result = operator(weaken(x.astype(int)) if counts and x.dtype == bool else x, *other)
         return weaken(result) if isinstance(result, Array) else tuple(map(weaken, result))
 
     return method
 
 
 # Arithmetic between Python numbers gives a Python number, so it must while they are traced.
-_BINARY = "add sub mul truediv floordiv mod divmod pow lshift rshift and or xor".split()  # noqa: SIM905
-_OTHERS = "neg", "pos", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne"
-for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHERS):
+_ARITHMETIC = "add sub mul truediv floordiv mod divmod pow lshift rshift".split()  # noqa: SIM905
+_COUNTING = *_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), "neg", "pos", "abs"
+_LOGICAL = "and rand or ror xor rxor invert lt le gt ge eq ne".split()  # noqa: SIM905
+OPERATORS = [f"__{name}__" for name in (*_COUNTING, *_LOGICAL)]
+for _name in OPERATORS:
     for _class, _weaken in ((WeakTracer, as_weak), (WeakArray, weak_array)):
-        setattr(_class, f"__{_name}__", _staying_weak(getattr(Array, f"__{_name}__"), _weaken))
+        _method = _staying_weak(getattr(Array, _name), _weaken, _name.strip("_") in _COUNTING)
+        setattr(_class, _name, _method)

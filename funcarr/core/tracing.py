@@ -8,7 +8,6 @@ import enum
 import functools
 import math
 import sys
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,10 +16,11 @@ import numpy as np
 from funcarr.core.array import Array, common_device
 from funcarr.core.backend import Executable, find_backend
 from funcarr.core.devices import CPU, Device
-from funcarr.core.errors import LeakedTracerError, error
+from funcarr.core.errors import LeakedTracerError, TracerValueError, error
 from funcarr.core.keys import BoundedCache
 from funcarr.core.lines import Line, forget_calls, is_early_call, user_line
 from funcarr.core.modes import Watcher, modes, open_blocks
+from funcarr.core.modes import state as state
 from funcarr.core.program import Equation, Literal, Params, Program, Var
 from funcarr.core.tracer import Tracer, WeakTracer
 from funcarr.core.types import ArrayType, NDArray
@@ -28,12 +28,6 @@ from funcarr.core.types import ArrayType, NDArray
 if TYPE_CHECKING:
     from funcarr.core.primitive import Primitive
 
-
-class _State(threading.local):
-    trace: Trace | None = None
-
-
-state = _State()
 
 # NumPy keeps its error state in a context variable. Entering a prepared context silences
 # floating-point warnings, as compiled code has none, at a tenth of the cost of `np.errstate`.
@@ -115,6 +109,10 @@ class Trace:
 
     watcher: Watcher | None = None
     called_at: Line | None = None
+    is_live = False  # whether effects and errors happen as they are recorded
+    is_kept = False  # whether the program outlives its transform, and may be differentiated later
+    is_conditional = False  # whether what it records may never run
+    takes_leaks = False  # whether tracers of finished traces may become inputs
 
     def __init__(self, name: str, mode: Mode, order_change: int = 0) -> None:
         self.name, self.embeds, self.staged = name, mode._value_, mode is not Mode.EAGER
@@ -127,6 +125,7 @@ class Trace:
         self.shields = False  # whether a rule stands in for the derivative of what it records
         self.depends_on_order = False
         self.values: dict[Var, NDArray] = {}  # what Python has asked for, and the steps to it
+        self.producers: dict[Var, int] = {}  # each variable's equation, filled in on demand
         self.pauses: list[int] = []  # where it has evaluated all that was recorded
         self.active = False
         # The line that made each variable, in case it leaks. No user's code runs in a closed trace.
@@ -139,6 +138,9 @@ class Trace:
         if self.parent is not None:
             self.staged |= self.parent.staged
             self.order += self.parent.order
+            self.is_kept |= self.parent.is_kept or self.parent.embeds == math.inf
+            self.is_conditional |= self.parent.is_conditional
+            self.takes_leaks |= self.parent.takes_leaks
         if open_blocks and modes.watcher:
             self.watcher, self._takes_notes, self._start = modes.watcher, True, sys._getframe(1)
         return self
@@ -199,9 +201,9 @@ class Trace:
         if isinstance(x, Tracer):
             if x.recorder is self:
                 return x.variable
-            if not x.recorder.active:
+            if not (x.recorder.active or self.takes_leaks):
                 raise leaked(x)
-            key = x.recorder, x.variable
+            key, x = (x.recorder, x.variable), x.snapshot()
         elif self.embeds >= 0 and x.size <= self.embeds and x.device is CPU:
             is_blamed = self.watcher and self.embeds != math.inf and self.watcher.blames(x)
             key = id(x) if is_blamed else Literal.of(x.buffer)
@@ -237,17 +239,16 @@ def derivative_order() -> int:
     return state.trace.order if state.trace else 0
 
 
-def is_inside(*names: str) -> bool:
-    """Whether a trace with one of these names is recording."""
+def may_be_differentiated() -> bool:
+    """Whether a derivative of what is applied here is being taken, or could be later."""
     trace = state.trace
-    while trace is not None and trace.name not in names:
-        trace = trace.parent
-    return trace is not None
+    is_kept = trace is not None and (trace.is_kept or trace.embeds == math.inf)
+    return derivative_order() > 0 or is_kept
 
 
 def may_not_run() -> bool:
     """Whether this is the body of a branch or a loop, whose errors must wait until it runs."""
-    return is_inside("cond", "switch", "while_loop", "fori_loop")
+    return state.trace is not None and state.trace.is_conditional
 
 
 @contextlib.contextmanager
@@ -259,8 +260,18 @@ def outside_traces() -> Iterator[None]:
         state.trace = trace
 
 
-def leaked(x: Tracer) -> LeakedTracerError:
+SUPERSEDED = Trace("an update in place", Mode.CLOSED)
+"""The recorder of a tracer that may or may not have been updated, and so can no longer be read."""
+
+
+def leaked(x: Tracer) -> Exception:
     trace = x.recorder
+    if trace is SUPERSEDED:
+        return error(
+            TracerValueError,
+            f"this {x.type} was updated through another name or a view, as in `a += b`, which "
+            "funcarr cannot follow. Write `a = a + b`, and return `a` from any helper.",
+        )
     if x.variable in trace.lines:
         origin = f"It was made at {trace.lines[x.variable]}\n  and used"
     elif trace.called_at:

@@ -1,34 +1,24 @@
 """`debug.print` and `debug.callback`."""
 
 import builtins
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from funcarr.core.errors import error
-from funcarr.transforms.callbacks import io_callback
+from funcarr.transforms.callbacks import call_in_order
 
 __all__ = ["callback", "print"]
 
 
-@dataclass(frozen=True)
-class _Unpacking:
-    """A function that takes its arguments packed, so that any keyword is free for the user."""
+@functools.lru_cache(1024)
+def _printer(format: str) -> Callable[..., None]:
+    """One function for each format, so that a function which prints finds its cached programs."""
 
-    function: Callable[..., Any]
+    def printer(*args: object, **kwargs: object) -> None:
+        builtins.print(format.format(*args, **kwargs), flush=True)
 
-    def __call__(self, args: Any, kwargs: Any) -> None:
-        self.function(*args, **kwargs)
-
-
-@dataclass(frozen=True)
-class _Printer:
-    """Equal formats compare equal, so that a function which prints finds its cached programs."""
-
-    format: str
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
-        builtins.print(self.format.format(*args, **kwargs), flush=True)
+    return printer
 
 
 def callback(
@@ -44,7 +34,7 @@ def callback(
     >>> seen
     [array(2)]
     """
-    io_callback(_Unpacking(callback), None, args, kwargs)
+    call_in_order(callback, None, args, kwargs)
 
 
 def print(fmt: str, /, *args: Any, ordered: bool = False, **kwargs: Any) -> None:
@@ -56,4 +46,4 @@ def print(fmt: str, /, *args: Any, ordered: bool = False, **kwargs: Any) -> None
     """
     if not isinstance(fmt, str):
         raise error(TypeError, '`debug.print` takes a format first, as in `debug.print("{}", x)`')
-    callback(_Printer(fmt), *args, **kwargs)
+    callback(_printer(fmt), *args, **kwargs)

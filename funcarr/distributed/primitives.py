@@ -14,8 +14,9 @@ from funcarr.core.primitive import Kind, Primitive, Rule, sample
 from funcarr.core.types import BOOL, ArrayType, NDArray
 from funcarr.distributed import messages
 from funcarr.distributed.world import rank, require_agreement, size
+from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import Tangents, is_linear
-from funcarr.transforms.cotangents import Cotangent, materialized
+from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import chosen, present, spread
 
 __all__ = ["all_gather", "broadcast", "psum"]
@@ -38,7 +39,7 @@ def _collective(
         return send(operands, **params)
 
     def jvp(operands: Sequence[Array], tangents: Tangents, names: Names, **params: Any) -> Any:
-        results = operands[len(names) :] or primitive(*operands, names=names, **params)
+        results = primitive(*operands, names=names, **params)
         moving = present(tangents[: len(names)])
         sent = primitive(*chosen(tangents, moving), names=tuple(chosen(names, moving)), **params)
         return results, spread(sent, moving)

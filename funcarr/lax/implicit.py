@@ -8,7 +8,7 @@ from funcarr.core import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.tracer import is_weak
-from funcarr.core.tracing import Mode, derivative_order
+from funcarr.core.tracing import Mode, may_be_differentiated
 from funcarr.core.types import FLOAT64, ArrayType, is_inexact
 from funcarr.transforms.call import flattened
 from funcarr.transforms.control import implicit
@@ -100,7 +100,7 @@ def custom_root(
     def inverse(x: Any, y: Any) -> Any:
         return _like("the result of `tangent_solve`", tangent_solve(linearize(f, x)[1], y), x)
 
-    if not derivative_order():
+    if not may_be_differentiated():
         return found() if has_aux else found()[0]
     value = record_closure(name, found)
     x = _placeholders(structure, value.program.output_types[: len(guess)])

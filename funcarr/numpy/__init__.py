@@ -25,6 +25,7 @@ from funcarr.numpy.indexing import getitem as _getitem
 from funcarr.numpy.joining import *
 from funcarr.numpy.logic import *
 from funcarr.numpy.matrices import *
+from funcarr.numpy.mutable import copied as _copied
 from funcarr.numpy.padding import *
 from funcarr.numpy.positions import *
 from funcarr.numpy.products import *
@@ -55,7 +56,9 @@ if not _typing.TYPE_CHECKING:  # type checkers follow the star imports, but not 
         __all__ += _importlib.import_module(f"{__name__}.{_part}").__all__
 
 _bind_namespace({**globals(), "_getitem": _getitem, "_at": _Indexer, "_view": _view})
-_bind_namespace({"_ufunc": _dispatch.array_ufunc, "_function": _dispatch.array_function})
+_bind_namespace(
+    {"_copy": _copied, "_ufunc": _dispatch.array_ufunc, "_function": _dispatch.array_function}
+)
 _dispatch.teach(_numpy, _sys.modules[__name__])
 _dispatch.teach(_numpy.fft, fft)
 _dispatch.teach(_numpy.linalg, linalg)

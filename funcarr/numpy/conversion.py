@@ -45,7 +45,7 @@ def asarray(
            [3., 4.]], dtype=float32)
     """
     if dtype is order is device is None and isinstance(a, Array) and not a.weak:
-        return a
+        return a.snapshot()
     check_option("order", order, _ORDERS)
     wanted = None if dtype is None else canonical_dtype(dtype)
     if copy is False and not (isinstance(a, Array) and (wanted is None or wanted == a.dtype)):

@@ -1,16 +1,14 @@
 """NumPy's own functions, called on funcarr's arrays.
 
-A call goes to the function of the same name in `funcarr.numpy`. Where there is none, or it refuses
-the arguments, NumPy computes on concrete arrays, and traced ones raise.
+NumPy computes on concrete arrays itself. Given a tracer, a call goes to the function of the same
+name in `funcarr.numpy`, or raises where there is none.
 """
 
 import functools
 import importlib
 import inspect
-import opcode
 import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -19,31 +17,22 @@ from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.tracer import Tracer
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.shapes import broadcast_to
+from funcarr.numpy.faithful import AS_IN_NUMPY
+from funcarr.numpy.mutable import VIEWS, MutableTracer, made_by_numpy, snapshots
 
 __all__ = ["array_function", "array_ufunc", "teach"]
 
 Function = Callable[..., Any]
 
-# These write to what NumPy returns, or hand it to C, so for concrete arrays they get NumPy's own.
-_NEED_NUMPY = {
-    "matplotlib", "mpl_toolkits", "numpy", "pandas", "scipy", "seaborn", "skimage", "sklearn",
-    "statsmodels", "xarray",
-}  # fmt: skip
 _MADE_FOR_WRITING = {np.copy, np.empty_like, np.full_like, np.ones_like, np.zeros_like}
 _WRITING = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
-# Where the default in `funcarr.numpy`, which is JAX's, gives other values than NumPy's.
-_DEFAULTS: dict[Any, dict[str, Any]] = {
-    function: {"symmetrize_input": False}
-    for function in (np.linalg.cholesky, np.linalg.eigh, np.linalg.eigvalsh)
-}
-_SHAPED_BY_VALUES: dict[Any, dict[str, Any]] = {  # the same, where only concrete arrays can follow
-    np.linalg.lstsq: {"numpy_resid": True},
-    np.polydiv: {"trim_leading_zeros": True},
-}
 _LAYOUT_OPTIONS = {"order", "subok"}
-_OPERATORS = {opcode.opmap["BINARY_OP"], opcode.opmap["COMPARE_OP"]}
-_REFUSALS = (TypeError, ValueError, NotImplementedError)
+# `ndarray + x` calls one of these, just as `numpy.add(ndarray, x)` does.
+_OPERATORS = {
+    np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.divmod, np.power,
+    np.matmul, np.left_shift, np.right_shift, np.bitwise_and, np.bitwise_or, np.bitwise_xor,
+    np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal,
+}  # fmt: skip
 
 _counterparts: dict[Any, Function] = {}
 
@@ -53,53 +42,61 @@ def teach(theirs: Any, ours: Any) -> None:
     for name in ours.__all__:
         function, counterpart = vars(theirs).get(name), getattr(ours, name)
         if callable(function) and function is not counterpart and function not in _WRITING:
-            _counterparts[function] = counterpart
+            _counterparts[function] = AS_IN_NUMPY.get(function, counterpart)
 
 
 def array_ufunc(
     x: Array, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """`x.__array_ufunc__`."""
-    if x.recorder and not kwargs and method == "__call__" and (ours := _counterparts.get(ufunc)):
-        return ours(*inputs)
-    name, caller = ufunc.__name__ + f".{method}" * (method != "__call__"), sys._getframe(2)
+    is_plain_call = method == "__call__" and not kwargs
+    if is_plain_call and ufunc in _OPERATORS and isinstance(inputs[0], np.ndarray | np.generic):
+        return _as_operator(ufunc, inputs[0], x)
+    name = ufunc.__name__ + f".{method}" * (method != "__call__")
     targets = inputs[:1] if method == "at" else kwargs.get("out", ())
+    if method == "__call__" and [type(target) for target in targets] == [MutableTracer]:
+        options = {key: value for key, value in kwargs.items() if key != "out"}
+        targets[0].write(_apply_ufunc(name, ufunc, method, snapshots(inputs), options))
+        return targets[0]
     _require_writable(name, *targets)
-    is_operator = caller.f_code.co_code[caller.f_lasti] in _OPERATORS
-    if _holds_tracer((*inputs, *kwargs.values())):
-        if targets and is_operator:
-            return _rebound(ufunc, inputs, _references(inputs) <= _references_of_one_name())
-        if targets:
-            raise _not_stored(name)
-        return _apply_ufunc(name, ufunc, method, inputs, kwargs)
-    if not targets and ufunc in _counterparts and (is_operator or not _needs_numpy(caller)):
+    if not _holds_tracer((*inputs, *kwargs.values())):
+        return _on_numpy(getattr(ufunc, method), inputs, kwargs)
+    if targets:
+        raise _not_stored(name)
+    return made_by_numpy(_apply_ufunc(name, ufunc, method, snapshots(inputs), kwargs), True)
+
+
+def _as_operator(ufunc: np.ufunc, left: Any, x: Array) -> Any:
+    """`ndarray + x` is an `Array`, which NumPy code may yet take for one of its own."""
+    if x.recorder is None:
         try:
-            return _apply_ufunc(name, ufunc, method, inputs, kwargs)
-        except _REFUSALS:
-            pass  # NumPy has the last word
-    return _on_numpy(getattr(ufunc, method), inputs, kwargs)
+            return _counterparts[ufunc](left, x)
+        except TypeError:  # such as for strings or dates, where NumPy has the last word
+            return _on_numpy(ufunc, (left, x), {})
+    result = _counterparts[ufunc](left, x.snapshot())
+    if isinstance(x, MutableTracer):
+        return made_by_numpy(result, x.is_certain)
+    return made_by_numpy(result, False) if left.ndim else result
 
 
 def array_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`Array.__array_function__`."""
     name, ours = function.__name__, _counterparts.get(function)
     _require_writable(name, kwargs.get("out"), *args[: function in _WRITING])
-    if _holds_tracer((*args, *kwargs.values())):
-        if function in _WRITING or kwargs.get("out") is not None:
-            raise _not_stored(name)
-        if ours is None:
-            raise _lacking(name)
-        return _apply(function, ours, args, kwargs)
-    if ours and function not in _MADE_FOR_WRITING and not _needs_numpy(sys._getframe(2)):
-        try:
-            return _apply(function, ours, args, kwargs | _SHAPED_BY_VALUES.get(function, {}))
-        except _REFUSALS:
-            pass
-    return _on_numpy(getattr(function, "_implementation", function), args, kwargs)
-
-
-def _needs_numpy(caller: FrameType) -> bool:
-    return caller.f_globals.get("__name__", "").partition(".")[0] in _NEED_NUMPY
+    if not _holds_tracer((*args, *kwargs.values())):
+        return _on_numpy(getattr(function, "_implementation", function), args, kwargs)
+    if function in _WRITING or kwargs.get("out") is not None:
+        raise _not_stored(name)
+    if ours is None:
+        raise _lacking(name)
+    given = args if function is np.nan_to_num else snapshots(args)  # it may work in place
+    result = _apply(function, ours, given, {key: snapshots(x) for key, x in kwargs.items()})
+    if function in _MADE_FOR_WRITING:
+        return MutableTracer(result, True)  # even with no axes
+    bases = [x for x in args if isinstance(x, Tracer)] if name in VIEWS else []
+    if len(bases) > 1 and len(bases) == len(args):
+        return tuple(made_by_numpy(y, True, base) for y, base in zip(result, bases))
+    return made_by_numpy(result, True, *bases[:1])
 
 
 def _holds_tracer(values: Any) -> bool:
@@ -168,41 +165,13 @@ def _apply(function: Any, ours: Function, args: tuple[Any, ...], kwargs: dict[st
     shared, later, lacking = _parameters(function)
     if shared and len(args) > shared:
         args, kwargs = args[:shared], dict(zip(later, args[shared:])) | kwargs
-    options = dict(_DEFAULTS.get(function, ()))
+    options = {}
     for key, value in kwargs.items():
         is_default = value is np._NoValue or (key in lacking and value is lacking[key])
         is_layout = key == "subok" or (key == "order" and function in _MADE_FOR_WRITING)
         if not is_default and not is_layout:
             options[key] = value
     return ours(*args, **options)
-
-
-def _rebound(ufunc: np.ufunc, inputs: tuple[Any, ...], has_one_name: bool) -> Any:
-    """`ndarray += tracer`. Python binds the name to the result, which other names would miss."""
-    target = inputs[0]
-    if not (has_one_name and target.flags.owndata and ufunc in _counterparts):
-        raise _not_stored(ufunc.__name__)
-    result = _counterparts[ufunc](*inputs)
-    if not np.can_cast(result.dtype, target.dtype, "same_kind"):
-        raise error(TypeError, f"a {result.type} cannot update an array of {target.dtype} in place")
-    return asarray(broadcast_to(result, target.shape), target.dtype)
-
-
-def _references(inputs: tuple[Any, ...]) -> int:
-    return sys.getrefcount(inputs[0])
-
-
-@functools.cache
-def _references_of_one_name() -> int:
-    """What `_references` finds for an array that only one variable holds, on this interpreter."""
-
-    class Probe:
-        def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> int:
-            return _references(inputs)
-
-    found: Any = np.zeros(1)
-    found += Probe()
-    return int(found)
 
 
 def _require_writable(name: str, *targets: Any) -> None:

@@ -21,19 +21,21 @@ from funcarr.transforms.control.cond import cond
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.flags import chosen, cut, present, settle
+from funcarr.transforms.known import recalled
 from funcarr.transforms.prune import prune
 from funcarr.transforms.split import separate
 
 __all__ = ["inline_calls", "pattern_of"]
 
 _MOST_STEPS_FOLLOWED = 256
+_CALLS = calls.checkpoint, calls.custom, calls.pulled_back, recalled
 
 
 def inline_calls(program: Program) -> Program:
     """The program without the calls that matter only to further derivatives."""
 
     def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
-        if equation.primitive not in (calls.checkpoint, calls.custom, calls.pulled_back):
+        if equation.primitive not in _CALLS:
             return apply(equation.with_subprograms(inline_calls), operands)
         assert equation.primitive.expand
         expand = functools.partial(equation.primitive.expand, **dict(equation.params))

@@ -10,7 +10,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import sample
 from funcarr.core.types import FLOAT64, INT64, ArrayType, NDArray
-from funcarr.primitives import lapack, rules
+from funcarr.primitives import lapack, masks, rules
 from funcarr.primitives.decompositions import shared
 from funcarr.primitives.library import Composite, Inline, library, require_matrices
 from funcarr.primitives.rules import Operation, Tangents, random_array
@@ -152,6 +152,7 @@ cofactors: Operation = library(
     _cofactors,
     joint_jvp=_cofactors_jvp,
     transpose=_cofactors_transpose,
+    masked_transpose=masks.mixing(-2, -1),
     lower=_lower_cofactors,
     samples=lambda rng: [
         sample(*random_array(rng, (count, *shape), dtype))

@@ -9,7 +9,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive, sample
 from funcarr.core.types import ArrayType, NDArray
-from funcarr.primitives import lapack, rules
+from funcarr.primitives import lapack, masks, rules
 from funcarr.primitives.decompositions import shared
 from funcarr.primitives.library import for_each_matrix, library, require_matrices, type_of
 from funcarr.primitives.rules import Operation, Tangents
@@ -80,6 +80,7 @@ sylvester: Operation = library(
     _sylvester_type,
     _sylvester,
     joint_jvp=_sylvester_jvp,
+    masked_transpose=masks.mixing(-2, -1),
     transpose=lambda ct, a, b, c, hermitian: (
         None,
         None,

@@ -9,7 +9,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Sample, sample
 from funcarr.core.types import ArrayType, NDArray, real_dtype
-from funcarr.primitives import rules
+from funcarr.primitives import masks, rules
 from funcarr.primitives.decompositions import shared
 from funcarr.primitives.decompositions.shared import conjugated, per_column, per_row
 from funcarr.primitives.library import library, require_matrices
@@ -115,6 +115,7 @@ least_squares: Operation = library(
     batch=_batch,
     joint_jvp=_jvp,
     transpose=_transpose,
+    masked_transpose=masks.mixing(-2),
     expand=_expand,
     samples=_samples,
 )

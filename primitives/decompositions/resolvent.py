@@ -13,6 +13,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import sample
 from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives import masks
 from funcarr.primitives.decompositions import shared
 from funcarr.primitives.decompositions.shared import column_sums, conjugated, scale_columns
 from funcarr.primitives.library import library, require_matrices
@@ -73,6 +74,7 @@ resolvent: Operation = library(
     _evaluate,
     joint_jvp=_jvp,
     transpose=_transpose,
+    masked_transpose=masks.mixing(-2),
     expand=_expand,
     samples=lambda rng: [
         sample(*random_array(rng, (2, *shape), dtype))

@@ -24,7 +24,8 @@ _SHAPES = [(3, 3), (2, 4, 3), (2, 3)]
 norm_root: Operation = elementwise(
     "norm_root", np.sqrt, expr.sqrt,
     lambda t, y, x: t * (0.5 * p.sqrt(x) / p.select(x == 0, p.like(1, x), x)),
-    kinds="f", domain=(0.3, 3), expand=lambda x: p.sqrt(x), costly=True, onnx="Sqrt",
+    kinds="f", domain=(0.3, 3), expand=lambda x: p.sqrt(x), square=lambda x: x, costly=True,
+    onnx="Sqrt",
 )  # fmt: skip
 """The square root of a sum of squares, with slope 0 at 0."""
 

@@ -47,11 +47,10 @@ def test_numpy_code_compiles_and_batches():
     close(funcarr.jit(funcarr.vmap(f))(M), [f(row) for row in M])
 
 
-def test_concrete_arrays_give_arrays():
+def test_numpy_gives_its_own_arrays_and_operators_give_ours():
     x = fnp.asarray(X)
-    close((np.sin(x), np.sum(x), X * x, x > X), (np.sin(X), 3.5, X * X, X < X))
-    assert np.linalg.lstsq(M, x)[1].shape == (0,)
-    close(np.polydiv(x, X[1:]), np.polydiv(X, X[1:]))
+    assert {type(y) for y in (np.sin(x), np.cumsum(x), np.multiply(x, X))} == {np.ndarray}
+    close((X * x, x > X, M @ x, np.float64(2) * x), (X * X, X < X, M @ X, 2 * X))
 
 
 def test_numpy_does_what_funcarr_lacks_on_concrete_arrays():
@@ -97,41 +96,128 @@ def test_numpy_arrays_are_updated_in_place_by_concrete_arrays():
     assert list(total) == [2.5, 1, 2]
 
 
-def test_an_accumulator_may_start_as_a_numpy_array():
+def add_to(buffer, x):
+    buffer += x
+
+
+def in_a_helper(x):
+    total = 2 * np.sin(x).copy()
+    add_to(total, x)
+    return total
+
+
+def by_assignment(x):
+    table = np.zeros_like(np.outer(x, x))
+    row = table[1]
+    table[0] = x
+    table[1:, :2] += x[:2]
+    row *= x
+    table[2, 2] -= row[0]
+    return table + row
+
+
+def by_rows(x):
+    table = np.outer(x, x)
+    for k, row in enumerate(table):
+        row += k * x
+    return np.exp(table, out=table)
+
+
+def kept_apart(x):
+    first = np.cos(x)
+    second, total = first.copy(), np.sum(x)
+    held, before = fnp.asarray(first), total
+    first *= x
+    total += 1
+    return np.asarray(0) + first + second + np.cos(held) + before * total
+
+
+def sorted_in_place(x):
+    y = np.cos(x)
+    y.sort()
+    return y
+
+
+def one_call_for_each_row(x):
+    count = iter(range(3))
+    return np.apply_along_axis(lambda row: row * next(count), 0, np.outer(x[:2], x))
+
+
+@pytest.mark.parametrize(
+    "f", [in_a_helper, by_assignment, by_rows, kept_apart, sorted_in_place, one_call_for_each_row]
+)
+def test_what_numpy_made_is_updated_in_place(f):
+    slopes = np.stack([(f(X + h) - f(X - h)) / 2e-6 for h in 1e-6 * np.eye(3)], -1)
+    close(funcarr.jit(f)(X), f(X))
+    np.testing.assert_allclose(funcarr.jacrev(f)(X), slopes, 1e-6, 1e-8)
+
+
+@pytest.mark.parametrize(
+    "make, part",
+    [
+        (lambda x: np.zeros(3), lambda y: y),
+        (lambda x: M @ x, lambda y: y),
+        (lambda x: x.copy(), lambda y: y),
+        (lambda x: np.sin(x) + x, lambda y: y),
+        (np.sin, lambda y: y.reshape(1, 3)),
+        (np.sin, np.flip),
+        (lambda x: x, np.ravel),
+    ],
+)
+def test_an_update_that_cannot_be_followed_is_refused(make, part):
     def f(x):
-        total = np.ones(3, np.float32)
-        total += x[0]
-        total *= x
-        return total
-
-    close(funcarr.jacfwd(f)(X)[:, 0], [2, 1, 2])
-
-    def only_adds(x):
-        total = np.ones(3, np.float32)
-        total += x
-        return total
-
-    assert funcarr.jit(only_adds)(X).dtype == np.float32
-
-
-def test_an_update_that_another_name_would_miss_is_refused():
-    def add_to(buffer, x):
-        buffer += x
-
-    def f(x):
-        total = np.zeros(3)
-        add_to(total, x)
+        total = make(x)
+        add_to(part(total), x)
         return total.sum()
 
-    def through_a_view(x):
-        total = np.zeros(4)
-        part = total[:3]
-        part += x
+    with refused(TracerValueError, "a = a +"):
+        grad(f)(X)
+
+
+def test_an_update_inside_a_loop_does_not_reach_outside_unseen():
+    def f(x):
+        total = np.zeros_like(x)
+        funcarr.lax.fori_loop(0, 2, lambda _, v: add_to(total, v) or v, x)
         return total.sum()
 
-    for function in (f, through_a_view):
-        with refused(TracerValueError, "a = a + x"):
-            grad(function)(X)
+    with refused(TracerValueError, "a = a +"):
+        grad(f)(X)
+
+
+def test_a_name_may_be_updated_whatever_made_its_value():
+    def f(x):
+        y, before = M @ x, x
+        y += x
+        x += 1
+        return np.sum(y * before)
+
+    close(grad(f)(X), (M + M.T) @ X + 2 * X)
+
+
+def test_numpys_own_conventions_hold_when_traced():
+    nearly_singular = np.diag([1, 1, 2e-15])
+    close(funcarr.jit(np.linalg.pinv)(nearly_singular), np.linalg.pinv(nearly_singular))
+    with refused(TypeError, "single elements"):
+        funcarr.jit(lambda x: np.piecewise(x, [x > 0.7], [lambda v: v - v.mean()]))(X)
+    with refused(TypeError, "immutable"):
+        funcarr.jit(lambda x: np.nan_to_num(x, copy=False))(X)
+
+
+def test_operators_give_way_to_a_reflected_method():
+    class Metres(list):
+        def __radd__(self, other):
+            return "added"
+
+        def __gt__(self, other):
+            return "compared"
+
+    class Declines:
+        __radd__ = lambda self, other: NotImplemented
+        __array__ = lambda self, dtype=None, copy=None: X
+
+    x = fnp.asarray(X)
+    assert (x + Metres(X), x < Metres(X)) == ("added", "compared")
+    close((x * Metres(X), x + Declines(), x * tuple(X)), (X * X, 2 * X, X * X))
 
 
 @pytest.mark.parametrize(

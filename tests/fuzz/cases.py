@@ -18,7 +18,7 @@ GENERATORS = {"smooth": Smooth, "exact": Exact}
 BY_NAME = {primitive.name: primitive for primitive in PRIMITIVES}
 PLACEMENTS = ("jit", "vmap", "scan", "cond", "while_loop", "checkpoint")
 TRANSFORMS = (*PLACEMENTS, "jvp", "grad")
-ORACLES = ("native", "donated", "gpu", "loop", "adjoint", "hot")
+ORACLES = ("native", "donated", "gpu", "loop", "adjoint", "hot", "halves", "effects")
 MEMORY = ("plain", "packed", "after", "before")
 
 
@@ -49,7 +49,8 @@ def from_seed(seed):
         names = [step.__name__ for step in generator.STEPS + generator.CONTROL]
         count = pick([1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4, 6])
     sizes = [n for n in EXTENTS if n <= largest // 10]
-    oracles = ["native"] * 12 + ["donated"] * 4 + ["gpu", "loop"] + ["adjoint", "hot"] * is_smooth
+    oracles = ["native"] * 12 + ["donated"] * 4 + ["gpu", "loop"]
+    oracles += ["adjoint", "hot", "halves", "effects", "effects"] * is_smooth
     depth = pick([0, 0, 0, 1, 1, 1, 2, 2] + [3] * (count < 3))
     return Case(
         family,
@@ -79,10 +80,11 @@ def simpler(draw, case):
     )
 
 
-def program_of(case):
-    """A function from arrays to a list of arrays, and its arguments."""
+def program_of(case, change=lambda f: f):
+    """A function from arrays to a list of arrays, and its arguments. `change` goes innermost."""
     rng = numpy.random.default_rng([case.seed, 3])
     f, arguments = (_declared if case.family == "declared" else _generated)(case, rng)
+    f = change(f)
     for name in case.transforms:
         f, arguments = _transformed(name, f, arguments, case, rng)
     return f, arguments

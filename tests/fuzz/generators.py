@@ -6,13 +6,34 @@ import numpy
 
 import funcarr
 import funcarr.numpy as np
-from funcarr import lax
+from funcarr import extend, lax
 from funcarr.core.types import canonical_dtype, is_inexact
 from tests.compiler.programs import Generator
 
 DTYPES = "bool i1 i2 i4 i8 u1 u2 u4 u8 f2 bfloat16 f4 f8 c8 c16".split()  # noqa: SIM905
 SPECIAL = [0.0, -0.0, math.nan, math.inf, -math.inf, 5e-324, -1e-310, 1e-45, -1e-39, 6e-8, 3e38]
 SIGNALS = [1, 2, 3, 4, 6, 11, 12, 15, 16, 19, 26, 34, 49, 64, 100, 120]
+
+
+# Primitives as users declare them. Their names are those of funcarr's own, which must not matter.
+_bump = extend.smooth(
+    "add", lambda x: numpy.exp(-x * x), lambda x: extend.math.exp(-x * x), lambda x, y: -2 * x * y
+)
+_tilted = extend.elementwise(
+    "multiply",
+    lambda x, y: numpy.sin(x - y),
+    None,
+    lambda t, _, x, y: t * np.cos(x - y),
+    lambda t, _, x, y: t * -np.cos(x - y),
+)
+_rolled = extend.library(
+    "scan",
+    lambda x, by: x,
+    lambda x, by: numpy.roll(x, by, -1) - x,
+    jvp=[lambda t, _, x, by: _rolled(t, by=by)],
+    transpose=lambda ct, x, by: [_rolled(ct, by=-by)],
+)
+_larger = extend.elementwise("subtract", numpy.maximum, extend.expr.larger, kinds="i", arity=2)
 
 
 def awkward_values(rng, shape, dtype):
@@ -286,6 +307,21 @@ class Smooth(Hazards):
         )
         return self.pick([f, g])(x, self.fitted(y, x.shape))
 
+    def user_declared(self, x, y):
+        """Roots that are NaN where they are masked, behind a primitive that mixes neighbours."""
+        by, length = self.pick([1, -1, 2]), x.shape[-1]
+        is_kept = numpy.arange(length) % 4 > 0
+        roots = np.sqrt((2 + _bump(x)) * numpy.where(is_kept, 1, -1).astype(x.dtype))
+        mixed = np.where(is_kept & numpy.roll(is_kept, by), _rolled(roots, by=by), 0)
+        return _tilted(mixed, self.fitted(y, x.shape))
+
+    def peaked(self, x, y, depth):
+        """A loop that picks among powers, whose last bits differ between back ends."""
+        rows = self.fitted(x, (self.pick([3, 17]), 20))
+        apart = (1 + self.rng.permutation(20) / 7).astype(x.dtype)  # so that none nearly tie
+        pick = self.pick([np.max, np.min, lambda v: lax.cummax(v)[-1]])
+        return lax.map(lambda row: pick((apart + np.sin(row) / 20) ** 3) / 50, rows)
+
     def recurrent(self, x, y, depth):
         n = self.pick([3, 17, 24])
         weights, rows = (
@@ -321,9 +357,9 @@ class Smooth(Hazards):
 
     STEPS = (
         *Generator.STEPS, *Hazards.HAZARDS, ruled, looked_up, stencils, spectral, spectral,
-        convolved,
+        convolved, user_declared,
     )  # fmt: skip
-    CONTROL = (*Generator.CONTROL, *Hazards.CONTROL, recurrent)
+    CONTROL = (*Generator.CONTROL, *Hazards.CONTROL, recurrent, peaked)
 
 
 class Exact(Hazards):
@@ -415,6 +451,10 @@ class Exact(Hazards):
         a, b = (self.cast(self.whole(v) % 8, dtype) for v in (a, b))
         return a @ b + 0
 
+    def user_declared(self, x, y):
+        x = self.cast(self.whole(x), "i8")
+        return _larger(x + _larger(np.arange(x.shape[-1]), 2), self.like(y, x))
+
     def centred(self, x, y):
         x = self.whole(x)
         return x - np.sum(x, self.axis(x), keepdims=True).astype(x.dtype)
@@ -472,6 +512,6 @@ class Exact(Hazards):
         unary, binary, masked, outer, identities, binary, reduced, centred, running, ordered,
         product, joined, stencil, scattered, window, unary, unary, Generator.transposed,
         Generator.reshaped, Generator.sliced, Generator.padded, Generator.gathered,
-        *Hazards.HAZARDS,
+        *Hazards.HAZARDS, user_declared,
     )  # fmt: skip
     CONTROL = (scanned, filled, branched, Generator.mapped, *Hazards.CONTROL)

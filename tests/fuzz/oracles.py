@@ -1,6 +1,8 @@
 """What a random program must agree with."""
 
 import collections
+import contextlib
+import functools
 
 import numpy
 import pytest
@@ -103,4 +105,49 @@ def _hot(case, f, arguments, patch):
     call._derived.clear()  # so that the next case starts cold, and compiles in its own mode
 
 
-_ORACLES = {f.__name__[1:]: f for f in (_native, _donated, _gpu, _loop, _adjoint, _hot)}
+def _halves(case, f, arguments, patch):
+    """A pullback is made on one back end, and called on the other."""
+    loss = loss_of(f)
+    wanted = _reference(funcarr.grad(loss, (0, 1)), arguments)
+    for forward, backward in (("numpy", "cpu"), ("cpu", "numpy")):
+        y, pullback = jit(lambda *xs: funcarr.vjp(loss, *xs), backend=forward)(*arguments)
+        found = jit(lambda pull, y: pull(y * 0 + 1), backend=backward)(pullback, y)
+        assert_agrees(case, found, wanted)
+
+
+def _effects(case, f, arguments, patch):
+    """A callback that gives another factor each time runs as often as without derivatives."""
+    calls = []
+
+    def draw(*_):
+        calls.append(None)
+        return 1 + len(calls) % 7 / 8
+
+    def drawing(f):
+        def scaled(*xs):
+            factor = funcarr.io_callback(draw, numpy.zeros((), case.dtype), *xs)
+            return [y * factor for y in f(*xs)]
+
+        return scaled
+
+    def outcome(transforms, run):
+        calls.clear()
+        g, given = program_of(case._replace(transforms=transforms), drawing)
+        return run(g)(*funcarr.device_put(given)), len(calls)
+
+    on_numpy, names = functools.partial(jit, backend="numpy"), case.transforms
+    _, count = outcome(tuple(name for name in names if name not in ("jvp", "grad")), on_numpy)
+    if "while_loop" in names and "grad" in names[names.index("while_loop") :]:
+        with contextlib.suppress(NotImplementedError):  # reverse mode may refuse, but not repeat
+            outcome(names, lambda g: g)
+        assert len(calls) <= count
+        return
+    (wanted, first), *others = (outcome(names, run) for run in (on_numpy, jit, lambda g: g))
+    for found, times in others:
+        assert first == times == count
+        assert_agrees(case, found, wanted)
+
+
+_ORACLES = {
+    f.__name__[1:]: f for f in (_native, _donated, _gpu, _loop, _adjoint, _hot, _halves, _effects)
+}

@@ -7,10 +7,12 @@ import signal
 import sys
 import traceback
 
+import numpy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from funcarr import jit
 from funcarr.backends.cpu import emit, nests
 from funcarr.backends.llvm import interleaving
 from funcarr.compiler import (
@@ -23,9 +25,10 @@ from funcarr.compiler import (
     stacking,
     step,
 )
+from funcarr.transforms.control import saving
 from tests.fuzz import coverage
 from tests.fuzz.__main__ import shrunk
-from tests.fuzz.cases import GENERATORS, MEMORY, PLACEMENTS, Case, from_seed
+from tests.fuzz.cases import GENERATORS, MEMORY, PLACEMENTS, TRANSFORMS, Case, from_seed
 from tests.fuzz.generators import DTYPES
 from tests.fuzz.oracles import check
 
@@ -211,3 +214,20 @@ def test_a_planted_bug_is_caught(bug):
             traceback.print_exc()
             os._exit(_BROKEN)
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) in (_CAUGHT, -signal.SIGSEGV)
+
+
+@pytest.mark.parametrize("inner", TRANSFORMS)
+@pytest.mark.parametrize("outer", ["jvp", "grad", "vmap"])
+def test_effects_under_every_transform(inner, outer):
+    check(Case("smooth", (("ruled", 0),), (inner, outer), (2, 3, 2), oracle="effects"))
+
+
+def test_a_decision_that_is_made_twice_is_caught(monkeypatch):
+    case = Case("smooth", (("peaked", 0), ("peaked", 1)), (), (17, 9, 31), oracle="halves")
+    check(case)
+    monkeypatch.setattr(saving, "is_decision", lambda *_: False)
+    cubes = 1 + numpy.random.default_rng(0).random(100)
+    if (jit(lambda x: x**3)(cubes) == cubes**3).all():
+        pytest.skip("both back ends give the same cubes here")
+    with pytest.raises(AssertionError):
+        check(case)

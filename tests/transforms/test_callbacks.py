@@ -3,6 +3,7 @@
 import numpy
 import pytest
 
+import funcarr
 import funcarr.numpy as np
 from funcarr import checkpoint, grad, io_callback, jacfwd, jit, lax, pure_callback, vjp, vmap
 from tests.checks import close, refused
@@ -104,5 +105,76 @@ def test_asking_for_a_value_never_draws_again():
     draws = iter([2.0, 3.0])
     scaled = jit(lambda x: x * io_callback(lambda: next(draws), x))
     close(grad(lambda x: max(x * scaled(1.0), 0))(5.0), 2)
-    with refused(NotImplementedError, "io_callback", "lax.cond"):
-        grad(lambda x: max(scaled(x), 0))(5.0)
+    close(grad(lambda x: max(scaled(x), 0))(5.0), 3)
+
+
+def drawing():
+    """A list of what has been drawn, and a function that draws 2, 3, 4 and so on."""
+    drawn = []
+
+    def draw():
+        drawn.append(len(drawn) + 2.0)
+        return drawn[-1]
+
+    return drawn, lambda: io_callback(draw, np.array(0.0))
+
+
+def with_rule(f):
+    custom = funcarr.custom_jvp(f)
+    custom.defjvp(lambda xs, ts: funcarr.jvp(f, xs, ts))
+    return custom
+
+
+INSIDE = {
+    **AROUND,
+    "nothing": lambda f: f,
+    "jit": jit,
+    "vmap": lambda f: lambda x: vmap(f)(x[None])[0],
+    "a rule": with_rule,
+    "a jitted rule": lambda f: jit(with_rule(f)),
+    "grad": lambda f: grad(lambda x: f(x) * x / 4),
+}
+
+
+@pytest.mark.parametrize("inside", INSIDE.values(), ids=list(INSIDE))
+@pytest.mark.parametrize("outer", [grad, jacfwd])
+@pytest.mark.parametrize("inner", [grad, jacfwd])
+def test_an_effect_happens_at_its_line_and_once(inside, outer, inner):
+    drawn, draw = drawing()
+    cube = inside(lambda x: draw() * x**3)
+
+    def f(x):
+        before, y = len(drawn), cube(x)
+        assert len(drawn) == before + 1
+        return y if y > 0 else -y
+
+    close(inner(f)(np.array(5.0)), 2 * 3 * 25)
+    close(outer(inner(f))(np.array(5.0)), 3 * 6 * 5)
+    assert drawn == [2, 3]
+
+
+def test_effects_in_a_loop_are_replayed_in_their_order():
+    drawn, draw = drawing()
+    f = lambda x: lax.scan(lambda total, k: (total * draw() + k * x, None), x, np.arange(3))[0]
+    close(grad(f)(1.0), (2 * 3 + 1) * 4 + 2)
+    close(vjp(f, 1.0)[1](1.0), ((5 * 6 + 1) * 7 + 2,))
+    assert len(drawn) == 6
+
+
+def test_a_backward_rule_has_its_effects_in_the_backward_pass(log):
+    f = funcarr.custom_vjp(lambda x: x)
+    f.defvjp(lambda x: (log(x), x), lambda x, g: (log(10 * x) * g,))
+    for route in (f, jit(f)):
+        pullback = vjp(lambda x, route=route: log(route(x) + 1), 1.0)[1]
+        assert log == [1, 2]
+        close(pullback(1.0), (10,))
+        assert log == [1, 2, 10]
+        log.clear()
+
+
+@pytest.mark.parametrize("transform", [jit, vmap, lambda f: jit(grad(lambda x: f(x).sum()))])
+def test_python_cannot_look_at_an_effect_that_has_yet_to_happen(transform):
+    drawn, draw = drawing()
+    with pytest.raises(funcarr.TracerValueError):
+        transform(lambda x: x if draw() > 0 else -x)(np.ones(2))
+    assert not drawn

@@ -9,6 +9,7 @@ import scipy.special
 import funcarr
 import funcarr.numpy as np
 from funcarr import checkpoint, custom_jvp, custom_vjp, grad, jacfwd, jit, lax, vmap
+from funcarr.core.interpret import interpret
 from tests.checks import close, refused
 
 
@@ -222,3 +223,57 @@ def test_a_kept_pullback_is_differentiated_through_the_rules_that_it_calls():
     assert funcarr.grad(lambda ct: pullback(ct)[0])(1.0) == 21
     double.defvjp(lambda x: 1 / 0, None)  # a rule that refuses is no obstacle to one derivative
     assert funcarr.vjp(square, 3.0)[1](1.0) == (6,)
+
+
+def as_interpreted(f, *examples):
+    """`f` by way of a program that was traced outside any derivative."""
+    program = funcarr.make_jaxpr(f)(*examples)
+    return lambda *xs: interpret(program, map(np.asarray, xs))[0]
+
+
+@pytest.mark.parametrize("f", [sine, cosine])
+@pytest.mark.parametrize(
+    "route",
+    [
+        lambda f: f,
+        jit,
+        checkpoint,
+        lambda f: lambda x: vmap(lambda v: lax.cond(v > 0, f, np.log, v))(x[None])[0],
+        lambda f: lambda x: lax.fori_loop(0, 1, lambda _, v: f(v), x),
+    ],
+)
+def test_a_program_keeps_its_rules_to_any_order(f, route):
+    x, interpreted = np.array(0.3), as_interpreted(route(f), np.array(1.0))
+    for _ in range(3):
+        f, interpreted = grad(f), grad(interpreted)
+        close(interpreted(x), f(x))
+
+
+def test_a_program_keeps_its_checkpoints():
+    assert "checkpoint" in str(funcarr.make_jaxpr(checkpoint(np.sin))(1.0))
+
+
+def test_a_rule_in_a_kept_program_reads_what_it_closes_over():
+    def scale_gradient(x, k):
+        scale = 2 * k
+        f = custom_vjp(lambda x: x)
+        f.defvjp(lambda x: (x, None), lambda _, g: (scale * g,))
+        return f(x)
+
+    close(grad(as_interpreted(scale_gradient, np.array(1.0), np.array(1.0)))(1.0, 3.0), 6)
+
+
+def test_a_kept_pullback_sees_a_rule_that_has_changed():
+    slopes, inner, outer = [5.0], custom_jvp(lambda x: x), custom_vjp(lambda x: x)
+    inner.defjvp(lambda xs, ts: (xs[0], slopes[-1] * ts[0]))
+    outer.defvjp(lambda x: (x, None), lambda _, g: (inner(g),))
+    for slope in (2.0, 3.0):
+        slopes.append(slope)
+        pullback = funcarr.vjp(outer, 1.0)[1]
+        close(grad(lambda g, pullback=pullback: pullback(g)[0])(1.0), slope)
+
+
+def test_under_jit_a_function_gets_the_arguments_that_it_would_get_outside():
+    f = custom_jvp(lambda x, n, how: getattr(np, how)(x * len(range(n))) * isinstance(n, int))
+    close(jit(lambda x: f(x, 3, "square"))(2.0), 36)
+    close(jit(lambda x: checkpoint(lambda: (x, "label"))()[0] * np.float32(2))(2.0), 4)

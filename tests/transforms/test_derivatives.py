@@ -7,7 +7,7 @@ import pytest
 
 import funcarr
 import funcarr.numpy as np
-from funcarr import grad, hessian, jacfwd, jacrev, jvp, value_and_grad, vjp
+from funcarr import grad, hessian, jacfwd, jacrev, jit, jvp, lax, value_and_grad, vjp
 from tests.checks import close, refused
 
 X = numpy.array([1.0, 2.0, 3.0])
@@ -218,3 +218,19 @@ def test_a_pullback_goes_in_and_out_of_transforms():
     close(funcarr.vmap(lambda f: f(1.0))(batched), (numpy.cos(X),))
     with refused(ValueError, "batched"):
         batched(1.0)
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda x, w: np.max(x**3),
+        lambda x, w: np.min(x * np.exp(w)),
+        lambda x, w: lax.cummax(x**-3)[-1],
+        lambda x, w: np.zeros(1).at[np.zeros(20, int)].max(x**5)[0],
+        lambda x, w: np.sum(np.where(x**3 == np.max(x**3), x, 0)),
+    ],
+)
+def test_the_halves_of_a_pullback_may_run_on_different_back_ends(pick):
+    xs, w = numpy.random.default_rng(0).uniform(1, 2, (40, 20)), numpy.linspace(0, 0.1, 20)
+    pullback = funcarr.vjp(lambda xs, w: lax.map(lambda x: pick(x, w), xs), xs, w)[1]
+    close(jit(pullback)(np.ones(40))[0], pullback(np.ones(40))[0], 1e-10)

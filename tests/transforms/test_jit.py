@@ -3,9 +3,11 @@
 import collections
 import copy
 import dataclasses
+import decimal
 import functools
 import gc
 import pickle
+import types
 import weakref
 
 import numpy
@@ -232,3 +234,49 @@ def test_a_static_argument_that_has_changed_is_compiled_again():
     for scale in (2.0, 2.0, 3.0, 3.0, 2.0):
         options.scale = scale
         close(f(1.0, static), scale)
+
+
+class Tolerance:
+    def __init__(self, value):
+        self.value = value
+
+    def __eq__(self, other):
+        return self.value == other.value
+
+    def __hash__(self):
+        return hash(self.value)
+
+
+@pytest.mark.parametrize(
+    "first, second",
+    [
+        (decimal.Decimal("0"), decimal.Decimal("-0")),
+        (range(1), range(0, 3, 5)),
+        (numpy.datetime64(1, "D"), numpy.datetime64(1, "h")),
+        (Tolerance(1), Tolerance(1.0)),
+    ],
+)
+def test_static_values_that_python_calls_equal_are_told_apart(first, second):
+    f = jit(lambda x, static: x * len(repr(getattr(static, "value", static))), static_argnums=1)
+    for value in (first, second):
+        close(f(1.0, value), f.__wrapped__(1.0, value))
+
+
+@pytest.mark.parametrize("data", [{1}, numpy.ones(2), bytearray(b"a"), types.SimpleNamespace(a=1)])
+def test_a_change_to_static_data_is_seen(data):
+    @dataclasses.dataclass
+    class Layer:
+        data: object = funcarr.tree.static()
+
+    def size(layer):
+        return len(repr(layer.data))
+
+    changes = {set: lambda x: x.add(22), numpy.ndarray: lambda x: x.fill(10)}
+    changes |= {
+        bytearray: lambda x: x.extend(b"b"),
+        types.SimpleNamespace: lambda x: vars(x).update(b=2),
+    }
+    f, layer = jit(size), Layer(data)
+    close(f(layer), size(layer))
+    changes[type(data)](data)
+    close(f(layer), size(layer))

@@ -115,3 +115,14 @@ def test_what_is_selected_is_never_hidden(run):
     close(run(grad(lambda x: np.sum(np.where(x != 4, np.sqrt(x), 0.0))))(X), [0, NAN, 1 / 6, INF])
     close(run(grad(lambda x: np.sum(np.sqrt(x) * GOOD)))(X), [1 / 4, NAN, 1 / 6, NAN])
     close(run(grad(lambda x: np.sqrt(x) ** 2))(0.0), NAN)
+
+
+@pytest.mark.parametrize("side", [4, 40])
+def test_masks_go_round_a_stencil_of_any_size(run, side):
+    def f(u):
+        step = lambda u, _: (np.pad(np.sqrt(u)[1:-1, 2:], 1) + 1, None)
+        return lax.scan(step, u, length=3)[0].sum()
+
+    start = numpy.ones((side, side))
+    start[0] = start[:, 0] = 0
+    assert np.isfinite(run(grad(f))(start)).all()

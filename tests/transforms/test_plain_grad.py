@@ -8,7 +8,7 @@ import pytest
 
 import funcarr
 import funcarr.numpy as np
-from funcarr import TracerValueError, grad, jit, lax
+from funcarr import TracerValueError, grad, jacfwd, jit, lax
 from funcarr.backends import cpu
 from funcarr.core.keys import BoundedCache
 from funcarr.transforms import call
@@ -156,8 +156,7 @@ def test_values_without_a_derivative_may_be_taken():
 
 def test_numpy_on_the_left_keeps_the_derivative(run):
     def f(x):
-        total = numpy.ones(3)
-        total += numpy.float64(2) * x
+        total = numpy.ones(3) + numpy.float64(2) * x
         return np.sum(numpy.eye(3) @ total)
 
     close(run(grad(f))(1.0), 6)
@@ -182,3 +181,88 @@ def test_branches_that_never_recur_share_their_stretches():
 def test_a_while_loop_may_be_long_and_is_compiled_at_once(compilations):
     close(lax.while_loop(lambda n: n < 3, lambda n: n + np.uint16(1), np.uint16(0)), 3)
     assert len(compilations) == 1
+
+
+def by_rule(f):
+    custom = funcarr.custom_jvp(f)
+    custom.defjvp(lambda xs, ts: funcarr.jvp(f, xs, ts))
+    return custom
+
+
+FAILURES = {
+    "cholesky": (numpy.linalg.LinAlgError, lambda x: np.linalg.cholesky(x * np.ones((2, 2)))),
+    "solve": (numpy.linalg.LinAlgError, lambda x: np.linalg.solve(x * np.ones((2, 2)), np.ones(2))),
+    "traced index": (IndexError, lambda x: np.arange(3.0)[(9 * x).astype(int)]),
+    "known index": (IndexError, lambda x: np.take_along_axis(x[None], np.array([4]), 0)),
+}
+PLACES = {
+    "plain": lambda f: f,
+    "jit": jit,
+    "checkpoint": funcarr.checkpoint,
+    "rule": by_rule,
+    "loop": lambda f: lambda x: lax.map(f, x[None]),
+    "branch": lambda f: lambda x: lax.cond(x > 0, f, f, x),
+    "vmap": lambda f: lambda x: funcarr.vmap(f)(x[None]),
+}
+
+
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("failure", FAILURES)
+def test_an_error_is_raised_at_its_line(failure, place):
+    kind, fails = FAILURES[failure]
+
+    def f(x):
+        try:
+            PLACES[place](fails)(x)
+        except kind:
+            return x**3
+        return x
+
+    for _ in range(3):  # the second call makes plans
+        close(grad(f)(np.array(1.0)), 3)
+    close(funcarr.hessian(f)(np.array(1.0)), 6)
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda x, i: x[i],
+        lambda x, i: np.take_along_axis(x, i, 0),
+        jit(lambda x, i: x.at[i].add(1)),
+        lambda x, i: lax.map(lambda k: x[k], i),
+    ],
+)
+def test_a_known_index_forces_nothing_to_be_computed(look_up):
+    def f(x):
+        y = np.sum(look_up(np.sin(x), np.array([0, 2])))
+        assert not y.recorder.values
+        return y
+
+    for _ in range(3):
+        close(grad(f)(np.zeros(3))[0], 1)
+
+
+def sums_that_disagree():
+    """Numbers whose sum is positive for NumPy, and negative in compiled code."""
+    centred = [x - x.mean() for x in numpy.random.default_rng(0).normal(size=(200, 1000))]
+    compiled = jit(np.sum)
+    return next(x for x in centred if np.sum(x) > 0 > compiled(x))
+
+
+@pytest.mark.parametrize("transform", [grad, jacfwd, lambda f: grad(funcarr.checkpoint(f))])
+@pytest.mark.parametrize("pauses", [1, 4])
+def test_a_sum_that_python_has_seen_keeps_its_sign(transform, pauses, monkeypatch):
+    def f(x):
+        root = np.sqrt(np.sum(x))
+        assert all(np.sum(x) > -k for k in range(pauses))
+        return root + np.sqrt(np.sum(x))
+
+    x = sums_that_disagree()
+    monkeypatch.setattr(call, "_COMPILE_WORK", -(10**9))
+    close(transform(f)(x), numpy.full(1000, numpy.sum(x) ** -0.5))
+
+
+def test_a_factor_that_was_checked_is_not_computed_again(compilations, monkeypatch):
+    monkeypatch.setattr(call, "_COMPILE_WORK", -(10**9))
+    close(grad(lambda s: np.linalg.cholesky(s * np.eye(3))[1, 1])(4.0), 0.25)
+    assert "cholesky" not in [e.primitive.name for e in compilations[-1].equations]

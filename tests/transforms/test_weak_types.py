@@ -109,3 +109,16 @@ def test_an_integer_past_64_bits_is_refused_by_name():
 
 def test_switch_clips_the_largest_unsigned_index(run):
     close(run(lambda k: lax.switch(k, [lambda: 0, lambda: 1]))(numpy.uint64(2**64 - 1)), 1)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: (x > 0) + (x > 1),
+        lambda x: (x > 0) - True,
+        lambda x: -(x > 0),
+        lambda x: True + (x > 0),
+    ],
+)
+def test_comparisons_of_python_numbers_count(f):
+    close(jit(f)(2.0), f(2.0))

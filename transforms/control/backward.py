@@ -1,6 +1,5 @@
 """One step of a loop in reverse, which `scan` and `while_loop` share."""
 
-import math
 from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
@@ -13,16 +12,10 @@ from funcarr.core.array import scalar
 from funcarr.core.program import Program
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import BOOL, ArrayType, Shape
-from funcarr.transforms.cotangents import Cotangent, as_arrays, from_arrays, materialized
+from funcarr.primitives.masks import Cotangent
+from funcarr.transforms.cotangents import as_arrays, from_arrays, materialized
 from funcarr.transforms.flags import chosen, cut, negated, spread
 from funcarr.transforms.transpose import Transposer, are_linear
-
-# A larger mask that only slices made would slow a stencil by a third, so it is given up.
-_LARGEST_CHEAP_MASK = 64
-
-
-def _selects(body: Program) -> bool:
-    return any(e.primitive is p.select or any(e.subprograms()) for e in body.equations)
 
 
 def _mask_shape(ct: Cotangent | None, type: ArrayType) -> Shape | None:
@@ -60,7 +53,6 @@ class BackwardStep:
         self.carry_types = chosen(body.input_types, linear_carries)
         self.sum_types = chosen(constants, are_linear(constants))
         self.masked_sums: list[bool] = []
-        self.keeps_masks = True
         carried, sums = chosen(cts, linear_carries), [None] * len(self.sum_types)
         self.mask_shapes: list[Shape | None] = [None] * len(carried)
         self.first = self._state(carried, sums)
@@ -68,10 +60,6 @@ class BackwardStep:
         while tried != self.mask_shapes:  # a step widens the masks, until they hold what it gives
             tried = self.mask_shapes
             self._try_step(linear_rows, cts[len(linear_carries) :])
-            self.first = self._state(carried, sums)
-        is_large = any(math.prod(shape) > _LARGEST_CHEAP_MASK for shape in tried if shape)
-        if is_large and not (_selects(body) or any(ct and ct.mask for ct in cts)):
-            self.keeps_masks, self.mask_shapes = False, [None] * len(carried)
             self.first = self._state(carried, sums)
 
     def _try_step(self, linear_rows: Sequence[bool], row_cts: Sequence[Cotangent | None]) -> None:
@@ -85,9 +73,8 @@ class BackwardStep:
             self(self.first, list(known), given, row_ct)
 
     def _state(self, carried: Sequence[Any], sums: Sequence[Any]) -> Any:
-        if self.keeps_masks:
-            needed = map(_mask_shape, carried, self.carry_types)
-            self.mask_shapes = list(map(_joined, self.mask_shapes, needed))
+        needed = map(_mask_shape, carried, self.carry_types)
+        self.mask_shapes = list(map(_joined, self.mask_shapes, needed))
         return (
             list(map(_packed, carried, self.carry_types, self.mask_shapes)),
             [_packed(ct, type, type.shape) for ct, type in zip(sums, self.sum_types)],

@@ -1,8 +1,9 @@
 """Primitives that call a program, and differ from inlining it only in how they differentiate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from itertools import repeat
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,12 +13,14 @@ from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
 from funcarr.core.program import Program
+from funcarr.core.tracing import outside_traces
 from funcarr.core.types import ArrayType, is_inexact
+from funcarr.primitives.masks import Cotangent, Mask, is_number
 from funcarr.primitives.rules import Tangents, batch_all, batch_size
 from funcarr.transforms.batch import batch_program
 from funcarr.transforms.call import reference_function
 from funcarr.transforms.control.staging import sample_program
-from funcarr.transforms.cotangents import Cotangent, Mask, materialized
+from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, spread
 from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, push_forward, unzipped
@@ -107,9 +110,65 @@ def _differentiable(values: Sequence[Any]) -> list[bool]:
     return [is_inexact(x.dtype) for x in values]
 
 
+class Deferred:
+    """A rule that is traced when a derivative first needs it, as it may call its own function.
+
+    Two that have the same key are equal until one is traced, which reads the state of that time.
+    """
+
+    def __init__(self, trace: Callable[[], Program], key: Hashable) -> None:
+        self._trace, self._key = trace, key
+        self._program: Program | None = None
+
+    def __call__(self) -> Program:
+        if self._program is None:
+            with outside_traces():
+                self._program = self._trace()
+        return self._program
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Deferred) or self._key != other._key:
+            return False
+        return self is other or self._program is other._program is None
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __repr__(self) -> str:
+        return "deferred"
+
+
+CustomRule: TypeAlias = Program | Deferred
+
+
+def _changed(rule: CustomRule, change: Callable[..., Program], *options: Hashable) -> CustomRule:
+    if isinstance(rule, Program):
+        return change(rule, *options)
+    return Deferred(lambda: change(rule(), *options), (rule, change, options))
+
+
+def values_by_rule(rule: Program, tangents: slice, count: int) -> Program:
+    """A function's own `count` results, as its rule computes them from its other inputs."""
+    waiting = rule.dependents(rule.inputs[tangents])
+    if waiting.isdisjoint(rule.outputs[:count]):  # then nothing is done to the zeros, or printed
+        rule = replace(
+            rule, equations=tuple(e for e in rule.equations if waiting.isdisjoint(e.inputs))
+        )
+    rule = rule.with_outputs(rule.outputs[:count])
+    types = rule.input_types
+
+    def values(*inputs: Array) -> list[Array]:
+        at_rest = map(p.zeros, types[tangents])
+        given = [*inputs[: tangents.start], *at_rest, *inputs[tangents.start :]]
+        return interpret(rule, given)
+
+    return prune(build(values, types[: tangents.start] + types[tangents.stop :]))
+
+
 def _custom_jvp(
-    operands: Sequence[Array], tangents: Tangents, program: Program, rule: Program, count: int
+    operands: Sequence[Array], tangents: Tangents, program: Program, rule: CustomRule, count: int
 ) -> Any:
+    rule = rule if isinstance(rule, Program) else rule()
     given = [p.zeros(x.type) if t is None else t for x, t in zip(operands[:count], tangents)]
     flat = interpret(
         rule, [*operands[:count], *chosen(given, _differentiable(given)), *operands[count:]]
@@ -118,7 +177,8 @@ def _custom_jvp(
     slopes = spread(moved, _differentiable(results))
     if any(present(tangents[count:])):  # the rule says nothing of what the function closes over
         closure = push_forward(
-            program, map(Dual, operands, [None] * count + list(tangents[count:]))
+            prune(program, effects=False),
+            map(Dual, operands, [None] * count + list(tangents[count:])),
         )
         slopes = [
             t if y.tangent is None else p.accumulate(t, y.tangent) for t, y in zip(slopes, closure)
@@ -127,13 +187,17 @@ def _custom_jvp(
 
 
 def _custom_batch(
-    operands: Sequence[Array], batched: list[bool], program: Program, rule: Program, count: int
+    operands: Sequence[Array], batched: list[bool], program: Program, rule: CustomRule, count: int
 ) -> Any:
     size, own = batch_size(operands, batched), batched[:count]
     rule_flags = (*own, *chosen(own, _differentiable(operands)), *batched[count:])
     program, flags = batch_program(program, size, tuple(batched), (True,) * len(program.outputs))
-    rule, _ = batch_program(rule, size, rule_flags, (True,) * len(rule.outputs))
+    rule = _changed(rule, _all_batched, size, rule_flags)
     return custom(*operands, program=program, rule=rule, count=count), flags
+
+
+def _all_batched(rule: Program, size: int, batched: Flags) -> Program:
+    return batch_program(rule, size, batched, (True,) * len(rule.outputs))[0]
 
 
 def _custom_split(operands: Sequence[Array], unknown: Flags, program: Program, **_: Any) -> Any:
@@ -155,7 +219,7 @@ custom: Primitive[list[Array]] = calling(
     batch=_custom_batch,
     split=_custom_split,
     guard=lambda active, *operands, program, rule, count: custom(
-        *operands, active, program=guarded(program), rule=guarded(rule), count=count
+        *operands, active, program=guarded(program), rule=_changed(rule, guarded), count=count
     ),
     samples=_custom_samples,
 )
@@ -206,8 +270,7 @@ def _masked_like(x: Array, ct: Cotangent | None) -> Cotangent:
     """A masked element stays so, unless the rule makes a number out of nothing there."""
     if ct is None or x.shape != ct.value.shape:
         return Cotangent(x)
-    is_number = (abs(x) > 0) & (abs(x) < np.inf)
-    return Cotangent(x, Mask(ct.flags() | is_number), clean=False)
+    return Cotangent(x, Mask(ct.flags() | is_number(x)), clean=False)
 
 
 def _is_plainly_linear(backward: Program, count: int) -> bool:

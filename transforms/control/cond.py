@@ -14,18 +14,12 @@ from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
 from funcarr.core.program import Program
 from funcarr.core.types import INT64, ArrayType
+from funcarr.primitives.masks import Cotangent, Mask
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import apply_batched, batch_program
 from funcarr.transforms.call import reference_function
 from funcarr.transforms.control.staging import sample_program
-from funcarr.transforms.cotangents import (
-    Cotangent,
-    Mask,
-    as_arrays,
-    flags_of,
-    from_arrays,
-    materialized,
-)
+from funcarr.transforms.cotangents import as_arrays, flags_of, from_arrays, materialized
 from funcarr.transforms.flags import Flags, chosen, cut, either, negated, present, spread
 from funcarr.transforms.guard import apply_guarded, guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped

@@ -71,6 +71,7 @@ def _no_derivative(*_: Any, host: HostFunction) -> None:
 pure_callback = _declare(
     "pure_callback",
     joint_jvp=_no_derivative,
+    may_raise=True,
     samples=lambda rng: [
         sample(
             True,

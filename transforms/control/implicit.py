@@ -17,18 +17,18 @@ from funcarr.core.errors import error
 from funcarr.core.interpret import interpret
 from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.program import Program
-from funcarr.primitives.elementwise import mixed_elementwise
+from funcarr.primitives.masks import Cotangent, Mask
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.control.calls import calling
 from funcarr.transforms.control.staging import sample_program
-from funcarr.transforms.cotangents import Cotangent, Mask, materialized
+from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import cut, present
 from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, push_forward
 from funcarr.transforms.transpose import are_linear
 
-__all__ = ["grafted", "linear_solve", "root", "substituted"]
+__all__ = ["linear_solve", "masked_like", "root"]
 
 
 def _solver(name: str, **rules: Any) -> Primitive[list[Array]]:
@@ -120,10 +120,10 @@ def _solve_transpose(cts: Sequence[Cotangent | None], *operands: Any, **params: 
     swapped = {"matvec": params["vecmat"], "vecmat": params["matvec"]}
     swapped |= {"program": back, "solve": back, "transpose_solve": params["solve"]}
     found = linear_solve(*map(materialized, cts, types), *closure, **params | swapped)
-    return [*_masked_like(found, [ct for ct in cts if ct], batch), *[None] * len(closure)]
+    return [*masked_like(found, [ct for ct in cts if ct], batch), *[None] * len(closure)]
 
 
-def _masked_like(values: Sequence[Array], cts: Sequence[Cotangent], batch: int) -> list[Cotangent]:
+def masked_like(values: Sequence[Array], cts: Sequence[Cotangent], batch: int) -> list[Cotangent]:
     """A system adds nothing if no part of its solution counts."""
     if not cts or not all(ct.mask for ct in cts):
         return list(map(Cotangent, values))
@@ -147,32 +147,3 @@ linear_solve = _solver(
 
 Tangents go through `solve`, and cotangents through `transpose_solve`, which inverts `vecmat`.
 """
-
-
-def _substituted_jvp(
-    operands: Sequence[Array], tangents: Tangents, stand_in: Program, **_: Any
-) -> Any:
-    duals = push_forward(stand_in, map(Dual, operands, tangents))
-    return [y.value for y in duals], [y.tangent for y in duals]
-
-
-def _substituted_samples(rng: np.random.Generator) -> list[Sample]:
-    x = rng.normal(size=9)
-    product, power = (sample_program(f, x) for f in (lambda x: [x * x], lambda x: [x**2]))
-    return [sample(x, program=product, stand_in=power, shared=1, batch=0)]
-
-
-substituted = _solver("substituted", joint_jvp=_substituted_jvp, samples=_substituted_samples)
-"""`program`. Derivatives go through `stand_in`, a more careful way to the same values."""
-
-
-grafted = mixed_elementwise(
-    "grafted",
-    lambda known, twin: known.dtype,
-    lambda known, twin: known,
-    None,
-    jvp=(None, lambda t, *_: t),
-    expand=lambda known, twin: known,
-    samples=lambda rng: [sample(*rng.integers(9, size=(2, 5)))],
-)
-"""A known value, with the derivatives of an equal one, which then need not be computed."""

@@ -3,22 +3,30 @@
 from collections.abc import Iterable, Sequence
 
 from funcarr.core.program import Equation, Program, Var
+from funcarr.transforms.exactness import is_decision, is_exact
 
 
 def choose_saved(body: Program, needed: Sequence[Var], carries: int, slices: int) -> list[Var]:
     """Few bytes from which cheap operations give all that is needed.
 
     What follows from the loop's constants and rows by cheap operations is free, and so is what
-    never changes. A carry or a costly result cannot be computed again.
+    never changes. A carry or a costly result cannot be computed again. Nor can a decision about
+    an inexact value: the backward pass may run on another back end, and would then, for example,
+    find no element that equals a saved maximum.
     """
     varying = body.dependents(body.inputs[: carries + slices])
     recipes: dict[Var, Equation] = {}
     stored = set(body.inputs[:carries])  # these, and all that need them, are not free
+    inexact: set[Var] = set()  # what might come out differently the second time
     for equation in body.equations:
-        is_costly = equation.primitive.costly or equation.has_effect
-        if (is_costly and not varying.isdisjoint(equation.outputs)) or equation.has_effect:
+        is_unsure = not inexact.isdisjoint(equation.inputs)
+        is_kept = equation.primitive.costly or (is_unsure and is_decision(body, equation))
+        if (is_kept and not varying.isdisjoint(equation.outputs)) or equation.has_effect:
             stored.update(equation.outputs)
-        elif not stored.isdisjoint(equation.inputs):
+            continue
+        if is_unsure or not is_exact(body, equation):
+            inexact.update(equation.outputs)
+        if not stored.isdisjoint(equation.inputs):
             stored.update(equation.outputs)
             recipes.update(dict.fromkeys(equation.outputs, equation))
 

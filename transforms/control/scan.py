@@ -16,13 +16,14 @@ from funcarr.core.array import Array
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.call import reference_function
 from funcarr.transforms.control.backward import BackwardStep
 from funcarr.transforms.control.saving import choose_saved
 from funcarr.transforms.control.staging import sample_program
-from funcarr.transforms.cotangents import Cotangent, as_arrays, from_arrays
+from funcarr.transforms.cotangents import as_arrays, from_arrays
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, settle, spread
 from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped

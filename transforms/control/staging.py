@@ -13,11 +13,11 @@ from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Primitive
 from funcarr.core.program import Program
 from funcarr.core.tracer import is_weak
-from funcarr.core.tracing import Mode, Trace, state
+from funcarr.core.tracing import state
 from funcarr.core.types import BOOL, ArrayType, DType, kind_of
-from funcarr.transforms.call import derive, flattened, unchanged
+from funcarr.transforms.call import derive, unchanged
 from funcarr.transforms.flags import cut
-from funcarr.transforms.record import Recording, as_leaf, record, record_in
+from funcarr.transforms.record import Recording, as_leaf, record
 
 
 def apply_control(
@@ -72,23 +72,6 @@ def sharing_captures(recordings: Sequence[Recording]) -> tuple[list[Program], li
         )
 
     return list(map(widened, recordings)), list(captured.values())
-
-
-def record_at(
-    name: str,
-    function: Callable[..., Any],
-    leaves: Sequence[Any],
-    more: Sequence[ArrayType] = (),
-    order_change: int = 0,
-    shields: bool = False,
-) -> Recording:
-    """Trace a function at `leaves`, whose values Python may ask for, and at `more` types."""
-    arrays = [as_leaf(x, f"`{name}` got") for x in leaves]
-    trace = Trace(name, Mode.EAGER, order_change)
-    trace.sources, trace.shields = dict(enumerate(arrays)), shields
-    weak = [*map(is_weak, leaves), *[False] * len(more)]
-    traced = record_in(trace, function, [*(x.type for x in arrays), *more], weak)
-    return traced._replace(program=flattened(traced.program))
 
 
 def record_loop_body(

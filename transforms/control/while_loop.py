@@ -19,13 +19,13 @@ from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
 from funcarr.core.program import Program, Var
 from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
+from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.call import reference_function
 from funcarr.transforms.control.backward import BackwardStep
 from funcarr.transforms.control.reversal import in_reverse
 from funcarr.transforms.control.staging import sample_program
-from funcarr.transforms.cotangents import Cotangent
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, settle, spread
 from funcarr.transforms.guard import apply_guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
@@ -39,14 +39,22 @@ def tested_loop(step: Program, test: Program) -> Program:
     """`while test(carry): carry = step(carry)`, from the carry and the constants of both."""
     count, own = len(step.outputs), len(step.inputs)
     types = step.input_types + test.input_types[count:]
+    # What the step only passes on is a constant of the loop, so `vmap` need not batch it.
+    changes = [new != old for new, old in zip(step.outputs, step.inputs)]
 
-    def body(_: Array, *inputs: Array) -> list[Array]:
-        carry = interpret(step, inputs[:own])
-        return interpret(test, [*carry, *inputs[own:]]) + carry
+    def reordered(inputs: Sequence[Any]) -> list[Any]:
+        return [*chosen(inputs, changes), *chosen(inputs, negated(changes)), *inputs[count:]]
+
+    def body(_: Array, *given: Array) -> list[Array]:
+        moving, fixed, constants = cut(given, sum(changes), count - sum(changes))
+        carry = interpret(step, [*spread(moving, changes, fixed), *constants[: own - count]])
+        return interpret(test, [*carry, *constants[own - count :]]) + chosen(carry, changes)
 
     def loop(*inputs: Array) -> list[Array]:
         going = interpret(test, inputs[:count] + inputs[own:])
-        return while_loop(*going, *inputs, body=build(body, [ArrayType((), BOOL), *types]))[1:]
+        program = build(body, [ArrayType((), BOOL), *reordered(types)])
+        last = while_loop(*going, *reordered(inputs), body=program)[1:]
+        return spread(last, changes, chosen(inputs, negated(changes)))
 
     return build(loop, types)
 

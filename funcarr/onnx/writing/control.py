@@ -11,9 +11,13 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.interpret import interpret
+from funcarr.core.primitive import Primitive
 from funcarr.core.program import Program
 from funcarr.core.types import BOOL, INT64, ArrayType
 from funcarr.onnx.writing.nodes import nodes
+from funcarr.transforms.control.cond import cond
+from funcarr.transforms.control.scan import scan
+from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.flags import cut
 
 __all__ = ["CONTROL"]
@@ -80,10 +84,10 @@ def _cond(
     return choose(0, len(branches), *operands)
 
 
-CONTROL: dict[str, Callable[..., list[Array]]] = {
-    "scan": _scan,
-    "while_loop": _while_loop,
-    "cond": _cond,
+CONTROL: dict[Primitive[list[Array]], Callable[..., list[Array]]] = {
+    scan: _scan,
+    while_loop: _while_loop,
+    cond: _cond,
     "call": lambda lower, out, *operands, program, **_: interpret(program, operands),
 }
 """By the primitive's name."""

@@ -61,8 +61,8 @@ class Lowering(Trace):
         if primitive is p.constant:
             return evaluate(primitive, (), params)
         out = result_type(primitive, [x.type for x in operands], params)
-        if primitive.kind is Kind.CONTROL and primitive.name in CONTROL:
-            return CONTROL[primitive.name](self.program, out, *operands, **dict(params))
+        if primitive in CONTROL:
+            return CONTROL[primitive](self.program, out, *operands, **dict(params))
         if primitive is p.uninitialized:
             return p.zeros(out)
         is_storable = domain.storable().get(primitive.name) is primitive

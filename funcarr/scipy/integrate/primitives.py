@@ -27,14 +27,15 @@ from funcarr.core.interpret import build
 from funcarr.core.primitive import Sample, sample
 from funcarr.core.program import Program
 from funcarr.core.types import BOOL, FLOAT64, ArrayType
+from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.scipy.integrate.sensitivity import Problem
 from funcarr.scipy.integrate.tolerances import Limits
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.control.calls import calling
-from funcarr.transforms.control.implicit import _masked_like as masked_like
+from funcarr.transforms.control.implicit import masked_like
 from funcarr.transforms.control.staging import sample_program
-from funcarr.transforms.cotangents import Cotangent, flags_of, materialized
+from funcarr.transforms.cotangents import flags_of, materialized
 from funcarr.transforms.flags import Flags, chosen, cut, present, spread
 from funcarr.transforms.guard import guarded
 from funcarr.transforms.prune import calls_back, prune

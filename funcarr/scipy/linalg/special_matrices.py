@@ -119,7 +119,9 @@ def convolution_matrix(a: ArrayLike, n: int, mode: str = "full") -> Array:
 def fiedler(a: ArrayLike) -> Array:
     """The distances between all pairs of elements."""
     (a,) = _vectors(a)
-    return p.absolute(a[..., :, None] - a[..., None, :])
+    gaps = a[..., :, None] - a[..., None, :]
+    # The diagonal never moves, so the kink there must not spoil second derivatives.
+    return p.select(p.on_diagonal(gaps), p.stop_gradient(abs(gaps)), abs(gaps))
 
 
 @planned(2)

@@ -1,0 +1,201 @@
+"""Tracers that NumPy's own functions made, which NumPy code may update in place.
+
+`forces = numpy.zeros_like(x)` is an ordinary array when nothing is traced, so a helper's
+`forces += g` must reach its caller. Where funcarr cannot follow NumPy, the names that would have
+changed raise when they are next used. That is so for views other than plain indexing, and for a
+tracer that may be meant as an immutable array, such as the result of `ndarray @ x`.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from funcarr.core.array import Array, ArrayLike
+from funcarr.core.errors import error
+from funcarr.core.tracer import OPERATORS, Tracer
+from funcarr.core.tracing import SUPERSEDED, leaked, state
+from funcarr.numpy.conversion import asarray
+from funcarr.numpy.shapes import broadcast_to
+
+__all__ = ["VIEWS", "MutableTracer", "copied", "made_by_numpy", "snapshots"]
+
+VIEWS = frozenset(
+    "T array_split atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to diag "  # noqa: SIM905
+    "diagonal dsplit expand_dims flip fliplr flipud hsplit imag mT matrix_transpose moveaxis "
+    "permute_dims ravel real reshape rollaxis rot90 split squeeze swapaxes transpose trim_zeros "
+    "unstack view vsplit".split()
+)
+"""The functions and methods whose results may share their argument's memory in NumPy."""
+
+_NO_INDEX = object()
+
+
+class MutableTracer(Tracer):
+    """A tracer whose `variable` changes when it is updated.
+
+    Attributes:
+        is_certain: Whether it is surely a NumPy array when nothing is traced.
+        base: What it is a view of, if anything.
+        index: The index that gives it from `base`, if that is how it was made.
+    """
+
+    __slots__ = ("base", "index", "is_certain", "views")
+
+    def __init__(
+        self, x: Array, is_certain: bool, base: Tracer | None = None, index: object = _NO_INDEX
+    ) -> None:
+        trace = x.recorder or state.trace
+        super().__init__(trace, trace.lift(x), x.type)
+        self.is_certain, self.base, self.index = is_certain, base, index
+        self.views: list[weakref.ref[MutableTracer]] = []
+        if isinstance(base, MutableTracer):
+            base.views.append(weakref.ref(self))
+
+    def snapshot(self) -> Tracer:
+        if self.recorder is SUPERSEDED:
+            raise leaked(self)
+        return Tracer(self.recorder, self.variable, self.type)
+
+    def __copy__(self) -> Array:
+        return MutableTracer(self.snapshot(), self.is_certain)
+
+    def __getitem__(self, index: Any) -> Array:
+        index = snapshots(index)
+        result = self.snapshot()[index]
+        entries = index if type(index) is tuple else (index,)
+        is_view = all(map(_keeps_a_view, entries))
+        return made_by_numpy(result, self.is_certain, self if is_view else None, index)  # type: ignore[no-any-return]
+
+    def __setitem__(self, index: Any, value: ArrayLike) -> None:
+        self.write(self.snapshot().at[snapshots(index)].set(snapshots(value)))
+
+    def fill(self, value: ArrayLike) -> None:
+        self[...] = value
+
+    def sort(self, *args: Any, **kwargs: Any) -> Array:  # type: ignore[override]
+        """In place, as NumPy's is."""
+        return self.updated(self.snapshot().sort(*args, **kwargs))
+
+    def updated(self, value: Array) -> MutableTracer:
+        """What `self += ...` gives, from the new value."""
+        if not np.can_cast(value.dtype, self.dtype, "same_kind") and self.is_certain:
+            raise error(
+                TypeError, f"a {value.type} cannot update an array of {self.dtype} in place"
+            )
+        if self.is_certain and state.trace is self.recorder:
+            self.write(value)
+            return self
+        _supersede(self._root())
+        return MutableTracer(value, self.is_certain)
+
+    def write(self, value: Array) -> None:
+        """Give it a new value, which its base and its views then show."""
+        if state.trace is not self.recorder:
+            message = f"this {self.type} comes from outside a loop, branch or transform"
+            raise error(TypeError, f"{message}, so it cannot be assigned to in there")
+        value = asarray(broadcast_to(value, self.shape), self.dtype)
+        if isinstance(self.base, MutableTracer) and self.index is not _NO_INDEX:
+            self.base[self.index] = value
+            return
+        if self.base is not None:  # a view whose place in its base is not known
+            root, self.base = self._root(), None
+            _supersede(root)
+        self._show(value)
+
+    def _show(self, value: Array) -> None:
+        self.variable = self.recorder.lift(value)
+        for view in list(self._live_views()):
+            if view.index is _NO_INDEX:
+                _supersede(view)
+            else:
+                view._show(value[view.index])
+
+    def _root(self) -> Tracer:
+        root: Tracer = self
+        while isinstance(root, MutableTracer) and root.base is not None:
+            root = root.base
+        return root
+
+    def _live_views(self) -> Iterator[MutableTracer]:
+        views = [view for ref in self.views if (view := ref()) is not None and view.base is self]
+        self.views = list(map(weakref.ref, views))
+        return iter(views)
+
+
+def _keeps_a_view(entry: object) -> bool:
+    if isinstance(entry, Array):
+        return not entry.shape  # it stands for an integer
+    return isinstance(entry, slice | int | np.integer) or entry is None or entry is ...
+
+
+def _supersede(x: Tracer) -> None:
+    x.recorder = SUPERSEDED
+    if isinstance(x, MutableTracer):
+        for view in x._live_views():
+            _supersede(view)
+
+
+def snapshots(x: Any) -> Any:
+    """Arguments as funcarr's functions may keep them."""
+    if type(x) in (list, tuple):
+        return type(x)(map(snapshots, x))
+    return x.snapshot() if isinstance(x, Array) else x
+
+
+def made_by_numpy(
+    result: Any, is_certain: bool, base: Tracer | None = None, index: object = _NO_INDEX
+) -> Any:
+    """A result with its arrays mutable. NumPy's scalars are not."""
+    if isinstance(result, list | tuple):
+        parts = [made_by_numpy(x, is_certain, base) for x in result]
+        return result._make(parts) if hasattr(result, "_make") else type(result)(parts)
+    if not isinstance(result, Array) or not result.shape:
+        return result
+    return MutableTracer(result.snapshot(), is_certain, base, index)
+
+
+def copied(x: Tracer) -> Array:
+    """`x.copy()`."""
+    return MutableTracer(x.snapshot(), isinstance(x, MutableTracer) and x.is_certain)
+
+
+def _operator(name: str) -> Callable[..., Any]:
+    def method(self: MutableTracer, *other: Any) -> Any:
+        result = getattr(self.snapshot(), name)(*snapshots(other))
+        arrays = [x for x in (self, *other) if isinstance(x, Array) and not x.weak]
+        certain = [isinstance(x, MutableTracer) and x.is_certain for x in arrays]
+        if any(certain) or all(isinstance(x, MutableTracer) for x in arrays):
+            return made_by_numpy(result, all(certain))
+        return result
+
+    return method
+
+
+def _in_place(name: str) -> Callable[..., Any]:
+    return lambda self, other: self.updated(getattr(self.snapshot(), name)(snapshots(other)))
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def method(self: MutableTracer, *args: Any, **kwargs: Any) -> Any:
+        found = getattr(self.snapshot(), name)
+        if not isinstance(found, Array):
+            found = found(*snapshots(args), **{key: snapshots(x) for key, x in kwargs.items()})
+        return made_by_numpy(found, self.is_certain, self if name in VIEWS else None)
+
+    return method
+
+
+for _name in (*OPERATORS, "__matmul__", "__rmatmul__"):
+    setattr(MutableTracer, _name, _operator(_name))
+for _name in "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul".split():  # noqa: SIM905
+    setattr(MutableTracer, f"__i{_name}__", _in_place(f"__{_name}__"))
+for _name, _member in vars(Array).items():
+    _is_numpys = hasattr(np.ndarray, _name) and not _name.startswith("_")
+    if _name in ("T", "mT", "real", "imag"):
+        setattr(MutableTracer, _name, property(_method(_name)))
+    elif _is_numpys and callable(_member) and _name not in ("copy", "sort"):
+        setattr(MutableTracer, _name, _method(_name))

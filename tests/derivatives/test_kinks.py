@@ -1,0 +1,104 @@
+"""Second derivatives of functions that are written with `abs` or a length, at their kinks."""
+
+import itertools
+
+import numpy
+import pytest
+
+import funcarr
+import funcarr.numpy as np
+from funcarr import grad, hessian, jacfwd, jacrev, jit, lax, value_and_grad
+from funcarr import primitives as p
+from tests.checks import close
+
+MODES = pytest.mark.parametrize("outer, inner", list(itertools.product([jacfwd, jacrev], repeat=2)))
+length = lambda x: p.length(x, (0,))
+SQUARES = {
+    "power": (lambda x: np.sum(abs(x) ** 2), 2),
+    "float power": (lambda x: np.sum(abs(x) ** np.array(2.0)), 2),
+    "square": (lambda x: np.sum(np.square(abs(x))), 2),
+    "product": (lambda x: np.sum((y := abs(x)) * y), 2),
+    "scaled": (lambda x: np.sum((-3 * abs(x)[:, None] / 2) ** 2), 4.5),
+    "cube": (lambda x: np.sum(abs(x) ** 3 + abs(x) ** 2.5 + abs(x) ** 4), 0),
+    "complex": (lambda x: np.sum(abs(x * (1 + 2j)) ** 2), 10),
+    "hypot": (lambda x: np.hypot(*x) ** 2, 2),
+    "bump": (lambda x: np.exp(-((length(x) / 2) ** 2)), -0.5),
+    "jitted": (lambda x: jit(length)(x) ** 2, 2),
+    "in a loop": (lambda x: lax.fori_loop(0, 2, lambda _, s: s + length(x) ** 2, 0.0), 4),
+}
+
+
+@MODES
+@pytest.mark.parametrize("name", SQUARES)
+def test_squares_have_their_true_hessians(name, outer, inner):
+    f, curvature = SQUARES[name]
+    close(outer(inner(f))(np.zeros(2)), curvature * numpy.eye(2))
+
+
+def test_a_square_is_true_after_python_has_looked_at_the_length():
+    close(hessian(lambda x: r**2 if (r := length(x)) < 1 else r)(np.zeros(2)), 2 * numpy.eye(2))
+
+
+@MODES
+@pytest.mark.parametrize(
+    "f, true",
+    [
+        (lambda x: np.cosh(abs(x)), 1),
+        (lambda x: abs(x) * abs(-x), 2),
+        (lambda x: np.cos(length(x[None])), -1),
+        (lambda x: funcarr.checkpoint(np.square)(abs(x)), 2),
+        (lambda x: lax.scan(lambda c, _: (abs(x), c**2), x, length=2)[1][1], 2),
+    ],
+)
+def test_other_smooth_functions_have_it_or_nan(run, f, true, outer, inner):
+    found = run(outer(inner(f)))(np.array(0.0))
+    assert np.isnan(found) or found == true
+
+
+@MODES
+def test_an_l1_penalty_has_no_slope_and_no_curvature(run, outer, inner):
+    cost = lambda v: v[0] * np.sum(abs(v[1:])) + np.sum(v**2)
+    close(run(outer(inner(cost)))(np.array([0.5, 0.0])), 2 * numpy.eye(2))
+
+
+def test_a_kink_spoils_only_its_own_entry():
+    found = hessian(lambda x: np.sum(np.cosh(abs(x))))(np.array([0.0, 1.0]))
+    close(found, [[numpy.nan, 0], [0, numpy.cosh(1)]])
+
+
+@pytest.mark.parametrize(
+    "value_of",
+    [
+        lambda f: lambda x: value_and_grad(f)(x)[0],
+        lambda f: lambda x: funcarr.jvp(f, (x,), (1.0,))[0],
+        lambda f: lambda x: funcarr.vjp(f, x)[0],
+        lambda f: lambda x: grad(lambda y: (y, f(y)), has_aux=True)(x)[1],
+        lambda f: lambda x: funcarr.vmap(value_and_grad(f))(np.stack([x]))[0][0],
+    ],
+)
+def test_nesting_never_changes_a_gradient(run, value_of):
+    f = lambda x: lax.fori_loop(0, 1, lambda _, v: np.exp(abs(v)) + 3 * v, x)
+    close((run(grad(value_of(f)))(0.0), run(jacfwd(value_of(f)))(0.0)), (3, 3))
+
+
+@MODES
+def test_the_mixed_slope_of_a_power_at_zero_is_not_finite(outer, inner):
+    assert not np.isfinite(outer(inner(lambda x, y: x**y, 0), 1)(0.0, 1.0))
+    assert not np.isfinite(outer(inner(lambda x, y: x**y, 1), 0)(0.0, 1.0))
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        np.max,
+        np.min,
+        lambda x: np.maximum(x, 0).sum(),
+        lambda x: np.minimum(0, x).sum(),
+        lambda x: np.clip(x, 0, 1).sum(),
+        lambda x: funcarr.nn.relu(x).sum(),
+        lambda x: lax.cummax(x)[-1],
+        lambda x: np.zeros(1).at[np.zeros(3, int)].max(x)[0],
+    ],
+)
+def test_picking_a_nan_gives_it_a_nan_slope(run, pick):
+    assert np.isnan(run(grad(pick))(np.array([1.0, numpy.nan, 2.0]))[1])

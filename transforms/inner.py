@@ -1,0 +1,40 @@
+"""Tracing a function inside another trace, so that Python can still ask for its values."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from funcarr.core.array import Array
+from funcarr.core.tracer import as_weak, is_weak
+from funcarr.core.tracing import Mode, Trace
+from funcarr.core.types import ArrayType
+from funcarr.transforms.call import flattened
+from funcarr.transforms.live import LiveTrace
+from funcarr.transforms.record import Recording, as_leaf, record_in
+
+
+def record_at(
+    name: str,
+    function: Callable[..., Any],
+    leaves: Sequence[Any],
+    more: Sequence[ArrayType] = (),
+    order_change: int = 0,
+    shields: bool = False,
+    runs_later: bool = False,
+) -> Recording:
+    """Trace a function at `leaves`, whose values Python may ask for, and at `more` types.
+
+    Its effects happen now if those around it do, unless it `runs_later`.
+    """
+    arrays = [as_leaf(x, f"`{name}` got") for x in leaves]
+    trace = (Trace if runs_later else LiveTrace)(name, Mode.EAGER, order_change)
+    trace.sources, trace.shields = dict(enumerate(arrays)), shields
+    weak = [*map(is_weak, leaves), *[False] * len(more)]
+    traced = record_in(trace, function, [*(x.type for x in arrays), *more], weak)
+    traced = traced.with_known_values()
+    return traced._replace(program=flattened(traced.program))
+
+
+def rebuilt(traced: Recording, outputs: Iterable[Array]) -> Any:
+    """The function's result from its program's outputs. What was a Python number stays weak."""
+    pairs = zip(outputs, traced.weak_outputs)
+    return traced.structure.unflatten(as_weak(y) if weak else y for y, weak in pairs)

@@ -1,0 +1,138 @@
+"""Giving a program the values that were computed while it was traced.
+
+Python may have branched on them, and a check may have passed on them. Computed again, perhaps by
+another back end, they could differ in their last bits, and a guard that held might then fail.
+"""
+
+import functools
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.demand import known_value
+from funcarr.core.interpret import apply, build
+from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.program import Equation, Program, Var
+from funcarr.core.reference import is_one_operation
+from funcarr.core.tracing import Trace
+from funcarr.core.types import ArrayType, is_inexact
+from funcarr.primitives.rules import Tangents, batch_size
+from funcarr.transforms.batch import batch_program, ensure_batched
+from funcarr.transforms.exactness import is_exact
+from funcarr.transforms.flags import Flags, cut
+from funcarr.transforms.jvp import Dual, push_forward, tangent_of
+
+__all__ = ["recall", "recalled", "values_of", "with_known_values"]
+
+
+class Derivation(NamedTuple):
+    """How known values were reached. It never runs, so it is no subprogram of its equation."""
+
+    program: Program
+
+    def __repr__(self) -> str:
+        return ", ".join(dict.fromkeys(str(e.primitive) for e in self.program.equations))
+
+
+def recall(program: Program, inputs: Iterable[Array], outputs: Iterable[Array]) -> list[Array]:
+    """A program's known outputs, with the derivatives that computing them would give."""
+    return recalled(*inputs, *outputs, of=Derivation(program))
+
+
+def _jvp(
+    operands: Sequence[Array], tangents: Tangents, of: Derivation
+) -> tuple[list[Array], Tangents]:
+    results, count = recalled(*operands, of=of), len(of.program.inputs)
+    inputs, moves = operands[:count], tangents[:count]
+    if all(t is None for t in moves):
+        return results, [None] * len(results)
+    if is_one_operation(of.program) and (only := of.program.equations[0]).primitive.jvp:
+        return results, [tangent_of(only, results[0], inputs, moves)]  # which reuses the result
+    return results, [y.tangent for y in push_forward(of.program, map(Dual, inputs, moves))]
+
+
+def _batch(
+    operands: Sequence[Array], batched: list[bool], of: Derivation
+) -> tuple[list[Array], Flags]:
+    size, (own, given) = batch_size(operands, batched), cut(batched, len(of.program.inputs))
+    mapped, flags = batch_program(of.program, size, tuple(own), tuple(given))
+    operands = ensure_batched(operands, batched, [*own, *flags], size)
+    return recalled(*operands, of=Derivation(mapped)), flags
+
+
+def _outputs(*operands: object, of: Derivation) -> tuple[object, ...]:
+    return operands[len(of.program.inputs) :]
+
+
+def _samples(rng: np.random.Generator) -> list[Sample]:
+    identity = build(lambda x: [x + 0], [ArrayType((5,), np.dtype(int))])
+    return [sample(*[rng.integers(9, size=5)] * 2, of=Derivation(identity))]
+
+
+recalled: Primitive[list[Array]] = Primitive(
+    "recalled",
+    kind=Kind.CONTROL,
+    type_rule=_outputs,
+    evaluate=_outputs,
+    expand=_outputs,
+    joint_jvp=_jvp,
+    batch=_batch,
+    samples=_samples,
+    multiple_results=True,
+)
+"""`recall`. Its operands are the program's inputs and then its outputs."""
+
+
+def values_of(trace: Trace, variables: Iterable[Var]) -> list[Array]:
+    types = trace.types
+    return [Array(np.asarray(known_value(trace, v), types[v].dtype), types[v]) for v in variables]
+
+
+@functools.lru_cache(256)
+def with_known_values(program: Program, known: tuple[Var, ...]) -> tuple[Program, list[Var]]:
+    """The program with more inputs that stand in for known variables, and those variables."""
+    sources = _sources(program, known)
+    taken = list(dict.fromkeys(sources.values()))
+
+    def substituted(*inputs: Array) -> list[Array]:
+        values = dict(zip(program.inputs, inputs))
+        given = dict(zip(taken, inputs[len(program.inputs) :]))
+        for equation in program.equations:
+            operands = [values[v] for v in equation.inputs]
+            found = [given[sources[v]] for v in equation.outputs if v in sources]
+            results = _given(equation, operands, found) if found else apply(equation, operands)
+            values.update(zip(equation.outputs, results))
+        return [values[v] for v in program.outputs]
+
+    return build(substituted, program.input_types + program.types_of(taken)), taken
+
+
+def _sources(program: Program, known: Iterable[Var]) -> dict[Var, Var]:
+    """For each result that is needed and might differ, a known variable that is the same work."""
+    first: dict[Var, Var] = {}  # the earliest variable that is computed in the same way
+    seen: dict[Hashable, tuple[Var, ...]] = {}
+    for primitive, inputs, params, outputs in program.equations:
+        key = (primitive, params, *(first.get(v, v) for v in inputs))
+        first.update(zip(outputs, seen.setdefault(key, outputs)))
+    holders = {first[v]: v for v in known if v in first}
+    needed, sources = set(program.outputs), {}
+    for equation in reversed(program.equations):
+        is_effect = equation.primitive.has_effect
+        if is_effect or not needed.isdisjoint(equation.outputs):
+            needed.update(equation.inputs)
+            is_known = all(first[v] in holders for v in equation.outputs)
+            if is_known and not is_effect and not is_exact(program, equation):
+                sources |= {v: holders[first[v]] for v in equation.outputs}
+    return sources
+
+
+def _given(equation: Equation, operands: list[Array], known: list[Array]) -> Sequence[Array]:
+    if equation.primitive.may_raise:  # which must not get a second chance to
+        return recall(
+            build(lambda *xs: apply(equation, xs), [x.type for x in operands]), operands, known
+        )
+    pairs = zip(known, apply(equation, operands))
+    return [p.grafted(y, twin) if is_inexact(y.dtype) else y for y, twin in pairs]

@@ -1,0 +1,146 @@
+"""The trace of a plain derivative, in which errors and effects happen at their own line.
+
+An operation that may raise or has an effect runs as it is recorded, on values that are computed
+for it. The program then takes its results, so it never runs again.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array, from_numpy
+from funcarr.core.demand import peek
+from funcarr.core.interpret import apply, build, interpret
+from funcarr.core.primitive import Primitive
+from funcarr.core.program import Equation, Params, Program
+from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import Trace, quiet_context, result_type
+from funcarr.core.types import NDArray
+from funcarr.transforms.call import Runner, call, run_now, runner_of
+from funcarr.transforms.flags import Flags, chosen
+from funcarr.transforms.prune import prune, used_inputs
+from funcarr.transforms.replay import taped
+
+__all__ = ["LiveTrace"]
+
+
+class LiveTrace(Trace):
+    """Inside `jit`, `vmap` or a loop, where it has no values, it is a trace like any other."""
+
+    has_acted = False
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        self.is_live = self.parent is None or self.parent.is_live
+        return self
+
+    def record(self, primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
+        equation = Equation(primitive, (), params, ())
+        if not (self.is_live and equation.acts):
+            return super().record(primitive, operands, params)
+        result_type(primitive, [x.type for x in operands], params)  # which refuses wrong types
+        if primitive is p.check:
+            results = self._check(equation, operands)
+        elif not any(equation.subprograms()):
+            results = self._run(equation, operands)
+        else:
+            results = self._run_program(equation, operands)
+        if results is None:
+            return super().record(primitive, operands, params)
+        return results if primitive.multiple_results else results[0]
+
+    def _values(self, operands: Sequence[Array]) -> list[NDArray] | None:
+        """None if one of them is not known yet, as a tangent in a custom rule is not."""
+        values = [value for value in map(peek, operands) if value is not None]
+        if len(values) < len(operands):
+            return None
+        self.has_acted = True
+        if isinstance(self.parent, LiveTrace):
+            self.parent._values(())
+        return values
+
+    def _known(
+        self, equation: Equation, operands: Sequence[Array], values: Sequence[NDArray]
+    ) -> list[Tracer]:
+        """Record an equation whose results are known already."""
+        primitive = equation.primitive
+        results = list(primitive.as_list(super().record(primitive, operands, equation.params)))
+        self.values.update(zip([y.variable for y in results], values))
+        return results
+
+    def _check(self, equation: Equation, operands: Sequence[Array]) -> Sequence[Array] | None:
+        """What it guards is not needed, so a known index forces nothing to be computed."""
+        if (values := self._values(operands[1:])) is None:
+            return None
+        p.check.evaluate(None, *values, **dict(equation.params))
+        return operands[:1]
+
+    def _run(self, equation: Equation, operands: Sequence[Array]) -> Sequence[Array] | None:
+        primitive, params = equation.primitive, dict(equation.params)
+        if (values := self._values(operands)) is None:
+            return None
+        found = primitive.as_list(quiet_context().run(primitive.evaluate, *values, **params))
+        if not primitive.has_effect:
+            return self._known(equation, operands, found)
+        past = list(map(from_numpy, found))
+        if not primitive.transpose:
+            return past
+        # A collective keeps its derivative, and takes its results as further operands.
+        return self._known(equation, [*operands[: len(past)], *past], found)
+
+    def _run_program(self, equation: Equation, operands: Sequence[Array]) -> Sequence[Array] | None:
+        """For a jitted function, a loop or a branch. Without effects, only its checks are run."""
+        if equation.primitive is call:
+            program, jitted = equation.param("program"), equation.param("jitted")
+        else:
+            program = build(lambda *xs: apply(equation, xs), [x.type for x in operands])
+            jitted = False
+        if not (program.has_effect and (tape := taped(program))):
+            checks, read = _checks(program, jitted)
+            if checks and (values := self._values(chosen(operands, read))) is not None:
+                run_now(checks, values)
+            return None
+        if (values := self._values(operands)) is None:
+            return None
+        found, log = tape.record(lambda: run_now(runner_of(tape.writer, jitted), values))
+        given = [*operands, log, *map(Array, map(np.asarray, found), program.output_types)]
+        params = ("program", tape.reader(log.type)), ("jitted", jitted)
+        return self._known(Equation(call, (), params, ()), given, found)
+
+
+@functools.lru_cache(256)
+def _checks(program: Program, jitted: bool) -> tuple[Runner | None, Flags]:
+    """What of a program decides whether it raises, and which inputs that reads."""
+    checks = prune(_insisting(prune(program, effects=False)).with_outputs(()))
+    read = used_inputs(checks)
+    runner = Runner(checks.with_inputs(chosen(checks.inputs, read)), jitted)
+    return runner if checks.equations else None, read
+
+
+def _insisting(program: Program) -> Program:
+    """The program with each check as an effect, so that nothing drops it for having no result."""
+
+    def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
+        primitive, params = equation.primitive, dict(equation.params)
+        if not equation.acts:
+            return apply(equation, operands)
+        if expand := primitive.expand:
+            types = [x.type for x in operands]
+            inner = build(lambda *xs: primitive.as_list(expand(*xs, **params)), types)
+            return interpret(inner, operands, step)
+        if primitive is p.check:
+            _as_effect(primitive)(operands[1], *operands[1:], **params)
+            return operands[:1]
+        if primitive.may_raise:
+            return apply(equation._replace(primitive=_as_effect(primitive)), operands)
+        return apply(equation.with_subprograms(_insisting), operands)
+
+    return build(lambda *xs: interpret(program, xs, step), program.input_types)
+
+
+@functools.lru_cache(256)
+def _as_effect(primitive: Primitive[Any]) -> Primitive[Any]:
+    return Primitive(**vars(primitive) | {"has_effect": True})
