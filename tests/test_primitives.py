@@ -13,7 +13,6 @@ import funcarr
 from funcarr import primitives
 from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.types import ArrayType, is_inexact
-from funcarr.scipy.integrate import primitives as solutions
 from funcarr.test_util import check_grads
 from funcarr.transforms import control, known
 from funcarr.transforms.call import call
@@ -24,7 +23,7 @@ ONLY_MOVES = {Kind.SOURCE, Kind.VIEW, Kind.GATHER, Kind.CHECK}
 
 def declared_primitives():
     """All but `call`, which is inlined before any rule runs."""
-    modules = [primitives, known, solutions] + [
+    modules = [primitives, known] + [
         importlib.import_module(found.name)
         for package in (primitives, control)
         for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")

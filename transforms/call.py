@@ -1,13 +1,14 @@
 """Running a program outside `jit`: on NumPy at first, compiled once that has paid for it."""
 
 import functools
+import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from funcarr.core.array import Array, common_device, scalar
-from funcarr.core.backend import Executables, find_backend
+from funcarr.core.backend import Executables
 from funcarr.core.devices import CPU
 from funcarr.core.errors import NoNativeCodeError
 from funcarr.core.interpret import apply, build, interpret
@@ -70,20 +71,14 @@ class Runner:
             running, compiling = _work(self.program)
             self._runs_to_go = (_COMPILE_WORK + compiling) // (running + 1)
         self._runs_to_go -= 1
-        return self._executables["cpu" if self._is_hot() else "numpy", device](arguments)
-
-    def _is_hot(self) -> bool:
-        return self._runs_to_go < 0 and (self.compile_at_once or has_native_code())
-
-
-@functools.cache
-def has_native_code() -> bool:
-    """Where there is none, programs that nobody asked to compile stay on NumPy."""
-    try:
-        find_backend("cpu").require_support()
-    except NoNativeCodeError:
-        return False
-    return True
+        try:
+            executable = self._executables["cpu" if self._runs_to_go < 0 else "numpy", device]
+        except NoNativeCodeError:
+            if self.compile_at_once:
+                raise
+            self._runs_to_go = sys.maxsize  # nobody asked for native code
+            executable = self._executables["numpy", device]
+        return executable(arguments)
 
 
 def must_record(trace: Trace, program: Program, arguments: Sequence[Array]) -> bool:

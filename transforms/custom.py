@@ -155,8 +155,8 @@ class _Call:
     def _rule(self, like: _Like | None, *xs: Array) -> tuple[Any, list[Array]]:
         primals, moving = cut(xs, len(self.types))
         at_rest = (p.zeros(x.type) for x in primals if not is_inexact(x.dtype))
-        tangents = spread(moving, [is_inexact(x.dtype) for x in primals], at_rest)
-        tangents = self.structure.unflatten(spread(tangents, self.is_operand))
+        leaves = spread(moving, [is_inexact(x.dtype) for x in primals], at_rest)
+        tangents = self.structure.unflatten(spread(leaves, self.is_operand))
         result, tangent = self.custom._apply_rule(
             self.is_fixed, self._arguments(primals), tangents, like
         )

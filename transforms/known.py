@@ -118,7 +118,7 @@ def _sources(program: Program, known: Iterable[Var]) -> dict[Var, Var]:
         key = (primitive, params, *(first.get(v, v) for v in inputs))
         first.update(zip(outputs, seen.setdefault(key, outputs)))
     holders = {first[v]: v for v in known if v in first}
-    needed, sources = set(program.outputs), {}
+    needed, sources = set(program.outputs), dict[Var, Var]()
     for equation in reversed(program.equations):
         is_effect = equation.primitive.has_effect
         if is_effect or not needed.isdisjoint(equation.outputs):

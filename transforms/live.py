@@ -4,6 +4,7 @@ An operation that may raise or has an effect runs as it is recorded, on values t
 for it. The program then takes its results, so it never runs again.
 """
 
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any, Self
@@ -143,4 +144,6 @@ def _insisting(program: Program) -> Program:
 
 @functools.lru_cache(256)
 def _as_effect(primitive: Primitive[Any]) -> Primitive[Any]:
-    return Primitive(**vars(primitive) | {"has_effect": True})
+    twin = copy.copy(primitive)
+    vars(twin)["has_effect"] = True
+    return twin

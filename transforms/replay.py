@@ -7,7 +7,7 @@ program that has no such effects, and reads their results back in the same order
 import functools
 import io
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import BOOL, ArrayType, NDArray
 from funcarr.transforms.control import calls, host
+from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.flags import cut
 from funcarr.transforms.known import recall
 
@@ -33,7 +34,6 @@ class Tape:
     def __init__(self, program: Program) -> None:
         self._program, self._local = program, threading.local()
         self._readers = functools.lru_cache(16)(self._reader)
-        self.has_effects = False  # those in backward rules do not count
         self.writer = _with_effects_handled(program, self._writing)
 
     def record(self, run: Callable[[], list[NDArray]]) -> tuple[list[NDArray], Array]:
@@ -63,7 +63,6 @@ class Tape:
     def _writing(
         self, effect: Equation, operands: list[Array], used: list[ArrayType] | None
     ) -> Sequence[Array]:
-        self.has_effects = True
         results = apply(effect, operands)
         if used:
             _call(self._write, host.DONE, *results)
@@ -99,7 +98,21 @@ class Tape:
 def taped(program: Program) -> Tape | None:
     """None if running the program has no effects."""
     tape = Tape(program)
-    return tape if tape.has_effects else None
+    return tape if _runs_effects(tape.writer) else None
+
+
+def _runs_effects(program: Program) -> bool:
+    """Those in rules do not count, as they wait for a derivative."""
+
+    def inner(equation: Equation) -> Iterable[Program]:
+        params = dict(equation.params)
+        if equation.primitive is calls.pulled_back:
+            return ()
+        return [params["program"]] if "program" in params else equation.subprograms()
+
+    return any(
+        e.primitive.has_effect or any(map(_runs_effects, inner(e))) for e in program.equations
+    )
 
 
 def _call(
@@ -114,6 +127,16 @@ def _with_effects_handled(program: Program, handle: Handler, tangents: slice = s
     """The program with `handle` in place of each effect, but those that wait for tangent inputs."""
     late = program.dependents(program.inputs[tangents])
     read = {v for e in program.equations for v in e.inputs}.union(program.outputs)
+
+    def resending(
+        effect: Equation, operands: list[Array], used: list[ArrayType] | None
+    ) -> Sequence[Array]:
+        """Reverse mode repeats the steps of a `while_loop`, so its collectives are sent again."""
+        return (
+            apply(effect, operands)
+            if effect.primitive.transpose
+            else handle(effect, operands, used)
+        )
 
     def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
         primitive, params = equation.primitive, dict(equation.params)
@@ -131,6 +154,10 @@ def _with_effects_handled(program: Program, handle: Handler, tangents: slice = s
             rule = _with_effects_handled(params["rule"], handle, moving)
             values = calls.values_by_rule(rule, moving, len(own.outputs))
             return calls.custom(*operands, program=values, rule=rule, count=count)
+        if primitive is while_loop:
+            return apply(
+                equation.with_subprograms(lambda x: _with_effects_handled(x, resending)), operands
+            )
         if "program" in params:  # any others run only for derivatives
             params["program"] = _with_effects_handled(params["program"], handle)
             return primitive.as_list(primitive(*operands, **params))

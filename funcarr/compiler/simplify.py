@@ -50,7 +50,7 @@ class _Simplifier(Trace):
         if primitive is p.constant:
             return evaluate(primitive, (), params)
         if primitive is p.euclidean_length:
-            return ranges.length(*operands, **dict(params))
+            return ranges.length(operands[0], **dict(params))
         if primitive.expand:
             return primitive.expand(*operands, **dict(params))
         if primitive.kind is Kind.CONTROL:

@@ -72,7 +72,7 @@ def _reflected(other: object, name: str, x: Array) -> Array:
         or (sparse is not None and sparse.issparse(other))
         or any(method is getattr(kind, name, None) for kind in (list, tuple))
     )
-    return NotImplemented if method is None or is_container else method(other, x)  # type: ignore[no-any-return]
+    return NotImplemented if method is None or is_container else method(other, x)
 
 
 class Array:

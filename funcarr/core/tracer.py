@@ -34,7 +34,7 @@ class Tracer(Array):
         """Only code that runs outside of any trace asks for this."""
         raise core.tracing.leaked(self)
 
-    def copy(self, order: str | None = None) -> Array:  # type: ignore[override]
+    def copy(self, order: str | None = None) -> Array:
         """The same values. NumPy code copies an array in order to change it in place."""
         return numpy._copy(self)
 

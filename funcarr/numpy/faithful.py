@@ -51,7 +51,7 @@ def _piecewise(
         steps = (e.primitive for e in program.equations if not moving.isdisjoint(e.inputs))
         if any(primitive.kind is not Kind.ELEMENTWISE for primitive in steps):
             raise error(TypeError, "a traced `piecewise` needs functions of single elements")
-    return fnp.piecewise(x, condlist, funclist, *args, **kw)
+    return fnp.analysis.piecewise(x, condlist, funclist, *args, **kw)
 
 
 def _nan_to_num(

@@ -49,6 +49,7 @@ class MutableTracer(Tracer):
         self, x: Array, is_certain: bool, base: Tracer | None = None, index: object = _NO_INDEX
     ) -> None:
         trace = x.recorder or state.trace
+        assert trace is not None
         super().__init__(trace, trace.lift(x), x.type)
         self.is_certain, self.base, self.index = is_certain, base, index
         self.views: list[weakref.ref[MutableTracer]] = []
@@ -76,7 +77,7 @@ class MutableTracer(Tracer):
     def fill(self, value: ArrayLike) -> None:
         self[...] = value
 
-    def sort(self, *args: Any, **kwargs: Any) -> Array:  # type: ignore[override]
+    def sort(self, *args: Any, **kwargs: Any) -> Array:
         """In place, as NumPy's is."""
         return self.updated(self.snapshot().sort(*args, **kwargs))
 

@@ -320,7 +320,7 @@ class Smooth(Hazards):
         rows = self.fitted(x, (self.pick([3, 17]), 20))
         apart = (1 + self.rng.permutation(20) / 7).astype(x.dtype)  # so that none nearly tie
         pick = self.pick([np.max, np.min, lambda v: lax.cummax(v)[-1]])
-        return lax.map(lambda row: pick((apart + np.sin(row) / 20) ** 3) / 50, rows)
+        return lax.map(lambda row: pick(row**3) / 50, apart + np.sin(rows) / 20)
 
     def recurrent(self, x, y, depth):
         n = self.pick([3, 17, 24])

@@ -224,7 +224,7 @@ def test_effects_under_every_transform(inner, outer):
 
 def test_a_decision_that_is_made_twice_is_caught(monkeypatch):
     case = Case("smooth", (("peaked", 0), ("peaked", 1)), (), (17, 9, 31), oracle="halves")
-    check(case)
+    check(case._replace(extents=(17, 5, 31), dtype="f4"))  # a case whose programs differ
     monkeypatch.setattr(saving, "is_decision", lambda *_: False)
     cubes = 1 + numpy.random.default_rng(0).random(100)
     if (jit(lambda x: x**3)(cubes) == cubes**3).all():

@@ -1,6 +1,5 @@
 """The native CPU back end: a whole program, loops included, becomes one call of generated code."""
 
 from funcarr.backends.cpu.executable import CpuExecutable
-from funcarr.backends.cpu.machine import host
 
-compile, require_support = CpuExecutable, host
+compile = CpuExecutable

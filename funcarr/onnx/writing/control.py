@@ -88,6 +88,4 @@ CONTROL: dict[Primitive[list[Array]], Callable[..., list[Array]]] = {
     scan: _scan,
     while_loop: _while_loop,
     cond: _cond,
-    "call": lambda lower, out, *operands, program, **_: interpret(program, operands),
 }
-"""By the primitive's name."""
