@@ -195,11 +195,11 @@ def mean(
     return _kept(p.cast(total / _count(x, axes, mask), dtype), x, axes, keepdims)
 
 
-def _variance(
+def _spread(
     a: ArrayLike, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: ArrayLike,
-    centre: ArrayLike, correction: Any,
-) -> tuple[Array, DType]:  # fmt: skip
-    """The variance at the precision that it is computed in, and the dtype to return."""
+    centre: ArrayLike, correction: Any, squared: bool,
+) -> Array:  # fmt: skip
+    """The variance, or unless it is `squared` the standard deviation."""
     if correction is not None and not (type(ddof) is int and ddof == 0):
         raise error(ValueError, "`ddof` and `correction` cannot both be given")
     x = asarray(a)
@@ -209,11 +209,15 @@ def _variance(
     if centre is None:
         centre = p.unreduce(mean(x, axes, where=mask), x, axes)
     gap = x - broadcast_to(asarray(centre, x.dtype), x.shape)
-    squares = p.real(gap) ** 2 + p.imag(gap) ** 2 if x.dtype.kind == "c" else gap**2
     freedom = _count(x, axes, mask) - (ddof if correction is None else correction)
     freedom = freedom.clip(0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
-    variance = sum(squares, axes, where=mask) / asarray(freedom, squares.dtype)
-    return _kept(variance, x, axes, keepdims), result
+    freedom = asarray(freedom, real_dtype(x.dtype))
+    if squared:
+        spread = sum(p.squared_size(gap), axes, where=mask) / freedom
+    else:
+        gap = gap if mask is None else p.select(mask, gap, p.like(0, gap))
+        spread = p.length(gap, axes) / p.sqrt(freedom)
+    return p.cast(_kept(spread, x, axes, keepdims), result)
 
 
 @planned(1)
@@ -224,7 +228,7 @@ def var(
 ) -> Array:  # fmt: skip
     """The squared distances from the mean, summed and divided by their number less `ddof`."""
     no_out(out)
-    return p.cast(*_variance(a, axis, dtype, ddof, keepdims, where, mean, correction))
+    return _spread(a, axis, dtype, ddof, keepdims, where, mean, correction, squared=True)
 
 
 @planned(1)
@@ -235,8 +239,7 @@ def std(
 ) -> Array:  # fmt: skip
     """The square root of `var`. Its slope is 0 where it is 0."""
     no_out(out)
-    variance, dtype = _variance(a, axis, dtype, ddof, keepdims, where, mean, correction)
-    return p.cast(p.norm_root(variance), dtype)
+    return _spread(a, axis, dtype, ddof, keepdims, where, mean, correction, squared=False)
 
 
 def _first_extreme(extreme: Any, a: ArrayLike, axis: int | None, keepdims: bool | None) -> Array:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import funcarr.numpy as np
+from funcarr import primitives as p
 from funcarr import tree
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.tracer import Tracer
 
 __all__ = [
     "EmptyState", "GradientTransformation", "MaskedState", "OptState", "Params", "Updates",
@@ -132,5 +134,11 @@ def squared(x: ArrayLike) -> Array:
 
 def global_norm(updates: Updates) -> Array:
     """The Euclidean norm of all the leaves together, in at least single precision."""
-    wide = (np.asarray(x, np.result_type(x, np.float32)) for x in tree.leaves(updates))
-    return np.sqrt(sum(np.sum(squared(x)) for x in wide))
+    leaves = [np.asarray(x, np.result_type(x, np.float32)) for x in tree.leaves(updates)]
+    if not leaves:
+        return np.zeros(())
+    norm = np.linalg.norm(np.stack([np.linalg.norm(x) for x in leaves]))
+    if not any(isinstance(x, Tracer) for x in leaves):
+        return norm
+    # A leaf of zeros is a kink of its own length, but not of the whole.
+    return p.grafted(norm, np.linalg.norm(np.concatenate([np.ravel(x) for x in leaves])))

@@ -177,7 +177,18 @@ def nanmean(
     return _finished(mean, dtype, axis, keepdims)
 
 
-def _spread(name: str, finish: Callable[[Array], Array]) -> Callable[..., Array]:
+def _variance(gap: Array, present: Array, freedom: Array, axis: Axis) -> Array:
+    return _mean(p.squared_size(gap), present, freedom, axis)
+
+
+def _deviation(gap: Array, present: Array, freedom: Array, axis: Axis) -> Array:
+    length = fnp.linalg.vector_norm(fnp.where(present, gap, 0), axis=axis, keepdims=True)
+    return length / p.sqrt(p.cast(fnp.where(freedom > 0, freedom, np.nan), length.dtype))
+
+
+def _spread(
+    name: str, measure: Callable[[Array, Array, Array, Axis], Array]
+) -> Callable[..., Array]:
     @planned(1)
     def function(
         a: ArrayLike,
@@ -194,12 +205,12 @@ def _spread(name: str, finish: Callable[[Array], Array]) -> Callable[..., Array]
         present = _present(x, where)
         count = fnp.sum(present, axis, keepdims=True)
         gap = x - (_mean(x, present, count, axis) if mean is None else mean)
-        squares = gap.real**2 + gap.imag**2 if gap.dtype.kind == "c" else gap**2
-        variance = _mean(squares, present, count - ddof, axis)
-        return _finished(finish(variance), real_dtype(dtype), axis, keepdims)
+        return _finished(
+            measure(gap, present, count - ddof, axis), real_dtype(dtype), axis, keepdims
+        )
 
     return _published(function, f"nan{name}", f"`{name}` of the values that are not NaN.")
 
 
-nanvar = _spread("var", lambda variance: variance)
-nanstd = _spread("std", p.norm_root)
+nanvar = _spread("var", _variance)
+nanstd = _spread("std", _deviation)

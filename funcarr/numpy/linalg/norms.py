@@ -11,7 +11,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.plans import planned
-from funcarr.core.types import FLOAT64, Axes
+from funcarr.core.types import Axes
 from funcarr.lax.matrices import as_inexact, as_matrices, require_option
 from funcarr.numpy.linalg.powers import power_norm
 
@@ -21,14 +21,6 @@ Order: TypeAlias = float | str | None
 Axis: TypeAlias = int | Sequence[int] | None
 
 _MATRIX_ORDERS = ["fro", "f", "nuc", 1, -1, 2, -2, math.inf, -math.inf]
-
-
-def _sum_of_squares(x: Array, axes: Axes) -> Array:
-    if x.dtype.kind == "c":
-        return _sum_of_squares(p.real(x), axes) + _sum_of_squares(p.imag(x), axes)
-    if x.dtype == FLOAT64 and len(axes) == x.ndim:  # a product stores no squares
-        return p.contract_labelled(x, axes, x, axes, ())
-    return p.reduce_sum(x * x, axes=axes)
 
 
 def _extreme(sizes: Array, axes: Axes, greatest: bool) -> Array:
@@ -44,7 +36,7 @@ def _of_vectors(x: Array, axes: Axes, order: Any) -> Array:
         raise error(ValueError, f"Invalid norm order {order!r} for vectors")
     axes, order = tuple(sorted(axes)), 2.0 if order is None else float(order)
     if order == 2:
-        return p.norm_root(_sum_of_squares(x, axes))
+        return p.length(x, axes)
     sizes = abs(x)
     if math.isinf(order):
         return _extreme(sizes, axes, order > 0)
@@ -62,7 +54,7 @@ def _of_matrices(x: Array, axes: Axes, order: Any) -> Array:
         sums = p.reduce_sum(abs(x), axes=(x.ndim - 1,) if math.isinf(order) else last)
         return _extreme(sums, last, order > 0)
     s = p.singular_values(as_matrices("norm", x, square=False))
-    s = p.gate(s != 0, s)  # a singular value has a kink at 0
+    s = abs(s)  # a singular value has a kink at 0
     return p.reduce_sum(s, axes=last) if order == "nuc" else _extreme(s, last, order > 0)
 
 
@@ -80,8 +72,8 @@ def _keeping(result: Array, x: Array, axes: Axes, keepdims: bool) -> Array:
 def norm(x: ArrayLike, ord: Order = None, axis: Axis = None, keepdims: bool = False) -> Array:
     """`vector_norm` over one axis, or `matrix_norm` over two.
 
-    With neither `ord` nor `axis`, it is the Euclidean norm of all elements. As in NumPy, squares
-    are summed unscaled, so they can overflow or underflow; `hypot` does neither.
+    With neither `ord` nor `axis`, it is the Euclidean norm of all elements. Unlike NumPy's, no
+    norm overflows or underflows before its result does.
 
     >>> import funcarr
     >>> norm([3, 4])
