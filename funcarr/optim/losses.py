@@ -70,7 +70,22 @@ def softmax_cross_entropy(
     return -np.sum(terms, axis, where=where)
 
 
-@planned(2)
+@planned(4)
+def _against_the_others(
+    x: Array, places: Array, chosen: Array, where: ArrayLike, axis: int
+) -> Array:
+    """From the log-odds against the label, so that a sure label's loss keeps its digits."""
+    count, narrow = x.shape[axis], np.int32 if x.shape[axis] < 2**31 else np.int64
+    classes = np.arange(count, dtype=narrow).reshape(count, *[1] * (x.ndim - 1 - axis))
+    is_other = classes != (places.astype(int) + (places < 0) * count).astype(narrow)
+    if where is None:
+        return nn.softplus(nn.logsumexp(x, axis, where=is_other) - chosen)
+    where = np.broadcast_to(np.asarray(where, bool), x.shape)
+    odds = nn.logsumexp(x, axis, where=is_other & where) - chosen
+    losses = np.where(np.any(where & ~is_other, axis), nn.softplus(odds), odds)
+    return np.where(np.any(where, axis), losses, 0)  # type: ignore[no-any-return]
+
+
 def softmax_cross_entropy_with_integer_labels(
     logits: ArrayLike, labels: ArrayLike, axis: int = -1, where: ArrayLike = None
 ) -> Array:
@@ -88,14 +103,7 @@ def softmax_cross_entropy_with_integer_labels(
         where = np.expand_dims(where, axis)
     places, axis = np.expand_dims(y, axis), normalize_axis_index(axis, x.ndim)
     chosen = np.squeeze(np.take_along_axis(x, places, axis), axis)
-    is_other = p.axis_iota(x.shape, axis) != places.astype(int) + (places < 0) * x.shape[axis]
-    # As the log-odds against the label, so that a sure label's loss and slopes keep their digits.
-    if where is None:
-        return nn.softplus(nn.logsumexp(x, axis, where=is_other) - chosen)
-    where = np.broadcast_to(np.asarray(where, bool), x.shape)
-    odds = nn.logsumexp(x, axis, where=is_other & where) - chosen
-    losses = np.where(np.any(where & ~is_other, axis), nn.softplus(odds), odds)
-    return np.where(np.any(where, axis), losses, 0)  # type: ignore[no-any-return]
+    return _against_the_others(x, places, chosen, where, axis)
 
 
 def smooth_labels(labels: ArrayLike, alpha: float, axis: int = -1) -> Array:
