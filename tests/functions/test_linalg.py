@@ -105,10 +105,10 @@ def test_every_norm(dtype):
 
 
 @RUNS
-def test_norms_of_huge_and_tiny_vectors_are_numpys(run):
-    x = np.array([3.0, 4.0]) * np.array([1e200, 1e150, 1e-150, 1e-200, INF, np.nan])[:, None]
-    with np.errstate(all="ignore"):
-        np.testing.assert_allclose(run(lambda x: la.norm(x, axis=1))(x), np.linalg.norm(x, axis=1))
+def test_norms_of_huge_and_tiny_vectors(run):
+    sizes = np.array([1e200, 1e150, 1e-150, 1e-200, np.inf, np.nan])
+    found = run(lambda x: la.norm(x, axis=1))(sizes[:, None] * [3, 4])
+    np.testing.assert_allclose(found, 5 * sizes)
 
 
 @DTYPES
