@@ -27,6 +27,7 @@ from funcarr.transforms.prune import prune
 # Work is counted, not timed, so that a seeded run repeats exactly. The unit is what NumPy spends
 # on one element, about a nanosecond.
 _WORK_PER_OPERATION = 1_000
+_WORK_PER_FACTORED_ELEMENT = 16  # what NumPy's copies and threads add to a factorisation
 _COMPILE_WORK = 8_000_000
 _COMPILE_WORK_PER_SCALAR, _COMPILE_WORK_PER_ARRAY = 40_000, 150_000
 _ASSUMED_TRIPS = 5_000  # enough that any `while_loop`, which may be long, is compiled at once
@@ -39,6 +40,8 @@ def _work(program: Program) -> tuple[int, int]:
         size = max([program.types[v].size for v in equation.inputs + equation.outputs], default=0)
         is_no_quicker = equation.primitive.kind in (Kind.VIEW, Kind.CONTRACT, Kind.LIBRARY)
         running += _WORK_PER_OPERATION + (0 if is_no_quicker else size)
+        if equation.primitive.kind is Kind.LIBRARY and equation.primitive.expand:
+            running += size * _WORK_PER_FACTORED_ELEMENT
         compiling += _COMPILE_WORK_PER_ARRAY if size > 1 else _COMPILE_WORK_PER_SCALAR
         params = dict(equation.params)
         for subprogram in equation.subprograms():

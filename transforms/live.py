@@ -19,7 +19,7 @@ from funcarr.core.primitive import Primitive
 from funcarr.core.program import Equation, Params, Program
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Trace, quiet_context, result_type
-from funcarr.core.types import NDArray
+from funcarr.core.types import ArrayType, NDArray
 from funcarr.transforms.call import Runner, call, run_now, runner_of
 from funcarr.transforms.flags import Flags, chosen
 from funcarr.transforms.prune import prune, used_inputs
@@ -83,7 +83,12 @@ class LiveTrace(Trace):
         primitive, params = equation.primitive, dict(equation.params)
         if (values := self._values(operands)) is None:
             return None
-        found = primitive.as_list(quiet_context().run(primitive.evaluate, *values, **params))
+        if primitive.expand:  # a factorisation, which is quicker compiled once it has recurred
+            found: Sequence[NDArray] = run_now(
+                _alone(equation, *(x.type for x in operands)), values
+            )
+        else:
+            found = primitive.as_list(quiet_context().run(primitive.evaluate, *values, **params))
         if not primitive.has_effect:
             return self._known(equation, operands, found)
         past = list(map(from_numpy, found))
@@ -110,6 +115,11 @@ class LiveTrace(Trace):
         given = [*operands, log, *map(Array, map(np.asarray, found), program.output_types)]
         params = ("program", tape.reader(log.type)), ("jitted", jitted)
         return self._known(Equation(call, (), params, ()), given, found)
+
+
+@functools.lru_cache(256)
+def _alone(equation: Equation, *types: ArrayType) -> Runner:
+    return Runner(build(lambda *xs: apply(equation, xs), types))
 
 
 @functools.lru_cache(256)

@@ -85,6 +85,8 @@ def getitem(x: Array, index: Any) -> Array:
             return adopted(_read_on_numpy(x.buffer, index))
         except REFUSALS:
             pass  # what follows either can, or says why not
+    if isinstance(index, Array | np.ndarray) and index.dtype.kind == "i" and x.shape and x.size:
+        return p.gather(x, in_bounds(asarray(index), 0, len(x))[0], batch=0)  # a look-up of rows
     key = index if type(index) is int else _static_key(index)
     if key is None:
         return read(x, as_entries(index))

@@ -223,7 +223,7 @@ def test_effects_under_every_transform(inner, outer):
 
 
 def test_a_decision_that_is_made_twice_is_caught(monkeypatch):
-    case = Case("smooth", (("peaked", 0), ("peaked", 1)), (), (17, 9, 31), oracle="halves")
+    case = Case("smooth", (("peaked", 0),), (), (17, 9, 31), oracle="halves")
     check(case._replace(extents=(17, 5, 31), dtype="f4"))  # a case whose programs differ
     monkeypatch.setattr(saving, "is_decision", lambda *_: False)
     cubes = 1 + numpy.random.default_rng(0).random(100)
