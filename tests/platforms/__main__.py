@@ -16,7 +16,7 @@ from tests.platforms.checkout import ROOT, copy_without_links
 from tests.platforms.environments import aarch64, conda, windows
 
 CASES, PROGRAMS = "tests/cases", "tests/platforms/test_programs.py"
-# These need ONNX, MPI, Matplotlib or NVIDIA's tools, which not every platform has.
+# These need ONNX, MPI or NVIDIA's tools, which not every platform has.
 LEFT_OUT = [f"--ignore=tests/{name}" for name in ("distributed", "gpu", "onnx", "test_docs.py")]
 USUAL = "not slow and not gpu"
 # Making network namespaces needs root, and Open MPI asks to be told that root is meant.
@@ -43,12 +43,17 @@ class Target(NamedTuple):
     has_links: bool = True
 
 
+def minimum():
+    """Without ONNX, which would lift ml-dtypes above its minimum."""
+    return conda("minimum", "python=3.11", extras=["safetensors"], lowest=True)
+
+
 def version(number):
     return Target(partial(conda, number, f"python={number}"), sample(10))
 
 
 def mpi(library):
-    python = partial(conda, library, "python=3.13", library, packages=["mpi4py"])
+    python = partial(conda, library, "python=3.13", library, extras=["mpi"])
     return Target(python, [pytest("tests/distributed", "tests/platforms/test_mpi.py", marks="")])
 
 
@@ -58,9 +63,7 @@ TARGETS = {
     "aarch64": Target(aarch64, sample(40, IN_TIME), [pytest(PROGRAMS)]),
     "mach-o": Target(aarch64, sample(40, IN_TIME), launcher=("tests/platforms/as_mac.py",)),
     "windows": Target(windows, sample(10), [pytest(CASES, PROGRAMS), DEMO], has_links=False),
-    "minimum": Target(
-        partial(conda, "minimum", "python=3.11", lowest=True), sample(10), [pytest(CASES)]
-    ),
+    "minimum": Target(minimum, sample(10)),
     "3.12": version("3.12"),
     "3.13": version("3.13"),
     "3.14": version("3.14"),

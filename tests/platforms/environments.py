@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 from tests.platforms.checkout import ROOT
@@ -11,7 +12,10 @@ from tests.platforms.checkout import ROOT
 HERE = Path(__file__).parent
 FOLDER = Path(os.environ.get("PLATFORMS_DIR") or ROOT / ".platforms_cache").absolute()
 TOOLS = FOLDER / "tools" / "bin"
-TEST_PACKAGES = ["einops", "hypothesis", "mpmath", "pandas", "pytest", "scikit-learn"]
+PROJECT = ROOT / "pyproject.toml"
+EXTRAS = tomllib.loads(PROJECT.read_text("utf-8"))["project"]["optional-dependencies"]
+NOT_EVERYWHERE = "cupy", "mpi", "nvidia", "onnx"
+TEST_PACKAGES = [name for name in EXTRAS["test"] if not name.startswith(NOT_EVERYWHERE)]
 
 # py-rattler is conda's installer as a library, so pip alone is enough to get micromamba.
 GET_MICROMAMBA = """
@@ -58,7 +62,7 @@ def install(*options):
     run("uv", "pip", "install", "--compile-bytecode", "--only-binary", ":all:", *options)
 
 
-def conda(name, *programs, packages=(), lowest=False):
+def conda(name, *programs, extras=(), lowest=False):
     """conda-forge's Python, with PyPI's wheels. `lowest` takes each dependency at its minimum."""
     get_micromamba()
     channel = "--override-channels", "--channel", "conda-forge", "--root-prefix", FOLDER / "mamba"
@@ -66,15 +70,15 @@ def conda(name, *programs, packages=(), lowest=False):
     python, pins = made(name, create) / "bin" / "python", FOLDER / name / "requirements.txt"
     resolution = "--resolution", "lowest-direct" if lowest else "highest"
     choose = "uv", "pip", "compile", "--python", python, "--only-binary", ":all:", "--upgrade"
-    run(*choose, *resolution, ROOT / "pyproject.toml", "-o", pins)
-    install("--python", python, "-r", pins, *TEST_PACKAGES, *packages)
+    run(*choose, *resolution, *(f"--extra={extra}" for extra in extras), PROJECT, "-o", pins)
+    install("--python", python, "-r", pins, *TEST_PACKAGES)
     return python
 
 
 def _emulated(name, site_packages, version, platform):
     folder = made(name, lambda folder: run("bash", HERE / f"{name}.sh", folder))
     target = "--target", folder / site_packages, "--python-version", version
-    install(*target, "--python-platform", platform, "-r", ROOT / "pyproject.toml", *TEST_PACKAGES)
+    install(*target, "--python-platform", platform, "-r", PROJECT, *TEST_PACKAGES)
     return folder / "python"
 
 
