@@ -48,6 +48,7 @@ nav:
       - Optimisers: optimisers.md
       - Saving: saving.md
       - Many machines: distributed.md
+      - Platforms: platforms.md
       - Testing the compiler: testing.md
   - API:
       - funcarr: api/funcarr.md

@@ -31,6 +31,8 @@ from funcarr.transforms.linear_maps import elementwise_grad, hvp, linear_transpo
 from funcarr.transforms.shapes import ShapeDtypeStruct, eval_shape
 from funcarr.transforms.vmap import vmap
 
+__version__ = "0.1.0"
+
 jacobian, remat = jacrev, checkpoint
 local_devices, local_device_count = devices, device_count
 
@@ -105,8 +107,6 @@ _ON_FIRST_USE = (
 
 def __getattr__(name: str) -> Any:
     """Import the larger packages on first use."""
-    if name == "__version__":
-        return importlib.import_module("importlib.metadata").version("funcarr")
     if name in _ON_FIRST_USE:
         return importlib.import_module(f"funcarr.{name}")
     raise AttributeError(f"module 'funcarr' has no attribute {name!r}")

@@ -3,7 +3,6 @@
 import contextlib
 import importlib.util
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -18,7 +17,7 @@ def _ptxas():
 @contextlib.contextmanager
 def assembling(code):
     """While the block runs, ptxas must accept the code for each architecture."""
-    if sys.platform != "linux":  # where the tests' requirements do not include it
+    if not importlib.util.find_spec("nvidia"):  # only on Linux, and not in `make test-platforms`
         yield
         return
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:

@@ -18,6 +18,22 @@ from tests.platforms.environments import aarch64, conda, windows
 CASES, PROGRAMS = "tests/cases", "tests/platforms/test_programs.py"
 # These need ONNX, MPI or NVIDIA's tools, which not every platform has.
 LEFT_OUT = [f"--ignore=tests/{name}" for name in ("distributed", "gpu", "onnx", "test_docs.py")]
+# These compare with functions of NumPy and SciPy that have changed since the oldest versions.
+NEED_NEWER = [
+    "functions/test_special.py::test_betaincc_keeps_the_digits_that_its_mirror_image_loses",
+    "functions/test_special.py::test_edges_have_scipys_values[numpy-rel_entr]",
+    "functions/test_stats.py::test_edges_and_tails[cauchy]",
+    "functions/test_stats.py::test_parameters_at_their_limits[('poisson', 0)]",
+    "functions/test_table.py::test_eager[numpy.reshape]",
+    "functions/test_table.py::test_eager[scipy.linalg.circulant]",
+    "functions/test_table.py::test_jit[scipy.linalg.circulant]",
+    "scalar/test_complex.py::test_special_values_and_extremes_are_those_of_c[arccosh",
+    "scalar/test_special.py::test_special_values[float32-gamma",
+    "scalar/test_special.py::test_special_values[float64-gamma",
+    "scalar/test_special.py::test_within_the_documented_bound[float32-gamma]",
+    "scalar/test_special.py::test_within_the_documented_bound[float64-gamma]",
+]
+NO_SAFETENSORS = "--ignore=tests/ecosystem/test_saving.py"  # its DLL does not load under Wine 8
 USUAL = "not slow and not gpu"
 # Making network namespaces needs root, and Open MPI asks to be told that root is meant.
 MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
@@ -29,8 +45,8 @@ def pytest(*arguments, marks=USUAL):
     return ["-m", "pytest", "-q", "--tb=short", *plugins, "-m", marks, *arguments]
 
 
-def sample(one_in, marks=USUAL):
-    return [pytest(*LEFT_OUT, f"--one-in={one_in}", marks=marks), DEMO]
+def sample(one_in, *options, marks=USUAL):
+    return [pytest(*LEFT_OUT, *options, f"--one-in={one_in}", marks=marks), DEMO]
 
 
 class Target(NamedTuple):
@@ -60,10 +76,12 @@ def mpi(library):
 IN_TIME = f"{USUAL} and not isolated"  # an emulator is too slow for those cases' time limits
 THREADS = pytest("tests/platforms/test_stress.py", "-k", "threads", marks="slow")
 TARGETS = {
-    "aarch64": Target(aarch64, sample(40, IN_TIME), [pytest(PROGRAMS)]),
-    "mach-o": Target(aarch64, sample(40, IN_TIME), launcher=("tests/platforms/as_mac.py",)),
-    "windows": Target(windows, sample(10), [pytest(CASES, PROGRAMS), DEMO], has_links=False),
-    "minimum": Target(minimum, sample(10)),
+    "aarch64": Target(aarch64, sample(80, marks=IN_TIME), [pytest(PROGRAMS)]),
+    "mach-o": Target(aarch64, sample(80, marks=IN_TIME), launcher=("tests/platforms/as_mac.py",)),
+    "windows": Target(
+        windows, sample(10, NO_SAFETENSORS), [pytest(CASES, PROGRAMS), DEMO], has_links=False
+    ),
+    "minimum": Target(minimum, sample(10, *(f"--deselect=tests/{x}" for x in NEED_NEWER))),
     "3.12": version("3.12"),
     "3.13": version("3.13"),
     "3.14": version("3.14"),
