@@ -1,5 +1,6 @@
 """Turning what users bring into arrays, and changing their dtype."""
 
+import sysconfig
 from itertools import chain
 from typing import Any
 
@@ -23,6 +24,8 @@ _MAX_DEPTH = 64
 _planned_cast = planned(1)(p.cast)
 
 # In this context NumPy raises where the processor finds that a float fits no int32 or int64.
+# Only x86 always does: for ARM, compilers convert to 64 bits and then drop the upper half.
+_FINDS_OVERFLOW = sysconfig.get_platform().endswith(("x86_64", "amd64"))
 _strict = quiet_context()
 _strict.run(np.seterr, invalid="raise")
 
@@ -72,7 +75,7 @@ def _cast(x: Array, dtype: DType) -> Array:
         return x
     if not (x.is_plain and is_eager()):
         return _planned_cast(x, dtype)
-    if given.kind == "f" and dtype.kind == "i" and dtype.itemsize >= 4:
+    if given.kind == "f" and dtype.kind == "i" and dtype.itemsize >= 4 and _FINDS_OVERFLOW:
         try:
             return Array(_strict.copy().run(x.buffer.astype, dtype), ArrayType(shape, dtype))
         except FloatingPointError:
