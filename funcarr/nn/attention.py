@@ -10,6 +10,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import BOOL, Shape
 from funcarr.lax.arrays import broadcast_to_rank, stretched
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.nn.normalization import logsumexp, softmax
 
@@ -96,7 +97,7 @@ def dot_product_attention(
     q = p.reshape(q, shape=(batch, targets, *grouped[1:3], features))
     scores = p.contract_labelled(q, "btkgh", k, "bskh", "bkgts")
     if bias is not None:
-        scores += in_groups(p.cast(as_array(bias), scores.dtype))
+        scores += in_groups(cast_whole(as_array(bias), scores.dtype))
     limits = mask, is_causal, local_window_size, query_seq_lengths, key_value_seq_lengths
     conditions = list(_conditions(shape, *limits))
     seen = in_groups(functools.reduce(operator.and_, conditions)) if conditions else None

@@ -13,6 +13,7 @@ from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer, as_strong
 from funcarr.core.tracing import quiet_context
 from funcarr.core.types import FLOAT64, ArrayType, DType, canonical_dtype, kind_of
+from funcarr.lax.casting import require_whole, warn_unless_whole
 from funcarr.lax.promotion import as_operand, common_dtype, signature
 from funcarr.numpy.arguments import check_option, dtype_or, on_device
 from funcarr.numpy.eager import adopted, is_eager
@@ -59,6 +60,8 @@ def asarray(
 
 
 def _converted(a: ArrayLike, dtype: DType | None) -> Array:
+    if dtype is not None and isinstance(a, Array | np.ndarray | np.generic):
+        require_whole(a.dtype, dtype)
     if isinstance(a, Array):
         a = as_strong(a)
     else:
@@ -141,5 +144,7 @@ def copy(a: ArrayLike, order: str | None = None) -> Array:
 
 def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Array:
     """`x` in another dtype. Floats that an integer dtype cannot hold saturate, and NaN gives 0."""
-    converted = _cast(asarray(x, device=device), dtype_or(dtype, FLOAT64))
+    given, wanted = asarray(x, device=device), dtype_or(dtype, FLOAT64)
+    warn_unless_whole(given.dtype, wanted)
+    converted = _cast(given, wanted)
     return converted.__copy__() if copy else converted

@@ -21,6 +21,7 @@ from funcarr.core.types import (
     real_dtype,
     spliced,
 )
+from funcarr.lax.casting import cast_whole
 from funcarr.numpy.arguments import as_axes, as_axis, dtype_or, no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.logic import truth
@@ -86,7 +87,7 @@ def _to_accumulate(a: ArrayLike, dtype: Any, promote_integers: bool = True) -> A
     x = asarray(a)
     if dtype is None and (is_inexact(x.dtype) or not (promote_integers or x.dtype == BOOL)):
         return x
-    return p.cast(x, dtype_or(dtype, UINT64 if x.dtype.kind == "u" else INT64))
+    return cast_whole(x, dtype_or(dtype, UINT64 if x.dtype.kind == "u" else INT64))
 
 
 @planned(1)
@@ -174,7 +175,8 @@ def _to_average(a: ArrayLike, dtype: Any) -> tuple[Array, DType]:
     """The array in a dtype that can hold its sums, and the dtype of their mean."""
     x = asarray(a)
     result = dtype_or(dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
-    return p.cast(x, FLOAT32 if is_inexact(result) and result.itemsize == 2 else result), result
+    wide = FLOAT32 if is_inexact(result) and result.itemsize == 2 else result
+    return cast_whole(x, wide), result
 
 
 def _count(x: Array, axes: Axes, mask: Array | None) -> Any:

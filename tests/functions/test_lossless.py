@@ -17,6 +17,14 @@ X, KEY = np.ones(3), random.key(0)
     "call",
     [
         lambda z: linalg.dft(3, dtype=float),
+        lambda z: fnp.asarray(z, float),
+        lambda z: fnp.full(2, np.complex128(1j), float),
+        lambda z: fnp.sum(z, dtype=float),
+        lambda z: fnp.mean(z, dtype=float),
+        lambda z: fnp.nanmean(z, dtype=float),
+        lambda z: fnp.cov(z, dtype=float),
+        lambda z: fnp.insert(X, 0, z),
+        lambda z: fnp.geomspace(1, z, 3, dtype=float),
         lambda z: lax.full((2, 3), z, float),
         lambda z: lax.full_like(X, z[0]),
         lambda z: lax.pad(X, z[0], [(1, 1, 0)]),
@@ -41,6 +49,8 @@ def test_imaginary_parts_are_not_dropped(run, call):
 def test_an_explicit_conversion_warns():
     with pytest.warns(np.exceptions.ComplexWarning):
         assert lax.convert_element_type(fnp.array(2 + 1j), float) == 2
+    with pytest.warns(np.exceptions.ComplexWarning):
+        assert fnp.array(2 + 1j).astype(float) == 2
 
 
 def test_python_integers_must_fit(run):

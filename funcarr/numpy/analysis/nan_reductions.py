@@ -18,6 +18,7 @@ from funcarr.core.types import (
     is_inexact,
     real_dtype,
 )
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import Axis, require
 from funcarr.numpy.arguments import no_out
@@ -152,7 +153,7 @@ def _mean(x: Array, present: Array, count: Array, axis: Axis) -> Array:
 
 
 def _finished(x: Array, dtype: DType, axis: Axis, keepdims: bool) -> Array:
-    return p.cast(x if keepdims else fnp.squeeze(x, axis), dtype)
+    return cast_whole(x if keepdims else fnp.squeeze(x, axis), dtype)
 
 
 @planned(1)

@@ -7,6 +7,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, is_inexact, real_dtype
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.control_flow import cond
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import Axis, require
@@ -66,7 +67,7 @@ def _variables(data: ArrayLike, rowvar: bool) -> Array:
 
 def _joined(m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: Any) -> Array:
     x = fnp.concatenate([_variables(data, rowvar) for data in (m, y) if data is not None])
-    x = fnp.astype(x, fnp.result_type(x.dtype, FLOAT64) if dtype is None else dtype)
+    x = fnp.asarray(x, fnp.result_type(x.dtype, FLOAT64) if dtype is None else dtype)
     require(is_inexact(x.dtype), f"dtype must be floating or complex, not {x.dtype}", TypeError)
     return x
 
@@ -75,7 +76,7 @@ def _observation_weights(name: str, given: ArrayLike | None, x: Array) -> Array:
     dtype, shape = real_dtype(x.dtype), x.shape[1:]
     if given is None:
         return fnp.ones(shape, dtype)
-    weights = p.cast(as_array(given), dtype)
+    weights = cast_whole(as_array(given), dtype)
     require(weights.shape == shape, f"{name} has shape {weights.shape}, not {shape}")
     if name == "fweights":
         weights = p.checked(weights, weights == p.rint(weights), TypeError, f"{name} must be whole")

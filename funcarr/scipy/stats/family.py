@@ -16,6 +16,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64
+from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy.special.operands import where
 from funcarr.scipy.stats.tails import log_tail
@@ -119,7 +120,9 @@ class _Family:
     def _evaluate(self, name: str, *values: Any) -> Array:
         given = promote_inexact(*values)
         is_wide = self.wide_tails and name.endswith(("cdf", "sf"))
-        x, *parameters = (p.cast(v, FLOAT64) if is_wide else p.at_least_single(v) for v in given)
+        x, *parameters = (
+            cast_whole(v, FLOAT64) if is_wide else p.at_least_single(v) for v in given
+        )
         shapes, placement = parameters[: len(self.shapes)], parameters[len(self.shapes) :]
         result = self._placed(name, x, shapes, *placement)
         valid = (
