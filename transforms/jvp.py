@@ -23,7 +23,7 @@ class Dual(NamedTuple):
 
 def push_forward(program: Program, arguments: Iterable[Dual]) -> list[Dual]:
     """Apply a program to values and their tangents."""
-    return interpret(with_smooth_powers(program), arguments, _step)
+    return interpret(with_smooth_powers(program), arguments, _step, "derivative")
 
 
 def _step(equation: Equation, operands: list[Dual]) -> Sequence[Dual]:

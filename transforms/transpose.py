@@ -10,7 +10,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
-from funcarr.core.interpret import apply
+from funcarr.core.interpret import apply, walk
 from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import ArrayType, is_inexact
@@ -44,7 +44,7 @@ class Transposer:
         # A mask matters only to a cotangent that is yet to meet a slope that might not be finite.
         self.needs_mask = set(compress(self.linear_inputs, masked_inputs))
         self._harmless: set[Var] = set()
-        for equation in program.equations:
+        for equation in walk(program.equations):
             self._visit(equation)
 
     def _is_linear(self, var: Var) -> bool:
@@ -84,7 +84,7 @@ class Transposer:
         for var, ct in zip(self.program.outputs, cotangents, strict=True):
             if ct is not None and self._is_linear(var):
                 total(var).add(ct)
-        for equation in reversed(self.linear):
+        for equation in walk(reversed(self.linear), "transpose"):
             cts = [totals.pop(v).result() if v in totals else None for v in equation.outputs]
             # Other ranks wait for a collective, even if this one has nothing to add.
             if not any(cts) and not (

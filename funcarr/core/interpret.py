@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from funcarr.core.array import Array
+from funcarr.core.modes import Role, modes, open_blocks
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.tracing import Mode, Trace, bind
 from funcarr.core.types import ArrayType
@@ -22,14 +23,21 @@ def apply(equation: Equation, operands: Sequence[Array]) -> Sequence[Array]:
     return equation.primitive.as_list(bind(equation.primitive, operands, equation.params))
 
 
+def walk(equations: Iterable[Equation], role: Role = "value") -> Iterable[Equation]:
+    """The equations, for a transform to work on in turn, so that `debug_nans` can follow."""
+    watcher = modes.watcher if open_blocks else None
+    return watcher.following(equations, role) if watcher else equations
+
+
 def interpret(
     program: Program,
     arguments: Iterable[Any],
     step: Callable[[Equation, list[Any]], Sequence[Any]] = apply,
+    role: Role = "value",
 ) -> list[Any]:
     """Walk a program, with `step` giving each equation's results from its operands."""
     values: dict[Var, Any] = dict(zip(program.inputs, arguments, strict=True))
-    for equation in program.equations:
+    for equation in walk(program.equations, role):
         results = step(equation, [values[v] for v in equation.inputs])
         values.update(zip(equation.outputs, results, strict=True))
     return [values[v] for v in program.outputs]

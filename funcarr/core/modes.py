@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     from funcarr.core.array import Array
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from funcarr.core.program import Equation, Params, Program
     from funcarr.core.tracing import Trace
 
-__all__ = ["Watcher", "modes", "open_blocks", "state", "switched"]
+__all__ = ["Role", "Watcher", "modes", "open_blocks", "state", "switched"]
+
+Role: TypeAlias = Literal["value", "derivative", "transpose"]
 
 
 class _State(threading.local):
@@ -35,8 +37,11 @@ class Watcher(Protocol):
     ) -> list[Array]:
         """The outputs. If only the first `results` are for the user, the rest are saved values."""
 
-    def located(self, equation: Equation, operands: Sequence[Array], start: FrameType) -> Equation:
+    def located(self, new: Equation, start: FrameType) -> Equation:
         """The equation with its origin, for a trace that was entered in the frame `start`."""
+
+    def following(self, equations: Iterable[Equation], role: Role) -> Iterator[Equation]:
+        """The equations. What is recorded while one is being worked on takes its origin."""
 
     def blames(self, x: Array) -> bool:
         """Whether the array carries more than its value, and so cannot become a literal."""

@@ -165,7 +165,7 @@ class Trace:
         inputs, outputs = tuple(map(self.lift, operands)), tuple(map(self._new_var, result))
         self.equations.append(Equation(primitive, inputs, params, outputs))
         if self._takes_notes:
-            self._take_note(operands)
+            self._take_note()
         return [Tracer(self, var, type) for var, type in zip(outputs, result)]
 
     def append(
@@ -182,14 +182,14 @@ class Trace:
         self.types.append(type)
         self.equations.append(_new_tuple(Equation, (primitive, inputs, params, (result.variable,))))
         if self._takes_notes:
-            self._take_note(operands)
+            self._take_note()
         return result
 
-    def _take_note(self, operands: Sequence[Array]) -> None:
+    def _take_note(self) -> None:
         """Note where the last equation came from. A trace that is made on every call soon stops."""
         equation = self.equations[-1]
         if self.watcher:
-            self.equations[-1] = self.watcher.located(equation, operands, self._start)
+            self.equations[-1] = self.watcher.located(equation, self._start)
         elif not (self.staged or self.lines or is_early_call((equation[0], self.types[-1]))):
             self._takes_notes = False
             return

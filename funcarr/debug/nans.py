@@ -16,7 +16,7 @@ from funcarr.core.program import Equation, Params, Program
 from funcarr.core.tracing import quiet_context, result_type, state
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.debug.blame import Interpreter, Value
-from funcarr.debug.origins import located, running_origin
+from funcarr.debug.origins import Walks, running_origin
 
 __all__ = ["debug_nans"]
 
@@ -80,12 +80,11 @@ class _Unused:
         return [x.blame for x in self._arrays.values() if x.is_result or x.array() is not None]
 
 
-class _Watcher:
+class _Watcher(Walks):
     """The state of one `debug_nans` block."""
 
-    located = staticmethod(located)
-
     def __init__(self) -> None:
+        super().__init__()
         self.interpreter = Interpreter()
         self.unused = _Unused()
 

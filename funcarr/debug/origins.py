@@ -1,24 +1,21 @@
 """Which line, operation and pass an equation comes from.
 
-The transforms know nothing of this. When one records an equation, the stack shows what it is
-working on: the innermost frame with a local named `equation`. The new equation inherits from that.
+A transform goes through equations with `core.interpret.walk`. Whatever it records meanwhile
+inherits the origin of the one that it has reached, unless the user's own code records it.
 """
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import FrameType
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from funcarr.core.array import Array
 from funcarr.core.lines import Line, is_users
+from funcarr.core.modes import Role
 from funcarr.core.program import Equation
-from funcarr.transforms import jvp
-from funcarr.transforms.transpose import Transposer
 
-__all__ = ["Located", "Origin", "located", "running_origin"]
+__all__ = ["Located", "Origin", "Walks", "running_origin"]
 
 _FILLING = ("funcarr.scipy.special", "funcarr.scipy.stats")
-_DIFFERENTIATES, _TRANSPOSES = jvp._step.__code__, Transposer.pull_back.__code__
 
 
 class Origin(NamedTuple):
@@ -26,7 +23,7 @@ class Origin(NamedTuple):
 
     line: Line
     operation: str | None = None
-    role: Literal["value", "derivative", "transpose"] = "value"
+    role: Role = "value"
     fills: str | None = None  # a package called there that puts NaN or infinity outside a domain
 
 
@@ -63,55 +60,62 @@ def running_origin() -> Origin:
     return Origin(Line.of(frame), fills=package if package in _FILLING else None)
 
 
-def located(new: Equation, operands: Sequence[Array], start: FrameType) -> Equation:
-    """The equation that is being recorded, with its origin if that lies inside its trace.
+class _Work:
+    """The equation that a transform has reached."""
 
-    What lies outside would be wrong once the program is cached and used from another line.
-    """
-    frames = _frames_below(start)
-    for frame in frames:
-        if is_users(frame):
-            return Located.at(running_origin(), new)
-        if isinstance(source := frame.f_locals.get("equation"), Located):
-            working = [frame, *_frames_on(source, frames)]
-            return Located.at(_inherited(source, new, operands, working), new)
-    return new
+    def __init__(self, equation: Equation, role: Role) -> None:
+        self.equation, self.role = equation, role
+        self.has_value = False  # whether the equation's own operation has been recorded again
 
 
-def _frames_below(start: FrameType) -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(2)
-    while frame and frame is not start:
-        yield frame
-        frame = frame.f_back
+class Walks:
+    """The walks that are under way, by the frame of the function that makes each."""
+
+    def __init__(self) -> None:
+        self._reached: dict[FrameType, _Work] = {}
+
+    def following(self, equations: Iterable[Equation], role: Role) -> Iterator[Equation]:
+        walker = sys._getframe(1)  # a generator starts in the loop that reads it
+        try:
+            for equation in equations:
+                self._reached[walker] = _Work(equation, role)
+                yield equation
+        finally:
+            self._reached.pop(walker, None)
+
+    def located(self, new: Equation, start: FrameType) -> Equation:
+        """The equation that is being recorded, with its origin if that lies inside its trace.
+
+        What lies outside would be wrong once the program is cached and used from another line.
+        """
+        works: list[_Work] = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame and frame is not start and not is_users(frame):
+            work = self._reached.get(frame)
+            if work and (works or isinstance(work.equation, Located)):
+                works.append(work)
+            frame = frame.f_back
+        if works:
+            return Located.at(_inherited(new, works[0], works[1:]), new)
+        return Located.at(running_origin(), new) if frame and frame is not start else new
 
 
-def _frames_on(source: Equation, frames: Iterator[FrameType]) -> Iterator[FrameType]:
-    """The further frames that work on this equation, or that run a user's backward rule."""
-    for frame in frames:
-        if is_users(frame):
-            return
-        equation = frame.f_locals.get("equation")
-        if equation is source or (frame.f_code is _TRANSPOSES and _is_backward_rule(equation)):
-            yield frame
-
-
-def _is_backward_rule(equation: Any) -> bool:
-    return bool(equation and any(equation.subprograms()) and not equation.primitive.split)
-
-
-def _inherited(
-    source: Located, new: Equation, operands: Sequence[Array], frames: Sequence[FrameType]
-) -> Origin:
-    origin = source.origin
-    name = origin.operation or source.primitive.name
-    for frame in frames:
-        if frame.f_code is _TRANSPOSES:
-            is_rule = frame.f_locals["equation"] is not source
-            return Origin(origin.line, origin.operation if is_rule else name, "transpose")
-        if frame.f_code is _DIFFERENTIATES and origin.role == "value":
-            has_same_operands = list(map(id, operands)) == list(map(id, frame.f_locals["values"]))
-            is_value = new.primitive is source.primitive and has_same_operands
-            # Control flow computes values too, and the equations inside it have their own roles.
-            if not is_value and not any(new.subprograms()):
-                return Origin(origin.line, name, "derivative")
+def _inherited(new: Equation, work: _Work, around: Sequence[_Work]) -> Origin:
+    source = work.equation
+    assert isinstance(source, Located)
+    origin, name = source.origin, source.origin.operation or source.primitive.name
+    if work.role == "transpose":
+        return Origin(origin.line, name, "transpose")
+    if work.role == "derivative" and origin.role == "value":
+        # A rule computes the value first. Control flow's own equations have their own roles.
+        is_value = new.primitive is source.primitive and not work.has_value
+        work.has_value |= is_value
+        if not is_value and not any(new.subprograms()):
+            return Origin(origin.line, name, "derivative")
+    if any(outer.role == "transpose" and _is_backward_rule(outer.equation) for outer in around):
+        return Origin(origin.line, origin.operation, "transpose")
     return origin
+
+
+def _is_backward_rule(equation: Equation) -> bool:
+    return any(equation.subprograms()) and not equation.primitive.split
