@@ -18,11 +18,11 @@ __all__ = [
     "bitcast",
     "conjugate",
     "convert",
-    "grafted",
     "imag",
     "make_complex",
     "real",
     "stop_gradient",
+    "with_tangent_of",
 ]
 
 
@@ -100,8 +100,8 @@ barrier: Operation = mixed_elementwise(
 """The same values, on which the compiler does not share work that was done before."""
 
 
-grafted: Operation = mixed_elementwise(
-    "grafted",
+with_tangent_of: Operation = mixed_elementwise(
+    "with_tangent_of",
     lambda known, twin: known.dtype,
     lambda known, twin: known,
     None,

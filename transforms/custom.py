@@ -150,7 +150,7 @@ class _Call:
             return self.custom.fun(*self._arguments(known))
 
         # The rule stands in for the first derivative, so NumPy may see the values that it needs.
-        return record_at(self.name, function, self.leaves, shields=True)
+        return record_at(self.name, function, self.leaves, has_rule=True)
 
     def _rule(self, like: _Like | None, *xs: Array) -> tuple[Any, list[Array]]:
         primals, moving = cut(xs, len(self.types))

@@ -18,7 +18,7 @@ def record_at(
     leaves: Sequence[Any],
     more: Sequence[ArrayType] = (),
     order_change: int = 0,
-    shields: bool = False,
+    has_rule: bool = False,
     runs_later: bool = False,
 ) -> Recording:
     """Trace a function at `leaves`, whose values Python may ask for, and at `more` types.
@@ -27,7 +27,7 @@ def record_at(
     """
     arrays = [as_leaf(x, f"`{name}` got") for x in leaves]
     trace = (Trace if runs_later else LiveTrace)(name, Mode.EAGER, order_change)
-    trace.sources, trace.shields = dict(enumerate(arrays)), shields
+    trace.sources, trace.has_rule = dict(enumerate(arrays)), has_rule
     weak = [*map(is_weak, leaves), *[False] * len(more)]
     traced = record_in(trace, function, [*(x.type for x in arrays), *more], weak)
     traced = traced.with_known_values()

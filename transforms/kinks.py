@@ -65,7 +65,7 @@ def _is_straight(equation: Equation, kinked: set[Var]) -> bool:
         equation.primitive,
         [k for k, v in enumerate(equation.inputs) if v in kinked],
     )
-    if primitive in _SUMS or primitive is p.grafted or not primitive.is_differentiable:
+    if primitive in _SUMS or primitive is p.with_tangent_of or not primitive.is_differentiable:
         return True
     if primitive is p.multiply or primitive is p.contract:
         return len(positions) < 2
@@ -109,7 +109,7 @@ def _step(equation: Equation, operands: list[_Value]) -> Sequence[_Value]:
         return [_Value(_real_power(x, y, other.array))]
     if primitive is p.negative:
         return [x._replace(array=y)]
-    if primitive is p.grafted:
+    if primitive is p.with_tangent_of:
         return [other._replace(array=y)]
     is_scaling = primitive is p.multiply or (primitive is p.divide and not other.square)
     if is_scaling or primitive is p.convert or primitive.kind is Kind.VIEW:
@@ -125,12 +125,12 @@ def _power(x: _Value, y: Array, exponent: int) -> Array:
         return _flat_at_zero(x.array == 0, y)
     twin = x.squared() if exponent == 2 else x.squared() ** (exponent // 2)
     # Squaring the factors one by one might overflow, so it is done only where it is needed.
-    return p.grafted(y, p.select(x.array == 0, twin, y) if x.is_scaled else twin)
+    return p.with_tangent_of(y, p.select(x.array == 0, twin, y) if x.is_scaled else twin)
 
 
 def _real_power(x: _Value, y: Array, exponent: Array) -> Array:
     is_zero, flat = x.array == 0, _flat_at_zero((x.array == 0) & (exponent > 2), y)
-    return p.grafted(
+    return p.with_tangent_of(
         y, p.select(is_zero & (exponent == 2), p.broadcast_to(x.squared(), y.shape), flat)
     )
 

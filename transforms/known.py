@@ -135,4 +135,4 @@ def _given(equation: Equation, operands: list[Array], known: list[Array]) -> Seq
             build(lambda *xs: apply(equation, xs), [x.type for x in operands]), operands, known
         )
     pairs = zip(known, apply(equation, operands))
-    return [p.grafted(y, twin) if is_inexact(y.dtype) else y for y, twin in pairs]
+    return [p.with_tangent_of(y, twin) if is_inexact(y.dtype) else y for y, twin in pairs]

@@ -117,7 +117,7 @@ def _is_differentiated(x: Tracer) -> bool:
     if trace.differentiates and not inputs.isdisjoint(trace.sources):
         return True
     sources = (
-        trace.captured.get(v, None if trace.shields else trace.sources.get(v)) for v in inputs
+        trace.captured.get(v, None if trace.has_rule else trace.sources.get(v)) for v in inputs
     )
     return any(isinstance(source, Tracer) and _is_differentiated(source) for source in sources)
 

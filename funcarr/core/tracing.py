@@ -122,7 +122,7 @@ class Trace:
         self.captured: dict[Var, Array] = {}
         self.sources: dict[Var, Array] = {}  # what the arguments stand for, where that is known
         self.differentiates, self.order = order_change > 0, order_change
-        self.shields = False  # whether a rule stands in for the derivative of what it records
+        self.has_rule = False  # whether a rule stands in for the derivative of what it records
         self.depends_on_order = False
         self.values: dict[Var, NDArray] = {}  # what Python has asked for, and the steps to it
         self.producers: dict[Var, int] = {}  # each variable's equation, filled in on demand

@@ -141,4 +141,4 @@ def global_norm(updates: Updates) -> Array:
     if not any(isinstance(x, Tracer) for x in leaves):
         return norm
     # A leaf of zeros is a kink of its own length, but not of the whole.
-    return p.grafted(norm, np.linalg.norm(np.concatenate([np.ravel(x) for x in leaves])))
+    return p.with_tangent_of(norm, np.linalg.norm(np.concatenate([np.ravel(x) for x in leaves])))
