@@ -78,7 +78,9 @@ LINKED = CASES, PROGRAMS, "tests/test_primitives.py"  # Mach-O differs only in h
 THREADS = pytest("tests/platforms/test_stress.py", "-k", "threads", marks="slow")
 TARGETS = {
     "aarch64": Target(aarch64, sample(80, marks=IN_TIME), [pytest(PROGRAMS)]),
-    "mach-o": Target(aarch64, sample(200, *LINKED, marks=IN_TIME), launcher=("tests/platforms/as_mac.py",)),
+    "mach-o": Target(
+        aarch64, sample(200, *LINKED, marks=IN_TIME), launcher=("tests/platforms/as_mac.py",)
+    ),
     "windows": Target(
         windows, sample(10, NO_SAFETENSORS), [pytest(CASES, PROGRAMS), DEMO], has_links=False
     ),

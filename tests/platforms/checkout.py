@@ -19,7 +19,7 @@ def copy_without_links(destination, names):
                 if entry.name != "__pycache__":
                     copy(entry, copied / entry.name)
         else:
-            shutil.copy2(source, copied)
+            shutil.copyfile(source, copied)
 
     for name in names:
         copy(ROOT / name, destination / name)
