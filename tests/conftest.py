@@ -1,5 +1,9 @@
 """Fixtures that all tests share."""
 
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
 import pytest
 
 import funcarr
@@ -9,3 +13,16 @@ import funcarr
 def run(request):
     """Runs a test twice: with functions as they are, and compiled."""
     return funcarr.jit if request.param == "jit" else lambda f: f
+
+
+MPIEXEC = Path(sys.executable).with_name("mpiexec")
+# The cases keep the form that they were written in, so those that need a tool are skipped here.
+HAS_WHAT_IT_NEEDS = {
+    "test_onnx_nearest_resize_picks_the_pixels_that_onnxruntime_does": find_spec("onnx"),
+    "test_ranks_that_sum_different_trees_are_told": MPIEXEC.exists(),
+}
+
+
+def pytest_runtest_setup(item):
+    if not HAS_WHAT_IT_NEEDS.get(item.name, True):
+        pytest.skip("needs a package that this platform lacks")

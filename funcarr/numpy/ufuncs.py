@@ -293,7 +293,8 @@ def _scaled(x: Array, n: Array) -> Array:
     return p.ldexp(*aligned(x, p.cast(n, INT64)))
 
 
-@like_ufunc
+@planned(1)  # NumPy's own gives the exponent -1 for NaN and infinity on Windows
+@_with_converted_operands
 def frexp(x: Array, /) -> tuple[Array, Array]:
     """A fraction of magnitude in [1/2, 1) and an exponent, with `x = fraction * 2**exponent`."""
     return p.frexp_fraction(x), p.frexp_exponent(x)
