@@ -20,7 +20,6 @@ nav:
   - Home: index.md
   - Coming from JAX, autograd or NumPy: switching.md
   - Performance: performance.md
-  - Architecture: architecture.md
   - Tutorials:
       - Derivatives with grad: tutorials/grad.md
       - Batches with vmap: tutorials/vmap.md
@@ -49,6 +48,13 @@ nav:
       - Saving: saving.md
       - Many machines: distributed.md
       - Platforms: platforms.md
+  - Internals:
+      - Architecture: architecture.md
+      - Contributing: contributing.md
+      - Glossary: glossary.md
+      - Masks: masks.md
+      - The loop IR: loop_ir.md
+      - The CPU's run time: runtime.md
       - Testing the compiler: testing.md
   - API:
       - funcarr: api/funcarr.md

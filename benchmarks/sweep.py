@@ -39,7 +39,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from sweep_cases import arrays_in, grown, in_dtype, is_fixed, on_every_axis, rows
 
 import funcarr
-from funcarr.backends.cpu import pool
+from funcarr.backends.cpu.runtime import pool
 from tests.functions.table import resolve
 
 WAYS = ["eager", "jit", "grad", "jit(grad)", "jit(vmap)"]

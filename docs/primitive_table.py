@@ -9,7 +9,7 @@ import funcarr
 from funcarr import primitives
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
-from funcarr.compiler.loops import Call, Evaluation, descendants
+from funcarr.compiler.ir.loops import Call, Evaluation, descendants
 from funcarr.core import constant
 from funcarr.core.primitive import Kind, Primitive
 from funcarr.random import implicit

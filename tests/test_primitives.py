@@ -15,7 +15,7 @@ from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.test_util import check_grads
 from funcarr.transforms import control, known
-from funcarr.transforms.call import call
+from funcarr.transforms.runner import call
 
 EXACT = {"add", "subtract", "multiply", "divide", "sqrt", "negative", "convert", "select"}
 ONLY_MOVES = {Kind.SOURCE, Kind.VIEW, Kind.GATHER, Kind.CHECK}

@@ -13,7 +13,6 @@ from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.types import ArrayType, is_inexact
-from funcarr.transforms.call import Runner, derive
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
 from funcarr.transforms.jvp import Dual, push_forward
@@ -21,6 +20,7 @@ from funcarr.transforms.kinks import with_penalties
 from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import as_leaf
 from funcarr.transforms.reverse import Linearized, reverse_passes
+from funcarr.transforms.runner import Runner, derive
 from funcarr.transforms.segments import gradient_by_segments
 
 

@@ -9,13 +9,13 @@ from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.tracing import Mode, state
 from funcarr.core.types import ArrayType, is_inexact
-from funcarr.transforms.call import flattened
 from funcarr.transforms.flags import chosen, negated, spread
 from funcarr.transforms.kinks import has_kinks
 from funcarr.transforms.known import recall
 from funcarr.transforms.live import LiveTrace
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, as_positions, record_in
+from funcarr.transforms.runner import flattened
 from funcarr.transforms.segments import suits_segments
 
 

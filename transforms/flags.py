@@ -42,7 +42,7 @@ def cut(values: Sequence[T], *counts: int) -> list[Sequence[T]]:
     return [*parts, values[start:]]
 
 
-def settle(
+def fixpoint(
     transform: Callable[[Flags, Flags], tuple[T, Flags]], flags: Flags, carries: int
 ) -> tuple[Flags, T, Flags]:
     """Transform a loop's body until its carries leave with the flags that they entered with.

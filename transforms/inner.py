@@ -7,9 +7,9 @@ from funcarr.core.array import Array
 from funcarr.core.tracer import as_weak, is_weak
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType
-from funcarr.transforms.call import flattened
 from funcarr.transforms.live import LiveTrace
 from funcarr.transforms.record import Recording, as_leaf, record_in
+from funcarr.transforms.runner import flattened
 
 
 def record_at(

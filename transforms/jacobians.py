@@ -11,13 +11,13 @@ from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.transforms.batch import apply_batched, ensure_batched
-from funcarr.transforms.call import derive
 from funcarr.transforms.derivatives import tangents_of
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
 from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import record
 from funcarr.transforms.reverse import Linearized
+from funcarr.transforms.runner import derive
 
 
 def _over_basis(

@@ -18,11 +18,11 @@ from funcarr.core.tracer import Tracer, as_strong, weak_array
 from funcarr.core.tracing import derivative_order, state
 from funcarr.core.types import ArrayType
 from funcarr.transforms.arguments import Call, named_parameters
-from funcarr.transforms.call import must_record, record_call
 from funcarr.transforms.donation import InPlace
 from funcarr.transforms.pickling import reduced
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, named_after, record
+from funcarr.transforms.runner import must_record, record_call
 
 _SIGNATURES_KEPT, _SHORTCUTS_KEPT = 128, 8
 

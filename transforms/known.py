@@ -16,9 +16,9 @@ from funcarr.core.demand import known_value
 from funcarr.core.interpret import apply, build
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
 from funcarr.core.program import Equation, Program, Var
-from funcarr.core.reference import is_one_operation
 from funcarr.core.tracing import Trace
 from funcarr.core.types import ArrayType, is_inexact
+from funcarr.eager.reference import is_one_operation
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.exactness import is_exact

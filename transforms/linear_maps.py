@@ -10,7 +10,6 @@ from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.tracing import Mode
 from funcarr.core.types import is_inexact
-from funcarr.transforms.call import derive
 from funcarr.transforms.derivatives import grad, jvp, matching
 from funcarr.transforms.differentiated import Differentiated
 from funcarr.transforms.flags import cut
@@ -18,6 +17,7 @@ from funcarr.transforms.linearity import apply_transpose, nonlinear_part, with_z
 from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import as_leaf, record
 from funcarr.transforms.reverse import forward_passes
+from funcarr.transforms.runner import derive
 from funcarr.transforms.shapes import type_of
 
 

@@ -9,12 +9,12 @@ from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import is_inexact
 from funcarr.primitives.masks import Cotangent
-from funcarr.transforms.call import derive
 from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import Flags, chosen, negated, spread
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import Recording
-from funcarr.transforms.split import separate
+from funcarr.transforms.runner import derive
+from funcarr.transforms.split import partial_eval
 from funcarr.transforms.transpose import Transposer
 
 # These are linear in all their float operands together. The others are in one at a time.
@@ -55,7 +55,7 @@ def _with_zero_inputs(program: Program, is_zero: Flags) -> Program:
 
 def nonlinear_part(program: Program, linear: Flags) -> str | None:
     """The name of an operation that keeps the outputs from being linear in the flagged inputs."""
-    program = prune(separate(program, linear)[0], effects=False)
+    program = prune(partial_eval(program, linear)[0], effects=False)
     moving, zeros = set(chosen(program.inputs, linear)), set[Var]()
     for equation in program.equations:
         if moving.isdisjoint(equation.inputs):
@@ -93,6 +93,6 @@ def apply_transpose(
     """The transpose of a program that is linear in the flagged inputs, at values of the others."""
     types = chosen(program.input_types, linear)
     transposer = Transposer(
-        prune(separate(program, linear)[0], effects=False), spread(types, linear, known)
+        prune(partial_eval(program, linear)[0], effects=False), spread(types, linear, known)
     )
     return list(map(materialized, transposer.pull_back(map(Cotangent, cotangents)), types))

@@ -20,10 +20,10 @@ from funcarr.core.program import Equation, Params, Program
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Trace, quiet_context, result_type
 from funcarr.core.types import ArrayType, NDArray
-from funcarr.transforms.call import Runner, call, run_now, runner_of
 from funcarr.transforms.flags import Flags, chosen
 from funcarr.transforms.prune import prune, used_inputs
 from funcarr.transforms.replay import taped
+from funcarr.transforms.runner import Runner, call, run_now, runner_of
 
 __all__ = ["LiveTrace"]
 

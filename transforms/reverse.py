@@ -14,7 +14,7 @@ from funcarr.transforms.flags import chosen, cut, negated, spread
 from funcarr.transforms.jvp import is_tangent, jvp_program
 from funcarr.transforms.kinks import with_penalties
 from funcarr.transforms.prune import restrict
-from funcarr.transforms.split import residuals, separate
+from funcarr.transforms.split import partial_eval, residuals
 from funcarr.transforms.transpose import Transposer
 
 
@@ -30,7 +30,7 @@ class Linearized:
         moving = self.moving + (False,) * (len(program.inputs) - count)
         joint, self.moving_outputs = jvp_program(with_penalties(program), moving)
         linear, linear_outputs = is_tangent(moving), is_tangent(self.moving_outputs)
-        joint, _ = separate(joint, linear)
+        joint, _ = partial_eval(joint, linear)
         self.inputs = chosen(joint.inputs, negated(linear))
         self.tangent_inputs = chosen(joint.inputs, linear)
         self.values = chosen(joint.outputs, negated(linear_outputs))

@@ -15,12 +15,12 @@ from funcarr.core.keys import BoundedCache
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import BOOL, ArrayType, is_inexact
-from funcarr.transforms.call import Runner, inlined
 from funcarr.transforms.cotangents import as_arrays, from_arrays
 from funcarr.transforms.flags import chosen, cut
 from funcarr.transforms.known import values_of, with_known_values
 from funcarr.transforms.prune import prune
 from funcarr.transforms.reverse import Linearized
+from funcarr.transforms.runner import Runner, inlined
 
 _FEWEST_PAUSES, _SIGHTINGS_TO_DERIVE = 3, 3
 

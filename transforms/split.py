@@ -11,7 +11,7 @@ from funcarr.transforms.prune import prune
 
 
 @functools.lru_cache(64)
-def separate(program: Program, unknown: Flags, forced: Flags = ()) -> tuple[Program, Flags]:
+def partial_eval(program: Program, unknown: Flags, forced: Flags = ()) -> tuple[Program, Flags]:
     """The program with no equation that is partly known, and which outputs are unknown.
 
     Only control flow mixes the two, and each of its `split` rules takes itself apart.

@@ -12,10 +12,10 @@ from funcarr.core.program import Program
 from funcarr.core.tracing import Mode
 from funcarr.core.types import ArrayType, spliced
 from funcarr.transforms.batch import apply_batched, ensure_batched
-from funcarr.transforms.call import derive
 from funcarr.transforms.flags import chosen, negated, present, spread
 from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import as_leaf, record
+from funcarr.transforms.runner import derive
 
 Axis = int | None
 

@@ -1,12 +1,12 @@
 """From an array program to loops, for any target."""
 
-from funcarr.compiler.alternate import alternate
-from funcarr.compiler.fuse import fuse
-from funcarr.compiler.loops import Statement
-from funcarr.compiler.lower import lower
-from funcarr.compiler.simplify import simplify
+from funcarr.compiler.ir.loops import Statement
+from funcarr.compiler.lowering.program import lower
+from funcarr.compiler.passes.alternate import alternate
+from funcarr.compiler.passes.fuse import fuse
+from funcarr.compiler.passes.simplify import simplify
+from funcarr.compiler.passes.tile import tile
 from funcarr.compiler.target import Target
-from funcarr.compiler.tile import tile
 from funcarr.core.program import Program
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from funcarr.compiler.buffers import Buffer
-from funcarr.compiler.cuts import Cut
-from funcarr.compiler.loops import Statement
+from funcarr.compiler.ir.buffers import Buffer
+from funcarr.compiler.ir.loops import Statement
+from funcarr.compiler.passes.cuts import Cut
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
 
@@ -30,7 +30,7 @@ class Target(Protocol):
     def worthwhile(self, statement: Statement, cuts: list[Cut]) -> list[Cut]:
         """Those of a statement's cuts that it would run well with."""
 
-    def drawback(self, cut: Cut) -> tuple[float, ...]:
+    def cost(self, cut: Cut) -> tuple[float, ...]:
         """A key that sorts the best cut first."""
 
     def choose(self, statements: list[Statement], cut: Cut, private: set[Buffer]) -> Sizes | None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, cast
 
 from funcarr.core.array import Array
+from funcarr.core.collector import collector_paused
 from funcarr.core.devices import Device
 from funcarr.core.errors import NoNativeCodeError, error
-from funcarr.core.pausing import collector_paused
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType
 

@@ -122,7 +122,7 @@ def _share_blas_threads() -> None:
     import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
     from threadpoolctl import ThreadpoolController
 
-    from funcarr.backends.cpu.threads import thread_count
+    from funcarr.backends.cpu.runtime.threads import thread_count
 
     for library in ThreadpoolController().select(user_api="blas").lib_controllers:
         library.set_num_threads(min(library.get_num_threads(), thread_count()))

@@ -13,7 +13,6 @@ from funcarr.core.errors import error
 from funcarr.core.tracer import is_weak, weak_array
 from funcarr.core.types import BOOL, INT64, UINT64, ArrayType, DType
 from funcarr.lax import stepping
-from funcarr.transforms.call import derive, unchanged
 from funcarr.transforms.control import cond as conds
 from funcarr.transforms.control import scan as scans
 from funcarr.transforms.control import while_loop as while_loops
@@ -26,6 +25,7 @@ from funcarr.transforms.control.staging import (
     with_output_types,
 )
 from funcarr.transforms.record import Recording, as_leaf, record
+from funcarr.transforms.runner import derive, unchanged
 
 __all__ = ["cond", "fori_loop", "scan", "switch", "while_loop"]
 

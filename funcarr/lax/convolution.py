@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import Axes, Shape
+from funcarr.eager.plans import planned
 from funcarr.lax.arrays import collapse, integers, pad, rev
 from funcarr.lax.products import as_preferred, factors
 from funcarr.lax.windows import Padding, overlap_add, padtype_to_pads, spans, steps, windowed

@@ -11,8 +11,8 @@ from funcarr import primitives as p
 from funcarr import tree
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT32, is_inexact
+from funcarr.eager.plans import planned
 from funcarr.lax.bits import unsigned_like
 from funcarr.lax.promotion import aligned, promote, promote_inexact
 

@@ -11,8 +11,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, INT64, ArrayType, Axes, DType, Shape, is_inexact
+from funcarr.eager.plans import planned
 from funcarr.lax.arrays import as_shape, expand_dims, one_each, pad, squeeze
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.matrices import require_option

@@ -4,8 +4,8 @@ from typing import Any
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.plans import planned
 from funcarr.core.types import INT32
+from funcarr.eager.plans import planned
 from funcarr.lax.matrices import as_inexact, as_matrices, hermitian_part, regular, solve_system
 from funcarr.lax.tridiagonal import tridiagonal_solve
 

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
+from funcarr.eager.plans import planned
 
 __all__ = ["sort", "sort_key_val", "top_k"]
 

@@ -9,8 +9,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import canonical_dtype
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import require_whole
 from funcarr.lax.promotion import common_dtype, promote
 

@@ -9,10 +9,8 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array, scalar
-from funcarr.core.borrowing import on_numpy_arrays
 from funcarr.core.errors import error
 from funcarr.core.keys import BoundedCache
-from funcarr.core.plans import Plans
 from funcarr.core.primitive import Primitive
 from funcarr.core.tracing import quiet_context
 from funcarr.core.types import (
@@ -25,6 +23,8 @@ from funcarr.core.types import (
     canonical_dtype,
     is_inexact,
 )
+from funcarr.eager.borrowing import on_numpy_arrays
+from funcarr.eager.plans import Plans
 
 F = TypeVar("F", bound=Callable[..., Array])
 Signature = Any

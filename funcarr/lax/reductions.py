@@ -10,10 +10,10 @@ from funcarr import primitives as p
 from funcarr.core import pytree
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.primitive import Primitive
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import BOOL, Axes, canonical_dtype
+from funcarr.eager.plans import planned
 from funcarr.lax.arrays import is_known_to_be, pad
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import as_operand

@@ -9,8 +9,8 @@ from funcarr import primitives as p
 from funcarr import tree
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.primitive import Primitive
+from funcarr.eager.plans import planned
 from funcarr.lax.arrays import collapse, rev
 from funcarr.lax.control_flow import scan
 from funcarr.lax.promotion import promote, promote_inexact

@@ -9,8 +9,8 @@ from numpy.lib.array_utils import normalize_axis_index
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import INT64, UINT64, Shape, is_inexact
+from funcarr.eager.plans import planned
 from funcarr.lax.arrays import as_shape, expand_dims, integers, one_each, squeeze
 
 __all__ = [

@@ -8,7 +8,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
+from funcarr.eager.plans import planned
 from funcarr.lax import select
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy import tanh

@@ -11,8 +11,8 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, Axes, NDArray, real_dtype
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import common_shape, promote_inexact
 from funcarr.primitives.rules import Operation
 

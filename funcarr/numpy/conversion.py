@@ -9,10 +9,10 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer, as_strong
 from funcarr.core.tracing import quiet_context
 from funcarr.core.types import FLOAT64, ArrayType, DType, canonical_dtype, kind_of
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import require_whole, warn_unless_whole
 from funcarr.lax.promotion import as_operand, common_dtype, signature
 from funcarr.numpy.arguments import check_option, dtype_or, on_device

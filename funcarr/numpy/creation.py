@@ -9,8 +9,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy, scalar
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT32, FLOAT64, INT64
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy import ufuncs

@@ -12,9 +12,9 @@ import numpy as np
 
 from funcarr.core.array import Array
 from funcarr.core.modes import modes, open_blocks
-from funcarr.core.plans import REFUSALS, planned
 from funcarr.core.tracing import quiet_context, state
 from funcarr.core.types import ArrayType
+from funcarr.eager.plans import REFUSALS, planned
 
 __all__ = ["REFUSALS", "adopted", "at_once", "is_eager", "planned_where"]
 

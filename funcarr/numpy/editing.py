@@ -7,8 +7,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, INT64, spliced
+from funcarr.eager.plans import planned
 from funcarr.numpy.arguments import along, not_in_place
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.creation import arange, ones, zeros

@@ -10,8 +10,8 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import Shape
+from funcarr.eager.plans import planned
 from funcarr.lax.products import factors
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray

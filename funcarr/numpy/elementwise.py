@@ -11,8 +11,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.array import numpy as namespace
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT32, FLOAT64, NDArray, is_inexact
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import aligned, promote, promote_inexact
 from funcarr.numpy import ufuncs
 from funcarr.numpy.arguments import no_out

@@ -14,8 +14,8 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT32, spliced
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import common_dtype, promote_inexact
 from funcarr.numpy.analysis.common import (
     Axis,

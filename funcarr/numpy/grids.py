@@ -7,8 +7,8 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, INT64, spliced
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote
 from funcarr.numpy.arguments import as_shape, check_option, dtype_or
 from funcarr.numpy.conversion import array, asarray

@@ -9,9 +9,9 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.plans import Plans, planned
 from funcarr.core.tracing import may_not_run
 from funcarr.core.types import INT64, UINT64, NDArray, Shape, is_inexact, spliced
+from funcarr.eager.plans import Plans, planned
 from funcarr.lax.indexing import default_fill
 from funcarr.lax.promotion import common_shape, promote
 from funcarr.numpy.arguments import along, check_option, lay_along, no_out

@@ -10,8 +10,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import Shape, spliced
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote
 from funcarr.numpy import shapes
 from funcarr.numpy.arguments import along, as_axis, as_integers, no_out

@@ -9,10 +9,10 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.borrowing import on_numpy_arrays
-from funcarr.core.plans import planned
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import BOOL, UINT64, ArrayType, is_inexact
+from funcarr.eager.borrowing import on_numpy_arrays
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import aligned, as_operand, binary, common_shape, promote_inexact
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray

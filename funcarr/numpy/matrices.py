@@ -8,8 +8,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, FLOAT64, DType, NDArray
+from funcarr.eager.plans import planned
 from funcarr.numpy.arguments import as_axes, as_shape, dtype_or, no_out, on_device
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import ravel

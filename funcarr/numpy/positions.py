@@ -10,8 +10,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import INT64, Shape
+from funcarr.eager.plans import planned
 from funcarr.numpy.arguments import as_shape, check_option
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import ones

@@ -12,8 +12,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import Axes, Shape
+from funcarr.eager.plans import planned
 from funcarr.lax.products import factors
 from funcarr.lax.promotion import promote
 from funcarr.numpy.arguments import as_axes, as_axis, no_out

@@ -7,7 +7,6 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import (
     BOOL,
@@ -21,6 +20,7 @@ from funcarr.core.types import (
     real_dtype,
     spliced,
 )
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.numpy.arguments import as_axes, as_axis, dtype_or, no_out
 from funcarr.numpy.conversion import asarray

@@ -10,9 +10,9 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import INT64, ArrayType, is_inexact, spliced
+from funcarr.eager.plans import planned
 from funcarr.lax.slicing import dynamic_slice_in_dim
 from funcarr.numpy import shapes
 from funcarr.numpy.arguments import along, as_axis, as_integers, as_shape

@@ -9,8 +9,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import Shape
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import common_shape
 from funcarr.numpy.arguments import as_axes, as_axis, as_integers, as_shape, check_option
 from funcarr.numpy.conversion import asarray

@@ -10,8 +10,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import INT64, UINT64, is_inexact
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import aligned, binary, ufunc_operands, unary
 from funcarr.numpy.conversion import asarray
 from funcarr.primitives.arithmetic import LARGEST_INTEGER_POWER

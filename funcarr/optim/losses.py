@@ -7,7 +7,7 @@ from funcarr import nn
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote_inexact
 
 __all__ = [

@@ -10,8 +10,8 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, DType, Shape, canonical_dtype, real_dtype
+from funcarr.eager.plans import planned
 from funcarr.lax import select
 from funcarr.lax.bits import unsigned_like
 from funcarr.random.arguments import Size, parameters

@@ -8,7 +8,7 @@ from typing import Any
 from funcarr.core.array import Array
 from funcarr.core.interpret import build
 from funcarr.core.types import ArrayType, Shape
-from funcarr.transforms.call import Runner
+from funcarr.transforms.runner import Runner
 
 __all__ = ["compiled_if_large", "staged"]
 

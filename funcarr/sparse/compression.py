@@ -16,10 +16,10 @@ from funcarr.sparse.colouring import colour
 from funcarr.sparse.constants import Constants, Facts
 from funcarr.sparse.patterns import inline_calls, pattern_of
 from funcarr.transforms.batch import apply_batched, ensure_batched
-from funcarr.transforms.call import Runner
 from funcarr.transforms.flags import cut
 from funcarr.transforms.prune import prune
 from funcarr.transforms.reverse import forward_passes, reverse_passes
+from funcarr.transforms.runner import Runner
 
 __all__ = ["SparseJacobian"]
 

@@ -7,10 +7,10 @@ from typing import Any
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.keys import BoundedCache
 from funcarr.core.tracing import state
-from funcarr.transforms.call import flattened
 from funcarr.transforms.derivatives import grad
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.record import named_after
+from funcarr.transforms.runner import flattened
 
 __all__ = ["sparse_hessian", "sparse_jacobian"]
 

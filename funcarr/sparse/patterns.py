@@ -20,10 +20,10 @@ from funcarr.transforms.control import calls
 from funcarr.transforms.control.cond import cond
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.control.while_loop import while_loop
-from funcarr.transforms.flags import chosen, cut, present, settle
+from funcarr.transforms.flags import chosen, cut, fixpoint, present
 from funcarr.transforms.known import recalled
 from funcarr.transforms.prune import prune
-from funcarr.transforms.split import separate
+from funcarr.transforms.split import partial_eval
 
 __all__ = ["inline_calls", "pattern_of"]
 
@@ -104,7 +104,9 @@ def _loop(step: Step) -> list[Rows]:
     """From the pattern of one step. Each step may see any carry that the loop ever has."""
     body, columns, length = step.params["body"], step.columns, step.params.get("length")
     carries, slices = step.params.get("carries", len(body.outputs)), step.params.get("slices", 0)
-    moving, body, late = settle(functools.partial(separate, body), present(step.rows), carries)
+    moving, body, late = fixpoint(
+        functools.partial(partial_eval, body), present(step.rows), carries
+    )
     body = body.with_outputs(chosen(body.outputs, late))
     constants = _constants_inside(step, body, len(body.inputs) - carries - slices)
     pattern = pattern_of(constants, chosen(body.inputs, moving))

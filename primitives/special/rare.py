@@ -16,8 +16,8 @@ from funcarr.core.array import Array
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.primitive import Sample, sample
 from funcarr.core.program import Equation, Program
-from funcarr.core.reference import as_numpy_function
 from funcarr.core.types import FLOAT64, ArrayType, DType, NDArray
+from funcarr.eager.reference import as_numpy_function
 from funcarr.primitives import rules
 from funcarr.primitives.elementwise import mixed_elementwise
 from funcarr.primitives.rules import Operation, Tangents

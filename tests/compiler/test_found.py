@@ -8,7 +8,7 @@ import funcarr.numpy as np
 from funcarr import jit, lax
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
-from funcarr.compiler.printing import show
+from funcarr.compiler.ir.printing import show
 from tests.fuzz import guards
 from tests.fuzz.cases import Case
 from tests.fuzz.oracles import check

@@ -11,7 +11,7 @@ import funcarr.numpy as np
 from funcarr.backends.cpu.emit import ProgramEmitter
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
-from funcarr.compiler.memory import plan_memory
+from funcarr.compiler.passes.memory import plan_memory
 from tests.fuzz import guards
 
 # Every radix, lengths that go by convolution, and signals along, across and between other axes.

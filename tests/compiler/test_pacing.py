@@ -7,7 +7,8 @@ import pytest
 
 import funcarr.numpy as np
 from funcarr import jit
-from funcarr.backends.cpu import frame, machine, pacing
+from funcarr.backends.cpu import machine
+from funcarr.backends.cpu.runtime import frame, pacing
 from funcarr.backends.llvm.builder import address
 
 

@@ -1,8 +1,10 @@
 """What a new Python, a strange processor or a crowded address space must not break."""
 
+import llvmlite.binding as llvm
 import pytest
 
-from funcarr.backends.cpu import machine, python_api
+from funcarr.backends.cpu import machine
+from funcarr.backends.cpu.runtime import pacing, python_api, threads
 from funcarr.backends.llvm import vectors
 from funcarr.backends.llvm.expressions import vector
 from tests.compiler.test_process import output_of
@@ -21,7 +23,8 @@ def test_a_field_that_has_moved_is_noticed(name, monkeypatch):
 def test_an_unknown_layout_takes_the_portable_path():
     code = """
         import numpy, pytest
-        from funcarr.backends.cpu import pool, python_api
+        from funcarr.backends.cpu.runtime import pool
+        from funcarr.backends.cpu.runtime import python_api
         from tests.compiler.programs import assert_agrees, random_program
         python_api.DATA += 8
         for seed in range(5):
@@ -85,3 +88,14 @@ def test_a_symbol_that_the_system_lacks_is_an_error_and_no_crash():
     f.ret()
     with pytest.raises(RuntimeError, match="C library"):
         machine.NativeCode(module)
+
+
+def test_arm_reads_a_real_clock_and_really_pauses(monkeypatch):
+    monkeypatch.setattr(machine, "_detect", lambda: ARM)
+    llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
+    module = ARM.module()
+    f = module.function("f", "i64", [])
+    threads._pause(f)
+    f.ret(pacing._now(f))
+    assembly = ARM.target_machine(True).emit_assembly(llvm.parse_assembly(str(module)))
+    assert "isb" in assembly and "CNTVCT_EL0" in assembly

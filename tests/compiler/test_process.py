@@ -65,7 +65,9 @@ def test_code_for_lesser_processors(cpu):
 def test_code_for_arm_compiles():
     code = """
         import llvmlite.binding as llvm
-        from funcarr.backends.cpu import executable, machine, runtime
+        from funcarr.backends.cpu import executable
+        from funcarr.backends.cpu import machine
+        from funcarr.backends.cpu.runtime import entry as runtime
         from tests.compiler.programs import random_program
         llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
         arm = machine.Machine("aarch64-unknown-linux-gnu", "neoverse-n1", frozenset(["neon"]))

@@ -5,9 +5,9 @@ import pytest
 
 import funcarr
 import funcarr.numpy as fnp
-from funcarr.core.blocks import BLOCK
-from funcarr.core.borrowing import SMALLEST_BORROWED
-from funcarr.core.plans import planned
+from funcarr.eager.blocks import BLOCK
+from funcarr.eager.borrowing import SMALLEST_BORROWED
+from funcarr.eager.plans import planned
 
 X = np.array([[-1.5, 0.0, 2.0], [3.0, -0.25, 0.5]], np.float32)
 CALLS = {

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 import funcarr
 import funcarr.numpy as np
 from funcarr import grad, jit, lax, vmap
-from funcarr.backends.cpu.threads import thread_count
+from funcarr.backends.cpu.runtime.threads import thread_count
 from funcarr.distributed import all_gather, broadcast, messages, pmean, psum, rank, size
 
 RANK, SIZE = rank(), size()

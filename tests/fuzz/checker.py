@@ -4,8 +4,8 @@ import itertools
 
 from funcarr import compiler
 from funcarr.backends.cpu import executable
-from funcarr.compiler.buffers import Place
-from funcarr.compiler.loops import Loop, Nest, Tile, count_users, descendants
+from funcarr.compiler.ir.buffers import Place
+from funcarr.compiler.ir.loops import Loop, Nest, Tile, count_users, descendants
 from funcarr.scalar.affine import Axis, Counter
 
 

@@ -5,8 +5,8 @@ import itertools
 from funcarr import compiler
 from funcarr.backends.cpu import executable, nests
 from funcarr.backends.llvm import interleaving
-from funcarr.compiler import lower_control, lower_fourier
-from funcarr.compiler.loops import Loop, Nest, Tile, descendants
+from funcarr.compiler.ir.loops import Loop, Nest, Tile, descendants
+from funcarr.compiler.lowering import control, fourier
 from funcarr.core.types import canonical_dtype
 from tests.fuzz.cases import BY_NAME, MEMORY, ORACLES, TRANSFORMS
 from tests.fuzz.checker import buffers_of
@@ -35,9 +35,9 @@ _LOOPS = {
 }
 # Functions of the compiler, each with what its result is when the path of that name is taken.
 _PATHS = {
-    "steps together": (lower_control, "_steps_together", lambda count: count > 1),
-    "a transform by stages": (lower_fourier, "_radices", lambda radices: len(radices) > 1),
-    "a transform by convolution": (lower_fourier, "_by_convolution", bool),
+    "steps together": (control, "_steps_together", lambda count: count > 1),
+    "a transform by stages": (fourier, "_radices", lambda radices: len(radices) > 1),
+    "a transform by convolution": (fourier, "_by_convolution", bool),
     "interleaving": (interleaving, "_whole_vectors", bool),
 }
 WANTED = {

@@ -6,11 +6,12 @@ import os
 
 import numpy as np
 
-from funcarr.backends.cpu import executable, frame
-from funcarr.backends.cpu.runtime import runtime
-from funcarr.backends.cpu.threads import thread_count
-from funcarr.compiler.buffers import Place
-from funcarr.compiler.memory import Arena
+from funcarr.backends.cpu import executable
+from funcarr.backends.cpu.runtime import frame
+from funcarr.backends.cpu.runtime.entry import runtime
+from funcarr.backends.cpu.runtime.threads import thread_count
+from funcarr.compiler.ir.buffers import Place
+from funcarr.compiler.passes.memory import Arena
 from funcarr.core.array import Array
 from tests.fuzz.checker import buffers_of
 

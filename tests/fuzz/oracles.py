@@ -10,7 +10,7 @@ import pytest
 import funcarr
 from funcarr import jit
 from funcarr.core.types import is_inexact
-from funcarr.transforms import call
+from funcarr.transforms import runner
 from tests.fuzz import checker, coverage, guards, thresholds
 from tests.fuzz.cases import batch_of, loss_of, program_of
 from tests.gpu import conftest as gpu_fixtures
@@ -93,16 +93,16 @@ def _adjoint(case, f, arguments, patch):
 
 def _hot(case, f, arguments, patch):
     gradient = funcarr.value_and_grad(loss_of(f), (0, 1))
-    cold, run = gradient(*arguments), call.Runner.__call__
+    cold, run = gradient(*arguments), runner.Runner.__call__
 
-    def run_hot(runner, arguments):
-        runner._runs_to_go = 0  # as if enough work had gone through it
-        return run(runner, arguments)
+    def run_hot(self, arguments):
+        self._runs_to_go = 0  # as if enough work had gone through it
+        return run(self, arguments)
 
-    patch.setattr(call.Runner, "__call__", run_hot)
+    patch.setattr(runner.Runner, "__call__", run_hot)
     for _ in range(2):
         assert_agrees(case, gradient(*arguments), cold)
-    call._derived.clear()  # so that the next case starts cold, and compiles in its own mode
+    runner._derived.clear()  # so that the next case starts cold, and compiles in its own mode
 
 
 def _halves(case, f, arguments, patch):

@@ -4,7 +4,6 @@ import collections
 import faulthandler
 import os
 import signal
-import sys
 import traceback
 
 import numpy
@@ -15,15 +14,16 @@ from hypothesis import strategies as st
 from funcarr import jit
 from funcarr.backends.cpu import emit, nests
 from funcarr.backends.llvm import interleaving
-from funcarr.compiler import (
+from funcarr.compiler.lowering import elements, fourier, indexing, step
+from funcarr.compiler.passes import (
+    alternate,
     cuts,
-    elements,
+    fuse,
     grouping,
-    lower_fourier,
-    lower_indexing,
     memory,
+    simplify,
     stacking,
-    step,
+    tile,
 )
 from funcarr.transforms.control import saving
 from tests.fuzz import coverage
@@ -32,10 +32,6 @@ from tests.fuzz.cases import GENERATORS, MEMORY, PLACEMENTS, TRANSFORMS, Case, f
 from tests.fuzz.generators import DTYPES
 from tests.fuzz.oracles import check
 
-# The package's functions hide the modules of the same names.
-simplify, fuse, tile, alternate = (
-    sys.modules[f"funcarr.compiler.{x}"] for x in ("simplify", "fuse", "tile", "alternate")
-)
 QUICK = list(map(from_seed, range(400)))
 
 
@@ -166,12 +162,12 @@ BUGS = {
     "lower: a missed use": (step.Step, "overwritable", _ignoring_other_uses),
     "lower: carries that alias": (elements.Block, "replace_contents", _copying_in_turn),
     "lower: a wrong clamp": (
-        lower_indexing,
+        indexing,
         "_clamped",
         lambda real: lambda position, extent, guard: real(position, max(extent - 1, 1), guard),
     ),
     "lower: twiddles that turn back": (
-        lower_fourier,
+        fourier,
         "_twiddles",
         lambda real: lambda *radices: real(*radices).conj(),
     ),

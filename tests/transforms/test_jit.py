@@ -17,7 +17,7 @@ import pytest
 import funcarr
 import funcarr.numpy as np
 from funcarr import TracerValueError, grad, jit, make_jaxpr
-from funcarr.transforms import call
+from funcarr.transforms import runner
 from tests.checks import close, refused
 
 X = numpy.array([1.0, 2.0, 3.0])
@@ -116,9 +116,9 @@ def test_static_arguments_are_keyed_by_type_and_bits():
 
 def test_the_cache_is_bounded():
     assert count_traces(range(300), static_argnums=0) == 600
-    for n in range(call._derived.capacity + 10):
+    for n in range(runner._derived.capacity + 10):
         grad(np.sum)(numpy.ones(n))
-    assert len(call._derived) <= call._derived.capacity
+    assert len(runner._derived) <= runner._derived.capacity
 
 
 @pytest.mark.parametrize(

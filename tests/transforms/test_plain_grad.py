@@ -11,7 +11,7 @@ import funcarr.numpy as np
 from funcarr import TracerValueError, grad, jacfwd, jit, lax
 from funcarr.backends import cpu
 from funcarr.core.keys import BoundedCache
-from funcarr.transforms import call
+from funcarr.transforms import runner
 from tests.checks import close, refused
 
 
@@ -19,7 +19,7 @@ from tests.checks import close, refused
 def compilations(monkeypatch):
     """The programs that are compiled, starting from an empty cache."""
     programs, compile = [], cpu.compile
-    monkeypatch.setattr(call, "_derived", BoundedCache(call._derived.capacity))
+    monkeypatch.setattr(runner, "_derived", BoundedCache(runner._derived.capacity))
     monkeypatch.setattr(
         cpu, "compile", lambda program, device: programs.append(program) or compile(program, device)
     )
@@ -30,9 +30,9 @@ def compilations(monkeypatch):
 def heat(request, monkeypatch, compilations):
     """Runs a test with derived programs on NumPy, and again with each compiled at once."""
     if request.param == "hot":
-        monkeypatch.setattr(call, "_COMPILE_WORK", 0)
-        monkeypatch.setattr(call, "_COMPILE_WORK_PER_ARRAY", 0)
-        monkeypatch.setattr(call, "_COMPILE_WORK_PER_SCALAR", 0)
+        monkeypatch.setattr(runner, "_COMPILE_WORK", 0)
+        monkeypatch.setattr(runner, "_COMPILE_WORK_PER_ARRAY", 0)
+        monkeypatch.setattr(runner, "_COMPILE_WORK_PER_SCALAR", 0)
     yield
     assert bool(compilations) == (request.param == "hot")
 
@@ -258,11 +258,11 @@ def test_a_sum_that_python_has_seen_keeps_its_sign(transform, pauses, monkeypatc
         return root + np.sqrt(np.sum(x))
 
     x = sums_that_disagree()
-    monkeypatch.setattr(call, "_COMPILE_WORK", -(10**9))
+    monkeypatch.setattr(runner, "_COMPILE_WORK", -(10**9))
     close(transform(f)(x), numpy.full(1000, numpy.sum(x) ** -0.5))
 
 
 def test_a_factor_that_was_checked_is_not_computed_again(compilations, monkeypatch):
-    monkeypatch.setattr(call, "_COMPILE_WORK", -(10**9))
+    monkeypatch.setattr(runner, "_COMPILE_WORK", -(10**9))
     close(grad(lambda s: np.linalg.cholesky(s * np.eye(3))[1, 1])(4.0), 0.25)
     assert "cholesky" not in [e.primitive.name for e in compilations[-1].equations]

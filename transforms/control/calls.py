@@ -18,7 +18,6 @@ from funcarr.core.types import ArrayType, is_inexact
 from funcarr.primitives.masks import Cotangent, Mask, is_number
 from funcarr.primitives.rules import Tangents, batch_all, batch_size
 from funcarr.transforms.batch import batch_program
-from funcarr.transforms.call import reference_function
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, spread
@@ -26,7 +25,8 @@ from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, push_forward, unzipped
 from funcarr.transforms.linearity import apply_transpose, nonlinear_part
 from funcarr.transforms.prune import prune, restrict, used_inputs
-from funcarr.transforms.split import effect_results, separate
+from funcarr.transforms.runner import reference_function
+from funcarr.transforms.split import effect_results, partial_eval
 from funcarr.transforms.transpose import Transposer, are_linear
 
 
@@ -65,7 +65,7 @@ def _checkpoint_batch(operands: Sequence[Array], batched: list[bool], program: P
 
 def _checkpoint_split(operands: Sequence[Array], unknown: Flags, program: Program) -> Any:
     """Only what effects gave is saved: the unknown part starts again from the operands."""
-    program, late = separate(program, unknown)
+    program, late = partial_eval(program, unknown)
     known, saved = negated(unknown), effect_results(program, unknown, late)
     early = chosen(program.outputs, negated(late))
     first = restrict(program, chosen(program.inputs, known), early + saved)
@@ -202,7 +202,7 @@ def _all_batched(rule: Program, size: int, batched: Flags) -> Program:
 
 def _custom_split(operands: Sequence[Array], unknown: Flags, program: Program, **_: Any) -> Any:
     """On tangents it is plain arithmetic."""
-    program, late = separate(program, unknown)
+    program, late = partial_eval(program, unknown)
     return interpret(program, operands), late
 
 

@@ -17,14 +17,14 @@ from funcarr.core.types import INT64, ArrayType
 from funcarr.primitives.masks import Cotangent, Mask
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import apply_batched, batch_program
-from funcarr.transforms.call import reference_function
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import as_arrays, flags_of, from_arrays, materialized
 from funcarr.transforms.flags import Flags, chosen, cut, either, negated, present, spread
 from funcarr.transforms.guard import apply_guarded, guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune, restrict, used_inputs
-from funcarr.transforms.split import effect_results, separate
+from funcarr.transforms.runner import reference_function
+from funcarr.transforms.split import effect_results, partial_eval
 from funcarr.transforms.transpose import Transposer, are_linear
 
 Branches = tuple[Program, ...]
@@ -80,7 +80,7 @@ def _split(
     """The unknown part computes again what it needs, as branches have no residuals in common."""
     if unknown[0]:
         return cond(*operands, branches=branches), (True,) * len(branches[0].outputs)
-    branches, late = _alike(separate, branches, unknown[1:])
+    branches, late = _alike(partial_eval, branches, unknown[1:])
     known, saved = negated(unknown), [effect_results(b, unknown[1:], late) for b in branches]
     types = [t for b, own in zip(branches, saved) for t in b.types_of(own)]
     first, second, start = [], [], 0

@@ -19,17 +19,17 @@ from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
-from funcarr.transforms.call import reference_function
 from funcarr.transforms.control.backward import BackwardStep
 from funcarr.transforms.control.saving import choose_saved
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import as_arrays, from_arrays
-from funcarr.transforms.flags import Flags, chosen, cut, negated, present, settle, spread
+from funcarr.transforms.flags import Flags, chosen, cut, fixpoint, negated, present, spread
 from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune_loop_body, restrict
 from funcarr.transforms.record import record
-from funcarr.transforms.split import residuals, separate
+from funcarr.transforms.runner import reference_function
+from funcarr.transforms.split import partial_eval, residuals
 from funcarr.transforms.transpose import are_linear
 
 
@@ -76,7 +76,9 @@ def _jvp(
     slices: int,
     **loop: Any,
 ) -> Any:
-    moving, pushed, moving_results = settle(partial(jvp_program, body), present(tangents), carries)
+    moving, pushed, moving_results = fixpoint(
+        partial(jvp_program, body), present(tangents), carries
+    )
     groups = zip(
         cut(list(map(Dual, operands, tangents)), carries, slices), cut(moving, carries, slices)
     )
@@ -93,7 +95,7 @@ def _batch(
     **loop: Any,
 ) -> tuple[list[Array], Flags]:
     size = batch_size(operands, batched)
-    flags, mapped, result_flags = settle(
+    flags, mapped, result_flags = fixpoint(
         partial(batch_program, body, size), tuple(batched), carries
     )
 
@@ -109,7 +111,7 @@ def _split(
     operands: Sequence[Array], unknown: Flags, body: Program, carries: int, slices: int, **loop: Any
 ) -> tuple[list[Array], Flags]:
     """A loop for the known results that stacks a few values, and one for the rest."""
-    unknown, body, late = settle(partial(separate, body), unknown, carries)
+    unknown, body, late = fixpoint(partial(partial_eval, body), unknown, carries)
     known, late_outputs = negated(unknown), chosen(body.outputs, late)
     needed = residuals(body, chosen(body.inputs, unknown), late_outputs)
     saved = choose_saved(body, needed, carries, slices)

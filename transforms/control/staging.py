@@ -15,9 +15,9 @@ from funcarr.core.program import Program
 from funcarr.core.tracer import is_weak
 from funcarr.core.tracing import state
 from funcarr.core.types import BOOL, ArrayType, DType, kind_of
-from funcarr.transforms.call import derive, unchanged
 from funcarr.transforms.flags import cut
 from funcarr.transforms.record import Recording, as_leaf, record
+from funcarr.transforms.runner import derive, unchanged
 
 
 def apply_control(

@@ -22,16 +22,16 @@ from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
 from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
-from funcarr.transforms.call import reference_function
 from funcarr.transforms.control.backward import BackwardStep
 from funcarr.transforms.control.reversal import in_reverse
 from funcarr.transforms.control.staging import sample_program
-from funcarr.transforms.flags import Flags, chosen, cut, negated, present, settle, spread
+from funcarr.transforms.flags import Flags, chosen, cut, fixpoint, negated, present, spread
 from funcarr.transforms.guard import apply_guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import calls_back, prune, prune_loop_body, restrict
 from funcarr.transforms.record import record
-from funcarr.transforms.split import separate
+from funcarr.transforms.runner import reference_function
+from funcarr.transforms.split import partial_eval
 from funcarr.transforms.transpose import are_linear
 
 
@@ -75,7 +75,9 @@ def _evaluate(*operands: NDArray, body: Program) -> Sequence[NDArray]:
 
 def _jvp(operands: Sequence[Array], tangents: Tangents, body: Program) -> Any:
     carries = len(body.outputs)
-    moving, pushed, moving_results = settle(partial(jvp_program, body), present(tangents), carries)
+    moving, pushed, moving_results = fixpoint(
+        partial(jvp_program, body), present(tangents), carries
+    )
     return unzipped(
         while_loop(*from_duals(map(Dual, operands, tangents), moving), body=pushed), moving_results
     )
@@ -109,7 +111,7 @@ def _batch(
     operands: Sequence[Array], batched: list[bool], body: Program
 ) -> tuple[list[Array], Flags]:
     size, carries = batch_size(operands, batched), len(body.outputs)
-    flags, mapped, _ = settle(partial(batch_program, body, size), tuple(batched), carries)
+    flags, mapped, _ = fixpoint(partial(batch_program, body, size), tuple(batched), carries)
     is_elementwise = bool(body.input_types[0].shape)
     if flags[0] or is_elementwise:
         flags = (True,) * carries + flags[carries:]
@@ -120,7 +122,7 @@ def _batch(
 
 def _split(operands: Sequence[Array], unknown: Flags, body: Program) -> tuple[list[Array], Flags]:
     """A loop for the known carries, and the whole loop again for the others."""
-    unknown, body, late = settle(partial(separate, body), unknown, len(body.outputs))
+    unknown, body, late = fixpoint(partial(partial_eval, body), unknown, len(body.outputs))
     if late[0]:
         return while_loop(*operands, body=body), (True,) * len(late)
     again = prune(body, effects=False)
@@ -153,7 +155,7 @@ def while_trees(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], fir
 def _transpose(cts: Sequence[Cotangent | None], *operands: Any, body: Program) -> list[Any]:
     """Count the steps, and take them backwards from the known carries, computed again."""
     carries = len(body.outputs)
-    linear, body, _ = settle(partial(separate, body), tuple(are_linear(operands)), carries)
+    linear, body, _ = fixpoint(partial(partial_eval, body), tuple(are_linear(operands)), carries)
     if linear[0]:
         raise error(
             ValueError, "a `while_loop` whose condition depends on its input is not linear in it"

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from funcarr.backends.cpu import callbacks, fortran, frame
-from funcarr.backends.cpu.blas_threads import LARGEST_SERIAL_WORK, SMALLEST_THREADED_WORK
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.nests import emit_nest
-from funcarr.backends.cpu.runtime import runtime
+from funcarr.backends.cpu.runtime import callbacks, fortran, frame
+from funcarr.backends.cpu.runtime.blas_threads import LARGEST_SERIAL_WORK, SMALLEST_THREADED_WORK
+from funcarr.backends.cpu.runtime.entry import runtime
 from funcarr.backends.cpu.target import work_of
 from funcarr.backends.llvm import builder
 from funcarr.backends.llvm.builder import Function, Value, address, integer
 from funcarr.backends.llvm.iteration import Inlining, Iteration, note_failure
 from funcarr.backends.llvm.positions import Block, Lanes, blocks_of
-from funcarr.compiler.buffers import Access, Buffer, Place
-from funcarr.compiler.loops import (
+from funcarr.compiler.ir.buffers import Access, Buffer, Place
+from funcarr.compiler.ir.loops import (
     Branch,
     Call,
     Loop,
@@ -30,7 +30,7 @@ from funcarr.compiler.loops import (
     descendants,
     in_functions,
 )
-from funcarr.compiler.memory import Arena
+from funcarr.compiler.passes.memory import Arena
 from funcarr.core.types import NDArray
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter

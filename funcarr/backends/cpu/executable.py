@@ -6,19 +6,19 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from funcarr.backends.cpu import frame, pacing, pool
-from funcarr.backends.cpu.blas_threads import on_one_thread
 from funcarr.backends.cpu.emit import ProgramEmitter
 from funcarr.backends.cpu.machine import NativeCode
-from funcarr.backends.cpu.patterns import Table, Unsupported
-from funcarr.backends.cpu.portable import PortableEntry
-from funcarr.backends.cpu.python_api import knows_layout
-from funcarr.backends.cpu.runtime import Header, runtime
+from funcarr.backends.cpu.runtime import frame, pacing, pool
+from funcarr.backends.cpu.runtime.blas_threads import on_one_thread
+from funcarr.backends.cpu.runtime.entry import Header, runtime
+from funcarr.backends.cpu.runtime.patterns import Table, Unsupported
+from funcarr.backends.cpu.runtime.portable import PortableEntry
+from funcarr.backends.cpu.runtime.python_api import knows_layout
+from funcarr.backends.cpu.runtime.threads import thread_count
 from funcarr.backends.cpu.target import CpuTarget, work_of
-from funcarr.backends.cpu.threads import thread_count
 from funcarr.compiler import to_loops
-from funcarr.compiler.loops import waits
-from funcarr.compiler.memory import plan_memory
+from funcarr.compiler.ir.loops import waits
+from funcarr.compiler.passes.memory import plan_memory
 from funcarr.core.array import Array
 from funcarr.core.backend import Shortcut, Slot
 from funcarr.core.devices import Device

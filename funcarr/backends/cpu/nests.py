@@ -11,8 +11,8 @@ from funcarr.backends.llvm.expressions import intrinsic, splat, vector
 from funcarr.backends.llvm.iteration import Iteration, Surroundings
 from funcarr.backends.llvm.positions import Block, Lanes, Position, loops_of
 from funcarr.backends.llvm.strides import axes_in, power_of_two
-from funcarr.compiler.buffers import Store
-from funcarr.compiler.loops import Nest
+from funcarr.compiler.ir.buffers import Store
+from funcarr.compiler.ir.loops import Nest
 from funcarr.scalar.affine import Axis
 
 Watch: TypeAlias = Callable[[Loop, int, int, int], None]

@@ -8,8 +8,8 @@ from funcarr.backends.cpu.machine import host
 from funcarr.backends.llvm.interleaving import is_interleaved
 from funcarr.backends.llvm.strides import Strides, axes_in, power_of_two
 from funcarr.backends.llvm.vectors import LARGEST_SHUFFLED_STRIDE, TRANSPOSABLE_STRIDES
-from funcarr.compiler.buffers import Store
-from funcarr.compiler.loops import Nest
+from funcarr.compiler.ir.buffers import Store
+from funcarr.compiler.ir.loops import Nest
 from funcarr.scalar.affine import Affine, Axis
 
 PANEL_VECTORS = 4

@@ -6,9 +6,9 @@ from typing import Any
 
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.schedule import PANEL_VECTORS, native_lanes
-from funcarr.compiler.buffers import Buffer
-from funcarr.compiler.cuts import Cut, Use
-from funcarr.compiler.loops import Loop, Nest, Statement, descendants, waits, work
+from funcarr.compiler.ir.buffers import Buffer
+from funcarr.compiler.ir.loops import Loop, Nest, Statement, descendants, waits, work
+from funcarr.compiler.passes.cuts import Cut, Use
 from funcarr.compiler.target import Sizes
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
@@ -90,7 +90,7 @@ class CpuTarget:
         cuts = [cut for cut in cuts if _shared_bytes(cut) <= limit or not _product_block(cut)]
         return list(filter(_is_efficient, cuts)) or [cut for cut in cuts if not _split_rows(cut)]
 
-    def drawback(self, cut: Cut) -> tuple[float, ...]:
+    def cost(self, cut: Cut) -> tuple[float, ...]:
         cost: float = _shared_bytes(cut)
         if _product_block(cut) and _granule(cut) > 1 and cost > _SECOND_CACHE:
             cost /= 2.5  # each block packs its own panel, which then stays in cache

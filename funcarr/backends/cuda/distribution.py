@@ -11,7 +11,7 @@ from funcarr.backends.cuda.target import has_checks, kept_axes
 from funcarr.backends.cuda.teams import WARP, Span
 from funcarr.backends.llvm.positions import Lanes
 from funcarr.backends.llvm.strides import Strides, power_of_two
-from funcarr.compiler.loops import Nest
+from funcarr.compiler.ir.loops import Nest
 from funcarr.scalar.affine import Atom, Axis
 
 _VECTOR_BYTES = 16

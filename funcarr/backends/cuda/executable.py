@@ -17,9 +17,9 @@ from funcarr.backends.cuda.rewrites import parallel
 from funcarr.backends.cuda.target import GpuTarget
 from funcarr.backends.cuda.teams import Span
 from funcarr.compiler import to_loops
-from funcarr.compiler.buffers import Buffer, Place
-from funcarr.compiler.loops import Branch, Call, Loop, Statement, Tile
-from funcarr.compiler.memory import plan_memory
+from funcarr.compiler.ir.buffers import Buffer, Place
+from funcarr.compiler.ir.loops import Branch, Call, Loop, Statement, Tile
+from funcarr.compiler.passes.memory import plan_memory
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
 from funcarr.core.program import Program

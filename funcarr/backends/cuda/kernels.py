@@ -14,9 +14,9 @@ from funcarr.backends.llvm.builder import Module, Value, integer
 from funcarr.backends.llvm.iteration import Inlining, note_failure
 from funcarr.backends.llvm.positions import Block, blocks_of, loops_of
 from funcarr.backends.llvm.strides import power_of_two
-from funcarr.compiler.buffers import Buffer, Place
-from funcarr.compiler.loops import Branch, Loop, Nest, Statement, Tile
-from funcarr.compiler.memory import Arena
+from funcarr.compiler.ir.buffers import Buffer, Place
+from funcarr.compiler.ir.loops import Branch, Loop, Nest, Statement, Tile
+from funcarr.compiler.passes.memory import Arena
 from funcarr.core.keys import computed_once
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter

@@ -11,8 +11,8 @@ from funcarr.backends.llvm.combining import across_lanes, identity
 from funcarr.backends.llvm.iteration import Iteration, Surroundings
 from funcarr.backends.llvm.positions import Lanes, Position
 from funcarr.backends.llvm.strides import axes_in
-from funcarr.compiler.buffers import Store
-from funcarr.compiler.loops import Nest
+from funcarr.compiler.ir.buffers import Store
+from funcarr.compiler.ir.loops import Nest
 from funcarr.scalar.affine import Axis
 
 

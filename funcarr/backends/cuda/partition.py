@@ -6,9 +6,9 @@ from itertools import groupby
 from funcarr.backends.cuda.target import SMALL_NEST, fits_thread, kept_axes, nests_in
 from funcarr.backends.cuda.teams import Span
 from funcarr.backends.llvm.strides import axes_in
-from funcarr.compiler.buffers import Place, Store
-from funcarr.compiler.cuts import Cutter
-from funcarr.compiler.loops import Call, Loop, Nest, Statement, Tile, descendants, in_functions
+from funcarr.compiler.ir.buffers import Place, Store
+from funcarr.compiler.ir.loops import Call, Loop, Nest, Statement, Tile, descendants, in_functions
+from funcarr.compiler.passes.cuts import Cutter
 from funcarr.scalar.affine import Axis, Counter
 
 

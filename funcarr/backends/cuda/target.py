@@ -7,9 +7,9 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.backends.cuda.teams import WARP
 from funcarr.backends.llvm.strides import axes_in
-from funcarr.compiler.buffers import Buffer, Store
-from funcarr.compiler.cuts import Cut, Use
-from funcarr.compiler.loops import Loop, Nest, Statement, descendants
+from funcarr.compiler.ir.buffers import Buffer, Store
+from funcarr.compiler.ir.loops import Loop, Nest, Statement, descendants
+from funcarr.compiler.passes.cuts import Cut, Use
 from funcarr.compiler.target import Sizes
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
@@ -86,7 +86,7 @@ class GpuTarget:
 
         return list(filter(is_worthwhile, cuts))
 
-    def drawback(self, cut: Cut) -> tuple[float, ...]:
+    def cost(self, cut: Cut) -> tuple[float, ...]:
         return _splits_rows(cut), -min(cut.extent, _MOST_BLOCKS), cut.bytes_used(Use.COMBINED)
 
     def choose(self, statements: list[Statement], cut: Cut, private: set[Buffer]) -> Sizes | None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from funcarr.backends.llvm.builder import Function, Value, integer
 from funcarr.backends.llvm.combining import combined
-from funcarr.compiler.buffers import Store
+from funcarr.compiler.ir.buffers import Store
 
 WARP = 32
 _BITS = {"float": 32, "double": 64}

@@ -11,7 +11,7 @@ from funcarr.backends.llvm.expressions import (
     constant,
     splat,
 )
-from funcarr.compiler.buffers import Store
+from funcarr.compiler.ir.buffers import Store
 from funcarr.core.types import DType
 from funcarr.scalar.monoids import Monoid
 from funcarr.scalar.routine import Routine

@@ -10,8 +10,8 @@ from funcarr.backends.llvm import vectors
 from funcarr.backends.llvm.builder import Function, Value
 from funcarr.backends.llvm.expressions import shuffle, splat
 from funcarr.backends.llvm.vectors import Place
-from funcarr.compiler.buffers import Access, Buffer
-from funcarr.compiler.loops import Nest
+from funcarr.compiler.ir.buffers import Access, Buffer
+from funcarr.compiler.ir.loops import Nest
 from funcarr.scalar.affine import Affine, combine
 
 _MOST_INTERLEAVED = 12

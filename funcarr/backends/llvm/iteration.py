@@ -18,8 +18,8 @@ from funcarr.backends.llvm.expressions import (
     vector,
 )
 from funcarr.backends.llvm.positions import Lanes, Position
-from funcarr.compiler.buffers import Access, Buffer, Place, Store
-from funcarr.compiler.loops import Check, Nest
+from funcarr.compiler.ir.buffers import Access, Buffer, Place, Store
+from funcarr.compiler.ir.loops import Check, Nest
 from funcarr.core.keys import computed_once
 from funcarr.core.types import BOOL, DType
 from funcarr.primitives.checks import Failure

@@ -9,7 +9,7 @@ from funcarr.backends.llvm.builder import Function, Value, integer
 from funcarr.backends.llvm.expressions import (
     intrinsic,
 )
-from funcarr.compiler.loops import Nest, Tile
+from funcarr.compiler.ir.loops import Nest, Tile
 from funcarr.scalar.affine import Axis
 
 _ZERO = integer(0)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from funcarr.compiler.buffers import Access, Place, Store
-from funcarr.compiler.loops import Nest
+from funcarr.compiler.ir.buffers import Access, Place, Store
+from funcarr.compiler.ir.loops import Nest
 from funcarr.scalar.affine import Affine, Axis, combine
 from funcarr.scalar.expr import Expr
 

@@ -5,8 +5,8 @@ from typing import Any
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.plans import planned
 from funcarr.core.types import canonical_dtype
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.products import require_precision
 from funcarr.lax.promotion import promote

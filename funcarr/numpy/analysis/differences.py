@@ -7,8 +7,8 @@ import numpy as np
 
 import funcarr.numpy as fnp
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.plans import planned
 from funcarr.core.types import is_inexact, spliced
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import as_operand, promote_inexact
 from funcarr.numpy.analysis.common import Axis, cut, natural, require

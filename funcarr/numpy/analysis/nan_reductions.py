@@ -8,7 +8,6 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.plans import planned
 from funcarr.core.types import (
     BOOL,
     FLOAT32,
@@ -18,6 +17,7 @@ from funcarr.core.types import (
     is_inexact,
     real_dtype,
 )
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import Axis, require

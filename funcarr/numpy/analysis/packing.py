@@ -7,8 +7,8 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
-from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, DType
+from funcarr.eager.plans import planned
 from funcarr.numpy.analysis.common import cut, require, to_rows
 from funcarr.numpy.arguments import check_option
 from funcarr.numpy.eager import planned_where

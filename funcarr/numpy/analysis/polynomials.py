@@ -7,8 +7,8 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, INT64
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.control_flow import scan
 from funcarr.lax.promotion import as_operand, common_shape, promote, promote_inexact

@@ -8,8 +8,8 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, INT64, DType, is_inexact
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import as_operand, common_dtype, promote_inexact, signature
 from funcarr.numpy.analysis.common import Axis, require, to_rows
 from funcarr.numpy.analysis.statistics import spread_weights

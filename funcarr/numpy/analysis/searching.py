@@ -3,7 +3,7 @@
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.plans import planned
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote
 from funcarr.numpy.analysis.common import require, vector
 from funcarr.numpy.arguments import check_option

@@ -11,8 +11,8 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.plans import planned
 from funcarr.core.types import BOOL, INT64, UINT64, ArrayType
+from funcarr.eager.plans import planned
 from funcarr.lax.control_flow import cond
 from funcarr.lax.promotion import promote
 from funcarr.numpy.analysis.common import to_rows

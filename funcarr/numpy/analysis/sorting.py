@@ -9,8 +9,8 @@ import numpy as np
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.plans import planned
 from funcarr.core.types import canonical_dtype
+from funcarr.eager.plans import planned
 from funcarr.numpy.analysis.common import cut, require
 from funcarr.numpy.arguments import as_axis, check_option
 from funcarr.numpy.shapes import with_axis

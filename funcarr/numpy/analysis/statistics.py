@@ -5,8 +5,8 @@ from typing import Any
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64, is_inexact, real_dtype
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.control_flow import cond
 from funcarr.lax.promotion import promote_inexact

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.plans import planned
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import require
 

@@ -10,8 +10,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import NDArray
+from funcarr.eager.plans import planned
 from funcarr.lax.matrices import as_matrices, hermitian_part, require_option
 
 __all__ = ["cholesky", "eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]

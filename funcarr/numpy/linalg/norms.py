@@ -10,8 +10,8 @@ from numpy.linalg import LinAlgError
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import Axes
+from funcarr.eager.plans import planned
 from funcarr.lax.matrices import as_inexact, as_matrices, require_option
 from funcarr.numpy.linalg.powers import power_norm
 

@@ -10,7 +10,7 @@ from funcarr import numpy as xp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
+from funcarr.eager.plans import planned
 from funcarr.numpy.linalg.solving import inv
 from funcarr.numpy.matrices import diagonal_on_numpy
 

@@ -7,8 +7,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import INT32, INT64, ArrayType
+from funcarr.eager.plans import planned
 from funcarr.lax.matrices import (
     as_inexact,
     as_matrices,

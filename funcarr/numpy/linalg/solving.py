@@ -13,7 +13,7 @@ from numpy.linalg import LinAlgError
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
+from funcarr.eager.plans import planned
 from funcarr.lax.matrices import as_matrices, require_option, solve_system
 from funcarr.primitives.linalg import raising_at_user_line
 

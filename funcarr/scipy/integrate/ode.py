@@ -18,7 +18,7 @@ from funcarr.core.types import FLOAT64
 from funcarr.lax.implicit import as_floats, record_closure
 from funcarr.scipy.integrate.primitives import shared_types, solve
 from funcarr.scipy.integrate.runge_kutta import State
-from funcarr.transforms.call import derive
+from funcarr.transforms.runner import derive
 
 __all__ = ["odeint"]
 

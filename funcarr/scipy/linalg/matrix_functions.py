@@ -8,8 +8,8 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import INT64, real_dtype
+from funcarr.eager.plans import planned
 from funcarr.lax import stepping
 from funcarr.lax.control_flow import fori_loop
 from funcarr.lax.matrices import as_inexact, as_matrices, require_option

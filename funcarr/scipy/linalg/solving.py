@@ -6,8 +6,8 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import INT32, real_dtype
+from funcarr.eager.plans import planned
 from funcarr.lax.matrices import (
     as_inexact,
     as_matrices,

@@ -8,8 +8,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
 from funcarr.core.types import ArrayType
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.matrices import require_option, with_batch
 from funcarr.lax.promotion import common_shape, promote

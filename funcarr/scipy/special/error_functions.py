@@ -2,7 +2,7 @@
 
 from funcarr import primitives
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.plans import planned
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy.special.operands import apply
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.plans import planned
 from funcarr.core.primitive import Rule
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import aligned, promote_inexact
 from funcarr.primitives.special.declare import resolved
 

@@ -14,8 +14,8 @@ from typing import Any, ClassVar, TypeAlias
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.plans import planned
 from funcarr.core.types import FLOAT64
+from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy.special.operands import where

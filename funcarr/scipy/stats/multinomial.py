@@ -5,7 +5,7 @@ from math import inf, nan
 from funcarr import numpy as fnp
 from funcarr import primitives
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.plans import planned
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy.special.operands import where
 from funcarr.scipy.stats.formulas import is_count, is_probability

@@ -5,7 +5,7 @@ from math import log, pi
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.plans import planned
+from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.scipy.linalg import solve_triangular
 

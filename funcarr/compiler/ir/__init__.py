@@ -1,0 +1,1 @@
+"""The loop IR, which lowering makes and the later passes change in place."""

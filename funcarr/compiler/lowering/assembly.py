@@ -1,0 +1,103 @@
+"""Lowering `assemble`: as a choice between its pieces, or by writing each into its window."""
+
+from collections.abc import Sequence
+
+from funcarr import primitives as p
+from funcarr.compiler.ir.buffers import Buffer
+from funcarr.compiler.lowering.elements import Elements
+from funcarr.compiler.lowering.step import Step
+from funcarr.core.types import Shape
+from funcarr.scalar import formats
+from funcarr.scalar.affine import Affine, Index
+from funcarr.scalar.expr import FALSE, TRUE, Expr
+from funcarr.scalar.monoids import SUM
+
+Pieces = Sequence[tuple[Elements, p.Window]]
+
+_MOST_SELECTED_PIECES = 4
+_MOST_OVERLAPPING_PIECES = 12
+
+
+def assemble(
+    step: Step, *pieces: Elements, shape: Shape, windows: Sequence[p.Window], add: bool
+) -> Elements:
+    placed = [(x, window) for x, window in zip(pieces, windows) if x.type.size]
+    if add and _is_small_update(step, placed):
+        return _written_pieces(step, placed[1:], add, step.overwritable(placed[0][0], step.home))
+    if _can_select(step, placed, add):
+        return _selected_pieces(step, placed, add)
+    # A stencil's cotangent is a few shifted copies of the inside, and the thin edges around it.
+    large = [piece for piece in placed if 2 * piece[0].type.size > step.type.size]
+    if add and large and _can_select(step, large, add):
+        start = _selected_pieces(step, large, add).copied()
+        return _written_pieces(step, [piece for piece in placed if piece not in large], add, start)
+    return _written_pieces(step, placed, add)
+
+
+def _is_static(step: Step, placed: Pieces) -> bool:
+    """Whether the windows differ only along axes that are written out."""
+    shape = step.type.shape
+    cut = {axis for _, window in placed for axis, n in enumerate(shape) if window[axis] != range(n)}
+    return cut.issubset(step.home.unrolling(shape).unrolled)
+
+
+def _can_select(step: Step, placed: Pieces, add: bool) -> bool:
+    overlaps = 2 * sum(x.type.size for x, _ in placed) > len(placed) * step.type.size
+    is_few = len(placed) <= (_MOST_OVERLAPPING_PIECES if overlaps else _MOST_SELECTED_PIECES)
+    in_steps_of_one = all(len(run) == 1 or run.step == 1 for _, window in placed for run in window)
+    needs_wider_sums = add and formats.is_half(step.type.dtype)
+    return (is_few or _is_static(step, placed)) and in_steps_of_one and not needs_wider_sums
+
+
+def _is_small_update(step: Step, placed: Pieces) -> bool:
+    """Whether the first piece is the whole, is in memory already, and little is added to it."""
+    if (
+        not placed
+        or formats.is_half(step.type.dtype)
+        or placed[0][1] != p.whole_window(step.type.shape)
+    ):
+        return False
+    return (
+        placed[0][0].buffer is not None
+        and 64 * sum(x.type.size for x, _ in placed[1:]) < step.type.size
+    )
+
+
+def _selected_pieces(step: Step, placed: Pieces, add: bool) -> Elements:
+    """Each element asks which pieces cover it. That keeps a padded stencil in one loop."""
+    zero, is_static = formats.number(0, step.type.dtype), _is_static(step, placed)
+    for x, _ in placed:
+        if not is_static and 4 * x.type.size < 3 * step.type.size:
+            x.for_repeated_reads(2)
+
+    def element(index: Index, guard: Expr) -> Expr:
+        total = zero
+        for x, window in placed:
+            inside = TRUE
+            for entry, run, extent in zip(index, window, step.type.shape):
+                if len(run) < extent:
+                    inside &= entry.within(run[0], run[-1] + 1)
+            if inside is not FALSE:
+                own = tuple(
+                    i + -run[0] if len(run) > 1 else Affine(0) for i, run in zip(index, window)
+                )
+                value = x.at(own, guard & inside)
+                if add and total is not zero:
+                    total = formats.add(total, formats.choose(inside, value, zero))
+                else:
+                    total = formats.choose(inside, value, total)
+        return total
+
+    return step.computed(element, 0 if is_static and not add else 2 * len(placed))
+
+
+def _written_pieces(step: Step, placed: Pieces, add: bool, start: Buffer | None = None) -> Elements:
+    block = step.home
+    type = step.type._replace(dtype=SUM.accumulator(step.type.dtype, 1)) if add else step.type
+    result = start or block.buffer(type)
+    if not start and (add or sum(x.type.size for x, _ in placed) < type.size):
+        block.copy(Elements.uniform(type, block, 0), result)
+    for x, window in placed:
+        place = lambda index, w=window: tuple(i * run.step + run.start for i, run in zip(index, w))
+        block.copy(x, result, place, SUM if add else None)
+    return Elements.of(result, block).converted(step.type)

@@ -1,0 +1,226 @@
+"""Arrays as functions from an index to a scalar expression, and when to store them.
+
+A view or a chain of elementwise operations is only such a function, so it costs no memory. It is
+stored when computing it again would cost more than that; fusion then removes many of the stores.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from funcarr.compiler.ir.buffers import Buffer, Store
+from funcarr.compiler.ir.loops import Nest, Statement
+from funcarr.compiler.lowering.unrolling import Domain, Unrolling
+from funcarr.compiler.target import Target
+from funcarr.core.types import BOOL, INT64, ArrayType, Axes
+from funcarr.scalar import formats
+from funcarr.scalar.affine import Index
+from funcarr.scalar.expr import TRUE, Expr
+from funcarr.scalar.monoids import Monoid
+
+ElementFunction = Callable[[Index, Expr], Expr]
+
+_DEEPEST_CHAIN = 32  # index functions call each other, so this bounds the recursion
+
+
+@dataclass(eq=False)
+class Block:
+    """A list of statements that is being written. Each value belongs to the outermost that it can.
+
+    Attributes:
+        floor: The outermost block that harmless work may move to from here.
+        certain: The outermost block that never runs unless this one does, for work that may raise.
+    """
+
+    target: Target
+    unrolling: Unrolling
+    depth: int = 0
+    statements: list[Statement] = field(default_factory=list)
+    floor: Block = field(init=False)
+    certain: Block = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.floor = self.certain = self
+
+    def loop_body(self, surely_runs: bool) -> Block:
+        body = self.branch()
+        body.floor, body.certain = self.floor, self.certain if surely_runs else body
+        return body
+
+    def branch(self) -> Block:
+        return Block(self.target, self.unrolling, self.depth + 1)
+
+    def deepest(self, values: Iterable[Elements]) -> Block:
+        """This block, or a deeper one if a value belongs to one."""
+        return max([self, *(x.block for x in values)], key=lambda block: block.depth)
+
+    def add_nest(self, domain: Domain, actions: Callable[[Index], Iterable[Any]]) -> None:
+        indices = domain.indices() if all(domain.shape) else []
+        if listed := [action for index in indices for action in actions(index)]:
+            self.statements.append(Nest(domain.extents, listed))
+
+    def copy(
+        self,
+        source: Elements,
+        target: Buffer,
+        place: Callable[[Index], Index] = lambda index: index,
+        combine: Monoid | None = None,
+    ) -> None:
+        """Write each element of `source` to `place(index)` in `target`."""
+
+        def stores(index: Index) -> list[Store]:
+            value = formats.convert(source.at(index), target.type.dtype)
+            return target.stores(place(index), value, combine)
+
+        self.add_nest(self.unrolling(source.type.shape), stores)
+
+    def replace_contents(self, buffers: Sequence[Buffer], values: Sequence[Elements]) -> None:
+        """All new values are made before any is written. Fusion removes the copies where it can."""
+        targets = set(buffers)
+        changed = [
+            (buffer, new) for buffer, new in zip(buffers, values) if new.buffer is not buffer
+        ]
+        made = [
+            new.buffer if new.buffer and new.buffer not in targets else new.copied(self)
+            for _, new in changed
+        ]
+        for (buffer, _), source in zip(changed, made):
+            self.copy(Elements.of(source, self), buffer)
+
+    def buffer(self, type: ArrayType, order: Axes | None = None) -> Buffer:
+        return Buffer(type, self.unrolling(type.shape).memory_order if order is None else order)
+
+
+class Elements:
+    """An array. `at(index)` gives an element; where `guard` is false the index may be wild.
+
+    Attributes:
+        cost: Roughly the instructions for one element, beyond reading memory.
+        buffer: The buffer that holds exactly these elements, if one does.
+        uses: How many reads by the array program are still to come.
+    """
+
+    def __init__(
+        self,
+        type: ArrayType,
+        block: Block,
+        function: ElementFunction,
+        operands: Sequence[Elements] = (),
+        cost: int = 0,
+    ) -> None:
+        self.type, self.block, self._function = type, block, function
+        self.cost: int = cost + sum(x.cost for x in operands)
+        self.depth: int = 1 + max((x.depth for x in operands), default=0)
+        self.sources: frozenset[Buffer] = frozenset().union(*(x.sources for x in operands))
+        self.buffer: Buffer | None = None
+        self.uses = 0
+        self._operands = operands  # which keeps the way from a buffer to each of its readers
+        self._readers: list[weakref.ref[Elements]] = []  # weak, so that no collection is needed
+        self._known: dict[tuple[Index, Expr], Expr] = {}
+        for operand in operands:
+            operand._readers.append(weakref.ref(self))
+
+    @staticmethod
+    def of(buffer: Buffer, block: Block) -> Elements:
+        return Elements(buffer.type, block, buffer.load)._held_in(buffer)
+
+    @staticmethod
+    def uniform(type: ArrayType, block: Block, value: Any) -> Elements:
+        number = formats.number(value, type.dtype)
+        return Elements(type, block, lambda index, guard: number)
+
+    def _held_in(self, buffer: Buffer) -> Elements:
+        self.buffer, self._function, self.sources = buffer, buffer.load, frozenset([buffer])
+        self.cost, self.depth, self._known = 0, 1, {}
+        return self
+
+    def at(self, index: Index, guard: Expr = TRUE) -> Expr:
+        element = self._known.get((index, guard))
+        if element is None:
+            element = self._known[index, guard] = self._function(index, guard)
+        return element
+
+    def viewed(self, type: ArrayType, source_index: Callable[[Index], Index]) -> Elements:
+        return Elements(
+            type, self.block, lambda index, guard: self.at(source_index(index), guard), [self]
+        )
+
+    def converted(self, type: ArrayType) -> Elements:
+        if type == self.type:
+            return self
+        convert = lambda index, guard: formats.convert(self.at(index, guard), type.dtype)
+        return Elements(type, self.block, convert, [self], 1)
+
+    @property
+    def is_index(self) -> bool:
+        """Whether it is plain arithmetic on positions, which indexing wants to see."""
+        return self.type.dtype in (INT64, BOOL) and not self.sources and self.cost <= 6
+
+    def copied(
+        self, block: Block | None = None, order: Axes | None = None, dense: bool = False
+    ) -> Buffer:
+        """A new buffer with these elements."""
+        block = block or self.block
+        buffer = block.buffer(self.type, order)
+        buffer.dense = dense
+        block.copy(self, buffer)
+        return buffer
+
+    def stored(self) -> Buffer:
+        """The buffer that holds these elements, which later reads then use."""
+        if self.buffer is None:
+            self._held_in(self.copied())
+        assert self.buffer
+        return self.buffer
+
+    def for_repeated_reads(self, affordable: int = 0) -> Elements:
+        """Get ready for each element to be read many times."""
+        if self.cost > affordable and not self.is_index:
+            self.stored()
+        return self
+
+    def unit_strided(self) -> Elements:
+        """A copy if this is an argument with a short last axis, which vectors would stride over."""
+        domain = self.block.unrolling(self.type.shape)
+        last = next((k for k in reversed(range(self.type.ndim)) if self.type.shape[k] > 1), None)
+        if (
+            last in domain.unrolled
+            and domain.loops
+            and any(source.dense for source in self.sources)
+        ):
+            return Elements.of(self.copied(), self.block)
+        return self
+
+    def expect_uses(self, count: int) -> None:
+        """Note the reads to come, and store the elements if that is cheaper than repeating them."""
+        self.uses += count
+        if self.depth > _DEEPEST_CHAIN:
+            self.stored()
+        elif count > 1:
+            streams = sum(2 * source.type.size > self.type.size for source in self.sources)
+            is_small = not self.block.unrolling(self.type.shape).loops
+            self.for_repeated_reads(0 if is_small or streams > 1 else 3 if streams else 12)
+
+    def _live_readers(self) -> list[Elements]:
+        return [reader for ref in self._readers if (reader := ref()) is not None]
+
+    def store_readers(self) -> None:
+        """Before the buffer is overwritten, store whatever is still to be read from it."""
+        pending, seen = self._live_readers(), set()
+        while pending:
+            reader = pending.pop()
+            if reader.buffer is None and reader not in seen:
+                seen.add(reader)
+                if reader.uses:
+                    reader.stored()
+                else:
+                    pending += reader._live_readers()
+        # An element that was worked out before its operand was stored still loads from the buffer.
+        readers = {self}
+        for _ in range(_DEEPEST_CHAIN + 1):
+            readers = {reader for x in readers for reader in x._live_readers()}
+            for reader in readers:
+                reader._known.clear()

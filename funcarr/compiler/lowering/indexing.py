@@ -1,0 +1,89 @@
+"""Lowering gathers and scatters. Every index is clamped, so no access is ever out of bounds."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from funcarr.compiler.lowering.elements import Elements
+from funcarr.compiler.lowering.step import Step
+from funcarr.compiler.lowering.unrolling import as_loops
+from funcarr.core.types import Shape
+from funcarr.scalar import expr, formats
+from funcarr.scalar.affine import Affine, Index
+from funcarr.scalar.expr import TRUE, Expr
+from funcarr.scalar.monoids import SUM
+
+_STAYS_IN_CACHE = 256 << 10
+
+
+def _clamped(position: Expr, extent: int, guard: Expr) -> Affine:
+    index = Affine.of(position)
+    if index.within(0, extent) is TRUE:
+        return index
+    if guard is TRUE and len(index.data) == 1 and index.terms[index.data[0]] == 1:
+        # Clamping only the start of a run of positions leaves them adjacent.
+        run = index + Affine.of(index.data[0]) * -1
+        low, high = run.bounds()
+        if high - low < extent:
+            return run + Affine.of(
+                expr.smaller(expr.larger(index.data[0], -low), extent - 1 - high)
+            )
+    return Affine.of(expr.smaller(expr.larger(position, 0), extent - 1))
+
+
+def _addressed(
+    index: Index, guard: Expr, indices: Sequence[Elements], shape: Shape, batch: int
+) -> Index:
+    """The position in the operand that an element of the result, or of the updates, goes with."""
+    point, window = index[: indices[0].type.ndim], index[indices[0].type.ndim :]
+    chosen = [
+        _clamped(i.at(point, guard), extent, guard) for i, extent in zip(indices, shape[batch:])
+    ]
+    return (*point[:batch], *chosen, *window)
+
+
+def _prepare(indices: Sequence[Elements], elements: int) -> None:
+    for i in indices:
+        if i.type.size < elements:
+            i.for_repeated_reads()
+
+
+def gather(step: Step, x: Elements, *indices: Elements, batch: int) -> Elements:
+    if not x.type.size:
+        return Elements.uniform(step.type, step.home, 0)
+    if step.type.size > x.type.size:
+        x.for_repeated_reads()
+    _prepare(indices, step.type.size)
+
+    def element(index: Index, guard: Expr) -> Expr:
+        return x.at(_addressed(index, guard, indices, x.type.shape, batch), guard)
+
+    return step.computed(element, 0 if all(i.is_index for i in indices) else 4)
+
+
+def scatter(step: Step, x: Elements, updates: Elements, *indices: Elements, batch: int) -> Any:
+    monoid, block, points = step.rule(), step.home, indices[0].type.shape
+    if not updates.type.size:
+        return x
+    if x.type.dtype.kind == "c" and monoid not in (None, SUM):
+        return NotImplemented
+    # A wider copy pays off only where many updates must be landing on each element.
+    count = math.prod(points[batch:]) if updates.type.size >= 4 * x.type.size else 1
+    wide = x.type._replace(dtype=monoid.accumulator(x.type.dtype, count)) if monoid else x.type
+    _prepare(indices, updates.type.size)
+    # In a large array each point misses the cache, so its window should lie in one line.
+    order = tuple(range(x.type.ndim)) if x.type.nbytes > _STAYS_IN_CACHE else None
+    if wide == x.type:
+        result = step.overwritable(x, block, order)
+    else:
+        result = x.converted(wide).copied(block, order)
+    domain = block.unrolling(updates.type.shape)
+    if monoid is None and domain.loops:  # the last write stays, so the points keep their order
+        domain = as_loops(domain.shape, tuple(k for k in domain.unrolled if k >= len(points)))
+
+    def stores(index: Index) -> Any:
+        value = formats.convert(updates.at(index), wide.dtype)
+        return result.stores(_addressed(index, TRUE, indices, x.type.shape, batch), value, monoid)
+
+    block.add_nest(domain, stores)
+    return Elements.of(result, block).converted(step.type)

@@ -1,0 +1,175 @@
+"""Lowering contractions: matrix products as nests of their own, and the rest as sums that fuse."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from funcarr import primitives as p
+from funcarr.compiler.ir.buffers import Buffer, Store
+from funcarr.compiler.ir.loops import Loop, Nest
+from funcarr.compiler.lowering.elements import Block, Elements
+from funcarr.compiler.lowering.reductions import reduced
+from funcarr.compiler.lowering.step import Step
+from funcarr.compiler.lowering.unrolling import SHORT_AXIS, as_loops, product_sizes
+from funcarr.compiler.passes.memory import ALIASING_BYTES
+from funcarr.core.types import ArrayType, Axes, DType, spliced
+from funcarr.scalar import formats
+from funcarr.scalar.affine import Affine, Counter, Index
+from funcarr.scalar.expr import Expr
+from funcarr.scalar.monoids import SUM
+
+_LARGEST_UNPACKED_BYTES = 256 << 10
+_LARGEST_TILED_SUM = 512 << 10
+_DEEPEST_PANEL = 1024
+
+
+class _Factor(NamedTuple):
+    """An operand, with the label of each axis."""
+
+    elements: Elements
+    labels: Axes
+
+    def size(self, labels: Sequence[int]) -> int:
+        return math.prod(n for n, k in zip(self.elements.type.shape, self.labels) if k in labels)
+
+    def own_labels(self, other: "_Factor") -> list[int]:
+        return [k for k in self.labels if k not in other.labels]
+
+    @property
+    def summed(self) -> list[int]:
+        return [k for k in self.labels if k < 0]
+
+
+def contract(step: Step, *operands: Elements, left: Axes, right: Axes) -> Elements:
+    x, y = map(_Factor, operands, (left, right))
+    *sides, depth = product_sizes(operands[0].type.shape, operands[1].type.shape, left, right)
+    dtype = step.type.dtype
+    if dtype.kind in "fiu" and dtype.itemsize > 2 and min(*sides, depth) > SHORT_AXIS:
+        return _matrix_product(step, x, y)
+    # Looping in the order of the larger operand lets this fuse with whatever makes it.
+    x, y = (x, y) if x.elements.type.size >= y.elements.type.size else (y, x)
+    is_short = depth <= SHORT_AXIS
+    labels = [*range(step.type.ndim), *x.summed] if is_short else [*x.labels, *y.own_labels(x)]
+    if not is_short and max(sides) >= 16:
+        y = y._replace(elements=y.elements.for_repeated_reads().unit_strided())
+    terms = _terms(step.home, x, y, labels, SUM.accumulator(dtype, 1))
+    shape, kept = terms.type.shape, tuple(labels.index(k) for k in range(step.type.ndim))
+    domain = (
+        as_loops(shape, p.other_axes(len(shape), kept))
+        if is_short
+        else step.home.unrolling.structured(shape)
+    )
+    wide = SUM.accumulator(dtype, depth // 16)  # each lane has a sum of its own
+    return reduced(step, terms, SUM, domain, kept, wide)
+
+
+def _terms(block: Block, x: _Factor, y: _Factor, labels: list[int], dtype: DType) -> Elements:
+    """The products to be summed, with an axis for each label."""
+    extents = p.label_extents(x.elements.type.shape, y.elements.type.shape, x.labels, y.labels)
+    type = ArrayType(tuple(extents[k] for k in labels), dtype)
+    for operand, _ in (x, y):
+        if operand.type.size < type.size:
+            operand.for_repeated_reads()
+
+    def element(index: Index, guard: Expr) -> Expr:
+        values = (v.at(tuple(index[labels.index(k)] for k in own), guard) for v, own in (x, y))
+        return formats.multiply(*(formats.convert(value, dtype) for value in values))
+
+    return Elements(type, block, element, [x.elements, y.elements], 1)
+
+
+def _matrix_product(step: Step, x: _Factor, y: _Factor) -> Elements:
+    """Vectors run along the result's rows, and so along those of `y`."""
+    along = max(x.own_labels(y) + y.own_labels(x), key=lambda k: (min(step.type.shape[k], 8), k))
+    x, y = (y, x) if along in x.labels else (x, y)
+    block, order = step.home, (*p.other_axes(step.type.ndim, [along]), along)
+    result = Buffer(step.type, order)
+    x.elements.for_repeated_reads()
+    matrix_bytes = x.size(x.own_labels(y)) * y.size(y.own_labels(x)) * step.type.dtype.itemsize
+    # Tiles can divide a long sum, unless each chunk would need its own copy of a large result.
+    if x.size(x.summed) > 1.5 * _DEEPEST_PANEL and matrix_bytes > _LARGEST_TILED_SUM:
+        _add_in_stages(block, result, x, y)
+    else:
+        _add_product(block, result, x, y, fresh=True)
+    return Elements.of(result, block)
+
+
+def _add_in_stages(block: Block, result: Buffer, x: _Factor, y: _Factor) -> None:
+    """One stretch of the sum after another, so that a panel of `y` stays in cache."""
+    label = max(x.summed, key=lambda k: x.size([k]))
+    extent = x.size([label])
+    stages = Counter(min(extent, math.ceil(x.size(x.summed) / _DEEPEST_PANEL)))
+    length, rest = divmod(extent, stages.extent)
+
+    def stretch(factor: _Factor, home: Block, start: Affine, count: int) -> _Factor:
+        whole, axis = factor.elements, factor.labels.index(label)
+        type = whole.type.with_shape(spliced(whole.type.shape, axis, count))
+
+        def element(index: Index, guard: Expr) -> Expr:
+            return whole.at(spliced(index, axis, index[axis] + start), guard)
+
+        return _Factor(Elements(type, home, element, [whole]), factor.labels)
+
+    block.copy(Elements.uniform(result.type, block, 0), result)
+    body, start = block.branch(), Affine.of(stages) * length
+    _add_product(
+        body, result, stretch(x, body, start, length), stretch(y, body, start, length), fresh=False
+    )
+    block.statements.append(Loop(stages, [], body.statements, []))
+    if rest:
+        x, y = (stretch(factor, block, Affine(extent - rest), rest) for factor in (x, y))
+        _add_product(block, result, x, y, fresh=False)
+
+
+def _add_product(block: Block, result: Buffer, x: _Factor, y: _Factor, fresh: bool) -> None:
+    along, itemsize = result.order[-1], result.dtype.itemsize
+    is_large = y.size(y.summed + y.own_labels(x)) * itemsize > _LARGEST_UNPACKED_BYTES
+    if y.elements.cost or not _runs_along(y, along) or (is_large and x.size(x.own_labels(y)) >= 32):
+        y = _packed(y, sorted(y.labels, key=lambda k: (k == along, k < 0)))
+    if _aliases_in_cache(x):
+        x = _packed(x, x.labels)
+    labels = [*result.order, *x.summed]
+    terms = _terms(block, x, y, labels, result.dtype)
+    domain = as_loops(terms.type.shape)
+    (index,) = domain.indices()
+    target = tuple(index[labels.index(k)] for k in range(result.type.ndim))
+    stores = result.stores(target, terms.at(index), SUM, fresh)
+    block.statements.append(Nest(domain.extents, list(stores), is_product=True))
+
+
+def _packed(factor: _Factor, labels: Sequence[int]) -> _Factor:
+    """A copy with its axes in this order."""
+    x, order = factor.elements, tuple(map(factor.labels.index, labels))
+    packed = Buffer(x.type, order)
+
+    def stores(index: Index) -> list[Store]:
+        unpermuted = tuple(index[order.index(axis)] for axis in range(len(order)))
+        return packed.stores(unpermuted, x.at(unpermuted))
+
+    x.block.add_nest(as_loops(tuple(x.type.shape[axis] for axis in order)), stores)
+    return _Factor(Elements.of(packed, x.block), factor.labels)
+
+
+def _runs_along(factor: _Factor, label: int) -> bool:
+    """Whether neighbours along the axis are neighbours in memory, or all the same."""
+    (index,) = as_loops(factor.elements.type.shape).indices()
+    element = factor.elements.at(index)
+    variable = next(iter(index[factor.labels.index(label)].terms), None)
+    if element.op != "load":
+        return element.op == "const"
+    buffer, entries = element.attr
+    steps = {k: entry.terms[variable] for k, entry in enumerate(entries) if variable in entry.terms}
+    return variable is not None and not element.args and steps in ({}, {buffer.innermost: 1})
+
+
+def _aliases_in_cache(factor: _Factor) -> bool:
+    """Whether the sum strides through an argument whose rows evict each other."""
+    x = factor.elements
+    if x.type.nbytes <= _LARGEST_UNPACKED_BYTES or any(
+        _runs_along(factor, k) for k in factor.summed
+    ):
+        return False
+    return any(
+        b.dense and b.shape and b.shape[-1] * b.dtype.itemsize % ALIASING_BYTES == 0
+        for b in x.sources
+    )

@@ -1,0 +1,62 @@
+"""One equation on its way to the loop IR."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from funcarr.compiler.ir.buffers import Buffer, Place
+from funcarr.compiler.lowering.elements import Block, ElementFunction, Elements
+from funcarr.core.program import Equation, Program
+from funcarr.core.types import ArrayType, Axes
+
+
+class Step:
+    """What the lowering of each kind gets, before the operands and the parameters.
+
+    Attributes:
+        types: Those of the results.
+        block: Where the program has the equation.
+        home: Where it may run instead, outside of the loops that its operands do not vary in.
+        lower_into: Lowers a subprogram into a block.
+    """
+
+    def __init__(
+        self,
+        equation: Equation,
+        operands: list[Elements],
+        types: list[ArrayType],
+        block: Block,
+        lower_into: Callable[[Block, Program, Sequence[Elements]], list[Elements]],
+    ) -> None:
+        self.primitive, self.params = equation.primitive, dict(equation.params)
+        self.operands, self.types, self.block, self.lower_into = operands, types, block, lower_into
+        self.home = block.floor.deepest(operands)
+        for operand in operands:
+            if operand.block.floor is block.floor and operand.block.depth < self.home.depth:
+                operand.for_repeated_reads()
+
+    @property
+    def type(self) -> ArrayType:
+        return self.types[0]
+
+    def rule(self, *args: Any, **params: Any) -> Any:
+        """What the primitive's `lower` gives."""
+        return self.primitive.lower(*args, **params) if self.primitive.lower else NotImplemented
+
+    def computed(self, function: ElementFunction, cost: int) -> Elements:
+        """The result, as a function that reads the operands."""
+        return Elements(self.type, self.home, function, self.operands, cost)
+
+    def overwritable(self, x: Elements, block: Block, order: Axes | None = None) -> Buffer:
+        """A buffer holding `x` that `block` may change: its own, if nothing else needs that.
+
+        Work that is hoisted runs before the loop, whose earlier statements may still read `x`.
+        """
+        if (
+            x.buffer
+            and (x.buffer.place is Place.SHARED or x.buffer.is_donated)
+            and x.block is block is self.block
+            and x.uses == 1
+        ):
+            x.store_readers()
+            return x.buffer
+        return x.copied(block, order)

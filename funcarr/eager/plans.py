@@ -1,0 +1,211 @@
+"""Remembering what a function does at given types, so that calling it again costs one step.
+
+Promotion, broadcasting and the parsing of axes take longer than a small operation does. A plan has
+them done already, and plain `grad`, which records on every call, records it as one equation.
+"""
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from funcarr.core import pytree
+from funcarr.core.array import Array
+from funcarr.core.interpret import interpret
+from funcarr.core.keys import BoundedCache
+from funcarr.core.modes import modes, open_blocks
+from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.program import Program
+from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import Mode, Trace, quiet_context, state
+from funcarr.eager.blocks import BLOCK, in_blocks
+from funcarr.eager.borrowing import on_numpy_arrays
+from funcarr.eager.reference import is_one_operation
+from funcarr.eager.templates import Template, describe
+
+F = TypeVar("F", bound=Callable[..., Any])
+Equivalent: TypeAlias = Callable[..., Any] | None
+"""A function of NumPy arrays that gives a plan's values in one call, as `numpy.fmax` does."""
+
+REFUSALS = (AttributeError, IndexError, OverflowError, TypeError, ValueError)
+"""How NumPy turns down a call. The primitives then either can, or say why not."""
+
+_PLANS_KEPT = 4096
+_STRONG = {Array, Tracer}
+
+
+def expanded_first(*_: Any, **__: Any) -> None:
+    raise AssertionError("this primitive is expanded before a program is transformed")
+
+
+def _evaluation(program: Program, single: bool, equivalent: Equivalent) -> Callable[..., Any]:
+    """The program on NumPy arrays: its equivalent if that takes them, or else its own steps."""
+    if not equivalent or any(type.dtype.kind == "V" for type in program.types):  # bfloat16
+        return in_blocks(program, single)
+    *before, last = (equation.primitive for equation in program.equations)
+    if last.evaluate is equivalent and all(step.kind is Kind.VIEW for step in before):
+        return equivalent
+
+    def evaluate(*data: Any) -> Any:
+        try:
+            return equivalent(*data)
+        except REFUSALS:
+            pass
+        return in_blocks(program, single)(*data)
+
+    return evaluate
+
+
+def _as_primitive(program: Program, single: bool, equivalent: Equivalent) -> Primitive[Any]:
+    """The program's one operation, or a new primitive that stands for all of it."""
+    first = program.equations[0]
+    if (
+        is_one_operation(program)
+        and not first.params
+        and first.primitive.multiple_results != single
+    ):
+        return first.primitive
+    types = program.output_types[0] if single else tuple(program.output_types)
+    return Primitive(
+        "plan",
+        kind=Kind.CONTROL,
+        type_rule=lambda *_: types,
+        evaluate=_evaluation(program, single, equivalent),
+        expand=lambda *operands: interpret(program, operands)[0 if single else slice(None)],
+        joint_jvp=expanded_first,
+        batch=expanded_first,
+        multiple_results=not single,
+        samples=lambda _: [],
+    )
+
+
+class _Unplannable(Exception):
+    """What the function gave cannot be replayed."""
+
+
+class Plan:
+    """A function from arrays to an array or a pytree of them, traced at their types."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        operands: Sequence[Array],
+        weak: Sequence[bool],
+        equivalent: Equivalent = None,
+    ) -> None:
+        with Trace("a plan", Mode.CLOSED) as trace:
+            tracers = [trace.argument(x.type, is_weak) for x, is_weak in zip(operands, weak)]
+            results, self._structure = pytree.flatten(function(*tracers))
+            if not results or not all(isinstance(y, Array) for y in results):
+                raise _Unplannable
+            self.program = trace.finish(results)
+        self._type = results[0].type if self._structure.is_leaf() else None
+        self._primitive, self._acts = None, self.program.acts
+        if self.program.equations:
+            self._primitive = _as_primitive(self.program, self._type is not None, equivalent)
+
+    def apply(self, *operands: Array) -> Any:
+        trace, primitive, type = state.trace, self._primitive, self._type
+        if trace is not None and trace.staged:
+            if type and primitive is not None and primitive.batch is not expanded_first:
+                return trace.record(primitive, operands, ())
+        elif primitive is not None:  # a trace is shown a check, to make it at its line
+            data = []
+            for x in operands:
+                if x.is_plain:
+                    data.append(x.buffer)
+                elif type and trace is not None and x.recorder is not None and not self._acts:
+                    return trace.append(primitive, operands, (), type)
+            if len(data) == len(operands) and not (open_blocks and modes.watcher):
+                found = quiet_context().run(primitive.evaluate, *data)
+                if type:
+                    return Array(np.asarray(found, type.dtype), type)
+                pairs = zip(found, self.program.output_types, strict=True)
+                return self._structure.unflatten(Array(np.asarray(y, t.dtype), t) for y, t in pairs)
+        results = interpret(self.program, [x.snapshot() for x in operands])
+        return results[0] if type else self._structure.unflatten(results)
+
+
+class Plans(BoundedCache[Hashable, Plan | None]):
+    """Plans by key. One is made when its key comes up again, as many never do."""
+
+    def __init__(self) -> None:
+        super().__init__(_PLANS_KEPT)
+
+    def is_due(self, key: Hashable, operands: Sequence[Array]) -> bool:
+        """Note a key that has no plan, and say whether to make one. Large arrays pay at once."""
+        if key in self or any(x.size > BLOCK for x in operands):
+            return True
+        self.remember(key, None)
+        return False
+
+    def miss(
+        self,
+        key: Hashable,
+        function: Callable[..., Array],
+        *operands: Array,
+        equivalent: Equivalent = None,
+    ) -> Array:
+        if not self.is_due(key, operands):
+            return function(*operands)
+        weak = [x.weak for x in operands]
+        plan = Plan(function, operands, weak, None if any(weak) else equivalent)
+        self.remember(key, plan)
+        return cast("Array", plan.apply(*operands))
+
+
+def planned(arrays: int, equivalent: Equivalent = None) -> Callable[[F], F]:
+    """Decorate a function whose first arguments are arrays, numbers or short lists of arrays.
+
+    `equivalent` takes the same arguments with NumPy arrays for funcarr's, and serves every eager
+    call, the first included. The function's own body still checks the arguments, sets the types,
+    and serves what `equivalent` refuses. A call that needs an array's values, or gives anything but
+    arrays, is made without a plan.
+    """
+
+    def decorate(function: F) -> F:
+        plans, refused = Plans(), BoundedCache[Hashable, None](_PLANS_KEPT)
+
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            key: Hashable
+            operands: Any
+            if len(args) == 1 and not kwargs and type(args[0]) in _STRONG:
+                key, operands = args[0].type, args
+            else:
+                parts, operands = [*kwargs], []
+                options = (*args[arrays:], *kwargs.values()) if kwargs else args[arrays:]
+                if not describe(args[:arrays], True, parts, operands):
+                    return undescribed(args, kwargs)
+                if options and not describe(options, False, parts, operands):
+                    return function(*args, **kwargs)
+                key = tuple(parts)
+            plan = plans.get(key) or new_plan(key, operands, args, kwargs)
+            return plan.apply(*operands) if plan else function(*args, **kwargs)
+
+        def undescribed(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            if np.ndarray not in map(type, args[:arrays]):
+                return function(*args, **kwargs)
+            rest = args[arrays:]
+            return on_numpy_arrays(lambda *xs: wrapper(*xs, *rest, **kwargs), *args[:arrays])
+
+        def new_plan(
+            key: Hashable, operands: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]
+        ) -> Plan | None:
+            if key in refused or (arrays and not operands):
+                return None
+            is_staged = state.trace is not None and state.trace.staged
+            if not ((equivalent and not is_staged) or plans.is_due(key, operands)):
+                return None
+            call = Template(args, kwargs, arrays)
+            bound = equivalent and call.calling(equivalent)
+            try:
+                return plans.remember(key, Plan(call.calling(function), operands, call.weak, bound))
+            except (TypeError, _Unplannable):  # NumPy may replace a `TracerValueError`
+                refused.remember(key, None)
+                return None
+
+        return cast("F", wrapper)
+
+    return decorate

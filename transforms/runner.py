@@ -1,0 +1,184 @@
+"""Running a program outside `jit`: on NumPy at first, compiled once that has paid for it."""
+
+import functools
+import sys
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcarr.core.array import Array, common_device, scalar
+from funcarr.core.backend import Executables
+from funcarr.core.collector import collector_paused
+from funcarr.core.devices import CPU
+from funcarr.core.errors import NoNativeCodeError
+from funcarr.core.interpret import apply, build, interpret
+from funcarr.core.keys import BoundedCache
+from funcarr.core.modes import modes, open_blocks
+from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.program import Equation, Program
+from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import Trace, outside_traces, quiet_context, state
+from funcarr.core.types import BOOL, NDArray
+from funcarr.eager.plans import expanded_first
+from funcarr.eager.reference import as_numpy_function
+from funcarr.transforms.prune import prune
+
+# Work is counted, not timed, so that a seeded run repeats exactly. The unit is what NumPy spends
+# on one element, about a nanosecond.
+_WORK_PER_OPERATION = 1_000
+_WORK_PER_FACTORED_ELEMENT = 16  # what NumPy's copies and threads add to a factorisation
+_COMPILE_WORK = 8_000_000
+_COMPILE_WORK_PER_SCALAR, _COMPILE_WORK_PER_ARRAY = 40_000, 150_000
+_ASSUMED_TRIPS = 5_000  # enough that any `while_loop`, which may be long, is compiled at once
+
+
+def _work(program: Program) -> tuple[int, int]:
+    """What one run on NumPy takes, and what compiling the equations does."""
+    running = compiling = 0
+    for equation in program.equations:
+        size = max([program.types[v].size for v in equation.inputs + equation.outputs], default=0)
+        is_no_quicker = equation.primitive.kind in (Kind.VIEW, Kind.CONTRACT, Kind.LIBRARY)
+        running += _WORK_PER_OPERATION + (0 if is_no_quicker else size)
+        if equation.primitive.kind is Kind.LIBRARY and equation.primitive.expand:
+            running += size * _WORK_PER_FACTORED_ELEMENT
+        compiling += _COMPILE_WORK_PER_ARRAY if size > 1 else _COMPILE_WORK_PER_SCALAR
+        params = dict(equation.params)
+        for subprogram in equation.subprograms():
+            inner = _work(subprogram)
+            running += inner[0] * (params.get("length", _ASSUMED_TRIPS) if "body" in params else 1)
+            compiling += inner[1]
+    return running, compiling
+
+
+class Runner:
+    """A program, with whichever executable suits how much it has been used."""
+
+    def __init__(self, program: Program, compile_at_once: bool = False) -> None:
+        self.program, self.compile_at_once = program, compile_at_once
+        self.results: int | None = None  # if its last outputs are only saved, how many are not
+        self._executables = Executables(program)
+        self._runs_to_go = 0 if compile_at_once else None
+
+    def __call__(self, arguments: Sequence[Array]) -> list[Array]:
+        trace, device = state.trace, CPU
+        if trace is not None and must_record(trace, self.program, arguments):
+            return record_call(self.program, arguments, self.compile_at_once)
+        if open_blocks and modes.watcher:
+            return modes.watcher.run(self.program, arguments, self.results)
+        for x in arguments:
+            if not x.is_plain:
+                device = common_device(arguments)
+                return self._executables[device.platform, device](arguments)
+        if self._runs_to_go is None:
+            running, compiling = _work(self.program)
+            self._runs_to_go = (_COMPILE_WORK + compiling) // (running + 1)
+        self._runs_to_go -= 1
+        try:
+            executable = self._executables["cpu" if self._runs_to_go < 0 else "numpy", device]
+        except NoNativeCodeError:
+            if self.compile_at_once:
+                raise
+            self._runs_to_go = sys.maxsize  # nobody asked for native code
+            executable = self._executables["numpy", device]
+        return executable(arguments)
+
+
+def must_record(trace: Trace, program: Program, arguments: Sequence[Array]) -> bool:
+    """Effects wait their turn even if their arguments are known."""
+    return trace.staged or any(isinstance(x, Tracer) for x in arguments) or program.has_effect
+
+
+def record_call(program: Program, arguments: Sequence[Array], jitted: bool) -> list[Array]:
+    """Apply a program inside a trace: as one equation if that trace is recorded on every call."""
+    trace = state.trace
+    assert trace is not None
+    if trace.staged:
+        return interpret(program, arguments)
+    # An equation needs a result, even if only its effects matter.
+    called = (
+        program
+        if program.outputs
+        else build(lambda *xs: [*interpret(program, xs), scalar(True, BOOL)], program.input_types)
+    )
+    results = trace.record(call, arguments, (("program", called), ("jitted", jitted)))
+    return results[: len(program.outputs)]  # type: ignore[no-any-return]
+
+
+def inlined(program: Program) -> tuple[Program, bool]:
+    """The program with no calls or plans, and whether the user asked to compile any of them."""
+    calls = [e for e in program.equations if e.primitive.batch is expanded_first]
+    if not calls:
+        return program, False
+
+    def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
+        primitive = equation.primitive
+        if primitive.batch is not expanded_first or not primitive.expand:
+            return apply(equation, operands)
+        return primitive.as_list(primitive.expand(*operands, **dict(equation.params)))
+
+    flat = build(lambda *xs: interpret(program, xs, step), program.input_types)
+    return flat, any(e.primitive is call and e.param("jitted") for e in calls)
+
+
+_derived: BoundedCache[Hashable, Any] = BoundedCache(256)
+
+
+def derive(transform: Callable[..., Any], program: Program, *options: Hashable) -> Any:
+    """`transform(program, *options)`, cached by structure, with each program as a `Runner`."""
+    key = (transform, program, options)
+    found = _derived.get(key)
+    if found is None:
+        with collector_paused():
+            flat, jitted = inlined(program)
+            result = transform(flat, *options)
+
+        def runnable(x: Any) -> Any:
+            return Runner(prune(x), jitted) if isinstance(x, Program) else x
+
+        found = tuple(map(runnable, result)) if type(result) is tuple else runnable(result)
+        if type(result) is tuple and isinstance(found[0], Runner):  # the first of two passes
+            found[0].results = len(program.outputs)
+        _derived.remember(key, found)
+    return found
+
+
+def flattened(program: Program) -> Program:
+    """A program from an eager trace, ready to be part of an equation."""
+    return derive(unchanged, program).program  # type: ignore[no-any-return]
+
+
+def unchanged(program: Program) -> Program:
+    return program
+
+
+@functools.lru_cache(256)
+def runner_of(program: Program, jitted: bool) -> Runner:
+    return Runner(prune(program), jitted)
+
+
+def run_now(runner: Runner, operands: Iterable[NDArray]) -> list[NDArray]:
+    """A program's outputs, in the middle of a trace. `debug_nans` will watch it run later."""
+    if open_blocks and modes.watcher:
+        found = quiet_context().run(reference_function(runner.program), *map(np.asarray, operands))
+        return list(found)
+    types = runner.program.input_types
+    with outside_traces():
+        outputs = runner([Array(np.asarray(x, t.dtype), t) for x, t in zip(operands, types)])
+    return [y.buffer for y in outputs]
+
+
+reference_function = functools.lru_cache(256)(as_numpy_function)
+
+call: Primitive[list[Array]] = Primitive(
+    "call",
+    kind=Kind.CONTROL,
+    type_rule=lambda *types, program, jitted: tuple(program.output_types),
+    evaluate=lambda *operands, program, jitted: run_now(runner_of(program, jitted), operands),
+    batch=expanded_first,
+    joint_jvp=expanded_first,
+    expand=lambda *operands, program, jitted: interpret(program, operands),
+    multiple_results=True,
+    samples=lambda rng: [],
+)
+"""A whole program as one equation, which keeps `grad(jit(f))` cheap to record."""
