@@ -228,7 +228,7 @@ copysign: Operation = elementwise(
 
 def over_length(x: Array, length: Array) -> Array:
     """`x / length`, or 0 at 0. The root makes its own slope there NaN, and not a false number."""
-    return x / p.select(length == 0, 1 + p.sqrt(length), length)
+    return x / p.select(length == 0, p.with_tangent_of(p.like(1, length), p.sqrt(length)), length)
 
 
 hypot: Operation = elementwise(

@@ -97,11 +97,14 @@ def _length_type(x: ArrayType, axes: Axes) -> ArrayType:
 
 
 def _length_jvp(t: Array, y: Array, x: Array, axes: Axes) -> Array:
-    lengths = p.unreduce(y, x, axes)
-    if x.dtype.kind != "c":
-        return p.reduce_sum(t * over_length(x, lengths), axes=axes)
-    real, imag = (part(t) * over_length(part(x), lengths) for part in (p.real, p.imag))
-    return p.reduce_sum(p.accumulate(real, imag), axes=axes)
+    # One quotient for each row is quicker than one for each element, once its length is moderate.
+    limit = 2.0 ** (np.finfo(y.dtype).maxexp // 3)
+    down = p.select(y > limit, p.like(limit**-2, y), p.like(1, y))
+    scale = p.select(y < 1 / limit, p.like(limit**2, y), down)
+    parts = (p.real, p.imag) if x.dtype.kind == "c" else (lambda v: v,)
+    terms = [part(t) * (part(x) * p.unreduce(scale, x, axes)) for part in parts]
+    total = p.reduce_sum(p.accumulate(*terms) if terms[1:] else terms[0], axes=axes)
+    return over_length(total, y * scale)
 
 
 euclidean_length: Operation = Primitive(

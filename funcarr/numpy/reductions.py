@@ -24,7 +24,6 @@ from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.numpy.arguments import as_axes, as_axis, dtype_or, no_out
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.deviation import row_length
 from funcarr.numpy.logic import truth
 from funcarr.numpy.shapes import broadcast_to, ravel
 
@@ -219,7 +218,7 @@ def _spread(
         spread = sum(p.squared_size(gap), axes, where=mask) / freedom
     else:
         gap = gap if mask is None else p.select(mask, gap, p.like(0, gap))
-        spread = row_length(gap, axes=tuple(sorted(axes))) / p.sqrt(freedom)
+        spread = p.length(gap, axes) / p.sqrt(freedom)
     return p.cast(_kept(spread, x, axes, keepdims), result)
 
 

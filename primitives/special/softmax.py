@@ -33,11 +33,7 @@ class _Terms:
         self.peak = p.reduce_max(x, axes=axes)
         shift = p.gate(abs(self.peak) != np.inf, self.peak) if may_be_empty else self.peak
         self.shifted = x - p.unreduce(shift, x, axes)
-        if masked:  # a processor may take twenty times as long over a result that underflows
-            is_possible = self.shifted != -np.inf
-            self.terms = p.gate(is_possible, p.exp(p.gate(is_possible, self.shifted)))
-        else:
-            self.terms = p.exp(self.shifted)
+        self.terms = p.exp(self.shifted)
         total = p.reduce_sum(self.terms, axes=axes)
         self.total = total + (self.peak == -np.inf) if may_be_empty else total
 

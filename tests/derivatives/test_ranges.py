@@ -11,7 +11,7 @@ from funcarr import primitives as p
 from tests.checks import close
 
 
-@pytest.mark.parametrize("count", [3, 100])
+@pytest.mark.parametrize("count", [3, 9, 100])
 @pytest.mark.parametrize(
     "dtype, scales",
     [("f8", [1e300, 1e-160, 1e-320]), ("f4", [1e34, 1e-22, 1e-30]), ("c16", [1e200, 1e-200])],

@@ -14,35 +14,53 @@ from funcarr.core.array import Array
 from funcarr.core.interpret import build
 from funcarr.core.types import INT64, Axes, spliced
 from funcarr.primitives.lengths import is_in_range, rescaled_length, sum_of_squares
+from funcarr.primitives.special.rare import mended, rare
 from funcarr.transforms.control.cond import cond
+from funcarr.transforms.control.while_loop import while_loop
 
 _LONGEST_UNBRANCHED = 16  # up to here care costs less than a branch, which would end a fused loop
+_SHORT_ROW = 4
+
+_short_length = rare(
+    "short_length", lambda *xs: functools.reduce(p.hypot, xs), *[(-2, 2)] * _SHORT_ROW
+)
 
 
 def length(x: Array, axes: Axes) -> Array:
-    total = sum_of_squares(x, axes)
-    if math.prod(x.shape[k] for k in axes) <= _LONGEST_UNBRANCHED:
+    count, total = math.prod(x.shape[k] for k in axes), sum_of_squares(x, axes)
+    if 0 < count <= _SHORT_ROW and x.dtype.kind != "c":
+        elements = [*_elements(x, axes), *[p.like(0, x)] * (_SHORT_ROW - count)]
+        return mended(_short_length, ~is_in_range(total, x, axes), p.sqrt(total), *elements)
+    if count <= _LONGEST_UNBRANCHED:
         return rescaled_length(x, axes, total)
-    return _either(
-        is_in_range(total, x, axes),
-        lambda x, total: p.sqrt(total),
-        lambda x, total: rescaled_length(x, axes, total),
-        x,
-        total,
-    )
+    return _length_again_where(~is_in_range(total, x, axes), total, x, axes)
+
+
+def _length_again_where(is_wrong: Array, total: Array, x: Array, axes: Axes) -> Array:
+    """A batched loop of at most one step. Unlike a branch, it can be tiled along the rows."""
+
+    def body(is_wrong: Array, value: Array, x: Array) -> list[Array]:
+        return [p.zeros(is_wrong.type), p.select(is_wrong, rescaled_length(x, axes, value), value)]
+
+    operands = is_wrong, p.select(is_wrong, total, p.sqrt(total)), x
+    return while_loop(*operands, body=build(body, [v.type for v in operands]))[1]
 
 
 def product(x: Array, axes: Axes, in_any_order: Callable[[], Array]) -> Array:
     """NumPy multiplies from left to right, where neighbours may cancel that lanes keep apart."""
     if math.prod(x.shape[k] for k in axes) <= _LONGEST_UNBRANCHED:
-        return _written_out(x, axes)
+        return functools.reduce(p.multiply, _elements(x, axes))
     quick = in_any_order()
     is_normal = (abs(quick) >= float(np.finfo(x.dtype).tiny)) & (abs(quick) < math.inf)
 
-    def careful(x: Array, quick: Array, is_normal: Array) -> Array:
-        return p.select(is_normal, quick, _last_running_product(x, axes))
+    def careful(x: Array, quick: Array, is_normal: Array) -> list[Array]:
+        return [p.select(is_normal, quick, _last_running_product(x, axes))]
 
-    return _either(is_normal, lambda x, quick, _: quick, careful, x, quick, is_normal)
+    is_needed = p.cast(p.reduce_sum(~is_normal, axes=tuple(range(is_normal.ndim))), INT64)
+    operands = x, quick, is_normal
+    types = [v.type for v in operands]
+    branches = build(lambda x, quick, _: [quick], types), build(careful, types)
+    return cond(is_needed, *operands, branches=branches)[0]
 
 
 def _as_rows(x: Array, axes: Axes) -> Array:
@@ -51,15 +69,17 @@ def _as_rows(x: Array, axes: Axes) -> Array:
     return p.reshape_to(p.permute(x, (*kept, *axes)), shape)
 
 
-def _written_out(x: Array, axes: Axes) -> Array:
-    def factor(index: tuple[int, ...]) -> Array:
+def _elements(x: Array, axes: Axes) -> list[Array]:
+    """One array for each position along these axes, in NumPy's order."""
+
+    def element(index: tuple[int, ...]) -> Array:
         window = p.whole_window(x.shape)
         for axis, k in zip(axes, index):
             window = spliced(window, axis, range(k, k + 1))
-        return p.take_window(x, window=window)
+        shape = tuple(x.shape[k] for k in p.other_axes(x.ndim, axes))
+        return p.reshape_to(p.take_window(x, window=window), shape)
 
-    y = functools.reduce(p.multiply, map(factor, np.ndindex(*(x.shape[k] for k in axes))))
-    return p.reshape_to(y, tuple(x.shape[k] for k in p.other_axes(x.ndim, axes)))
+    return list(map(element, np.ndindex(*(x.shape[k] for k in axes))))
 
 
 def _last_running_product(x: Array, axes: Axes) -> Array:
@@ -68,13 +88,3 @@ def _last_running_product(x: Array, axes: Axes) -> Array:
     return p.reshape_to(
         p.take_range(running, rows.ndim - 1, range(count - 1, count)), rows.shape[:-1]
     )
-
-
-def _either(
-    is_sound: Array, plain: Callable[..., Array], careful: Callable[..., Array], *operands: Array
-) -> Array:
-    """`plain(*operands)` if every result is sound, and otherwise `careful(*operands)`."""
-    is_needed = p.reduce_sum(~is_sound, axes=tuple(range(is_sound.ndim)))
-    types = [x.type for x in operands]
-    branches = tuple(build(lambda *xs, f=f: [f(*xs)], types) for f in (plain, careful))
-    return cond(p.cast(is_needed, INT64), *operands, branches=branches)[0]

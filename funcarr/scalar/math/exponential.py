@@ -93,7 +93,9 @@ def _scaled(x: Expr, k: Expr, rounded: Expr) -> Expr:
 def exp(x: Expr) -> Expr:
     """e^x."""
     reduced = reduce(_clamped(x), 2 * layout(x).bias)
-    return _scaled(reduced.exp(), reduced.k, reduced.rounded)
+    # Some processors take twenty times as long over a result that underflows, as for -inf.
+    near_one = select(x <= -underflow_limit(x), 0, reduced.exp())
+    return _scaled(near_one, reduced.k, reduced.rounded)
 
 
 def exp_of_sum(high: Expr, low: Expr) -> Expr:
