@@ -1,66 +1,34 @@
-"""`custom_jvp`, `custom_vjp` and `custom_gradient`.
+"""`custom_jvp`, `custom_vjp` and `custom_gradient`."""
 
-A rule is traced when its function is called, once for each derivative that is being taken around
-the call. So it sees the state and the values of that line, and may call the function itself. A
-program that is kept, as by `jit` or `vjp`, holds the rule for any later derivative untraced.
-"""
-
-import contextlib
 import functools
 import inspect
 import types
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import chain, repeat
-from typing import Any, NamedTuple, TypeGuard
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core import pytree
 from funcarr.core.array import Array
-from funcarr.core.errors import LeakedTracerError, TracerValueError, error
-from funcarr.core.interpret import build, interpret
-from funcarr.core.program import Program
-from funcarr.core.tracer import Tracer, is_weak
-from funcarr.core.tracing import Mode, Trace, derivative_order, may_be_differentiated
+from funcarr.core.errors import TracerValueError, error
+from funcarr.core.tracer import Tracer
+from funcarr.core.tracing import derivative_order, may_be_differentiated
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.transforms.callbacks import pure_callback
 from funcarr.transforms.control import calls
-from funcarr.transforms.control.staging import sharing_captures
 from funcarr.transforms.derivatives import matching
-from funcarr.transforms.flags import chosen, cut, negated, spread
-from funcarr.transforms.inner import rebuilt, record_at
+from funcarr.transforms.flags import chosen, negated, spread
+from funcarr.transforms.inner import record_at
 from funcarr.transforms.linearity import with_zeros_shown
-from funcarr.transforms.live import LiveTrace
 from funcarr.transforms.record import (
     Recording,
     as_leaf,
     as_positions,
-    is_array_like,
     named_after,
-    record_in,
 )
+from funcarr.transforms.ruled import Like, RuledCall, floats
 from funcarr.transforms.shapes import ShapeDtypeStruct
-
-
-def _floats(values: Iterable[Any]) -> list[Any]:
-    return [x for x in values if is_inexact(x.dtype)]
-
-
-def _is_traced(x: object) -> TypeGuard[Tracer]:
-    return isinstance(x, Tracer)
-
-
-class _Like(NamedTuple):
-    """What a function returns."""
-
-    structure: pytree.PyTreeDef
-    types: list[ArrayType]
-
-    @staticmethod
-    def of(name: str, result: object) -> "_Like":
-        leaves, structure = pytree.flatten(result)
-        return _Like(structure, [as_leaf(x, f"the rule of `{name}` returned").type for x in leaves])
 
 
 class _Custom:
@@ -88,7 +56,7 @@ class _Custom:
         raise NotImplementedError
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: _Like | None
+        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Like | None
     ) -> tuple[Any, Any]:
         """The result, and its tangent as a pytree."""
         raise NotImplementedError
@@ -107,136 +75,21 @@ class _Custom:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not may_be_differentiated() or not any(
-            map(_is_traced, pytree.flatten((args, kwargs))[0])
+            isinstance(x, Tracer) for x in pytree.flatten((args, kwargs))[0]
         ):
             return self.fun(*args, **kwargs)
-        return _Call(self, self._positional(args, kwargs)).record(derivative_order())
+        try:
+            args = self._positional(args, kwargs)
+        except TypeError as refusal:
+            if derivative_order():
+                raise
+            return _refusing(functools.partial(self.fun, **kwargs), refusal)(*args)
+        return RuledCall(self, args).record(derivative_order())
 
     def _pair(self, returned: Any, rule: str, expected: str) -> tuple[Any, Any]:
         if not isinstance(returned, tuple | list) or len(returned) != 2:
             raise error(TypeError, f"the {rule} of `{self._name}` must return a pair, {expected}")
         return returned[0], returned[1]
-
-
-class _Call:
-    """One call of a function that has a rule. Its arrays and numbers become operands."""
-
-    def __init__(self, custom: _Custom, args: tuple[Any, ...]) -> None:
-        self.custom, self.name, nondiff = custom, custom._name, custom.nondiff_argnums
-        self.is_fixed = [k in nondiff or k - len(args) in nondiff for k in range(len(args))]
-        self.fixed = chosen(args, self.is_fixed)
-        leaves, self.structure = pytree.flatten(chosen(args, negated(self.is_fixed)))
-        self.is_operand = [is_array_like(x) and not isinstance(x, str | type) for x in leaves]
-        self.others = chosen(leaves, negated(self.is_operand))
-        self.weak = [is_weak(x) for x in chosen(leaves, self.is_operand)]
-        self.leaves = [x if is_weak(x) else as_leaf(x, "") for x in chosen(leaves, self.is_operand)]
-        self.arrays = [as_leaf(x, "") for x in self.leaves]
-        self.types = [x.type for x in self.arrays]
-
-    def record(self, order: int) -> Any:
-        """The result, under so many derivatives."""
-        value, (program, rule), captured = self._traced(order) if order else self._deferred()
-        arrays, self.arrays, self.leaves = self.arrays, [], []  # a deferred rule must not hold them
-        results = calls.custom(*arrays, *captured, program=program, rule=rule, count=len(arrays))
-        return rebuilt(value, results)
-
-    def _arguments(self, operands: Iterable[Any]) -> list[Any]:
-        tree = self.structure.unflatten(spread(operands, self.is_operand, self.others))
-        return spread(self.fixed, self.is_fixed, tree)
-
-    def _value(self) -> Recording:
-        def function(*xs: Array) -> Any:
-            known = (x if _is_traced(leaf) else leaf for x, leaf in zip(xs, self.leaves))
-            return self.custom.fun(*self._arguments(known))
-
-        # The rule stands in for the first derivative, so NumPy may see the values that it needs.
-        return record_at(self.name, function, self.leaves, has_rule=True)
-
-    def _rule(self, like: _Like | None, *xs: Array) -> tuple[Any, list[Array]]:
-        primals, moving = cut(xs, len(self.types))
-        at_rest = (p.zeros(x.type) for x in primals if not is_inexact(x.dtype))
-        leaves = spread(moving, [is_inexact(x.dtype) for x in primals], at_rest)
-        tangents = self.structure.unflatten(spread(leaves, self.is_operand))
-        result, tangent = self.custom._apply_rule(
-            self.is_fixed, self._arguments(primals), tangents, like
-        )
-        role = f"of the custom rule of `{self.name}`"
-        if like:
-            result = like.structure.unflatten(matching(f"the result {role}", result, *like))
-        like = like or _Like.of(self.name, result)
-        return result, _floats(matching(f"the tangent {role}", tangent, *like))
-
-    def _traced(self, order: int) -> tuple[Recording, Sequence[Program], list[Array]]:
-        def trace_rule(like: _Like | None) -> Recording:
-            rule = functools.partial(self._rule, like)
-            return record_at(self.name, rule, self.leaves, _floats(self.types), -1, order == 1)
-
-        slope = trace_rule(None)
-        structure, rule = slope.structure.child(0), slope.program
-        found = _Like(structure, rule.output_types[: structure.num_leaves])
-        if isinstance(slope.trace, LiveTrace) and slope.trace.has_acted:
-            # The function would repeat the rule's effects and callbacks, which have just run.
-            tangents = slice(len(self.types), len(rule.inputs) - len(slope.captured))
-            program = calls.values_by_rule(rule, tangents, structure.num_leaves)
-            return (
-                slope._replace(
-                    structure=structure, weak_outputs=slope.weak_outputs[: structure.num_leaves]
-                ),
-                (program, rule),
-                slope.captured,
-            )
-        value = self._value()
-        if (like := _Like(value.structure, value.program.output_types)) != found:
-            slope = trace_rule(like)  # which converts Python numbers, and refuses the rest
-        return value, *sharing_captures([value, slope])
-
-    def _deferred(self) -> tuple[Recording, tuple[Program, calls.Deferred], list[Array]]:
-        value = self._value()
-        like = _Like(value.structure, value.program.output_types)
-        extra = [x for x in self._closed_over() if x.recorder.active]
-        captured = value.captured + extra
-        program = value.program.with_inputs([*value.program.inputs, *(x.type for x in extra)])
-        places = list(map(_place, captured))
-        constants = *self.custom._rules, *self.fixed, *self.others
-        key = (
-            *(self.custom, *map(id, constants), self.structure, *self.is_operand, *self.weak),
-            *(program, *places, like.structure),
-        )
-        trace = functools.partial(self._trace_late, like, places, program.input_types)
-        return value, (program, calls.Deferred(trace, key)), captured
-
-    def _closed_over(self) -> list[Tracer]:
-        """The tracers that the rule can be seen to read, though the function may not."""
-        rules = filter(inspect.isfunction, self.custom._rules)
-        seen = [*self.fixed]
-        for cell in (cell for rule in rules for cell in rule.__closure__ or ()):
-            with contextlib.suppress(ValueError):  # it is not filled yet
-                seen.append(cell.cell_contents)
-        return list(filter(_is_traced, pytree.flatten(seen)[0]))
-
-    def _trace_late(self, like: _Like, places: list[Hashable], types: list[ArrayType]) -> Program:
-        """The rule's program. A tracer that it closes over stands for the operand that it was."""
-        trace, count = Trace(self.name, Mode.CLOSED), len(self.types)
-        trace.takes_leaks, own = True, self.types + _floats(self.types)
-        weak = chain(self.weak, repeat(False))
-        traced = record_in(trace, functools.partial(self._rule, like), own, weak)
-        if not set(map(_place, traced.captured)).issubset(places):
-            raise error(
-                LeakedTracerError,
-                f"the rule of `{self.name}` reads a traced value of a transform that has returned. "
-                "Pass it to the function as an argument.",
-            )
-
-        def rule(*xs: Array) -> list[Array]:
-            operands = dict(zip(places, xs[len(own) :]))
-            closure = [operands[_place(x)] for x in traced.captured]
-            return interpret(traced.program, [*xs[: len(own)], *closure])
-
-        return build(rule, own + types[count:])
-
-
-def _place(x: Array) -> Hashable:
-    return (x.recorder, x.variable) if _is_traced(x) else None
 
 
 class custom_jvp(_Custom):
@@ -284,7 +137,7 @@ class custom_jvp(_Custom):
         return (self.jvp,)
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: _Like | None
+        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Like | None
     ) -> tuple[Any, Any]:
         if self.jvp is None:
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defjvp`")
@@ -321,15 +174,15 @@ class custom_vjp(_Custom):
         return self.fwd, self.bwd
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: _Like | None
+        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Like | None
     ) -> tuple[Any, Any]:
         if self.fwd is None:
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defvjp`")
         result, residuals = self._pair(self.fwd(*args), "forward rule", "(result, residuals)")
-        structure, types = like or _Like.of(self._name, result)
+        structure, types = like or Like.of(self._name, result)
         is_float = [is_inexact(t.dtype) for t in types]
         at_rest = [p.zeros(t) for t in types if not is_inexact(t.dtype)]
-        moving = _floats(pytree.flatten(tangents)[0])
+        moving = floats(pytree.flatten(tangents)[0])
 
         def backward(residuals: Any, *cts: Any) -> list[Array]:
             others = (p.zeros(t) for t in types if not is_inexact(t.dtype))
@@ -340,7 +193,7 @@ class custom_vjp(_Custom):
                 tangents,
             )
 
-        traced = _record_backward(self._name, backward, residuals, _floats(types), moving)
+        traced = _record_backward(self._name, backward, residuals, floats(types), moving)
         slopes = calls.pulled_back(
             *moving, *traced.captured, backward=traced.program, count=sum(is_float), name=self._name
         )
@@ -369,9 +222,20 @@ class custom_vjp(_Custom):
             p.zeros(x.type) if ct is None or not is_inexact(x.dtype) else ct
             for ct, x in zip(leaves, expected)
         ]
-        return _floats(
+        return floats(
             matching(role, structure.unflatten(filled), structure, [x.type for x in expected])
         )
+
+
+def _refusing(fun: Callable[..., Any], refusal: Exception) -> custom_jvp:
+    """A function that works until it is differentiated."""
+
+    def rule(*_: object) -> NoReturn:
+        raise refusal
+
+    function = custom_jvp(lambda *args: fun(*args))
+    function.defjvp(rule)
+    return function
 
 
 def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:

@@ -12,16 +12,18 @@ from funcarr.core.errors import error
 from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
+from funcarr.core.tracing import state
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
 from funcarr.transforms.jvp import Dual, push_forward
 from funcarr.transforms.kinks import with_penalties
+from funcarr.transforms.known import values_of, with_decisions_checked, with_known_values
 from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import as_leaf
 from funcarr.transforms.reverse import Linearized, reverse_passes
 from funcarr.transforms.runner import Runner, derive
-from funcarr.transforms.segments import gradient_by_segments
+from funcarr.transforms.segments import gradient_by_segments, suits_segments
 
 
 def jvp(
@@ -87,7 +89,9 @@ def tangents_of(
 ) -> list[Array]:
     """The tangents of the first outputs, and then all outputs, as the first inputs move."""
     moving = [t if is_inexact(t.dtype) else None for t in directions]
-    duals = push_forward(with_penalties(program), map(Dual, inputs, moving + [None] * len(inputs)))
+    duals = push_forward(
+        with_penalties(program, len(directions)), map(Dual, inputs, moving + [None] * len(inputs))
+    )
     slopes = [p.zeros(y.type) if t is None else t for y, t in duals[:result_count]]
     return slopes + [y for y, _ in duals]
 
@@ -140,6 +144,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     forward, backward = derive(reverse_passes, traced.program, traced.count, traced.result_count)
     outputs, saved = cut(forward(traced.inputs), len(traced.program.outputs))
     result, *aux = traced.rebuild(outputs)
+    backward = backward.beside(forward)
     return result, Pullback(saved, backward, traced.out_structure, traced.in_structure), *aux
 
 
@@ -154,15 +159,42 @@ def _gradient_program(program: Program, count: int, keeps_value: bool) -> Progra
     return build(gradient, program.input_types)
 
 
+def _gradient_after_looking(traced: Differentiated, keeps_value: bool) -> list[Array]:
+    """For a function some of whose values Python or a check has seen."""
+    trace, options = traced.trace, (traced.count, keeps_value)
+    if trace.watcher:
+        runner: Runner = derive(_gradient_program, traced.program, *options)
+        return runner(traced.inputs)
+    if suits_segments(trace, traced.program):
+        return gradient_by_segments(trace, traced.program, traced.count)
+    program, known = with_decisions_checked(traced.program, tuple(trace.values))
+    is_checked = not program.has_effect  # or a second run would repeat it
+    if is_checked:
+        runner = derive(_gradient_program, program, *options)
+        *outputs, is_sound = runner(traced.inputs + values_of(trace, known))
+        if is_sound.buffer:
+            return outputs
+    # Native code has rounded the other way, so this once the gradient follows Python on NumPy.
+    program, known = with_known_values(traced.program, tuple(trace.values))
+    runner = derive(_gradient_program, program, *options)
+    inputs = traced.inputs + values_of(trace, known)
+    return (
+        runner.on_numpy(inputs)
+        if is_checked and all(x.is_plain for x in inputs)
+        else runner(inputs)
+    )
+
+
 def _gradient(name: str, fun: Callable[..., Any], options: Options) -> Callable[..., Any]:
     keeps_value, has_aux = name == "value_and_grad", options.has_aux
 
     @made_by(name, fun, _gradient, name, fun, options)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
-        traced = Differentiated.in_arguments(name, fun, options, args, kwargs, by_segments=True)
+        is_outermost = state.trace is None
+        traced = Differentiated.in_arguments(name, fun, options, args, kwargs, not is_outermost)
         traced.require_scalar_result(options.holomorphic)
-        if traced.by_segments:
-            outputs = gradient_by_segments(traced.trace, traced.program, traced.count)
+        if is_outermost and traced.trace.values:
+            outputs = _gradient_after_looking(traced, keeps_value)
         else:
             runner = derive(_gradient_program, traced.program, traced.count, keeps_value)
             outputs = runner(traced.inputs)

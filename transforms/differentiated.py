@@ -16,7 +16,6 @@ from funcarr.transforms.live import LiveTrace
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, as_positions, record_in
 from funcarr.transforms.runner import flattened
-from funcarr.transforms.segments import suits_segments
 
 
 class Options(NamedTuple):
@@ -64,7 +63,7 @@ class Differentiated:
 
     Args:
         is_kept: Whether the derivative is handed out as a function, which may be differentiated.
-        by_segments: Whether `gradient_by_segments` may be used. The attribute says if it must.
+        takes_known: Whether the program takes the values that were computed while tracing.
     """
 
     def __init__(
@@ -74,7 +73,7 @@ class Differentiated:
         argument: Any,
         has_aux: bool,
         is_kept: bool = False,
-        by_segments: bool = False,
+        takes_known: bool = True,
     ) -> None:
         self.name, self.has_aux = name, has_aux
         leaves, self.in_structure = pytree.flatten(argument)
@@ -88,14 +87,10 @@ class Differentiated:
         trace = self.trace = LiveTrace(name, Mode.EAGER, order_change=1)
         trace.sources, trace.is_kept = dict(enumerate(values)), is_kept
         traced = record_in(trace, flat, self.argument_types, map(is_weak, leaves))
-        self.by_segments = by_segments and suits_segments(trace, traced.program)
-        if trace.values and not self.by_segments:
+        if takes_known:
             traced = traced.with_known_values()
-        self.program, self.inputs, structure = (
-            traced.program,
-            values + traced.captured,
-            traced.structure,
-        )
+        self.program, self.inputs = traced.program, values + traced.captured
+        structure = traced.structure
         self.out_structure = structure.child(0) if has_aux else structure
         self.result_count = self.out_structure.num_leaves
 
@@ -106,11 +101,11 @@ class Differentiated:
         options: Options,
         args: Any,
         kwargs: dict[str, Any],
-        by_segments: bool = False,
+        takes_known: bool = True,
     ) -> "Differentiated":
         """A call, as a function of the arguments that `argnums` names."""
         selected = _select_arguments(name, fun, options.argnums, args, kwargs)
-        traced = Differentiated(name, *selected, options.has_aux, by_segments=by_segments)
+        traced = Differentiated(name, *selected, options.has_aux, takes_known=takes_known)
         if not options.allow_int:
             traced._require_inexact_arguments()
         return traced

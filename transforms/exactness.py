@@ -25,3 +25,17 @@ def is_decision(program: Program, equation: Equation) -> bool:
     )
     is_step = not equation.primitive.is_differentiable and equation.primitive is not stop_gradient
     return takes and (is_step or not gives)
+
+
+def decides_on_inexact(program: Program, unsure_inputs: bool = False) -> bool:
+    """Whether it makes a decision about a value that another back end might compute otherwise."""
+    unsure = set(program.inputs if unsure_inputs else ())
+    for equation in program.equations:
+        is_unsure = not unsure.isdisjoint(equation.inputs)
+        if is_unsure and is_decision(program, equation):
+            return True
+        if any(decides_on_inexact(inner, is_unsure) for inner in equation.subprograms()):
+            return True
+        if is_unsure or not is_exact(program, equation):
+            unsure.update(equation.outputs)
+    return False

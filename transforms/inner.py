@@ -34,7 +34,6 @@ def record_at(
     return traced._replace(program=flattened(traced.program))
 
 
-def rebuilt(traced: Recording, outputs: Iterable[Array]) -> Any:
-    """The function's result from its program's outputs. What was a Python number stays weak."""
-    pairs = zip(outputs, traced.weak_outputs)
-    return traced.structure.unflatten(as_weak(y) if weak else y for y, weak in pairs)
+def weak_again(traced: Recording, outputs: Iterable[Array]) -> list[Array]:
+    """The outputs of a function's program. What was a Python number stays weak."""
+    return [as_weak(y) if weak else y for y, weak in zip(outputs, traced.weak_outputs)]

@@ -6,6 +6,7 @@ program is differentiated, each such power takes its derivatives from a twin tha
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import is_inexact, kind_of
+from funcarr.transforms.sharing import with_work_shared
 
 __all__ = ["has_kinks", "with_penalties", "with_smooth_powers"]
 
@@ -23,14 +25,22 @@ _SUMS = {p.add, p.accumulate, p.subtract, p.select, p.assemble, p.scatter_add, p
 
 
 class _Value(NamedTuple):
-    """An array. If it has a kink at 0, `square` makes its square without one."""
+    """An array. If it has a kink at 0, `square` makes its square without one.
+
+    If it has been scaled since the kink, `gain` makes the square of the factor.
+    """
 
     array: Array
     square: Callable[[], Array] | None = None
-    is_scaled: bool = False
+    gain: Callable[[], Array] | None = None
 
     def squared(self) -> Array:
         return self.square() if self.square else self.array**2
+
+    def squared_factor(self) -> Array:
+        if not self.square:
+            return self.array**2
+        return self.gain() if self.gain else p.full(1, self.array.type)
 
 
 def has_kinks(program: Program) -> bool:
@@ -40,11 +50,12 @@ def has_kinks(program: Program) -> bool:
     )
 
 
-def with_penalties(program: Program) -> Program:
-    """A whole function, with each `abs` that it is linear in marked as a `penalty`."""
+def with_penalties(program: Program, count: int) -> Program:
+    """A whole function of `count` inputs, with each `abs` that it is linear in as a `penalty`."""
     kinks = [e.outputs[0] for e in program.equations if e.primitive.square]
     if not kinks:
         return program
+    moving = program.dependents(program.inputs[:count])
     kinked, curved, equations = program.dependents(kinks), set[Var](), []
     for equation in reversed(program.equations):
         if not curved.isdisjoint(equation.outputs) or not _is_straight(equation, kinked):
@@ -53,7 +64,7 @@ def with_penalties(program: Program) -> Program:
             equation.primitive is p.absolute
             and kind_of(program.types[equation.inputs[0]].dtype) == "f"
         )
-        if is_real and curved.isdisjoint(equation.outputs):
+        if is_real and equation.inputs[0] in moving and curved.isdisjoint(equation.outputs):
             equation = equation._replace(primitive=p.penalty)
         equations.append(equation)
     return replace(program, equations=tuple(equations[::-1]))
@@ -84,38 +95,60 @@ def with_smooth_powers(program: Program) -> Program:
 @functools.lru_cache(64)
 def _rewritten(program: Program) -> Program:
     def smooth(*inputs: Array) -> list[Array]:
-        return [y.array for y in interpret(program, map(_Value, inputs), _step)]
+        return [y.array for y in interpret(with_work_shared(program), map(_Value, inputs), _step)]
 
     return build(smooth, program.input_types)
 
 
 def _step(equation: Equation, operands: list[_Value]) -> Sequence[_Value]:
-    primitive, params, arrays = (
+    results = apply(equation, [x.array for x in operands])
+    is_kinked = equation.primitive.square or any(x.square for x in operands)
+    if not is_kinked or len(results) != 1 or kind_of(results[0].dtype) != "f":
+        return list(map(_Value, results))
+    return [_followed(equation, operands, results[0])]
+
+
+def _followed(equation: Equation, operands: list[_Value], y: Array) -> _Value:
+    """The result `y` of an operation that has a kink, or has an operand with one."""
+    primitive, params, x, other = (
         equation.primitive,
         dict(equation.params),
-        [x.array for x in operands],
+        operands[0],
+        operands[-1],
     )
-    results = apply(equation, arrays)
-    if primitive.square and is_inexact(results[0].dtype):
-        return [_Value(results[0], functools.partial(primitive.square, *arrays, **params))]
-    if not any(x.square for x in operands) or results[0].dtype.kind not in "fV":
-        return list(map(_Value, results))
-    x, other, y = operands[0], operands[-1], results[0]
+    if primitive is p.euclidean_length and x.square and not x.gain:
+        return _Value(y, lambda: p.reduce_sum(x.squared(), **params))
+    if primitive.square:
+        return _Value(
+            y, functools.partial(primitive.square, *(v.array for v in operands), **params)
+        )
     if primitive is p.integer_power:
-        return [_Value(_power(x, y, params["exponent"]))]
-    if primitive is p.multiply and x.array is other.array:
-        return [_Value(_power(x, y, 2))]
+        return _Value(_power(x, y, params["exponent"]))
+    if primitive is p.multiply and x is other:
+        return _Value(_power(x, y, 2))
+    if primitive is p.contract and x is other and params["left"] == params["right"]:
+        squares, ones = _power(x, x.array * x.array, 2), p.full(1, x.array.type)
+        return _Value(p.with_tangent_of(y, p.contract(squares, ones, **params)))
     if primitive is p.power and x.square:
-        return [_Value(_real_power(x, y, other.array))]
-    if primitive is p.negative:
-        return [x._replace(array=y)]
-    if primitive is p.with_tangent_of:
-        return [other._replace(array=y)]
+        return _Value(_real_power(x, y, other.array))
+    if primitive is p.negative or primitive is p.with_tangent_of:
+        return other._replace(array=y)
+
+    def applied(part: Callable[[_Value], Array]) -> Callable[[], Array]:
+        given = lambda v: part(v) if is_inexact(v.array.dtype) else v.array
+        return lambda: apply(equation, list(map(given, operands)))[0]
+
     is_scaling = primitive is p.multiply or (primitive is p.divide and not other.square)
-    if is_scaling or primitive is p.convert or primitive.kind is Kind.VIEW:
-        square = lambda: apply(equation, [v.squared() for v in operands])[0]
-        return [_Value(y, square, is_scaling or x.is_scaled)]
-    return list(map(_Value, results))
+    if not (is_scaling or _only_moves(equation)):
+        return _Value(y)
+    is_scaled = is_scaling or any(v.gain for v in operands)
+    return _Value(y, applied(_Value.squared), applied(_Value.squared_factor) if is_scaled else None)
+
+
+def _only_moves(equation: Equation) -> bool:
+    primitive = equation.primitive
+    is_join = primitive is p.assemble and not equation.param("add")
+    return is_join or primitive.kind in (Kind.VIEW, Kind.GATHER) or primitive is p.convert
 
 
 def _power(x: _Value, y: Array, exponent: int) -> Array:
@@ -124,15 +157,22 @@ def _power(x: _Value, y: Array, exponent: int) -> Array:
     if exponent % 2:
         return _flat_at_zero(x.array == 0, y)
     twin = x.squared() if exponent == 2 else x.squared() ** (exponent // 2)
-    # Squaring the factors one by one might overflow, so it is done only where it is needed.
-    return p.with_tangent_of(y, p.select(x.array == 0, twin, y) if x.is_scaled else twin)
+    return p.with_tangent_of(y, p.select(_takes_twin(x), twin, y) if x.gain else twin)
+
+
+def _takes_twin(x: _Value) -> Array:
+    """A factor's square might overflow, so the twin serves only on the kink, and if it does not."""
+    if not x.gain:
+        return x.array == 0
+    return (x.array == 0) & (x.gain() < math.inf)
 
 
 def _real_power(x: _Value, y: Array, exponent: Array) -> Array:
-    is_zero, flat = x.array == 0, _flat_at_zero((x.array == 0) & (exponent > 2), y)
-    return p.with_tangent_of(
-        y, p.select(is_zero & (exponent == 2), p.broadcast_to(x.squared(), y.shape), flat)
+    flat, twin = (
+        _flat_at_zero((x.array == 0) & (exponent > 2), y),
+        p.broadcast_to(x.squared(), y.shape),
     )
+    return p.with_tangent_of(y, p.select(_takes_twin(x) & (exponent == 2), twin, flat))
 
 
 def _flat_at_zero(is_zero: Array, y: Array) -> Array:

@@ -5,27 +5,30 @@ another back end, they could differ in their last bits, and a guard that held mi
 """
 
 import functools
-from collections.abc import Hashable, Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array
+from funcarr.core.array import Array, scalar
 from funcarr.core.demand import known_value
-from funcarr.core.interpret import apply, build
+from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.primitive import Kind, Primitive, Sample, sample
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.tracing import Trace
-from funcarr.core.types import ArrayType, is_inexact
+from funcarr.core.types import BOOL, ArrayType, is_inexact
 from funcarr.eager.reference import is_one_operation
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.transforms.batch import batch_program, ensure_batched
-from funcarr.transforms.exactness import is_exact
+from funcarr.transforms.exactness import is_decision, is_exact
 from funcarr.transforms.flags import Flags, cut
 from funcarr.transforms.jvp import Dual, push_forward, tangent_of
+from funcarr.transforms.kinks import has_kinks
+from funcarr.transforms.sharing import first_copies
 
-__all__ = ["recall", "recalled", "values_of", "with_known_values"]
+__all__ = ["recall", "recalled", "values_of", "with_decisions_checked", "with_known_values"]
 
 
 class Derivation(NamedTuple):
@@ -51,7 +54,14 @@ def _jvp(
         return results, [None] * len(results)
     if is_one_operation(of.program) and (only := of.program.equations[0]).primitive.jvp:
         return results, [tangent_of(only, results[0], inputs, moves)]  # which reuses the result
-    return results, [y.tangent for y in push_forward(of.program, map(Dual, inputs, moves))]
+    duals = push_forward(of.program, map(Dual, inputs, moves))
+    if has_kinks(of.program):  # inside a derivative, their own slopes at 0 are NaN
+        results = list(map(_derived_as, results, (y.value for y in duals)))
+    return results, [y.tangent for y in duals]
+
+
+def _derived_as(known: Array, twin: Array) -> Array:
+    return p.with_tangent_of(known, twin) if is_inexact(known.dtype) else known
 
 
 def _batch(
@@ -94,7 +104,31 @@ def values_of(trace: Trace, variables: Iterable[Var]) -> list[Array]:
 @functools.lru_cache(256)
 def with_known_values(program: Program, known: tuple[Var, ...]) -> tuple[Program, list[Var]]:
     """The program with more inputs that stand in for known variables, and those variables."""
-    sources = _sources(program, known)
+    return _substituted(program, _sources(program, known, lambda e: not is_exact(program, e)))
+
+
+@functools.lru_cache(256)
+def with_decisions_checked(program: Program, known: tuple[Var, ...]) -> tuple[Program, list[Var]]:
+    """Like `with_known_values`, but it computes all that cannot raise again, on one back end.
+
+    So no comparison meets two copies of a value. A last output says whether the decisions that
+    were known have come out as before. If not, the other outputs mean nothing.
+    """
+    decisions = [v for e in program.equations if is_decision(program, e) for v in e.outputs]
+    looked_at = sorted(set(decisions).intersection(known))
+    wider = program.with_outputs([*program.outputs, *looked_at])
+    wider, taken = _substituted(wider, _sources(wider, known, lambda e: e.primitive.may_raise))
+
+    def checked(*inputs: Array) -> list[Array]:
+        own, before = cut(inputs, len(wider.inputs))
+        outputs, now = cut(interpret(wider, own), len(program.outputs))
+        changes = [p.reduce_sum(x != y, axes=tuple(range(x.ndim))) for x, y in zip(before, now)]
+        return [*outputs, ~functools.reduce(operator.or_, changes, scalar(False, BOOL))]
+
+    return build(checked, wider.input_types + program.types_of(looked_at)), taken + looked_at
+
+
+def _substituted(program: Program, sources: dict[Var, Var]) -> tuple[Program, list[Var]]:
     taken = list(dict.fromkeys(sources.values()))
 
     def substituted(*inputs: Array) -> list[Array]:
@@ -110,13 +144,11 @@ def with_known_values(program: Program, known: tuple[Var, ...]) -> tuple[Program
     return build(substituted, program.input_types + program.types_of(taken)), taken
 
 
-def _sources(program: Program, known: Iterable[Var]) -> dict[Var, Var]:
-    """For each result that is needed and might differ, a known variable that is the same work."""
-    first: dict[Var, Var] = {}  # the earliest variable that is computed in the same way
-    seen: dict[Hashable, tuple[Var, ...]] = {}
-    for primitive, inputs, params, outputs in program.equations:
-        key = (primitive, params, *(first.get(v, v) for v in inputs))
-        first.update(zip(outputs, seen.setdefault(key, outputs)))
+def _sources(
+    program: Program, known: Iterable[Var], is_wanted: Callable[[Equation], bool]
+) -> dict[Var, Var]:
+    """For each wanted result that is needed, a known variable that is the same work."""
+    first = first_copies(program)
     holders = {first[v]: v for v in known if v in first}
     needed, sources = set(program.outputs), dict[Var, Var]()
     for equation in reversed(program.equations):
@@ -124,7 +156,7 @@ def _sources(program: Program, known: Iterable[Var]) -> dict[Var, Var]:
         if is_effect or not needed.isdisjoint(equation.outputs):
             needed.update(equation.inputs)
             is_known = all(first[v] in holders for v in equation.outputs)
-            if is_known and not is_effect and not is_exact(program, equation):
+            if is_known and not is_effect and is_wanted(equation):
                 sources |= {v: holders[first[v]] for v in equation.outputs}
     return sources
 
@@ -134,5 +166,4 @@ def _given(equation: Equation, operands: list[Array], known: list[Array]) -> Seq
         return recall(
             build(lambda *xs: apply(equation, xs), [x.type for x in operands]), operands, known
         )
-    pairs = zip(known, apply(equation, operands))
-    return [p.with_tangent_of(y, twin) if is_inexact(y.dtype) else y for y, twin in pairs]
+    return list(map(_derived_as, known, apply(equation, operands)))

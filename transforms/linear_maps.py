@@ -32,7 +32,7 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
     traced = Differentiated("linearize", lambda args: fun(*args), primals, has_aux, is_kept=True)
     first, linear = derive(forward_passes, traced.program, traced.count, traced.result_count)
     outputs, saved = cut(first(traced.inputs), len(traced.program.outputs))
-    in_structure = traced.in_structure
+    linear, in_structure = linear.beside(first), traced.in_structure
     out_structure = traced.out_structure
     types = traced.argument_types
 

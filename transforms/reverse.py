@@ -28,7 +28,7 @@ class Linearized:
         self.argument_types = program.input_types[:count]
         self.moving = tuple(is_inexact(t.dtype) for t in self.argument_types)
         moving = self.moving + (False,) * (len(program.inputs) - count)
-        joint, self.moving_outputs = jvp_program(with_penalties(program), moving)
+        joint, self.moving_outputs = jvp_program(with_penalties(program, count), moving)
         linear, linear_outputs = is_tangent(moving), is_tangent(self.moving_outputs)
         joint, _ = partial_eval(joint, linear)
         self.inputs = chosen(joint.inputs, negated(linear))

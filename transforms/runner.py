@@ -13,7 +13,7 @@ from funcarr.core.collector import collector_paused
 from funcarr.core.devices import CPU
 from funcarr.core.errors import NoNativeCodeError
 from funcarr.core.interpret import apply, build, interpret
-from funcarr.core.keys import BoundedCache
+from funcarr.core.keys import BoundedCache, computed_once
 from funcarr.core.modes import modes, open_blocks
 from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Program
@@ -22,7 +22,9 @@ from funcarr.core.tracing import Trace, outside_traces, quiet_context, state
 from funcarr.core.types import BOOL, NDArray
 from funcarr.eager.plans import expanded_first
 from funcarr.eager.reference import as_numpy_function
+from funcarr.transforms.exactness import decides_on_inexact
 from funcarr.transforms.prune import prune
+from funcarr.transforms.sharing import with_work_shared
 
 # Work is counted, not timed, so that a seeded run repeats exactly. The unit is what NumPy spends
 # on one element, about a nanosecond.
@@ -83,6 +85,28 @@ class Runner:
             executable = self._executables["numpy", device]
         return executable(arguments)
 
+    def beside(self, first: "Runner") -> "Runner":
+        """This as the second of two passes, given the first, which has just run.
+
+        If it compares what it computes with what the first saved, the two need one back end.
+        """
+        if not self._decides_on_inexact or first._runs_to_go is None or self.compile_at_once:
+            return self
+        return self._fixed[first._runs_to_go < 0]
+
+    @computed_once
+    def _decides_on_inexact(self) -> bool:
+        return decides_on_inexact(self.program)
+
+    @computed_once
+    def _fixed(self) -> tuple["Runner", "Runner"]:
+        cold, hot = Runner(self.program), Runner(self.program)
+        cold._runs_to_go, hot._runs_to_go = sys.maxsize, 0
+        return cold, hot
+
+    def on_numpy(self, arguments: Sequence[Array]) -> list[Array]:
+        return self._executables["numpy", CPU](arguments)
+
 
 def must_record(trace: Trace, program: Program, arguments: Sequence[Array]) -> bool:
     """Effects wait their turn even if their arguments are known."""
@@ -118,7 +142,8 @@ def inlined(program: Program) -> tuple[Program, bool]:
         return primitive.as_list(primitive.expand(*operands, **dict(equation.params)))
 
     flat = build(lambda *xs: interpret(program, xs, step), program.input_types)
-    return flat, any(e.primitive is call and e.param("jitted") for e in calls)
+    # A matrix that is converted at each of its uses would otherwise be saved once for each.
+    return with_work_shared(flat), any(e.primitive is call and e.param("jitted") for e in calls)
 
 
 _derived: BoundedCache[Hashable, Any] = BoundedCache(256)

@@ -6,7 +6,7 @@ import math
 import operator
 import sys
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -71,8 +71,16 @@ def _reflected(other: object, name: str, x: Array) -> Array:
         or hasattr(other, "__pandas_priority__")
         or (sparse is not None and sparse.issparse(other))
         or any(method is getattr(kind, name, None) for kind in (list, tuple))
+        or (isinstance(other, Sequence) and not isinstance(other, list | tuple))  # its `*` repeats
     )
+    _refuse_matrix(other if name == "__rmul__" else None)
     return NotImplemented if method is None or is_container else method(other, x)
+
+
+def _refuse_matrix(x: ArrayLike) -> ArrayLike:
+    if isinstance(x, np.matrix):
+        raise error(TypeError, "`*` of a `numpy.matrix` is ambiguous; write `@`, or use `asarray`")
+    return x
 
 
 class Array:
@@ -311,13 +319,15 @@ class Array:
         """The imaginary part."""
         return numpy.imag(self)
 
+    def __rmul__(self, other: ArrayLike) -> Array:
+        return numpy.multiply(other if type(other) is float else _refuse_matrix(other), self)
+
     # fmt: off
     def __getitem__(self, index: Any) -> Array: return numpy._getitem(self, index)
     def __rdivmod__(self, other: ArrayLike) -> Any: return numpy.divmod(other, self)
     def __round__(self, ndigits: int = 0) -> Array: return numpy.round(self, ndigits)
     def __radd__(self, other: ArrayLike) -> Array: return numpy.add(other, self)
     def __rsub__(self, other: ArrayLike) -> Array: return numpy.subtract(other, self)
-    def __rmul__(self, other: ArrayLike) -> Array: return numpy.multiply(other, self)
     def __rtruediv__(self, other: ArrayLike) -> Array: return numpy.divide(other, self)
     def __rfloordiv__(self, other: ArrayLike) -> Array: return numpy.floor_divide(other, self)
     def __rmod__(self, other: ArrayLike) -> Array: return numpy.remainder(other, self)

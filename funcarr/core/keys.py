@@ -17,7 +17,8 @@ V = TypeVar("V")
 
 
 _PLAIN = {bool, int, bytes, type}
-_BY_OWN_EQUALITY = type, np.dtype, enum.Enum, types.MethodType, types.BuiltinMethodType
+_BY_OWN_EQUALITY = type, np.dtype, enum.Enum, types.BuiltinMethodType
+_DEEPEST = 100  # below this, objects are compared by their own `==`
 
 
 def exact_key(value: Any, around: tuple[int, ...] = ()) -> Hashable:
@@ -35,12 +36,16 @@ def exact_key(value: Any, around: tuple[int, ...] = ()) -> Hashable:
         return kind, value.dtype, value.shape, value.tobytes()
     if kind is float or kind is complex:
         return kind, struct.pack("dd", value.real, value.imag)
+    if isinstance(value, types.MethodType):
+        return kind, value, exact_key(value.__self__, around)
+    if len(around) > _DEEPEST and kind.__hash__:
+        return kind, value
     if id(value) in around:
         return around.index(id(value))
     around += (id(value),)
     if isinstance(value, set | frozenset):
         return kind, frozenset([exact_key(x, around) for x in value])
-    if isinstance(value, tuple | list) or kind is dict:
+    if (isinstance(value, tuple | list) and not getattr(value, "__dict__", None)) or kind is dict:
         return kind, *[exact_key(x, around) for x in (value.items() if kind is dict else value)]
     return kind, _state_key(value, around)
 
@@ -53,7 +58,10 @@ def _state_key(value: object, around: tuple[int, ...]) -> Hashable:
         return value
     if isinstance(parts, str):
         return value
-    return exact_key([list(x) if isinstance(x, Iterator) else x for x in parts[1:]], around)
+    arguments, state, *items = parts[1:] + (None,)
+    attributes = object.__getstate__(value)  # a class's own `__getstate__` may leave some out
+    contents = [list(x) for x in items if isinstance(x, Iterator)]
+    return exact_key((arguments, state if attributes is None else attributes, contents), around)
 
 
 def keeps_its_key(value: Any) -> bool:
@@ -61,6 +69,8 @@ def keeps_its_key(value: Any) -> bool:
     kind: Any = type(value)
     if isinstance(value, tuple | frozenset):
         return all(map(keeps_its_key, value))
+    if isinstance(value, types.MethodType):
+        return keeps_its_key(value.__self__)
     if hasattr(kind, "__dataclass_fields__") and kind.__dataclass_params__.frozen:
         return all(keeps_its_key(getattr(value, f.name, None)) for f in dataclasses.fields(kind))
     hashes_fields = kind.__hash__ is None or inspect.isfunction(kind.__hash__)

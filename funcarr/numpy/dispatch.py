@@ -18,7 +18,7 @@ from funcarr.core.errors import TracerValueError, error
 from funcarr.core.tracer import Tracer
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.faithful import AS_IN_NUMPY
-from funcarr.numpy.mutable import VIEWS, MutableTracer, made_by_numpy, snapshots
+from funcarr.numpy.mutable import MutableTracer, made_by_numpy, may_be_view, snapshots
 
 __all__ = ["array_function", "array_ufunc", "teach"]
 
@@ -89,11 +89,14 @@ def array_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
         raise _not_stored(name)
     if ours is None:
         raise _lacking(name)
-    given = args if function is np.nan_to_num else snapshots(args)  # it may work in place
+    given = (
+        args if function in (np.nan_to_num, np.apply_along_axis) else snapshots(args)
+    )  # may write
     result = _apply(function, ours, given, {key: snapshots(x) for key, x in kwargs.items()})
     if function in _MADE_FOR_WRITING:
         return MutableTracer(result, True)  # even with no axes
-    bases = [x for x in args if isinstance(x, Tracer)] if name in VIEWS else []
+    tracers = [x for x in (*args, *kwargs.values()) if isinstance(x, Tracer)]
+    bases = tracers if may_be_view(name, args, kwargs) else []
     if len(bases) > 1 and len(bases) == len(args):
         return tuple(made_by_numpy(y, True, base) for y, base in zip(result, bases))
     return made_by_numpy(result, True, *bases[:1])

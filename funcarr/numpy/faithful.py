@@ -10,6 +10,7 @@ from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.primitive import Kind
+from funcarr.core.tracer import Tracer
 from funcarr.numpy.mutable import made_by_numpy
 from funcarr.transforms.record import record
 
@@ -33,7 +34,8 @@ def _apply_along_axis(
     """One call for each row, as the function may keep state or draw random numbers."""
     rows = fnp.moveaxis(fnp.asarray(arr), axis, -1)
     loop, axis = rows.shape[:-1], axis % rows.ndim
-    found = [func1d(made_by_numpy(rows[k], False), *args, **kwargs) for k in np.ndindex(loop)]
+    base = arr if isinstance(arr, Tracer) else None  # the function may write to its row
+    found = [func1d(made_by_numpy(rows[k], True, base), *args, **kwargs) for k in np.ndindex(loop)]
     stacked = fnp.stack([fnp.asarray(y, fnp.asarray(found[0]).dtype) for y in found])
     result, own = stacked.reshape(*loop, *stacked.shape[1:]), range(stacked.ndim - 1)
     return fnp.moveaxis(result, [len(loop) + k for k in own], [axis + k for k in own])

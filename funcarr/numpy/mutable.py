@@ -9,7 +9,7 @@ tracer that may be meant as an immutable array, such as the result of `ndarray @
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,26 @@ from funcarr.core.tracing import SUPERSEDED, leaked, state
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import broadcast_to
 
-__all__ = ["VIEWS", "MutableTracer", "copied", "made_by_numpy", "snapshots"]
+__all__ = ["MutableTracer", "copied", "made_by_numpy", "may_be_view", "snapshots"]
 
-VIEWS = frozenset(
-    "T array_split atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to diag "  # noqa: SIM905
+_VIEWS = frozenset(
+    "T array_split atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to "  # noqa: SIM905
     "diagonal dsplit expand_dims flip fliplr flipud hsplit imag mT matrix_transpose moveaxis "
     "permute_dims ravel real reshape rollaxis rot90 split squeeze swapaxes transpose trim_zeros "
-    "unstack view vsplit".split()
+    "unstack view vsplit conj conjugate".split()
 )
 """The functions and methods whose results may share their argument's memory in NumPy."""
+
+
+def may_be_view(name: str, args: Sequence[object], kwargs: dict[str, object]) -> bool:
+    """Whether NumPy's function or method of this name may share memory with these arguments."""
+    arrays = [x for x in (*args, *kwargs.values()) if isinstance(x, Array)]
+    if name == "diff":
+        return kwargs.get("n", args[1] if args[1:] else 1) == 0
+    if name in ("diag", "einsum"):
+        return len(arrays) == 1 and arrays[0].ndim > (name == "diag")
+    return name in _VIEWS or kwargs.get("copy") is False
+
 
 _NO_INDEX = object()
 
@@ -40,10 +51,11 @@ class MutableTracer(Tracer):
     Attributes:
         is_certain: Whether it is surely a NumPy array when nothing is traced.
         base: What it is a view of, if anything.
+        was_overwritten: Whether it has changed because something else was assigned to.
         index: The index that gives it from `base`, if that is how it was made.
     """
 
-    __slots__ = ("base", "index", "is_certain", "views")
+    __slots__ = ("base", "index", "is_certain", "views", "was_overwritten")
 
     def __init__(
         self, x: Array, is_certain: bool, base: Tracer | None = None, index: object = _NO_INDEX
@@ -52,6 +64,7 @@ class MutableTracer(Tracer):
         assert trace is not None
         super().__init__(trace, trace.lift(x), x.type)
         self.is_certain, self.base, self.index = is_certain, base, index
+        self.was_overwritten = False
         self.views: list[weakref.ref[MutableTracer]] = []
         if isinstance(base, MutableTracer):
             base.views.append(weakref.ref(self))
@@ -69,9 +82,13 @@ class MutableTracer(Tracer):
         result = self.snapshot()[index]
         entries = index if type(index) is tuple else (index,)
         is_view = all(map(_keeps_a_view, entries))
-        return made_by_numpy(result, self.is_certain, self if is_view else None, index)  # type: ignore[no-any-return]
+        if is_view and (result.shape or any(entry is ... for entry in entries)):
+            return MutableTracer(result, self.is_certain, self, index)
+        return made_by_numpy(result, self.is_certain)  # type: ignore[no-any-return]
 
     def __setitem__(self, index: Any, value: ArrayLike) -> None:
+        if isinstance(value, MutableTracer) and value.was_overwritten and value.base is self:
+            raise error(TypeError, "this row has been overwritten, as in a swap; copy it first")
         self.write(self.snapshot().at[snapshots(index)].set(snapshots(value)))
 
     def fill(self, value: ArrayLike) -> None:
@@ -83,10 +100,6 @@ class MutableTracer(Tracer):
 
     def updated(self, value: Array) -> MutableTracer:
         """What `self += ...` gives, from the new value."""
-        if not np.can_cast(value.dtype, self.dtype, "same_kind") and self.is_certain:
-            raise error(
-                TypeError, f"a {value.type} cannot update an array of {self.dtype} in place"
-            )
         if self.is_certain and state.trace is self.recorder:
             self.write(value)
             return self
@@ -98,9 +111,12 @@ class MutableTracer(Tracer):
         if state.trace is not self.recorder:
             message = f"this {self.type} comes from outside a loop, branch or transform"
             raise error(TypeError, f"{message}, so it cannot be assigned to in there")
+        if not np.can_cast(value.dtype, self.dtype, "same_kind"):
+            raise error(TypeError, f"a {value.type} cannot update a {self.type} in place")
         value = asarray(broadcast_to(value, self.shape), self.dtype)
         if isinstance(self.base, MutableTracer) and self.index is not _NO_INDEX:
             self.base[self.index] = value
+            self.was_overwritten = False
             return
         if self.base is not None:  # a view whose place in its base is not known
             root, self.base = self._root(), None
@@ -114,6 +130,7 @@ class MutableTracer(Tracer):
                 _supersede(view)
             else:
                 view._show(value[view.index])
+                view.was_overwritten = True
 
     def _root(self) -> Tracer:
         root: Tracer = self
@@ -129,8 +146,13 @@ class MutableTracer(Tracer):
 
 def _keeps_a_view(entry: object) -> bool:
     if isinstance(entry, Array):
-        return not entry.shape  # it stands for an integer
-    return isinstance(entry, slice | int | np.integer) or entry is None or entry is ...
+        return not entry.shape and entry.dtype != bool  # it stands for an integer
+    return (
+        type(entry) in (slice, int)
+        or isinstance(entry, np.integer)
+        or entry is None
+        or entry is ...
+    )
 
 
 def _supersede(x: Tracer) -> None:
@@ -147,16 +169,14 @@ def snapshots(x: Any) -> Any:
     return x.snapshot() if isinstance(x, Array) else x
 
 
-def made_by_numpy(
-    result: Any, is_certain: bool, base: Tracer | None = None, index: object = _NO_INDEX
-) -> Any:
+def made_by_numpy(result: Any, is_certain: bool, base: Tracer | None = None) -> Any:
     """A result with its arrays mutable. NumPy's scalars are not."""
     if isinstance(result, list | tuple):
         parts = [made_by_numpy(x, is_certain, base) for x in result]
         return result._make(parts) if hasattr(result, "_make") else type(result)(parts)
     if not isinstance(result, Array) or not result.shape:
         return result
-    return MutableTracer(result.snapshot(), is_certain, base, index)
+    return MutableTracer(result.snapshot(), is_certain, base)
 
 
 def copied(x: Tracer) -> Array:
@@ -168,10 +188,9 @@ def _operator(name: str) -> Callable[..., Any]:
     def method(self: MutableTracer, *other: Any) -> Any:
         result = getattr(self.snapshot(), name)(*snapshots(other))
         arrays = [x for x in (self, *other) if isinstance(x, Array) and not x.weak]
-        certain = [isinstance(x, MutableTracer) and x.is_certain for x in arrays]
-        if any(certain) or all(isinstance(x, MutableTracer) for x in arrays):
-            return made_by_numpy(result, all(certain))
-        return result
+        return made_by_numpy(
+            result, all(isinstance(x, MutableTracer) and x.is_certain for x in arrays)
+        )
 
     return method
 
@@ -185,7 +204,9 @@ def _method(name: str) -> Callable[..., Any]:
         found = getattr(self.snapshot(), name)
         if not isinstance(found, Array):
             found = found(*snapshots(args), **{key: snapshots(x) for key, x in kwargs.items()})
-        return made_by_numpy(found, self.is_certain, self if name in VIEWS else None)
+        return made_by_numpy(
+            found, self.is_certain, self if may_be_view(name, (self, *args), kwargs) else None
+        )
 
     return method
 

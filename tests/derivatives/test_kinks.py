@@ -18,6 +18,9 @@ SQUARES = {
     "float power": (lambda x: np.sum(abs(x) ** np.array(2.0)), 2),
     "square": (lambda x: np.sum(np.square(abs(x))), 2),
     "product": (lambda x: np.sum((y := abs(x)) * y), 2),
+    "written twice": (lambda x: np.sum(abs(x + 0) * abs(x + 0)) + abs(x) @ abs(x), 4),
+    "moved": (lambda x: np.sum(np.stack([abs(x)[np.array([1, 0])], x]) ** 2), 4),
+    "nested": (lambda x: length(abs(x)) ** 2, 2),
     "scaled": (lambda x: np.sum((-3 * abs(x)[:, None] / 2) ** 2), 4.5),
     "cube": (lambda x: np.sum(abs(x) ** 3 + abs(x) ** 2.5 + abs(x) ** 4), 0),
     "complex": (lambda x: np.sum(abs(x * (1 + 2j)) ** 2), 10),
@@ -46,6 +49,8 @@ def test_a_square_is_true_after_python_has_looked_at_the_length():
         (lambda x: np.cosh(abs(x)), 1),
         (lambda x: abs(x) * abs(-x), 2),
         (lambda x: np.cos(length(x[None])), -1),
+        (lambda x: value_and_grad(abs)(x)[0] ** 2, 2),
+        (lambda x: grad(lambda y: abs(x) * y)(1.0) ** 2, 2),
         (lambda x: funcarr.checkpoint(np.square)(abs(x)), 2),
         (lambda x: lax.scan(lambda c, _: (abs(x), c**2), x, length=2)[1][1], 2),
     ],
@@ -102,3 +107,7 @@ def test_the_mixed_slope_of_a_power_at_zero_is_not_finite(outer, inner):
 )
 def test_picking_a_nan_gives_it_a_nan_slope(run, pick):
     assert np.isnan(run(grad(pick))(np.array([1.0, numpy.nan, 2.0]))[1])
+
+
+def test_a_factor_whose_square_overflows_leaves_the_slope_at_zero(run):
+    close(run(grad(lambda x: (length(x) / 1e-25) ** 2))(np.zeros(2, "f4")), [0, 0])

@@ -1,5 +1,6 @@
 """Code that was written for NumPy, and libraries that were, given funcarr's arrays."""
 
+import collections
 import io
 import os
 import subprocess
@@ -161,6 +162,9 @@ def test_what_numpy_made_is_updated_in_place(f):
         (lambda x: np.sin(x) + x, lambda y: y),
         (np.sin, lambda y: y.reshape(1, 3)),
         (np.sin, np.flip),
+        (lambda x: M @ x + x, lambda y: y),
+        (np.sin, lambda y: y.astype(float, copy=False).conj()),
+        (lambda x: np.outer(x, x), lambda y: np.einsum("ii->i", y)),
         (lambda x: x, np.ravel),
     ],
 )
@@ -172,6 +176,21 @@ def test_an_update_that_cannot_be_followed_is_refused(make, part):
 
     with refused(TracerValueError, "a = a +"):
         grad(f)(X)
+
+
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda a: np.multiply(a, 1j, out=a),
+        lambda a: np.random.default_rng(3).shuffle(a),
+        lambda a: np.apply_along_axis(lambda row: add_to(row, 1) or row, 0, a),
+        lambda a: a[0] * np.matrix(M),
+    ],
+)
+def test_what_would_differ_from_numpy_is_refused(change):
+    with pytest.raises(TypeError):
+        grad(lambda x: (change(a := np.outer(x, x)), a.sum())[1])(X)
 
 
 def test_an_update_inside_a_loop_does_not_reach_outside_unseen():
@@ -217,6 +236,7 @@ def test_operators_give_way_to_a_reflected_method():
 
     x = fnp.asarray(X)
     assert (x + Metres(X), x < Metres(X)) == ("added", "compared")
+    close(fnp.asarray(2) * collections.deque(X), 2 * X)
     close((x * Metres(X), x + Declines(), x * tuple(X)), (X * X, 2 * X, X * X))
 
 

@@ -277,3 +277,22 @@ def test_under_jit_a_function_gets_the_arguments_that_it_would_get_outside():
     f = custom_jvp(lambda x, n, how: getattr(np, how)(x * len(range(n))) * isinstance(n, int))
     close(jit(lambda x: f(x, 3, "square"))(2.0), 36)
     close(jit(lambda x: checkpoint(lambda: (x, "label"))()[0] * np.float32(2))(2.0), 4)
+
+
+def test_a_rule_that_is_traced_late_sees_the_variables_of_its_own_line():
+    def scaled(x):
+        for k in (2.0, 3.0):
+            f = custom_jvp(lambda x: x)
+            f.defjvp(lambda xs, ts: (xs[0], k * ts[0]))  # noqa: B023
+            x = f(x)
+        return x
+
+    close(grad(as_interpreted(scaled, np.array(1.0)))(1.0), 6)
+
+
+def test_what_only_a_derivative_would_refuse_works_under_jit():
+    keyed, sized = custom_jvp(lambda x, *, k: x * k), custom_jvp(lambda x: (x, len(x), "label"))
+    close(jit(lambda x: keyed(x, k=2))(1.0), 2)
+    close(jit(lambda x: np.zeros(sized(x)[1]))(np.ones(3)), [0, 0, 0])
+    with pytest.raises(TypeError, match="keyword-only"):
+        grad(as_interpreted(lambda x: keyed(x, k=2), np.array(1.0)))(1.0)

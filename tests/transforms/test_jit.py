@@ -246,6 +246,9 @@ class Tolerance:
     def __hash__(self):
         return hash(self.value)
 
+    def __getstate__(self):
+        return {}
+
 
 @pytest.mark.parametrize(
     "first, second",

@@ -1,7 +1,9 @@
 """`grad` outside `jit`: Python's control flow, closures that change, and no lost derivative."""
 
+import functools
 import math
 import pickle
+import tracemalloc
 
 import numpy
 import pytest
@@ -266,3 +268,38 @@ def test_a_factor_that_was_checked_is_not_computed_again(compilations, monkeypat
     monkeypatch.setattr(runner, "_COMPILE_WORK", -(10**9))
     close(grad(lambda s: np.linalg.cholesky(s * np.eye(3))[1, 1])(4.0), 0.25)
     assert "cholesky" not in [e.primitive.name for e in compilations[-1].equations]
+
+
+CUBED = numpy.random.default_rng(0).uniform(1, 2, (40, 20))
+
+
+def test_a_maximum_that_python_has_seen_is_found_again_in_a_loop(heat):
+    def f(xs):
+        tops = np.max(xs**3, 1)
+        assert np.all(tops > 0)
+        return lax.map(lambda v: np.sum(np.where(v[0] ** 3 == v[1], v[0], 0)), (xs, tops)).sum()
+
+    close(grad(f)(CUBED).sum(), 40)
+
+
+def test_a_guard_holds_inside_a_checkpoint(monkeypatch):
+    x, root = sums_that_disagree(), funcarr.checkpoint(lambda x: np.sqrt(np.sum(x)))
+    monkeypatch.setattr(runner, "_COMPILE_WORK", -(10**9))
+    close(grad(lambda x: root(x) if np.sum(x) > 0 else 0.0)(x)[0], 0.5 * numpy.sum(x) ** -0.5)
+
+
+def test_a_backward_rule_finds_the_maximum_that_it_saved():
+    top = funcarr.custom_vjp(lambda x: np.max(x**3))
+    top.defvjp(lambda x: (top(x), (x, top(x))), lambda v, g: (g * (v[0] ** 3 == v[1]),))
+    pullback = funcarr.vjp(lambda xs: lax.map(top, xs), CUBED)[1]
+    assert {int(pullback(np.ones(40))[0].sum()) for _ in range(60)} == {40}
+
+
+def test_a_matrix_that_is_converted_at_each_use_is_held_once():
+    matrix = numpy.eye(300, dtype="f4")
+    f = lambda x: functools.reduce(lambda x, _: np.sin(matrix @ x), range(50), x).sum()
+    tracemalloc.start()
+    grad(f)(numpy.ones(300))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * matrix.nbytes

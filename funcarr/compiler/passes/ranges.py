@@ -53,14 +53,26 @@ def product(x: Array, axes: Axes, in_any_order: Callable[[], Array]) -> Array:
     quick = in_any_order()
     is_normal = (abs(quick) >= float(np.finfo(x.dtype).tiny)) & (abs(quick) < math.inf)
 
-    def careful(x: Array, quick: Array, is_normal: Array) -> list[Array]:
-        return [p.select(is_normal, quick, _last_running_product(x, axes))]
+    def careful(x: Array, quick: Array, is_sound: Array) -> Array:
+        return p.select(is_sound, quick, _last_running_product(x, axes))
 
-    is_needed = p.cast(p.reduce_sum(~is_normal, axes=tuple(range(is_normal.ndim))), INT64)
-    operands = x, quick, is_normal
-    types = [v.type for v in operands]
-    branches = build(lambda x, quick, _: [quick], types), build(careful, types)
-    return cond(is_needed, *operands, branches=branches)[0]
+    def unless_zero(x: Array, quick: Array, is_normal: Array) -> Array:
+        """A factor that is 0 is the usual cause, and is quicker to look for."""
+        return _unless(
+            is_normal | ((quick == 0) & p.reduce_sum(x == 0, axes=axes)), careful, x, quick
+        )
+
+    return _unless(is_normal, unless_zero, x, quick)
+
+
+def _unless(
+    is_sound: Array, mend: Callable[[Array, Array, Array], Array], x: Array, quick: Array
+) -> Array:
+    """`quick` if all of it is sound, and otherwise `mend(x, quick, is_sound)`."""
+    is_needed = p.cast(p.reduce_sum(~is_sound, axes=tuple(range(is_sound.ndim))), INT64)
+    types = [x.type, quick.type, is_sound.type]
+    branches = build(lambda x, quick, _: [quick], types), build(lambda *xs: [mend(*xs)], types)
+    return cond(is_needed, x, quick, is_sound, branches=branches)[0]
 
 
 def _as_rows(x: Array, axes: Axes) -> Array:

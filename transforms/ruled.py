@@ -1,0 +1,177 @@
+"""Recording one call of a function that has a custom rule.
+
+A rule is traced when its function is called, once for each derivative that is being taken around
+the call. So it sees the state and the values of that line, and may call the function itself. A
+program that is kept, as by `jit` or `vjp`, holds the rule for any later derivative untraced.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain, repeat
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
+
+from funcarr import primitives as p
+from funcarr.core import pytree
+from funcarr.core.array import Array
+from funcarr.core.errors import LeakedTracerError, error
+from funcarr.core.interpret import build, interpret
+from funcarr.core.program import Program
+from funcarr.core.tracer import Tracer, is_weak
+from funcarr.core.tracing import Mode, Trace
+from funcarr.core.types import ArrayType, is_inexact
+from funcarr.transforms.closures import Bindings
+from funcarr.transforms.control import calls
+from funcarr.transforms.control.staging import sharing_captures
+from funcarr.transforms.derivatives import matching
+from funcarr.transforms.flags import chosen, cut, negated, spread
+from funcarr.transforms.inner import record_at, weak_again
+from funcarr.transforms.live import LiveTrace
+from funcarr.transforms.record import (
+    Recording,
+    as_leaf,
+    is_array_like,
+    record_in,
+)
+
+if TYPE_CHECKING:
+    from funcarr.transforms.custom import _Custom
+
+
+def floats(values: Iterable[Any]) -> list[Any]:
+    return [x for x in values if is_inexact(x.dtype)]
+
+
+def is_traced(x: object) -> TypeGuard[Tracer]:
+    return isinstance(x, Tracer)
+
+
+class Like(NamedTuple):
+    """What a function returns."""
+
+    structure: pytree.PyTreeDef
+    types: list[ArrayType]
+
+    @staticmethod
+    def of(name: str, result: object) -> Like:
+        leaves, structure = pytree.flatten(result)
+        return Like(structure, [as_leaf(x, f"the rule of `{name}` returned").type for x in leaves])
+
+
+class RuledCall:
+    """One call of a function that has a rule. Its arrays and numbers become operands."""
+
+    def __init__(self, custom: _Custom, args: tuple[Any, ...]) -> None:
+        self.custom, self.name, nondiff = custom, custom._name, custom.nondiff_argnums
+        self.is_fixed = [k in nondiff or k - len(args) in nondiff for k in range(len(args))]
+        self.fixed = chosen(args, self.is_fixed)
+        leaves, self.structure = pytree.flatten(chosen(args, negated(self.is_fixed)))
+        self.is_operand = [is_array_like(x) and not isinstance(x, str | type) for x in leaves]
+        self.others = chosen(leaves, negated(self.is_operand))
+        self.weak = [is_weak(x) for x in chosen(leaves, self.is_operand)]
+        self.leaves = [x if is_weak(x) else as_leaf(x, "") for x in chosen(leaves, self.is_operand)]
+        self.arrays = [as_leaf(x, "") for x in self.leaves]
+        self.types = [x.type for x in self.arrays]
+        self.constants: dict[int, object] = {}  # results that stay as they are, such as a size
+
+    def record(self, order: int) -> Any:
+        """The result, under so many derivatives."""
+        value, (program, rule), captured = self._traced(order) if order else self._deferred()
+        arrays, self.arrays, self.leaves = self.arrays, [], []  # a deferred rule must not hold them
+        results = calls.custom(*arrays, *captured, program=program, rule=rule, count=len(arrays))
+        leaves = weak_again(value, results)
+        return value.structure.unflatten(self.constants.get(k, y) for k, y in enumerate(leaves))
+
+    def _arguments(self, operands: Iterable[Any]) -> list[Any]:
+        tree = self.structure.unflatten(spread(operands, self.is_operand, self.others))
+        return spread(self.fixed, self.is_fixed, tree)
+
+    def _value(self) -> Recording:
+        def function(*xs: Array) -> Any:
+            known = (x if is_traced(leaf) else leaf for x, leaf in zip(xs, self.leaves))
+            leaves, structure = pytree.flatten(self.custom.fun(*self._arguments(known)))
+            self.constants = {
+                k: y for k, y in enumerate(leaves) if isinstance(y, int) or not is_array_like(y)
+            }
+            return structure.unflatten(y if is_array_like(y) else False for y in leaves)
+
+        # The rule stands in for the first derivative, so NumPy may see the values that it needs.
+        return record_at(self.name, function, self.leaves, has_rule=True)
+
+    def _rule(self, like: Like | None, *xs: Array) -> tuple[Any, list[Array]]:
+        primals, moving = cut(xs, len(self.types))
+        at_rest = (p.zeros(x.type) for x in primals if not is_inexact(x.dtype))
+        leaves = spread(moving, [is_inexact(x.dtype) for x in primals], at_rest)
+        tangents = self.structure.unflatten(spread(leaves, self.is_operand))
+        result, tangent = self.custom._apply_rule(
+            self.is_fixed, self._arguments(primals), tangents, like
+        )
+        role = f"of the custom rule of `{self.name}`"
+        if like:
+            result = like.structure.unflatten(matching(f"the result {role}", result, *like))
+        like = like or Like.of(self.name, result)
+        return result, floats(matching(f"the tangent {role}", tangent, *like))
+
+    def _traced(self, order: int) -> tuple[Recording, Sequence[Program], list[Array]]:
+        def trace_rule(like: Like | None) -> Recording:
+            rule = functools.partial(self._rule, like)
+            return record_at(self.name, rule, self.leaves, floats(self.types), -1, order == 1)
+
+        slope = trace_rule(None)
+        structure, rule = slope.structure.child(0), slope.program
+        found = Like(structure, rule.output_types[: structure.num_leaves])
+        if isinstance(slope.trace, LiveTrace) and slope.trace.has_acted:
+            # The function would repeat the rule's effects and callbacks, which have just run.
+            tangents = slice(len(self.types), len(rule.inputs) - len(slope.captured))
+            program = calls.values_by_rule(rule, tangents, structure.num_leaves)
+            return slope._replace(structure=structure), (program, rule), slope.captured
+        value = self._value()
+        if (like := Like(value.structure, value.program.output_types)) != found:
+            slope = trace_rule(like)  # which converts Python numbers, and refuses the rest
+        return value, *sharing_captures([value, slope])
+
+    def _deferred(self) -> tuple[Recording, tuple[Program, calls.Deferred], list[Array]]:
+        value = self._value()
+        like = Like(value.structure, value.program.output_types)
+        bindings = Bindings([self.custom.fun, *self.custom._rules])
+        # The rule may read a tracer that the function does not.
+        seen = [*pytree.flatten(self.fixed)[0], *bindings.values]
+        extra = [x for x in seen if is_traced(x) and x.recorder.active]
+        captured = value.captured + extra
+        program = value.program.with_inputs([*value.program.inputs, *(x.type for x in extra)])
+        places = list(map(_place, captured))
+        constants = *self.custom._rules, *self.fixed, *self.others, *bindings.values
+        key = (
+            *(self.custom, *map(id, constants), self.structure, *self.is_operand, *self.weak),
+            *(program, *places, like.structure),
+        )
+        trace = functools.partial(self._trace_late, bindings, like, places, program.input_types)
+        return value, (program, calls.Deferred(trace, key)), captured
+
+    def _trace_late(
+        self, bindings: Bindings, like: Like, places: list[Hashable], types: list[ArrayType]
+    ) -> Program:
+        """The rule's program. A tracer that it closes over stands for the operand that it was."""
+        trace, count = Trace(self.name, Mode.CLOSED), len(self.types)
+        trace.takes_leaks, own = True, self.types + floats(self.types)
+        weak = chain(self.weak, repeat(False))
+        with bindings.restored():
+            traced = record_in(trace, functools.partial(self._rule, like), own, weak)
+        if not set(map(_place, traced.captured)).issubset(places):
+            raise error(
+                LeakedTracerError,
+                f"the rule of `{self.name}` reads a traced value of a transform that has returned. "
+                "Pass it to the function as an argument.",
+            )
+
+        def rule(*xs: Array) -> list[Array]:
+            operands = dict(zip(places, xs[len(own) :]))
+            closure = [operands[_place(x)] for x in traced.captured]
+            return interpret(traced.program, [*xs[: len(own)], *closure])
+
+        return build(rule, own + types[count:])
+
+
+def _place(x: Array) -> Hashable:
+    return (x.recorder, x.variable) if is_traced(x) else None
