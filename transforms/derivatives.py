@@ -161,22 +161,24 @@ def _gradient_program(program: Program, count: int, keeps_value: bool) -> Progra
 
 def _gradient_after_looking(traced: Differentiated, keeps_value: bool) -> list[Array]:
     """For a function some of whose values Python or a check has seen."""
-    trace, options = traced.trace, (traced.count, keeps_value)
+    trace = traced.trace
+
+    def gradient(program: Program) -> Runner:
+        return derive(_gradient_program, program, traced.count, keeps_value)  # type: ignore[no-any-return]
+
     if trace.watcher:
-        runner: Runner = derive(_gradient_program, traced.program, *options)
-        return runner(traced.inputs)
+        return gradient(traced.program)(traced.inputs)
     if suits_segments(trace, traced.program):
         return gradient_by_segments(trace, traced.program, traced.count)
     program, known = with_decisions_checked(traced.program, tuple(trace.values))
     is_checked = not program.has_effect  # or a second run would repeat it
     if is_checked:
-        runner = derive(_gradient_program, program, *options)
-        *outputs, is_sound = runner(traced.inputs + values_of(trace, known))
+        *outputs, is_sound = gradient(program)(traced.inputs + values_of(trace, known))
         if is_sound.buffer:
             return outputs
     # Native code has rounded the other way, so this once the gradient follows Python on NumPy.
     program, known = with_known_values(traced.program, tuple(trace.values))
-    runner = derive(_gradient_program, program, *options)
+    runner = gradient(program)
     inputs = traced.inputs + values_of(trace, known)
     return (
         runner.on_numpy(inputs)
