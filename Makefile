@@ -36,6 +36,7 @@ bench: .venv/has-bench
 	$(BIN)/python benchmarks/race.py --json docs/race.json
 	$(BIN)/python benchmarks/race.py --programs benchmarks/more_programs.py --json docs/race_more.json
 	$(BIN)/python benchmarks/eager.py
+	$(BIN)/python benchmarks/eager_checked.py
 	$(BIN)/python benchmarks/targets.py
 	$(BIN)/python benchmarks/ode.py
 

@@ -14,6 +14,7 @@ from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.tracing import state
 from funcarr.core.types import ArrayType, is_inexact
+from funcarr.eager.borrowing import Loans
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
 from funcarr.transforms.jvp import Dual, push_forward
@@ -192,14 +193,19 @@ def _gradient(name: str, fun: Callable[..., Any], options: Options) -> Callable[
 
     @made_by(name, fun, _gradient, name, fun, options)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
-        is_outermost = state.trace is None
-        traced = Differentiated.in_arguments(name, fun, options, args, kwargs, not is_outermost)
-        traced.require_scalar_result(options.holomorphic)
-        if is_outermost and traced.trace.values:
-            outputs = _gradient_after_looking(traced, keeps_value)
-        else:
-            runner = derive(_gradient_program, traced.program, traced.count, keeps_value)
-            outputs = runner(traced.inputs)
+        loans = Loans() if state.trace is None else None
+        try:
+            traced = Differentiated.in_arguments(name, fun, options, args, kwargs, loans)
+            traced.require_scalar_result(options.holomorphic)
+            if loans and traced.trace.values:
+                outputs = _gradient_after_looking(traced, keeps_value)
+            else:
+                runner = derive(_gradient_program, traced.program, traced.count, keeps_value)
+                outputs = runner(traced.inputs)
+        finally:
+            if loans:
+                loans.give_back()
+        outputs = loans.detached(outputs) if loans else outputs
         gradients = traced.in_structure.unflatten(outputs[: traced.count])
         if not (keeps_value or has_aux):
             return gradients

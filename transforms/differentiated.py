@@ -9,6 +9,7 @@ from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.tracing import Mode, state
 from funcarr.core.types import ArrayType, is_inexact
+from funcarr.eager.borrowing import Loans
 from funcarr.transforms.flags import chosen, negated, spread
 from funcarr.transforms.kinks import has_kinks
 from funcarr.transforms.known import recall
@@ -55,6 +56,11 @@ def _select_arguments(
     return of_chosen, args[positions[0]] if is_single else tuple(args[k] for k in positions)
 
 
+def _as_argument(name: str, x: object, loans: Loans | None) -> Array:
+    lent = loans.take(x) if loans else None
+    return as_leaf(x, f"`{name}` was asked to differentiate") if lent is None else lent
+
+
 class Differentiated:
     """A function of one pytree, traced at its value.
 
@@ -63,7 +69,8 @@ class Differentiated:
 
     Args:
         is_kept: Whether the derivative is handed out as a function, which may be differentiated.
-        takes_known: Whether the program takes the values that were computed while tracing.
+        loans: Given by an outermost gradient, which may read its arguments in place, and which
+            itself deals with the values that were computed while tracing.
     """
 
     def __init__(
@@ -73,11 +80,11 @@ class Differentiated:
         argument: Any,
         has_aux: bool,
         is_kept: bool = False,
-        takes_known: bool = True,
+        loans: Loans | None = None,
     ) -> None:
         self.name, self.has_aux = name, has_aux
         leaves, self.in_structure = pytree.flatten(argument)
-        values = [as_leaf(x, f"`{name}` was asked to differentiate") for x in leaves]
+        values = [_as_argument(name, x, loans) for x in leaves]
         self.argument_types, self.count = [x.type for x in values], len(values)
 
         def flat(*tracers: Array) -> Any:
@@ -87,7 +94,7 @@ class Differentiated:
         trace = self.trace = LiveTrace(name, Mode.EAGER, order_change=1)
         trace.sources, trace.is_kept = dict(enumerate(values)), is_kept
         traced = record_in(trace, flat, self.argument_types, map(is_weak, leaves))
-        if takes_known:
+        if loans is None:
             traced = traced.with_known_values()
         self.program, self.inputs = traced.program, values + traced.captured
         structure = traced.structure
@@ -101,11 +108,11 @@ class Differentiated:
         options: Options,
         args: Any,
         kwargs: dict[str, Any],
-        takes_known: bool = True,
+        loans: Loans | None = None,
     ) -> "Differentiated":
         """A call, as a function of the arguments that `argnums` names."""
         selected = _select_arguments(name, fun, options.argnums, args, kwargs)
-        traced = Differentiated(name, *selected, options.has_aux, takes_known=takes_known)
+        traced = Differentiated(name, *selected, options.has_aux, loans=loans)
         if not options.allow_int:
             traced._require_inexact_arguments()
         return traced

@@ -6,32 +6,36 @@ for it. The program then takes its results, so it never runs again.
 
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
-from funcarr.core.demand import peek
+from funcarr.core.demand import known_value, peek, unknown_history
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.primitive import Primitive
 from funcarr.core.program import Equation, Params, Program
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Trace, quiet_context, result_type
 from funcarr.core.types import ArrayType, NDArray
+from funcarr.transforms.exactness import decides_on_inexact
 from funcarr.transforms.flags import Flags, chosen
 from funcarr.transforms.prune import prune, used_inputs
 from funcarr.transforms.replay import taped
-from funcarr.transforms.runner import Runner, call, run_now, runner_of
+from funcarr.transforms.runner import Runner, call, derive, run_now, runner_of, unchanged
 
 __all__ = ["LiveTrace"]
+
+_FEWEST_COMPILED_ELEMENTS = 1024  # in an operand whose history is worth making a program of
 
 
 class LiveTrace(Trace):
     """Inside `jit`, `vmap` or a loop, where it has no values, it is a trace like any other."""
 
     has_acted = False
+    _passed = 0  # how many equations have been computed without keeping their results
 
     def __enter__(self) -> Self:
         super().__enter__()
@@ -53,15 +57,35 @@ class LiveTrace(Trace):
             return super().record(primitive, operands, params)
         return results if primitive.multiple_results else results[0]
 
-    def _values(self, operands: Sequence[Array]) -> list[NDArray] | None:
+    def _values(
+        self, operands: Sequence[Array], find: Callable[[Array], NDArray | None] = peek
+    ) -> list[NDArray] | None:
         """None if one of them is not known yet, as a tangent in a custom rule is not."""
-        values = [value for value in map(peek, operands) if value is not None]
+        values = [value for value in map(find, operands) if value is not None]
         if len(values) < len(operands):
             return None
         self.has_acted = True
         if isinstance(self.parent, LiveTrace):
             self.parent._values(())
         return values
+
+    def _in_passing(self, x: Array) -> NDArray | None:
+        """`peek`, by a program that is compiled once it recurs, as a kernel matrix's does.
+
+        Nothing on the way is kept, so no decision ever meets these values. Where Python has
+        already decided something, or where much would be computed again, this is just `peek`.
+        """
+        is_own = isinstance(x, Tracer) and x.recorder is self and self.parent is None
+        if not is_own or self.pauses or x.size < _FEWEST_COMPILED_ELEMENTS:
+            return peek(x)
+        assert isinstance(x, Tracer)
+        history = unknown_history(x)
+        self._passed += len(history)
+        if not history or self._passed > 2 * len(self.equations):
+            return peek(x)
+        excerpt, inputs = Program.excerpt(self.types, history, [x.variable])
+        runner = _without_decisions(excerpt)
+        return run_now(runner, [known_value(self, v) for v in inputs])[0] if runner else peek(x)
 
     def _known(
         self, equation: Equation, operands: Sequence[Array], values: Sequence[NDArray]
@@ -81,7 +105,8 @@ class LiveTrace(Trace):
 
     def _run(self, equation: Equation, operands: Sequence[Array]) -> Sequence[Array] | None:
         primitive, params = equation.primitive, dict(equation.params)
-        if (values := self._values(operands)) is None:
+        find = peek if primitive.has_effect else self._in_passing
+        if (values := self._values(operands, find)) is None:
             return None
         if primitive.expand:  # a factorisation, which is quicker compiled once it has recurred
             found: Sequence[NDArray] = run_now(
@@ -115,6 +140,12 @@ class LiveTrace(Trace):
         given = [*operands, log, *map(Array, map(np.asarray, found), program.output_types)]
         params = ("program", tape.reader(log.type)), ("jitted", jitted)
         return self._known(Equation(call, (), params, ()), given, found)
+
+
+@functools.lru_cache(256)
+def _without_decisions(program: Program) -> Runner | None:
+    runner: Runner = derive(unchanged, program)
+    return None if decides_on_inexact(runner.program, unsure_inputs=True) else runner
 
 
 @functools.lru_cache(256)

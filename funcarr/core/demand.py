@@ -61,7 +61,7 @@ def _value(x: Tracer, pauses: bool = False) -> NDArray:
         if pauses and trace.parent is None and trace.differentiates:
             catch_up(trace)
         else:
-            needed = _history(trace, x.variable, trace.values, lambda _: True)[0]
+            needed = unknown_history(x)
             if not trace.is_live and any(equation.has_effect for equation in needed):
                 raise _Unknown(trace.name)  # the effect would happen again when the program runs
             quiet_context().run(_compute, trace, needed)
@@ -83,7 +83,9 @@ def known_value(trace: Trace, var: Var) -> NDArray:
             raise _Unknown(trace.name)
         if isinstance(source, Tracer) and not source.recorder.active:
             raise leaked(source)
-        trace.values[var] = _value(source) if isinstance(source, Tracer) else source.buffer
+        trace.values[var] = (
+            _value(source) if isinstance(source, Tracer) else source.snapshot().buffer
+        )
     return trace.values[var]
 
 
@@ -101,6 +103,11 @@ def _compute(trace: Trace, equations: list[Equation]) -> None:
             values.update(zip(outputs, result))
         else:
             values[outputs[0]] = result
+
+
+def unknown_history(x: Tracer) -> list[Equation]:
+    """The equations that asking for the value of `x` would run."""
+    return _history(x.recorder, x.variable, x.recorder.values, lambda _: True)[0]
 
 
 def _is_differentiated(x: Tracer) -> bool:

@@ -32,6 +32,45 @@ def borrowed(x: NDArray) -> Array:
     return Array(x, ArrayType(x.shape, canonical_dtype(x.dtype)))
 
 
+class _Lent(Array):
+    """An array on the caller's memory, which is copied if Python asks for its value."""
+
+    __slots__ = ()
+
+    def snapshot(self) -> Array:
+        return Array(self.buffer.copy(), self.type)
+
+
+class Loans:
+    """Large NumPy arguments that one call reads where they lie. Meanwhile they are read-only."""
+
+    def __init__(self) -> None:
+        self._lent: list[NDArray] = []
+        self._locked: list[NDArray] = []
+
+    def take(self, x: object) -> Array | None:
+        """None if it is better copied."""
+        # A view is copied: its base could still be written, and NumPy may refuse to unlock it.
+        if type(x) is not np.ndarray or not x.flags.owndata or not _can_borrow(x):
+            return None
+        self._lent.append(x)
+        if x.flags.writeable:
+            x.flags.writeable = False
+            self._locked.append(x)
+        return _Lent(x, ArrayType(x.shape, canonical_dtype(x.dtype)))
+
+    def detached(self, results: list[Array]) -> list[Array]:
+        """The results, with a copy for any that shares memory with an argument."""
+        for x in self._lent:
+            shares = [y.is_plain and np.may_share_memory(x, y.buffer) for y in results]
+            results = [Array(y.buffer.copy(), y.type) if s else y for y, s in zip(results, shares)]
+        return results
+
+    def give_back(self) -> None:
+        for x in self._locked:
+            x.flags.writeable = True
+
+
 def on_numpy_arrays(function: Callable[..., Any], *args: Any) -> Any:
     """Call a function with `Array`s for the NumPy arrays. No result shares memory with those."""
     lent = [x for x in args if type(x) is np.ndarray and _can_borrow(x)]

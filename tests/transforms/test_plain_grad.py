@@ -13,7 +13,7 @@ import funcarr.numpy as np
 from funcarr import TracerValueError, grad, jacfwd, jit, lax
 from funcarr.backends import cpu
 from funcarr.core.keys import BoundedCache
-from funcarr.transforms import runner
+from funcarr.transforms import live, runner
 from tests.checks import close, refused
 
 
@@ -303,3 +303,66 @@ def test_a_matrix_that_is_converted_at_each_use_is_held_once():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20 * matrix.nbytes
+
+
+def test_a_large_argument_is_read_in_place_and_given_back():
+    x = numpy.linspace(0, 1, 10_000).copy()
+    slopes, (seen, same) = grad(
+        lambda x: (np.sum(x**2), (numpy.asarray(lax.stop_gradient(x)), x)), has_aux=True
+    )(x)
+    expected = x.copy()
+    x[:] = 7
+    for found in (slopes / 2, seen, same):
+        numpy.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("is_view", [False, True])
+def test_an_argument_that_changes_during_the_call_never_changes_the_gradient(is_view):
+    base = numpy.ones(10_000)
+
+    def f(x):
+        base[:] = 5
+        return np.sum(x**2)
+
+    if is_view:
+        close(grad(f)(base[:]), 2 * numpy.ones(10_000))
+    else:
+        with pytest.raises(ValueError, match="read-only"):
+            grad(f)(base)
+    assert base.flags.writeable
+
+
+def _kernel(scale, points):
+    return np.exp(-scale * (points[:, None] - points) ** 2) + 0.1 * np.eye(len(points))
+
+
+def test_a_hot_factorisation_of_a_large_kernel_still_raises_at_its_line(heat):
+    points = numpy.linspace(0, 3, 40)
+
+    def f(scale):
+        try:
+            return np.sum(np.log(np.diag(np.linalg.cholesky(_kernel(scale, points)))))
+        except numpy.linalg.LinAlgError:
+            return 3 * scale
+
+    close(grad(f)(0.7), jit(grad(f), backend="numpy")(0.7))
+    assert grad(f)(-0.7) == 3
+
+
+def test_a_chain_of_solves_computes_each_step_a_bounded_number_of_times(monkeypatch):
+    lengths, run_now = [], live.run_now
+
+    def counted(runner, operands):
+        lengths.append(len(runner.program.equations))
+        return run_now(runner, operands)
+
+    def f(scale, steps):
+        matrix, total = _kernel(scale, numpy.linspace(0, 3, 40)), 0
+        for _ in range(steps):
+            matrix = np.sin(matrix) + np.eye(40)
+            total += np.linalg.solve(matrix, np.ones(40)).sum()
+        return total
+
+    monkeypatch.setattr(live, "run_now", counted)
+    close(grad(f)(0.7, 60), jacfwd(jit(f, static_argnums=1))(0.7, 60))
+    assert sum(lengths) < 30 * 60

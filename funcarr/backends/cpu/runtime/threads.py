@@ -9,6 +9,7 @@ import _thread
 import ctypes
 import os
 import sys
+from collections.abc import Callable
 
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.runtime import pacing
@@ -17,6 +18,7 @@ from funcarr.backends.cpu.target import MOST_CHUNKS
 from funcarr.backends.llvm.binding import compiling
 from funcarr.backends.llvm.builder import TRUE, Function, Module, Value, address, integer
 from funcarr.backends.llvm.expressions import intrinsic
+from funcarr.primitives.blas_limit import limit_this_thread
 from funcarr.primitives.workers import allowed_threads
 
 _SPINS = 4000  # about a tenth of a millisecond
@@ -214,7 +216,12 @@ def start(worker_code: int) -> None:
         _state[_STARTED] = 1  # last, as other threads begin jobs once they see it
         worker = ctypes.CFUNCTYPE(None, ctypes.c_int64)(worker_code)
         for number in range(1, thread_count()):
-            _thread.start_new_thread(worker, (number,))
+            _thread.start_new_thread(_serve, (worker, number))
+
+
+def _serve(worker: Callable[[int], None], number: int) -> None:
+    limit_this_thread()
+    worker(number)
 
 
 def _held_lock() -> int:
