@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import funcarr.numpy as np
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import ArrayType, DType

@@ -10,10 +10,10 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.errors import error
-from funcarr.core.paths import KeyPath, key_paths
-from funcarr.core.pytree import IsLeaf, PyTreeDef
+from funcarr.pytree import IsLeaf, PyTreeDef
+from funcarr.pytree.paths import KeyPath, key_paths
 
 __all__ = [
     "PyTreeDef", "all", "broadcast", "flatten", "flatten_with_path", "leaves", "leaves_with_path",

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 
 import optree
 
-from funcarr import tree
-from funcarr.core import pytree
+from funcarr import pytree, tree
 from funcarr.core.errors import error
-from funcarr.core.paths import (
+from funcarr.pytree import IsLeaf, PyTreeDef
+from funcarr.pytree.paths import (
     DictKey,
     FlattenedIndexKey,
     GetAttrKey,
@@ -18,7 +18,6 @@ from funcarr.core.paths import (
     SequenceKey,
     bare_key,
 )
-from funcarr.core.pytree import IsLeaf, PyTreeDef
 
 __all__ = [
     "DictKey", "FlattenedIndexKey", "GetAttrKey", "KeyPath", "Partial", "PyTreeDef", "SequenceKey",

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.keys import exact_key

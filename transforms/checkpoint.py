@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import may_be_differentiated
 from funcarr.transforms.control import calls

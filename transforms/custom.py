@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.tracer import Tracer

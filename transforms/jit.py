@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array, common_device
 from funcarr.core.backend import Executable, Executables, Shortcut, Slot, Static, check_backend_name
 from funcarr.core.devices import CPU, Device

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.interpret import build

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array, as_array, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.program import Program

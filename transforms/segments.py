@@ -8,7 +8,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from funcarr import primitives as p
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.demand import catch_up
 from funcarr.core.keys import BoundedCache

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.tracer import is_weak
 from funcarr.core.types import ArrayType, canonical_dtype
 from funcarr.transforms.flags import chosen, negated, spread

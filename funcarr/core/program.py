@@ -96,7 +96,10 @@ class Program:
         made = dict.fromkeys(v for e in equations for v in e.outputs)
         inputs = list(dict.fromkeys(v for e in equations for v in e.inputs if v not in made))
         numbers = {v: k for k, v in enumerate([*inputs, *made])}
-        renumbered = lambda variables: tuple(map(numbers.__getitem__, variables))
+
+        def renumbered(variables: Iterable[Var]) -> tuple[Var, ...]:
+            return tuple(map(numbers.__getitem__, variables))
+
         local = [Equation(e[0], renumbered(e[1]), e[2], renumbered(e[3])) for e in equations]
         own_types = tuple([types[v] for v in numbers])
         return Program(own_types, renumbered(inputs), tuple(local), renumbered(outputs)), inputs

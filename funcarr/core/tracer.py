@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from funcarr import core  # its other modules build on this one
-from funcarr.core.array import Array, numpy
+from funcarr.core.array import Array
 from funcarr.core.types import ArrayType, NDArray
 
 if TYPE_CHECKING:
@@ -33,10 +32,6 @@ class Tracer(Array):
     def buffer(self) -> NDArray:  # type: ignore[override]
         """Only code that runs outside of any trace asks for this."""
         raise core.tracing.leaked(self)
-
-    def copy(self, order: str | None = None) -> Array:
-        """The same values. NumPy code copies an array in order to change it in place."""
-        return numpy._copy(self)
 
     def concrete(self, use: str, keeps_derivative: bool = True) -> NDArray:
         return core.demand.demand(self, use, keeps_derivative)
@@ -90,31 +85,6 @@ def as_strong(x: Array) -> Array:
 _PYTHON_NUMBERS = {bool, int, float, complex, WeakTracer, WeakArray}
 
 
-def is_weak(x: Any) -> bool:
+def is_weak(x: object) -> bool:
     """Whether `x` is a Python bool, int, float or complex, traced or not."""
     return type(x) in _PYTHON_NUMBERS
-
-
-def _staying_weak(
-    operator: Callable[..., Any], weaken: Callable[[Array], Array], counts: bool
-) -> Callable[..., Any]:
-    """If it `counts`, Python takes a bool for 0 or 1, where NumPy's `True + True` is True."""
-
-    def method(x: Array, *other: Any) -> Any:
-        if other and type(other[0]) not in _PYTHON_NUMBERS:
-            return operator(x, *other)
-        result = operator(weaken(x.astype(int)) if counts and x.dtype == bool else x, *other)
-        return weaken(result) if isinstance(result, Array) else tuple(map(weaken, result))
-
-    return method
-
-
-# Arithmetic between Python numbers gives a Python number, so it must while they are traced.
-_ARITHMETIC = "add sub mul truediv floordiv mod divmod pow lshift rshift".split()  # noqa: SIM905
-_COUNTING = *_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC), "neg", "pos", "abs"
-_LOGICAL = "and rand or ror xor rxor invert lt le gt ge eq ne".split()  # noqa: SIM905
-OPERATORS = [f"__{name}__" for name in (*_COUNTING, *_LOGICAL)]
-for _name in OPERATORS:
-    for _class, _weaken in ((WeakTracer, as_weak), (WeakArray, weak_array)):
-        _method = _staying_weak(getattr(Array, _name), _weaken, _name.strip("_") in _COUNTING)
-        setattr(_class, _name, _method)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike as DTypeLike
 
 from funcarr.core.errors import error
 
@@ -21,7 +22,7 @@ UINT64: DType = np.dtype(np.uint64)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 
-_BYTE_ORDERS: Any = "<>"
+_BYTE_ORDERS: tuple[Literal["<"], Literal[">"]] = "<", ">"
 _CANONICAL: dict[DType, DType] = {
     np.dtype(code).newbyteorder(order): np.dtype(code)
     for code in ("?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16")
@@ -29,7 +30,7 @@ _CANONICAL: dict[DType, DType] = {
 }
 
 
-def canonical_dtype(like: Any) -> DType:
+def canonical_dtype(like: DTypeLike) -> DType:
     """The dtype that `like` names, in the machine's byte order."""
     if isinstance(like, str) and like == "bfloat16":
         import ml_dtypes  # noqa: F401  (teaches NumPy the name)

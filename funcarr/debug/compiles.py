@@ -7,7 +7,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.keys import exact_key
 from funcarr.core.lines import user_line
 from funcarr.core.modes import modes, switched

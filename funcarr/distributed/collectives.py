@@ -12,10 +12,10 @@ from funcarr import tree
 from funcarr.core.array import Array, scalar
 from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
-from funcarr.core.pytree import leaf_paths
 from funcarr.core.types import BOOL, INT64, is_inexact
 from funcarr.distributed import primitives
 from funcarr.distributed.world import size
+from funcarr.pytree import leaf_paths
 from funcarr.transforms.record import as_leaf
 
 __all__ = ["all_gather", "broadcast", "pmean", "psum"]

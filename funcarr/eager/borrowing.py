@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.modes import open_blocks
 from funcarr.core.tracing import state

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.interpret import interpret
 from funcarr.core.keys import BoundedCache
@@ -21,15 +21,13 @@ from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace, quiet_context, state
 from funcarr.eager.blocks import BLOCK, in_blocks
 from funcarr.eager.borrowing import on_numpy_arrays
+from funcarr.eager.direct import REFUSALS
 from funcarr.eager.reference import is_one_operation
 from funcarr.eager.templates import Template, describe
 
 F = TypeVar("F", bound=Callable[..., Any])
 Equivalent: TypeAlias = Callable[..., Any] | None
 """A function of NumPy arrays that gives a plan's values in one call, as `numpy.fmax` does."""
-
-REFUSALS = (AttributeError, IndexError, OverflowError, TypeError, ValueError)
-"""How NumPy turns down a call. The primitives then either can, or say why not."""
 
 _PLANS_KEPT = 4096
 _STRONG = {Array, Tracer}
@@ -155,13 +153,18 @@ class Plans(BoundedCache[Hashable, Plan | None]):
         return cast("Array", plan.apply(*operands))
 
 
-def planned(arrays: int, equivalent: Equivalent = None) -> Callable[[F], F]:
+def planned(
+    arrays: int, equivalent: Equivalent = None, suits: Callable[..., bool] | None = None
+) -> Callable[[F], F]:
     """Decorate a function whose first arguments are arrays, numbers or short lists of arrays.
 
     `equivalent` takes the same arguments with NumPy arrays for funcarr's, and serves every eager
     call, the first included. The function's own body still checks the arguments, sets the types,
     and serves what `equivalent` refuses. A call that needs an array's values, or gives anything but
     arrays, is made without a plan.
+
+    `suits` takes the same arguments too, and says whether `equivalent` may serve them. It is asked
+    once for each plan, so it looks at types and options, never at an array's values.
     """
 
     def decorate(function: F) -> F:
@@ -196,10 +199,11 @@ def planned(arrays: int, equivalent: Equivalent = None) -> Callable[[F], F]:
             if key in refused or (arrays and not operands):
                 return None
             is_staged = state.trace is not None and state.trace.staged
-            if not ((equivalent and not is_staged) or plans.is_due(key, operands)):
+            direct = equivalent if suits is None or suits(*args, **kwargs) else None
+            if not ((direct and not is_staged) or plans.is_due(key, operands)):
                 return None
             call = Template(args, kwargs, arrays)
-            bound = equivalent and call.calling(equivalent)
+            bound = direct and call.calling(direct)
             try:
                 return plans.remember(key, Plan(call.calling(function), operands, call.weak, bound))
             except (TypeError, _Unplannable):  # NumPy may replace a `TracerValueError`

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array, ArrayLike, scalar
 from funcarr.core.errors import error
 from funcarr.core.tracer import is_weak, weak_array

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array, CommittedArray
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error

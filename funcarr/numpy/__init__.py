@@ -1,15 +1,13 @@
 """NumPy's functions, for arrays that can be differentiated, batched and compiled."""
 
-import importlib as _importlib
 import sys as _sys
 import typing as _typing
 
 import numpy as _numpy
 
-from funcarr.core.array import bind_namespace as _bind_namespace
 from funcarr.numpy import dispatch as _dispatch
 from funcarr.numpy import einops_backend as _einops_backend
-from funcarr.numpy import methods as _methods  # noqa: F401  (gives ufuncs their methods)
+from funcarr.numpy import ufunc_methods as _ufunc_methods  # noqa: F401  (gives ufuncs their methods)
 from funcarr.numpy.conversion import *
 from funcarr.numpy.creation import *
 from funcarr.numpy.dtypes import *
@@ -18,14 +16,11 @@ from funcarr.numpy.editing import *
 from funcarr.numpy.einstein import *
 from funcarr.numpy.elementwise import *
 from funcarr.numpy.exchange import *
-from funcarr.numpy.exchange import view as _view
 from funcarr.numpy.grids import *
 from funcarr.numpy.indexing import *
-from funcarr.numpy.indexing import getitem as _getitem
 from funcarr.numpy.joining import *
 from funcarr.numpy.logic import *
 from funcarr.numpy.matrices import *
-from funcarr.numpy.mutable import copied as _copied
 from funcarr.numpy.padding import *
 from funcarr.numpy.positions import *
 from funcarr.numpy.products import *
@@ -33,10 +28,10 @@ from funcarr.numpy.reductions import *
 from funcarr.numpy.repeating import *
 from funcarr.numpy.shapes import *
 from funcarr.numpy.ufuncs import *
-from funcarr.numpy.updates import Indexer as _Indexer
 
 # isort: split
 # These are written in terms of the functions above.
+from funcarr.numpy import array_methods as _array_methods
 from funcarr.numpy import fft as fft
 from funcarr.numpy import linalg as linalg
 from funcarr.numpy.analysis import *
@@ -53,12 +48,9 @@ _PARTS = (
 if not _typing.TYPE_CHECKING:  # type checkers follow the star imports, but not this
     __all__ = ["fft", "linalg"]
     for _part in _PARTS:
-        __all__ += _importlib.import_module(f"{__name__}.{_part}").__all__
+        __all__ += _sys.modules[f"{__name__}.{_part}"].__all__
 
-_bind_namespace({**globals(), "_getitem": _getitem, "_at": _Indexer, "_view": _view})
-_bind_namespace(
-    {"_copy": _copied, "_ufunc": _dispatch.array_ufunc, "_function": _dispatch.array_function}
-)
+_array_methods.install()
 _dispatch.teach(_numpy, _sys.modules[__name__])
 _dispatch.teach(_numpy.fft, fft)
 _dispatch.teach(_numpy.linalg, linalg)

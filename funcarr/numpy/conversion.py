@@ -12,11 +12,11 @@ from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer, as_strong
 from funcarr.core.tracing import quiet_context
 from funcarr.core.types import FLOAT64, ArrayType, DType, canonical_dtype, kind_of
+from funcarr.eager.direct import adopted, is_eager
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import require_whole, warn_unless_whole
 from funcarr.lax.promotion import as_operand, common_dtype, signature
 from funcarr.numpy.arguments import check_option, dtype_or, on_device
-from funcarr.numpy.eager import adopted, is_eager
 
 __all__ = ["array", "asarray", "astype", "copy"]
 

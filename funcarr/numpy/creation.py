@@ -10,13 +10,13 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy, scalar
 from funcarr.core.errors import error
 from funcarr.core.types import FLOAT32, FLOAT64, INT64
+from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy import ufuncs
 from funcarr.numpy.arguments import as_axis, as_shape, dtype_or, on_device
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.eager import at_once
 from funcarr.numpy.joining import concatenate
 from funcarr.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims, moveaxis
 

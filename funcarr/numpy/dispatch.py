@@ -45,9 +45,7 @@ def teach(theirs: Any, ours: Any) -> None:
             _counterparts[function] = AS_IN_NUMPY.get(function, counterpart)
 
 
-def array_ufunc(
-    x: Array, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
+def array_ufunc(x: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
     """`x.__array_ufunc__`."""
     is_plain_call = method == "__call__" and not kwargs
     if is_plain_call and ufunc in _OPERATORS and isinstance(inputs[0], np.ndarray | np.generic):
@@ -79,7 +77,9 @@ def _as_operator(ufunc: np.ufunc, left: Any, x: Array) -> Any:
     return made_by_numpy(result, False) if left.ndim else result
 
 
-def array_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def array_function(
+    x: object, function: Any, types: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     """`Array.__array_function__`."""
     name, ours = function.__name__, _counterparts.get(function)
     _require_writable(name, kwargs.get("out"), *args[: function in _WRITING])

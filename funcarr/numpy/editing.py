@@ -8,11 +8,11 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import BOOL, INT64, spliced
+from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
 from funcarr.numpy.arguments import along, not_in_place
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.creation import arange, ones, zeros
-from funcarr.numpy.eager import at_once
 from funcarr.numpy.elementwise import where
 from funcarr.numpy.grids import indices as grid_indices
 from funcarr.numpy.indexing import along_axis, as_indices, numpy_mode

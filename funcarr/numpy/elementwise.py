@@ -9,7 +9,6 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.array import numpy as namespace
 from funcarr.core.errors import error
 from funcarr.core.types import FLOAT32, FLOAT64, NDArray, is_inexact
 from funcarr.eager.plans import planned
@@ -18,7 +17,6 @@ from funcarr.numpy import ufuncs
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.dtypes import finfo, iscomplexobj
-from funcarr.numpy.eager import planned_where
 from funcarr.numpy.logic import truth
 
 __all__ = [
@@ -47,7 +45,7 @@ def where(
     Array(2., dtype=float64)
     """
     if x is None and y is None:
-        return namespace.nonzero(condition, size=size, fill_value=fill_value)
+        return asarray(condition).nonzero(size=size, fill_value=fill_value)
     if x is None or y is None or size is not None or fill_value is not None:
         raise error(ValueError, "`where` takes both `x` and `y`, or else `size` and `fill_value`")
     return _chosen(condition, x, y)
@@ -109,7 +107,7 @@ def _round_on_numpy(a: NDArray, decimals: int, out: None = None) -> NDArray:
     return np.where(overflows, a, rounded) if np.count_nonzero(overflows) else rounded
 
 
-@planned_where(1, _round_on_numpy, _scales_exactly)
+@planned(1, _round_on_numpy, _scales_exactly)
 def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
     """`a` rounded to a number of decimals, with halves going to the even digit."""
     no_out(out)

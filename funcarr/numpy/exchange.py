@@ -84,3 +84,25 @@ def _same_bytes(x: Array, dtype: DType) -> Array:
         for part, shift in zip(higher, shifts[1:]):
             bits |= part << shift
     return p.cast(bits, BOOL) if dtype == BOOL else p.bitcast(bits, dtype=dtype)
+
+
+def to_dlpack(
+    x: Array,
+    *,
+    stream: int | None = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> object:
+    """`x.__dlpack__`."""
+    data = x.concrete("`__dlpack__`", keeps_derivative=False)
+    if not data.flags.carray:  # some libraries crash on negative strides
+        if copy is False:
+            raise error(BufferError, f"this {x.type} cannot be exported without a copy")
+        data, copy = data.copy(), None
+    return data.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+
+def dlpack_device(x: object) -> tuple[int, int]:
+    """`x.__dlpack_device__`."""
+    return np.empty(0).__dlpack_device__()

@@ -11,12 +11,12 @@ from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.tracing import may_not_run
 from funcarr.core.types import INT64, UINT64, NDArray, Shape, is_inexact, spliced
+from funcarr.eager.direct import REFUSALS, adopted, at_once, is_eager
 from funcarr.eager.plans import Plans, planned
 from funcarr.lax.indexing import default_fill
 from funcarr.lax.promotion import common_shape, promote
 from funcarr.numpy.arguments import along, check_option, lay_along, no_out
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.eager import REFUSALS, adopted, at_once, is_eager, planned_where
 from funcarr.numpy.shapes import with_axis
 from funcarr.numpy.subscripts import (
     Subscript,
@@ -217,7 +217,7 @@ def _has_only_signed_indices(*args: Any, axis: Any = None, **options: Any) -> bo
     return is_plain_call and isinstance(args[1], Array | np.ndarray) and args[1].dtype.kind == "i"
 
 
-@planned_where(2, lambda x, i, axis=-1: np.take_along_axis(x, i, axis), _has_only_signed_indices)
+@planned(2, lambda x, i, axis=-1: np.take_along_axis(x, i, axis), _has_only_signed_indices)
 def take_along_axis(
     arr: ArrayLike,
     indices: ArrayLike,

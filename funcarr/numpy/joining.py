@@ -16,7 +16,6 @@ from funcarr.lax.promotion import promote
 from funcarr.numpy import shapes
 from funcarr.numpy.arguments import along, as_axis, as_integers, no_out
 from funcarr.numpy.conversion import array, asarray
-from funcarr.numpy.eager import planned_where
 from funcarr.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, ravel
 
 __all__ = [
@@ -46,7 +45,7 @@ def _is_plain_join(*args: Any, axis: Any = 0, **options: Any) -> bool:
     return 0 < len(args) < 3 and not options and isinstance(args[0], list | tuple)
 
 
-@planned_where(1, np.concatenate, _is_plain_join)
+@planned(1, np.concatenate, _is_plain_join)
 def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
     """Arrays joined along an axis that they have. With `axis=None` they are flattened first."""
     if isinstance(arrays, Array | np.ndarray) and arrays.ndim > 1 and axis is not None:

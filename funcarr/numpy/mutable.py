@@ -9,19 +9,19 @@ tracer that may be meant as an immutable array, such as the result of `ndarray @
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.tracer import OPERATORS, Tracer
+from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import SUPERSEDED, leaked, state
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import broadcast_to
 
-__all__ = ["MutableTracer", "copied", "made_by_numpy", "may_be_view", "snapshots"]
+__all__ = ["MutableTracer", "install", "made_by_numpy", "may_be_view", "snapshots"]
 
 _VIEWS = frozenset(
     "T array_split atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to "  # noqa: SIM905
@@ -179,8 +179,8 @@ def made_by_numpy(result: Any, is_certain: bool, base: Tracer | None = None) -> 
     return MutableTracer(result.snapshot(), is_certain, base)
 
 
-def copied(x: Tracer) -> Array:
-    """`x.copy()`."""
+def _copied(x: Tracer, order: str | None = None) -> Array:
+    """`x.copy()`. NumPy code copies an array in order to change it in place."""
     return MutableTracer(x.snapshot(), isinstance(x, MutableTracer) and x.is_certain)
 
 
@@ -211,13 +211,16 @@ def _method(name: str) -> Callable[..., Any]:
     return method
 
 
-for _name in (*OPERATORS, "__matmul__", "__rmatmul__"):
-    setattr(MutableTracer, _name, _operator(_name))
-for _name in "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul".split():  # noqa: SIM905
-    setattr(MutableTracer, f"__i{_name}__", _in_place(f"__{_name}__"))
-for _name, _member in vars(Array).items():
-    _is_numpys = hasattr(np.ndarray, _name) and not _name.startswith("_")
-    if _name in ("T", "mT", "real", "imag"):
-        setattr(MutableTracer, _name, property(_method(_name)))
-    elif _is_numpys and callable(_member) and _name not in ("copy", "sort"):
-        setattr(MutableTracer, _name, _method(_name))
+def install(operators: Iterable[str]) -> None:
+    """Wrap the operators and methods that `Array` has by now."""
+    Tracer.copy = _copied  # type: ignore[assignment]
+    for name in operators:
+        setattr(MutableTracer, name, _operator(name))
+    for name in "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul".split():  # noqa: SIM905
+        setattr(MutableTracer, f"__i{name}__", _in_place(f"__{name}__"))
+    for name, member in vars(Array).items():
+        is_numpys = hasattr(np.ndarray, name) and not name.startswith("_")
+        if name in ("T", "mT", "real", "imag"):
+            setattr(MutableTracer, name, property(_method(name)))
+        elif is_numpys and callable(member) and name not in ("copy", "sort"):
+            setattr(MutableTracer, name, _method(name))

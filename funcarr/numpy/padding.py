@@ -10,11 +10,11 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import is_inexact, spliced
+from funcarr.eager.plans import planned
 from funcarr.numpy import shapes
 from funcarr.numpy.arguments import as_axis, check_option
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import linspace
-from funcarr.numpy.eager import planned_where
 from funcarr.numpy.joining import concatenate
 from funcarr.numpy.repeating import tile
 from funcarr.transforms.vmap import vmap
@@ -41,7 +41,7 @@ def _suits_numpy(array: Any, pad_width: Any, mode: Any = "constant", **options: 
     )
 
 
-@planned_where(1, np.pad, _suits_numpy)
+@planned(1, np.pad, _suits_numpy)
 def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
     """The array with `(before, after)` new elements along each axis, in any of NumPy's modes.
 

@@ -11,11 +11,11 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import INT64, Shape
+from funcarr.eager.direct import adopted
 from funcarr.eager.plans import planned
 from funcarr.numpy.arguments import as_shape, check_option
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import ones
-from funcarr.numpy.eager import adopted
 from funcarr.numpy.indexing import as_indices
 from funcarr.numpy.shapes import shape as shape_of
 

@@ -18,7 +18,6 @@ from funcarr.lax.products import factors
 from funcarr.lax.promotion import promote
 from funcarr.numpy.arguments import as_axes, as_axis, no_out
 from funcarr.numpy.conversion import array, asarray
-from funcarr.numpy.eager import planned_where
 from funcarr.numpy.joining import stack, unstack
 from funcarr.numpy.shapes import ravel
 from funcarr.numpy.sparse import is_sparse, sparse_matmul
@@ -123,7 +122,7 @@ def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _batched("vecmat", x.shape, "k", y.shape, "kj")(_conjugated(x), y)
 
 
-@planned_where(2, np.vecdot, _conjugates)
+@planned(2, np.vecdot, _conjugates)
 def vecdot(
     x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, precision: Any = None,
     preferred_element_type: Any = None,
@@ -139,7 +138,7 @@ def _vdot_on_numpy(a: Any, b: Any) -> Any:
     return np.vdot(a.ravel(), b.ravel())
 
 
-@planned_where(2, _vdot_on_numpy, _conjugates)
+@planned(2, _vdot_on_numpy, _conjugates)
 def vdot(
     a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
 ) -> Array:

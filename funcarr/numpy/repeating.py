@@ -12,12 +12,12 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import INT64, ArrayType, is_inexact, spliced
+from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
 from funcarr.lax.slicing import dynamic_slice_in_dim
 from funcarr.numpy import shapes
 from funcarr.numpy.arguments import along, as_axis, as_integers, as_shape
 from funcarr.numpy.conversion import array, asarray
-from funcarr.numpy.eager import at_once
 from funcarr.numpy.shapes import ravel, with_axis
 
 __all__ = ["repeat", "resize", "roll", "tile"]

@@ -13,10 +13,10 @@ from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import may_not_run
 from funcarr.core.types import BOOL, INT64, UINT64, Shape
+from funcarr.eager.direct import adopted
 from funcarr.lax.promotion import common_shape
 from funcarr.numpy.arguments import lay_along
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.eager import adopted
 
 __all__ = [
     "Subscript",

@@ -13,11 +13,11 @@ from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
 from funcarr.core.tracing import quiet_context
 from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray, Shape, spliced
+from funcarr.eager.direct import REFUSALS, is_eager
 from funcarr.lax.control_flow import fori_loop
 from funcarr.lax.promotion import as_dtype, as_operand, common_dtype, promote, signature
 from funcarr.numpy.arguments import lay_along
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.eager import REFUSALS, is_eager
 from funcarr.numpy.indexing import as_mode, read, reading_mode, resolve
 from funcarr.numpy.shapes import broadcast_to
 from funcarr.numpy.subscripts import as_entries, for_numpy, parse, point_indices

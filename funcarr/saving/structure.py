@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from funcarr import pytree
 from funcarr import tree as trees
-from funcarr.core import pytree
 from funcarr.core.array import Array, as_array, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.paths import FlattenedIndexKey, KeyPath, SequenceKey, bare_key, key_paths
 from funcarr.core.types import NDArray, real_dtype
+from funcarr.pytree.paths import FlattenedIndexKey, KeyPath, SequenceKey, bare_key, key_paths
 from funcarr.tree_util import keystr
 
 __all__ = ["Encoder", "decoded", "shaped_like"]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import scalar
 from funcarr.core.program import Program
 from funcarr.core.tracing import Mode, Trace

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Kind, Primitive, Sample, sample

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.array import Array, scalar
 from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret

@@ -10,11 +10,11 @@ import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import BOOL, FLOAT64, INT64, UINT64, ArrayType, NDArray, is_inexact
+from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import natural, require, vector
 from funcarr.numpy.analysis.searching import searchsorted
-from funcarr.numpy.eager import at_once
 from funcarr.numpy.shapes import ravel
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]

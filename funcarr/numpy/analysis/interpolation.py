@@ -8,10 +8,10 @@ import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import FLOAT64
+from funcarr.eager.plans import planned
 from funcarr.numpy.analysis.common import require, vector
 from funcarr.numpy.analysis.searching import searchsorted
 from funcarr.numpy.arguments import check_option
-from funcarr.numpy.eager import planned_where
 
 __all__ = ["interp"]
 
@@ -45,7 +45,7 @@ def _has_plain_ends(*args: Any, period: Any = None, **ends: Any) -> bool:
     return len(args) >= 3 and {int, float, type(None)}.issuperset(map(type, given))
 
 
-@planned_where(3, np.interp, _has_plain_ends)
+@planned(3, np.interp, _has_plain_ends)
 def interp(
     x: ArrayLike,
     xp: ArrayLike,

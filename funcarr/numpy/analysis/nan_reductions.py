@@ -22,7 +22,6 @@ from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import Axis, require
 from funcarr.numpy.arguments import no_out
-from funcarr.numpy.eager import planned_where
 
 __all__ = [
     "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod",
@@ -95,7 +94,7 @@ def _extreme(name: str, ufunc: np.ufunc, worst: float) -> Callable[..., Array]:
     def on_numpy(x: NDArray, axis: Any = None, keepdims: bool = False) -> Any:
         return ufunc.reduce(x, axis, keepdims=keepdims)
 
-    @planned_where(1, on_numpy, _has_only_axes)
+    @planned(1, on_numpy, _has_only_axes)
     def function(
         a: ArrayLike,
         axis: Axis = None,

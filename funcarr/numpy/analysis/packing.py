@@ -11,7 +11,6 @@ from funcarr.core.types import BOOL, DType
 from funcarr.eager.plans import planned
 from funcarr.numpy.analysis.common import cut, require, to_rows
 from funcarr.numpy.arguments import check_option
-from funcarr.numpy.eager import planned_where
 from funcarr.numpy.shapes import with_axis
 
 __all__ = ["packbits", "unpackbits"]
@@ -47,7 +46,7 @@ def _has_bytes(*args: Any, **_: Any) -> bool:
     return bool(args) and getattr(args[0], "size", 0) > 0
 
 
-@planned_where(1, np.unpackbits, _has_bytes)
+@planned(1, np.unpackbits, _has_bytes)
 def unpackbits(
     a: ArrayLike, axis: int | None = None, count: int | None = None, bitorder: str = "big"
 ) -> Array:

@@ -12,9 +12,9 @@ import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import BOOL, INT64, ArrayType
+from funcarr.eager.direct import adopted, at_once
 from funcarr.numpy.analysis.common import Axis, cut, natural, require, vector
 from funcarr.numpy.arguments import as_axes, check_option, no_out
-from funcarr.numpy.eager import adopted, at_once
 from funcarr.numpy.positions import coordinates
 from funcarr.numpy.shapes import ravel, with_axis
 

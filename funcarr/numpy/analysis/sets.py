@@ -12,6 +12,7 @@ import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import BOOL, INT64, UINT64, ArrayType
+from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
 from funcarr.lax.control_flow import cond
 from funcarr.lax.promotion import promote
@@ -19,7 +20,6 @@ from funcarr.numpy.analysis.common import to_rows
 from funcarr.numpy.analysis.selection import Positions, true_positions
 from funcarr.numpy.analysis.sorting import lexsort
 from funcarr.numpy.arguments import check_option
-from funcarr.numpy.eager import at_once
 from funcarr.numpy.shapes import ravel, with_axis
 
 __all__ = [

@@ -10,7 +10,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from funcarr import primitives as p
-from funcarr.core import pytree
+from funcarr import pytree
 from funcarr.core.errors import error
 from funcarr.core.interpret import interpret
 from funcarr.core.program import Equation, Program

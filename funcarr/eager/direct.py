@@ -1,12 +1,10 @@
-"""Handing eager calls to NumPy, where `planned` and its `equivalent` alone cannot.
+"""Handing a call straight to NumPy, where no plan can serve as its shapes depend on its values.
 
 The composition of primitives stays the definition. It serves every trace and device, and it words
 every error.
 """
 
-import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,28 +12,9 @@ from funcarr.core.array import Array
 from funcarr.core.modes import modes, open_blocks
 from funcarr.core.tracing import quiet_context, state
 from funcarr.core.types import ArrayType
-from funcarr.eager.plans import REFUSALS, planned
 
-__all__ = ["REFUSALS", "adopted", "at_once", "is_eager", "planned_where"]
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def planned_where(
-    arrays: int, equivalent: Callable[..., Any], suits: Callable[..., bool]
-) -> Callable[[F], F]:
-    """`planned`, with an equivalent for only the calls whose arguments `suits` accepts."""
-
-    def decorate(function: F) -> F:
-        general, direct = planned(arrays)(function), planned(arrays, equivalent)(function)
-
-        @functools.wraps(function)
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            return (direct if suits(*args, **kwargs) else general)(*args, **kwargs)
-
-        return cast("F", wrapper)
-
-    return decorate
+REFUSALS = (AttributeError, IndexError, OverflowError, TypeError, ValueError)
+"""How NumPy turns down a call. The primitives then either can, or say why not."""
 
 
 def is_eager() -> bool:
@@ -44,13 +23,13 @@ def is_eager() -> bool:
     return (trace is None or not trace.staged) and not (open_blocks and modes.watcher)
 
 
-def adopted(result: Any) -> Array:
+def adopted(result: object) -> Array:
     """What NumPy has computed, which nothing else will write to, as an array."""
     data = np.asarray(result)
     return Array(data, ArrayType(data.shape, data.dtype))
 
 
-def at_once(function: Callable[..., Any], *args: Any) -> Array | None:
+def at_once(function: Callable[..., object], *args: object) -> Array | None:
     """NumPy's result, for calls whose shapes depend on values. None if it cannot or will not."""
     if not is_eager() or not all(x.is_plain for x in args if isinstance(x, Array)):
         return None

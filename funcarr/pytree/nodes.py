@@ -1,4 +1,4 @@
-"""Nested containers of arrays, on top of optree."""
+"""Flattening pytrees and registering classes as their nodes, on top of optree."""
 
 import dataclasses
 import functools
@@ -10,9 +10,11 @@ import optree
 
 from funcarr.core.errors import error
 from funcarr.core.keys import exact_key
-from funcarr.core.paths import GetAttrKey, NodeEntry
+from funcarr.pytree.paths import GetAttrKey, NodeEntry
 
 NAMESPACE = "funcarr"
+PyTree: TypeAlias = Any
+"""A leaf, or a list, tuple, dict or registered class of pytrees. Python's types cannot say so."""
 PyTreeDef: TypeAlias = optree.PyTreeSpec
 IsLeaf: TypeAlias = Callable[[Any], bool] | None
 
@@ -20,7 +22,7 @@ _LEAF_TYPES_KEPT = 1024
 _leaf_types: set[type] = set()
 
 
-def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:
+def flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:
     """The leaves of a tree, with dicts in the order of their sorted keys, and its structure."""
     flat = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
     if _leaf_types.issuperset(map(type, flat[0])):
@@ -35,16 +37,16 @@ def flatten(tree: Any, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:
     return flat
 
 
-def one_level(node: Any) -> tuple[list[Any], PyTreeDef]:
+def one_level(node: PyTree) -> tuple[list[Any], PyTreeDef]:
     """A node's children, as the leaves of its structure."""
     return flatten(node, lambda x: x is not node)
 
 
-def flatten_with_key(tree: Any) -> tuple[list[Any], PyTreeDef, Hashable]:
+def flatten_with_key(tree: PyTree) -> tuple[list[Any], PyTreeDef, Hashable]:
     """Also a cache key, which unlike the structure tells the order of dicts."""
     orders: list[Hashable] = []
 
-    def note_order(node: Any) -> bool:
+    def note_order(node: PyTree) -> bool:
         if node is tree:  # `flatten` starts again when it meets a new type
             orders.clear()
         if isinstance(node, dict):
@@ -55,7 +57,7 @@ def flatten_with_key(tree: Any) -> tuple[list[Any], PyTreeDef, Hashable]:
     return leaves, structure, (structure, *orders)
 
 
-def broadcast_prefix(prefix: Any, tree: Any) -> list[Any]:
+def broadcast_prefix(prefix: PyTree, tree: PyTree) -> list[Any]:
     """For each leaf of `tree`, the leaf of `prefix` above it. In `prefix`, None is a leaf."""
     leaves, structure = flatten(prefix, lambda node: node is None)
     subtrees = structure.flatten_up_to(tree)
