@@ -11,7 +11,8 @@ from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
 from funcarr.compiler.ir.loops import Call, Evaluation, descendants
 from funcarr.core import constant
-from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.primitive import Primitive
+from funcarr.primitives import kinds
 from funcarr.random import implicit
 from funcarr.transforms import control
 
@@ -46,9 +47,14 @@ def compiled(primitive):
 
 
 def table():
-    kinds = list(Kind)
     lines = ["| Primitive | Kind | Derivative | Under `jit` | ONNX |", "|---|---|---|---|---|"]
-    for x in sorted(declared(), key=lambda x: (kinds.index(x.kind), x.name)):
-        cells = f"`{x.name}`", x.kind.name.lower(), derivative(x), compiled(x), x.onnx or "–"
+    for x in sorted(declared(), key=lambda x: (kinds.ALL.index(kinds.of(x)), x.name)):
+        cells = (
+            f"`{x.name}`",
+            kinds.of(x).__name__.lower(),
+            derivative(x),
+            compiled(x),
+            x.onnx or "–",
+        )
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)

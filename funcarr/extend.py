@@ -1,5 +1,6 @@
 """Declaring new primitives. `expr` and `math` are for writing one as scalar code."""
 
+import enum
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, cast
@@ -10,9 +11,9 @@ from funcarr.core import primitive as core
 from funcarr.core.array import Array, as_array
 from funcarr.core.errors import error
 from funcarr.core.keys import computed_once, exact_key
-from funcarr.core.primitive import Kind, Rule, sample
-from funcarr.core.tracing import bind
+from funcarr.core.primitive import Evaluate, Jvp, TypeRule, bind, sample
 from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives import kinds
 from funcarr.primitives.elementwise import elementwise as _elementwise
 from funcarr.primitives.library import library as _library
 from funcarr.primitives.library import type_of
@@ -50,6 +51,13 @@ class _ExactParams(tuple[tuple[str, object], ...]):
         return hash(self._key)
 
 
+class Kind(enum.Enum):
+    """How a new operation's result depends on its operands."""
+
+    ELEMENTWISE = kinds.Elementwise
+    LIBRARY = kinds.Library
+
+
 class Primitive(core.Primitive[Any]):
     """A new operation. Call it with arrays as operands, and hashable keywords as parameters.
 
@@ -72,10 +80,15 @@ class Primitive(core.Primitive[Any]):
     Array(0.33333333, dtype=float64)
     """
 
-    def __init__(self, name: str, *, type_rule: Rule, evaluate: Rule, **fields: Any) -> None:
-        defaults = {"kind": Kind.LIBRARY, "batch": self._one_by_one, "samples": _no_samples}
+    def __new__(cls, *_: object, kind: Kind = Kind.LIBRARY, **__: object) -> "Primitive":
+        return object.__new__(_of_kind(cls, kind.value))
+
+    def __init__(
+        self, name: str, *, type_rule: TypeRule, evaluate: Evaluate, **fields: Any
+    ) -> None:
+        fields = {"costly": True, "batch": self._one_by_one, "samples": _no_samples, **fields}
         fields["jvp"] = [rule and self._checked_jvp(rule) for rule in fields.get("jvp", ())]
-        fields = {"costly": True, **defaults, **fields}
+        fields.pop("kind", None)
         super().__init__(name, type_rule=type_rule, evaluate=self._checked(evaluate), **fields)
 
     def __call__(self, *operands: Any, **params: Any) -> Any:
@@ -91,7 +104,7 @@ class Primitive(core.Primitive[Any]):
         size = batch_size(operands, batched)
         return scan_trees(one, None, chosen(operands, batched), size, False)[1]
 
-    def _checked(self, evaluate: Rule) -> Rule:
+    def _checked(self, evaluate: Evaluate) -> Evaluate:
         """Compiled code relies on the type rule, and on operands staying as they are."""
 
         def checked(*operands: NDArray, **params: Any) -> Any:
@@ -111,7 +124,7 @@ class Primitive(core.Primitive[Any]):
 
         return checked
 
-    def _checked_jvp(self, rule: Rule) -> Rule:
+    def _checked_jvp(self, rule: Jvp) -> Jvp:
         def checked(t: Array, y: Array, *operands: Array, **params: Any) -> Any:
             tangent = rule(t, y, *operands, **params)
             if tangent is None:
@@ -125,6 +138,10 @@ class Primitive(core.Primitive[Any]):
         return checked
 
 
+def _of_kind(checked: type[Primitive], kind: type) -> type[Primitive]:
+    return checked if issubclass(checked, kind) else type(checked.__name__, (checked, kind), {})
+
+
 def _public(
     declare: Callable[..., core.Primitive[Any]], **defaults: Any
 ) -> Callable[..., Primitive]:
@@ -134,8 +151,9 @@ def _public(
     def public(*args: Any, **fields: Any) -> Primitive:
         inner = declare(*args, **(defaults | fields))
         # Its batching rule applies `inner`, which must be checked as well.
-        vars(inner).update(vars(Primitive(**vars(inner))))
-        object.__setattr__(inner, "__class__", Primitive)
+        fields = vars(inner).copy()
+        object.__setattr__(inner, "__class__", _of_kind(Primitive, type(inner)))
+        Primitive.__init__(cast("Primitive", inner), **fields)
         return cast("Primitive", inner)
 
     return public

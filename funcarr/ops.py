@@ -6,8 +6,8 @@ from collections.abc import Callable
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.primitive import Primitive
 from funcarr.core.types import INT64, ArrayType
+from funcarr.primitives.kinds import Scatter
 
 __all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]
 
@@ -39,9 +39,9 @@ def _destinations(ids: Array, count: int, mode: str | None) -> Array:
     return p.checked(ids, inside, IndexError, message, ids)
 
 
-def _segmented(scatter: Primitive[Array], what: str, empty: str) -> Callable[..., Array]:
-    assert scatter.lower
-    monoid = scatter.lower()
+def _segmented(scatter: Scatter, what: str, empty: str) -> Callable[..., Array]:
+    monoid = scatter.monoid
+    assert monoid
 
     def function(
         data: ArrayLike,

@@ -29,3 +29,6 @@ from funcarr.primitives.special import *
 from funcarr.primitives.unary import *
 from funcarr.primitives.views import *
 from funcarr.primitives.windows import *
+
+# isort: split
+from funcarr.primitives import ranges as ranges  # which builds on the special functions

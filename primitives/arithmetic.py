@@ -2,15 +2,16 @@
 
 import operator
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array
+from funcarr.core.array import Array, scalar
 from funcarr.core.primitive import sample
 from funcarr.core.types import NDArray
-from funcarr.primitives.elementwise import elementwise
+from funcarr.primitives.elementwise import ElementwiseFields, elementwise
+from funcarr.primitives.rewrites import SMALL, Simplifier, dropping_neutral
 from funcarr.primitives.rules import Operation, is_linear, random_array
 from funcarr.scalar import arithmetic, expr, formats, math
 from funcarr.scalar.expr import Expr
@@ -24,19 +25,30 @@ __all__ = [
 LARGEST_INTEGER_POWER = 64
 
 
-def _addition(name: str) -> Operation:
+def _addition(name: str, **fields: Unpack[ElementwiseFields]) -> Operation:
+    fields |= {"is_exact": True, "is_sum": True, "onnx": "Add"}
+    fields["transpose"] = lambda ct, *_: (ct, ct)
     return elementwise(
         name, np.add, formats.add,
         lambda t, *_: t,
         lambda t, *_: t,
-        transpose=lambda ct, *_: (ct, ct),
-        kinds="biufc", lowers_complex=True, is_exact=True, onnx="Add",
+        kinds="biufc", lowers_complex=True, **fields,
     )  # fmt: skip
 
 
-add = _addition("add")
+def _simpler_accumulation(simplifier: Simplifier, x: Array, y: Array) -> Array | None:
+    """A few small windows of a cotangent go into the rest, with no pass over the whole."""
+    for whole, sparse in ((x, y), (y, x)):
+        made = simplifier.made_by(p.assemble, sparse) if whole.shape == sparse.shape else None
+        if made and SMALL + 8 * sum(piece.size for piece in made.operands) < whole.size:
+            windows = (p.whole_window(whole.shape), *made.params["windows"])
+            return p.assemble(whole, *made.operands, shape=whole.shape, windows=windows, add=True)
+    return dropping_neutral(0, "biufV")(simplifier, x, y)
 
-accumulate = _addition("accumulate")
+
+add = _addition("add", on_positions="add")
+
+accumulate = _addition("accumulate", simplify=_simpler_accumulation)
 """A sum of derivatives. Unlike a user's addition, the compiler may reorder it."""
 
 subtract: Operation = elementwise(
@@ -44,13 +56,21 @@ subtract: Operation = elementwise(
     lambda t, *_: t,
     lambda t, *_: negative(t),
     transpose=lambda ct, *_: (ct, negative(ct)),
-    kinds="iufc", lowers_complex=True, is_exact=True, onnx="Sub",
+    kinds="iufc", lowers_complex=True, is_exact=True, is_sum=True, onnx="Sub",
+    on_positions="subtract",
 )  # fmt: skip
+
+
+def _simpler_negation(simplifier: Simplifier, x: Array) -> Array | None:
+    made = simplifier.made_by(negative, x)
+    return made.operands[0] if made else None
+
 
 negative: Operation = elementwise(
     "negative", np.negative, partial(formats.by_parts, operator.neg),
     lambda t, *_: negative(t),
     transpose=lambda ct, _: (negative(ct),),
+    simplify=_simpler_negation,
     kinds="iufc", lowers_complex=True, is_exact=True, onnx="Neg",
 )  # fmt: skip
 
@@ -59,14 +79,27 @@ multiply: Operation = elementwise(
     lambda t, out, x, y: multiply(t, y),
     lambda t, out, x, y: multiply(t, x),
     transpose=lambda ct, x, y: (multiply(ct, y), None) if is_linear(x) else (None, multiply(ct, x)),
+    linear_in=(0, 1), simplify=dropping_neutral(1, "biufV"), on_positions="multiply",
     kinds="biufc", lowers_complex=True, is_exact=True, onnx="Mul",
 )  # fmt: skip
+
+
+def _simpler_division(simplifier: Simplifier, x: Array, y: Array) -> Array | None:
+    """Only a modest power of two has a reciprocal that is exact in every float dtype."""
+    number = simplifier.number(y)
+    if number is None or x.dtype.kind == "c":
+        return None
+    mantissa, exponent = np.frexp(float(number))
+    is_exact = abs(mantissa) == 0.5 and abs(exponent) < 14
+    return multiply(x, scalar(1 / number, x.dtype)) if is_exact else None
+
 
 divide: Operation = elementwise(
     "divide", np.divide, formats.divide,
     lambda t, out, x, y: divide(t, y),
     lambda t, out, x, y: t * -(out / y),
     transpose=lambda ct, x, y: (divide(ct, y), None),
+    linear_in=(0,), simplify=_simpler_division,
     domain=(0.5, 2), lowers_complex=True, is_exact=True, onnx="Div",
 )  # fmt: skip
 

@@ -8,9 +8,9 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
 from funcarr.core.errors import error
-from funcarr.core.primitive import Kind, Primitive, sample
+from funcarr.core.primitive import sample
 from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray
-from funcarr.primitives import rules
+from funcarr.primitives import kinds, rules
 from funcarr.primitives.rules import Operation
 
 __all__ = ["Failure", "cast_number", "check", "checked"]
@@ -45,13 +45,13 @@ def _check_batch(operands: Sequence[Array], batched: list[bool], failure: Failur
     return check(*rules.batch_all(operands, batched), failure=failure)
 
 
-check: Operation = Primitive(
+check: Operation = kinds.Check(
     "check",
-    kind=Kind.CHECK,
     type_rule=_checked_type,
     evaluate=_check,
     batch=_check_batch,
     jvp=(lambda t, *_, failure: t, None, None),
+    simplify=lambda simplifier, x, ok, detail, failure: x if simplifier.number(ok) else None,
     may_raise=True,
     guard=lambda active, x, ok, detail, failure: check(x, ok | ~active, detail, failure=failure),
     samples=lambda rng: [

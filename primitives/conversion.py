@@ -81,6 +81,7 @@ stop_gradient: Operation = mixed_elementwise(
     lambda x: x,
     lambda x: x,
     jvp=(None,),
+    simplify=lambda _, x: x,
     is_exact=True,
     samples=lambda rng: [sample(rng.integers(9, size=5))],
     onnx="Identity",
@@ -93,6 +94,7 @@ barrier: Operation = mixed_elementwise(
     lambda x: x,
     lambda x: x,
     jvp=(lambda t, *_: t,),
+    is_unique=True,
     is_exact=True,
     samples=lambda rng: [sample(rng.normal(size=5))],
     onnx="Identity",
@@ -128,7 +130,7 @@ make_complex: Operation = elementwise(
     "make_complex", _make_complex, formats.pair,
     lambda t, *_: make_complex(t, p.like(0, t)),
     lambda t, *_: _from_imaginary(t),
-    transpose=lambda ct, *_: (real(ct), -imag(ct)),
+    transpose=lambda ct, *_: (real(ct), -imag(ct)), is_sum=True,
     kinds="f", dtype=lambda dtype: np.result_type(dtype, np.complex64), is_exact=True,
 )  # fmt: skip
 

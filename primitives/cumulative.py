@@ -1,16 +1,17 @@
 """Operations whose every result along an axis follows from the one before."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
+from funcarr.core.primitive import Evaluate, Jvp, Sample, sample
 from funcarr.core.types import ArrayType, NDArray, spliced
 from funcarr.primitives import masks, rules
 from funcarr.primitives.arithmetic import one_or_nan
+from funcarr.primitives.kinds import Cumulative, Fields, ScalarCode, Transpose
 from funcarr.primitives.rules import Operation
 from funcarr.scalar import formats
 from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
@@ -19,7 +20,13 @@ __all__ = ["cummax", "cummin", "cumprod", "cumsum", "previous", "recurrence"]
 
 
 def _cumulative(
-    name: str, monoid: Monoid, kinds: str, forwards: Rule, step: Rule, *jvp: Rule, **fields: Any
+    name: str,
+    monoid: Monoid,
+    kinds: str,
+    forwards: Evaluate,
+    step: ScalarCode,
+    *tangents: Jvp,
+    **fields: Unpack[Fields],
 ) -> Operation:
     """Declare `result[i] = step(result[i - 1], *operands[i])`, from the monoid's identity on."""
 
@@ -41,29 +48,28 @@ def _cumulative(
     def samples(rng: np.random.Generator) -> list[Sample]:
         cases = [((11,), 0, False), ((5, 9), 0, True), ((5, 9), 1, False), ((2, 3), 1, True)]
         return [
-            sample(*rules.random_array(rng, (len(jvp), *shape), dtype), axis=axis, reverse=reverse)
+            sample(
+                *rules.random_array(rng, (len(tangents), *shape), dtype), axis=axis, reverse=reverse
+            )
             for dtype in rules.sample_dtypes(kinds)
             for shape, axis, reverse in cases
         ]
 
-    primitive: Operation = Primitive(
+    shared: Fields = {"batch": batch, "jvp": tangents, "samples": samples, "costly": True, **fields}
+    primitive: Operation = Cumulative(
         name,
-        kind=Kind.CUMULATIVE,
         type_rule=type_rule,
         evaluate=evaluate,
-        batch=batch,
-        jvp=jvp,
-        lower=lambda: (monoid, step),
-        samples=samples,
-        costly=True,
-        **fields,
+        monoid=monoid,
+        lower=step,
+        **shared,
     )
     return primitive
 
 
-def _running(monoid: Monoid, kinds: str, jvp: Rule, **fields: Any) -> Operation:
+def _running(monoid: Monoid, kinds: str, tangent: Jvp, **fields: Unpack[Fields]) -> Operation:
     name, forwards = f"cum{monoid.name}", monoid.ufunc.accumulate
-    return _cumulative(name, monoid, kinds, forwards, monoid.combine, jvp, **fields)
+    return _cumulative(name, monoid, kinds, forwards, monoid.combine, tangent, **fields)
 
 
 def previous(x: Array, first: float, axis: int, reverse: bool) -> Array:
@@ -134,13 +140,14 @@ def _recurrence_transpose(ct: Array, a: Array, b: ArrayType, axis: int, reverse:
 
 
 def _recurrence_masks(
-    transpose: Rule, ct: masks.Cotangent, a: Array, b: ArrayType, axis: int, reverse: bool
+    transpose: Transpose, ct: masks.Cotangent, a: Array, b: ArrayType, axis: int, reverse: bool
 ) -> masks.Cotangents:
     """Steps after the last result that counts are left out, with their factors."""
     if ct.mask is None:
         return masks.unmasked(transpose(ct.value, a, b, axis, reverse))
     reached = cumsum(ct.flags(), axis=axis, reverse=not reverse)
     _, value = transpose(ct.cleaned(), p.select(reached, a, p.like(0, a)), b, axis, reverse)
+    assert value is not None
     return [None, masks.Cotangent(value, masks.Mask(reached))]
 
 
@@ -153,6 +160,7 @@ recurrence: Operation = _cumulative(
     lambda t, y, a, b, **along: recurrence(a, t * previous(y, 0, **along), **along),
     lambda t, y, a, b, **along: recurrence(a, t, **along),
     transpose=_recurrence_transpose,
+    linear_in=(1,),
     masked_transpose=_recurrence_masks,
 )
 """`y[i] = a[i] * y[i - 1] + b[i]`. It differentiates running products without dividing."""

@@ -1,31 +1,47 @@
 """The elementwise kind. Operands have the result's shape, or are scalars."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
+from funcarr.core.primitive import Evaluate, Jvp, Sample, sample
 from funcarr.core.types import FLOAT32, ArrayType, DType, Shape
 from funcarr.primitives import rules
+from funcarr.primitives.kinds import Elementwise, Fields, PositionOp, ScalarCode
 from funcarr.primitives.rules import Operation
 from funcarr.scalar import formats
 from funcarr.scalar.expr import Expr
 
 
+class ElementwiseFields(Fields, total=False):
+    is_exact: bool
+    on_positions: PositionOp | None
+
+
+class Options(ElementwiseFields, total=False):
+    """All the keywords of `elementwise`, for functions that pass them on."""
+
+    kinds: str
+    arity: int
+    dtype: Callable[[DType], DType]
+    domain: tuple[float, float]
+    lowers_complex: bool
+
+
 def elementwise(
     name: str,
-    evaluate: Rule,
-    lower: Rule | None,
-    *jvp: Rule | None,
+    evaluate: Evaluate,
+    lower: ScalarCode | None,
+    *tangents: Jvp | None,
     kinds: str = "fc",
     arity: int | None = None,
     dtype: Callable[[DType], DType] | None = None,
     domain: tuple[float, float] = (-2, 2),
     lowers_complex: bool = False,
-    **fields: Any,
+    **fields: Unpack[ElementwiseFields],
 ) -> Operation:
     """Declare an operation whose operands share a dtype, from one JVP formula for each.
 
@@ -37,7 +53,7 @@ def elementwise(
         lowers_complex: Whether `lower` takes complex numbers.
         fields: Any other fields of the `Primitive`.
     """
-    count = arity or len(jvp)
+    count = arity or len(tangents)
 
     def result_dtype(*types: ArrayType, **_: Any) -> DType:
         rules.require(len(types) == count, name, f"{count} operands", *types)
@@ -53,12 +69,17 @@ def elementwise(
         ]
 
     fields.setdefault("samples", samples)
+    fields["jvp"] = tangents
     on_formats = lower and _on_every_format(lower, lowers_complex)
-    return mixed_elementwise(name, result_dtype, evaluate, on_formats, jvp=jvp, **fields)
+    return mixed_elementwise(name, result_dtype, evaluate, on_formats, **fields)
 
 
 def mixed_elementwise(
-    name: str, result_dtype: Rule, evaluate: Rule, lower: Rule | None, **fields: Any
+    name: str,
+    result_dtype: Callable[..., DType],
+    evaluate: Evaluate,
+    lower: ScalarCode | None,
+    **fields: Unpack[ElementwiseFields],
 ) -> Operation:
     """Declare an operation that checks its own dtypes, and lowers every one that it takes."""
 
@@ -78,19 +99,18 @@ def mixed_elementwise(
 
         return primitive(*map(align, operands, batched), **params)
 
-    primitive: Operation = Primitive(
+    fields["batch"] = batch
+    primitive: Operation = Elementwise(
         name,
-        kind=Kind.ELEMENTWISE,
         type_rule=type_rule,
         evaluate=evaluate,
-        batch=batch,
         lower=lower,
         **fields,
     )
     return primitive
 
 
-def _on_every_format(lower: Rule, lowers_complex: bool) -> Rule:
+def _on_every_format(lower: ScalarCode, lowers_complex: bool) -> ScalarCode:
     def lowered(*operands: Expr, **params: Any) -> Any:
         dtype = operands[0].dtype
         if dtype.kind == "c" and not lowers_complex:

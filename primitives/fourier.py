@@ -10,11 +10,11 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule, Sample, sample
+from funcarr.core.primitive import Sample, sample
 from funcarr.core.types import FLOAT32, INT64, ArrayType, Axes, NDArray, Shape, real_dtype, spliced
-from funcarr.primitives import masks, rules
+from funcarr.primitives import kinds, masks, rules
 from funcarr.primitives.library import library, type_of
-from funcarr.primitives.rules import Operation
+from funcarr.primitives.rules import Operation, Rule
 from funcarr.primitives.workers import allowed_threads
 
 __all__ = ["convolve", "convolve_by_windows", "fft", "ifft", "irfft", "rfft"]
@@ -56,10 +56,14 @@ def _transform(
             for (shape, axes), norm, extra in zip(cases, OPPOSITE_NORM, sizes)
         ]
 
-    primitive: Operation = library(
+    primitive: Operation = kinds.Fourier(
         name,
-        type_rule,
-        evaluate,
+        type_rule=type_rule,
+        evaluate=evaluate,
+        batch=lambda xs, _, **params: primitive(*xs, **params),
+        is_inverse=name.startswith("i"),
+        is_real="r" in name,
+        costly=True,
         joint_jvp=rules.linear_jvp(lambda: primitive),
         transpose=lambda ct, x, axes, norm, **size: (transpose(ct, x, axes, norm),),
         masked_transpose=masks.mixing(),
@@ -190,7 +194,7 @@ def _convolve_transpose(ct: Array, x: Any, y: Any, kept: range) -> tuple[Any, An
 
 
 def _convolve_masks(
-    transpose: Rule, ct: masks.Cotangent, x: Any, y: Any, kept: range
+    transpose: kinds.Transpose, ct: masks.Cotangent, x: Any, y: Any, kept: range
 ) -> masks.Cotangents:
     """An element of either operand is left out unless a result within its reach counts."""
     if ct.mask is None:
@@ -208,6 +212,7 @@ def _convolve_masks(
 
     other = p.select(used(y.shape, x.shape[-1]), y, p.like(0, y))
     value, _ = transpose(ct.cleaned(), x, other, kept)
+    assert value is not None
     return [masks.Cotangent(value, masks.Mask(used(x.shape, y.shape[-1])), clean=False), None]
 
 
@@ -221,6 +226,8 @@ convolve: Operation = library(
     ),
     transpose=_convolve_transpose,
     masked_transpose=_convolve_masks,
+    linear_in=(0, 1),
+    simplify=lambda _, x, y, kept: convolve_by_windows(x, y, kept=kept),
     samples=lambda rng: [
         sample(*(rules.random_array(rng, (2, n), dtype) for n in (9, 4)), kept=kept)
         for kept, dtype in [(range(12), "f8"), (range(1, 10), "c16"), (range(3, 9), "f8")]

@@ -8,16 +8,17 @@ layers above check or clip them. One that is not is still never a wild memory ac
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.primitive import Sample, sample
 from funcarr.core.types import INT64, ArrayType, NDArray, Shape
-from funcarr.primitives import masks, rules
+from funcarr.primitives import kinds, masks, rules
 from funcarr.primitives.arithmetic import one_or_nan
+from funcarr.primitives.kinds import Fields
 from funcarr.primitives.rules import Operation, Tangents
 from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
 
@@ -91,20 +92,20 @@ def _index_samples(rng: np.random.Generator, with_updates: bool) -> list[Sample]
     return samples
 
 
-gather: Operation = Primitive(
+gather: Operation = kinds.Gather(
     "gather",
-    kind=Kind.GATHER,
     type_rule=_gathered_type,
     evaluate=_gather,
     batch=_gather_batch,
     joint_jvp=rules.linear_jvp(lambda: gather),
     transpose=lambda ct, x, *indices, batch: (scatter_add(p.zeros(x), ct, *indices, batch=batch),),
+    adds_into=lambda total, ct, *indices, batch: total.add_at(ct, indices, batch),
     samples=lambda rng: _index_samples(rng, with_updates=False),
     onnx="Gather",
 )
 
 
-def _scatter(name: str, monoid: Monoid | None, **fields: Any) -> Operation:
+def _scatter(name: str, monoid: Monoid | None, **fields: Unpack[Fields]) -> kinds.Scatter:
     """Declare `(x, updates, *indices)`. Without a monoid to combine them, the last write stays."""
 
     def type_rule(x: ArrayType, updates: ArrayType, *indices: ArrayType, batch: int) -> ArrayType:
@@ -127,17 +128,21 @@ def _scatter(name: str, monoid: Monoid | None, **fields: Any) -> Operation:
             result[rows] = np.ascontiguousarray(updates)
         return result.reshape(x.shape).astype(x.dtype, copy=False)
 
-    primitive: Operation = Primitive(
+    shared: Fields = {
+        "batch": lambda xs, batched, batch: primitive(
+            *rules.batch_all(xs, batched), batch=batch + 1
+        ),
+        "samples": lambda rng: _index_samples(rng, with_updates=True),
+        "costly": True,
+        "onnx": "ScatterElements",
+        **fields,
+    }
+    primitive: kinds.Scatter = kinds.Scatter(
         name,
-        kind=Kind.SCATTER,
         type_rule=type_rule,
         evaluate=evaluate,
-        batch=lambda xs, batched, batch: primitive(*rules.batch_all(xs, batched), batch=batch + 1),
-        lower=lambda: monoid,
-        samples=lambda rng: _index_samples(rng, with_updates=True),
-        costly=True,
-        onnx="ScatterElements",
-        **fields,
+        monoid=monoid,
+        **shared,
     )
     return primitive
 
@@ -214,28 +219,30 @@ def _product_jvp(operands: Sequence[Array], tangents: Tangents, batch: int) -> t
     return scatter_prod(*operands, batch=batch), total
 
 
-scatter_set: Operation = _scatter(
+scatter_set: kinds.Scatter = _scatter(
     "scatter_set",
     None,
     joint_jvp=rules.linear_jvp(lambda: scatter_set, 2),
+    is_sum=True,
     transpose=_set_transpose,
     masked_transpose=masks.dropping,
     guard=_set_if_active,
 )
-scatter_add: Operation = _scatter(
+scatter_add: kinds.Scatter = _scatter(
     "scatter_add",
     SUM,
     joint_jvp=rules.linear_jvp(lambda: scatter_add, 2),
+    is_sum=True,
     transpose=lambda ct, x, updates, *indices, batch: (ct, gather(ct, *indices, batch=batch)),
     masked_transpose=masks.moved,
 )
-scatter_prod: Operation = _scatter("scatter_prod", PRODUCT, joint_jvp=_product_jvp)
-scatter_max: Operation = _scatter(
+scatter_prod: kinds.Scatter = _scatter("scatter_prod", PRODUCT, joint_jvp=_product_jvp)
+scatter_max: kinds.Scatter = _scatter(
     "scatter_max",
     MAXIMUM,
     joint_jvp=lambda xs, ts, batch: _extreme_jvp(scatter_max, xs, ts, batch),
 )
-scatter_min: Operation = _scatter(
+scatter_min: kinds.Scatter = _scatter(
     "scatter_min",
     MINIMUM,
     joint_jvp=lambda xs, ts, batch: _extreme_jvp(scatter_min, xs, ts, batch),

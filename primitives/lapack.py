@@ -7,7 +7,7 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule, Sample, sample
+from funcarr.core.primitive import Sample, sample
 from funcarr.core.types import INT32, ArrayType, DType, NDArray
 from funcarr.primitives import halving
 from funcarr.primitives.library import (
@@ -16,14 +16,14 @@ from funcarr.primitives.library import (
     Fortran,
     Inline,
     Operand,
-    Plan,
+    Recipe,
     Result,
     for_each_matrix,
     library,
     require_matrices,
     type_of,
 )
-from funcarr.primitives.rules import random_array
+from funcarr.primitives.rules import Rule, random_array
 from funcarr.scalar import matrices
 
 __all__ = ["getrf", "getrs", "potrf"]
@@ -80,7 +80,7 @@ def _potrf(a: NDArray) -> list[NDArray]:
     return for_each_matrix(factor, [a], _potrf_types(type_of(a)))
 
 
-def _lower_potrf(a: ArrayType) -> Plan:
+def _lower_potrf(a: ArrayType) -> Recipe:
     if is_inlined(a):
         return Inline(a.ndim - 2, matrices.cholesky)
     if halving.suits_factoring(a):
@@ -114,7 +114,7 @@ def _getrf(a: NDArray) -> list[NDArray]:
     return for_each_matrix(factor, [a], _getrf_types(type_of(a)))
 
 
-def _lower_getrf(a: ArrayType) -> Plan:
+def _lower_getrf(a: ArrayType) -> Recipe:
     if is_inlined(a):
         return Inline(a.ndim - 2, matrices.lu)
     if halving.suits_factoring(a):

@@ -7,13 +7,14 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, sample
+from funcarr.core.primitive import result_type, sample
 from funcarr.core.types import FLOAT32, FLOAT64, ArrayType, Axes, DType, NDArray, real_dtype
-from funcarr.primitives import rules
+from funcarr.primitives import kinds, rules
 from funcarr.primitives.arithmetic import over_length
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.rules import Operation
 from funcarr.scalar.formats import is_half
+from funcarr.scalar.monoids import SUM
 
 __all__ = ["euclidean_length", "kinked", "length", "penalty", "squared_size"]
 
@@ -93,7 +94,7 @@ def _length(x: NDArray, axes: Axes) -> Any:
 def _length_type(x: ArrayType, axes: Axes) -> ArrayType:
     rules.require_dtype("length", "fc", x)
     rules.require(not is_half(x.dtype), "length", "single or double precision", x)
-    return ArrayType(p.reduce_sum.type_rule(x, axes).shape, real_dtype(x.dtype))
+    return ArrayType(result_type(p.reduce_sum, [x], (("axes", axes),)).shape, real_dtype(x.dtype))
 
 
 def _length_jvp(t: Array, y: Array, x: Array, axes: Axes) -> Array:
@@ -107,14 +108,15 @@ def _length_jvp(t: Array, y: Array, x: Array, axes: Axes) -> Array:
     return over_length(total, y * scale)
 
 
-euclidean_length: Operation = Primitive(
+euclidean_length: Operation = kinds.Reduce(
     "euclidean_length",
-    kind=Kind.REDUCE,
     type_rule=_length_type,
     evaluate=_length,
     batch=lambda xs, _, axes: euclidean_length(*xs, axes=rules.shifted(axes)),
     jvp=(_length_jvp,),
+    monoid=SUM,
     square=sum_of_squares,
+    simplify=lambda simplifier, x, axes: p.ranges.length(simplifier, x, axes),
     expand=lambda x, axes: rescaled_length(x, axes, sum_of_squares(x, axes)),
     samples=lambda rng: [
         sample(rules.random_array(rng, shape, dtype), axes=axes)

@@ -5,14 +5,14 @@
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import numpy as np
 
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, Rule
+from funcarr.core.primitive import Evaluate, Rule1, TypeRule
 from funcarr.core.types import ArrayType, NDArray
-from funcarr.primitives import rules
+from funcarr.primitives import kinds, rules
 
 
 class Inline(NamedTuple):
@@ -61,18 +61,24 @@ class Fortran(NamedTuple):
     by_columns: bool = False
 
 
-Plan: TypeAlias = Inline | Fortran | Composite
+Recipe: TypeAlias = Inline | Fortran | Composite
 
 
-def library(name: str, type_rule: Rule, evaluate: Rule, **fields: Any) -> Primitive[Any]:
+def library(
+    name: str,
+    type_rule: TypeRule,
+    evaluate: Evaluate,
+    lower: Rule1[ArrayType, Recipe] | None = None,
+    **fields: Unpack[kinds.Fields],
+) -> kinds.Library[Any]:
     """Declare an operation whose operands share their leading axes."""
 
-    def batch(operands: Sequence[Array], batched: list[bool], **params: Any) -> Any:
+    def batch(operands: Sequence[Array], batched: list[bool], **params: object) -> object:
         return primitive(*rules.batch_all(operands, batched), **params)
 
-    fields.setdefault("batch", batch)
-    primitive: Primitive[Any] = Primitive(
-        name, kind=Kind.LIBRARY, type_rule=type_rule, evaluate=evaluate, costly=True, **fields
+    shared: kinds.Fields = {"batch": batch, "costly": True, **fields}
+    primitive: kinds.Library[Any] = kinds.Library(
+        name, type_rule=type_rule, evaluate=evaluate, lower=lower, **shared
     )
     return primitive
 

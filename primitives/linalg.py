@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
-from funcarr.core.primitive import Rule, sample
+from funcarr.core.primitive import sample
 from funcarr.core.types import INT64, ArrayType, NDArray, real_dtype
 from funcarr.primitives import blas_limit, halving, lapack, masks, rules
 from funcarr.primitives.library import (
@@ -20,7 +20,7 @@ from funcarr.primitives.library import (
     Fortran,
     Inline,
     Operand,
-    Plan,
+    Recipe,
     Result,
     for_each_matrix,
     library,
@@ -37,7 +37,7 @@ from funcarr.primitives.matrices import (
     swap_last,
     triangle,
 )
-from funcarr.primitives.rules import Operation, Tangents
+from funcarr.primitives.rules import Operation, Rule, Tangents
 from funcarr.scalar import matrices
 
 __all__ = ["cholesky", "inverse_or_nan", "slogdet", "solve", "triangular_solve"]
@@ -96,6 +96,7 @@ def _solver_jvp(primitive: Callable[[], Operation], used_part: Rule) -> Rule:
             da = used_part(da, **params)
             moved = -matrix_product(swap_last(da) if transpose else da, x)
             db = moved if db is None else p.accumulate(db, moved)
+        assert db is not None
         return x, primitive()(a, db, transpose=transpose, **params)
 
     return jvp
@@ -126,7 +127,7 @@ def _triangular_solve(
 
 def _lower_triangular_solve(
     a: ArrayType, b: ArrayType, transpose: bool, lower: bool, unit_diagonal: bool
-) -> Plan:
+) -> Recipe:
     def substitute(m: matrices.Matrix, rhs: matrices.Matrix) -> Any:
         m = matrices.transposed(m) if transpose else m
         solve = lambda column: matrices.substitute(m, column, lower != transpose, unit_diagonal)
@@ -156,6 +157,7 @@ triangular_solve: Operation = library(
         lambda: triangular_solve,
         lambda da, lower, unit_diagonal: triangle(da, lower, unit_diagonal),
     ),
+    linear_in=(1,),
     transpose=lambda ct, a, b, transpose, **params: (
         None,
         triangular_solve(a, ct, transpose=not transpose, **params),
@@ -205,6 +207,7 @@ solve: Operation = library(
     joint_jvp=_solver_jvp(
         lambda: solve, lambda da, definite=False: hermitian_from_lower(da) if definite else da
     ),
+    linear_in=(1,),
     transpose=lambda ct, a, b, transpose, **params: (
         None,
         solve(a, ct, transpose=not transpose, **params),
@@ -313,6 +316,7 @@ def _expand_slogdet(a: Array) -> tuple[Array, Array]:
 
 def _slogdet_jvp(operands: Sequence[Array], tangents: Tangents) -> Any:
     (a,), (da,) = operands, tangents
+    assert da is not None
     sign, size = slogdet(a)
     # At a singular matrix the logarithm has no slope, which is NaN and not an error.
     change = p.reduce_sum(da * swap_last(inverse_or_nan(a)), axes=(a.ndim - 2, a.ndim - 1))

@@ -8,10 +8,12 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule, Sample, sample
+from funcarr.core.primitive import Sample, Samples, sample
 from funcarr.core.types import BOOL, ArrayType, DType, NDArray
 from funcarr.primitives import rules
 from funcarr.primitives.elementwise import elementwise, mixed_elementwise
+from funcarr.primitives.kinds import PositionOp, ScalarCode
+from funcarr.primitives.rewrites import Simplifier, dropping_neutral
 from funcarr.primitives.rules import Operation, Tangents, random_array
 from funcarr.scalar import arithmetic, formats
 
@@ -21,23 +23,28 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _comparison(name: str, lower: Rule, onnx: str | None, kinds: str) -> Operation:
+def _comparison(
+    name: str, lower: ScalarCode, onnx: str | None, kinds: str, op: PositionOp | None = None
+) -> Operation:
     return elementwise(
         name, getattr(np, name), lower, None, None,
         kinds=kinds, dtype=lambda _: BOOL, lowers_complex=True, is_exact=True, onnx=onnx,
+        on_positions=op,
     )  # fmt: skip
 
 
-equal = _comparison("equal", formats.equal, "Equal", "biufc")
+equal = _comparison("equal", formats.equal, "Equal", "biufc", "equal")
 not_equal = _comparison("not_equal", lambda x, y: ~formats.equal(x, y), None, "biufc")
-less = _comparison("less", operator.lt, "Less", "biuf")
-less_equal = _comparison("less_equal", operator.le, "LessOrEqual", "biuf")
+less = _comparison("less", operator.lt, "Less", "biuf", "less")
+less_equal = _comparison("less_equal", operator.le, "LessOrEqual", "biuf", "less_equal")
 
 # fmt: off
 bitwise_and = elementwise(
-    "bitwise_and", np.bitwise_and, operator.and_, arity=2, kinds="biu", onnx="BitwiseAnd")
+    "bitwise_and", np.bitwise_and, operator.and_, arity=2, kinds="biu", onnx="BitwiseAnd",
+    simplify=dropping_neutral(True, "b"))
 bitwise_or = elementwise(
-    "bitwise_or", np.bitwise_or, operator.or_, arity=2, kinds="biu", onnx="BitwiseOr")
+    "bitwise_or", np.bitwise_or, operator.or_, arity=2, kinds="biu", onnx="BitwiseOr",
+    simplify=dropping_neutral(False, "b"))
 bitwise_xor = elementwise(
     "bitwise_xor", np.bitwise_xor, operator.xor, arity=2, kinds="biu", onnx="BitwiseXor")
 bitwise_not = elementwise(
@@ -59,7 +66,12 @@ def _select_jvp(operands: Sequence[Array], tangents: Tangents) -> tuple[Array, A
     return select(*operands), select(operands[0], *choices)
 
 
-def _selection_samples(choices: int) -> Any:
+def _known_choice(simplifier: Simplifier, condition: Array, x: Array, *y: Array) -> Array | None:
+    known = simplifier.number(condition)
+    return None if known is None else x if known else y[0] if y else p.like(0, x)
+
+
+def _selection_samples(choices: int) -> Samples:
     def samples(rng: np.random.Generator) -> list[Sample]:
         return [
             sample(random_array(rng, shape, bool), *random_array(rng, (choices, 37), dtype))
@@ -82,6 +94,8 @@ select: Operation = mixed_elementwise(
         ct.where(condition),
         ct.where(~condition),
     ),
+    simplify=_known_choice,
+    is_sum=True,
     is_exact=True,
     samples=_selection_samples(2),
     onnx="Where",
@@ -100,6 +114,7 @@ gate: Operation = mixed_elementwise(
     lambda condition, x: formats.choose(condition, x, formats.number(0, x.dtype)),
     jvp=(None, lambda t, out, condition, x: gate(condition, t)),
     transpose=lambda ct, condition, x: (None, gate(condition, ct)),
+    simplify=_known_choice,
     is_exact=True,
     samples=_selection_samples(1),
 )

@@ -5,13 +5,13 @@ element which `where`, a slice or a gather left out adds exactly nothing, even i
 it is multiplied by further on are NaN or infinite.
 """
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, Protocol, TypeAlias
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule
 from funcarr.core.types import BOOL, FLOAT64, ArrayType, Axes, Shape, is_inexact
+from funcarr.primitives.kinds import MaskedTranspose, Transpose
 
 Operand: TypeAlias = Array | ArrayType  # a type stands for an operand that is linear
 
@@ -71,6 +71,13 @@ class Cotangent(NamedTuple):
         )
 
 
+class Accumulator(Protocol):
+    """The cotangent of one variable, which its uses add to in parts."""
+
+    def add_in_window(self, ct: Cotangent, window: tuple[range, ...]) -> None: ...
+    def add_at(self, ct: Cotangent, indices: Sequence[Array], batch: int) -> None: ...
+
+
 Cotangents: TypeAlias = list[Cotangent | None]
 
 
@@ -82,44 +89,53 @@ def summed(ct: Cotangent, axes: Axes) -> Cotangent:
     return Cotangent(p.reduce_sum(ct.cleaned(), axes=axes), ct.mask and ct.mask.any(axes))
 
 
-def kept(transpose: Rule, ct: Cotangent, *operands: Operand, **params: object) -> Cotangents:
+def kept(transpose: Transpose, ct: Cotangent, *operands: Operand, **params: object) -> Cotangents:
     """For elementwise operations. A factor that is not finite may turn a zero into NaN."""
     has_factor = any(isinstance(x, Array) and is_inexact(x.dtype) for x in operands)
     values, clean = transpose(ct.value, *operands, **params), ct.clean and not has_factor
     return [None if x is None else Cotangent(x, ct.mask, clean) for x in values]
 
 
-def moved(transpose: Rule, ct: Cotangent, *operands: Operand, **params: object) -> Cotangents:
+def moved(transpose: Transpose, ct: Cotangent, *operands: Operand, **params: object) -> Cotangents:
     """For operations that only move elements and add them up."""
     if ct.mask is None:
         return unmasked(transpose(ct.value, *operands, **params))
     return dropping(transpose, ct, *operands, **params)
 
 
-def dropping(transpose: Rule, ct: Cotangent, *operands: Operand, **params: object) -> Cotangents:
+def dropping(
+    transpose: Transpose, ct: Cotangent, *operands: Operand, **params: object
+) -> Cotangents:
     """`moved`, for one that leaves some elements out, and so starts a mask if there is none."""
     # On booleans a sum is `or`, so the same rule says where the elements that count came from.
     as_flags = [ArrayType(x.shape, BOOL) if isinstance(x, ArrayType) else x for x in operands]
     values = transpose(ct.cleaned(), *operands, **params)
     flags = transpose(ct.flags(), *as_flags, **params)
-    return [Cotangent(value, Mask(mask)) for value, mask in zip(values, flags)]
+    return [
+        Cotangent(value, Mask(mask)) if value is not None and mask is not None else None
+        for value, mask in zip(values, flags)
+    ]
 
 
-def all_moved(transpose: Rule, ct: Cotangent, *operands: Operand, **params: object) -> Cotangents:
+def all_moved(
+    transpose: Transpose, ct: Cotangent, *operands: Operand, **params: object
+) -> Cotangents:
     """`moved`, for one that uses every element, so that a mask of one flag stays one flag."""
     if ct.mask is None or ct.mask.flags.size != 1:
         return moved(transpose, ct, *operands, **params)
     flag, values = p.reshape_to(ct.mask.flags, ()), transpose(ct.cleaned(), *operands, **params)
-    return [Cotangent(x).where(flag)._replace(clean=True) for x in values]
+    return [None if x is None else Cotangent(x).where(flag)._replace(clean=True) for x in values]
 
 
-def mixing(*last_axes: int) -> Rule:
+def mixing(*last_axes: int) -> MaskedTranspose:
     """For operations that mix elements along these axes, or else along their parameter `axes`.
 
     Axes count from the end, and masks pass along all the others.
     """
 
-    def rule(transpose: Rule, ct: Cotangent, /, *operands: Operand, **params: Axes) -> Cotangents:
+    def rule(
+        transpose: Transpose, ct: Cotangent, /, *operands: Operand, **params: Axes
+    ) -> Cotangents:
         axes = tuple(sorted(axis + ct.value.ndim for axis in last_axes or params["axes"]))
         mask = ct.mask and ct.mask.mixed(axes)
         values = transpose(ct.cleaned(), *operands, **params)

@@ -4,7 +4,7 @@ import operator
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule
+from funcarr.primitives.rules import Rule
 
 __all__ = [
     "adjoint", "diagonal_of", "half_of_lower", "hermitian_from_lower", "identity_like",

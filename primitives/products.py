@@ -13,11 +13,13 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
-from funcarr.core.types import ArrayType, Axes, NDArray, Shape
-from funcarr.primitives import masks, rules
+from funcarr.core.primitive import Sample, sample
+from funcarr.core.types import FLOAT32, ArrayType, Axes, NDArray, Shape
+from funcarr.primitives import kinds, masks, rules
+from funcarr.primitives.rewrites import SMALL, Simplifier
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.views import inverse_permutation
+from funcarr.scalar import formats
 
 __all__ = ["contract", "contract_labelled", "label_extents"]
 
@@ -97,7 +99,7 @@ def _contract_transpose(ct: Array, x: Any, y: Any, left: Axes, right: Axes) -> t
 
 
 def _contract_masks(
-    transpose: Rule, ct: masks.Cotangent, x: Any, y: Any, left: Axes, right: Axes
+    transpose: kinds.Transpose, ct: masks.Cotangent, x: Any, y: Any, left: Axes, right: Axes
 ) -> masks.Cotangents:
     """Whole rows and columns that are masked leave out the other operand's as well."""
     if ct.mask is None:
@@ -111,6 +113,7 @@ def _contract_masks(
     if (varies or is_cheaper) and (used := _mask_for_labels(ct.mask, theirs)):
         other = p.select(used.expanded(other.shape), other, p.like(0, other))
     value = transpose(ct.cleaned(), *((other, y) if flipped else (x, other)), left, right)[flipped]
+    assert value is not None
     result = masks.Cotangent(value, _mask_for_labels(ct.mask, mine), clean=is_cheaper)
     return [None, result] if flipped else [result, None]
 
@@ -153,9 +156,21 @@ def _samples(rng: np.random.Generator) -> list[Sample]:
     ]
 
 
-contract: Operation = Primitive(
+def _in_native_products(_: Simplifier, x: Array, y: Array, **labels: Axes) -> Array | None:
+    """Large products of complex or 16-bit numbers, as products that the processor has."""
+    if min(x.size, y.size) <= SMALL or min(x.ndim, y.ndim) < 2:
+        return None
+    product = functools.partial(contract, **labels)
+    if formats.is_half(x.dtype):
+        return p.cast(product(p.cast(x, FLOAT32), p.cast(y, FLOAT32)), x.dtype)
+    if x.dtype.kind != "c":
+        return None
+    (a, b), (c, d) = ((p.real(v), p.imag(v)) for v in (x, y))
+    return p.make_complex(product(a, c) - product(b, d), product(a, d) + product(b, c))
+
+
+contract: Operation = kinds.Contract(
     "contract",
-    kind=Kind.CONTRACT,
     type_rule=_contracted_type,
     evaluate=_contract,
     batch=_contract_batch,
@@ -165,6 +180,8 @@ contract: Operation = Primitive(
     ),
     transpose=_contract_transpose,
     masked_transpose=_contract_masks,
+    linear_in=(0, 1),
+    simplify=_in_native_products,
     samples=_samples,
     costly=True,
     onnx="MatMul",

@@ -1,17 +1,18 @@
 """Reductions over a set of axes."""
 
 import math
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, Rule, Sample, sample
+from funcarr.core.primitive import Jvp, Sample, sample
 from funcarr.core.types import FLOAT64, ArrayType, Axes, NDArray
 from funcarr.primitives import masks, rules
 from funcarr.primitives.arithmetic import one_or_nan
-from funcarr.primitives.rules import Operation
+from funcarr.primitives.kinds import Fields, Reduce
+from funcarr.primitives.rewrites import reduced_before_broadcasting
 from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
 
 __all__ = ["reduce_max", "reduce_min", "reduce_prod", "reduce_sum", "unreduce"]
@@ -19,7 +20,7 @@ __all__ = ["reduce_max", "reduce_min", "reduce_prod", "reduce_sum", "unreduce"]
 _SUMS_IN_BLOCKS = np.lib.NumpyVersion(np.__version__) < "2.3.0"
 
 
-def _reduction(monoid: Monoid, kinds: str, jvp: Rule, **fields: Any) -> Operation:
+def _reduction(monoid: Monoid, kinds: str, tangent: Jvp, **fields: Unpack[Fields]) -> Reduce:
     """Declare a reduction. It keeps its operand's dtype, so a sum of booleans is `any`."""
     name = f"reduce_{monoid.name}"
 
@@ -47,18 +48,23 @@ def _reduction(monoid: Monoid, kinds: str, jvp: Rule, **fields: Any) -> Operatio
             for shape, axes in cases
         ]
 
-    primitive: Operation = Primitive(
+    shared: Fields = {
+        "batch": lambda xs, _, axes: primitive(*xs, axes=rules.shifted(axes)),
+        "jvp": (tangent,),
+        "samples": samples,
+        "costly": True,
+        "simplify": lambda simplifier, x, axes: reduced_before_broadcasting(
+            primitive, simplifier, x, axes
+        ),
+        "onnx": f"Reduce{monoid.name.title()}",
+        **fields,
+    }
+    primitive: Reduce = Reduce(
         name,
-        kind=Kind.REDUCE,
         type_rule=type_rule,
         evaluate=evaluate,
-        batch=lambda xs, _, axes: primitive(*xs, axes=rules.shifted(axes)),
-        jvp=(jvp,),
-        lower=lambda: monoid,
-        samples=samples,
-        costly=True,
-        onnx=f"Reduce{monoid.name.title()}",
-        **fields,
+        monoid=monoid,
+        **shared,
     )
     return primitive
 
@@ -97,13 +103,19 @@ def _product_jvp(t: Array, y: Array, x: Array, axes: Axes) -> Array:
     return reduce_sum(t * (before * after), axes=(axis,))
 
 
-reduce_sum: Operation = _reduction(
+reduce_sum: Reduce = _reduction(
     SUM,
     "biufc",
     lambda t, y, x, axes: reduce_sum(t, axes=axes),
     transpose=lambda ct, x, axes: (unreduce(ct, x, axes),),
     masked_transpose=masks.all_moved,
+    is_sum=True,
 )
-reduce_prod: Operation = _reduction(PRODUCT, "biufc", _product_jvp)
-reduce_max: Operation = _reduction(MAXIMUM, "biuf", _extreme_jvp)
-reduce_min: Operation = _reduction(MINIMUM, "biuf", _extreme_jvp)
+reduce_prod: Reduce = _reduction(
+    PRODUCT,
+    "biufc",
+    _product_jvp,
+    simplify=lambda simplifier, x, axes: p.ranges.product(simplifier, x, axes),
+)
+reduce_max: Reduce = _reduction(MAXIMUM, "biuf", _extreme_jvp)
+reduce_min: Reduce = _reduction(MINIMUM, "biuf", _extreme_jvp)

@@ -8,11 +8,12 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
-from funcarr.core.primitive import Primitive, Rule
+from funcarr.core.primitive import JointJvp, Primitive
+from funcarr.core.primitive import Tangents as Tangents
 from funcarr.core.types import ArrayType, NDArray, Shape, kind_of
 
 Operation: TypeAlias = Primitive[Array]
-Tangents: TypeAlias = Sequence[Array | None]
+Rule: TypeAlias = Callable[..., Any]
 
 _KIND_NAMES = {"b": "boolean", "i": "integer", "u": "unsigned", "f": "floating", "c": "complex"}
 _SAMPLE_DTYPES = {"b": ["?"], "i": ["i8", "i1"], "u": ["u4"], "f": ["f8", "f4"], "c": ["c16"]}
@@ -37,7 +38,7 @@ def is_linear(operand: Array | ArrayType) -> bool:
     return isinstance(operand, ArrayType)
 
 
-def linear_jvp(primitive: Callable[[], Operation], count: int | None = 1) -> Rule:
+def linear_jvp(primitive: Callable[[], Operation], count: int | None = 1) -> JointJvp:
     """The joint JVP of an operation that is linear in its first `count` operands together."""
 
     def rule(operands: Sequence[Array], tangents: Tangents, **params: Any) -> tuple[Array, Array]:

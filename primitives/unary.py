@@ -12,11 +12,10 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule
 from funcarr.core.types import FLOAT64, DType, NDArray, real_dtype
 from funcarr.primitives.arithmetic import one_or_nan, over_length
 from funcarr.primitives.elementwise import elementwise
-from funcarr.primitives.rules import Operation
+from funcarr.primitives.rules import Operation, Rule
 from funcarr.scalar import arithmetic, expr, formats, math
 from funcarr.scalar.math import complexes
 
@@ -160,8 +159,9 @@ relu: Operation = elementwise(
 )
 
 
-def _absolute_jvp(operands: Sequence[Array], tangents: Sequence[Array]) -> tuple[Array, Array]:
+def _absolute_jvp(operands: Sequence[Array], tangents: Tangents) -> tuple[Array, Array]:
     (x,), (t,) = operands, tangents
+    assert t is not None
     if x.dtype.kind != "c":
         return p.kinked(x), t * sign(x)
     y = absolute(x)

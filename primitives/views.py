@@ -1,29 +1,27 @@
 """Operations that only rearrange elements. Compiled, they are arithmetic on indices."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.constant import no_operands_to_batch
 from funcarr.core.errors import error
-from funcarr.core.primitive import Kind, Primitive, Rule, sample
+from funcarr.core.primitive import Evaluate, Rule1, Rule2, sample
 from funcarr.core.types import INT64, ArrayType, Axes, NDArray, Shape
-from funcarr.primitives import masks
+from funcarr.primitives import kinds, masks
+from funcarr.primitives.rewrites import Simplifier
 from funcarr.primitives.rules import Operation, linear_jvp, require, shifted
 from funcarr.scalar.affine import ZERO, Index, combine, row_major_strides
 
 __all__ = ["broadcast", "iota", "reshape", "transpose", "uninitialized"]
 
-iota: Operation = Primitive(
+iota: Operation = kinds.Source(
     "iota",
-    kind=Kind.SOURCE,
     type_rule=lambda size: ArrayType((size,), INT64),
     evaluate=lambda size: np.arange(size, dtype=INT64),
-    batch=no_operands_to_batch,
     lower=lambda index, size: index[0].as_expr(),
     samples=lambda rng: [sample(size=n) for n in (0, 3, 50)],
     onnx="Range",
@@ -31,25 +29,34 @@ iota: Operation = Primitive(
 """0, 1, ..., size - 1."""
 
 
-uninitialized: Operation = Primitive(
+uninitialized: Operation = kinds.Source(
     "uninitialized",
-    kind=Kind.SOURCE,
     type_rule=lambda type: type,
     evaluate=lambda type: np.zeros(*type),
-    batch=no_operands_to_batch,
+    is_unique=True,
     samples=lambda rng: [sample(type=ArrayType((0, 3), INT64))],
 )
 """Memory that is written before it is read. What is never written is never touched."""
 
 
-def view(name: str, shape_rule: Rule, batched_params: Rule, **fields: Any) -> Operation:
-    """Declare a view. `lower(index, source_shape)` gives the index that an element comes from."""
-    primitive: Operation = Primitive(
+def view(
+    name: str,
+    shape_rule: Rule1[ArrayType, Shape],
+    batched_params: Rule1[int, Mapping[str, object]],
+    evaluate: Evaluate,
+    lower: Rule2[Index, Shape, Index],
+    may_merge_axes: bool = False,
+    **fields: Unpack[kinds.Fields],
+) -> Operation:
+    """Declare a view. `batched_params(size, **params)` gives its parameters for a batch."""
+    fields["batch"] = lambda xs, _, **params: primitive(*xs, **batched_params(len(xs[0]), **params))
+    fields["joint_jvp"] = linear_jvp(lambda: primitive)
+    primitive: Operation = kinds.View(
         name,
-        kind=Kind.VIEW,
         type_rule=lambda x, **params: x.with_shape(shape_rule(x, **params)),
-        batch=lambda xs, _, **params: primitive(*xs, **batched_params(len(xs[0]), **params)),
-        joint_jvp=linear_jvp(lambda: primitive),
+        evaluate=evaluate,
+        lower=lower,
+        may_merge_axes=may_merge_axes,
         **fields,
     )
     return primitive
@@ -75,6 +82,13 @@ def _kept(shape: Shape, axes: Axes) -> Shape:
     return tuple(n if axis in axes else 1 for axis, n in enumerate(shape))
 
 
+def _one_broadcast(simplifier: Simplifier, x: Array, shape: Shape, axes: Axes) -> Array | None:
+    if simplifier.made_by(uninitialized, x):
+        return uninitialized(type=x.type.with_shape(shape))
+    inner, own = simplifier.unbroadcast(x)
+    return None if inner is x else p.broadcast_along(inner, shape, [axes[k] for k in own])
+
+
 broadcast: Operation = view(
     "broadcast",
     _broadcast_shape,
@@ -89,6 +103,7 @@ broadcast: Operation = view(
         sample(rng.normal(), shape=(2, 9), axes=()),
         sample(rng.normal(size=(3, 17)), shape=(3, 6, 17, 2), axes=(0, 2)),
     ],
+    simplify=_one_broadcast,
     onnx="Expand",
 )
 """Repeats its operand along new axes. `axes` says where the operand's own axes go."""
@@ -115,6 +130,11 @@ def _reshape_index(index: Index, source: Shape, shape: Shape) -> Any:
     return tuple(result)
 
 
+def _one_reshape(simplifier: Simplifier, x: Array, shape: Shape) -> Array | None:
+    made = simplifier.made_by(reshape, x)
+    return p.reshape_to(made.operands[0], shape) if made else None
+
+
 reshape: Operation = view(
     "reshape",
     _reshape_shape,
@@ -127,6 +147,8 @@ reshape: Operation = view(
         sample(rng.normal(size=(6, 10)), shape=shape)
         for shape in [(60,), (2, 3, 1, 10), (4, 15), (1, 6, 5, 2)]
     ],
+    may_merge_axes=True,
+    simplify=_one_reshape,
     onnx="Reshape",
 )
 
@@ -144,6 +166,11 @@ def _transpose_back(ct: Array, x: ArrayType, axes: Axes) -> tuple[Array]:
     return (transpose(ct, axes=inverse_permutation(axes)),)
 
 
+def _one_transpose(simplifier: Simplifier, x: Array, axes: Axes) -> Array | None:
+    made = simplifier.made_by(transpose, x)
+    return p.permute(made.operands[0], [made.params["axes"][k] for k in axes]) if made else None
+
+
 transpose: Operation = view(
     "transpose",
     _transpose_shape,
@@ -156,5 +183,6 @@ transpose: Operation = view(
         sample(rng.normal(size=(19, 21)), axes=(1, 0)),
         sample(rng.normal(size=(2, 3, 7)), axes=(2, 0, 1)),
     ],
+    simplify=_one_transpose,
     onnx="Transpose",
 )

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, sample
+from funcarr.core.primitive import sample
 from funcarr.core.types import ArrayType, NDArray, Shape
-from funcarr.primitives import masks, rules
+from funcarr.primitives import kinds, masks, rules
 from funcarr.primitives.rules import Operation, Tangents
 from funcarr.primitives.views import view
 
@@ -51,6 +51,7 @@ take_window: Operation = view(
     lambda size, window: {"window": (range(size), *window)},
     evaluate=lambda x, window: x[_slices(window)],
     transpose=lambda ct, x, window: (assemble(ct, shape=x.shape, windows=(window,), add=False),),
+    adds_into=lambda total, ct, window: total.add_in_window(ct, window),
     lower=lambda index, source, window: tuple(i * r.step + r.start for i, r in zip(index, window)),
     samples=lambda rng: [
         sample(rng.normal(size=(5, 40)), window=(range(1, 4), columns))
@@ -106,13 +107,13 @@ def _assemble_batch(
     )
 
 
-assemble: Operation = Primitive(
+assemble: Operation = kinds.Assemble(
     "assemble",
-    kind=Kind.ASSEMBLE,
     type_rule=_assembled_type,
     evaluate=_assemble,
     batch=_assemble_batch,
     joint_jvp=_assemble_jvp,
+    is_sum=True,
     onnx="Concat",
     transpose=lambda ct, *_, shape, windows, add: [take_window(ct, window=w) for w in windows],
     masked_transpose=masks.all_moved,

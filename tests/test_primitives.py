@@ -11,14 +11,14 @@ import pytest
 
 import funcarr
 from funcarr import primitives
-from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType, is_inexact
+from funcarr.primitives import kinds
 from funcarr.test_util import check_grads
 from funcarr.transforms import control, known
 from funcarr.transforms.runner import call
 
 EXACT = {"add", "subtract", "multiply", "divide", "sqrt", "negative", "convert", "select"}
-ONLY_MOVES = {Kind.SOURCE, Kind.VIEW, Kind.GATHER, Kind.CHECK}
 
 
 def declared_primitives():
@@ -161,7 +161,7 @@ def most_differentiable(f, operands):
 
 def test_names_are_unique_and_every_kind_is_found():
     assert len({primitive.name for primitive in PRIMITIVES}) == len(PRIMITIVES)
-    assert {primitive.kind for primitive in PRIMITIVES} == set(Kind)
+    assert set(map(kinds.of, PRIMITIVES)) == set(kinds.ALL)
 
 
 @for_each()
@@ -218,11 +218,11 @@ def is_linear_in(primitive, operands, params, flags):
     return all(is_inexact(y.dtype) and np.allclose(z, -2.0 * y, 1e-4, 0) for z, y in pairs)
 
 
-@for_each(lambda primitive: primitive.transpose and primitive.kind is not Kind.CONTROL)
+@for_each(lambda primitive: primitive.transpose and not isinstance(primitive, kinds.Control))
 def test_transpose_satisfies_the_inner_product_identity(primitive):
     rng, checked = np.random.default_rng(2), 0
     for operands, params in inexact_samples(primitive):
-        if primitive.kind is Kind.ELEMENTWISE and len({x.shape for x in operands}) > 1:
+        if isinstance(primitive, kinds.Elementwise) and len({x.shape for x in operands}) > 1:
             continue  # summing a scalar's cotangent is the transform's job, tested above
         results = reference(primitive, operands, params)
         for flags in moving_subsets(operands):
@@ -239,7 +239,7 @@ def test_transpose_satisfies_the_inner_product_identity(primitive):
     assert checked, "it has a transpose rule, but is linear at none of its samples"
 
 
-@for_each(lambda primitive: primitive.kind is not Kind.SOURCE)
+@for_each(lambda primitive: not isinstance(primitive, kinds.Source))
 def test_batching_matches_a_loop(primitive):
     draws = [samples(primitive, seed) for seed in range(3)]
     for k, (operands, params) in enumerate(draws[0]):
@@ -276,6 +276,6 @@ def test_back_end_matches_numpy(primitive, backend):
     found = funcarr.jit(all_samples, backend=backend)(*(s.operands for s in cases))
     for results, (operands, params) in zip(found, cases, strict=True):
         is_real = all(x.dtype.kind != "c" for x in operands)
-        exact = (primitive.name in EXACT and is_real) or primitive.kind in ONLY_MOVES
+        exact = (primitive.name in EXACT and is_real) or isinstance(primitive, kinds.ONLY_MOVE)
         wanted = reference(primitive, operands, params)
         assert_same(results, wanted, describe(operands, params), exact or backend == "numpy")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.interpret import apply, build, interpret
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program
+from funcarr.primitives import kinds
 from funcarr.transforms.flags import Flags, either
 
 
@@ -16,8 +16,9 @@ def _step(equation: Equation, operands: list[tuple[Array, bool]]) -> Sequence[tu
     values, batched = [x for x, _ in operands], [flag for _, flag in operands]
     if not any(batched):
         return [(y, False) for y in apply(equation, values)]
+    assert primitive.batch, f"{primitive} should have been inlined"
     result = primitive.batch(values, batched, **dict(equation.params))
-    if primitive.kind is Kind.CONTROL:
+    if isinstance(primitive, kinds.Control):
         return list(zip(*result))
     return [(y, True) for y in primitive.as_list(result)]
 

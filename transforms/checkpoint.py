@@ -5,11 +5,11 @@ from typing import Any
 
 from funcarr import pytree
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import may_be_differentiated
-from funcarr.transforms.control import calls
+from funcarr.transforms.control.remat import remat
 from funcarr.transforms.flags import chosen, negated, spread
 from funcarr.transforms.inner import record_at, weak_again
 from funcarr.transforms.record import named_after
+from funcarr.transforms.scope import may_be_differentiated
 
 
 def checkpoint(
@@ -44,7 +44,7 @@ def checkpoint(
 
         # Whatever it reads is an operand, whether that is an argument or is closed over.
         traced = record_at("checkpoint", traced_results, ())
-        results = weak_again(traced, calls.checkpoint(*traced.captured, program=traced.program))
+        results = weak_again(traced, remat(*traced.captured, program=traced.program))
         is_traced = [isinstance(x, Tracer) for x in leaves]
         assert structure is not None
         return structure.unflatten(spread(results, is_traced, chosen(leaves, negated(is_traced))))

@@ -13,10 +13,9 @@ from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import derivative_order, may_be_differentiated
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.transforms.callbacks import pure_callback
-from funcarr.transforms.control import calls
+from funcarr.transforms.control import ruled_calls
 from funcarr.transforms.derivatives import matching
 from funcarr.transforms.flags import chosen, negated, spread
 from funcarr.transforms.inner import record_at
@@ -28,6 +27,7 @@ from funcarr.transforms.record import (
     named_after,
 )
 from funcarr.transforms.ruled import Like, RuledCall, floats
+from funcarr.transforms.scope import derivative_order, may_be_differentiated
 from funcarr.transforms.shapes import ShapeDtypeStruct
 
 
@@ -194,7 +194,7 @@ class custom_vjp(_Custom):
             )
 
         traced = _record_backward(self._name, backward, residuals, floats(types), moving)
-        slopes = calls.pulled_back(
+        slopes = ruled_calls.pulled_back(
             *moving, *traced.captured, backward=traced.program, count=sum(is_float), name=self._name
         )
         return result, structure.unflatten(spread(slopes, is_float, at_rest))

@@ -10,9 +10,9 @@ from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.interpret import build
+from funcarr.core.modes import state
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
-from funcarr.core.tracing import state
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.eager.borrowing import Loans
 from funcarr.transforms.differentiated import Differentiated, Options
@@ -167,18 +167,18 @@ def _gradient_after_looking(traced: Differentiated, keeps_value: bool) -> list[A
     def gradient(program: Program) -> Runner:
         return derive(_gradient_program, program, traced.count, keeps_value)  # type: ignore[no-any-return]
 
-    if trace.watcher:
+    if trace.origins.watcher:
         return gradient(traced.program)(traced.inputs)
     if suits_segments(trace, traced.program):
         return gradient_by_segments(trace, traced.program, traced.count)
-    program, known = with_decisions_checked(traced.program, tuple(trace.values))
+    program, known = with_decisions_checked(traced.program, tuple(trace.known.values))
     is_checked = not program.has_effect  # or a second run would repeat it
     if is_checked:
         *outputs, is_sound = gradient(program)(traced.inputs + values_of(trace, known))
         if is_sound.buffer:
             return outputs
     # Native code has rounded the other way, so this once the gradient follows Python on NumPy.
-    program, known = with_known_values(traced.program, tuple(trace.values))
+    program, known = with_known_values(traced.program, tuple(trace.known.values))
     runner = gradient(program)
     inputs = traced.inputs + values_of(trace, known)
     return (
@@ -197,7 +197,7 @@ def _gradient(name: str, fun: Callable[..., Any], options: Options) -> Callable[
         try:
             traced = Differentiated.in_arguments(name, fun, options, args, kwargs, loans)
             traced.require_scalar_result(options.holomorphic)
-            if loans and traced.trace.values:
+            if loans and traced.trace.known.values:
                 outputs = _gradient_after_looking(traced, keeps_value)
             else:
                 runner = derive(_gradient_program, traced.program, traced.count, keeps_value)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
+from funcarr.core.modes import state
 from funcarr.core.tracer import Tracer, is_weak
-from funcarr.core.tracing import Mode, state
+from funcarr.core.tracing import Mode, Scope
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.eager.borrowing import Loans
 from funcarr.transforms.flags import chosen, negated, spread
@@ -17,6 +18,8 @@ from funcarr.transforms.live import LiveTrace
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, as_positions, record_in
 from funcarr.transforms.runner import flattened
+
+_PASSING, _KEPT = Scope(order=1), Scope(order=1, is_kept=True)
 
 
 class Options(NamedTuple):
@@ -91,8 +94,8 @@ class Differentiated:
             result = fun(self.in_structure.unflatten(tracers))
             return self._set_aux_aside(result) if has_aux else result
 
-        trace = self.trace = LiveTrace(name, Mode.EAGER, order_change=1)
-        trace.sources, trace.is_kept = dict(enumerate(values)), is_kept
+        trace = self.trace = LiveTrace(name, Mode.EAGER, _KEPT if is_kept else _PASSING)
+        trace.known.sources, trace.known.differentiates = dict(enumerate(values)), True
         traced = record_in(trace, flat, self.argument_types, map(is_weak, leaves))
         if loans is None:
             traced = traced.with_known_values()
@@ -144,7 +147,11 @@ class Differentiated:
 
     def _with_own_slopes(self, outputs: Sequence[Array]) -> Sequence[Array]:
         """In a derivative a kink's slope is NaN. The function's own results keep the slope 0."""
-        program = self.program if self.trace.staged else flattened(self.program)
+        program = (
+            self.program
+            if self.trace.staged and not has_kinks(self.program)
+            else flattened(self.program)
+        )
         if not has_kinks(program) or (program := prune(program, effects=False)).has_effect:
             return outputs
         return recall(program, self.inputs, outputs)

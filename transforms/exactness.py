@@ -1,18 +1,15 @@
 """Which results are the same on every back end, and which may differ in their last bits."""
 
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import is_inexact
-from funcarr.primitives import stop_gradient
-
-_ONLY_MOVE = {Kind.SOURCE, Kind.VIEW, Kind.GATHER, Kind.CHECK}
+from funcarr.primitives import kinds, stop_gradient
 
 
 def is_exact(program: Program, equation: Equation) -> bool:
     """Whether equal operands always give equal bits."""
     primitive, dtypes = equation.primitive, [program.types[v].dtype for v in equation.inputs]
-    if primitive.kind is not Kind.ELEMENTWISE:
-        return primitive.kind in _ONLY_MOVE
+    if not isinstance(primitive, kinds.Elementwise):
+        return isinstance(primitive, kinds.ONLY_MOVE)
     is_real = all(dtype.kind != "c" for dtype in dtypes)
     return (primitive.is_exact and is_real) or not any(map(is_inexact, dtypes))
 

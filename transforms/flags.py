@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, compress, repeat
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
+
+from funcarr.core.primitive import Flags as Flags
 
 T = TypeVar("T")
-Flags: TypeAlias = tuple[bool, ...]
 
 
 def present(values: Iterable[Any]) -> Flags:

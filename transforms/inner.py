@@ -5,7 +5,7 @@ from typing import Any
 
 from funcarr.core.array import Array
 from funcarr.core.tracer import as_weak, is_weak
-from funcarr.core.tracing import Mode, Trace
+from funcarr.core.tracing import Mode, Scope, Trace
 from funcarr.core.types import ArrayType
 from funcarr.transforms.live import LiveTrace
 from funcarr.transforms.record import Recording, as_leaf, record_in
@@ -26,8 +26,9 @@ def record_at(
     Its effects happen now if those around it do, unless it `runs_later`.
     """
     arrays = [as_leaf(x, f"`{name}` got") for x in leaves]
-    trace = (Trace if runs_later else LiveTrace)(name, Mode.EAGER, order_change)
-    trace.sources, trace.has_rule = dict(enumerate(arrays)), has_rule
+    trace = (Trace if runs_later else LiveTrace)(name, Mode.EAGER, Scope(order_change))
+    trace.known.differentiates = order_change > 0
+    trace.known.sources, trace.known.has_rule = dict(enumerate(arrays)), has_rule
     weak = [*map(is_weak, leaves), *[False] * len(more)]
     traced = record_in(trace, function, [*(x.type for x in arrays), *more], weak)
     traced = traced.with_known_values()

@@ -11,11 +11,11 @@ from funcarr.core.array import Array, common_device
 from funcarr.core.backend import Executable, Executables, Shortcut, Slot, Static, check_backend_name
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
+from funcarr.core.interpret import interpret
 from funcarr.core.keys import BoundedCache, keeps_its_key
-from funcarr.core.modes import modes, open_blocks
+from funcarr.core.modes import state
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, as_strong, weak_array
-from funcarr.core.tracing import derivative_order, state
 from funcarr.core.types import ArrayType
 from funcarr.transforms.arguments import Call, named_parameters
 from funcarr.transforms.donation import InPlace
@@ -23,6 +23,7 @@ from funcarr.transforms.pickling import reduced
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, named_after, record
 from funcarr.transforms.runner import must_record, record_call
+from funcarr.transforms.scope import derivative_order, questions
 
 _SIGNATURES_KEPT, _SHORTCUTS_KEPT = 128, 8
 
@@ -45,11 +46,12 @@ class _Specialization:
             args, kwargs = call.with_leaves(tracers)
             return fun(*args, **kwargs)
 
+        asked = questions.count
         program, self.captured, self.structure, _, trace = record(
             "jit", flat, call.types, call.weak, is_kept=True
         )
         # A deeper derivative traces it again, so that custom rules see the state of their own line.
-        self.order = trace.order if trace.depends_on_order else None
+        self.order = trace.scope.order if questions.count != asked else None
         self.program, self.backend = prune(program), backend
         self.signature = Signature(call.structure, call.key[0], call.types, call.weak, call.static)
         self._executables = Executables(self.program)
@@ -124,7 +126,7 @@ class Jitted:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         trace = state.trace
-        if open_blocks and (modes.jit_disabled or modes.watcher):
+        if state.is_debugging:
             return self._call_for_debugging(args, kwargs)
         if trace is None:
             for shortcut in self._shortcuts:
@@ -138,7 +140,7 @@ class Jitted:
         arrays = call.arrays + found.captured
         # A trace may yet read what is donated, so inside one nothing is.
         if trace and (donated or must_record(trace, found.program, arrays)):
-            return found.structure.unflatten(record_call(found.program, arrays, is_native))
+            return found.structure.unflatten(record_call(trace, found.program, arrays, is_native))
         result, quicker = found.run(call.arrays)
         if quicker and quicker not in self._shortcuts:
             self._shortcuts = (quicker, *self._shortcuts[: _SHORTCUTS_KEPT - 1])
@@ -146,7 +148,7 @@ class Jitted:
 
     def _call_for_debugging(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         call, trace = Call(args, kwargs, self._positions, self._names, borrow=False), state.trace
-        if modes.jit_disabled or not modes.watcher:
+        if state.jit_disabled or not state.watcher:
             args, kwargs = call.with_leaves(
                 weak_array(x) if weak else x for x, weak in zip(call.arrays, call.weak)
             )
@@ -156,17 +158,19 @@ class Jitted:
         found = self._specialize(call, (call.key, "with source lines"))
         arrays = call.arrays + found.captured
         if trace and must_record(trace, found.program, arrays):
-            return found.structure.unflatten(record_call(found.program, arrays, jitted=False))
-        return found.structure.unflatten(modes.watcher.run(found.program, arrays))
+            if trace.staged:  # so that each equation keeps its own line
+                return found.structure.unflatten(interpret(found.program, arrays))
+            return found.structure.unflatten(record_call(trace, found.program, arrays, False))
+        return found.structure.unflatten(state.watcher.run(found.program, arrays))
 
     def _specialize(self, call: Call, key: Hashable) -> _Specialization:
         found = self._cache.get(key)
         if found is None or (found.order is not None and found.order < derivative_order()):
             is_deeper, found = found is not None, _Specialization(self._fun, call, self._backend)
             is_kept = not any(isinstance(x, Tracer) for x in found.captured)
-            if modes.on_compile:
+            if state.on_compile:
                 cached = [earlier.signature for earlier in list(self._cache.values())]
-                modes.on_compile(self._fun, found.signature, cached, is_kept, is_deeper)
+                state.on_compile(self._fun, found.signature, cached, is_kept, is_deeper)
             if is_kept:
                 self._cache.remember(key, found)
         return found
@@ -197,7 +201,7 @@ def jit(
         donate_argnames: The same, by name.
         backend: `"cpu"` for native code, `"gpu"`, or `"numpy"`, the reference. By default it is
             the platform that the arguments are on.
-        inline: A hint. Every inner `jit` is inlined already, so it changes nothing.
+        inline: A hint that changes nothing. The compiler chooses which inner calls to inline.
 
     >>> import funcarr, funcarr.numpy as np
     >>> funcarr.jit(lambda x: np.sum(x * x))(np.arange(4.0))

@@ -49,8 +49,8 @@ def tangent_of(
     rules = [
         (rule, t) for rule, t in zip(equation.primitive.jvp, tangents) if rule and t is not None
     ]
-    parts = [rule(t, result, *operands, **dict(equation.params)) for rule, t in rules]
-    parts = [part for part in parts if part is not None]
+    found = [rule(t, result, *operands, **dict(equation.params)) for rule, t in rules]
+    parts = [part for part in found if part is not None]
     return _spread_like(result, functools.reduce(p.accumulate, parts) if parts else None)
 
 

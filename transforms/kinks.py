@@ -14,14 +14,12 @@ from typing import NamedTuple
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.interpret import apply, build, interpret
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import is_inexact, kind_of
+from funcarr.primitives import kinds
 from funcarr.transforms.sharing import with_work_shared
 
 __all__ = ["has_kinks", "with_penalties", "with_smooth_powers"]
-
-_SUMS = {p.add, p.accumulate, p.subtract, p.select, p.assemble, p.scatter_add, p.scatter_set}
 
 
 class _Value(NamedTuple):
@@ -76,13 +74,13 @@ def _is_straight(equation: Equation, kinked: set[Var]) -> bool:
         equation.primitive,
         [k for k, v in enumerate(equation.inputs) if v in kinked],
     )
-    if primitive in _SUMS or primitive is p.with_tangent_of or not primitive.is_differentiable:
+    if primitive.is_sum or primitive is p.with_tangent_of or not primitive.is_differentiable:
         return True
-    if primitive is p.multiply or primitive is p.contract:
+    if primitive.linear_in == (0, 1):
         return len(positions) < 2
     return (
         bool(primitive.transpose)
-        and primitive.kind not in (Kind.CONTROL, Kind.LIBRARY)
+        and not isinstance(primitive, kinds.Control | kinds.Library)
         and positions in ([], [0])
     )
 
@@ -148,7 +146,7 @@ def _followed(equation: Equation, operands: list[_Value], y: Array) -> _Value:
 def _only_moves(equation: Equation) -> bool:
     primitive = equation.primitive
     is_join = primitive is p.assemble and not equation.param("add")
-    return is_join or primitive.kind in (Kind.VIEW, Kind.GATHER) or primitive is p.convert
+    return is_join or isinstance(primitive, kinds.View | kinds.Gather) or primitive is p.convert
 
 
 def _power(x: _Value, y: Array, exponent: int) -> Array:

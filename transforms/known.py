@@ -7,7 +7,7 @@ another back end, they could differ in their last bits, and a guard that held mi
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
 from funcarr.core.demand import known_value
 from funcarr.core.interpret import apply, build, interpret
-from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.tracing import Trace
 from funcarr.core.types import BOOL, ArrayType, is_inexact
-from funcarr.eager.reference import is_one_operation
+from funcarr.primitives import kinds
+from funcarr.primitives.reference import is_one_operation
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.exactness import is_decision, is_exact
@@ -29,6 +30,8 @@ from funcarr.transforms.kinks import has_kinks
 from funcarr.transforms.sharing import first_copies
 
 __all__ = ["recall", "recalled", "values_of", "with_decisions_checked", "with_known_values"]
+
+T = TypeVar("T")
 
 
 class Derivation(NamedTuple):
@@ -73,8 +76,8 @@ def _batch(
     return recalled(*operands, of=Derivation(mapped)), flags
 
 
-def _outputs(*operands: object, of: Derivation) -> tuple[object, ...]:
-    return operands[len(of.program.inputs) :]
+def _outputs(*operands: T, of: Derivation) -> list[T]:
+    return list(operands[len(of.program.inputs) :])
 
 
 def _samples(rng: np.random.Generator) -> list[Sample]:
@@ -82,9 +85,8 @@ def _samples(rng: np.random.Generator) -> list[Sample]:
     return [sample(*[rng.integers(9, size=5)] * 2, of=Derivation(identity))]
 
 
-recalled: Primitive[list[Array]] = Primitive(
+recalled: Primitive[list[Array]] = kinds.Control(
     "recalled",
-    kind=Kind.CONTROL,
     type_rule=_outputs,
     evaluate=_outputs,
     expand=_outputs,

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.interpret import build, interpret
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import is_inexact
+from funcarr.primitives import kinds
 from funcarr.primitives.masks import Cotangent
+from funcarr.transforms.calls import inlined
 from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import Flags, chosen, negated, spread
 from funcarr.transforms.prune import prune
@@ -16,19 +17,6 @@ from funcarr.transforms.record import Recording
 from funcarr.transforms.runner import derive
 from funcarr.transforms.split import partial_eval
 from funcarr.transforms.transpose import Transposer
-
-# These are linear in all their float operands together. The others are in one at a time.
-_SUMS = {
-    p.add,
-    p.accumulate,
-    p.subtract,
-    p.select,
-    p.assemble,
-    p.scatter_add,
-    p.scatter_set,
-    p.make_complex,
-}
-_LINEAR_OPERAND = {p.divide: 0, p.solve: 1, p.triangular_solve: 1, p.recurrence: 1}
 
 
 def with_zeros_shown(traced: Recording) -> Recording:
@@ -55,7 +43,7 @@ def _with_zero_inputs(program: Program, is_zero: Flags) -> Program:
 
 def nonlinear_part(program: Program, linear: Flags) -> str | None:
     """The name of an operation that keeps the outputs from being linear in the flagged inputs."""
-    program = prune(partial_eval(program, linear)[0], effects=False)
+    program = prune(partial_eval(inlined(program), linear)[0], effects=False)
     moving, zeros = set(chosen(program.inputs, linear)), set[Var]()
     for equation in program.equations:
         if moving.isdisjoint(equation.inputs):
@@ -70,7 +58,7 @@ def nonlinear_part(program: Program, linear: Flags) -> str | None:
 def _is_zero(equation: Equation, zeros: set[Var]) -> bool:
     if equation.primitive is p.constant:
         return not equation.param("value").value.any()
-    copies = equation.primitive.kind is Kind.VIEW or equation.primitive is p.convert
+    copies = isinstance(equation.primitive, kinds.View) or equation.primitive is p.convert
     return copies and equation.inputs[0] in zeros
 
 
@@ -80,11 +68,11 @@ def _keeps_linear(program: Program, equation: Equation, moving: set[Var], zeros:
     floats = [v for v in equation.inputs if is_inexact(program.types[v].dtype)]
     if primitive.transpose is None or not moving.intersection(equation.inputs).issubset(floats):
         return False
-    if primitive.kind is Kind.CONTROL:
+    if isinstance(primitive, kinds.Control):
         return True  # its own transpose rule finds what is not
-    if primitive in _SUMS:
+    if primitive.is_sum:
         return all(v in moving or v in zeros for v in floats)
-    return len(positions) == 1 and _LINEAR_OPERAND.get(primitive, positions[0]) == positions[0]
+    return len(positions) == 1 and positions[0] in (primitive.linear_in or positions)
 
 
 def apply_transpose(

@@ -15,10 +15,10 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.demand import known_value, peek, unknown_history
 from funcarr.core.interpret import apply, build, interpret
-from funcarr.core.primitive import Primitive
+from funcarr.core.primitive import Primitive, quiet_context, result_type
 from funcarr.core.program import Equation, Params, Program
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import Trace, quiet_context, result_type
+from funcarr.core.tracing import Trace
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.transforms.exactness import decides_on_inexact
 from funcarr.transforms.flags import Flags, chosen
@@ -39,12 +39,12 @@ class LiveTrace(Trace):
 
     def __enter__(self) -> Self:
         super().__enter__()
-        self.is_live = self.parent is None or self.parent.is_live
+        self.known.is_live = self.parent is None or self.parent.known.is_live
         return self
 
     def record(self, primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
         equation = Equation(primitive, (), params, ())
-        if not (self.is_live and equation.acts):
+        if not (self.known.is_live and equation.acts):
             return super().record(primitive, operands, params)
         result_type(primitive, [x.type for x in operands], params)  # which refuses wrong types
         if primitive is p.check:
@@ -76,7 +76,7 @@ class LiveTrace(Trace):
         already decided something, or where much would be computed again, this is just `peek`.
         """
         is_own = isinstance(x, Tracer) and x.recorder is self and self.parent is None
-        if not is_own or self.pauses or x.size < _FEWEST_COMPILED_ELEMENTS:
+        if not is_own or self.known.pauses or x.size < _FEWEST_COMPILED_ELEMENTS:
             return peek(x)
         assert isinstance(x, Tracer)
         history = unknown_history(x)
@@ -93,7 +93,7 @@ class LiveTrace(Trace):
         """Record an equation whose results are known already."""
         primitive = equation.primitive
         results = list(primitive.as_list(super().record(primitive, operands, equation.params)))
-        self.values.update(zip([y.variable for y in results], values))
+        self.known.values.update(zip([y.variable for y in results], values))
         return results
 
     def _check(self, equation: Equation, operands: Sequence[Array]) -> Sequence[Array] | None:

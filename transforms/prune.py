@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from funcarr.core.program import Equation, Program, Var
+from funcarr.primitives.kinds import Control
 from funcarr.transforms.flags import Flags, chosen
 
 
@@ -19,15 +20,15 @@ def prune(program: Program, effects: bool = True) -> Program:
             continue
         if not effects:
             equation = without_inner_effects(equation)
-        if equation.primitive.prune:
-            equation = _narrowed(equation, tuple(v in needed for v in equation.outputs))
+        equation = equation.narrowed(needed)
         kept.append(equation)
         needed.update([v for v in equation.inputs if v not in given])
     return replace(program, equations=tuple(reversed(kept)))
 
 
 def _is_backward_rule(equation: Equation) -> bool:
-    return bool(equation.primitive.transpose and not equation.primitive.split)
+    primitive = equation.primitive
+    return bool(primitive.transpose) and not (isinstance(primitive, Control) and primitive.split)
 
 
 def without_inner_effects(equation: Equation) -> Equation:
@@ -42,13 +43,6 @@ def calls_back(equation: Equation) -> bool:
     inner = (e for program in equation.subprograms() for e in program.equations)
     is_callback = equation.primitive.has_effect and not equation.primitive.transpose
     return is_callback or (not _is_backward_rule(equation) and any(map(calls_back, inner)))
-
-
-def _narrowed(equation: Equation, used: Flags) -> Equation:
-    assert equation.primitive.prune
-    operands, results, params = equation.primitive.prune(used, **dict(equation.params))
-    inputs, outputs = chosen(equation.inputs, operands), chosen(equation.outputs, results)
-    return Equation(equation.primitive, tuple(inputs), tuple(params.items()), tuple(outputs))
 
 
 def restrict(

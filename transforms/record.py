@@ -14,14 +14,12 @@ from funcarr.core.array import Array, as_array, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.program import Program
 from funcarr.core.tracer import is_weak
-from funcarr.core.tracing import Mode, Trace
+from funcarr.core.tracing import Mode, Scope, Trace
 from funcarr.core.types import ArrayType
 from funcarr.transforms.flags import Flags
 from funcarr.transforms.known import values_of, with_known_values
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_CONDITIONAL = {"cond", "switch", "while_loop", "fori_loop"}
 
 
 class Recording(NamedTuple):
@@ -35,9 +33,11 @@ class Recording(NamedTuple):
 
     def with_known_values(self) -> "Recording":
         """The same, taking what was computed while tracing as further captured arrays."""
-        if not self.trace.values or self.trace.watcher:  # `debug_nans` must see the work
+        if (
+            not self.trace.known.values or self.trace.origins.watcher
+        ):  # `debug_nans` must see the work
             return self
-        program, known = with_known_values(self.program, tuple(self.trace.values))
+        program, known = with_known_values(self.program, tuple(self.trace.known.values))
         return self._replace(program=program, captured=self.captured + values_of(self.trace, known))
 
 
@@ -48,10 +48,10 @@ def record(
     weak: Iterable[bool] = repeat(False),
     mode: Mode = Mode.STAGED,
     is_kept: bool = False,
+    is_conditional: bool = False,
 ) -> Recording:
     """Trace a function of flat arguments that returns a pytree."""
-    trace = Trace(name, mode)
-    trace.is_kept, trace.is_conditional = is_kept, name in _CONDITIONAL
+    trace = Trace(name, mode, Scope(is_kept=is_kept, is_conditional=is_conditional))
     return record_in(trace, function, types, weak).with_known_values()
 
 

@@ -15,9 +15,10 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy, scalar
 from funcarr.core.errors import error
 from funcarr.core.interpret import apply, build, interpret
+from funcarr.core.primitive import result_type
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import BOOL, ArrayType, NDArray
-from funcarr.transforms.control import calls, host
+from funcarr.transforms.control import host, ruled_calls
 from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.flags import cut
 from funcarr.transforms.known import recall
@@ -71,11 +72,13 @@ class Tape:
     def _reading(
         self, effect: Equation, operands: list[Array], used: list[ArrayType] | None
     ) -> Sequence[Array]:
-        primitive, params = effect.primitive, dict(effect.params)
+        primitive = effect.primitive
         if used:
             past = _call(functools.partial(self._read, used), used)
         else:
-            past = list(map(p.zeros, primitive.type_rule(*(x.type for x in operands), **params)))
+            past = list(
+                map(p.zeros, result_type(primitive, [x.type for x in operands], effect.params))
+            )
         # A collective keeps its derivative, and takes its results as further operands.
         return apply(effect, [*operands[: len(past)], *past]) if primitive.transpose else past
 
@@ -106,7 +109,7 @@ def _runs_effects(program: Program) -> bool:
 
     def inner(equation: Equation) -> Iterable[Program]:
         params = dict(equation.params)
-        if equation.primitive is calls.pulled_back:
+        if equation.primitive is ruled_calls.pulled_back:
             return ()
         return [params["program"]] if "program" in params else equation.subprograms()
 
@@ -140,20 +143,20 @@ def _with_effects_handled(program: Program, handle: Handler, tangents: slice = s
 
     def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
         primitive, params = equation.primitive, dict(equation.params)
-        if not equation.has_effect or primitive is calls.pulled_back:
+        if not equation.has_effect or primitive is ruled_calls.pulled_back:
             return apply(equation, operands)
         if primitive.has_effect and late.isdisjoint(equation.inputs):
             is_used = not read.isdisjoint(equation.outputs)
             return handle(
                 equation, operands, program.types_of(equation.outputs) if is_used else None
             )
-        if primitive is calls.custom and isinstance(params["rule"], Program):
+        if primitive is ruled_calls.custom and isinstance(params["rule"], Program):
             # The rule stands in for the function, so its effects are the ones that happen.
             own, count = params["program"], params["count"]
             moving = slice(count, count + len(params["rule"].inputs) - len(own.inputs))
             rule = _with_effects_handled(params["rule"], handle, moving)
-            values = calls.values_by_rule(rule, moving, len(own.outputs))
-            return calls.custom(*operands, program=values, rule=rule, count=count)
+            values = ruled_calls.values_by_rule(rule, moving, len(own.outputs))
+            return ruled_calls.custom(*operands, program=values, rule=rule, count=count)
         if primitive is while_loop:
             return apply(
                 equation.with_subprograms(lambda x: _with_effects_handled(x, resending)), operands

@@ -19,10 +19,10 @@ from funcarr.core.errors import LeakedTracerError, error
 from funcarr.core.interpret import build, interpret
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
-from funcarr.core.tracing import Mode, Trace
+from funcarr.core.tracing import Mode, Scope, Trace
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.transforms.closures import Bindings
-from funcarr.transforms.control import calls
+from funcarr.transforms.control import ruled_calls
 from funcarr.transforms.control.staging import sharing_captures
 from funcarr.transforms.derivatives import matching
 from funcarr.transforms.flags import chosen, cut, negated, spread
@@ -79,7 +79,9 @@ class RuledCall:
         """The result, under so many derivatives."""
         value, (program, rule), captured = self._traced(order) if order else self._deferred()
         arrays, self.arrays, self.leaves = self.arrays, [], []  # a deferred rule must not hold them
-        results = calls.custom(*arrays, *captured, program=program, rule=rule, count=len(arrays))
+        results = ruled_calls.custom(
+            *arrays, *captured, program=program, rule=rule, count=len(arrays)
+        )
         leaves = weak_again(value, results)
         return value.structure.unflatten(self.constants.get(k, y) for k, y in enumerate(leaves))
 
@@ -124,14 +126,14 @@ class RuledCall:
         if isinstance(slope.trace, LiveTrace) and slope.trace.has_acted:
             # The function would repeat the rule's effects and callbacks, which have just run.
             tangents = slice(len(self.types), len(rule.inputs) - len(slope.captured))
-            program = calls.values_by_rule(rule, tangents, structure.num_leaves)
+            program = ruled_calls.values_by_rule(rule, tangents, structure.num_leaves)
             return slope._replace(structure=structure), (program, rule), slope.captured
         value = self._value()
         if (like := Like(value.structure, value.program.output_types)) != found:
             slope = trace_rule(like)  # which converts Python numbers, and refuses the rest
         return value, *sharing_captures([value, slope])
 
-    def _deferred(self) -> tuple[Recording, tuple[Program, calls.Deferred], list[Array]]:
+    def _deferred(self) -> tuple[Recording, tuple[Program, ruled_calls.Deferred], list[Array]]:
         value = self._value()
         like = Like(value.structure, value.program.output_types)
         bindings = Bindings([self.custom.fun, *self.custom._rules])
@@ -147,14 +149,14 @@ class RuledCall:
             *(program, *places, like.structure),
         )
         trace = functools.partial(self._trace_late, bindings, like, places, program.input_types)
-        return value, (program, calls.Deferred(trace, key)), captured
+        return value, (program, ruled_calls.Deferred(trace, key)), captured
 
     def _trace_late(
         self, bindings: Bindings, like: Like, places: list[Hashable], types: list[ArrayType]
     ) -> Program:
         """The rule's program. A tracer that it closes over stands for the operand that it was."""
-        trace, count = Trace(self.name, Mode.CLOSED), len(self.types)
-        trace.takes_leaks, own = True, self.types + floats(self.types)
+        trace, count = Trace(self.name, Mode.CLOSED, Scope(takes_leaks=True)), len(self.types)
+        own = self.types + floats(self.types)
         weak = chain(self.weak, repeat(False))
         with bindings.restored():
             traced = record_in(trace, functools.partial(self._rule, like), own, weak)

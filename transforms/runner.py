@@ -12,16 +12,17 @@ from funcarr.core.backend import Executables
 from funcarr.core.collector import collector_paused
 from funcarr.core.devices import CPU
 from funcarr.core.errors import NoNativeCodeError
-from funcarr.core.interpret import apply, build, interpret
+from funcarr.core.interpret import build, interpret
 from funcarr.core.keys import BoundedCache, computed_once
-from funcarr.core.modes import modes, open_blocks
-from funcarr.core.primitive import Kind, Primitive
-from funcarr.core.program import Equation, Program
+from funcarr.core.modes import outside_traces, state
+from funcarr.core.primitive import quiet_context
+from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import Trace, outside_traces, quiet_context, state
+from funcarr.core.tracing import Trace
 from funcarr.core.types import BOOL, NDArray
-from funcarr.eager.plans import expanded_first
-from funcarr.eager.reference import as_numpy_function
+from funcarr.primitives import kinds
+from funcarr.primitives.reference import reference_function
+from funcarr.transforms.calls import inlined_for_transforms, plain_call, sine_samples
 from funcarr.transforms.exactness import decides_on_inexact
 from funcarr.transforms.prune import prune
 from funcarr.transforms.sharing import with_work_shared
@@ -40,9 +41,9 @@ def _work(program: Program) -> tuple[int, int]:
     running = compiling = 0
     for equation in program.equations:
         size = max([program.types[v].size for v in equation.inputs + equation.outputs], default=0)
-        is_no_quicker = equation.primitive.kind in (Kind.VIEW, Kind.CONTRACT, Kind.LIBRARY)
+        is_no_quicker = isinstance(equation.primitive, kinds.View | kinds.Contract | kinds.Library)
         running += _WORK_PER_OPERATION + (0 if is_no_quicker else size)
-        if equation.primitive.kind is Kind.LIBRARY and equation.primitive.expand:
+        if isinstance(equation.primitive, kinds.Library) and equation.primitive.expand:
             running += size * _WORK_PER_FACTORED_ELEMENT
         compiling += _COMPILE_WORK_PER_ARRAY if size > 1 else _COMPILE_WORK_PER_SCALAR
         params = dict(equation.params)
@@ -65,9 +66,11 @@ class Runner:
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
         trace, device = state.trace, CPU
         if trace is not None and must_record(trace, self.program, arguments):
-            return record_call(self.program, arguments, self.compile_at_once)
-        if open_blocks and modes.watcher:
-            return modes.watcher.run(self.program, arguments, self.results)
+            if trace.staged:
+                return interpret(self.program, arguments)
+            return record_call(trace, self.program, arguments, self.compile_at_once)
+        if state.watcher:
+            return state.watcher.run(self.program, arguments, self.results)
         for x in arguments:
             if not x.is_plain:
                 device = common_device(arguments)
@@ -113,12 +116,10 @@ def must_record(trace: Trace, program: Program, arguments: Sequence[Array]) -> b
     return trace.staged or any(isinstance(x, Tracer) for x in arguments) or program.has_effect
 
 
-def record_call(program: Program, arguments: Sequence[Array], jitted: bool) -> list[Array]:
-    """Apply a program inside a trace: as one equation if that trace is recorded on every call."""
-    trace = state.trace
-    assert trace is not None
-    if trace.staged:
-        return interpret(program, arguments)
+def record_call(
+    trace: Trace, program: Program, arguments: Sequence[Array], jitted: bool
+) -> list[Array]:
+    """Apply a program inside a trace, as one equation."""
     # An equation needs a result, even if only its effects matter.
     called = (
         program
@@ -126,24 +127,15 @@ def record_call(program: Program, arguments: Sequence[Array], jitted: bool) -> l
         else build(lambda *xs: [*interpret(program, xs), scalar(True, BOOL)], program.input_types)
     )
     results = trace.record(call, arguments, (("program", called), ("jitted", jitted)))
-    return results[: len(program.outputs)]  # type: ignore[no-any-return]
+    return results[: len(program.outputs)]
 
 
-def inlined(program: Program) -> tuple[Program, bool]:
-    """The program with no calls or plans, and whether the user asked to compile any of them."""
-    calls = [e for e in program.equations if e.primitive.batch is expanded_first]
-    if not calls:
-        return program, False
-
-    def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
-        primitive = equation.primitive
-        if primitive.batch is not expanded_first or not primitive.expand:
-            return apply(equation, operands)
-        return primitive.as_list(primitive.expand(*operands, **dict(equation.params)))
-
-    flat = build(lambda *xs: interpret(program, xs, step), program.input_types)
+def ready_to_transform(program: Program) -> tuple[Program, bool]:
+    """The program with its calls inlined, and whether the user asked to compile any of them."""
+    flat = inlined_for_transforms(program)
+    is_jitted = any(e.primitive is call and e.param("jitted") for e in program.equations)
     # A matrix that is converted at each of its uses would otherwise be saved once for each.
-    return with_work_shared(flat), any(e.primitive is call and e.param("jitted") for e in calls)
+    return program if flat is program else with_work_shared(flat), is_jitted
 
 
 _derived: BoundedCache[Hashable, Any] = BoundedCache(256)
@@ -155,7 +147,7 @@ def derive(transform: Callable[..., Any], program: Program, *options: Hashable) 
     found = _derived.get(key)
     if found is None:
         with collector_paused():
-            flat, jitted = inlined(program)
+            flat, jitted = ready_to_transform(program)
             result = transform(flat, *options)
 
         def runnable(x: Any) -> Any:
@@ -184,7 +176,7 @@ def runner_of(program: Program, jitted: bool) -> Runner:
 
 def run_now(runner: Runner, operands: Iterable[NDArray]) -> list[NDArray]:
     """A program's outputs, in the middle of a trace. `debug_nans` will watch it run later."""
-    if open_blocks and modes.watcher:
+    if state.watcher:
         found = quiet_context().run(reference_function(runner.program), *map(np.asarray, operands))
         return list(found)
     types = runner.program.input_types
@@ -193,17 +185,10 @@ def run_now(runner: Runner, operands: Iterable[NDArray]) -> list[NDArray]:
     return [y.buffer for y in outputs]
 
 
-reference_function = functools.lru_cache(256)(as_numpy_function)
-
-call: Primitive[list[Array]] = Primitive(
+call = plain_call(
     "call",
-    kind=Kind.CONTROL,
-    type_rule=lambda *types, program, jitted: tuple(program.output_types),
     evaluate=lambda *operands, program, jitted: run_now(runner_of(program, jitted), operands),
-    batch=expanded_first,
-    joint_jvp=expanded_first,
-    expand=lambda *operands, program, jitted: interpret(program, operands),
-    multiple_results=True,
-    samples=lambda rng: [],
+    samples=lambda rng: sine_samples(rng, jitted=False),
+    is_transparent=True,
 )
-"""A whole program as one equation, which keeps `grad(jit(f))` cheap to record."""
+"""A whole program as one equation. `jitted` says whether the user asked to have it compiled."""

@@ -20,7 +20,7 @@ from funcarr.transforms.flags import chosen, cut
 from funcarr.transforms.known import values_of, with_known_values
 from funcarr.transforms.prune import prune
 from funcarr.transforms.reverse import Linearized
-from funcarr.transforms.runner import Runner, inlined
+from funcarr.transforms.runner import Runner, ready_to_transform
 
 _FEWEST_PAUSES, _SIGHTINGS_TO_DERIVE = 3, 3
 
@@ -33,9 +33,9 @@ _Parts = Sequence[Array]
 
 def suits_segments(trace: Trace, program: Program) -> bool:
     """Whether the trace paused often, and its program has not yet shown that it recurs."""
-    if len(trace.pauses) < _FEWEST_PAUSES:
+    if len(trace.known.pauses) < _FEWEST_PAUSES:
         return False
-    if not all(x.is_plain for x in (*trace.sources.values(), *trace.captured.values())):
+    if not all(x.is_plain for x in (*trace.known.sources.values(), *trace.captured.values())):
         return False
     count = _sightings.remember(hash(program), _sightings.get(hash(program), 0) + 1)
     # After a collective, a rank must go backwards just as the others do.
@@ -51,7 +51,7 @@ def gradient_by_segments(trace: Trace, program: Program, count: int) -> list[Arr
     moving = {v for v in program.dependents(arguments) if is_inexact(types[v].dtype)}
     cotangents: dict[Var, _Parts] = {program.outputs[0]: [p.like(1, types[program.outputs[0]])]}
 
-    for start, stop in reversed(list(zip([0, *trace.pauses], trace.pauses))):
+    for start, stop in reversed(list(zip([0, *trace.known.pauses], trace.known.pauses))):
         equations, inputs, outputs = _needed(program.equations[start:stop], cotangents)
         sources = [v for v in inputs if v in moving]
         if not sources:
@@ -114,7 +114,7 @@ def _reverse(
     The runner also takes the values of the variables that come with it, after the inputs.
     """
     segment, known = with_known_values(segment, tuple(range(len(segment.types))))
-    flat, jitted = inlined(segment)
+    flat, jitted = ready_to_transform(segment)
     linearized = Linearized(flat, len(masked))
     with Trace("a transform", Mode.CLOSED) as trace:
         inputs = list(map(trace.argument, flat.input_types))

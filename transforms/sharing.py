@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
-from funcarr import primitives as p
 from funcarr.core.program import Program, Var
 
 __all__ = ["first_copies", "with_work_shared"]
@@ -15,7 +14,7 @@ def first_copies(program: Program) -> dict[Var, Var]:
     seen: dict[Hashable, tuple[Var, ...]] = {}
     for equation in program.equations:
         primitive, inputs, params, outputs = equation
-        is_unique = primitive in (p.barrier, p.uninitialized) or equation.has_effect
+        is_unique = primitive.is_unique or equation.has_effect
         key = (primitive, params, *(first.get(v, v) for v in inputs))
         first.update(zip(outputs, outputs if is_unique else seen.setdefault(key, outputs)))
     return first

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from funcarr.core.array import Array
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.program import Equation, Program, Var
+from funcarr.primitives.kinds import Control
 from funcarr.transforms.flags import Flags, chosen, either
 from funcarr.transforms.prune import prune
 
@@ -17,17 +18,22 @@ def partial_eval(program: Program, unknown: Flags, forced: Flags = ()) -> tuple[
     Only control flow mixes the two, and each of its `split` rules takes itself apart.
     """
     waiting = program.dependents(chosen(program.inputs, unknown))
-    if any(e.primitive.split and not waiting.isdisjoint(e.inputs) for e in program.equations):
+    if any(_can_split(e) and not waiting.isdisjoint(e.inputs) for e in program.equations):
         program = _apply_split_rules(program, unknown)
         waiting = program.dependents(chosen(program.inputs, unknown))
     return program, either([v in waiting for v in program.outputs], forced)
 
 
+def _can_split(equation: Equation) -> bool:
+    return isinstance(equation.primitive, Control) and bool(equation.primitive.split)
+
+
 def _apply_split_rules(program: Program, unknown: Flags) -> Program:
     def step(equation: Equation, operands: list[tuple[Array, bool]]) -> list[tuple[Array, bool]]:
         values, flags = [x for x, _ in operands], tuple(flag for _, flag in operands)
-        if equation.primitive.split and any(flags):
-            return list(zip(*equation.primitive.split(values, flags, **dict(equation.params))))
+        primitive = equation.primitive
+        if isinstance(primitive, Control) and primitive.split and any(flags):
+            return list(zip(*primitive.split(values, flags, **dict(equation.params))))
         return [(y, any(flags)) for y in apply(equation, values)]
 
     return build(

@@ -11,10 +11,9 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.interpret import apply, walk
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import ArrayType, is_inexact
-from funcarr.primitives import masks
+from funcarr.primitives import kinds, masks
 from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import is_linear
 from funcarr.transforms.cotangents import Total
@@ -43,7 +42,7 @@ class Transposer:
         self.linear: list[Equation] = []
         # A mask matters only to a cotangent that is yet to meet a slope that might not be finite.
         self.needs_mask = set(compress(self.linear_inputs, masked_inputs))
-        self._harmless: set[Var] = set()
+        self._finite: set[Var] = set()
         for equation in walk(program.equations):
             self._visit(equation)
 
@@ -56,14 +55,18 @@ class Transposer:
         if len(known) == len(inputs):
             self.values.update(zip(outputs, apply(equation, [self.values[v] for v in inputs])))
             is_finite = primitive is p.constant and np.isfinite(equation.param("value").value).all()
-            if is_finite or (primitive is p.broadcast and inputs[0] in self._harmless):
-                self._harmless.update(outputs)
+            if is_finite or (isinstance(primitive, kinds.View) and inputs[0] in self._finite):
+                self._finite.update(outputs)
             return
         self.linear.append(equation)
         self.values.update(zip(outputs, self.program.types_of(outputs)))
         slopes = [v for v in known if is_inexact(self.program.types[v].dtype)]
-        is_opaque = primitive.kind is Kind.LIBRARY and not primitive.masked_transpose
-        risky = is_opaque or primitive is p.divide or not self._harmless.issuperset(slopes)
+        # A finite factor is harmless. A finite divisor may be 0.
+        only_multiplies = primitive.is_sum or len(primitive.linear_in or ()) > 1
+        is_harmless = not slopes or (only_multiplies and self._finite.issuperset(slopes))
+        risky = not is_harmless or (
+            isinstance(primitive, kinds.Library) and not primitive.masked_transpose
+        )
         if risky or not self.needs_mask.isdisjoint(inputs):
             self.needs_mask.update(outputs)
 
@@ -91,11 +94,10 @@ class Transposer:
                 equation.primitive.has_effect and equation.primitive.transpose
             ):
                 continue
-            operands, first = [self.values[v] for v in equation.inputs], cts[0]
-            if equation.primitive is p.take_window and first:
-                total(equation.inputs[0]).add_in_window(first, equation.param("window"))
-            elif equation.primitive is p.gather and first:
-                total(equation.inputs[0]).add_at(first, operands[1:], equation.param("batch"))
+            primitive, operands = equation.primitive, [self.values[v] for v in equation.inputs]
+            if isinstance(primitive, kinds.FirstOrder) and primitive.adds_into and cts[0]:
+                params = dict(equation.params)
+                primitive.adds_into(total(equation.inputs[0]), cts[0], *operands[1:], **params)
             else:
                 for var, ct in zip(equation.inputs, _transposed(equation, cts, operands)):
                     if ct is not None and self._is_linear(var):
@@ -103,24 +105,27 @@ class Transposer:
         return [total(var).result() for var in self.linear_inputs]
 
 
-def _transposed(equation: Equation, cts: list[Any], operands: list[Any]) -> Sequence[Any]:
+def _transposed(
+    equation: Equation, cts: masks.Cotangents, operands: list[masks.Operand]
+) -> Sequence[Cotangent | None]:
     primitive, params, ct = equation.primitive, dict(equation.params), cts[0]
-    is_product = primitive in (p.multiply, p.contract) and isinstance(operands[0], ArrayType)
-    is_nonlinear = (is_product or primitive is p.divide) and isinstance(operands[1], ArrayType)
+    positions = [k for k, x in enumerate(operands) if is_linear(x)]
+    allowed = primitive.linear_in
+    is_nonlinear = allowed is not None and (len(positions) > 1 or positions[0] not in allowed)
     if primitive.transpose is None or is_nonlinear:
         raise error(
             NotImplementedError,
             f"reverse mode cannot go through {primitive} of a tangent. "
             "A rule for forward mode must be linear in its tangents.",
         )
-    if primitive.kind is Kind.CONTROL:
-        return primitive.transpose(cts, *operands, **params)  # type: ignore[no-any-return]
-    if primitive.kind is Kind.ELEMENTWISE:
+    if not isinstance(primitive, kinds.FirstOrder):
+        return primitive.transpose(cts, *operands, **params)
+    if ct and isinstance(primitive, kinds.Elementwise):
         rule = primitive.masked_transpose or masks.kept
         found = rule(primitive.transpose, ct, *operands, **params)
         return [_as_scalar(part, x) for part, x in zip(found, operands)]
-    if primitive.masked_transpose:
-        return primitive.masked_transpose(primitive.transpose, ct, *operands, **params)  # type: ignore[no-any-return]
+    if ct and primitive.masked_transpose:
+        return primitive.masked_transpose(primitive.transpose, ct, *operands, **params)
     transpose = functools.partial(primitive.transpose, **params)
     if primitive.multiple_results:
         return masks.probed(transpose, cts, *operands)

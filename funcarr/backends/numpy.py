@@ -7,9 +7,9 @@ import numpy as np
 
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
+from funcarr.core.primitive import quiet_context
 from funcarr.core.program import Program
-from funcarr.core.tracing import quiet_context
-from funcarr.eager.reference import as_numpy_function
+from funcarr.primitives.reference import as_numpy_function
 
 
 class NumPyExecutable:

@@ -28,6 +28,7 @@ from funcarr.core.types import (
 # Operators and methods promote and broadcast, which is the job of `funcarr.numpy`. So they are
 # written there, and that package copies them into `Array`. Type checkers see them as a base class.
 if TYPE_CHECKING:
+    from funcarr.core.tracing import Trace
     from funcarr.numpy.array_methods import ArrayMethods
 else:
     ArrayMethods = object
@@ -63,7 +64,8 @@ class Array(ArrayMethods):
     weak = False
     is_plain = True  # whether `buffer` is there for NumPy to compute on
     is_committed = False  # whether it stays on its device, or goes to that of arrays that it meets
-    recorder: Any = None
+    recorder: Trace | None = None  # only a tracer has one, and a `variable` in it
+    variable: int
 
     def __init__(self, buffer: NDArray, type: ArrayType) -> None:
         """Take over a buffer that nothing else will write to."""

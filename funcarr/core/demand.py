@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
+from funcarr.core.primitive import quiet_context
 from funcarr.core.program import Equation, Var
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import Trace, leaked, quiet_context
 from funcarr.core.types import NDArray, is_inexact
+
+if TYPE_CHECKING:
+    from funcarr.core.tracing import Trace
 
 _NO_VALUE = """\
 {use} needs the value of a traced {type}, but under `{name}` it has none. Instead:
@@ -26,6 +30,20 @@ not `numpy` or `math`, and `x.astype(float)`, not `float(x)`. To take the value 
 `funcarr.lax.stop_gradient(x)` first, or return it with `has_aux=True`."""
 
 
+class Known:
+    """The values that one trace's variables are known to have."""
+
+    differentiates = False  # whether its arguments are being differentiated
+    has_rule = False  # whether a custom rule stands in for the derivative of what it records
+    is_live = False  # whether effects and errors happen as they are recorded
+
+    def __init__(self) -> None:
+        self.sources: dict[Var, Array] = {}  # what the arguments stand for, where that is known
+        self.values: dict[Var, NDArray] = {}  # what Python has asked for, and the steps to it
+        self.producers: dict[Var, int] = {}  # each variable's equation, filled in on demand
+        self.pauses: list[int] = []  # how many equations there were when all were evaluated
+
+
 class _Unknown(Exception):
     """The value depends on an argument of the trace that this names."""
 
@@ -33,7 +51,7 @@ class _Unknown(Exception):
 def demand(x: Tracer, use: str, keeps_derivative: bool) -> NDArray:
     """The value of `x`, or an error that says why `use` cannot have it."""
     if not x.recorder.active:
-        raise leaked(x)
+        raise x.leaked()
     try:
         value = _value(x, pauses=True)
     except _Unknown as unknown:
@@ -57,12 +75,12 @@ def peek(x: Array) -> NDArray | None:
 
 def _value(x: Tracer, pauses: bool = False) -> NDArray:
     trace = x.recorder
-    if x.variable not in trace.values:
-        if pauses and trace.parent is None and trace.differentiates:
+    if x.variable not in trace.known.values:
+        if pauses and trace.parent is None and trace.known.differentiates:
             catch_up(trace)
         else:
             needed = unknown_history(x)
-            if not trace.is_live and any(equation.has_effect for equation in needed):
+            if not trace.known.is_live and any(equation.has_effect for equation in needed):
                 raise _Unknown(trace.name)  # the effect would happen again when the program runs
             quiet_context().run(_compute, trace, needed)
     return np.asarray(known_value(trace, x.variable))
@@ -70,29 +88,29 @@ def _value(x: Tracer, pauses: bool = False) -> NDArray:
 
 def catch_up(trace: Trace) -> None:
     """Evaluate all that a plain derivative has recorded since its last pause."""
-    start = trace.pauses[-1] if trace.pauses else 0
+    start = trace.known.pauses[-1] if trace.known.pauses else 0
     quiet_context().run(_compute, trace, trace.equations[start:])
-    trace.pauses.append(len(trace.equations))
+    trace.known.pauses.append(len(trace.equations))
 
 
 def known_value(trace: Trace, var: Var) -> NDArray:
     """The value of an input, or of a result that has been computed."""
-    if var not in trace.values:
-        source = trace.sources.get(var, trace.captured.get(var))
+    if var not in trace.known.values:
+        source = trace.known.sources.get(var, trace.captured.get(var))
         if source is None:
             raise _Unknown(trace.name)
         if isinstance(source, Tracer) and not source.recorder.active:
-            raise leaked(source)
-        trace.values[var] = (
+            raise source.leaked()
+        trace.known.values[var] = (
             _value(source) if isinstance(source, Tracer) else source.snapshot().buffer
         )
-    return trace.values[var]
+    return trace.known.values[var]
 
 
 def _compute(trace: Trace, equations: list[Equation]) -> None:
-    values = trace.values
+    values = trace.known.values
     for primitive, inputs, params, outputs in equations:
-        if outputs and outputs[0] in values:
+        if outputs and outputs[0] in values and (len(outputs) == 1 or values.keys() >= {*outputs}):
             continue
         operands = []
         for var in inputs:
@@ -107,7 +125,7 @@ def _compute(trace: Trace, equations: list[Equation]) -> None:
 
 def unknown_history(x: Tracer) -> list[Equation]:
     """The equations that asking for the value of `x` would run."""
-    return _history(x.recorder, x.variable, x.recorder.values, lambda _: True)[0]
+    return _history(x.recorder, x.variable, x.recorder.known.values, lambda _: True)[0]
 
 
 def _is_differentiated(x: Tracer) -> bool:
@@ -121,10 +139,11 @@ def _is_differentiated(x: Tracer) -> bool:
     if not is_inexact(x.dtype):
         return False
     _, inputs = _history(trace, x.variable, (), passes_derivative)
-    if trace.differentiates and not inputs.isdisjoint(trace.sources):
+    if trace.known.differentiates and not inputs.isdisjoint(trace.known.sources):
         return True
     sources = (
-        trace.captured.get(v, None if trace.has_rule else trace.sources.get(v)) for v in inputs
+        trace.captured.get(v, None if trace.known.has_rule else trace.known.sources.get(v))
+        for v in inputs
     )
     return any(isinstance(source, Tracer) and _is_differentiated(source) for source in sources)
 
@@ -133,9 +152,10 @@ def _history(
     trace: Trace, var: Var, known: Container[Var], follow: Callable[[Equation], bool]
 ) -> tuple[list[Equation], set[Var]]:
     """The equations, in order, and the inputs that lead to `var` from what is `known`."""
-    positions, producers = set[int](), trace.producers
+    producers = trace.known.producers
     for position in range(next(reversed(producers.values()), -1) + 1, len(trace.equations)):
         producers.update(dict.fromkeys(trace.equations[position].outputs, position))
+    found: dict[tuple[int, tuple[Var, ...]], Equation] = {}
     inputs, pending = set(), [var]
     while pending:
         var = pending.pop()
@@ -144,8 +164,10 @@ def _history(
         if var in trace.captured or var < len(trace.arguments):
             inputs.add(var)
             continue
-        position = producers[var]
-        if position not in positions and follow(trace.equations[position]):
-            positions.add(position)
-            pending += trace.equations[position].inputs
-    return [trace.equations[position] for position in sorted(positions)], inputs
+        equation = trace.equations[producers[var]]
+        if trace.staged:  # a call's other results may need what has no value
+            equation = equation.narrowed({var})
+        if (key := (producers[var], equation.outputs)) not in found and follow(equation):
+            found[key] = equation
+            pending += equation.inputs
+    return [found[key] for key in sorted(found)], inputs

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from funcarr.core.array import Array
-from funcarr.core.modes import Role, modes, open_blocks
+from funcarr.core.modes import Role, state
+from funcarr.core.primitive import bind
 from funcarr.core.program import Equation, Program, Var
-from funcarr.core.tracing import Mode, Trace, bind
+from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType
 
 
@@ -25,7 +26,7 @@ def apply(equation: Equation, operands: Sequence[Array]) -> Sequence[Array]:
 
 def walk(equations: Iterable[Equation], role: Role = "value") -> Iterable[Equation]:
     """The equations, for a transform to work on in turn, so that `debug_nans` can follow."""
-    watcher = modes.watcher if open_blocks else None
+    watcher = state.watcher
     return watcher.following(equations, role) if watcher else equations
 
 

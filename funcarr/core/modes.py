@@ -6,7 +6,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from funcarr.core.array import Array
@@ -14,22 +14,16 @@ if TYPE_CHECKING:
     from funcarr.core.program import Equation, Params, Program
     from funcarr.core.tracing import Trace
 
-__all__ = ["Role", "Watcher", "modes", "open_blocks", "state", "switched"]
-
+Result = TypeVar("Result")
 Role: TypeAlias = Literal["value", "derivative", "transpose"]
-
-
-class _State(threading.local):
-    trace: Trace | None = None
-
-
-state = _State()
 
 
 class Watcher(Protocol):
     """What does all computing while `debug_nans` is on."""
 
-    def apply(self, primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
+    def apply(
+        self, primitive: Primitive[Result], operands: Sequence[Array], params: Params
+    ) -> Result:
         """The result of one operation outside any trace."""
 
     def run(
@@ -47,26 +41,33 @@ class Watcher(Protocol):
         """Whether the array carries more than its value, and so cannot become a literal."""
 
 
-class _Modes(threading.local):
+class _State(threading.local):
+    trace: Trace | None = None
     watcher: Watcher | None = None
     jit_disabled = False
+    is_debugging = False  # either of the two above, for hot paths to read at once
     on_compile: Callable[..., None] | None = None
 
 
-modes = _Modes()
-
-# An entry for each `switched` block in any thread. Hot paths test this, as it is quicker to read.
-open_blocks: list[None] = []
+state = _State()
 
 
 @contextlib.contextmanager
-def switched(name: str, value: Any) -> Iterator[None]:
-    """Set one of the modes for this thread."""
-    before = getattr(modes, name)
-    open_blocks.append(None)
-    setattr(modes, name, value)
+def switched(name: str, value: object) -> Iterator[None]:
+    """Set a field of `state` for a while."""
+
+    def switch(value: object) -> None:
+        setattr(state, name, value)
+        state.is_debugging = state.jit_disabled or state.watcher is not None
+
+    before = getattr(state, name)
+    switch(value)
     try:
         yield
     finally:
-        setattr(modes, name, before)
-        open_blocks.pop()
+        switch(before)
+
+
+def outside_traces() -> contextlib.AbstractContextManager[None]:
+    """For work that is done at once in the middle of a trace, such as a callback."""
+    return switched("trace", None)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -61,6 +62,15 @@ class Equation(NamedTuple):
             return change(value) if isinstance(value, Program) else value
 
         return self._replace(params=tuple((name, changed(value)) for name, value in self.params))
+
+    def narrowed(self, needed: Container[Var]) -> Equation:
+        """Without what only its other results need, if its primitive can leave that out."""
+        if not self.primitive.prune:
+            return self
+        used = tuple(v in needed for v in self.outputs)
+        operands, results, params = self.primitive.prune(used, **dict(self.params))
+        inputs, outputs = compress(self.inputs, operands), compress(self.outputs, results)
+        return Equation(self.primitive, tuple(inputs), tuple(params.items()), tuple(outputs))
 
     @property
     def has_effect(self) -> bool:

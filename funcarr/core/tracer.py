@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from funcarr import core  # its other modules build on this one
 from funcarr.core.array import Array
 from funcarr.core.types import ArrayType, NDArray
 
@@ -31,13 +30,17 @@ class Tracer(Array):
     @property
     def buffer(self) -> NDArray:  # type: ignore[override]
         """Only code that runs outside of any trace asks for this."""
-        raise core.tracing.leaked(self)
+        raise self.leaked()
+
+    def leaked(self) -> Exception:
+        """The error for using it after its trace has ended."""
+        return self.recorder.origins.leaked(self.variable, self.type, self.recorder.name)
 
     def concrete(self, use: str, keeps_derivative: bool = True) -> NDArray:
-        return core.demand.demand(self, use, keeps_derivative)
+        return self.recorder.demand(self, use, keeps_derivative)
 
     def __repr__(self) -> str:
-        value = core.demand.peek(self)
+        value = self.recorder.peek(self)
         return f"Traced({self.type})" if value is None else f"Traced({value}, {self.type})"
 
     __str__ = __repr__

@@ -7,11 +7,11 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.interpret import build
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import ArrayType, NDArray, is_inexact
 from funcarr.debug.origins import Located, Origin
 from funcarr.debug.spread import feeding
+from funcarr.primitives import kinds
 from funcarr.transforms.control.cond import cond
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.control.while_loop import while_loop
@@ -98,7 +98,7 @@ class Interpreter:
             return list(carry)
         if primitive is cond:
             return self.run(params["branches"][operands[0].data], operands[1:], origin)
-        if primitive.kind is Kind.CONTROL and (expand := primitive.expand):
+        if isinstance(primitive, kinds.Control) and (expand := primitive.expand):
             program = params.get("program") or build(
                 lambda *xs: primitive.as_list(expand(*xs, **params)),
                 [ArrayType(x.data.shape, x.data.dtype) for x in operands],
@@ -112,7 +112,7 @@ class Interpreter:
     ) -> NDArray | None:
         """Each element of `y` inherits the blame of what feeds it, or is a new fault."""
         primitive = step.primitive
-        if primitive.kind is Kind.SOURCE or not is_inexact(y.dtype) or np.isfinite(y).all():
+        if isinstance(primitive, kinds.Source) or not is_inexact(y.dtype) or np.isfinite(y).all():
             return None
         data, ranks = [np.asarray(x.data) for x in operands], [x.ranks() for x in operands]
         name, fed = primitive.name, feeding(primitive, dict(step.params), data, ranks, y)

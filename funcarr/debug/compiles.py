@@ -10,7 +10,7 @@ from typing import Any
 from funcarr import pytree
 from funcarr.core.keys import exact_key
 from funcarr.core.lines import user_line
-from funcarr.core.modes import modes, switched
+from funcarr.core.modes import state, switched
 from funcarr.transforms.jit import Signature
 from funcarr.transforms.record import positional_names
 
@@ -79,7 +79,7 @@ def _reasons(
         advice = "`jit` was applied to it anew, and each result has its own cache; apply it once"
         return [advice] if was_seen else []
     nearest = min((_differences(fun, old, new) for old in reversed(cached)), key=len)
-    return nearest or [f"`debug_nans` is {'on' if modes.watcher else 'off'} now"]
+    return nearest or [f"`debug_nans` is {'on' if state.watcher else 'off'} now"]
 
 
 def _differences(fun: Callable[..., Any], old: Signature, new: Signature) -> list[str]:

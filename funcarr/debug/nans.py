@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.lines import is_users, user_frame
-from funcarr.core.modes import modes, switched
-from funcarr.core.primitive import Primitive
+from funcarr.core.modes import state, switched
+from funcarr.core.primitive import Primitive, quiet_context, result_type
 from funcarr.core.program import Equation, Params, Program
-from funcarr.core.tracing import quiet_context, result_type, state
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.debug.blame import Interpreter, Value
 from funcarr.debug.origins import Walks, running_origin
@@ -33,7 +32,7 @@ class _Blamed(Array):
         self.blame, self.watcher, self.ticket = blame, watcher, object()
 
     def concrete(self, use: str, keeps_derivative: bool = True) -> NDArray:
-        if modes.watcher is self.watcher:
+        if state.watcher is self.watcher:
             self.watcher.complain([self], f"It reached {use}")
         return self.buffer
 
@@ -158,7 +157,7 @@ def debug_nans(enable: bool = True) -> Iterator[None]:
     ...     print(str(found).splitlines()[0])
     `log` made a NaN in the forward pass
     """
-    if bool(enable) == bool(modes.watcher):
+    if bool(enable) == bool(state.watcher):
         yield
         return
     if state.trace is not None:

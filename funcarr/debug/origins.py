@@ -118,4 +118,4 @@ def _inherited(new: Equation, work: _Work, around: Sequence[_Work]) -> Origin:
 
 
 def _is_backward_rule(equation: Equation) -> bool:
-    return any(equation.subprograms()) and not equation.primitive.split
+    return any(equation.subprograms()) and not getattr(equation.primitive, "split", None)

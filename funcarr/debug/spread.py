@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.primitive import Primitive
 from funcarr.core.types import NDArray, is_inexact
+from funcarr.primitives import kinds
 
 __all__ = ["feeding"]
 
-_ONLY_MOVE = {Kind.VIEW, Kind.GATHER, Kind.CHECK}
 _PICK_ONE = {p.maximum, p.minimum, p.clip, p.reduce_max, p.reduce_min}
 
 
@@ -28,25 +28,28 @@ def feeding(
     result: NDArray,
 ) -> Any:
     """The highest rank that feeds each element of `result`, in a shape that broadcasts to it."""
-    kind = primitive.kind
     if primitive in _PICK_ONE:
-        picked = np.expand_dims(result, params["axes"]) if kind is Kind.REDUCE else result
+        picked = (
+            np.expand_dims(result, params["axes"])
+            if isinstance(primitive, kinds.Reduce)
+            else result
+        )
         ranks = [np.where((x == picked) | (x != x), r, 0) for x, r in zip(operands, ranks)]
     in_place = [r if is_inexact(x.dtype) else x for x, r in zip(operands, ranks)]
-    if kind in _ONLY_MOVE or primitive in (p.select, p.gate, p.scatter_set):
+    if isinstance(primitive, kinds.ONLY_MOVE) or primitive in (p.select, p.gate, p.scatter_set):
         return primitive.evaluate(*in_place, **params)
-    if kind is Kind.ELEMENTWISE:
+    if isinstance(primitive, kinds.Elementwise):
         return functools.reduce(np.maximum, ranks)
-    if kind is Kind.SCATTER:
+    if isinstance(primitive, kinds.Scatter):
         return p.scatter_max.evaluate(*in_place, **params)
-    if kind is Kind.REDUCE:
+    if isinstance(primitive, kinds.Reduce):
         return ranks[0].max(params["axes"], initial=0)
-    if kind is Kind.CUMULATIVE:
+    if isinstance(primitive, kinds.Cumulative):
         highest = functools.reduce(np.maximum, ranks)
         return p.cummax.evaluate(highest, **params)
-    if kind is Kind.ASSEMBLE:
+    if isinstance(primitive, kinds.Assemble):
         return _assembled(ranks, **params)
-    if kind is Kind.CONTRACT:
+    if isinstance(primitive, kinds.Contract):
         left = _along_result(ranks[0], params["left"], result)
         right = _along_result(ranks[1], params["right"], result)
         return np.maximum(left, right)

@@ -10,12 +10,13 @@ from typing import Any, TypeAlias
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
-from funcarr.core.primitive import Kind, Primitive, Rule, sample
+from funcarr.core.primitive import Primitive, sample
 from funcarr.core.types import BOOL, ArrayType, NDArray
 from funcarr.distributed import messages
 from funcarr.distributed.world import rank, require_agreement, size
+from funcarr.primitives import kinds
 from funcarr.primitives.masks import Cotangent
-from funcarr.primitives.rules import Tangents, is_linear
+from funcarr.primitives.rules import Rule, Tangents, is_linear
 from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import chosen, present, spread
 
@@ -54,9 +55,8 @@ def _collective(
         results = zip(primitive(*operands, **params), batched)
         return [p.move_axis(y, 1, 0) if stacks and has else y for y, has in results], tuple(batched)
 
-    primitive: Primitive[list[Array]] = Primitive(
+    primitive: Primitive[list[Array]] = kinds.Control(
         send.__name__,
-        kind=Kind.CONTROL,
         type_rule=lambda *types, names, **_: tuple(map(result_type, types[: len(names)])),
         evaluate=evaluate,
         joint_jvp=jvp,

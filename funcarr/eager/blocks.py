@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import NDArray
-from funcarr.eager.reference import as_numpy_function
+from funcarr.primitives import kinds
+from funcarr.primitives.reference import as_numpy_function
 
 BLOCK = 12_000  # few enough doubles for the allocator to keep, not to map afresh
 _FEWEST_BLOCKS, _SHORTEST_CHAIN = 8, 3
@@ -20,7 +20,7 @@ def _last_chain(program: Program) -> list[Equation]:
     chain: list[Equation] = []
     needed_whole = set(program.outputs)
     for equation in reversed(program.equations):
-        if equation.primitive.kind is Kind.ELEMENTWISE:
+        if isinstance(equation.primitive, kinds.Elementwise):
             (var,), type = equation.outputs, program.types[equation.outputs[0]]
             starts = not chain and type.size >= _FEWEST_BLOCKS * BLOCK
             fits = chain and type.shape == program.types[chain[0].outputs[0]].shape

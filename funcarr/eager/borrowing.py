@@ -7,8 +7,7 @@ import numpy as np
 
 from funcarr import pytree
 from funcarr.core.array import Array, from_numpy
-from funcarr.core.modes import open_blocks
-from funcarr.core.tracing import state
+from funcarr.core.modes import state
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
 
 SMALLEST_BORROWED = 1 << 15  # bytes: below this, copying is quicker than looking for views
@@ -23,7 +22,7 @@ def _can_borrow(x: NDArray) -> bool:
         and x.dtype.kind in "biufc"
         and x.dtype.isnative
         and state.trace is None
-        and not open_blocks
+        and not state.is_debugging
     )
 
 

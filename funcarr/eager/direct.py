@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from funcarr.core.array import Array
-from funcarr.core.modes import modes, open_blocks
-from funcarr.core.tracing import quiet_context, state
+from funcarr.core.modes import state
+from funcarr.core.primitive import quiet_context
 from funcarr.core.types import ArrayType
 
 REFUSALS = (AttributeError, IndexError, OverflowError, TypeError, ValueError)
@@ -20,7 +20,7 @@ REFUSALS = (AttributeError, IndexError, OverflowError, TypeError, ValueError)
 def is_eager() -> bool:
     """Whether work on plain arrays is done at once, with nothing recording or watching it."""
     trace = state.trace
-    return (trace is None or not trace.staged) and not (open_blocks and modes.watcher)
+    return (trace is None or not trace.staged) and not state.watcher
 
 
 def adopted(result: object) -> Array:

@@ -14,16 +14,17 @@ from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.interpret import interpret
 from funcarr.core.keys import BoundedCache
-from funcarr.core.modes import modes, open_blocks
-from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.modes import state
+from funcarr.core.primitive import Primitive, quiet_context
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import Mode, Trace, quiet_context, state
+from funcarr.core.tracing import Mode, Trace
 from funcarr.eager.blocks import BLOCK, in_blocks
 from funcarr.eager.borrowing import on_numpy_arrays
 from funcarr.eager.direct import REFUSALS
-from funcarr.eager.reference import is_one_operation
 from funcarr.eager.templates import Template, describe
+from funcarr.primitives import kinds
+from funcarr.primitives.reference import is_one_operation
 
 F = TypeVar("F", bound=Callable[..., Any])
 Equivalent: TypeAlias = Callable[..., Any] | None
@@ -33,16 +34,12 @@ _PLANS_KEPT = 4096
 _STRONG = {Array, Tracer}
 
 
-def expanded_first(*_: Any, **__: Any) -> None:
-    raise AssertionError("this primitive is expanded before a program is transformed")
-
-
 def _evaluation(program: Program, single: bool, equivalent: Equivalent) -> Callable[..., Any]:
     """The program on NumPy arrays: its equivalent if that takes them, or else its own steps."""
     if not equivalent or any(type.dtype.kind == "V" for type in program.types):  # bfloat16
         return in_blocks(program, single)
     *before, last = (equation.primitive for equation in program.equations)
-    if last.evaluate is equivalent and all(step.kind is Kind.VIEW for step in before):
+    if last.evaluate is equivalent and all(isinstance(step, kinds.View) for step in before):
         return equivalent
 
     def evaluate(*data: Any) -> Any:
@@ -65,14 +62,13 @@ def _as_primitive(program: Program, single: bool, equivalent: Equivalent) -> Pri
     ):
         return first.primitive
     types = program.output_types[0] if single else tuple(program.output_types)
-    return Primitive(
+    return kinds.Call(
         "plan",
-        kind=Kind.CONTROL,
         type_rule=lambda *_: types,
         evaluate=_evaluation(program, single, equivalent),
-        expand=lambda *operands: interpret(program, operands)[0 if single else slice(None)],
-        joint_jvp=expanded_first,
-        batch=expanded_first,
+        callee=lambda: program,
+        expand=lambda *operands: interpret(program, operands),
+        is_transparent=True,
         multiple_results=not single,
         samples=lambda _: [],
     )
@@ -106,7 +102,7 @@ class Plan:
     def apply(self, *operands: Array) -> Any:
         trace, primitive, type = state.trace, self._primitive, self._type
         if trace is not None and trace.staged:
-            if type and primitive is not None and primitive.batch is not expanded_first:
+            if type and primitive is not None and not isinstance(primitive, kinds.Call):
                 return trace.record(primitive, operands, ())
         elif primitive is not None:  # a trace is shown a check, to make it at its line
             data = []
@@ -115,7 +111,7 @@ class Plan:
                     data.append(x.buffer)
                 elif type and trace is not None and x.recorder is not None and not self._acts:
                     return trace.append(primitive, operands, (), type)
-            if len(data) == len(operands) and not (open_blocks and modes.watcher):
+            if len(data) == len(operands) and not state.watcher:
                 found = quiet_context().run(primitive.evaluate, *data)
                 if type:
                     return Array(np.asarray(found, type.dtype), type)

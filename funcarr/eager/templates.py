@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from funcarr.core.array import Array
-from funcarr.core.tracing import state
+from funcarr.core.modes import state
 from funcarr.core.types import FLOAT64, ArrayType
 
 _PLAIN = {bool, str, type(None)}

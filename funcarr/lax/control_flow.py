@@ -73,7 +73,9 @@ def _scan(name: str, f: Any, init: Any, xs: Any, length: int | None, reverse: bo
 
     if length and stepping.is_on():
         return stepping.scan(name, body, init, sliced, range(length)[:: -1 if reverse else 1])
-    traced, carry = record_loop_body(name, body, init, [scans.row_type(x) for x in sliced])
+    traced, carry = record_loop_body(
+        name, body, init, [scans.row_type(x) for x in sliced], not length
+    )
     loop = {
         "carries": len(carry),
         "slices": len(sliced),
@@ -126,11 +128,15 @@ def _while_loop(name: str, goes_on: Any, step: Any, init: Any) -> Any:
 
 
 def _traced_while_loop(name: str, goes_on: Any, step: Any, init: Any) -> Any:
-    traced, carry = record_loop_body(name, lambda value: (step(value), None), init)
+    traced, carry = record_loop_body(name, lambda value: (step(value), None), init, (), True)
     structure, types = traced.structure.child(0), [x.type for x in carry]
     weak = [is_weak(x) and stays for x, stays in zip(pytree.flatten(init)[0], traced.weak_outputs)]
     test = record(
-        name, lambda *xs: as_condition(goes_on(structure.unflatten(xs)), name), types, weak
+        name,
+        lambda *xs: as_condition(goes_on(structure.unflatten(xs)), name),
+        types,
+        weak,
+        is_conditional=True,
     )
     operands = [*carry, *traced.captured, *test.captured]
     program = while_loops.tested_loop(traced.program, test.program)
@@ -180,7 +186,7 @@ def fori_loop(
     if stepping.is_on():
         return loop(init_val)
     # Traced as a whole, the counter is never an array in memory.
-    traced = record("fori_loop", lambda: loop(init_val), [], [])
+    traced = record("fori_loop", lambda: loop(init_val), [], [], is_conditional=True)
     return traced.structure.unflatten(derive(unchanged, traced.program)(traced.captured))
 
 
@@ -250,7 +256,10 @@ def _branch(name: str, index: Array, functions: Sequence[Callable[..., Any]], op
     def flat(function: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *xs: function(*structure.unflatten(xs))
 
-    traced = [record(name, flat(f), [x.type for x in arrays], weak) for f in functions]
+    traced = [
+        record(name, flat(f), [x.type for x in arrays], weak, is_conditional=True)
+        for f in functions
+    ]
     types = _common_result_types(name, traced)
     programs, captured = sharing_captures(traced)
     branches = tuple(with_output_types(program, types) for program in programs)

@@ -8,7 +8,7 @@ from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.tracer import is_weak
-from funcarr.core.tracing import Mode, may_be_differentiated
+from funcarr.core.tracing import Mode
 from funcarr.core.types import FLOAT64, ArrayType, is_inexact
 from funcarr.transforms.control import implicit
 from funcarr.transforms.control.staging import apply_control, sharing_captures
@@ -16,6 +16,7 @@ from funcarr.transforms.derivatives import matching, vjp
 from funcarr.transforms.linear_maps import linearize
 from funcarr.transforms.record import Recording, as_leaf, record
 from funcarr.transforms.runner import flattened
+from funcarr.transforms.scope import may_be_differentiated
 
 __all__ = ["custom_linear_solve", "custom_root"]
 

@@ -11,8 +11,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array, scalar
 from funcarr.core.errors import error
 from funcarr.core.keys import BoundedCache
-from funcarr.core.primitive import Primitive
-from funcarr.core.tracing import quiet_context
+from funcarr.core.primitive import Primitive, quiet_context
 from funcarr.core.types import (
     BOOL,
     FLOAT32,

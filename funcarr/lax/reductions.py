@@ -135,8 +135,7 @@ def reduce(operands: Any, init_values: Any, computation: Combine, dimensions: Se
     axes = _sorted_axes(dimensions, xs[0])
     if structure.is_leaf() and (reduction := _matching_reduction(computation, starts[0])):
         total = reduction(xs[0], axes=axes)
-        assert reduction.lower
-        is_neutral = is_known_to_be(starts[0], reduction.lower().identity(total.dtype))
+        is_neutral = is_known_to_be(starts[0], reduction.monoid.identity(total.dtype))
         return total if is_neutral else computation(starts[0], total)
 
     def combine(a: Sequence[Array], b: Sequence[Array]) -> list[Array]:

@@ -8,9 +8,8 @@ from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.demand import peek
 from funcarr.core.errors import error
-from funcarr.core.modes import modes
+from funcarr.core.modes import state
 from funcarr.core.tracer import Tracer, as_strong, is_weak, weak_array
-from funcarr.core.tracing import state
 from funcarr.transforms.control.staging import as_condition, weak_fits
 from funcarr.transforms.record import as_leaf
 
@@ -19,7 +18,7 @@ __all__ = ["as_arguments", "as_results", "is_on", "known", "scan", "while_loop"]
 
 def is_on() -> bool:
     """A staged trace, as in `make_jaxpr`, has no values to show."""
-    return modes.jit_disabled and not (state.trace and state.trace.staged)
+    return state.jit_disabled and not (state.trace and state.trace.staged)
 
 
 def known(x: Array) -> Any:

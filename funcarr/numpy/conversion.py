@@ -9,8 +9,8 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
+from funcarr.core.primitive import quiet_context
 from funcarr.core.tracer import Tracer, as_strong
-from funcarr.core.tracing import quiet_context
 from funcarr.core.types import FLOAT64, ArrayType, DType, canonical_dtype, kind_of
 from funcarr.eager.direct import adopted, is_eager
 from funcarr.eager.plans import planned

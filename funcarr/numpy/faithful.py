@@ -9,9 +9,10 @@ import numpy as np
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.primitive import Kind
 from funcarr.core.tracer import Tracer
 from funcarr.numpy.mutable import made_by_numpy
+from funcarr.primitives import kinds
+from funcarr.transforms.calls import inlined
 from funcarr.transforms.record import record
 
 __all__ = ["AS_IN_NUMPY"]
@@ -48,10 +49,10 @@ def _piecewise(
     x = fnp.asarray(x)
     for function in filter(callable, funclist):
         piece = functools.partial(lambda f, v: f(v, *args, **kw), function)
-        program = record("piecewise", piece, [x.type.with_shape((2,))]).program
+        program = inlined(record("piecewise", piece, [x.type.with_shape((2,))]).program)
         moving = program.dependents(program.inputs[:1])
         steps = (e.primitive for e in program.equations if not moving.isdisjoint(e.inputs))
-        if any(primitive.kind is not Kind.ELEMENTWISE for primitive in steps):
+        if any(not isinstance(primitive, kinds.Elementwise) for primitive in steps):
             raise error(TypeError, "a traced `piecewise` needs functions of single elements")
     return fnp.analysis.piecewise(x, condlist, funclist, *args, **kw)
 

@@ -9,7 +9,6 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.tracing import may_not_run
 from funcarr.core.types import INT64, UINT64, NDArray, Shape, is_inexact, spliced
 from funcarr.eager.direct import REFUSALS, adopted, at_once, is_eager
 from funcarr.eager.plans import Plans, planned
@@ -26,6 +25,7 @@ from funcarr.numpy.subscripts import (
     parse,
     point_indices,
 )
+from funcarr.transforms.scope import may_not_run
 
 __all__ = ["choose", "take", "take_along_axis"]
 

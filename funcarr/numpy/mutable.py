@@ -15,9 +15,12 @@ from typing import Any
 import numpy as np
 
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.errors import error
+from funcarr.core.errors import TracerValueError, error
+from funcarr.core.modes import state
+from funcarr.core.origins import Origins
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import SUPERSEDED, leaked, state
+from funcarr.core.tracing import Mode, Trace
+from funcarr.core.types import ArrayType
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import broadcast_to
 
@@ -43,6 +46,20 @@ def may_be_view(name: str, args: Sequence[object], kwargs: dict[str, object]) ->
 
 
 _NO_INDEX = object()
+
+
+class _Superseded(Origins):
+    def leaked(self, var: int, type: ArrayType, transform: str) -> Exception:
+        return error(
+            TracerValueError,
+            f"this {type} was updated through another name or a view, as in `a += b`, which "
+            "funcarr cannot follow. Write `a = a + b`, and return `a` from any helper.",
+        )
+
+
+# The recorder of a tracer that may or may not have been updated, and so can no longer be read.
+SUPERSEDED = Trace("an update in place", Mode.CLOSED)
+SUPERSEDED.origins = _Superseded()
 
 
 class MutableTracer(Tracer):
@@ -71,7 +88,7 @@ class MutableTracer(Tracer):
 
     def snapshot(self) -> Tracer:
         if self.recorder is SUPERSEDED:
-            raise leaked(self)
+            raise self.leaked()
         return Tracer(self.recorder, self.variable, self.type)
 
     def __copy__(self) -> Array:

@@ -73,7 +73,7 @@ def _reduce(
     no_out(out)
     axes, mask = _axes(x, axis), _mask(where, x)
     if mask is not None:
-        x = p.select(mask, x, p.like(reduction.lower().identity(x.dtype), x))  # type: ignore[misc]
+        x = p.select(mask, x, p.like(reduction.monoid.identity(x.dtype), x))
     y = reduction(x, axes=axes) if axes else x
     if initial is not None:
         if (start := asarray(initial, x.dtype)).ndim:

@@ -11,12 +11,12 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy, scalar
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import may_not_run
 from funcarr.core.types import BOOL, INT64, UINT64, Shape
 from funcarr.eager.direct import adopted
 from funcarr.lax.promotion import common_shape
 from funcarr.numpy.arguments import lay_along
 from funcarr.numpy.conversion import asarray
+from funcarr.transforms.scope import may_not_run
 
 __all__ = [
     "Subscript",

@@ -10,8 +10,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.primitive import Primitive
-from funcarr.core.tracing import quiet_context
+from funcarr.core.primitive import Primitive, quiet_context
 from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray, Shape, spliced
 from funcarr.eager.direct import REFUSALS, is_eager
 from funcarr.lax.control_flow import fori_loop

@@ -15,8 +15,9 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.primitive import Primitive
 from funcarr.core.types import canonical_dtype
+from funcarr.primitives import kinds
 from funcarr.random.implicit import log_gamma_draw, wald_draw
 
 __all__ = ["DOMAIN", "STOPS_GRADIENT", "VERSION", "decode", "encode", "storable"]
@@ -42,7 +43,7 @@ def storable() -> dict[str, Primitive[Any]]:
     """The primitives that only compute, by name."""
     modules = [m for name, m in list(sys.modules.items()) if name.startswith(f"{p.__name__}.")]
     found = [x for module in modules for x in vars(module).values() if isinstance(x, Primitive)]
-    pure = [x for x in found if not x.has_effect and x.kind is not Kind.CONTROL]
+    pure = [x for x in found if not x.has_effect and not isinstance(x, kinds.Control)]
     draws = log_gamma_draw, wald_draw
     return {x.name: x for x in [*pure, *draws] if x not in (p.constant, p.uninitialized)}
 

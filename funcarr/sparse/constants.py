@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.primitive import Kind
+from funcarr.core.primitive import quiet_context
 from funcarr.core.program import Equation, Program, Var
-from funcarr.core.tracing import quiet_context
 from funcarr.core.types import NDArray
+from funcarr.primitives import kinds
 
 __all__ = ["Constants", "Facts"]
 
@@ -29,7 +29,7 @@ class Constants:
         self._makers = {v: e for e in program.equations for v in e.outputs}
         self.known, self._changeable = set(given), program.dependents(given)
         for e in program.equations:
-            is_plain = e.primitive.kind is not Kind.CONTROL and not e.has_effect
+            is_plain = not isinstance(e.primitive, kinds.Control) and not e.has_effect
             if is_plain and e.primitive is not p.uninitialized and self.known.issuperset(e.inputs):
                 self.known.update(e.outputs)
 
@@ -56,9 +56,9 @@ class Constants:
         if primitive is p.multiply or primitive is p.gate:
             a, b = (self.support(v, depth - 1) for v in inputs)
             found = b if a is None else a if b is None else a & b
-        elif primitive in (p.divide, p.negative, p.convert) or primitive.kind is Kind.VIEW:
+        elif primitive in (p.divide, p.negative, p.convert) or isinstance(primitive, kinds.View):
             found = self.support(inputs[0], depth - 1)
-            if found is not None and primitive.kind is Kind.VIEW:
+            if found is not None and isinstance(primitive, kinds.View):
                 found = primitive.evaluate(found, **dict(params))
         return None if found is None else np.broadcast_to(found, self.program.types[var].shape)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.keys import BoundedCache
-from funcarr.core.tracing import state
+from funcarr.core.modes import state
 from funcarr.transforms.derivatives import grad
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.record import named_after

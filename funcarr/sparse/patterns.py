@@ -9,15 +9,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from funcarr.core.array import Array
-from funcarr.core.interpret import apply, build, interpret
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program, Var
+from funcarr.primitives import kinds
 from funcarr.sparse.constants import Constants
 from funcarr.sparse.dependence import Columns, Rows, links, numbered
 from funcarr.sparse.rules import RULES, Step, everything
-from funcarr.transforms.control import calls
+from funcarr.transforms.calls import inlined
+from funcarr.transforms.control import ruled_calls
 from funcarr.transforms.control.cond import cond
+from funcarr.transforms.control.remat import remat
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.flags import chosen, cut, fixpoint, present
@@ -28,21 +28,19 @@ from funcarr.transforms.split import partial_eval
 __all__ = ["inline_calls", "pattern_of"]
 
 _MOST_STEPS_FOLLOWED = 256
-_CALLS = calls.checkpoint, calls.custom, calls.pulled_back, recalled
+_CALLS = remat, ruled_calls.custom, ruled_calls.pulled_back, recalled
 
 
 def inline_calls(program: Program) -> Program:
     """The program without the calls that matter only to further derivatives."""
 
-    def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
-        if equation.primitive not in _CALLS:
-            return apply(equation.with_subprograms(inline_calls), operands)
-        assert equation.primitive.expand
-        expand = functools.partial(equation.primitive.expand, **dict(equation.params))
-        return interpret(inline_calls(build(expand, [x.type for x in operands])), operands)
+    def is_call(equation: Equation) -> bool:
+        primitive = equation.primitive
+        return primitive in _CALLS or (
+            isinstance(primitive, kinds.Call) and primitive.is_transparent
+        )
 
-    inlined = build(lambda *xs: interpret(program, xs, step), program.input_types)
-    return prune(inlined, effects=False)
+    return prune(inlined(program, is_call), effects=False)
 
 
 def pattern_of(constants: Constants, moving: Sequence[Var]) -> Rows:
@@ -64,10 +62,10 @@ def _follow(constants: Constants, columns: Columns, rows: dict[Var, Rows]) -> li
         operands, primitive = [rows.get(v) for v in equation.inputs], equation.primitive
         if any(present(operands)):
             step = Step(equation, operands, columns, constants)
-            if primitive.kind is Kind.CONTROL:
+            if isinstance(primitive, kinds.Control):
                 results = _control(step)
             else:
-                results = list(primitive.as_list(RULES[primitive.kind](step)))
+                results = list(primitive.as_list(RULES[kinds.of(primitive)](step)))
             rows.update(zip(equation.outputs, results, strict=True))
         for var in dying:
             rows.pop(var, None)

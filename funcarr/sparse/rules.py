@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation
 from funcarr.core.types import NDArray, Shape
+from funcarr.primitives import kinds
 from funcarr.primitives.products import as_matrices
 from funcarr.sparse.constants import Constants
 from funcarr.sparse.dependence import Columns, Rows, numbered
@@ -171,15 +171,16 @@ def _library(step: Step) -> Rows:
     return results if step.primitive.multiple_results else results[0]
 
 
-RULES: dict[Kind, Callable[[Step], Any]] = {
-    Kind.ELEMENTWISE: _elementwise,
-    Kind.VIEW: _view,
-    Kind.ASSEMBLE: _assemble,
-    Kind.REDUCE: _reduce,
-    Kind.CUMULATIVE: _cumulative,
-    Kind.GATHER: _gather,
-    Kind.SCATTER: _scatter,
-    Kind.CONTRACT: _contract,
-    Kind.CHECK: lambda step: step.filled(0),
-    Kind.LIBRARY: _library,
+RULES: dict[type, Callable[[Step], Any]] = {
+    kinds.Elementwise: _elementwise,
+    kinds.View: _view,
+    kinds.Assemble: _assemble,
+    kinds.Reduce: _reduce,
+    kinds.Cumulative: _cumulative,
+    kinds.Gather: _gather,
+    kinds.Scatter: _scatter,
+    kinds.Contract: _contract,
+    kinds.Check: lambda step: step.filled(0),
+    kinds.Library: _library,
+    kinds.Fourier: _library,
 }

@@ -11,11 +11,12 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Primitive, Rule, sample
+from funcarr.core.primitive import Primitive, sample
 from funcarr.core.types import FLOAT64, INT32, ArrayType, NDArray
 from funcarr.primitives import lapack
 from funcarr.primitives.decompositions import shared
 from funcarr.primitives.library import Fortran, Operand, Result, for_each_matrix, library, type_of
+from funcarr.primitives.rules import Rule
 
 __all__ = ["geqrf", "gesdd", "gesdd_values", "orgqr", "syevd"]
 

@@ -13,9 +13,9 @@ from numpy.linalg import LinAlgError
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule, Sample, sample
+from funcarr.core.primitive import Sample, sample
 from funcarr.core.types import ArrayType, DType, NDArray, Shape, real_dtype
-from funcarr.primitives.rules import random_array
+from funcarr.primitives.rules import Rule, random_array
 
 
 def conjugated(x: Array) -> Array:

@@ -7,9 +7,8 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule
 from funcarr.core.types import NDArray
-from funcarr.primitives.rules import Operation
+from funcarr.primitives.rules import Operation, Rule
 from funcarr.primitives.special.declare import polynomial, scipy_special, special, unknown_slope
 from funcarr.primitives.special.rare import by_precision, mended, rare
 from funcarr.scalar import special as routines

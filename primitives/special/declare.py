@@ -9,10 +9,9 @@ import numpy as np
 
 from funcarr.core.array import Array
 from funcarr.core.errors import error
-from funcarr.core.primitive import Rule
 from funcarr.core.types import FLOAT64, NDArray
 from funcarr.primitives.elementwise import elementwise
-from funcarr.primitives.rules import Operation
+from funcarr.primitives.rules import Operation, Rule
 
 __all__ = [
     "POSITIVE",

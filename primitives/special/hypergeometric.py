@@ -7,8 +7,7 @@ from typing import Any
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule
-from funcarr.primitives.rules import Operation
+from funcarr.primitives.rules import Operation, Rule
 from funcarr.primitives.special import hypergeometric_slopes
 from funcarr.primitives.special.declare import special, unknown_slope
 

@@ -8,9 +8,8 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule
 from funcarr.core.types import NDArray
-from funcarr.primitives.rules import Operation
+from funcarr.primitives.rules import Operation, Rule
 from funcarr.primitives.special import shape_slopes
 from funcarr.primitives.special.beta_complement import upper_beta_tail
 from funcarr.primitives.special.declare import POSITIVE, scipy_special, special, unknown_slope

@@ -17,9 +17,9 @@ from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.primitive import Sample, sample
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import FLOAT64, ArrayType, DType, NDArray
-from funcarr.eager.reference import as_numpy_function
 from funcarr.primitives import rules
 from funcarr.primitives.elementwise import mixed_elementwise
+from funcarr.primitives.reference import as_numpy_function
 from funcarr.primitives.rules import Operation, Tangents
 from funcarr.scalar import expr, formats
 from funcarr.scalar.expr import Expr

@@ -13,11 +13,11 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Primitive, Rule, Sample, sample
+from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.types import ArrayType, Axes, NDArray
 from funcarr.primitives import rules
 from funcarr.primitives.library import library
-from funcarr.primitives.rules import Operation
+from funcarr.primitives.rules import Operation, Rule
 
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 

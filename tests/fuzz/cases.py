@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import funcarr
 import funcarr.numpy as np
 from funcarr import lax
-from funcarr.core.primitive import Kind
+from funcarr.primitives import kinds
 from tests.compiler.programs import EXTENTS
 from tests.fuzz.generators import DTYPES, Exact, Smooth, awkward_values
 from tests.test_primitives import PRIMITIVES, function, samples
@@ -112,7 +112,7 @@ def _declared(case, rng):
     primitive = BY_NAME[name]
     operands, params = samples(primitive)[seed % len(samples(primitive))]
     shapes = {x.shape for x in operands} - {()}
-    if primitive.kind is Kind.ELEMENTWISE and len(shapes) == 1:
+    if isinstance(primitive, kinds.Elementwise) and len(shapes) == 1:
         count = min(case.extents[2], 1031)
         chosen = rng.integers(math.prod(shapes.pop()), size=count)
         operands = [x.ravel()[chosen] if x.ndim else x for x in operands]

@@ -27,7 +27,9 @@ def up_to_freedom(primitive, params, results):
 
 def assert_matches(primitive, case, results):
     is_real = all(x.dtype.kind != "c" for x in case.operands)
-    exact = (primitive.name in common.EXACT and is_real) or primitive.kind in common.ONLY_MOVES
+    exact = (primitive.name in common.EXACT and is_real) or isinstance(
+        primitive, common.kinds.ONLY_MOVE
+    )
     sides = results, common.reference(primitive, *case)
     comparable = [up_to_freedom(primitive, case.params, side) for side in sides]
     common.assert_same(*comparable, common.describe(*case), exact)

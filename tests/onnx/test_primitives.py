@@ -10,10 +10,10 @@ import pytest
 import funcarr
 from funcarr import numpy as fnp
 from funcarr import primitives as p
-from funcarr.core.primitive import Kind
 from funcarr.onnx import domain, from_onnx, to_onnx
 from funcarr.onnx.writing.arrays import WRITERS
 from funcarr.onnx.writing.formulas import FORMULAS
+from funcarr.primitives import kinds
 from tests.onnx.models import assert_close, in_runtime
 from tests.onnx.node_cases import operators
 from tests.test_primitives import describe, for_each, function, has_jvp, reference, samples
@@ -29,7 +29,7 @@ def calls_out(primitive):
 
 def is_exported(primitive):
     is_written = primitive.name in {*WRITERS, *FORMULAS, "searchsorted", "uninitialized"}
-    has_nodes = primitive.onnx or is_written or primitive.kind is Kind.CONTROL
+    has_nodes = primitive.onnx or is_written or isinstance(primitive, kinds.Control)
     return has_nodes and not calls_out(primitive)
 
 
@@ -134,7 +134,7 @@ def test_long_integer_sums_and_products_are_exact():
     assert_close(in_runtime(to_onnx(f, x), x), f(fnp.asarray(x)))
 
 
-@for_each(lambda x: is_exported(x) and x.kind is not Kind.CONTROL and has_jvp(x))
+@for_each(lambda x: is_exported(x) and not isinstance(x, kinds.Control) and has_jvp(x))
 def test_derivative_survives_standard_nodes(primitive):
     for operands, params in samples(primitive):
         if operands[-1].dtype != float and operands[0].dtype != float:

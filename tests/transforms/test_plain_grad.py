@@ -237,7 +237,7 @@ def test_an_error_is_raised_at_its_line(failure, place):
 def test_a_known_index_forces_nothing_to_be_computed(look_up):
     def f(x):
         y = np.sum(look_up(np.sin(x), np.array([0, 2])))
-        assert not y.recorder.values
+        assert not y.recorder.known.values
         return y
 
     for _ in range(3):

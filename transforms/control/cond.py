@@ -11,10 +11,12 @@ from funcarr import primitives as p
 from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.interpret import build, interpret
-from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.program import Program
 from funcarr.core.types import INT64, ArrayType
+from funcarr.primitives import kinds
 from funcarr.primitives.masks import Cotangent, Mask
+from funcarr.primitives.reference import reference_function
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import apply_batched, batch_program
 from funcarr.transforms.control.staging import sample_program
@@ -23,7 +25,6 @@ from funcarr.transforms.flags import Flags, chosen, cut, either, negated, presen
 from funcarr.transforms.guard import apply_guarded, guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune, restrict, used_inputs
-from funcarr.transforms.runner import reference_function
 from funcarr.transforms.split import effect_results, partial_eval
 from funcarr.transforms.transpose import Transposer, are_linear
 
@@ -149,9 +150,8 @@ def _samples(rng: np.random.Generator) -> list[Sample]:
     return [sample(k, x, y, branches=branches) for k in range(3)]
 
 
-cond: Primitive[list[Array]] = Primitive(
+cond: Primitive[list[Array]] = kinds.Control(
     "cond",
-    kind=Kind.CONTROL,
     type_rule=_result_types,
     evaluate=lambda index, *operands, branches: reference_function(branches[index])(*operands),
     joint_jvp=_jvp,
@@ -163,7 +163,6 @@ cond: Primitive[list[Array]] = Primitive(
         *operands, active, branches=tuple(map(guarded, branches))
     ),
     samples=_samples,
-    multiple_results=True,
     costly=True,
     onnx="If",
 )

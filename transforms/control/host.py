@@ -7,9 +7,10 @@ import numpy as np
 
 from funcarr.core.array import Array
 from funcarr.core.errors import error
-from funcarr.core.primitive import Kind, Primitive, sample
-from funcarr.core.tracing import outside_traces
+from funcarr.core.modes import outside_traces
+from funcarr.core.primitive import Primitive, sample
 from funcarr.core.types import BOOL, ArrayType, NDArray
+from funcarr.primitives import kinds
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.transforms.control.scan import scan_trees
 from funcarr.transforms.flags import chosen, negated, spread
@@ -44,16 +45,14 @@ def _declare(name: str, **fields: Any) -> Primitive[list[Array]]:
         )[1]
         return results, (True,) * len(results)
 
-    primitive: Primitive[list[Array]] = Primitive(
+    primitive: Primitive[list[Array]] = kinds.Control(
         name,
-        kind=Kind.CONTROL,
         type_rule=lambda *_, host: host.types,
         evaluate=_evaluate,
         batch=batch,
         guard=lambda outer, active, *operands, host: primitive(
             outer & active, *operands, host=host
         ),
-        multiple_results=True,
         costly=True,
         **fields,
     )

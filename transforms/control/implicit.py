@@ -20,7 +20,7 @@ from funcarr.core.program import Program
 from funcarr.primitives.masks import Cotangent, Mask
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.transforms.batch import batch_program, ensure_batched
-from funcarr.transforms.control.calls import calling
+from funcarr.transforms.calls import calling
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import cut, present

@@ -13,14 +13,17 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr import pytree
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives import kinds
 from funcarr.primitives.masks import Cotangent
+from funcarr.primitives.reference import reference_function
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.control.backward import BackwardStep
 from funcarr.transforms.control.saving import choose_saved
+from funcarr.transforms.control.stacking import with_products_after_loop
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import as_arrays, from_arrays
 from funcarr.transforms.flags import Flags, chosen, cut, fixpoint, negated, present, spread
@@ -28,7 +31,6 @@ from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune_loop_body, restrict
 from funcarr.transforms.record import record
-from funcarr.transforms.runner import reference_function
 from funcarr.transforms.split import partial_eval, residuals
 from funcarr.transforms.transpose import are_linear
 
@@ -183,9 +185,8 @@ def _samples(rng: np.random.Generator) -> list[Sample]:
     return samples
 
 
-scan: Primitive[list[Array]] = Primitive(
+scan: Primitive[list[Array]] = kinds.Control(
     "scan",
-    kind=Kind.CONTROL,
     type_rule=_result_types,
     evaluate=_evaluate,
     joint_jvp=_jvp,
@@ -193,11 +194,11 @@ scan: Primitive[list[Array]] = Primitive(
     transpose=_transpose,
     batch=_batch,
     prune=_prune,
+    simplify=lambda _, *operands, **loop: with_products_after_loop(scan, operands, **loop),
     guard=lambda active, *operands, body, **loop: scan(
         *operands, active, body=guarded(body), **loop
     ),
     samples=_samples,
-    multiple_results=True,
     costly=True,
     onnx="Scan",
 )

@@ -10,10 +10,10 @@ from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret
+from funcarr.core.modes import state
 from funcarr.core.primitive import Primitive
 from funcarr.core.program import Program
 from funcarr.core.tracer import is_weak
-from funcarr.core.tracing import state
 from funcarr.core.types import BOOL, ArrayType, DType, kind_of
 from funcarr.transforms.flags import cut
 from funcarr.transforms.record import Recording, as_leaf, record
@@ -78,7 +78,8 @@ def record_loop_body(
     name: str,
     body: Callable[..., tuple[Any, Any]],
     init: Any,
-    other_types: Sequence[ArrayType] = (),
+    other_types: Sequence[ArrayType],
+    may_not_run: bool,
 ) -> tuple[Recording, list[Array]]:
     """Trace `body(carry, *others) -> (carry, extra)`. Gives that and the first carry's leaves.
 
@@ -93,7 +94,13 @@ def record_loop_body(
 
     while True:
         types = [x.type for x in carry]
-        traced = record(name, flat, [*types, *other_types], weak + [False] * len(other_types))
+        traced = record(
+            name,
+            flat,
+            [*types, *other_types],
+            weak + [False] * len(other_types),
+            is_conditional=may_not_run,
+        )
         if (returned := traced.structure.child(0)) != structure:
             raise error(
                 TypeError, f"the carry of `{name}` changes structure from {structure} to {returned}"

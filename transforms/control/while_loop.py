@@ -16,10 +16,12 @@ from funcarr import pytree
 from funcarr.core.array import Array, scalar
 from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret
-from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.program import Program, Var
 from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
+from funcarr.primitives import kinds
 from funcarr.primitives.masks import Cotangent
+from funcarr.primitives.reference import reference_function
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.control.backward import BackwardStep
@@ -30,7 +32,6 @@ from funcarr.transforms.guard import apply_guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import calls_back, prune, prune_loop_body, restrict
 from funcarr.transforms.record import record
-from funcarr.transforms.runner import reference_function
 from funcarr.transforms.split import partial_eval
 from funcarr.transforms.transpose import are_linear
 
@@ -148,7 +149,7 @@ def while_trees(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], fir
         following = step(structure.unflatten(xs)[1])
         return goes_on(following), following
 
-    traced = record("while_loop", body, [x.type for x in leaves])
+    traced = record("while_loop", body, [x.type for x in leaves], is_conditional=True)
     return structure.unflatten(while_loop(*leaves, *traced.captured, body=traced.program))[1]
 
 
@@ -194,9 +195,8 @@ def _samples(rng: np.random.Generator) -> list[Sample]:
     return [sample(*start, body=sample_program(step, *start)) for start in starts]
 
 
-while_loop: Primitive[list[Array]] = Primitive(
+while_loop: Primitive[list[Array]] = kinds.Control(
     "while_loop",
-    kind=Kind.CONTROL,
     type_rule=_result_types,
     evaluate=_evaluate,
     joint_jvp=_jvp,
@@ -206,7 +206,6 @@ while_loop: Primitive[list[Array]] = Primitive(
     prune=_prune,
     guard=lambda active, going, *rest, body: while_loop(going & active, *rest, body=body),
     samples=_samples,
-    multiple_results=True,
     costly=True,
     onnx="Loop",
 )

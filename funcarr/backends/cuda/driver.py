@@ -13,8 +13,7 @@ import numpy as np
 from funcarr.backends.cuda import library, ptx
 from funcarr.core.devices import DLPACK_CUDA
 from funcarr.core.errors import error
-from funcarr.core.primitive import Primitive
-from funcarr.core.tracing import quiet_context
+from funcarr.core.primitive import Primitive, quiet_context
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
 
 __all__ = ["Driver", "Kernel", "Located", "Memory", "device_count", "driver"]

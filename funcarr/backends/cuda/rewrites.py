@@ -7,8 +7,8 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.interpret import apply, build, interpret
-from funcarr.core.primitive import Kind, Primitive
 from funcarr.core.program import Equation, Program
+from funcarr.primitives import kinds
 from funcarr.primitives.indexing import last_writers
 
 _RUN = 64
@@ -24,7 +24,7 @@ def parallel(program: Program) -> Program:
 def _step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
     equation = equation.with_subprograms(parallel)
     primitive, params = equation.primitive, dict(equation.params)
-    if primitive.kind is Kind.CUMULATIVE:
+    if isinstance(primitive, kinds.Cumulative):
         return [_in_runs(primitive, operands, **params)]
     if primitive is p.scatter_set:
         return [_without_races(*operands, **params)]
@@ -41,15 +41,14 @@ def _without_races(x: Array, updates: Array, *indices: Array, batch: int) -> Arr
 
 
 def _in_runs(
-    primitive: Primitive[Array], operands: Sequence[Array], axis: int, reverse: bool
+    primitive: kinds.Cumulative, operands: Sequence[Array], axis: int, reverse: bool
 ) -> Array:
     """Accumulate within short runs, then over the runs' totals, and combine the two."""
     x = operands[0]
     length = x.shape[axis]
     if length <= 4 * _RUN or x.size // length >= _ENOUGH_ROWS or not x.size:
         return primitive(*operands, axis=axis, reverse=reverse)
-    assert primitive.lower
-    monoid, order = primitive.lower()[0], range(length)[:: -1 if reverse else 1]
+    monoid, order = primitive.monoid, range(length)[:: -1 if reverse else 1]
     wide, count = monoid.accumulator(x.dtype, length), math.ceil(length / _RUN)
     before, after = x.shape[:axis], x.shape[axis + 1 :]
 

@@ -13,6 +13,7 @@ from funcarr.compiler.passes.cuts import Cut, Use
 from funcarr.compiler.target import Sizes
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
+from funcarr.primitives import kinds
 from funcarr.scalar.affine import Axis
 
 THREADS = 256
@@ -65,7 +66,7 @@ class GpuTarget:
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         """Transforms go to cuFFT, and products to cuBLAS if they use each element many times."""
         if primitive is not p.contract or types[0].dtype.char not in "fdFD":
-            return primitive in (p.fft, p.ifft, p.rfft, p.irfft)
+            return isinstance(primitive, kinds.Fourier)
         # For an m×k by k×n product this is m·k·n, and for a batch of them a little more.
         multiplications = math.sqrt(math.prod(t.size for t in types))
         is_large = multiplications > _LARGEST_GENERATED_PRODUCT

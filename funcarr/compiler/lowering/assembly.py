@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from funcarr import primitives as p
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.lowering.elements import Elements
-from funcarr.compiler.lowering.step import Step
+from funcarr.compiler.lowering.step import AnyStep
 from funcarr.core.types import Shape
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Affine, Index
@@ -19,7 +19,7 @@ _MOST_OVERLAPPING_PIECES = 12
 
 
 def assemble(
-    step: Step, *pieces: Elements, shape: Shape, windows: Sequence[p.Window], add: bool
+    step: AnyStep, *pieces: Elements, shape: Shape, windows: Sequence[p.Window], add: bool
 ) -> Elements:
     placed = [(x, window) for x, window in zip(pieces, windows) if x.type.size]
     if add and _is_small_update(step, placed):
@@ -34,14 +34,14 @@ def assemble(
     return _written_pieces(step, placed, add)
 
 
-def _is_static(step: Step, placed: Pieces) -> bool:
+def _is_static(step: AnyStep, placed: Pieces) -> bool:
     """Whether the windows differ only along axes that are written out."""
     shape = step.type.shape
     cut = {axis for _, window in placed for axis, n in enumerate(shape) if window[axis] != range(n)}
     return cut.issubset(step.home.unrolling(shape).unrolled)
 
 
-def _can_select(step: Step, placed: Pieces, add: bool) -> bool:
+def _can_select(step: AnyStep, placed: Pieces, add: bool) -> bool:
     overlaps = 2 * sum(x.type.size for x, _ in placed) > len(placed) * step.type.size
     is_few = len(placed) <= (_MOST_OVERLAPPING_PIECES if overlaps else _MOST_SELECTED_PIECES)
     in_steps_of_one = all(len(run) == 1 or run.step == 1 for _, window in placed for run in window)
@@ -49,7 +49,7 @@ def _can_select(step: Step, placed: Pieces, add: bool) -> bool:
     return (is_few or _is_static(step, placed)) and in_steps_of_one and not needs_wider_sums
 
 
-def _is_small_update(step: Step, placed: Pieces) -> bool:
+def _is_small_update(step: AnyStep, placed: Pieces) -> bool:
     """Whether the first piece is the whole, is in memory already, and little is added to it."""
     if (
         not placed
@@ -63,7 +63,7 @@ def _is_small_update(step: Step, placed: Pieces) -> bool:
     )
 
 
-def _selected_pieces(step: Step, placed: Pieces, add: bool) -> Elements:
+def _selected_pieces(step: AnyStep, placed: Pieces, add: bool) -> Elements:
     """Each element asks which pieces cover it. That keeps a padded stencil in one loop."""
     zero, is_static = formats.number(0, step.type.dtype), _is_static(step, placed)
     for x, _ in placed:
@@ -91,7 +91,9 @@ def _selected_pieces(step: Step, placed: Pieces, add: bool) -> Elements:
     return step.computed(element, 0 if is_static and not add else 2 * len(placed))
 
 
-def _written_pieces(step: Step, placed: Pieces, add: bool, start: Buffer | None = None) -> Elements:
+def _written_pieces(
+    step: AnyStep, placed: Pieces, add: bool, start: Buffer | None = None
+) -> Elements:
     block = step.home
     type = step.type._replace(dtype=SUM.accumulator(step.type.dtype, 1)) if add else step.type
     result = start or block.buffer(type)

@@ -1,17 +1,17 @@
 """Lowering loops and branches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from funcarr import primitives as p
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Branch, Loop
 from funcarr.compiler.lowering.elements import Block, Elements
-from funcarr.compiler.lowering.step import Step
+from funcarr.compiler.lowering.step import AnyStep
 from funcarr.core.errors import error
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Program
 from funcarr.core.types import BOOL, ArrayType
+from funcarr.primitives import kinds
 from funcarr.scalar.affine import Affine, Counter
 from funcarr.scalar.monoids import MAXIMUM
 from funcarr.transforms.control.cond import cond
@@ -23,9 +23,10 @@ SMALL_CARRY = 64
 _LIGHT_BODY, _STEPS_TOGETHER = 6, 4
 
 
-def control(step: Step, *operands: Elements, **params: Any) -> Any:
-    rule = {scan: _scan, while_loop: _while_loop, cond: _cond}.get(step.primitive)
-    return rule(step, operands, **params) if rule else NotImplemented  # type: ignore[operator]
+def control(step: AnyStep, *operands: Elements, **params: object) -> list[Elements] | None:
+    """Any other control primitive has been expanded, or calls Python."""
+    rule = _BY_PRIMITIVE.get(step.primitive)
+    return rule(step, operands, **params) if rule else None
 
 
 def _used(results: Sequence[Elements]) -> None:
@@ -36,7 +37,7 @@ def _used(results: Sequence[Elements]) -> None:
 class _Carries:
     """The buffers that a loop updates. Small ones are its own, which keeps them in registers."""
 
-    def __init__(self, step: Step, first: Sequence[Elements], body: Block) -> None:
+    def __init__(self, step: AnyStep, first: Sequence[Elements], body: Block) -> None:
         self.step, self.body = step, body
         self.before, self.after = step.block.branch(), step.block.branch()
         self.buffers = [
@@ -63,7 +64,7 @@ class _Carries:
 
 
 def _scan(
-    step: Step,
+    step: AnyStep,
     operands: Sequence[Elements],
     body: Program,
     carries: int,
@@ -122,13 +123,13 @@ def _steps_together(body: Program, carries: Sequence[Elements], length: int) -> 
     """Light elementwise work on large carries waits for memory, unless a pass does several."""
     work = [e.primitive for e in body.equations if e.primitive not in (p.constant, p.broadcast)]
     is_light = len(work) <= _LIGHT_BODY and all(
-        primitive.kind is Kind.ELEMENTWISE and not primitive.costly for primitive in work
+        isinstance(primitive, kinds.Elementwise) and not primitive.costly for primitive in work
     )
     is_large = any(x.type.size > SMALL_CARRY for x in carries)
     return _STEPS_TOGETHER if is_light and is_large and length >= 4 * _STEPS_TOGETHER else 1
 
 
-def _while_loop(step: Step, operands: Sequence[Elements], body: Program) -> list[Elements]:
+def _while_loop(step: AnyStep, operands: Sequence[Elements], body: Program) -> list[Elements]:
     first, constants = cut(operands, len(body.outputs))
     block = step.block.loop_body(surely_runs=False)
     state = _Carries(step, first, block)
@@ -145,7 +146,9 @@ def _while_loop(step: Step, operands: Sequence[Elements], body: Program) -> list
     return state.finish(flag)
 
 
-def _cond(step: Step, operands: Sequence[Elements], branches: Sequence[Program]) -> list[Elements]:
+def _cond(
+    step: AnyStep, operands: Sequence[Elements], branches: Sequence[Program]
+) -> list[Elements]:
     index, *inputs = operands
     chosen, results = index.stored(), [step.block.buffer(type) for type in step.types]
     blocks = [step.block.branch() for _ in branches]
@@ -156,3 +159,10 @@ def _cond(step: Step, operands: Sequence[Elements], branches: Sequence[Program])
         _used(values)
     step.block.statements.append(Branch(chosen, [block.statements for block in blocks]))
     return [Elements.of(result, step.block) for result in results]
+
+
+_BY_PRIMITIVE: dict[object, Callable[..., list[Elements]]] = {
+    scan: _scan,
+    while_loop: _while_loop,
+    cond: _cond,
+}

@@ -18,14 +18,13 @@ from funcarr.compiler.lowering.elements import Block, Elements
 from funcarr.compiler.lowering.step import Step
 from funcarr.compiler.lowering.unrolling import as_loops
 from funcarr.core.types import ArrayType, Axes, DType, NDArray, real_dtype, spliced
+from funcarr.primitives import kinds
 from funcarr.primitives.views import inverse_permutation
 from funcarr.scalar import formats
 from funcarr.scalar.affine import ZERO, Affine, Index, combine, row_major_strides
 from funcarr.scalar.butterflies import prime_factors, roots, rotated, transformed
 from funcarr.scalar.expr import TRUE, Expr
 from funcarr.scalar.formats import add, choose, conjugate, pair, subtract
-
-TRANSFORMS = (p.fft, p.ifft, p.rfft, p.irfft)
 
 _LONGEST_SIGNAL = 1 << 22  # the tables of roots are as long as the signal
 _LARGEST_PRIME, _LARGEST_RADIX = 13, 10
@@ -37,19 +36,21 @@ Row = Callable[[Affine, Expr], Expr]
 _tables: weakref.WeakValueDictionary[Hashable, NDArray] = weakref.WeakValueDictionary()
 
 
-def transform(step: Step, x: Elements, axes: Axes, norm: str, size: int = 0) -> Elements:
+def transform(
+    step: Step[kinds.Fourier], x: Elements, axes: Axes, norm: str, size: int = 0
+) -> Elements | None:
     *others, last = (axis % x.type.ndim for axis in axes)
     lengths = [*(x.type.shape[axis] for axis in others), size or x.type.shape[last]]
     if not x.type.size or max(lengths) > _LONGEST_SIGNAL:
-        return NotImplemented  # type: ignore[no-any-return]
+        return None
     x = Elements(x.type, step.home, x.at, [x])
-    is_inverse = step.primitive in (p.ifft, p.irfft)
+    is_inverse, is_real = step.primitive.is_inverse, step.primitive.is_real
     along = _inverse if is_inverse else _forward
-    if step.primitive is not p.irfft:
-        x = _from_real(x, last) if step.primitive is p.rfft else along(x, last)
+    if not (is_inverse and is_real):
+        x = _from_real(x, last) if is_real else along(x, last)
     for axis in others:
         x = along(x, axis)
-    if step.primitive is p.irfft:
+    if is_inverse and is_real:
         x = _to_real(x, last, size)
     power = 0.5 if norm == "ortho" else float(is_inverse == (norm == "backward"))
     scale = math.prod(lengths) ** -power

@@ -8,6 +8,7 @@ from funcarr.compiler.lowering.elements import Elements
 from funcarr.compiler.lowering.step import Step
 from funcarr.compiler.lowering.unrolling import as_loops
 from funcarr.core.types import Shape
+from funcarr.primitives import kinds
 from funcarr.scalar import expr, formats
 from funcarr.scalar.affine import Affine, Index
 from funcarr.scalar.expr import TRUE, Expr
@@ -48,7 +49,7 @@ def _prepare(indices: Sequence[Elements], elements: int) -> None:
             i.for_repeated_reads()
 
 
-def gather(step: Step, x: Elements, *indices: Elements, batch: int) -> Elements:
+def gather(step: Step[kinds.Gather], x: Elements, *indices: Elements, batch: int) -> Elements:
     if not x.type.size:
         return Elements.uniform(step.type, step.home, 0)
     if step.type.size > x.type.size:
@@ -61,12 +62,14 @@ def gather(step: Step, x: Elements, *indices: Elements, batch: int) -> Elements:
     return step.computed(element, 0 if all(i.is_index for i in indices) else 4)
 
 
-def scatter(step: Step, x: Elements, updates: Elements, *indices: Elements, batch: int) -> Any:
-    monoid, block, points = step.rule(), step.home, indices[0].type.shape
+def scatter(
+    step: Step[kinds.Scatter], x: Elements, updates: Elements, *indices: Elements, batch: int
+) -> Any:
+    monoid, block, points = step.primitive.monoid, step.home, indices[0].type.shape
     if not updates.type.size:
         return x
     if x.type.dtype.kind == "c" and monoid not in (None, SUM):
-        return NotImplemented
+        return None
     # A wider copy pays off only where many updates must be landing on each element.
     count = math.prod(points[batch:]) if updates.type.size >= 4 * x.type.size else 1
     wide = x.type._replace(dtype=monoid.accumulator(x.type.dtype, count)) if monoid else x.type

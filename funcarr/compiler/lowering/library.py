@@ -8,11 +8,12 @@ import numpy as np
 from funcarr.compiler.ir.buffers import Access, Buffer, Place
 from funcarr.compiler.ir.loops import Call, Evaluation, Loop, Statement, Tile, work
 from funcarr.compiler.lowering.elements import Elements
-from funcarr.compiler.lowering.step import Step
+from funcarr.compiler.lowering.step import AnyStep, Step
 from funcarr.compiler.lowering.unrolling import as_loops
 from funcarr.compiler.passes.simplify import simplify
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType, Axes
+from funcarr.primitives import kinds
 from funcarr.primitives.library import Columns, Composite, Fortran, Inline, Operand, Result
 from funcarr.scalar.affine import ZERO, Affine, Counter, Index
 
@@ -22,21 +23,25 @@ _CALL_WORK = 500
 _LARGEST_FORTRAN_SIZE = 2**31 - 1
 
 
-def library(step: Step, *operands: Elements, **params: Any) -> Any:
-    if not all(t.size for t in [*step.types, *(x.type for x in operands)]):
-        return NotImplemented
-    plan = step.rule(*(x.type for x in operands), **params)
-    if isinstance(plan, Inline):
-        return _inline(step, plan)
+def library(
+    step: Step[kinds.Library[object]], *operands: Elements, **params: object
+) -> list[Elements] | None:
+    if not step.primitive.lower or not all(
+        t.size for t in [*step.types, *(x.type for x in operands)]
+    ):
+        return None
+    recipe = step.primitive.lower(*(x.type for x in operands), **params)
+    if isinstance(recipe, Inline):
+        return _inline(step, recipe)
     fits = all(x.type.size <= _LARGEST_FORTRAN_SIZE for x in operands)
-    if plan is NotImplemented or not (fits and step.block.target.calls_fortran):
-        return NotImplemented
-    return _composite(step, plan) if isinstance(plan, Composite) else _fortran(step, plan)
+    if recipe is NotImplemented or not (fits and step.block.target.calls_fortran):
+        return None
+    return _composite(step, recipe) if isinstance(recipe, Composite) else _fortran(step, recipe)
 
 
-def _composite(step: Step, plan: Composite) -> list[Elements]:
+def _composite(step: AnyStep, recipe: Composite) -> list[Elements]:
     with Trace("the compiler", Mode.CLOSED) as trace:
-        result = plan.function(*(trace.argument(x.type) for x in step.operands), **step.params)
+        result = recipe.function(*(trace.argument(x.type) for x in step.operands), **step.params)
         program = trace.finish(step.primitive.as_list(result))
     results = step.lower_into(step.home, simplify(program), step.operands)
     for x in results:
@@ -44,8 +49,8 @@ def _composite(step: Step, plan: Composite) -> list[Elements]:
     return results
 
 
-def _inline(step: Step, plan: Inline) -> list[Elements]:
-    block, count = step.home, plan.batch_ndim
+def _inline(step: AnyStep, recipe: Inline) -> list[Elements]:
+    block, count = step.home, recipe.batch_ndim
     results = [Buffer(t, (*range(count, t.ndim), *range(count))) for t in step.types]
 
     def nested(x: Elements, index: Index) -> Any:
@@ -61,7 +66,7 @@ def _inline(step: Step, plan: Inline) -> list[Elements]:
         ]
 
     def body(index: Index) -> list[Any]:
-        values = plan.function(*(nested(x, index) for x in step.operands))
+        values = recipe.function(*(nested(x, index) for x in step.operands))
         return [s for result, value in zip(results, values) for s in stores(result, index, value)]
 
     block.add_nest(as_loops(step.type.shape[:count]), body)
@@ -86,13 +91,13 @@ def _dense_result(type: ArrayType, order: Axes) -> Buffer:
     return buffer
 
 
-def _fortran(step: Step, plan: Fortran) -> list[Elements]:
-    block, count = step.home, plan.batch_ndim
+def _fortran(step: AnyStep, recipe: Fortran) -> list[Elements]:
+    block, count = step.home, recipe.batch_ndim
     counters = [Counter(n) for n in step.type.shape[:count]]
 
     def order(type: ArrayType) -> Axes:
         own = range(count, type.ndim)
-        return (*range(count), *(reversed(own) if plan.by_columns else own))
+        return (*range(count), *(reversed(own) if recipe.by_columns else own))
 
     def matrix(buffer: Buffer) -> Access:
         return Access(buffer, (*map(Affine.of, counters), *[ZERO] * (len(buffer.shape) - count)))
@@ -117,10 +122,12 @@ def _fortran(step: Step, plan: Fortran) -> list[Elements]:
             return _start(scratch[-1])
         return x
 
-    arguments = list(map(argument, plan.arguments))
-    call = Call(plan.routine, arguments, results + scratch + destroyed, _CALL_WORK + plan.work // 8)
+    arguments = list(map(argument, recipe.arguments))
+    call = Call(
+        recipe.routine, arguments, results + scratch + destroyed, _CALL_WORK + recipe.work // 8
+    )
     batch = [counter for counter in counters if counter.extent > 1]
-    if not batch and any(x is Columns for x in plan.arguments):
+    if not batch and any(x is Columns for x in recipe.arguments):
         block.statements += _by_columns(call, scratch)
     else:
         columns = step.type.shape[-1] if step.type.shape else 1
@@ -173,7 +180,7 @@ def _start(buffer: Buffer) -> Access:
     return Access(buffer, (ZERO,) * len(buffer.shape))
 
 
-def callback(step: Step) -> Sequence[Elements]:
+def callback(step: AnyStep) -> Sequence[Elements]:
     """Have compiled code call the primitive's evaluation."""
     is_pinned = step.primitive.has_effect
     block = step.block if is_pinned else step.block.certain.deepest(step.operands)

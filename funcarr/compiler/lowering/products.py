@@ -9,7 +9,7 @@ from funcarr.compiler.ir.buffers import Buffer, Store
 from funcarr.compiler.ir.loops import Loop, Nest
 from funcarr.compiler.lowering.elements import Block, Elements
 from funcarr.compiler.lowering.reductions import reduced
-from funcarr.compiler.lowering.step import Step
+from funcarr.compiler.lowering.step import AnyStep
 from funcarr.compiler.lowering.unrolling import SHORT_AXIS, as_loops, product_sizes
 from funcarr.compiler.passes.memory import ALIASING_BYTES
 from funcarr.core.types import ArrayType, Axes, DType, spliced
@@ -40,7 +40,7 @@ class _Factor(NamedTuple):
         return [k for k in self.labels if k < 0]
 
 
-def contract(step: Step, *operands: Elements, left: Axes, right: Axes) -> Elements:
+def contract(step: AnyStep, *operands: Elements, left: Axes, right: Axes) -> Elements:
     x, y = map(_Factor, operands, (left, right))
     *sides, depth = product_sizes(operands[0].type.shape, operands[1].type.shape, left, right)
     dtype = step.type.dtype
@@ -78,7 +78,7 @@ def _terms(block: Block, x: _Factor, y: _Factor, labels: list[int], dtype: DType
     return Elements(type, block, element, [x.elements, y.elements], 1)
 
 
-def _matrix_product(step: Step, x: _Factor, y: _Factor) -> Elements:
+def _matrix_product(step: AnyStep, x: _Factor, y: _Factor) -> Elements:
     """Vectors run along the result's rows, and so along those of `y`."""
     along = max(x.own_labels(y) + y.own_labels(x), key=lambda k: (min(step.type.shape[k], 8), k))
     x, y = (y, x) if along in x.labels else (x, y)

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from funcarr.compiler.ir.buffers import Buffer, Place
 from funcarr.compiler.ir.loops import Statement, calls_python, may_fail
@@ -17,28 +16,31 @@ from funcarr.compiler.lowering import (
     reductions,
 )
 from funcarr.compiler.lowering.elements import Block, Elements
-from funcarr.compiler.lowering.step import Step
+from funcarr.compiler.lowering.step import AnyStep, Step
 from funcarr.compiler.lowering.unrolling import Unrolling
 from funcarr.compiler.target import Target
 from funcarr.core.errors import error
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Program
+from funcarr.primitives import kinds
 
-_BY_KIND: dict[Kind, Callable[..., Any]] = {
-    Kind.SOURCE: arrays.source,
-    Kind.ELEMENTWISE: arrays.elementwise,
-    Kind.VIEW: arrays.view,
-    Kind.ASSEMBLE: assembly.assemble,
-    Kind.CHECK: arrays.check,
-    Kind.REDUCE: reductions.reduce,
-    Kind.CUMULATIVE: reductions.cumulative,
-    Kind.CONTRACT: products.contract,
-    Kind.GATHER: indexing.gather,
-    Kind.SCATTER: indexing.scatter,
-    Kind.LIBRARY: library.library,
-    Kind.CONTROL: control.control,
+_BY_KIND: dict[type, Callable[..., Elements | Sequence[Elements] | None]] = {
+    kinds.Source: arrays.source,
+    kinds.Elementwise: arrays.elementwise,
+    kinds.View: arrays.view,
+    kinds.Assemble: assembly.assemble,
+    kinds.Check: arrays.check,
+    kinds.Reduce: reductions.reduce,
+    kinds.Cumulative: reductions.cumulative,
+    kinds.Contract: products.contract,
+    kinds.Gather: indexing.gather,
+    kinds.Scatter: indexing.scatter,
+    kinds.Library: library.library,
+    kinds.Fourier: fourier.transform,
+    kinds.Control: control.control,
 }
-_MAY_RAISE = {Kind.CHECK, Kind.CONTROL, Kind.LIBRARY}
+"""Each takes the step, its operands and its parameters. None leaves it to a call of Python."""
+
+_MAY_RAISE = kinds.Check, kinds.Control, kinds.Library
 
 
 def lower(
@@ -92,7 +94,9 @@ def _lower_into(block: Block, program: Program, inputs: Sequence[Elements]) -> l
     define(program.inputs, inputs)
     for equation in program.equations:
         operands = [values[v] for v in equation.inputs]
-        step = Step(equation, operands, program.types_of(equation.outputs), block, _lower_into)
+        step: AnyStep = Step(
+            equation, operands, program.types_of(equation.outputs), block, _lower_into
+        )
         results = _lower_step(step)
         for operand in operands:
             operand.uses -= 1
@@ -100,18 +104,16 @@ def _lower_into(block: Block, program: Program, inputs: Sequence[Elements]) -> l
     return [values[v] for v in program.outputs]
 
 
-def _lower_step(step: Step) -> Sequence[Elements]:
+def _lower_step(step: AnyStep) -> Sequence[Elements]:
     for type in step.types:
         if type.size >= 1 << 63:
             raise error(MemoryError, f"an array of type {type} has too many elements to count")
-    if not any(t.size for t in step.types) and step.primitive.kind not in _MAY_RAISE:
+    if not any(t.size for t in step.types) and not isinstance(step.primitive, _MAY_RAISE):
         return [Elements.uniform(t, step.home, 0) for t in step.types]
     types = [x.type for x in step.operands] + step.types
     if step.block.target.prefers_library(step.primitive, types):
         return library.callback(step)
-    is_fourier = step.primitive in fourier.TRANSFORMS
-    rule: Any = fourier.transform if is_fourier else _BY_KIND[step.primitive.kind]
-    result = rule(step, *step.operands, **step.params)
-    if result is NotImplemented:
+    result = _BY_KIND[kinds.of(step.primitive)](step, *step.operands, **step.params)
+    if result is None:
         return library.callback(step)
     return [result] if isinstance(result, Elements) else list(result)

@@ -13,25 +13,26 @@ from funcarr import primitives as p
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Loop, Nest
 from funcarr.compiler.lowering.elements import Elements
-from funcarr.compiler.lowering.step import Step
+from funcarr.compiler.lowering.step import AnyStep, Step
 from funcarr.compiler.lowering.unrolling import Domain
 from funcarr.core.types import ArrayType, Axes, DType, is_inexact, spliced
+from funcarr.primitives import kinds
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Affine, Counter, Index
 from funcarr.scalar.expr import Expr
 from funcarr.scalar.monoids import SUM, Monoid
 
 
-def reduce(step: Step, x: Elements, axes: Axes) -> Any:
-    monoid, count = step.rule(), math.prod(x.type.shape[axis] for axis in axes)
+def reduce(step: Step[kinds.Reduce], x: Elements, axes: Axes) -> Any:
+    monoid, count = step.primitive.monoid, math.prod(x.type.shape[axis] for axis in axes)
     if x.type.dtype.kind == "c" and monoid is not SUM:
-        return NotImplemented
+        return None
     kept, domain = p.other_axes(x.type.ndim, axes), step.home.unrolling(x.type.shape)
     return reduced(step, x, monoid, domain, kept, monoid.accumulator(x.type.dtype, count))
 
 
 def reduced(
-    step: Step, x: Elements, monoid: Monoid, domain: Domain, kept: Axes, wide: DType
+    step: AnyStep, x: Elements, monoid: Monoid, domain: Domain, kept: Axes, wide: DType
 ) -> Elements:
     """Combine `x` over all axes but `kept`, which are in the order of the result's."""
     block, shape = step.home, x.type.shape
@@ -69,8 +70,11 @@ def reduced(
     return Elements.of(result, block).converted(step.type)
 
 
-def cumulative(step: Step, *operands: Elements, axis: int, reverse: bool) -> Elements:
-    (monoid, advance), block, shape = step.rule(), step.home, step.type.shape
+def cumulative(
+    step: Step[kinds.Cumulative], *operands: Elements, axis: int, reverse: bool
+) -> Elements:
+    monoid, advance = step.primitive.monoid, step.primitive.lower
+    block, shape = step.home, step.type.shape
     counter, result = Counter(shape[axis]), Buffer(step.type)
     position = Affine.of(counter) * -1 + (shape[axis] - 1) if reverse else Affine.of(counter)
     type = ArrayType(spliced(shape, axis), monoid.accumulator(step.type.dtype, shape[axis]))

@@ -1,15 +1,18 @@
 """One equation on its way to the loop IR."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Generic, TypeAlias, TypeVar, cast
 
 from funcarr.compiler.ir.buffers import Buffer, Place
 from funcarr.compiler.lowering.elements import Block, ElementFunction, Elements
+from funcarr.core.primitive import Primitive
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import ArrayType, Axes
 
+P = TypeVar("P", bound=Primitive[object], covariant=True)
 
-class Step:
+
+class Step(Generic[P]):
     """What the lowering of each kind gets, before the operands and the parameters.
 
     Attributes:
@@ -27,7 +30,7 @@ class Step:
         block: Block,
         lower_into: Callable[[Block, Program, Sequence[Elements]], list[Elements]],
     ) -> None:
-        self.primitive, self.params = equation.primitive, dict(equation.params)
+        self.primitive, self.params = cast("P", equation.primitive), dict(equation.params)
         self.operands, self.types, self.block, self.lower_into = operands, types, block, lower_into
         self.home = block.floor.deepest(operands)
         for operand in operands:
@@ -37,10 +40,6 @@ class Step:
     @property
     def type(self) -> ArrayType:
         return self.types[0]
-
-    def rule(self, *args: Any, **params: Any) -> Any:
-        """What the primitive's `lower` gives."""
-        return self.primitive.lower(*args, **params) if self.primitive.lower else NotImplemented
 
     def computed(self, function: ElementFunction, cost: int) -> Elements:
         """The result, as a function that reads the operands."""
@@ -60,3 +59,6 @@ class Step:
             x.store_readers()
             return x.buffer
         return x.copied(block, order)
+
+
+AnyStep: TypeAlias = Step[Primitive[object]]

@@ -10,9 +10,9 @@ import itertools
 import math
 from typing import NamedTuple
 
-from funcarr.core.primitive import Kind
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import Axes, Shape
+from funcarr.primitives import kinds
 from funcarr.scalar.affine import Affine, Axis, Index
 
 SHORT_AXIS = 4
@@ -92,7 +92,7 @@ class Unrolling:
         self._in_rows: set[Shape] = set()
         self._visit(program)
         # Arguments lie in rows, and gathering their columns pays only if they are read often.
-        reduced = (e.inputs[0] for e in program.equations if e.primitive.kind is Kind.REDUCE)
+        reduced = (e.inputs[0] for e in program.equations if isinstance(e.primitive, kinds.Reduce))
         self._in_rows.update(
             program.types[v].shape for v in set(program.inputs).intersection(reduced)
         )
@@ -106,17 +106,19 @@ class Unrolling:
 
     def _visit(self, program: Program) -> None:
         for equation in program.equations:
-            kind, params = equation.primitive.kind, dict(equation.params)
+            primitive, params = equation.primitive, dict(equation.params)
             shapes = [program.types[v].shape for v in equation.inputs + equation.outputs]
             treats_as_flat = (
-                kind in (Kind.VIEW, Kind.REDUCE) and () in shapes and "window" not in params
+                isinstance(primitive, kinds.View | kinds.Reduce)
+                and () in shapes
+                and "window" not in params
             )
             for subprogram in equation.subprograms():
                 self._visit(subprogram)
-            if kind not in (Kind.ELEMENTWISE, Kind.CONTROL) and not treats_as_flat:
+            if not isinstance(primitive, kinds.Elementwise | kinds.Control) and not treats_as_flat:
                 self._structured.update(shapes)
-            if kind in (Kind.GATHER, Kind.SCATTER, Kind.LIBRARY) or (
-                kind is Kind.CONTRACT and _moves_rows(program, equation)
+            if isinstance(primitive, kinds.Gather | kinds.Scatter | kinds.Library) or (
+                isinstance(primitive, kinds.Contract) and _moves_rows(program, equation)
             ):
                 self._in_rows.update(shapes)
 

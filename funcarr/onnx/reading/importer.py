@@ -12,8 +12,8 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
+from funcarr.core.modes import outside_traces
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import outside_traces
 
 __all__ = ["Fixed", "Importer", "Static", "folded", "one", "signature_of", "with_static_inputs"]
 

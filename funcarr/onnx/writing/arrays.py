@@ -14,13 +14,13 @@ from funcarr import lax
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import BOOL, FLOAT64, INT64, ArrayType, Axes, DType, Shape, is_inexact
 from funcarr.onnx.domain import STOPS_GRADIENT
 from funcarr.onnx.writing.nodes import integers, node, nodes, runs, widened
 from funcarr.primitives.indexing import last_writers
 from funcarr.primitives.products import as_matrices
+from funcarr.primitives.rules import Rule
 
 __all__ = ["WRITERS"]
 

@@ -9,9 +9,9 @@ import numpy as np
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Rule
 from funcarr.core.types import FLOAT32, FLOAT64, INT32
 from funcarr.onnx.writing.nodes import node
+from funcarr.primitives.rules import Rule
 
 __all__ = ["FORMULAS", "by_squaring"]
 

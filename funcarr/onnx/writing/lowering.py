@@ -7,10 +7,10 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
-from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.primitive import Primitive, evaluate, result_type
 from funcarr.core.program import Params, Program
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import Mode, Trace, evaluate, result_type
+from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import BOOL, FLOAT32, ArrayType, real_dtype
 from funcarr.onnx import domain
 from funcarr.onnx.writing.arrays import WRITERS
@@ -18,6 +18,7 @@ from funcarr.onnx.writing.control import CONTROL
 from funcarr.onnx.writing.formulas import FORMULAS
 from funcarr.onnx.writing.nodes import Unexportable, node, nodes, operator, runs, widened
 from funcarr.onnx.writing.pairs import Pair, on_pairs
+from funcarr.primitives import kinds
 from funcarr.scalar.formats import is_half
 from funcarr.transforms.prune import prune
 
@@ -106,7 +107,9 @@ class Lowering(Trace):
                 return self._joined(result, out) if isinstance(result, Pair) else result
         if primitive.name in WRITERS:
             return WRITERS[primitive.name](primitive.onnx, out, *operands, **params)
-        if primitive.kind is Kind.ELEMENTWISE and (primitive.onnx or primitive.name in FORMULAS):
+        if isinstance(primitive, kinds.Elementwise) and (
+            primitive.onnx or primitive.name in FORMULAS
+        ):
             return self._elementwise(primitive, out, operands, params)
         if primitive.expand:
             return primitive.expand(*operands, **params)
@@ -154,7 +157,7 @@ def _means_the_same(op: str, dtype: Any) -> bool:
 def _is_plain(primitive: Primitive[Any], operands: Sequence[Array], out: Any) -> bool:
     """Whether the standard operator keeps this equation's values and derivatives when read back."""
     op = primitive.onnx
-    is_direct = primitive.kind is Kind.ELEMENTWISE and primitive.name not in WRITERS
+    is_direct = isinstance(primitive, kinds.Elementwise) and primitive.name not in WRITERS
     if op is None or primitive.expand or not (is_direct or primitive.name in _READ_BACK):
         return False
     types = [out, *(x.type for x in operands)]

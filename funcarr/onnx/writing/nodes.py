@@ -6,8 +6,9 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
-from funcarr.core.primitive import Kind, Primitive
+from funcarr.core.primitive import Primitive
 from funcarr.core.types import INT64, ArrayType, DType, Shape
+from funcarr.primitives import kinds
 
 __all__ = ["OPSET", "Unexportable", "integers", "node", "nodes", "operator", "runs", "widened"]
 
@@ -45,9 +46,8 @@ def _only_written(*_: Any, **__: Any) -> None:
     raise AssertionError("an ONNX operator is written to a model, and never run or transformed")
 
 
-operator: Primitive[list[Array]] = Primitive(
+operator: Primitive[list[Array]] = kinds.Library(
     "onnx_operator",
-    kind=Kind.LIBRARY,
     type_rule=lambda *_, results, **__: results,
     evaluate=_only_written,
     batch=_only_written,

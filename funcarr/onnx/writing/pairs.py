@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Kind, Primitive, Rule
+from funcarr.core.primitive import Primitive
 from funcarr.core.types import Axes, DType, real_dtype
 from funcarr.onnx.writing.formulas import by_squaring
 from funcarr.onnx.writing.nodes import Unexportable, integers, node
+from funcarr.primitives import kinds
+from funcarr.primitives.rules import Rule
 
 __all__ = ["Pair", "on_pairs"]
 
@@ -28,7 +30,7 @@ class Pair(NamedTuple):
 
 def on_pairs(primitive: Primitive[Any], dtype: DType, operands: Sequence[Any], params: Any) -> Any:
     """The primitive's result, with a `Pair` for each complex array."""
-    if primitive.kind is Kind.VIEW or primitive.name in _BY_PARTS:
+    if isinstance(primitive, kinds.View) or primitive.name in _BY_PARTS:
         parts = ([x[k] if isinstance(x, Pair) else x for x in operands] for k in (0, 1))
         return Pair(*(primitive(*xs, **params) for xs in parts))
     if primitive in (p.multiply, p.contract, p.convolve):

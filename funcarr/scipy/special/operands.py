@@ -8,9 +8,9 @@ import numpy as np
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.primitive import Rule
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import aligned, promote_inexact
+from funcarr.primitives.rules import Rule
 from funcarr.primitives.special.declare import resolved
 
 __all__ = ["apply", "where"]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from funcarr.compiler.ir.loops import Evaluation
-from funcarr.core.primitive import Kind
-from funcarr.core.tracing import quiet_context
+from funcarr.core.primitive import quiet_context
 from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives import kinds
 from funcarr.primitives.workers import allowed_threads
 
 # An elementwise function that has no generated code is a slow one, so short blocks repay a thread.
@@ -28,7 +28,7 @@ def callback(
     evaluation: Evaluation, types: Sequence[ArrayType], results: int
 ) -> Callable[[int], None]:
     """An evaluation as a function of the address of its arguments' addresses."""
-    is_elementwise = evaluation.primitive.kind is Kind.ELEMENTWISE
+    is_elementwise = isinstance(evaluation.primitive, kinds.Elementwise)
     blocks = min(_MOST_BLOCKS, types[-1].size // _SHORTEST_BLOCK) if is_elementwise else 1
     addresses, count = struct.Struct(f"{len(types)}q"), len(types) - results
 

@@ -1,5 +1,6 @@
 """Running a program on NumPy arrays, with each primitive's own evaluation."""
 
+import functools
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -72,3 +73,6 @@ def as_numpy_function(program: Program, single: bool = False) -> Callable[..., A
         return values[program.outputs[0]] if single else list(map(read, program.outputs))
 
     return run
+
+
+reference_function = functools.lru_cache(256)(as_numpy_function)

@@ -10,8 +10,8 @@ from typing import Any
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
+from funcarr.core.primitive import Primitive
 from funcarr.core.program import Equation, Program, Var
-from funcarr.transforms.control.scan import scan
 from funcarr.transforms.prune import prune
 
 _SMALLEST_SUM = 256
@@ -37,7 +37,7 @@ def _summed_product(
 
 
 def with_products_after_loop(
-    operands: Sequence[Array], body: Program, **loop: Any
+    scan: Primitive[list[Array]], operands: Sequence[Array], body: Program, **loop: Any
 ) -> list[Array] | None:
     """The results of a scan, computed in this way. None if it has no such product."""
     carries = loop["carries"]

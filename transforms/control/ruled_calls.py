@@ -1,8 +1,7 @@
-"""Primitives that call a program, and differ from inlining it only in how they differentiate."""
+"""The primitives behind `custom_jvp` and `custom_vjp`."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,99 +10,23 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret
-from funcarr.core.primitive import Kind, Primitive, Sample, sample
+from funcarr.core.modes import outside_traces
+from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.program import Program
-from funcarr.core.tracing import outside_traces
-from funcarr.core.types import ArrayType, is_inexact
+from funcarr.core.types import is_inexact
+from funcarr.primitives import kinds
 from funcarr.primitives.masks import Cotangent, Mask, is_number
+from funcarr.primitives.reference import reference_function
 from funcarr.primitives.rules import Tangents, batch_all, batch_size
 from funcarr.transforms.batch import batch_program
+from funcarr.transforms.calls import calling, inlined, sine_samples, split_inline, transpose_inline
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import materialized
-from funcarr.transforms.flags import Flags, chosen, cut, negated, present, spread
+from funcarr.transforms.flags import Flags, chosen, cut, present, spread
 from funcarr.transforms.guard import guarded
-from funcarr.transforms.jvp import Dual, from_duals, jvp_program, push_forward, unzipped
+from funcarr.transforms.jvp import Dual, push_forward
 from funcarr.transforms.linearity import apply_transpose, nonlinear_part
-from funcarr.transforms.prune import prune, restrict, used_inputs
-from funcarr.transforms.runner import reference_function
-from funcarr.transforms.split import effect_results, partial_eval
-from funcarr.transforms.transpose import Transposer, are_linear
-
-
-def calling(name: str, **rules: Any) -> Primitive[list[Array]]:
-    """Declare a primitive whose value is that of its `program`."""
-    rules.setdefault("expand", lambda *operands, program, **_: interpret(program, operands))
-    return Primitive(
-        name,
-        kind=Kind.CONTROL,
-        type_rule=lambda *_, program, **__: tuple(program.output_types),
-        evaluate=lambda *operands, program, **_: reference_function(program)(*operands),
-        multiple_results=True,
-        costly=True,
-        **rules,
-    )
-
-
-def _through(
-    program: Program, cts: Sequence[Cotangent | None], operands: Sequence[Any]
-) -> list[Any]:
-    return spread(Transposer(program, operands, repeat(True)).pull_back(cts), are_linear(operands))
-
-
-def _checkpoint_jvp(operands: Sequence[Array], tangents: Tangents, program: Program) -> Any:
-    pushed, moving = jvp_program(program, present(tangents))
-    return unzipped(
-        checkpoint(*from_duals(map(Dual, operands, tangents), present(tangents)), program=pushed),
-        moving,
-    )
-
-
-def _checkpoint_batch(operands: Sequence[Array], batched: list[bool], program: Program) -> Any:
-    mapped, flags = batch_program(program, batch_size(operands, batched), tuple(batched))
-    return checkpoint(*operands, program=mapped), flags
-
-
-def _checkpoint_split(operands: Sequence[Array], unknown: Flags, program: Program) -> Any:
-    """Only what effects gave is saved: the unknown part starts again from the operands."""
-    program, late = partial_eval(program, unknown)
-    known, saved = negated(unknown), effect_results(program, unknown, late)
-    early = chosen(program.outputs, negated(late))
-    first = restrict(program, chosen(program.inputs, known), early + saved)
-    inputs = [*program.inputs, *saved]
-    second = restrict(program, inputs, chosen(program.outputs, late), effects=False)
-    early_results, values = cut(checkpoint(*chosen(operands, known), program=first), len(early))
-    return spread(checkpoint(*operands, *values, program=second), late, early_results), late
-
-
-def _checkpoint_transpose(cts: Sequence[Cotangent | None], *operands: Any, program: Program) -> Any:
-    return _through(
-        program, cts, [x if isinstance(x, ArrayType) else p.barrier(x) for x in operands]
-    )
-
-
-def _checkpoint_prune(used: Flags, program: Program) -> Any:
-    program = prune(program.with_outputs(chosen(program.outputs, used)))
-    read = used_inputs(program)
-    return read, used, {"program": program.with_inputs(chosen(program.inputs, read))}
-
-
-def _sine_samples(rng: np.random.Generator, **params: Any) -> list[Sample]:
-    x, y = rng.normal(size=(2, 9))
-    return [sample(x, y, program=sample_program(lambda a, b: [p.sin(a) * b], x, y), **params)]
-
-
-checkpoint: Primitive[list[Array]] = calling(
-    "checkpoint",
-    joint_jvp=_checkpoint_jvp,
-    batch=_checkpoint_batch,
-    split=_checkpoint_split,
-    transpose=_checkpoint_transpose,
-    prune=_checkpoint_prune,
-    guard=lambda active, *operands, program: checkpoint(
-        *operands, active, program=guarded(program)
-    ),
-    samples=_sine_samples,
-)
+from funcarr.transforms.prune import prune
 
 
 def _differentiable(values: Sequence[Any]) -> list[bool]:
@@ -123,7 +46,7 @@ class Deferred:
     def __call__(self) -> Program:
         if self._program is None:
             with outside_traces():
-                self._program = self._trace()
+                self._program = inlined(self._trace())
         return self._program
 
     def __eq__(self, other: object) -> bool:
@@ -200,24 +123,18 @@ def _all_batched(rule: Program, size: int, batched: Flags) -> Program:
     return batch_program(rule, size, batched, (True,) * len(rule.outputs))[0]
 
 
-def _custom_split(operands: Sequence[Array], unknown: Flags, program: Program, **_: Any) -> Any:
-    """On tangents it is plain arithmetic."""
-    program, late = partial_eval(program, unknown)
-    return interpret(program, operands), late
-
-
 def _custom_samples(rng: np.random.Generator) -> list[Sample]:
     def rule(a: Array, t: Array, b: Array) -> list[Array]:
         return [p.sin(a) * b, t * p.cos(a) * b]
 
-    return _sine_samples(rng, rule=sample_program(rule, *np.zeros((3, 9))), count=1)
+    return sine_samples(rng, rule=sample_program(rule, *np.zeros((3, 9))), count=1)
 
 
-custom: Primitive[list[Array]] = calling(
+custom: kinds.Call = calling(
     "custom",
     joint_jvp=_custom_jvp,
     batch=_custom_batch,
-    split=_custom_split,
+    split=split_inline,  # on tangents it is plain arithmetic
     guard=lambda active, *operands, program, rule, count: custom(
         *operands, active, program=guarded(program), rule=_changed(rule, guarded), count=count
     ),
@@ -253,7 +170,7 @@ def _pulled_back_transpose(
     # Transposed twice, a linear rule goes through the rules of its own operations, and keeps masks.
     is_masked = any(ct and ct.mask for ct in cts) and not backward.has_effect
     if is_masked and _is_plainly_linear(backward, count):
-        return _through(_as_forward(backward, count, name), cts, operands)
+        return transpose_inline(cts, operands, _as_forward(backward, count, name))
     known = operands[len(backward.outputs) :]
     found = interpret(backward, [*map(materialized, cts, backward.input_types), *known])
     given = cts[0] if is_masked and _is_elementwise(backward, count) else None
@@ -263,7 +180,7 @@ def _pulled_back_transpose(
 def _is_elementwise(backward: Program, count: int) -> bool:
     moving = backward.dependents(backward.inputs[:count])
     steps = (e for e in backward.equations if not moving.isdisjoint(e.inputs))
-    return count == 1 and all(e.primitive.kind is Kind.ELEMENTWISE for e in steps)
+    return count == 1 and all(isinstance(e.primitive, kinds.Elementwise) for e in steps)
 
 
 def _masked_like(x: Array, ct: Cotangent | None) -> Cotangent:
@@ -274,7 +191,7 @@ def _masked_like(x: Array, ct: Cotangent | None) -> Cotangent:
 
 
 def _is_plainly_linear(backward: Program, count: int) -> bool:
-    has_control = any(e.primitive.kind is Kind.CONTROL for e in backward.equations)
+    has_control = any(isinstance(e.primitive, kinds.Control) for e in backward.equations)
     return not has_control and not nonlinear_part(backward, _cotangent_flags(backward, count))
 
 
@@ -302,9 +219,8 @@ def _pulled_back_samples(rng: np.random.Generator) -> list[Sample]:
     ]
 
 
-pulled_back: Primitive[list[Array]] = Primitive(
+pulled_back: Primitive[list[Array]] = kinds.Control(
     "pulled_back",
-    kind=Kind.CONTROL,
     type_rule=lambda *_, backward, count, name: tuple(backward.input_types[:count]),
     evaluate=lambda *operands, **params: reference_function(_as_forward(**params))(*operands),
     expand=lambda *operands, **params: interpret(_as_forward(**params), operands),
@@ -315,7 +231,6 @@ pulled_back: Primitive[list[Array]] = Primitive(
         *operands, active, backward=guarded(backward), **params
     ),
     samples=_pulled_back_samples,
-    multiple_results=True,
 )
 """A linear map of tangents that is known by its transpose. The other operands are residuals.
 

@@ -11,12 +11,11 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.interpret import build
-from funcarr.core.types import INT64, Axes, spliced
+from funcarr.core.types import FLOAT32, INT64, Axes, is_inexact, spliced
 from funcarr.primitives.lengths import is_in_range, rescaled_length, sum_of_squares
+from funcarr.primitives.rewrites import Simplifier
 from funcarr.primitives.special.rare import mended, rare
-from funcarr.transforms.control.cond import cond
-from funcarr.transforms.control.while_loop import while_loop
+from funcarr.scalar import formats
 
 _LONGEST_UNBRANCHED = 16  # up to here care costs less than a branch, which would end a fused loop
 _SHORT_ROW = 4
@@ -26,31 +25,34 @@ _short_length = rare(
 )
 
 
-def length(x: Array, axes: Axes) -> Array:
+def length(simplifier: Simplifier, x: Array, axes: Axes) -> Array:
     count, total = math.prod(x.shape[k] for k in axes), sum_of_squares(x, axes)
     if 0 < count <= _SHORT_ROW and x.dtype.kind != "c":
         elements = [*_elements(x, axes), *[p.like(0, x)] * (_SHORT_ROW - count)]
         return mended(_short_length, ~is_in_range(total, x, axes), p.sqrt(total), *elements)
     if count <= _LONGEST_UNBRANCHED:
         return rescaled_length(x, axes, total)
-    return _length_again_where(~is_in_range(total, x, axes), total, x, axes)
 
-
-def _length_again_where(is_wrong: Array, total: Array, x: Array, axes: Axes) -> Array:
-    """A batched loop of at most one step. Unlike a branch, it can be tiled along the rows."""
-
+    # A batched loop of at most one step. Unlike a branch, it can be tiled along the rows.
     def body(is_wrong: Array, value: Array, x: Array) -> list[Array]:
         return [p.zeros(is_wrong.type), p.select(is_wrong, rescaled_length(x, axes, value), value)]
 
-    operands = is_wrong, p.select(is_wrong, total, p.sqrt(total)), x
-    return while_loop(*operands, body=build(body, [v.type for v in operands]))[1]
+    is_wrong = ~is_in_range(total, x, axes)
+    return simplifier.loop(body, is_wrong, p.select(is_wrong, total, p.sqrt(total)), x)[1]
 
 
-def product(x: Array, axes: Axes, in_any_order: Callable[[], Array]) -> Array:
+def product(simplifier: Simplifier, x: Array, axes: Axes) -> Array | None:
     """NumPy multiplies from left to right, where neighbours may cancel that lanes keep apart."""
+    if not is_inexact(x.dtype) or not x.size:
+        return None
+    if formats.is_half(x.dtype):
+        return p.cast(p.reduce_prod(p.cast(x, FLOAT32), axes=axes), x.dtype)
     if math.prod(x.shape[k] for k in axes) <= _LONGEST_UNBRANCHED:
         return functools.reduce(p.multiply, _elements(x, axes))
-    quick = in_any_order()
+    if x.dtype.kind == "c":
+        quick = _product_by_halves(x, axes)
+    else:
+        quick = simplifier.as_it_is(p.reduce_prod, x, axes=axes)
     is_normal = (abs(quick) >= float(np.finfo(x.dtype).tiny)) & (abs(quick) < math.inf)
 
     def careful(x: Array, quick: Array, is_sound: Array) -> Array:
@@ -58,21 +60,29 @@ def product(x: Array, axes: Axes, in_any_order: Callable[[], Array]) -> Array:
 
     def unless_zero(x: Array, quick: Array, is_normal: Array) -> Array:
         """A factor that is 0 is the usual cause, and is quicker to look for."""
-        return _unless(
-            is_normal | ((quick == 0) & p.reduce_sum(x == 0, axes=axes)), careful, x, quick
-        )
+        is_sound = is_normal | ((quick == 0) & p.reduce_sum(x == 0, axes=axes))
+        return unless(is_sound, careful, x, quick)
 
-    return _unless(is_normal, unless_zero, x, quick)
+    def unless(is_sound: Array, mend: Callable[..., Array], x: Array, quick: Array) -> Array:
+        is_needed = p.cast(p.reduce_sum(~is_sound, axes=tuple(range(is_sound.ndim))), INT64)
+        return simplifier.branch(is_needed, [lambda x, quick, _: quick, mend], x, quick, is_sound)
+
+    return unless(is_normal, unless_zero, x, quick)
 
 
-def _unless(
-    is_sound: Array, mend: Callable[[Array, Array, Array], Array], x: Array, quick: Array
-) -> Array:
-    """`quick` if all of it is sound, and otherwise `mend(x, quick, is_sound)`."""
-    is_needed = p.cast(p.reduce_sum(~is_sound, axes=tuple(range(is_sound.ndim))), INT64)
-    types = [x.type, quick.type, is_sound.type]
-    branches = build(lambda x, quick, _: [quick], types), build(lambda *xs: [mend(*xs)], types)
-    return cond(is_needed, x, quick, is_sound, branches=branches)[0]
+def _product_by_halves(x: Array, axes: Axes) -> Array:
+    """A reduction keeps each part of a complex number by itself, which a product cannot do.
+
+    Neighbours are paired, as they may cancel where distant factors would overflow together.
+    """
+    for axis in reversed(axes):
+        odd_ones = []
+        while (length := x.shape[axis]) > 1:
+            half = length // 2
+            odd_ones += [p.take_range(x, axis, range(2 * half, length))] * (length % 2)
+            x = p.multiply(*(p.take_range(x, axis, range(k, 2 * half, 2)) for k in (0, 1)))
+        x = p.reshape_to(functools.reduce(p.multiply, odd_ones[::-1], x), spliced(x.shape, axis))
+    return x
 
 
 def _as_rows(x: Array, axes: Axes) -> Array:
