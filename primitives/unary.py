@@ -15,7 +15,7 @@ from funcarr.core.array import Array
 from funcarr.core.types import FLOAT64, DType, NDArray, real_dtype
 from funcarr.primitives.arithmetic import one_or_nan, over_length
 from funcarr.primitives.elementwise import elementwise
-from funcarr.primitives.rules import Operation, Rule
+from funcarr.primitives.rules import Operation, Rule, Tangents
 from funcarr.scalar import arithmetic, expr, formats, math
 from funcarr.scalar.math import complexes
 
