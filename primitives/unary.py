@@ -6,25 +6,19 @@ has lost digits, as in the tails of `tanh`, `sigmoid` and `expm1`.
 
 from collections.abc import Callable, Sequence
 from math import log as _ln
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
+from funcarr.core.primitive import Primitive
 from funcarr.core.types import FLOAT64, DType, NDArray, real_dtype
 from funcarr.primitives.arithmetic import one_or_nan, over_length
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.rules import Operation, Rule, Tangents
 from funcarr.scalar import arithmetic, expr, formats, math
 from funcarr.scalar.math import complexes
-
-__all__ = [
-    "absolute", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "cbrt", "ceil",
-    "cos", "cosh", "exp", "exp2", "expm1", "floor", "log", "log1p", "log2", "log10", "reciprocal",
-    "relu", "rint", "rsqrt", "sigmoid", "sigmoid_slope", "sign", "sin", "sinh", "softplus", "sqrt",
-    "tan", "tanh", "tanh_slope", "trunc",
-]  # fmt: skip
 
 
 def smooth(
@@ -181,3 +175,6 @@ absolute: Operation = elementwise(
     lowers_complex=True,
     onnx="Abs",
 )
+
+if not TYPE_CHECKING:  # type checkers take the names that are defined here
+    __all__ = [name for name, value in globals().items() if isinstance(value, Primitive)]

@@ -17,6 +17,7 @@ from funcarr.numpy import ufuncs
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.dtypes import finfo, iscomplexobj
+from funcarr.numpy.lifting import by_parts
 from funcarr.numpy.logic import truth
 
 __all__ = [
@@ -125,7 +126,7 @@ def round(a: ArrayLike, decimals: int = 0, out: None = None) -> Array:
         return p.select(abs(scaled) < math.inf, p.rint(scaled) / scale, p.stop_gradient(part))
 
     wide = FLOAT64 if not is_inexact(x.dtype) else FLOAT32 if x.itemsize == 2 else x.dtype
-    return p.cast(ufuncs.by_parts(rounded, p.cast(x, wide)), x.dtype)
+    return p.cast(by_parts(rounded, p.cast(x, wide)), x.dtype)
 
 
 around = round
@@ -189,4 +190,4 @@ def nan_to_num(
         found = part != part, part == math.inf, part == -math.inf
         return select(found, [asarray(v, limits.dtype) for v in (nan, high, low)], part)
 
-    return ufuncs.by_parts(replaced, x)
+    return by_parts(replaced, x)

@@ -16,7 +16,7 @@ from funcarr.eager.plans import planned
 from funcarr.lax.promotion import aligned, as_operand, binary, common_shape, promote_inexact
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.ufuncs import like_ufunc
+from funcarr.numpy.lifting import like_ufunc
 
 __all__ = [
     "allclose", "array_equal", "array_equiv", "equal", "greater", "greater_equal", "isclose",

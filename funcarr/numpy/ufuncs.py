@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,22 +14,9 @@ from funcarr.core.types import INT64, UINT64, is_inexact
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import aligned, binary, ufunc_operands, unary
 from funcarr.numpy.conversion import asarray
+from funcarr.numpy.lifting import by_parts, like_ufunc, promoting, with_converted_operands
 from funcarr.primitives.arithmetic import LARGEST_INTEGER_POWER
 
-__all__ = [
-    "abs", "absolute", "acos", "acosh", "add", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
-    "arctan2", "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and", "bitwise_count",
-    "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "cbrt", "ceil", "conj", "conjugate", "copysign", "cos", "cosh", "deg2rad",
-    "degrees", "divide", "divmod", "exp", "exp2", "expm1", "fabs", "fix", "float_power", "floor",
-    "floor_divide", "fmax", "fmin", "fmod", "frexp", "gcd", "heaviside", "hypot", "invert", "lcm",
-    "ldexp", "left_shift", "log", "log1p", "log2", "log10", "logaddexp", "logaddexp2", "maximum",
-    "minimum", "mod", "modf", "multiply", "negative", "nextafter", "positive", "pow", "power",
-    "rad2deg", "radians", "reciprocal", "remainder", "right_shift", "rint", "sign", "sin", "sinh",
-    "spacing", "sqrt", "square", "subtract", "tan", "tanh", "true_divide", "trunc",
-]  # fmt: skip
-
-Result = TypeVar("Result")
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 
 add = binary(np.add, p.add)
@@ -78,36 +65,6 @@ tanh = unary(np.tanh, p.tanh)
 arcsinh = asinh = unary(np.arcsinh, p.arcsinh)
 arccosh = acosh = unary(np.arccosh, p.arccosh)
 arctanh = atanh = unary(np.arctanh, p.arctanh)
-
-
-def _with_converted_operands(function: Callable[..., Any]) -> Callable[..., Any]:
-    ufunc = getattr(np, function.__name__)
-
-    @functools.wraps(function)
-    def converted(*operands: ArrayLike) -> Any:
-        if len(operands) != ufunc.nin:
-            raise error(TypeError, f"{ufunc.__name__} takes {ufunc.nin} operands, and no `out`")
-        return function(*map(asarray, ufunc_operands(ufunc, *operands)))
-
-    return converted
-
-
-def promoting(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Give a function its operands as NumPy's ufunc of that name would convert them, aligned."""
-    return planned(getattr(np, function.__name__).nin)(_with_converted_operands(function))
-
-
-def like_ufunc(function: Callable[..., Result]) -> Callable[..., Result]:
-    """`promoting`, for a function whose eager calls that ufunc can serve."""
-    ufunc = getattr(np, function.__name__)
-    return planned(ufunc.nin, ufunc)(_with_converted_operands(function))
-
-
-def by_parts(function: Callable[[Array], Array], x: Array) -> Array:
-    """A real function, applied to each part of `x` if that is complex."""
-    if x.dtype.kind != "c":
-        return function(x)
-    return p.make_complex(function(p.real(x)), function(p.imag(x)))
 
 
 def _checked_power(x: Array, y: Array) -> Array:
@@ -294,7 +251,7 @@ def _scaled(x: Array, n: Array) -> Array:
 
 
 @planned(1)  # NumPy's own gives the exponent -1 for NaN and infinity on Windows
-@_with_converted_operands
+@with_converted_operands
 def frexp(x: Array, /) -> tuple[Array, Array]:
     """A fraction of magnitude in [1/2, 1) and an exponent, with `x = fraction * 2**exponent`."""
     return p.frexp_fraction(x), p.frexp_exponent(x)
@@ -312,3 +269,11 @@ def spacing(x: Array, /) -> Array:
 def bitwise_count(x: Array, /) -> Array:
     """The number of bits that are set in the absolute value."""
     return p.cast(p.count_ones(absolute(x)), np.dtype(np.uint8))
+
+
+if not TYPE_CHECKING:  # type checkers take the names that are defined here
+    __all__ = [
+        name
+        for name, value in globals().items()
+        if name[0] != "_" and getattr(value, "__module__", None) in (__name__, "funcarr.numpy")
+    ]

@@ -79,11 +79,22 @@ def test_jit(row):
     assert_same(row, funcarr.jit(call)(*arrays), expected(row))
 
 
+def varied(x):
+    """Other values for the same role: indices and counts change places, and the rest shrink."""
+    x = np.asarray(x)
+    is_whole = x.dtype.kind in "biu" or np.array_equal(x, x.round())
+    return np.flip(x, range(x.ndim)[:1]) if is_whole else (x * 0.96875).astype(x.dtype)
+
+
 @rows(lambda row: row.static_shape)
 def test_vmap(row):
+    """The two calls of the batch differ, so a rule that mixes them up is seen."""
     call, arrays = ours(row)
-    results = funcarr.vmap(call, axis_size=2)(*(np.stack([x, x]) for x in arrays))
-    assert_same(row, results, [np.stack([y, y]) for y in expected(row)])
+    others = list(map(varied, arrays))
+    results = funcarr.vmap(call, axis_size=2)(*map(np.stack, zip(arrays, others)))
+    assert_same(row, [y[0] for y in results], expected(row))
+    assert_same(row, [y[1] for y in results], call(*funcarr.device_put(others)))
+    assert all(len(y) == 2 for y in results)
 
 
 @rows(is_differentiable)

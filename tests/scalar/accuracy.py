@@ -11,6 +11,7 @@ from typing import NamedTuple
 import mpmath
 import numpy as np
 
+from funcarr.primitives import unary
 from funcarr.scalar import math
 from tests.scalar.native import compile_scalar
 
@@ -142,9 +143,27 @@ FUNCTIONS = {
 }
 
 
+def by_default(name):
+    """The references for an operation that has no entry above, which come from its declaration."""
+    evaluate = getattr(unary, name).evaluate
+    in_mpmath = getattr(mp, name.replace("arc", "a"), None)
+
+    def exact(x):
+        if in_mpmath and isinstance(y := in_mpmath(x), mp.mpf):  # its roots can be complex
+            return y
+        numerator, denominator = evaluate(np.longdouble(float(x))).as_integer_ratio()
+        return mp.mpf(numerator) / denominator
+
+    return Function(evaluate, exact, [*GROWTH, *singles(around(1), around(-1))])
+
+
+FUNCTIONS |= {name: by_default(name) for name in unary.__all__ if name not in FUNCTIONS}
+
+
 @functools.cache
 def compiled(name, *dtypes, lanes=None):
-    return compile_scalar(getattr(math, name), dtypes, lanes or 64 // dtypes[0].itemsize)
+    routine = getattr(unary, name).lower if name in unary.__all__ else getattr(math, name)
+    return compile_scalar(routine, dtypes, lanes or 64 // dtypes[0].itemsize)
 
 
 def sample(draws, n, dtype, seed=0):

@@ -8,10 +8,13 @@ import funcarr
 import funcarr.numpy as fnp
 from funcarr.scalar.math import complexes
 
+NAMES = [name for name, x in vars(complexes).items() if getattr(x, "__name__", "") == "lower"]
+assert "exp" in NAMES
+
 pytestmark = [
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
     pytest.mark.skipif(np.finfo(np.longdouble).nmant < 60, reason="needs extended precision"),
-    pytest.mark.parametrize("name", complexes.__all__),
+    pytest.mark.parametrize("name", NAMES),
     pytest.mark.parametrize("dtype", [np.complex64, np.complex128]),
 ]
 

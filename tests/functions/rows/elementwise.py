@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from funcarr.numpy import ufuncs
+from funcarr.primitives import unary
 from tests.functions.table import row, uniform
 
 X, Y = uniform(3, 5), uniform(5, seed=1)
@@ -16,11 +18,18 @@ def each(names, *args, **kwargs):
     return [row(f"numpy.{name}", *args, **kwargs) for name in names.split()]
 
 
+def declared(name):
+    """The row of a unary operation, at the first float64 sample that it declares."""
+    samples = getattr(unary, name).samples(np.random.default_rng(0))
+    return row(f"numpy.{name}", next(x for (x,), _ in samples if x.dtype == np.float64))
+
+
 ROWS = [
-    *each("absolute arcsinh arctan cbrt ceil cos cosh deg2rad exp exp2 expm1 fabs floor", X),
-    *each("frexp modf negative positive rad2deg reciprocal rint sign sin sinc sinh square", X),
-    *each("tanh trunc", X),
-    *each("arccosh log log10 log1p log2 sqrt", POSITIVE),
+    *(declared(name) for name in unary.__all__ if name in ufuncs.__all__),
+    *each("deg2rad fabs frexp modf negative positive rad2deg sinc square", X),
+    # These reach beyond the declared samples.
+    *each("cbrt reciprocal", X),
+    *each("arccosh", POSITIVE),
     *each("arccos arcsin arctanh tan", WITHIN_ONE),
     *each("angle conjugate imag iscomplex isreal real sign", Z),
     *each("add arctan2 copysign divide divmod floor_divide fmax fmin fmod heaviside hypot", X, Y),

@@ -8,11 +8,6 @@ from funcarr.scalar.expr import Expr, cast
 from funcarr.scalar.math.complexes import exponential, inverse, polar
 from funcarr.scalar.math.complexes.parts import OfParts
 
-__all__ = [
-    "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctanh", "cos", "cosh", "exp", "exp2",
-    "expm1", "log", "log1p", "log2", "log10", "sin", "sinh", "sqrt", "tan", "tanh",
-]  # fmt: skip
-
 
 def _extending(real: Callable[[Expr], Expr], of_parts: OfParts) -> Callable[[Expr], Expr]:
     def lower(z: Expr) -> Expr:
