@@ -1,15 +1,15 @@
 """The options that JAX programs set at their start."""
 
 import threading
-from contextlib import ExitStack
-from typing import Any
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 
 from funcarr.core.errors import error
 from funcarr.debug import debug_nans, disable_jit, log_compiles
 
 __all__ = ["update"]
 
-_SWITCHES: dict[str, Any] = {
+_SWITCHES: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "debug_nans": debug_nans,
     "disable_jit": disable_jit,
     "log_compiles": log_compiles,
@@ -24,7 +24,7 @@ _FIXED["platforms"] = _FIXED["platform_name"]
 _open_blocks = threading.local()  # an `ExitStack` for each switch
 
 
-def update(name: str, value: Any) -> None:
+def update(name: str, value: object) -> None:
     """Set an option by JAX's name, with or without its `jax_`.
 
     `debug_nans`, `disable_jit` and `log_compiles` hold in this thread until they are set again.

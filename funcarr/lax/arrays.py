@@ -3,9 +3,9 @@
 import itertools
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from functools import reduce
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -14,7 +14,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
-from funcarr.core.types import BOOL, ArrayType, Shape, canonical_dtype
+from funcarr.core.types import BOOL, ArrayType, DTypeLike, Shape, canonical_dtype
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import as_operand, common_shape, promote
@@ -24,6 +24,8 @@ __all__ = [
     "collapse", "concatenate", "expand_dims", "full", "full_like", "iota", "pad", "reshape", "rev",
     "split", "squeeze", "transpose",
 ]  # fmt: skip
+
+Entries = TypeVar("Entries", bound=Sized)
 
 
 def integers(values: Sequence[int]) -> tuple[int, ...]:
@@ -39,7 +41,7 @@ def as_shape(shape: int | Sequence[int]) -> Shape:
     return found
 
 
-def one_each(name: str, values: Sequence[Any], count: int) -> Sequence[Any]:
+def one_each(name: str, values: Entries, count: int) -> Entries:
     """`values`, which must have one entry for each of `count` axes."""
     if len(values) != count:
         raise error(ValueError, f"{name} needs an entry for each of {count} axes, but is {values}")
@@ -53,7 +55,7 @@ def stretched(x: Array, shape: Shape) -> Array:
     return p.broadcast_to(x, shape)
 
 
-def full(shape: Sequence[int], fill_value: ArrayLike, dtype: Any = None) -> Array:
+def full(shape: Sequence[int], fill_value: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """An array filled with one value."""
     x = as_array(fill_value)
     if dtype is not None:
@@ -62,8 +64,9 @@ def full(shape: Sequence[int], fill_value: ArrayLike, dtype: Any = None) -> Arra
 
 
 def full_like(
-    x: ArrayLike, fill_value: ArrayLike, dtype: Any = None, shape: Sequence[int] | None = None
-) -> Array:
+    x: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None,
+    shape: Sequence[int] | None = None,
+) -> Array:  # fmt: skip
     """`full`, with the shape and dtype of `x` unless others are given."""
     x = as_array(x)
     return full(
@@ -71,12 +74,12 @@ def full_like(
     )
 
 
-def iota(dtype: Any, size: int) -> Array:
+def iota(dtype: DTypeLike, size: int) -> Array:
     """0, 1, ..., size - 1."""
     return broadcasted_iota(dtype, (size,), 0)
 
 
-def broadcasted_iota(dtype: Any, shape: Sequence[int], dimension: int) -> Array:
+def broadcasted_iota(dtype: DTypeLike, shape: Sequence[int], dimension: int) -> Array:
     """Each element's position along one axis."""
     positions = p.axis_iota(as_shape(shape), normalize_axis_index(dimension, len(shape)))
     return p.cast(positions, canonical_dtype(dtype))
@@ -183,7 +186,7 @@ def split(operand: ArrayLike, sizes: Sequence[int], axis: int = 0) -> list[Array
     return [p.take_range(x, axis, range(a, b)) for a, b in itertools.pairwise(ends)]
 
 
-def is_known_to_be(x: Array, value: Any) -> bool:
+def is_known_to_be(x: Array, value: object) -> bool:
     """Whether a scalar is a constant with the bits of `value`."""
     if isinstance(x, Tracer):
         return False

@@ -1,13 +1,11 @@
 """Changing dtypes, and working on the bits of numbers."""
 
-from typing import Any
-
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import DType, canonical_dtype
+from funcarr.core.types import DType, DTypeLike, canonical_dtype
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import warn_unless_whole
 from funcarr.lax.promotion import aligned, promote
@@ -26,7 +24,7 @@ def _bitcast(x: Array, dtype: DType) -> Array:
     return x if x.dtype == dtype else p.bitcast(x, dtype=dtype)
 
 
-def convert_element_type(operand: ArrayLike, new_dtype: Any) -> Array:
+def convert_element_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
     """The same values in another dtype."""
     x, dtype = as_array(operand), canonical_dtype(new_dtype)
     warn_unless_whole(x.dtype, dtype)
@@ -34,7 +32,7 @@ def convert_element_type(operand: ArrayLike, new_dtype: Any) -> Array:
 
 
 @planned(1)
-def bitcast_convert_type(operand: ArrayLike, new_dtype: Any) -> Array:
+def bitcast_convert_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
     """The same bits as another dtype.
 
     A narrower dtype adds a last axis, with the lowest bits first, and a wider one takes it away.

@@ -9,8 +9,6 @@ from funcarr.core.errors import error
 from funcarr.core.types import DType
 from funcarr.lax.promotion import as_dtype
 
-__all__ = ["cast_whole", "require_whole", "warn_unless_whole"]
-
 
 def _drops_parts(given: DType, wanted: DType) -> bool:
     return given.kind == "c" and wanted.kind not in "cb"

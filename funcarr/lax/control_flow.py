@@ -1,8 +1,8 @@
 """Loops and branches that can be compiled, batched and differentiated."""
 
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from funcarr import pytree
 from funcarr.core.array import Array, ArrayLike, scalar
 from funcarr.core.errors import error
 from funcarr.core.tracer import is_weak, weak_array
-from funcarr.core.types import BOOL, INT64, UINT64, ArrayType, DType
+from funcarr.core.types import BOOL, INT64, UINT64, ArrayType, DType, NDArray, T
 from funcarr.lax import stepping
+from funcarr.lax.promotion import Operand
+from funcarr.lax.stepping import Step, Test
+from funcarr.pytree import PyTree
 from funcarr.transforms.control import cond as conds
 from funcarr.transforms.control import scan as scans
 from funcarr.transforms.control import while_loop as while_loops
@@ -29,17 +32,38 @@ from funcarr.transforms.runner import derive, unchanged
 
 __all__ = ["cond", "fori_loop", "scan", "switch", "while_loop"]
 
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+# A pytree keeps its type through a loop or a branch if it has no numbers, which become arrays.
+Arrays: TypeAlias = "Array | Sequence[Arrays] | Mapping[Any, Arrays] | DataclassInstance | None"
+Carry = TypeVar("Carry", bound=Arrays)
+Bound = TypeVar("Bound", Array, int)
+Branch: TypeAlias = Callable[..., T]
+Condition: TypeAlias = Callable[[PyTree], ArrayLike]
+Body: TypeAlias = Callable[[Array, PyTree], PyTree]
 _WRAPS = "the counter of `fori_loop` would overflow {}, the dtype of its bounds; make them int64"
 
 
+@overload
 def scan(
-    f: Callable[[Any, Any], tuple[Any, Any]],
-    init: Any,
-    xs: Any = None,
-    length: int | None = None,
-    reverse: bool = False,
-    unroll: int | bool = 1,
-) -> tuple[Any, Any]:
+    f: Callable[..., tuple[PyTree, T]], init: complex | NDArray, xs: PyTree = None,
+    length: int | None = None, reverse: bool = False, unroll: int = 1,
+) -> tuple[Array, T]: ...  # fmt: skip
+@overload
+def scan(
+    f: Callable[..., tuple[PyTree, T]], init: Carry, xs: PyTree = None, length: int | None = None,
+    reverse: bool = False, unroll: int = 1,
+) -> tuple[Carry, T]: ...  # fmt: skip
+@overload
+def scan(
+    f: Callable[..., tuple[PyTree, T]], init: PyTree, xs: PyTree = None, length: int | None = None,
+    reverse: bool = False, unroll: int = 1,
+) -> tuple[PyTree, T]: ...  # fmt: skip
+def scan(
+    f: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]], init: PyTree, xs: PyTree = None,
+    length: int | None = None, reverse: bool = False, unroll: int = 1,
+) -> tuple[PyTree, PyTree]:  # fmt: skip
     """Run `carry, y = f(carry, x)` for each row `x` of `xs`. Gives the last carry, and each `y`.
 
     Args:
@@ -58,12 +82,14 @@ def scan(
     return carry, ys
 
 
-def _scan(name: str, f: Any, init: Any, xs: Any, length: int | None, reverse: bool) -> Any:
+def _scan(
+    name: str, f: Callable[..., object], init: PyTree, xs: PyTree, length: int | None, reverse: bool
+) -> PyTree:
     leaves, structure = pytree.flatten(xs)
     sliced = [as_leaf(x, "`scan` was asked to loop over") for x in leaves]
     length = _common_length(sliced, length)
 
-    def body(carry: Any, *rows: Array) -> Any:
+    def body(carry: PyTree, *rows: Array) -> PyTree:
         result = f(carry, structure.unflatten(rows))
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise error(
@@ -101,9 +127,13 @@ def _common_length(sliced: Sequence[Array], length: int | None) -> int:
     return lengths.pop()
 
 
-def while_loop(
-    cond_fun: Callable[[Any], ArrayLike], body_fun: Callable[[Any], Any], init_val: Any
-) -> Any:
+@overload
+def while_loop(cond_fun: Condition, body_fun: Step, init_val: complex | NDArray) -> Array: ...
+@overload
+def while_loop(cond_fun: Condition, body_fun: Step, init_val: Carry) -> Carry: ...
+@overload
+def while_loop(cond_fun: Condition, body_fun: Step, init_val: PyTree) -> PyTree: ...
+def while_loop(cond_fun: Condition, body_fun: Step, init_val: PyTree) -> PyTree:
     """`while cond_fun(value): value = body_fun(value)`, for a value that keeps its type.
 
     >>> from funcarr import lax
@@ -111,7 +141,7 @@ def while_loop(
     Array(128, dtype=int64)
     """
 
-    def goes_on(value: Any) -> Array:
+    def goes_on(value: PyTree) -> Array:
         condition = as_leaf(cond_fun(value), "the condition of `while_loop` is")
         if condition.dtype != BOOL:
             message = f"the condition of `while_loop` must be a boolean, not {condition.type}"
@@ -121,13 +151,13 @@ def while_loop(
     return _while_loop("while_loop", goes_on, body_fun, init_val)
 
 
-def _while_loop(name: str, goes_on: Any, step: Any, init: Any) -> Any:
+def _while_loop(name: str, goes_on: Test, step: Step, init: PyTree) -> PyTree:
     if stepping.is_on():
         return stepping.while_loop(name, goes_on, step, init, _traced_while_loop)
     return _traced_while_loop(name, goes_on, step, init)
 
 
-def _traced_while_loop(name: str, goes_on: Any, step: Any, init: Any) -> Any:
+def _traced_while_loop(name: str, goes_on: Test, step: Step, init: PyTree) -> PyTree:
     traced, carry = record_loop_body(name, lambda value: (step(value), None), init, (), True)
     structure, types = traced.structure.child(0), [x.type for x in carry]
     weak = [is_weak(x) and stays for x, stays in zip(pytree.flatten(init)[0], traced.weak_outputs)]
@@ -143,14 +173,25 @@ def _traced_while_loop(name: str, goes_on: Any, step: Any, init: Any) -> Any:
     return structure.unflatten(derive(unchanged, program)(operands))
 
 
+@overload
 def fori_loop(
-    lower: ArrayLike,
-    upper: ArrayLike,
-    body_fun: Callable[[Any, Any], Any],
-    init_val: Any,
-    *,
-    unroll: int | bool | None = None,
-) -> Any:
+    lower: ArrayLike, upper: ArrayLike, body_fun: Body, init_val: complex | NDArray, *,
+    unroll: int | None = None,
+) -> Array: ...  # fmt: skip
+@overload
+def fori_loop(
+    lower: ArrayLike, upper: ArrayLike, body_fun: Body, init_val: Carry, *,
+    unroll: int | None = None,
+) -> Carry: ...  # fmt: skip
+@overload
+def fori_loop(
+    lower: ArrayLike, upper: ArrayLike, body_fun: Body, init_val: PyTree, *,
+    unroll: int | None = None,
+) -> PyTree: ...  # fmt: skip
+def fori_loop(
+    lower: ArrayLike, upper: ArrayLike, body_fun: Body, init_val: PyTree, *,
+    unroll: int | None = None,
+) -> PyTree:  # fmt: skip
     """`for i in range(lower, upper): value = body_fun(i, value)`.
 
     With bounds that are known it is a `scan`, and with traced ones a `while_loop`. Both can be
@@ -165,7 +206,7 @@ def fori_loop(
     dtype = np.result_type(*strong) if strong else INT64
     dtype = dtype if dtype.kind in "iu" else INT64
 
-    def advance(i: Array, value: Any) -> Any:
+    def advance(i: Array, value: PyTree) -> PyTree:
         return body_fun(p.cast(i, dtype) if strong else weak_array(i), value)
 
     start, stop = map(stepping.known, (first, last))
@@ -179,7 +220,7 @@ def fori_loop(
         raise error(OverflowError, _WRAPS.format(dtype))
     trips = max(int(stop) - int(start), 0)
 
-    def loop(init: Any) -> Any:
+    def loop(init: PyTree) -> PyTree:
         step = lambda value, i: (advance(i + (int(start) if trips else 0), value), None)
         return _scan("fori_loop", step, init, p.iota(size=trips), None, False)[0]
 
@@ -190,7 +231,7 @@ def fori_loop(
     return traced.structure.unflatten(derive(unchanged, traced.program)(traced.captured))
 
 
-def _counts_in(dtype: DType, start: Array | int, stop: Array | int) -> Any:
+def _counts_in(dtype: DType, start: Bound, stop: Bound) -> Bound:
     """Whether all of `range(start, stop)` fits this dtype, and the int64 that does the counting."""
     limits = np.iinfo(dtype)
     return (start >= stop) | ((start >= limits.min) & (stop <= min(limits.max + 1, 2**63 - 1)))
@@ -203,13 +244,25 @@ def _integer_scalar(x: ArrayLike, role: str) -> Array:
     return value
 
 
+@overload
 def cond(
-    pred: ArrayLike,
-    true_fun: Callable[..., Any],
-    false_fun: Callable[..., Any],
-    *operands: Any,
-    **named: Any,
-) -> Any:
+    pred: ArrayLike, true_fun: Branch[Operand], false_fun: Branch[Operand], *operands: PyTree,
+    **named: PyTree,
+) -> Array: ...  # fmt: skip
+@overload
+def cond(
+    pred: ArrayLike, true_fun: Branch[Carry], false_fun: Branch[Carry], *operands: PyTree,
+    **named: PyTree,
+) -> Carry: ...  # fmt: skip
+@overload
+def cond(
+    pred: ArrayLike, true_fun: Branch[PyTree], false_fun: Branch[PyTree], *operands: PyTree,
+    **named: PyTree,
+) -> PyTree: ...  # fmt: skip
+def cond(
+    pred: ArrayLike, true_fun: Branch[PyTree], false_fun: Branch[PyTree], *operands: PyTree,
+    **named: PyTree,
+) -> PyTree:  # fmt: skip
     """`true_fun(*operands) if pred else false_fun(*operands)`. Both must give the same types.
 
     Under `vmap` both run, but the one that is not taken neither raises nor adds to a derivative.
@@ -224,8 +277,8 @@ def cond(
 
 
 def switch(
-    index: ArrayLike, branches: Sequence[Callable[..., Any]], *operands: Any, **named: Any
-) -> Any:
+    index: ArrayLike, branches: Sequence[Branch[PyTree]], *operands: PyTree, **named: PyTree
+) -> PyTree:
     """`branches[index](*operands)`, with the index clipped to their range. See `cond`."""
     if not branches:
         raise error(ValueError, "`switch` needs at least one branch")
@@ -236,7 +289,7 @@ def switch(
     return _branch("switch", chosen, branches, _operands(operands, **named))
 
 
-def _operands(positional: tuple[Any, ...], **named: Any) -> tuple[Any, ...]:
+def _operands(positional: tuple[PyTree, ...], **named: PyTree) -> tuple[PyTree, ...]:
     if named and (positional or list(named) != ["operand"]):
         raise error(
             TypeError, f"pass operands by position, or one as `operand=`, not {list(named)}"
@@ -244,16 +297,20 @@ def _operands(positional: tuple[Any, ...], **named: Any) -> tuple[Any, ...]:
     return positional or tuple(named.values())
 
 
-def _branch(name: str, index: Array, functions: Sequence[Callable[..., Any]], operands: Any) -> Any:
+def _branch(
+    name: str, index: Array, functions: Sequence[Branch[PyTree]], operands: PyTree
+) -> PyTree:
     if stepping.is_on() and (taken := stepping.known(index)) is not None:
-        return stepping.as_results(name, functions[taken](*stepping.as_arguments(name, operands)))
+        return stepping.as_results(
+            name, functions[operator.index(taken)](*stepping.as_arguments(name, operands))
+        )
     leaves, structure = pytree.flatten(operands)
     arrays, weak = (
         [as_leaf(x, f"the operands of `{name}` hold") for x in leaves],
         list(map(is_weak, leaves)),
     )
 
-    def flat(function: Callable[..., Any]) -> Callable[..., Any]:
+    def flat(function: Branch[PyTree]) -> Branch[PyTree]:
         return lambda *xs: function(*structure.unflatten(xs))
 
     traced = [

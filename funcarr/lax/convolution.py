@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import Axes, Shape
+from funcarr.core.types import Axes, DTypeLike, Shape
 from funcarr.eager.plans import planned
 from funcarr.lax.arrays import collapse, integers, pad, rev
-from funcarr.lax.products import as_preferred, factors
+from funcarr.lax.products import PrecisionLike, as_preferred, factors
 from funcarr.lax.windows import Padding, overlap_add, padtype_to_pads, spans, steps, windowed
 
 __all__ = [
@@ -33,8 +33,11 @@ class ConvDimensionNumbers(NamedTuple):
     out_spec: Axes
 
 
+Layouts: TypeAlias = Sequence[str | Sequence[int]] | None
+
+
 def conv_dimension_numbers(
-    lhs_shape: Sequence[int], rhs_shape: Sequence[int], dimension_numbers: Any
+    lhs_shape: Sequence[int], rhs_shape: Sequence[int], dimension_numbers: Layouts
 ) -> ConvDimensionNumbers:
     """The axes that layouts such as `("NHWC", "HWIO", "NHWC")` name. None means NCHW and OIHW."""
     axes = list(range(len(lhs_shape)))
@@ -129,7 +132,9 @@ def _in_axis_order(spec: Axes, labels: Sequence[Hashable]) -> list[Hashable]:
     return [labels[spec.index(axis)] for axis in range(len(spec))]
 
 
-def _require_groups(x: Array, w: Array, specs: Any, features: int, batches: int) -> None:
+def _require_groups(
+    x: Array, w: Array, specs: ConvDimensionNumbers, features: int, batches: int
+) -> None:
     (batch, inputs), (outputs, per_group) = (
         [v.shape[k] for k in s[:2]] for v, s in zip((x, w), specs)
     )
@@ -169,18 +174,11 @@ def _contracted(
 
 @planned(2)
 def conv_general_dilated(
-    lhs: ArrayLike,
-    rhs: ArrayLike,
-    window_strides: Sequence[int],
-    padding: Padding,
-    lhs_dilation: Sequence[int] | None = None,
-    rhs_dilation: Sequence[int] | None = None,
-    dimension_numbers: Any = None,
-    feature_group_count: int = 1,
-    batch_group_count: int = 1,
-    precision: Any = None,
-    preferred_element_type: Any = None,
-) -> Array:
+    lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding,
+    lhs_dilation: Sequence[int] | None = None, rhs_dilation: Sequence[int] | None = None,
+    dimension_numbers: Layouts = None, feature_group_count: int = 1, batch_group_count: int = 1,
+    precision: PrecisionLike = None, preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """Slide the kernel `rhs`, without flipping it, over the input `lhs`.
 
     Args:
@@ -215,28 +213,19 @@ def conv_general_dilated(
 
 
 def conv_with_general_padding(
-    lhs: ArrayLike,
-    rhs: ArrayLike,
-    window_strides: Sequence[int],
-    padding: Padding,
-    lhs_dilation: Sequence[int] | None,
-    rhs_dilation: Sequence[int] | None,
-    precision: Any = None,
-    preferred_element_type: Any = None,
-) -> Array:
+    lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding,
+    lhs_dilation: Sequence[int] | None, rhs_dilation: Sequence[int] | None,
+    precision: PrecisionLike = None, preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """`conv_general_dilated` in the default layout, without groups."""
     window = window_strides, padding, lhs_dilation, rhs_dilation
     return conv_general_dilated(lhs, rhs, *window, None, 1, 1, precision, preferred_element_type)
 
 
 def conv(
-    lhs: ArrayLike,
-    rhs: ArrayLike,
-    window_strides: Sequence[int],
-    padding: Padding,
-    precision: Any = None,
-    preferred_element_type: Any = None,
-) -> Array:
+    lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding,
+    precision: PrecisionLike = None, preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """`conv_general_dilated` in the default layout, without dilation or groups."""
     window = window_strides, padding, None, None
     return conv_with_general_padding(lhs, rhs, *window, precision, preferred_element_type)
@@ -255,17 +244,11 @@ def _transposed_pads(span: int, stride: int, padding: str) -> tuple[int, int]:
 
 @planned(2)
 def conv_transpose(
-    lhs: ArrayLike,
-    rhs: ArrayLike,
-    strides: Sequence[int],
-    padding: Padding,
-    rhs_dilation: Sequence[int] | None = None,
-    dimension_numbers: Any = None,
-    transpose_kernel: bool = False,
-    precision: Any = None,
-    preferred_element_type: Any = None,
-    use_consistent_padding: bool = False,
-) -> Array:
+    lhs: ArrayLike, rhs: ArrayLike, strides: Sequence[int], padding: Padding,
+    rhs_dilation: Sequence[int] | None = None, dimension_numbers: Layouts = None,
+    transpose_kernel: bool = False, precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None, use_consistent_padding: bool = False,
+) -> Array:  # fmt: skip
     """A convolution that upsamples by `strides`. The default layout is NHWC and HWIO.
 
     With `transpose_kernel` it is the transpose of the convolution with the same kernel. Pairs in
@@ -290,16 +273,11 @@ def conv_transpose(
 
 @planned(1)
 def conv_general_dilated_patches(
-    lhs: ArrayLike,
-    filter_shape: Sequence[int],
-    window_strides: Sequence[int],
-    padding: Padding,
-    lhs_dilation: Sequence[int] | None = None,
-    rhs_dilation: Sequence[int] | None = None,
-    dimension_numbers: Any = None,
-    precision: Any = None,
-    preferred_element_type: Any = None,
-) -> Array:
+    lhs: ArrayLike, filter_shape: Sequence[int], window_strides: Sequence[int], padding: Padding,
+    lhs_dilation: Sequence[int] | None = None, rhs_dilation: Sequence[int] | None = None,
+    dimension_numbers: Layouts = None, precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """The windows that a convolution would see, each flattened into the feature axis."""
     (x,) = factors([lhs], preferred_element_type, precision)
     specs = conv_dimension_numbers(x.shape, (1, 1, *filter_shape), dimension_numbers)

@@ -3,7 +3,7 @@
 import enum
 import operator
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from funcarr import primitives as p
 from funcarr import tree
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT32, is_inexact
+from funcarr.core.types import FLOAT32, T, is_inexact
 from funcarr.eager.plans import planned
 from funcarr.lax.bits import unsigned_like
 from funcarr.lax.promotion import aligned, promote, promote_inexact
@@ -28,13 +28,17 @@ __all__ = [
     "zeta",
 ]  # fmt: skip
 
-T = TypeVar("T")
 _MOST_OPERANDS = 3
 
 
+class _Elementwise(Protocol):
+    def __call__(self, *operands: ArrayLike) -> Array: ...
+
+
 def _lifted(
-    name: str, operation: Callable[..., Array], meaning: str, promoted: Any = promote_inexact
-) -> Callable[..., Array]:
+    name: str, operation: Callable[..., Array], meaning: str,
+    promoted: Callable[..., list[Array]] = promote_inexact,
+) -> _Elementwise:  # fmt: skip
     def function(*operands: ArrayLike) -> Array:
         return operation(*aligned(*promoted(*operands)))
 

@@ -10,6 +10,7 @@ from funcarr.core.errors import error
 from funcarr.core.tracer import is_weak
 from funcarr.core.tracing import Mode
 from funcarr.core.types import FLOAT64, ArrayType, is_inexact
+from funcarr.pytree import PyTree
 from funcarr.transforms.control import implicit
 from funcarr.transforms.control.staging import apply_control, sharing_captures
 from funcarr.transforms.derivatives import matching, vjp
@@ -20,35 +21,35 @@ from funcarr.transforms.scope import may_be_differentiated
 
 __all__ = ["custom_linear_solve", "custom_root"]
 
-Function = Callable[[Any], Any]
-Solver = Callable[[Function, Any], Any]
+Function = Callable[[PyTree], PyTree]
+Solver = Callable[[Function, PyTree], PyTree]
 
 
-def record_closure(name: str, function: Callable[..., Any], *likes: Any) -> Recording:
+def record_closure(name: str, function: Callable[..., PyTree], *likes: PyTree) -> Recording:
     """Trace a function at pytrees of arrays like these. All that it closes over is an input."""
     leaves, structure = pytree.flatten(likes)
     types = [x.type for x in leaves]
 
-    def flat(*xs: Array) -> Any:
+    def flat(*xs: Array) -> PyTree:
         return function(*structure.unflatten(xs))
 
     traced = record(name, flat, types, [False] * len(types), Mode.EAGER)
     return traced._replace(program=flattened(traced.program))
 
 
-def as_floats(tree: Any, role: str) -> Any:
+def as_floats(tree: PyTree, role: str) -> PyTree:
     """A pytree with its leaves as arrays, and integers as float64."""
     leaves, structure = pytree.flatten(tree)
     arrays = [as_leaf(x, f"{role} holds") for x in leaves]
     return structure.unflatten(x if is_inexact(x.dtype) else p.cast(x, FLOAT64) for x in arrays)
 
 
-def _like(role: str, tree: Any, like: Any) -> Any:
+def _like(role: str, tree: PyTree, like: PyTree) -> PyTree:
     leaves, structure = pytree.flatten(like)
     return structure.unflatten(matching(role, tree, structure, [x.type for x in leaves]))
 
 
-def _pair(returned: Any, has_aux: bool, role: str) -> tuple[Any, Any]:
+def _pair(returned: PyTree, has_aux: bool, role: str) -> tuple[PyTree, PyTree]:
     if not has_aux:
         return returned, None
     if not isinstance(returned, tuple | list) or len(returned) != 2:
@@ -56,13 +57,13 @@ def _pair(returned: Any, has_aux: bool, role: str) -> tuple[Any, Any]:
     return returned[0], returned[1]
 
 
-def _placeholders(structure: pytree.PyTreeDef, types: Sequence[ArrayType]) -> Any:
+def _placeholders(structure: pytree.PyTreeDef, types: Sequence[ArrayType]) -> PyTree:
     return structure.unflatten(map(p.zeros, types))
 
 
 def custom_root(
-    f: Function, initial_guess: Any, solve: Solver, tangent_solve: Solver, has_aux: bool = False
-) -> Any:
+    f: Function, initial_guess: PyTree, solve: Solver, tangent_solve: Solver, has_aux: bool = False
+) -> PyTree:
     """A root of `f`, differentiable in all that `f` closes over by the implicit function theorem.
 
     Args:
@@ -86,7 +87,7 @@ def custom_root(
     given, structure = pytree.flatten(initial_guess)
     guess = pytree.flatten(as_floats(initial_guess, "the initial guess"))[0]
 
-    def found() -> tuple[Any, Any]:
+    def found() -> tuple[PyTree, PyTree]:
         start = structure.unflatten(x if is_weak(x) else y for x, y in zip(given, guess))
         x, aux = _pair(solve(f, start), has_aux, "solve")
         leaves, returned = pytree.flatten(as_floats(x, "the result of `solve`"))
@@ -95,10 +96,10 @@ def custom_root(
             matching("the result of `solve`", returned.unflatten(leaves), structure, types)
         ), aux
 
-    def residual(x: Any) -> Any:
+    def residual(x: PyTree) -> PyTree:
         return _like("the result of `f`", f(x), x)
 
-    def inverse(x: Any, y: Any) -> Any:
+    def inverse(x: PyTree, y: PyTree) -> PyTree:
         return _like("the result of `tangent_solve`", tangent_solve(linearize(f, x)[1], y), x)
 
     if not may_be_differentiated():
@@ -109,14 +110,14 @@ def custom_root(
     programs, captured = sharing_captures([value, *rules])
     params: Any = dict(zip(("program", "residual", "tangent_solve"), programs))
     results = apply_control(implicit.root, captured, **params, shared=len(captured), batch=0)
-    pair: Any = value.structure.unflatten(results)
+    pair: PyTree = value.structure.unflatten(results)
     return pair if has_aux else pair[0]
 
 
 def transposed(function: Function) -> Function:
     """The transpose of a linear function whose result is typed like its argument."""
 
-    def backwards(y: Any) -> Any:
+    def backwards(y: PyTree) -> PyTree:
         leaves, structure = pytree.flatten(as_floats(y, "the argument of a transpose"))
         return vjp(function, _placeholders(structure, [x.type for x in leaves]))[1](y)[0]
 
@@ -124,20 +125,16 @@ def transposed(function: Function) -> Function:
 
 
 def solve_implicitly(
-    matvec: Function,
-    b: Any,
-    first: Callable[[Function, Any], tuple[Any, Any]],
-    solve: Solver,
-    transpose_solve: Solver | None,
-    symmetric: bool,
-) -> Any:
+    matvec: Function, b: PyTree, first: Callable[[Function, PyTree], tuple[PyTree, PyTree]],
+    solve: Solver, transpose_solve: Solver | None, symmetric: bool,
+) -> PyTree:  # fmt: skip
     """`first(matvec, b)`, a solution and auxiliary data. The other solvers are for derivatives."""
     name = "custom_linear_solve"
 
-    def product(x: Any) -> Any:
+    def product(x: PyTree) -> PyTree:
         return _like("the result of `matvec`", matvec(x), b)
 
-    def with_aux(y: Any) -> Any:
+    def with_aux(y: PyTree) -> PyTree:
         x, aux = first(matvec, y)
         return _like("the result of `solve`", x, b), aux
 
@@ -167,13 +164,9 @@ def solve_implicitly(
 
 
 def custom_linear_solve(
-    matvec: Function,
-    b: Any,
-    solve: Solver,
-    transpose_solve: Solver | None = None,
-    symmetric: bool = False,
-    has_aux: bool = False,
-) -> Any:
+    matvec: Function, b: PyTree, solve: Solver, transpose_solve: Solver | None = None,
+    symmetric: bool = False, has_aux: bool = False,
+) -> PyTree:  # fmt: skip
     """The `x` at which `matvec(x)` is `b`. Each of its derivatives is one more solve.
 
     Args:
@@ -194,7 +187,7 @@ def custom_linear_solve(
     Array(-0.25, dtype=float64)
     """
 
-    def first(operator: Function, y: Any) -> tuple[Any, Any]:
+    def first(operator: Function, y: PyTree) -> tuple[PyTree, PyTree]:
         return _pair(solve(operator, y), has_aux, "solve")
 
     def plain(solver: Solver, role: str) -> Solver:

@@ -65,7 +65,7 @@ class GatherScatterMode(enum.StrEnum):
 _MODES = [None, "raise", "drop", *map(str, GatherScatterMode)]
 
 
-def default_fill(dtype: DType) -> Any:
+def default_fill(dtype: DType) -> complex:
     """What is read out of range: NaN, True, or the integer that is farthest from 0."""
     if dtype.kind in "iu":
         return np.iinfo(dtype).min or np.iinfo(dtype).max
@@ -155,16 +155,10 @@ class _Slices:
 
 
 def gather(
-    operand: ArrayLike,
-    start_indices: ArrayLike,
-    dimension_numbers: GatherDimensionNumbers,
-    slice_sizes: Sequence[int],
-    *,
-    unique_indices: bool = False,
-    indices_are_sorted: bool = False,
-    mode: str | None = None,
-    fill_value: ArrayLike = None,
-) -> Array:
+    operand: ArrayLike, start_indices: ArrayLike, dimension_numbers: GatherDimensionNumbers,
+    slice_sizes: Sequence[int], *, unique_indices: bool = False, indices_are_sorted: bool = False,
+    mode: str | None = None, fill_value: ArrayLike | None = None,
+) -> Array:  # fmt: skip
     """A slice of shape `slice_sizes` for each vector of starts along the indices' last axis.
 
     A slice that does not fit raises `IndexError`. In the `mode` "clip" it is moved until it does,
@@ -181,8 +175,9 @@ def gather(
 
 @planned(2)
 def _gather(
-    operand: ArrayLike, indices: ArrayLike, numbers: Any, sizes: Any, mode: Any, fill_value: Any
-) -> Array:
+    operand: ArrayLike, indices: ArrayLike, numbers: Any, sizes: Sequence[int], mode: Any,
+    fill_value: ArrayLike | None,
+) -> Array:  # fmt: skip
     x, index = _with_axes(operand), _as_indices(indices)
     sizes = as_shape(one_each("slice_sizes", sizes, x.ndim))
     slices = _Slices(x, index, _checked_numbers(x, index, numbers), sizes, mode)

@@ -11,17 +11,6 @@ from funcarr.core.errors import error
 from funcarr.core.types import FLOAT64, Shape, is_inexact, real_dtype
 from funcarr.lax.promotion import common_dtype, common_shape
 
-__all__ = [
-    "as_inexact",
-    "as_matrices",
-    "hermitian_part",
-    "regular",
-    "require_option",
-    "solve_system",
-    "tolerances",
-    "with_batch",
-]
-
 
 def as_inexact(*values: ArrayLike) -> list[Array]:
     """The values in one dtype. As in `numpy.linalg`, every integer counts as float64."""

@@ -14,13 +14,12 @@ __all__ = ["sort", "sort_key_val", "top_k"]
 
 
 @planned(1)
-def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
+def sort(operand: ArrayLike, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
     """Sort an array along an axis, or a tuple or list of arrays by its first `num_keys`.
 
     NaN comes last. Ties keep their order, which `is_stable=False` allows as well.
     """
-    several = isinstance(operand, tuple | list)
-    xs = [as_array(x) for x in operand] if several else [as_array(operand)]
+    xs = list(map(as_array, operand if isinstance(operand, tuple | list) else [operand]))
     if len({x.shape for x in xs}) != 1 or not 1 <= num_keys <= len(xs):
         shapes = [x.shape for x in xs]
         raise error(ValueError, f"cannot sort arrays of shapes {shapes} by the first {num_keys}")
@@ -34,7 +33,7 @@ def sort(operand: Any, dimension: int = -1, is_stable: bool = True, num_keys: in
             order = p.take_last(order, p.argsort(p.take_last(keys, order)))
         rows = [p.take_last(x, order) for x in rows]
     results = tuple(p.move_axis(x, -1, axis) for x in rows)
-    return results if several else results[0]
+    return results if isinstance(operand, tuple | list) else results[0]
 
 
 def sort_key_val(

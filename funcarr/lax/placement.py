@@ -1,7 +1,6 @@
 """Moving pytrees of arrays between NumPy and devices."""
 
 import sys
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,8 @@ from funcarr.core.array import Array, CommittedArray
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
+from funcarr.core.types import T
+from funcarr.pytree import PyTree
 from funcarr.transforms.record import as_leaf
 
 
@@ -52,7 +53,7 @@ def placed(x: Array, device: Device | None) -> Array:
     return put(x, device)
 
 
-def device_put(x: Any, device: Device | None = None) -> Any:
+def device_put(x: PyTree, device: Device | None = None) -> PyTree:
     """The pytree with each leaf as an `Array`. NumPy arrays are copied.
 
     Arrays that are given a device stay on it, and work on them runs there. Any other array goes to
@@ -62,13 +63,13 @@ def device_put(x: Any, device: Device | None = None) -> Any:
     return structure.unflatten(placed(as_leaf(leaf, "`device_put` got"), device) for leaf in leaves)
 
 
-def device_get(x: Any) -> Any:
+def device_get(x: PyTree) -> PyTree:
     """The pytree with each `Array` as a read-only NumPy array."""
     leaves, structure = pytree.flatten(x)
     return structure.unflatten(np.asarray(y) if isinstance(y, Array) else y for y in leaves)
 
 
-def block_until_ready(x: Any) -> Any:
+def block_until_ready(x: T) -> T:
     """Wait until every array of a pytree has been computed, and return the pytree."""
     if "funcarr.backends.cuda" in sys.modules:  # work on the CPU has always finished
         for leaf in pytree.flatten(x)[0]:

@@ -2,14 +2,14 @@
 
 import enum
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import canonical_dtype
+from funcarr.core.types import DTypeLike, canonical_dtype
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import require_whole
 from funcarr.lax.promotion import common_dtype, promote
@@ -25,6 +25,7 @@ class Precision(enum.Enum):
     HIGHEST = "highest"
 
 
+PrecisionLike: TypeAlias = Precision | str | tuple[Precision | str | None, ...] | None
 _PRECISIONS = (
     None,
     *Precision,
@@ -32,18 +33,20 @@ _PRECISIONS = (
 )
 
 
-def require_precision(precision: Any) -> None:
+def require_precision(precision: PrecisionLike) -> None:
     """Refuse what is not a level, or a pair of them."""
     for level in precision if isinstance(precision, tuple | list) else [precision]:
         if level not in _PRECISIONS:
             raise error(ValueError, f"{level!r} is not a precision")
 
 
-def factors(operands: Sequence[ArrayLike], preferred: Any, precision: Any = None) -> list[Array]:
+def factors(
+    operands: Sequence[ArrayLike], preferred: DTypeLike | None, precision: PrecisionLike = None
+) -> list[Array]:
     """The operands in one dtype, which is at least as wide as the preferred one."""
     if precision is not None:
         require_precision(precision)
-    arrays = list(operands)
+    arrays: list[Any] = list(operands)
     if not all(isinstance(x, Array) and x.type.dtype is arrays[0].type.dtype for x in arrays):
         arrays = promote(*arrays)
     if preferred is None:
@@ -53,19 +56,16 @@ def factors(operands: Sequence[ArrayLike], preferred: Any, precision: Any = None
     return [p.cast(x, dtype) for x in arrays]
 
 
-def as_preferred(x: Array, preferred: Any) -> Array:
+def as_preferred(x: Array, preferred: DTypeLike | None) -> Array:
     """A product of `factors`, in the preferred dtype if there is one."""
     return x if preferred is None else p.cast(x, canonical_dtype(preferred))
 
 
 @planned(2)
 def dot_general(
-    lhs: ArrayLike,
-    rhs: ArrayLike,
-    dimension_numbers: Sequence[Sequence[Sequence[int]]],
-    precision: Any = None,
-    preferred_element_type: Any = None,
-) -> Array:
+    lhs: ArrayLike, rhs: ArrayLike, dimension_numbers: Sequence[Sequence[Sequence[int]]],
+    precision: PrecisionLike = None, preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """A product, given `((lhs_summed, rhs_summed), (lhs_batch, rhs_batch))` axes.
 
     The result has the batch axes, then the other axes of `lhs`, then those of `rhs`.
@@ -88,23 +88,20 @@ def dot_general(
 
 @planned(2)
 def dot(
-    lhs: ArrayLike,
-    rhs: ArrayLike,
-    precision: Any = None,
-    preferred_element_type: Any = None,
-    *,
-    dimension_numbers: Any = None,
-) -> Array:
+    lhs: ArrayLike, rhs: ArrayLike, precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None, *,
+    dimension_numbers: Sequence[Sequence[Sequence[int]]] | None = None,
+) -> Array:  # fmt: skip
     """The product of vectors and matrices, or `dot_general` if `dimension_numbers` are given."""
     x, y = promote(lhs, rhs)
     if dimension_numbers is None and not {x.ndim, y.ndim} <= {1, 2}:
         raise error(ValueError, f"dot takes vectors and matrices, not {x.type} and {y.type}")
-    numbers: Any = dimension_numbers or (([-1], [0]), ([], []))
+    numbers = dimension_numbers or (([-1], [0]), ([], []))
     return dot_general(x, y, numbers, precision, preferred_element_type)
 
 
 @planned(2)
-def batch_matmul(lhs: ArrayLike, rhs: ArrayLike, precision: Any = None) -> Array:
+def batch_matmul(lhs: ArrayLike, rhs: ArrayLike, precision: PrecisionLike = None) -> Array:
     """The products of two stacks of matrices with the same leading axes."""
     x, y = as_array(lhs), as_array(rhs)
     return dot_general(x, y, (([-1], [-2]), (range(x.ndim - 2), range(y.ndim - 2))), precision)

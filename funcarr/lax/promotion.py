@@ -3,7 +3,7 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -26,7 +26,8 @@ from funcarr.eager.borrowing import on_numpy_arrays
 from funcarr.eager.plans import Plans
 
 F = TypeVar("F", bound=Callable[..., Array])
-Signature = Any
+Operand: TypeAlias = Array | complex
+Signature: TypeAlias = DType | type
 """What decides a result's dtype: an array's dtype, or `int`, `float` or `complex` if it is weak."""
 
 _NUMBERS, _REAL = (int, float, complex), (float, int)
@@ -34,12 +35,12 @@ _WEAK_KINDS: dict[str, Signature] = {"b": BOOL, "i": int, "u": int, "f": float, 
 _HALF: DType = np.dtype(np.float16)
 
 
-def as_operand(x: ArrayLike) -> Any:
+def as_operand(x: ArrayLike) -> Operand:
     """An array, or a Python number, which stays as it is until its dtype is known."""
-    return x if isinstance(x, Array) or type(x) in _NUMBERS else as_array(x)
+    return x if isinstance(x, Array) or type(x) in _NUMBERS else as_array(x)  # type: ignore[return-value]
 
 
-def signature(x: Any) -> Signature:
+def signature(x: object) -> Signature:
     """The signature of an operand."""
     if isinstance(x, Array):
         return _WEAK_KINDS[x.dtype.kind] if x.weak else x.type.dtype
@@ -47,7 +48,7 @@ def signature(x: Any) -> Signature:
 
 
 def _with_bfloat16(
-    resolve: Callable[[list[Any]], Any], signatures: Sequence[Signature]
+    resolve: Callable[[list[Signature]], Sequence[DType]], signatures: Sequence[Signature]
 ) -> list[DType]:
     """Resolve dtypes, with bfloat16 promoting as float16 does. Together they give float32."""
     brain = [s for s in signatures if isinstance(s, np.dtype) and s.kind == "V"]
@@ -64,7 +65,7 @@ def common_dtype(signatures: Sequence[Signature]) -> DType:
     return _with_bfloat16(resolve, signatures)[0]
 
 
-def as_dtype(x: Any, dtype: DType) -> Array:
+def as_dtype(x: Operand, dtype: DType) -> Array:
     """An operand as an array of this dtype."""
     if isinstance(x, Array):
         return x if x.type.dtype is dtype else (p.cast_number if x.weak else p.cast)(x, dtype)
@@ -126,7 +127,7 @@ def unary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike],
     """A primitive as a function that takes what the NumPy ufunc does."""
     plans = Plans()
 
-    def promoting(x: Array) -> Array:
+    def promoting(x: ArrayLike) -> Array:
         return primitive(*ufunc_operands(ufunc, x))
 
     def function(x: ArrayLike, /) -> Any:
@@ -138,7 +139,9 @@ def unary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike],
     return _named_like(ufunc, function)
 
 
-_numbers: defaultdict[DType, BoundedCache[Any, Array]] = defaultdict(lambda: BoundedCache(256))
+_numbers: defaultdict[DType, BoundedCache[float | str, Array]] = defaultdict(
+    lambda: BoundedCache(256)
+)
 
 
 def _number(x: float, dtype: DType) -> Array:
@@ -148,7 +151,7 @@ def _number(x: float, dtype: DType) -> Array:
     return known.remember(key, as_dtype(x, dtype)) if found is None else found
 
 
-def _beside(x: Any, other: Any) -> Any:
+def _beside(x: Any, other: ArrayLike) -> Any:
     """An operand, with a real Python number as the array that it would become beside `other`."""
     if type(x) not in _REAL or not isinstance(other, Array):
         return as_operand(x)
@@ -167,10 +170,10 @@ def binary(
     """A primitive as a function that promotes and broadcasts as the NumPy ufunc does."""
     plans, equivalent = Plans(), ufunc if getattr(primitive, "evaluate", None) is ufunc else None
 
-    def promoting(x1: Any, x2: Any) -> Array:
+    def promoting(x1: ArrayLike, x2: ArrayLike) -> Array:
         return primitive(*ufunc_operands(ufunc, x1, x2))
 
-    def function(x1: ArrayLike, x2: ArrayLike, /) -> Any:
+    def function(x1: Any, x2: Any, /) -> Any:
         if not isinstance(x1, Array):
             if type(x1) not in _REAL or not isinstance(x2, Array) or x2.type.dtype.kind != "f":
                 return otherwise(x1, x2)
@@ -185,7 +188,7 @@ def binary(
             return plan.apply(x1, x2)
         return plans.miss(key, promoting, x1, x2, equivalent=equivalent)
 
-    def otherwise(x1: Any, x2: Any) -> Any:
+    def otherwise(x1: ArrayLike, x2: ArrayLike) -> Any:
         if type(x1) is np.ndarray or type(x2) is np.ndarray:
             return on_numpy_arrays(function, x1, x2)
         x1, x2 = _beside(x1, x2), _beside(x2, x1)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
@@ -12,12 +11,13 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
 from funcarr.core.tracing import Mode, Trace
-from funcarr.core.types import BOOL, Axes, canonical_dtype
+from funcarr.core.types import BOOL, Axes, DTypeLike, canonical_dtype
 from funcarr.eager.plans import planned
 from funcarr.lax.arrays import is_known_to_be, pad
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import as_operand
 from funcarr.lax.windows import Padding, padtype_to_pads, spans, steps, windowed
+from funcarr.pytree import PyTree, PyTreeDef
 from funcarr.transforms.vmap import vmap
 
 __all__ = [
@@ -25,7 +25,7 @@ __all__ = [
     "reduce_prod", "reduce_sum", "reduce_window", "reduce_xor",
 ]  # fmt: skip
 
-Combine = Callable[[Any, Any], Any]
+Combine = Callable[[PyTree, PyTree], PyTree]
 
 _REDUCTIONS = {
     p.add: p.reduce_sum,
@@ -40,7 +40,9 @@ def _sorted_axes(axes: Sequence[int], x: Array) -> Axes:
     return tuple(sorted(normalize_axis_tuple(axes, x.ndim)))
 
 
-def _over_axes(primitive: Primitive[Array], what: str) -> Callable[[ArrayLike, Any], Array]:
+def _over_axes(
+    primitive: Primitive[Array], what: str
+) -> Callable[[ArrayLike, Sequence[int]], Array]:
     def function(operand: ArrayLike, axes: Sequence[int]) -> Array:
         x = as_array(operand)
         return primitive(x, axes=_sorted_axes(axes, x))
@@ -76,13 +78,13 @@ def reduce_xor(operand: ArrayLike, axes: Sequence[int]) -> Array:
 
 
 @planned(1)
-def argmax(operand: ArrayLike, axis: int, index_dtype: Any) -> Array:
+def argmax(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
     """The position of the first greatest element along an axis."""
     return p.cast(as_array(operand).argmax(axis), canonical_dtype(index_dtype))
 
 
 @planned(1)
-def argmin(operand: ArrayLike, axis: int, index_dtype: Any) -> Array:
+def argmin(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
     """The position of the first least element along an axis."""
     return p.cast(as_array(operand).argmin(axis), canonical_dtype(index_dtype))
 
@@ -99,7 +101,9 @@ def _matching_reduction(combine: Combine, start: Array) -> Primitive[Array] | No
     return (_REDUCTIONS | _LOGICAL if start.dtype == BOOL else _REDUCTIONS).get(primitive)
 
 
-def _reduce_in_pairs(xs: Sequence[Array], starts: Sequence[Array], combine: Any, axes: Axes) -> Any:
+def _reduce_in_pairs(
+    xs: Sequence[Array], starts: Sequence[Array], combine: Combine, axes: Axes
+) -> list[Array]:
     """Combine neighbours until one is left: in order, and in logarithmically many steps."""
     shape, kept = xs[0].shape, p.other_axes(xs[0].ndim, axes)
     count, result_shape = math.prod(shape[k] for k in axes), tuple(shape[k] for k in kept)
@@ -118,7 +122,7 @@ def _reduce_in_pairs(xs: Sequence[Array], starts: Sequence[Array], combine: Any,
     return [p.reshape_to(x, result_shape) for x in totals]
 
 
-def _operands(operands: Any, init_values: Any) -> tuple[list[Array], list[Array], Any]:
+def _operands(operands: PyTree, init_values: PyTree) -> tuple[list[Array], list[Array], PyTreeDef]:
     leaves, structure = pytree.flatten(operands)
     xs = list(map(as_array, leaves))
     given = structure.flatten_up_to(init_values)
@@ -129,7 +133,9 @@ def _operands(operands: Any, init_values: Any) -> tuple[list[Array], list[Array]
     return xs, starts, structure
 
 
-def reduce(operands: Any, init_values: Any, computation: Combine, dimensions: Sequence[int]) -> Any:
+def reduce(
+    operands: PyTree, init_values: PyTree, computation: Combine, dimensions: Sequence[int]
+) -> PyTree:
     """Reduce an array, or a pytree of like-shaped ones, by an associative function of scalars."""
     xs, starts, structure = _operands(operands, init_values)
     axes = _sorted_axes(dimensions, xs[0])
@@ -140,21 +146,17 @@ def reduce(operands: Any, init_values: Any, computation: Combine, dimensions: Se
 
     def combine(a: Sequence[Array], b: Sequence[Array]) -> list[Array]:
         result = computation(structure.unflatten(a), structure.unflatten(b))
-        return [cast_whole(y, x.dtype) for y, x in zip(structure.flatten_up_to(result), xs)]
+        ys: list[PyTree] = structure.flatten_up_to(result)
+        return [cast_whole(y, x.dtype) for y, x in zip(ys, xs)]
 
     return structure.unflatten(_reduce_in_pairs(xs, starts, combine, axes))
 
 
 def reduce_window(
-    operand: Any,
-    init_value: Any,
-    computation: Combine,
-    window_dimensions: Sequence[int],
-    window_strides: Sequence[int] | None = None,
-    padding: Padding = "VALID",
-    base_dilation: Sequence[int] | None = None,
-    window_dilation: Sequence[int] | None = None,
-) -> Any:
+    operand: PyTree, init_value: PyTree, computation: Combine, window_dimensions: Sequence[int],
+    window_strides: Sequence[int] | None = None, padding: Padding = "VALID",
+    base_dilation: Sequence[int] | None = None, window_dilation: Sequence[int] | None = None,
+) -> PyTree:  # fmt: skip
     """`reduce` over each window. Padding, and the gaps of `base_dilation`, hold `init_value`.
 
     Every argument after `computation` has an entry for each axis of the operand.

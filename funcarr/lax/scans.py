@@ -1,7 +1,6 @@
 """Running totals, parallel scans, and mapping in sequence."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
@@ -14,6 +13,7 @@ from funcarr.eager.plans import planned
 from funcarr.lax.arrays import collapse, rev
 from funcarr.lax.control_flow import scan
 from funcarr.lax.promotion import promote, promote_inexact
+from funcarr.pytree import PyTree
 from funcarr.transforms.vmap import vmap
 
 __all__ = ["associative_scan", "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum", "map"]
@@ -68,8 +68,8 @@ def _prefixes(combine: Callable[..., list[Array]], xs: list[Array], axes: list[i
 
 
 def associative_scan(
-    fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0
-) -> Any:
+    fn: Callable[[PyTree, PyTree], PyTree], elems: PyTree, reverse: bool = False, axis: int = 0
+) -> PyTree:
     """`a, fn(a, b), fn(fn(a, b), c), ...` along an axis, in logarithmically many steps.
 
     `fn` must be associative. It gets pytrees like `elems`, and works on the whole axis at once.
@@ -85,7 +85,7 @@ def associative_scan(
         shapes = [x.shape for x in xs]
         raise error(ValueError, f"the shapes {shapes} must have one length along axis {axis}")
 
-    def combine(a: list[Array], b: list[Array]) -> list[Any]:
+    def combine(a: list[Array], b: list[Array]) -> list[PyTree]:
         return structure.flatten_up_to(fn(structure.unflatten(a), structure.unflatten(b)))
 
     ordered: Callable[..., list[Array]] = lambda arrays: [
@@ -94,7 +94,7 @@ def associative_scan(
     return structure.unflatten(ordered(_prefixes(combine, ordered(xs), axes)))
 
 
-def map(f: Callable[[Any], Any], xs: Any, *, batch_size: int | None = None) -> Any:
+def map(f: Callable[[PyTree], PyTree], xs: PyTree, *, batch_size: int | None = None) -> PyTree:
     """`f` applied to each row of `xs` in a loop, and the results stacked.
 
     With `batch_size`, each step takes that many rows at once through `vmap`; 0 means all of them.

@@ -2,14 +2,14 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_index
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import INT64, UINT64, Shape, is_inexact
+from funcarr.core.types import INT64, UINT64, NDArray, Shape, T, is_inexact
 from funcarr.eager.plans import planned
 from funcarr.lax.arrays import as_shape, expand_dims, integers, one_each, squeeze
 
@@ -63,7 +63,10 @@ def index_in_dim(operand: ArrayLike, index: int, axis: int = 0, keepdims: bool =
     return piece if keepdims else squeeze(piece, [axis])
 
 
-def _clamped(start: Any, length: int, size: int, wraps: bool) -> Any:
+Starts: TypeAlias = Sequence[ArrayLike] | Array | NDArray
+
+
+def _clamped(start: ArrayLike, length: int, size: int, wraps: bool) -> Array | int:
     """`nearest_start` of one integer, which stays a Python integer if it is known."""
     if isinstance(start, int):
         return min(max(start + length * (wraps and start < 0), 0), length - size)
@@ -83,14 +86,14 @@ def nearest_start(index: Array, length: int, size: int, wraps: bool) -> Array:
     return p.clip(wide, p.like(0, wide), p.like(length - size, wide))
 
 
-def _starts(x: Array, starts: Any, sizes: Shape, wraps: bool) -> list[Any]:
+def _starts(x: Array, starts: Starts, sizes: Shape, wraps: bool) -> list[Array | int]:
     if len(sizes) != x.ndim or any(map(operator.gt, sizes, x.shape)):
         raise error(ValueError, f"a slice of shape {sizes} does not fit in the shape {x.shape}")
     one_each("start_indices", starts, x.ndim)
     return [_clamped(*entry, wraps) for entry in zip(starts, x.shape, sizes)]
 
 
-def _positions(x: Array, starts: Sequence[Any], sizes: Shape) -> tuple[list[Array], int]:
+def _positions(x: Array, starts: Sequence[Array | int], sizes: Shape) -> tuple[list[Array], int]:
     """Indices for the axes from the first that is cut to the last, and how many come before."""
     cut = [axis for axis in range(x.ndim) if sizes[axis] < x.shape[axis]]
     shape = sizes[: cut[-1] + 1]
@@ -100,12 +103,9 @@ def _positions(x: Array, starts: Sequence[Any], sizes: Shape) -> tuple[list[Arra
 
 @planned(1)
 def dynamic_slice(
-    operand: ArrayLike,
-    start_indices: Any,
-    slice_sizes: Sequence[int],
-    *,
+    operand: ArrayLike, start_indices: Starts, slice_sizes: Sequence[int], *,
     allow_negative_indices: bool = True,
-) -> Array:
+) -> Array:  # fmt: skip
     """A slice of static shape. A start is moved, if need be, so that the whole slice fits.
 
     >>> dynamic_slice([0, 1, 2, 3], [3], [2])
@@ -134,12 +134,9 @@ def as_update(update: ArrayLike, x: Array) -> Array:
 
 @planned(2)
 def dynamic_update_slice(
-    operand: ArrayLike,
-    update: ArrayLike,
-    start_indices: Any,
-    *,
+    operand: ArrayLike, update: ArrayLike, start_indices: Starts, *,
     allow_negative_indices: bool = True,
-) -> Array:
+) -> Array:  # fmt: skip
     """The operand with a slice replaced. Starts are moved as in `dynamic_slice`."""
     x = as_array(operand)
     new = as_update(update, x)
@@ -150,7 +147,7 @@ def dynamic_update_slice(
     return p.scatter_set(x, new, *indices, batch=batch)
 
 
-def _with(values: Sequence[Any], axis: int, value: Any) -> list[Any]:
+def _with(values: Sequence[T], axis: int, value: T) -> list[T]:
     axis = normalize_axis_index(axis, len(values))
     return [*values[:axis], value, *values[axis + 1 :]]
 

@@ -1,7 +1,7 @@
 """Loops and branches as plain Python, which is how they run under `disable_jit`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TypeAlias
 
 from funcarr import primitives as p
 from funcarr import pytree
@@ -10,10 +10,13 @@ from funcarr.core.demand import peek
 from funcarr.core.errors import error
 from funcarr.core.modes import state
 from funcarr.core.tracer import Tracer, as_strong, is_weak, weak_array
+from funcarr.core.types import NDArray
+from funcarr.pytree import PyTree
 from funcarr.transforms.control.staging import as_condition, weak_fits
 from funcarr.transforms.record import as_leaf
 
-__all__ = ["as_arguments", "as_results", "is_on", "known", "scan", "while_loop"]
+Test: TypeAlias = Callable[[PyTree], Array]
+Step: TypeAlias = Callable[[PyTree], PyTree]
 
 
 def is_on() -> bool:
@@ -21,25 +24,25 @@ def is_on() -> bool:
     return state.jit_disabled and not (state.trace and state.trace.staged)
 
 
-def known(x: Array) -> Any:
+def known(x: Array) -> NDArray | None:
     """The value, or None if there is no single one, as under `vmap`."""
     return peek(x) if isinstance(x, Tracer) else x.buffer
 
 
-def as_arguments(name: str, tree: Any) -> Any:
+def as_arguments(name: str, tree: PyTree) -> PyTree:
     """A pytree as a traced function would see it, but with values."""
     leaves, structure = pytree.flatten(tree)
     arrays = [as_leaf(x, f"`{name}` got") for x in leaves]
     return structure.unflatten(weak_array(a) if is_weak(x) else a for a, x in zip(arrays, leaves))
 
 
-def as_results(name: str, tree: Any) -> Any:
+def as_results(name: str, tree: PyTree) -> PyTree:
     leaves, structure = pytree.flatten(tree)
     context = f"the function given to `{name}` returned"
     return structure.unflatten(as_strong(as_leaf(x, context)) for x in leaves)
 
 
-def _next_carry(name: str, carry: Any, returned: Any) -> Any:
+def _next_carry(name: str, carry: PyTree, returned: PyTree) -> PyTree:
     """What a step returned, held to the rules of the compiled loop."""
     (old, structure), (new, found) = map(pytree.flatten, (carry, as_arguments(name, returned)))
     if found != structure:
@@ -61,8 +64,8 @@ def _next_carry(name: str, carry: Any, returned: Any) -> Any:
 
 
 def scan(
-    name: str, body: Callable[..., Any], init: Any, sliced: Sequence[Array], steps: range
-) -> Any:
+    name: str, body: Callable[..., PyTree], init: PyTree, sliced: Sequence[Array], steps: range
+) -> PyTree:
     """`carry, y = body(carry, *rows)` for at least one step."""
     carry, rows = as_arguments(name, init), {}
     for t in steps:
@@ -78,7 +81,9 @@ def scan(
     return as_results(name, carry), structure.unflatten(map(stacked, columns))
 
 
-def while_loop(name: str, goes_on: Any, step: Any, init: Any, traced: Callable[..., Any]) -> Any:
+def while_loop(
+    name: str, goes_on: Test, step: Step, init: PyTree, traced: Callable[..., PyTree]
+) -> PyTree:
     """The loop for as long as its condition has a value. `traced` does any rest of it."""
     carry = as_arguments(name, init)
     while (going := known(as_condition(goes_on(carry), name))) is not None:

@@ -1,6 +1,6 @@
 """Tridiagonal systems, in time proportional to their length."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from numpy.linalg import LinAlgError
 
@@ -12,10 +12,10 @@ from funcarr.lax.control_flow import scan
 from funcarr.lax.elementwise import select
 from funcarr.lax.matrices import as_inexact
 
-__all__ = ["tridiagonal_solve"]
 
-
-def _eliminate(held: Any, below: Any) -> tuple[Any, Any]:
+def _eliminate(
+    held: Sequence[Array], below: Sequence[Array]
+) -> tuple[Sequence[Array], Sequence[Array]]:
     """A row is its three entries from the current column on, and its right-hand side."""
     swaps = abs(below[0]) > abs(held[0])
     pivot = [select(swaps, x, y) for x, y in zip(below, held)]
@@ -25,7 +25,7 @@ def _eliminate(held: Any, below: Any) -> tuple[Any, Any]:
     return (diagonal, upper, p.zeros(upper.type), rhs), pivot
 
 
-def _substitute(later: Any, row: Any) -> tuple[Any, Array]:
+def _substitute(later: Sequence[Array], row: Sequence[Array]) -> tuple[Sequence[Array], Array]:
     diagonal, upper, fill, rhs = row
     x = (rhs - upper * later[0] - fill * later[1]) / diagonal
     return (x, later[0]), x

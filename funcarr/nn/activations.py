@@ -116,14 +116,14 @@ def _unless_positive(x: Array) -> Array:
 def elu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
     x, alpha = promote_inexact(x, alpha)
-    return p.relu(x) + p.expm1(_unless_positive(x)) * alpha  # type: ignore[no-any-return]
+    return p.relu(x) + p.expm1(_unless_positive(x)) * alpha
 
 
 @planned(2)
 def celu(x: ArrayLike, alpha: ArrayLike = 1.0) -> Array:
     """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
     x, alpha = promote_inexact(x, alpha)
-    return p.relu(x) + p.expm1(_unless_positive(x) / alpha) * alpha  # type: ignore[no-any-return]
+    return p.relu(x) + p.expm1(_unless_positive(x) / alpha) * alpha
 
 
 @planned(1)

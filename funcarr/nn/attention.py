@@ -31,8 +31,9 @@ def _require_heads(q: Array, k: Array, v: Array) -> None:
 
 
 def _conditions(
-    shape: Shape, mask: Any, is_causal: bool, window: Any, *lengths: ArrayLike | None
-) -> Iterator[Array]:
+    shape: Shape, mask: ArrayLike | None, is_causal: bool, window: int | tuple[int, int] | None,
+    *lengths: ArrayLike | None,
+) -> Iterator[Array]:  # fmt: skip
     """Each restriction on which keys a query sees, as booleans that broadcast to (B, N, T, S)."""
     query, key = (p.axis_iota(shape[2:], axis) for axis in (0, 1))  # their positions
     if mask is not None:

@@ -1,18 +1,18 @@
 """Labels as vectors."""
 
-from typing import Any
-
 from numpy.lib.array_utils import normalize_axis_index
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.types import FLOAT64, canonical_dtype
+from funcarr.core.types import FLOAT64, DTypeLike, canonical_dtype
 from funcarr.lax.arrays import as_shape
 
 __all__ = ["one_hot"]
 
 
-def one_hot(x: ArrayLike, num_classes: int, *, dtype: Any = None, axis: int = -1) -> Array:
+def one_hot(
+    x: ArrayLike, num_classes: int, *, dtype: DTypeLike | None = None, axis: int = -1
+) -> Array:
     """Whether each label equals 0, 1, ... along a new axis. A label that is no class gives zeros.
 
     >>> one_hot([2, -1], 3, dtype=int)

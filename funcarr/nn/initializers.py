@@ -7,7 +7,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
@@ -15,7 +15,7 @@ from funcarr import lax, random
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT64, DType, Shape, canonical_dtype, real_dtype
+from funcarr.core.types import FLOAT64, DType, DTypeLike, Shape, canonical_dtype, real_dtype
 from funcarr.lax.arrays import as_shape
 
 __all__ = [
@@ -43,45 +43,48 @@ _FANS: dict[str, Callable[[int, int], float]] = {
 class Initializer(Protocol):
     """Makes an array of a shape from a key."""
 
-    def __call__(self, key: ArrayLike, shape: Sequence[int], dtype: Any = None) -> Array: ...
+    def __call__(
+        self, key: ArrayLike, shape: Sequence[int], dtype: DTypeLike | None = None
+    ) -> Array: ...
 
 
-def _initializer(draw: Draw, default: Any) -> Initializer:
-    def initialize(key: ArrayLike, shape: Sequence[int], dtype: Any = None) -> Array:
+def _initializer(draw: Draw, default: DTypeLike | None) -> Initializer:
+    def initialize(key: ArrayLike, shape: Sequence[int], dtype: DTypeLike | None = None) -> Array:
         chosen = canonical_dtype(next(t for t in (dtype, default, FLOAT64) if t is not None))
         return lax.convert_element_type(draw(key, as_shape(shape), chosen), chosen)
 
     return initialize
 
 
-def constant(value: ArrayLike, dtype: Any = None) -> Initializer:
+def constant(value: ArrayLike, dtype: DTypeLike | None = None) -> Initializer:
     """An initializer that broadcasts one value."""
     return _initializer(lambda key, shape, dtype: lax.full(shape, value, dtype), dtype)
 
 
-def zeros(key: ArrayLike, shape: Sequence[int], dtype: Any = None) -> Array:
+def zeros(key: ArrayLike, shape: Sequence[int], dtype: DTypeLike | None = None) -> Array:
     """The initializer that gives zeros."""
     return constant(0)(key, shape, dtype)
 
 
-def ones(key: ArrayLike, shape: Sequence[int], dtype: Any = None) -> Array:
+def ones(key: ArrayLike, shape: Sequence[int], dtype: DTypeLike | None = None) -> Array:
     """The initializer that gives ones."""
     return constant(1)(key, shape, dtype)
 
 
-def uniform(scale: ArrayLike = 0.01, dtype: Any = None) -> Initializer:
+def uniform(scale: ArrayLike = 0.01, dtype: DTypeLike | None = None) -> Initializer:
     """An initializer that is uniform on `[0, scale)`."""
     return _initializer(lambda *arguments: random.uniform(*arguments) * scale, dtype)
 
 
-def normal(stddev: ArrayLike = 0.01, dtype: Any = None) -> Initializer:
+def normal(stddev: ArrayLike = 0.01, dtype: DTypeLike | None = None) -> Initializer:
     """An initializer that is normal with mean 0."""
     return _initializer(lambda *arguments: random.normal(*arguments) * stddev, dtype)
 
 
 def truncated_normal(
-    stddev: ArrayLike = 0.01, dtype: Any = None, lower: ArrayLike = -2.0, upper: ArrayLike = 2.0
-) -> Initializer:
+    stddev: ArrayLike = 0.01, dtype: DTypeLike | None = None, lower: ArrayLike = -2.0,
+    upper: ArrayLike = 2.0,
+) -> Initializer:  # fmt: skip
     """An initializer that cuts a standard normal at two bounds, and multiplies it by `stddev`."""
     draw = lambda key, *rest: random.truncated_normal(key, lower, upper, *rest) * stddev
     return _initializer(draw, dtype)
@@ -128,14 +131,9 @@ def _fans(shape: Shape, in_axis: Axis, out_axis: Axis, batch_axis: Axis) -> tupl
 
 
 def variance_scaling(
-    scale: ArrayLike,
-    mode: str,
-    distribution: str,
-    in_axis: Axis = -2,
-    out_axis: Axis = -1,
-    batch_axis: Axis = (),
-    dtype: Any = None,
-) -> Initializer:
+    scale: float | Array, mode: str, distribution: str, in_axis: Axis = -2, out_axis: Axis = -1,
+    batch_axis: Axis = (), dtype: DTypeLike | None = None,
+) -> Initializer:  # fmt: skip
     """An initializer with mean 0 and the variance `scale / fan`.
 
     Args:
@@ -153,15 +151,16 @@ def variance_scaling(
 
     def draw(key: ArrayLike, shape: Shape, dtype: DType) -> Array:
         fan = _FANS[mode](*_fans(shape, in_axis, out_axis, batch_axis)) or 1
-        return _WITH_UNIT_VARIANCE[distribution](key, shape, dtype) * (scale / fan) ** 0.5  # type: ignore[no-any-return]
+        return _WITH_UNIT_VARIANCE[distribution](key, shape, dtype) * (scale / fan) ** 0.5
 
     return _initializer(draw, dtype)
 
 
 def _scheme(name: str, scale: float, mode: str, distribution: str) -> Callable[..., Initializer]:
     def scheme(
-        in_axis: Axis = -2, out_axis: Axis = -1, batch_axis: Axis = (), dtype: Any = None
-    ) -> Initializer:
+        in_axis: Axis = -2, out_axis: Axis = -1, batch_axis: Axis = (),
+        dtype: DTypeLike | None = None,
+    ) -> Initializer:  # fmt: skip
         return variance_scaling(scale, mode, distribution, in_axis, out_axis, batch_axis, dtype)
 
     scheme.__name__ = scheme.__qualname__ = name
@@ -177,7 +176,9 @@ lecun_uniform = _scheme("lecun_uniform", 1, "fan_in", "uniform")
 lecun_normal = _scheme("lecun_normal", 1, "fan_in", "truncated_normal")
 
 
-def orthogonal(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: Any = None) -> Initializer:
+def orthogonal(
+    scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike | None = None
+) -> Initializer:
     """An initializer of orthogonal matrices, whose rows are all axes but `column_axis`."""
 
     def draw(key: ArrayLike, shape: Shape, dtype: DType) -> Array:
@@ -186,13 +187,13 @@ def orthogonal(scale: ArrayLike = 1.0, column_axis: int = -1, dtype: Any = None)
         axis = normalize_axis_index(column_axis, len(shape))
         rows = shape[:axis] + shape[axis + 1 :]
         matrix = random.orthogonal(key, math.prod(rows), (), dtype, shape[axis])
-        return fnp.moveaxis(matrix.reshape(*rows, shape[axis]), -1, axis) * scale  # type: ignore[no-any-return]
+        return fnp.moveaxis(matrix.reshape(*rows, shape[axis]), -1, axis) * scale
 
     return _initializer(draw, dtype)
 
 
 def delta_orthogonal(
-    scale: ArrayLike = 1.0, column_axis: int = -1, dtype: Any = None
+    scale: ArrayLike = 1.0, column_axis: int = -1, dtype: DTypeLike | None = None
 ) -> Initializer:
     """An initializer of convolution kernels that are orthogonal at their centre and 0 elsewhere."""
 

@@ -1,28 +1,25 @@
 """Normalising along axes. Softmax and its relatives shift by the maximum, and so never overflow."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import BOOL, Axes, NDArray, real_dtype
+from funcarr.core.types import BOOL, Axes, DType, NDArray, real_dtype
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import common_shape, promote_inexact
+from funcarr.numpy.arguments import Axis, as_axes
 from funcarr.primitives.rules import Operation
 
 __all__ = ["log_softmax", "logmeanexp", "logsumexp", "softmax", "standardize"]
 
-Axis: TypeAlias = int | Sequence[int] | None
-
 
 def _axes(axis: Axis, x: Array) -> Axes:
-    return tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
+    return tuple(sorted(as_axes(axis, x.ndim)))
 
 
 def _masked(x: Array, where: ArrayLike | None, fill: float = -np.inf) -> Array:
@@ -97,7 +94,7 @@ def logsumexp(
     x = _masked(p.broadcast_to(p.at_least_single(operands[0]), shape), where)
     axes = _axes(axis, x)
 
-    def finished(y: Array, dtype: Any) -> Array:
+    def finished(y: Array, dtype: DType) -> Array:
         kept = tuple(1 if k in axes else n for k, n in enumerate(x.shape))
         return p.cast(p.reshape_to(y, kept) if keepdims else y, dtype)
 
@@ -139,7 +136,7 @@ def _standardize_moderate(x: NDArray, axis: Axis = -1, *, epsilon: float = 1e-5)
     """The common case on NumPy, with no pass to find the unit. It refuses every other."""
     if x.dtype.char not in "fd" or not x.size:
         raise TypeError
-    axes = tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
+    axes = tuple(sorted(as_axes(axis, x.ndim)))
     shape = [1 if k in axes else n for k, n in enumerate(x.shape)]
     count, limits = x.size // math.prod(shape), np.finfo(x.dtype)
     centred = x - p.reduce_sum.evaluate(x, axes).reshape(shape) / count

@@ -5,6 +5,7 @@ import typing as _typing
 
 import numpy as _numpy
 
+from funcarr.lax.exports import export_gathered as _export_gathered
 from funcarr.numpy import dispatch as _dispatch
 from funcarr.numpy import einops_backend as _einops_backend
 from funcarr.numpy import ufunc_methods as _ufunc_methods  # noqa: F401  (gives ufuncs their methods)
@@ -31,7 +32,6 @@ from funcarr.numpy.ufuncs import *
 
 # isort: split
 # These are written in terms of the functions above.
-from funcarr.numpy import array_methods as _array_methods
 from funcarr.numpy import fft as fft
 from funcarr.numpy import linalg as linalg
 from funcarr.numpy.analysis import *
@@ -39,18 +39,12 @@ from funcarr.numpy.analysis import *
 __array_api_version__ = "2024.12"
 __array_namespace_info__ = _NamespaceInfo
 
-_PARTS = (
-    "analysis", "conversion", "creation", "dtypes", "editing", "einstein", "elementwise",
-    "exchange", "grids", "indexing", "joining", "logic", "matrices", "padding", "positions",
-    "products", "reductions", "repeating", "shapes", "ufuncs",
-)  # fmt: skip
+_export_gathered(__name__, "fft", "linalg")
 
-if not _typing.TYPE_CHECKING:  # type checkers follow the star imports, but not this
-    __all__ = ["fft", "linalg"]
-    for _part in _PARTS:
-        __all__ += _sys.modules[f"{__name__}.{_part}"].__all__
+if not _typing.TYPE_CHECKING:  # a checker must see the functions before the methods made of them
+    from funcarr.numpy.array_methods import install as _install
 
-_array_methods.install()
+    _install()
 _dispatch.teach(_numpy, _sys.modules[__name__])
 _dispatch.teach(_numpy.fft, fft)
 _dispatch.teach(_numpy.linalg, linalg)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 from numpy.exceptions import AxisError
 
@@ -10,32 +10,30 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
-from funcarr.core.types import Axes, DType, Shape, canonical_dtype
+from funcarr.core.types import Axes, DType, DTypeLike, Shape, T, canonical_dtype
 from funcarr.lax.placement import placed
 
-__all__ = [
-    "along",
-    "as_axes",
-    "as_axis",
-    "as_integers",
-    "as_shape",
-    "check_device",
-    "check_option",
-    "dtype_or",
-    "lay_along",
-    "no_out",
-    "not_in_place",
-    "on_device",
-]  # fmt: skip
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+"""One integer or several, as for a shape. An array of integers will do."""
+Axis: TypeAlias = Integers | None
+"""One axis or several. None stands for all of them."""
+DeviceLike: TypeAlias = Device | str | None
 
 
-def as_integers(values: Any) -> tuple[int, ...]:
+def is_several(x: object) -> "TypeIs[Sequence[Any]]":
+    """Whether `x` is a sequence or an array with an axis, rather than one value."""
+    return isinstance(x, tuple | list | range) or getattr(x, "ndim", 0) > 0
+
+
+def as_integers(values: Integers) -> tuple[int, ...]:
     """One integer, or a sequence of them, as a tuple."""
-    is_sequence = isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) > 0
-    return tuple(map(operator.index, values)) if is_sequence else (operator.index(values),)
+    return tuple(map(operator.index, values)) if is_several(values) else (operator.index(values),)
 
 
-def as_shape(shape: Any) -> Shape:
+def as_shape(shape: Integers) -> Shape:
     extents = as_integers(shape)
     if min(extents, default=0) < 0:
         raise error(ValueError, f"negative dimensions are not allowed, but the shape is {extents}")
@@ -50,7 +48,7 @@ def as_axis(axis: int, ndim: int) -> int:
     return axis % ndim
 
 
-def as_axes(axis: Any, ndim: int) -> Axes:
+def as_axes(axis: Axis, ndim: int) -> Axes:
     """Distinct axes in the order given, counted from the front. None stands for all of them."""
     if axis is None:
         return tuple(range(ndim))
@@ -60,7 +58,7 @@ def as_axes(axis: Any, ndim: int) -> Axes:
     return axes
 
 
-def dtype_or(dtype: Any, default: DType) -> DType:
+def dtype_or(dtype: DTypeLike | None, default: DType) -> DType:
     return default if dtype is None else canonical_dtype(dtype)
 
 
@@ -81,7 +79,7 @@ def check_device(device: object) -> None:
         raise error(ValueError, f"`device` must be one of `funcarr.devices()`, not {device!r}")
 
 
-def on_device(x: Array, device: Any) -> Array:
+def on_device(x: Array, device: DeviceLike) -> Array:
     """`x` where a `device` argument asks for it. An array on the CPU stays free to move."""
     check_device(device)
     device = CPU if isinstance(device, str) else device
@@ -94,7 +92,7 @@ def check_option(name: str, value: object, allowed: Sequence[object]) -> None:
         raise error(ValueError, f"`{name}` must be one of {listed}, not {value!r}")
 
 
-def along(axis: int, entry: Any) -> tuple[Any, ...]:
+def along(axis: int, entry: T) -> tuple[slice | T, ...]:
     """An index that applies one entry to an axis, which is not negative."""
     return (*[slice(None)] * axis, entry)
 

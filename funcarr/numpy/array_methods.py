@@ -29,9 +29,8 @@ from funcarr.numpy import (
 )
 from funcarr.numpy.analysis import searching, selection, sorting, statistics
 from funcarr.numpy.sparse import is_sparse
+from funcarr.numpy.subscripts import Index
 from funcarr.numpy.updates import Indexer
-
-__all__ = ["ArrayMethods", "install"]
 
 _NO_RIVALS = {bool, int, float, complex, list, tuple, np.ndarray, np.float64}
 
@@ -108,7 +107,7 @@ class ArrayMethods:
     __pos__: ClassVar[Callable[[ArrayLike], Array]] = ufuncs.positive
     __abs__: ClassVar[Callable[[ArrayLike], Array]] = ufuncs.absolute
     __invert__: ClassVar[Callable[[ArrayLike], Array]] = ufuncs.invert
-    __getitem__: ClassVar[Callable[[Any, Any], Array]] = indexing.getitem
+    __getitem__: ClassVar[Callable[[Any, Index], Array]] = indexing.getitem
     __array_ufunc__ = dispatch.array_ufunc
     __array_function__ = dispatch.array_function
     __dlpack__, __dlpack_device__ = exchange.to_dlpack, exchange.dlpack_device
@@ -156,7 +155,7 @@ class ArrayMethods:
     def __contains__(self, value: ArrayLike) -> bool:
         return bool((self == value).any())
 
-    def __setitem__(self, index: object, value: ArrayLike) -> None:
+    def __setitem__(self, index: Index, value: ArrayLike) -> None:
         raise error(
             TypeError,
             f"funcarr arrays are immutable, so this {cast('Array', self).type} does not support "

@@ -1,8 +1,8 @@
 """Turning what users bring into arrays, and changing their dtype."""
 
 import sysconfig
+from collections.abc import Sequence
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.primitive import quiet_context
 from funcarr.core.tracer import Tracer, as_strong
-from funcarr.core.types import FLOAT64, ArrayType, DType, canonical_dtype, kind_of
+from funcarr.core.types import FLOAT64, ArrayType, DType, DTypeLike, canonical_dtype, kind_of
 from funcarr.eager.direct import adopted, is_eager
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import require_whole, warn_unless_whole
-from funcarr.lax.promotion import as_operand, common_dtype, signature
-from funcarr.numpy.arguments import check_option, dtype_or, on_device
+from funcarr.lax.promotion import Operand, as_operand, common_dtype, signature
+from funcarr.numpy.arguments import DeviceLike, check_option, dtype_or, on_device
 
 __all__ = ["array", "asarray", "astype", "copy"]
 
@@ -32,13 +32,9 @@ _strict.run(np.seterr, invalid="raise")
 
 
 def asarray(
-    a: ArrayLike,
-    dtype: Any = None,
-    order: str | None = None,
-    *,
-    copy: bool | None = None,
-    device: Any = None,
-) -> Array:
+    a: ArrayLike, dtype: DTypeLike | None = None, order: str | None = None, *,
+    copy: bool | None = None, device: DeviceLike = None,
+) -> Array:  # fmt: skip
     """An array from a number, a NumPy array, a pandas column, or nested lists of any of these.
 
     Anything but an `Array` is copied, so changing it later changes nothing here.
@@ -86,7 +82,7 @@ def _cast(x: Array, dtype: DType) -> Array:
     return adopted(quiet_context().run(p.convert.evaluate, x.buffer, dtype))
 
 
-def _holds_arrays(nested: Any) -> bool:
+def _holds_arrays(nested: Sequence[object]) -> bool:
     """Looks at one level at a time, so that big plain lists cost no Python code per element."""
     for _ in range(_MAX_DEPTH):
         kinds = set(map(type, nested))
@@ -98,19 +94,19 @@ def _holds_arrays(nested: Any) -> bool:
     return False
 
 
-def _leaves(nested: Any) -> list[Any]:
+def _leaves(nested: ArrayLike) -> list[Operand]:
     if isinstance(nested, list | tuple):
         return [leaf for item in nested for leaf in _leaves(item)]
     return [as_operand(nested)]
 
 
-def _from_nested(nested: Any, dtype: DType | None) -> Array:
+def _from_nested(nested: ArrayLike, dtype: DType | None) -> Array:
     leaves = _leaves(nested)
     if dtype is None:
         dtype = common_dtype(list(dict.fromkeys(map(signature, leaves))))
     is_traced = any(isinstance(leaf, Tracer) for leaf in leaves)
 
-    def build(item: Any) -> Array:
+    def build(item: ArrayLike) -> Array:
         if not (isinstance(item, list | tuple) and _holds_arrays(item)):
             return _converted(item, dtype)
         rows = list(map(build, item))
@@ -124,14 +120,9 @@ def _from_nested(nested: Any, dtype: DType | None) -> Array:
 
 
 def array(
-    object: ArrayLike,
-    dtype: Any = None,
-    copy: bool | None = True,
-    order: str | None = "K",
-    ndmin: int = 0,
-    *,
-    device: Any = None,
-) -> Array:
+    object: ArrayLike, dtype: DTypeLike | None = None, copy: bool | None = True,
+    order: str | None = "K", ndmin: int = 0, *, device: DeviceLike = None,
+) -> Array:  # fmt: skip
     """Like `asarray`, with at least `ndmin` axes."""
     x = asarray(object, dtype, order, copy=copy, device=device)
     return p.reshape_to(x.__copy__() if copy else x, (1,) * (ndmin - x.ndim) + x.shape)
@@ -142,7 +133,9 @@ def copy(a: ArrayLike, order: str | None = None) -> Array:
     return array(a, order=order)
 
 
-def astype(x: ArrayLike, dtype: Any, /, *, copy: bool = False, device: Any = None) -> Array:
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = False, device: DeviceLike = None
+) -> Array:
     """`x` in another dtype. Floats that an integer dtype cannot hold saturate, and NaN gives 0."""
     given, wanted = asarray(x, device=device), dtype_or(dtype, FLOAT64)
     warn_unless_whole(given.dtype, wanted)

@@ -2,20 +2,20 @@
 
 import math
 import operator
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy, scalar
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT32, FLOAT64, INT64
+from funcarr.core.types import FLOAT32, FLOAT64, INT64, DTypeLike
 from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy import ufuncs
-from funcarr.numpy.arguments import as_axis, as_shape, dtype_or, on_device
+from funcarr.numpy.arguments import DeviceLike, Integers, as_axis, as_shape, dtype_or, on_device
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.joining import concatenate
 from funcarr.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims, moveaxis
@@ -26,31 +26,35 @@ __all__ = [
 ]  # fmt: skip
 
 
-def full(shape: Any, fill_value: ArrayLike, dtype: Any = None, *, device: Any = None) -> Array:
+def full(
+    shape: Integers, fill_value: ArrayLike, dtype: DTypeLike | None = None, *,
+    device: DeviceLike = None,
+) -> Array:  # fmt: skip
     """An array filled with a value, whose dtype it takes by default."""
     return broadcast_to(asarray(fill_value, dtype, device=device), as_shape(shape))
 
 
-def _filled(value: int, shape: Any, dtype: Any, device: Any) -> Array:
+def _filled(value: int, shape: Integers, dtype: DTypeLike | None, device: DeviceLike) -> Array:
     number = on_device(scalar(value, dtype_or(dtype, FLOAT64)), device)
     return p.broadcast_along(number, as_shape(shape), ())
 
 
 @planned(0)
-def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
+def zeros(shape: Integers, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
     """An array of zeros, float64 by default."""
     return _filled(0, shape, dtype, device)
 
 
 @planned(0)
-def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> Array:
+def ones(shape: Integers, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
     """An array of ones, float64 by default."""
     return _filled(1, shape, dtype, device)
 
 
 def full_like(
-    a: ArrayLike, fill_value: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None
-) -> Array:
+    a: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None,
+    shape: Integers | None = None, *, device: DeviceLike = None,
+) -> Array:  # fmt: skip
     """An array filled with a value, with the shape and dtype of `a`."""
     a = a if isinstance(a, np.ndarray) else asarray(a)
     device = a.device if device is None else device
@@ -58,12 +62,18 @@ def full_like(
     return full(shape, fill_value, dtype, device=device)
 
 
-def zeros_like(a: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
+def zeros_like(
+    a: ArrayLike, dtype: DTypeLike | None = None, shape: Integers | None = None, *,
+    device: DeviceLike = None,
+) -> Array:  # fmt: skip
     """Zeros with the shape and dtype of `a`."""
     return full_like(a, 0, dtype, shape, device=device)
 
 
-def ones_like(a: ArrayLike, dtype: Any = None, shape: Any = None, *, device: Any = None) -> Array:
+def ones_like(
+    a: ArrayLike, dtype: DTypeLike | None = None, shape: Integers | None = None, *,
+    device: DeviceLike = None,
+) -> Array:  # fmt: skip
     """Ones with the shape and dtype of `a`."""
     return full_like(a, 1, dtype, shape, device=device)
 
@@ -72,13 +82,9 @@ empty, empty_like = zeros, zeros_like
 
 
 def arange(
-    start: ArrayLike,
-    stop: ArrayLike = None,
-    step: ArrayLike = None,
-    dtype: Any = None,
-    *,
-    device: Any = None,
-) -> Array:
+    start: ArrayLike, stop: ArrayLike | None = None, step: ArrayLike | None = None,
+    dtype: DTypeLike | None = None, *, device: DeviceLike = None,
+) -> Array:  # fmt: skip
     """Values from `start`, `step` apart, that stop short of `stop`. Under `jit` they are static.
 
     >>> import funcarr.numpy as np
@@ -122,17 +128,21 @@ def _static_number(x: ArrayLike) -> Any:
     return value.item()
 
 
+# fmt: off
+@overload
 def linspace(
-    start: ArrayLike,
-    stop: ArrayLike,
-    num: int = 50,
-    endpoint: bool = True,
-    retstep: bool = False,
-    dtype: Any = None,
-    axis: int = 0,
-    *,
-    device: Any = None,
-) -> Any:
+    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True,
+    retstep: Literal[False] = False, dtype: DTypeLike | None = None, axis: int = 0, *,
+    device: DeviceLike = None) -> Array: ...
+@overload
+def linspace(
+    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, retstep: bool = ...,
+    dtype: DTypeLike | None = None, axis: int = 0, *, device: DeviceLike = None) -> Any: ...
+# fmt: on
+def linspace(
+    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, retstep: bool = False,
+    dtype: DTypeLike | None = None, axis: int = 0, *, device: DeviceLike = None,
+) -> Any:  # fmt: skip
     """`num` evenly spaced values from `start` to `stop`, and with `retstep` their spacing."""
     if (num := operator.index(num)) < 0:
         raise error(ValueError, f"the number of samples, {num}, must not be negative")
@@ -170,14 +180,9 @@ def _evenly_spaced(
 
 
 def logspace(
-    start: ArrayLike,
-    stop: ArrayLike,
-    num: int = 50,
-    endpoint: bool = True,
-    base: ArrayLike = 10.0,
-    dtype: Any = None,
-    axis: int = 0,
-) -> Array:
+    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, base: ArrayLike = 10.0,
+    dtype: DTypeLike | None = None, axis: int = 0,
+) -> Array:  # fmt: skip
     """`base` to the powers that `linspace` gives."""
     start, stop, base = promote_inexact(start, stop, base)
     if base.ndim:
@@ -189,13 +194,9 @@ def logspace(
 
 @planned(2)
 def geomspace(
-    start: ArrayLike,
-    stop: ArrayLike,
-    num: int = 50,
-    endpoint: bool = True,
-    dtype: Any = None,
-    axis: int = 0,
-) -> Array:
+    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True,
+    dtype: DTypeLike | None = None, axis: int = 0,
+) -> Array:  # fmt: skip
     """`num` values from `start` to `stop`, each a constant multiple of the one before."""
     first, last = broadcast_arrays(*promote_inexact(start, stop))
     is_complex = "c" in (first.dtype.kind, dtype_or(dtype, FLOAT64).kind)

@@ -8,7 +8,8 @@ import functools
 import importlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,12 @@ import numpy as np
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.tracer import Tracer
+from funcarr.core.types import NDArray
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.faithful import AS_IN_NUMPY
 from funcarr.numpy.mutable import MutableTracer, made_by_numpy, may_be_view, snapshots
 
-__all__ = ["array_function", "array_ufunc", "teach"]
-
-Function = Callable[..., Any]
+Function = Callable[..., object]
 
 _MADE_FOR_WRITING = {np.copy, np.empty_like, np.full_like, np.ones_like, np.zeros_like}
 _WRITING = {np.copyto, np.fill_diagonal, np.place, np.put, np.put_along_axis, np.putmask}
@@ -34,10 +34,10 @@ _OPERATORS = {
     np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal,
 }  # fmt: skip
 
-_counterparts: dict[Any, Function] = {}
+_counterparts: dict[object, Function] = {}
 
 
-def teach(theirs: Any, ours: Any) -> None:
+def teach(theirs: ModuleType, ours: ModuleType) -> None:
     """Pair the functions of one of NumPy's modules with those of the same name."""
     for name in ours.__all__:
         function, counterpart = vars(theirs).get(name), getattr(ours, name)
@@ -45,7 +45,7 @@ def teach(theirs: Any, ours: Any) -> None:
             _counterparts[function] = AS_IN_NUMPY.get(function, counterpart)
 
 
-def array_ufunc(x: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+def array_ufunc(x: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> object:
     """`x.__array_ufunc__`."""
     is_plain_call = method == "__call__" and not kwargs
     if is_plain_call and ufunc in _OPERATORS and isinstance(inputs[0], np.ndarray | np.generic):
@@ -64,7 +64,7 @@ def array_ufunc(x: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs:
     return made_by_numpy(_apply_ufunc(name, ufunc, method, snapshots(inputs), kwargs), True)
 
 
-def _as_operator(ufunc: np.ufunc, left: Any, x: Array) -> Any:
+def _as_operator(ufunc: np.ufunc, left: NDArray | np.generic, x: Array) -> object:
     """`ndarray + x` is an `Array`, which NumPy code may yet take for one of its own."""
     if x.recorder is None:
         try:
@@ -78,8 +78,9 @@ def _as_operator(ufunc: np.ufunc, left: Any, x: Array) -> Any:
 
 
 def array_function(
-    x: object, function: Any, types: object, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
+    x: object, function: Function, types: object, args: tuple[object, ...],
+    kwargs: dict[str, object],
+) -> object:  # fmt: skip
     """`Array.__array_function__`."""
     name, ours = function.__name__, _counterparts.get(function)
     _require_writable(name, kwargs.get("out"), *args[: function in _WRITING])
@@ -102,18 +103,18 @@ def array_function(
     return made_by_numpy(result, True, *bases[:1])
 
 
-def _holds_tracer(values: Any) -> bool:
+def _holds_tracer(values: Iterable[object]) -> bool:
     for x in values:
         if isinstance(x, Tracer) or (isinstance(x, list | tuple) and _holds_tracer(x)):
             return True
     return False
 
 
-def _on_numpy(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _on_numpy(function: Function, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     return function(*_as_numpy(args), **{key: _as_numpy(x) for key, x in kwargs.items()})
 
 
-def _as_numpy(x: Any) -> Any:
+def _as_numpy(x: object) -> Any:
     if isinstance(x, list | tuple):
         return (list if isinstance(x, list) else tuple)(map(_as_numpy, x))
     return np.asarray(x) if isinstance(x, Array) else x
@@ -121,7 +122,7 @@ def _as_numpy(x: Any) -> Any:
 
 def _apply_ufunc(
     name: str, ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
+) -> object:
     ours = _counterparts.get(ufunc) or _special_function(ufunc)
     if ours is None or not hasattr(ours, method):
         raise _lacking(name)
@@ -147,7 +148,7 @@ def _special_function(ufunc: np.ufunc) -> Function | None:
 
 
 @functools.cache
-def _parameters(function: Any) -> tuple[int | None, list[str], dict[str, Any]]:
+def _parameters(function: Function) -> tuple[int | None, list[str], dict[str, object]]:
     """How many positions the two signatures share, NumPy's later ones, and the options we lack."""
     try:
         theirs = inspect.signature(function).parameters
@@ -164,7 +165,9 @@ def _parameters(function: Any) -> tuple[int | None, list[str], dict[str, Any]]:
     return shared, first[shared:] if shared else [], lacking
 
 
-def _apply(function: Any, ours: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _apply(
+    function: Function, ours: Function, args: tuple[object, ...], kwargs: dict[str, object]
+) -> Any:
     shared, later, lacking = _parameters(function)
     if shared and len(args) > shared:
         args, kwargs = args[:shared], dict(zip(later, args[shared:])) | kwargs
@@ -177,7 +180,7 @@ def _apply(function: Any, ours: Function, args: tuple[Any, ...], kwargs: dict[st
     return ours(*args, **options)
 
 
-def _require_writable(name: str, *targets: Any) -> None:
+def _require_writable(name: str, *targets: object) -> None:
     if any(isinstance(x, Array) for x in targets):
         advice = "Use the result, or `x = x.at[index].set(value)`."
         raise error(TypeError, f"funcarr arrays are immutable, so `{name}` cannot write. {advice}")

@@ -30,9 +30,17 @@ from numpy import (
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT32, DType, canonical_dtype, is_inexact, real_dtype
-from funcarr.lax.promotion import common_dtype, signature
-from funcarr.numpy.arguments import check_device
+from funcarr.core.types import (
+    FLOAT32,
+    DType,
+    DTypeLike,
+    NDArray,
+    canonical_dtype,
+    is_inexact,
+    real_dtype,
+)
+from funcarr.lax.promotion import Signature, common_dtype, signature
+from funcarr.numpy.arguments import DeviceLike, check_device
 from funcarr.numpy.conversion import asarray
 
 __all__ = [
@@ -86,12 +94,12 @@ single, double, float_ = float32, float64, float64
 csingle, cdouble, complex_ = complex64, complex128, complex128
 
 
-def _dtype_of(x: Any) -> DType:
+def _dtype_of(x: DTypeLike | Array | NDArray) -> DType:
     """The dtype that `x` has or names."""
     return canonical_dtype(x.dtype if isinstance(x, Array | np.ndarray | np.generic) else x)
 
 
-def _for_numpy(like: Any) -> Any:
+def _for_numpy(like: DTypeLike) -> DType | type:
     """A dtype that NumPy classifies as it should classify this one."""
     if isinstance(like, type) and issubclass(like, np.generic) and like.__module__ == "numpy":
         return like
@@ -99,12 +107,12 @@ def _for_numpy(like: Any) -> Any:
     return FLOAT32 if found.name == "bfloat16" else found
 
 
-def result_type(*arrays_and_dtypes: Any) -> DType:
+def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:
     """The dtype that arithmetic on these arrays, dtypes and Python numbers gives."""
     if not arrays_and_dtypes:
         raise error(ValueError, "at least one array or dtype is required")
 
-    def of(x: Any) -> Any:
+    def of(x: Any) -> Signature:
         if isinstance(x, Array) or type(x) in (int, float, complex):
             return signature(x)
         return canonical_dtype(x) if isinstance(x, str | type | np.dtype) else _found_dtype(x)
@@ -116,24 +124,26 @@ def _found_dtype(x: ArrayLike) -> DType:
     return _dtype_of(x if isinstance(x, np.ndarray) else asarray(x))
 
 
-def promote_types(a: Any, b: Any) -> DType:
+def promote_types(a: DTypeLike, b: DTypeLike) -> DType:
     """The smallest dtype that holds the values of both."""
     return common_dtype([canonical_dtype(a), canonical_dtype(b)])
 
 
-def can_cast(from_: Any, to: Any, casting: Any = "safe") -> builtins.bool:
+def can_cast(
+    from_: DTypeLike | Array | NDArray, to: DTypeLike, casting: Any = "safe"
+) -> builtins.bool:
     """Whether one dtype converts to another under one of NumPy's casting rules."""
     return np.can_cast(_dtype_of(from_), canonical_dtype(to), casting)
 
 
-def issubdtype(arg1: Any, arg2: Any) -> builtins.bool:
+def issubdtype(arg1: DTypeLike, arg2: DTypeLike) -> builtins.bool:
     """Whether a dtype is of a class such as `floating`, which includes bfloat16."""
     if any(arg2 is group for group in (floating, inexact, number)):
         arg1 = _for_numpy(arg1)
     return np.issubdtype(arg1, arg2)
 
 
-def isdtype(dtype: Any, kind: Any) -> builtins.bool:
+def isdtype(dtype: DTypeLike, kind: DTypeLike | tuple[DTypeLike, ...]) -> builtins.bool:
     """Whether a dtype is another, or of a kind such as "real floating", or any of a tuple."""
     if isinstance(kind, tuple):
         return any(isdtype(dtype, one) for one in kind)
@@ -142,7 +152,7 @@ def isdtype(dtype: Any, kind: Any) -> builtins.bool:
     return canonical_dtype(dtype) == canonical_dtype(kind)
 
 
-def isscalar(element: Any) -> builtins.bool:
+def isscalar(element: object) -> builtins.bool:
     """Whether this is a number or a 0-d array."""
     return np.isscalar(element) or (isinstance(element, Array | np.ndarray) and not element.ndim)
 
@@ -180,7 +190,7 @@ class finfo:
     negep: int
     precision: int
 
-    def __init__(self, dtype: Any, /) -> None:
+    def __init__(self, dtype: DTypeLike | Array | NDArray, /) -> None:
         self.dtype = real_dtype(_dtype_of(dtype))
         if not is_inexact(self.dtype):
             raise error(ValueError, f"`finfo` needs a floating dtype, not {self.dtype}")
@@ -201,14 +211,14 @@ _INTEGER_LIMITS = [name for name, kind in finfo.__annotations__.items() if kind 
 class iinfo(np.iinfo):
     """The limits of an integer dtype, or of an array's."""
 
-    def __init__(self, dtype: Any, /) -> None:
+    def __init__(self, dtype: DTypeLike | Array | NDArray, /) -> None:
         super().__init__(_dtype_of(dtype))
 
 
 class NamespaceInfo:
     """What the Array API lets a program ask about this namespace."""
 
-    def capabilities(self) -> dict[str, Any]:
+    def capabilities(self) -> dict[str, int]:
         return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": 64}
 
     def default_device(self) -> Device:
@@ -217,10 +227,10 @@ class NamespaceInfo:
     def devices(self) -> list[Device]:
         return [CPU]
 
-    def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
+    def default_dtypes(self, *, device: DeviceLike = None) -> dict[str, DType]:
         check_device(device)
         return np.__array_namespace_info__().default_dtypes()  # type: ignore[return-value]
 
-    def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, DType]:
+    def dtypes(self, *, device: DeviceLike = None, kind: Any = None) -> dict[str, DType]:
         check_device(device)
         return np.__array_namespace_info__().dtypes(kind=kind)  # type: ignore[no-any-return]

@@ -1,7 +1,5 @@
 """Copies of an array with elements replaced, added or left out."""
 
-from typing import Any
-
 import numpy as np
 
 from funcarr import primitives as p
@@ -89,8 +87,9 @@ def _as_positions(obj: ArrayLike) -> Array:
 
 
 def delete(
-    arr: ArrayLike, obj: Any, axis: int | None = None, *, assume_unique_indices: bool = False
-) -> Array:
+    arr: ArrayLike, obj: ArrayLike | slice, axis: int | None = None, *,
+    assume_unique_indices: bool = False,
+) -> Array:  # fmt: skip
     """The array without some slices along an axis.
 
     Under `jit`, several traced positions need `assume_unique_indices`, which fixes the length.
@@ -108,7 +107,7 @@ def delete(
         index = p.checked(index, (-length <= index) & (index < length), IndexError, message, index)
         before, after = (x[along(axis, part)] for part in (slice(-1), slice(1, None)))
         gap = where(index < 0, index + length, index)
-        return where(p.axis_iota(before.shape, axis) < gap, before, after)  # type: ignore[no-any-return]
+        return where(p.axis_iota(before.shape, axis) < gap, before, after)
     if isinstance(obj, Array) and obj.dtype != BOOL and assume_unique_indices:
         kept = ones(length, BOOL).at[given].set(False)
         message = "`delete` was told that its positions are unique, but some repeat"
@@ -118,7 +117,9 @@ def delete(
     return x[along(axis, positions)]
 
 
-def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
+def insert(
+    arr: ArrayLike, obj: ArrayLike | slice, values: ArrayLike, axis: int | None = None
+) -> Array:
     """The array with values put in before some positions along an axis."""
     x, axis = with_axis(arr, axis)
     length, new = x.shape[axis], array(values, x.dtype, ndmin=x.ndim)

@@ -4,8 +4,6 @@ from types import ModuleType
 
 from funcarr.core.array import Array
 
-__all__ = ["introduce"]
-
 _kept: list[type] = []  # einops finds back ends as subclasses, which Python holds only weakly
 
 

@@ -4,15 +4,16 @@ import functools
 import operator
 import re
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Sequence
+from types import EllipsisType
+from typing import Any, SupportsIndex
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
-from funcarr.core.types import Shape
+from funcarr.core.types import Axes, DTypeLike, Shape
 from funcarr.eager.plans import planned
-from funcarr.lax.products import factors
+from funcarr.lax.products import PrecisionLike, factors
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.matrices import diagonal
@@ -26,14 +27,10 @@ Term = tuple[Any, ...]
 
 @planned(8)
 def einsum(
-    subscripts: Any,
-    /,
-    *operands: Any,
-    out: None = None,
-    optimize: Any = "auto",
-    precision: Any = None,
-    preferred_element_type: Any = None,
-) -> Array:
+    subscripts: Any, /, *operands: Any, out: None = None,
+    optimize: bool | str | Sequence[str | Sequence[int]] = "auto", precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """A sum of products in Einstein's notation, as a string or as lists after each operand.
 
     Three or more operands are multiplied in the order that `opt_einsum` finds cheapest.
@@ -66,7 +63,7 @@ def einsum(
     return asarray(p.permute(x, map(labels.index, output)), preferred_element_type)
 
 
-def _numbered(labels: Any) -> Term:
+def _numbered(labels: Iterable[SupportsIndex | EllipsisType]) -> Term:
     term = tuple(label if label is ... else operator.index(label) for label in labels)
     if any(label is not ... and label < 0 for label in term):
         raise error(ValueError, f"einsum labels cannot be negative, but some are {term}")
@@ -94,7 +91,7 @@ def _expanded(term: Term, count: int) -> Term:
 @functools.lru_cache(1024)
 def _resolved(
     terms: tuple[Term, ...], output: Term | None, shapes: tuple[Shape, ...]
-) -> tuple[tuple[Term, ...], Term, dict[Any, int]]:
+) -> tuple[tuple[Term, ...], Term, dict[Hashable, int]]:
     """A label for every axis of the operands and the result, and each label's length."""
     counts = [
         len(shape) - len(term) + 1 if ... in term else 0 for term, shape in zip(terms, shapes)
@@ -102,7 +99,7 @@ def _resolved(
     full = tuple(map(_expanded, terms, counts))
     if len(terms) != len(shapes) or list(map(len, full)) != list(map(len, shapes)):
         raise error(ValueError, f"the einsum subscripts do not fit operands of shapes {shapes}")
-    extents: dict[Any, int] = {}
+    extents: dict[Hashable, int] = {}
     for term, shape in zip(full, shapes):
         for label, n in zip(term, shape):
             known = extents.get(label, 1)
@@ -119,8 +116,9 @@ def _resolved(
 
 
 def _path(
-    terms: list[Labels], output: Term, extents: dict[Any, int], optimize: Any
-) -> Sequence[Sequence[int]]:
+    terms: list[Labels], output: Term, extents: dict[Hashable, int],
+    optimize: bool | str | Sequence[str | Sequence[int]],
+) -> Sequence[Sequence[int]]:  # fmt: skip
     """Which operands to multiply at each step. Their product joins the end of the list."""
     if isinstance(optimize, list | tuple):
         return [step for step in optimize if step != "einsum_path"]
@@ -131,7 +129,10 @@ def _path(
 
 
 @functools.lru_cache(1024)
-def _cheapest(terms: tuple[Term, ...], output: Term, extents: Any, strategy: Any) -> list[Any]:
+def _cheapest(
+    terms: tuple[Term, ...], output: Term, extents: tuple[tuple[Hashable, int], ...],
+    strategy: Hashable,
+) -> list[Axes]:  # fmt: skip
     import opt_einsum
 
     symbols = {label: opt_einsum.get_symbol(k) for k, (label, _) in enumerate(extents)}
@@ -141,7 +142,7 @@ def _cheapest(terms: tuple[Term, ...], output: Term, extents: Any, strategy: Any
     return list(opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=strategy)[0])
 
 
-def _distinct(x: Array, term: Labels, extents: dict[Any, int]) -> tuple[Array, Labels]:
+def _distinct(x: Array, term: Labels, extents: dict[Hashable, int]) -> tuple[Array, Labels]:
     """An operand without the axes that broadcast, and the diagonal of those that share a label."""
     labels = list(unbroadcast(term, x.shape, extents))
     x = p.reshape_to(x, tuple(extents[label] for label in labels))

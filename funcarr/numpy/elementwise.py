@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -28,15 +28,16 @@ __all__ = [
 _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
 
 
+@overload
+def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array: ...
+@overload
 def where(
-    condition: ArrayLike,
-    x: ArrayLike = None,
-    y: ArrayLike = None,
-    /,
-    *,
-    size: int | None = None,
-    fill_value: ArrayLike = None,
-) -> Any:
+    condition: ArrayLike, /, *, size: int | None = None, fill_value: ArrayLike | None = None
+) -> tuple[Array, ...]: ...
+def where(
+    condition: ArrayLike, x: ArrayLike | None = None, y: ArrayLike | None = None, /, *,
+    size: int | None = None, fill_value: ArrayLike | None = None,
+) -> Array | tuple[Array, ...]:  # fmt: skip
     """`x` where the condition holds and `y` elsewhere; with neither, `nonzero(condition)`.
 
     What is not chosen adds nothing to a derivative, even if it is NaN.
@@ -73,8 +74,8 @@ def select(
 
 @planned(3)
 def clip(
-    x: ArrayLike, /, min: ArrayLike = None, max: ArrayLike = None, out: None = None, *,
-    a_min: ArrayLike = None, a_max: ArrayLike = None,
+    x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None, out: None = None,
+    *, a_min: ArrayLike | None = None, a_max: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """`x` limited to a range. The slope is 1 on the closed range and 0 outside it."""
     no_out(out)
@@ -97,7 +98,7 @@ def clip(
     return p.clip(*aligned(x, low, high))
 
 
-def _scales_exactly(a: Any, decimals: Any = 0, out: None = None) -> bool:
+def _scales_exactly(a: object, decimals: object = 0, out: None = None) -> bool:
     is_float = isinstance(a, Array | np.ndarray) and a.dtype.char in "fd"
     return is_float and type(decimals) is int and 0 < decimals <= 22
 
@@ -153,7 +154,7 @@ def angle(z: ArrayLike, deg: bool = False) -> Array:
     return ufuncs.rad2deg(radians) if deg else radians
 
 
-def _sinc_on_numpy(x: Any) -> Any:
+def _sinc_on_numpy(x: NDArray) -> NDArray:
     """Only derivatives need the series."""
     y = x * math.pi
     return np.where(y == 0, 1, np.sin(y) / y)
@@ -173,16 +174,13 @@ def sinc(x: ArrayLike, /) -> Array:
 
 @planned(1)
 def nan_to_num(
-    x: ArrayLike,
-    copy: bool = True,
-    nan: ArrayLike = 0.0,
-    posinf: ArrayLike = None,
-    neginf: ArrayLike = None,
-) -> Array:
+    x: ArrayLike, copy: bool = True, nan: ArrayLike = 0.0, posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
+) -> Array:  # fmt: skip
     """`x` with NaN and infinities replaced, the latter by the largest finite values by default."""
     x = asarray(x)
     if not is_inexact(x.dtype):
-        return x  # type: ignore[no-any-return]
+        return x
     limits = finfo(x.dtype)
     high, low = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
 

@@ -10,8 +10,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.devices import DLPACK_CUDA
 from funcarr.core.errors import error
-from funcarr.core.types import BOOL, ArrayType, DType, canonical_dtype, real_dtype
-from funcarr.numpy.arguments import on_device
+from funcarr.core.types import BOOL, ArrayType, DType, DTypeLike, canonical_dtype, real_dtype
+from funcarr.numpy.arguments import DeviceLike, on_device
 from funcarr.numpy.joining import stack, unstack
 
 __all__ = [
@@ -20,7 +20,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
+def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = None) -> Array:
     """An array from another library's.
 
     Memory on a GPU is shared unless `copy=True`. Memory on the CPU is shared only if `copy=False`.
@@ -38,12 +38,12 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
     return on_device(Array(data, ArrayType(data.shape, canonical_dtype(data.dtype))), device)
 
 
-def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Array:
+def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Array:
     """A vector that holds a copy of some bytes."""
     return from_numpy(np.frombuffer(buffer, dtype, count, offset))
 
 
-def fromiter(iter: Iterable[Any], dtype: Any, count: int = -1) -> Array:
+def fromiter(iter: Iterable[object], dtype: DTypeLike, count: int = -1) -> Array:
     """A vector of the numbers that an iterator gives."""
     return from_numpy(np.fromiter(iter, dtype, count))
 
@@ -56,7 +56,7 @@ def load(file: Any, *args: Any, **kwargs: Any) -> Any:
     return from_numpy(data) if isinstance(data, np.ndarray) and data.dtype.kind in "biufc" else data
 
 
-def view(x: Array, dtype: Any = None) -> Array:
+def view(x: Array, dtype: DTypeLike | None = None) -> Array:
     """The same bytes as another dtype. The last axis grows or shrinks to hold them."""
     dtype = x.dtype if dtype is None else canonical_dtype(dtype)
     if dtype == x.dtype:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -15,12 +14,11 @@ from funcarr.primitives import kinds
 from funcarr.transforms.calls import inlined
 from funcarr.transforms.record import record
 
-__all__ = ["AS_IN_NUMPY"]
-
 
 def _pinv(
-    a: ArrayLike, rcond: ArrayLike = None, hermitian: bool = False, *, rtol: ArrayLike = 1e-15
-) -> Array:
+    a: ArrayLike, rcond: ArrayLike | None = None, hermitian: bool = False, *,
+    rtol: ArrayLike = 1e-15,
+) -> Array:  # fmt: skip
     x = fnp.asarray(a)
     if hermitian:  # NumPy reads the lower triangle
         x = fnp.tril(x) + fnp.tril(x, -1).conj().mT
@@ -30,7 +28,7 @@ def _pinv(
 
 
 def _apply_along_axis(
-    func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any
+    func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: object, **kwargs: object
 ) -> Array:
     """One call for each row, as the function may keep state or draw random numbers."""
     rows = fnp.moveaxis(fnp.asarray(arr), axis, -1)
@@ -43,8 +41,9 @@ def _apply_along_axis(
 
 
 def _piecewise(
-    x: ArrayLike, condlist: ArrayLike, funclist: Sequence[Any], *args: Any, **kw: Any
-) -> Array:
+    x: ArrayLike, condlist: ArrayLike, funclist: Sequence[ArrayLike | Callable[..., ArrayLike]],
+    *args: object, **kw: object,
+) -> Array:  # fmt: skip
     """NumPy gives each function all of its piece at once, which shows only if it mixes elements."""
     x = fnp.asarray(x)
     for function in filter(callable, funclist):
@@ -58,19 +57,16 @@ def _piecewise(
 
 
 def _nan_to_num(
-    x: Array,
-    copy: bool = True,
-    nan: ArrayLike = 0.0,
-    posinf: ArrayLike = None,
-    neginf: ArrayLike = None,
-) -> Array:
+    x: Array, copy: bool = True, nan: ArrayLike = 0.0, posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
+) -> Array:  # fmt: skip
     result = fnp.nan_to_num(x, True, nan, posinf, neginf)
     if not copy:
         x[...] = result  # which an immutable array refuses
     return result
 
 
-AS_IN_NUMPY: dict[object, Callable[..., Any]] = {
+AS_IN_NUMPY: dict[object, Callable[..., object]] = {
     np.linalg.cholesky: lambda a, /, *, upper=False: fnp.linalg.cholesky(
         a, upper=upper, symmetrize_input=False
     ),

@@ -7,22 +7,17 @@ precision give single precision, and all else gives double.
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
 
 import numpy as np
 
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.types import FLOAT32, spliced
+from funcarr.core.types import FLOAT32, DTypeLike, spliced
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import common_dtype, promote_inexact
-from funcarr.numpy.analysis.common import (
-    Axis,
-    cut,
-    require,
-)
-from funcarr.numpy.arguments import as_axes, as_axis, check_option
+from funcarr.numpy.analysis.common import cut, require
+from funcarr.numpy.arguments import Axis, DeviceLike, as_axes, as_axis, check_option
 from funcarr.primitives.fourier import OPPOSITE_NORM
 from funcarr.primitives.rules import Operation
 
@@ -30,8 +25,6 @@ __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift",
     "ihfft", "irfft", "irfft2", "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
 ]  # fmt: skip
-
-Integers: TypeAlias = Sequence[int] | None
 
 
 def _norm(norm: str | None) -> str:
@@ -46,7 +39,9 @@ def _resized(x: Array, axis: int, size: int) -> Array:
     return p.assemble(x, shape=shape, windows=(p.whole_window(x.shape),), add=False)
 
 
-def _lengths(x: Array, s: Any, axes: Integers, halved: bool) -> list[tuple[int, int]]:
+def _lengths(
+    x: Array, s: Sequence[int] | None, axes: Sequence[int] | None, halved: bool
+) -> list[tuple[int, int]]:
     """Each axis, counted from the end, with the length of its signal."""
     if axes is None:
         axes = range(-(x.ndim if s is None else len(s)), 0)
@@ -60,7 +55,10 @@ def _lengths(x: Array, s: Any, axes: Integers, halved: bool) -> list[tuple[int, 
     return list(zip(axes, sizes))
 
 
-def _transform(operation: Operation, a: ArrayLike, s: Any, axes: Integers, norm: Any) -> Array:
+def _transform(
+    operation: Operation, a: ArrayLike, s: Sequence[int] | None, axes: Sequence[int] | None,
+    norm: str | None,
+) -> Array:  # fmt: skip
     (x,), norm = promote_inexact(a), _norm(norm)
     from_real, to_real = operation is p.rfft, operation is p.irfft
     require(
@@ -86,13 +84,15 @@ def _family(operation: Operation, summary: str) -> list[Callable[..., Array]]:
         return _transform(operation, a, None if n is None else [n], [axis], norm)
 
     def two(
-        a: ArrayLike, s: Integers = None, axes: Integers = (-2, -1), norm: str | None = None
-    ) -> Array:
+        a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = (-2, -1),
+        norm: str | None = None,
+    ) -> Array:  # fmt: skip
         return _transform(operation, a, s, axes, norm)
 
     def many(
-        a: ArrayLike, s: Integers = None, axes: Integers = None, norm: str | None = None
-    ) -> Array:
+        a: ArrayLike, s: Sequence[int] | None = None, axes: Sequence[int] | None = None,
+        norm: str | None = None,
+    ) -> Array:  # fmt: skip
         return _transform(operation, a, s, axes, norm)
 
     functions: list[Callable[..., Array]] = [one, two, many]
@@ -121,13 +121,17 @@ def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None =
     return p.conjugate(rfft(a, n, axis, OPPOSITE_NORM[_norm(norm)]))
 
 
-def _frequencies(cycles: Array, n: int, d: ArrayLike, dtype: Any, device: Any) -> Array:
+def _frequencies(
+    cycles: Array, n: int, d: ArrayLike, dtype: DTypeLike | None, device: DeviceLike
+) -> Array:
     require(n > 0, f"a Fourier transform cannot have the length {n}")
     return fnp.asarray(cycles * (1 / (n * as_array(d))), dtype, device=device)
 
 
 @planned(0)
-def fftfreq(n: int, d: ArrayLike = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
+def fftfreq(
+    n: int, d: ArrayLike = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+) -> Array:
     """The frequencies of `fft`'s results, for `n` samples that are `d` apart.
 
     >>> import funcarr.numpy as fnp
@@ -139,7 +143,9 @@ def fftfreq(n: int, d: ArrayLike = 1.0, *, dtype: Any = None, device: Any = None
 
 
 @planned(0)
-def rfftfreq(n: int, d: ArrayLike = 1.0, *, dtype: Any = None, device: Any = None) -> Array:
+def rfftfreq(
+    n: int, d: ArrayLike = 1.0, *, dtype: DTypeLike | None = None, device: DeviceLike = None
+) -> Array:
     """The frequencies of `rfft`'s results, for `n` samples that are `d` apart."""
     return _frequencies(fnp.arange(operator.index(n) // 2 + 1), n, d, dtype, device)
 

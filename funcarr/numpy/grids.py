@@ -7,15 +7,16 @@ from typing import Any
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import BOOL, INT64, spliced
+from funcarr.core.types import BOOL, INT64, DTypeLike, spliced
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote
-from funcarr.numpy.arguments import as_shape, check_option, dtype_or
+from funcarr.numpy.arguments import Integers, as_shape, check_option, dtype_or
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.creation import arange, linspace
 from funcarr.numpy.indexing import as_indices
 from funcarr.numpy.joining import concatenate, stack
 from funcarr.numpy.shapes import moveaxis, ravel
+from funcarr.pytree import PyTree
 from funcarr.transforms.vmap import vmap
 
 __all__ = ["c_", "fromfunction", "indices", "ix_", "meshgrid", "mgrid", "ogrid", "r_"]
@@ -37,7 +38,7 @@ def meshgrid(
 
 
 @planned(0)
-def indices(dimensions: Any, dtype: Any = None, sparse: bool = False) -> Any:
+def indices(dimensions: Integers, dtype: DTypeLike | None = None, sparse: bool = False) -> Any:
     """For each axis of a grid, every element's position along it."""
     dtype = dtype_or(dtype, INT64)
     vectors = [arange(n, dtype=dtype) for n in as_shape(dimensions)]
@@ -55,11 +56,11 @@ def ix_(*args: ArrayLike) -> tuple[Array, ...]:
 
 
 def fromfunction(
-    function: Callable[..., Any], shape: Any, *, dtype: Any = float, **kwargs: Any
-) -> Any:
+    function: Callable[..., PyTree], shape: Integers, *, dtype: DTypeLike = float, **kwargs: object
+) -> PyTree:
     """An array of `function(i, j, ...)` at each position. The function sees scalars."""
     extents = as_shape(shape)
-    mapped: Callable[..., Any] = lambda *position: function(*position, **kwargs)
+    mapped: Callable[..., PyTree] = lambda *position: function(*position, **kwargs)
     for axis in reversed(range(len(extents))):
         mapped = vmap(mapped, tuple(0 if k == axis else None for k in range(len(extents))))
     return mapped(*(arange(n, dtype=dtype) for n in extents))
@@ -69,7 +70,7 @@ def _from_slice(entry: slice) -> Array:
     """An imaginary step is a number of points, which include the end."""
     start = 0 if entry.start is None else entry.start
     if isinstance(entry.step, complex):
-        return linspace(start, entry.stop, math.floor(abs(entry.step)))  # type: ignore[no-any-return]
+        return linspace(start, entry.stop, math.floor(abs(entry.step)))
     return arange(start, entry.stop, entry.step)
 
 
@@ -96,8 +97,10 @@ class _Joiner:
     def __init__(self, *settings: int) -> None:
         self._settings = settings
 
-    def __getitem__(self, key: Any) -> Array:
-        entries = list(key) if isinstance(key, tuple) else [key]
+    def __getitem__(
+        self, key: ArrayLike | slice | str | tuple[ArrayLike | slice | str, ...]
+    ) -> Array:
+        entries: list[Any] = list(key) if isinstance(key, tuple) else [key]
         directive = entries.pop(0) if entries and isinstance(entries[0], str) else ""
         given = [] if directive in ("", "r", "c") else list(map(int, directive.split(",")))
         axis, ndmin, place = *given, *self._settings[len(given) :]

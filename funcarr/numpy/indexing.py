@@ -1,8 +1,8 @@
 """Reading elements by their positions."""
 
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,10 +14,12 @@ from funcarr.eager.direct import REFUSALS, adopted, at_once, is_eager
 from funcarr.eager.plans import Plans, planned
 from funcarr.lax.indexing import default_fill
 from funcarr.lax.promotion import common_shape, promote
-from funcarr.numpy.arguments import along, check_option, lay_along, no_out
+from funcarr.numpy.arguments import Axis, along, check_option, lay_along, no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import with_axis
 from funcarr.numpy.subscripts import (
+    Entry,
+    Index,
     Subscript,
     as_entries,
     for_numpy,
@@ -48,13 +50,13 @@ def as_mode(mode: str | None) -> str:
     return _MODES[mode]
 
 
-def reading_mode(mode: str | None, fill_value: ArrayLike) -> str | None:
+def reading_mode(mode: str | None, fill_value: ArrayLike | None) -> str | None:
     """A `fill_value` implies the mode "fill"."""
     return "fill" if mode is None and fill_value is not None else mode
 
 
 def resolve(
-    shape: Shape, entries: Sequence[Any], mode: str, wraps: bool
+    shape: Shape, entries: Sequence[Entry], mode: str, wraps: bool
 ) -> tuple[Subscript, list[Any], Array | None]:
     """The subscript, its picks with positions for its arrays, and what is valid of its `core`."""
     if mode != "raise" or not wraps or (may_not_run() and _is_refused(shape, entries)):
@@ -70,7 +72,7 @@ def resolve(
     return subscript, picks, valid
 
 
-def _is_refused(shape: Shape, entries: Sequence[Any]) -> bool:
+def _is_refused(shape: Shape, entries: Sequence[Entry]) -> bool:
     try:
         parse(shape, entries)
     except IndexError:
@@ -78,7 +80,7 @@ def _is_refused(shape: Shape, entries: Sequence[Any]) -> bool:
     return False
 
 
-def getitem(x: Array, index: Any) -> Array:
+def getitem(x: Array, index: Index) -> Array:
     """`x[index]`."""
     if x.is_plain and is_eager():
         try:
@@ -96,7 +98,7 @@ def getitem(x: Array, index: Any) -> Array:
     return _plans.miss((x.type, key), lambda x: read(x, as_entries(index)), x, equivalent=select)
 
 
-def _read_on_numpy(data: NDArray, index: Any) -> Any:
+def _read_on_numpy(data: NDArray, index: Index) -> Any:
     if type(index) is tuple:
         return data[tuple(map(for_numpy, index))]
     entry = for_numpy(index)
@@ -105,9 +107,9 @@ def _read_on_numpy(data: NDArray, index: Any) -> Any:
     return data.take(entry, 0) if names_rows and entry.ndim and data.flags.carray else data[entry]
 
 
-def _static_key(index: Any) -> tuple[Any, ...] | None:
+def _static_key(index: Index) -> tuple[object, ...] | None:
     """A key for an index made of Python integers, slices of them, None and the ellipsis."""
-    parts: list[Any] = []
+    parts: list[object] = []
     for entry in index if type(index) is tuple else (index,):
         if type(entry) is slice:
             entry = entry.start, entry.stop, entry.step
@@ -120,12 +122,9 @@ def _static_key(index: Any) -> tuple[Any, ...] | None:
 
 
 def read(
-    x: Array,
-    entries: Sequence[Any],
-    mode: str = "raise",
-    fill_value: ArrayLike = None,
+    x: Array, entries: Sequence[Entry], mode: str = "raise", fill_value: ArrayLike | None = None,
     wraps: bool = True,
-) -> Array:
+) -> Array:  # fmt: skip
     """What the entries of an index select."""
     subscript, picks, valid = resolve(x.type.shape, entries, mode, wraps)
     if 0 in subscript.core:
@@ -143,7 +142,7 @@ def read(
     return p.reshape_to(x, subscript.shape)
 
 
-def _filled(x: Array, valid: Array | None, fill_value: ArrayLike) -> Array:
+def _filled(x: Array, valid: Array | None, fill_value: ArrayLike | None) -> Array:
     if valid is None:
         return x
     fill = asarray(default_fill(x.dtype) if fill_value is None else fill_value, x.dtype)
@@ -169,15 +168,10 @@ def numpy_mode(index: Array, extent: int, mode: str | None) -> tuple[Array, str,
 
 
 def take(
-    a: ArrayLike,
-    indices: ArrayLike,
-    axis: int | None = None,
-    out: None = None,
-    mode: str | None = None,
-    unique_indices: bool = False,
-    indices_are_sorted: bool = False,
-    fill_value: ArrayLike = None,
-) -> Array:
+    a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: None = None,
+    mode: str | None = None, unique_indices: bool = False, indices_are_sorted: bool = False,
+    fill_value: ArrayLike | None = None,
+) -> Array:  # fmt: skip
     """The elements at these positions along an axis, or in the flattened array.
 
     An index that is out of range raises `IndexError`, unless `mode` is "clip", "wrap" or "fill".
@@ -197,7 +191,9 @@ def take(
     return read(x, along(axis, index), mode, fill_value, wraps)
 
 
-def _take_on_numpy(data: NDArray, index: NDArray, axis: int, mode: Any) -> Any:
+def _take_on_numpy(
+    data: NDArray, index: NDArray, axis: int, mode: Literal["raise", "wrap", "clip"]
+) -> NDArray:
     if data.flags.c_contiguous or mode == "clip":
         return data.take(index, axis, mode=mode)
     return data[along(axis, index)]  # `take` would copy all of it first
@@ -212,21 +208,16 @@ def along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None) -> tuple[Ar
     return x, index, axis
 
 
-def _has_only_signed_indices(*args: Any, axis: Any = None, **options: Any) -> bool:
+def _has_only_signed_indices(*args: object, axis: Axis = None, **options: object) -> bool:
     is_plain_call = len(args) in (2, 3) and not options
     return is_plain_call and isinstance(args[1], Array | np.ndarray) and args[1].dtype.kind == "i"
 
 
 @planned(2, lambda x, i, axis=-1: np.take_along_axis(x, i, axis), _has_only_signed_indices)
 def take_along_axis(
-    arr: ArrayLike,
-    indices: ArrayLike,
-    axis: int | None = -1,
-    mode: str | None = None,
-    fill_value: ArrayLike = None,
-    *,
-    wrap_negative_indices: bool = True,
-) -> Array:
+    arr: ArrayLike, indices: ArrayLike, axis: int | None = -1, mode: str | None = None,
+    fill_value: ArrayLike | None = None, *, wrap_negative_indices: bool = True,
+) -> Array:  # fmt: skip
     """From each row along an axis, the elements that the same row of `indices` names.
 
     >>> import funcarr.numpy as np
@@ -247,7 +238,9 @@ def take_along_axis(
 
 
 @planned(2)
-def choose(a: ArrayLike, choices: Any, out: None = None, mode: str = "raise") -> Array:
+def choose(
+    a: ArrayLike, choices: Iterable[ArrayLike], out: None = None, mode: str = "raise"
+) -> Array:
     """For each element, the value of the choice that `a` names there."""
     no_out(out)
     check_option("mode", mode, ("raise", "wrap", "clip"))

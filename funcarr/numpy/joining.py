@@ -1,20 +1,20 @@
 """Joining and splitting arrays."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import Shape, spliced
+from funcarr.core.types import DTypeLike, NDArray, Shape, spliced
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote
 from funcarr.numpy import shapes
-from funcarr.numpy.arguments import along, as_axis, as_integers, no_out
+from funcarr.numpy.arguments import Axis, Integers, along, as_axis, as_integers, is_several, no_out
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, ravel
 
@@ -24,12 +24,15 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _of_one_dtype(arrays: Any, dtype: Any) -> list[Array]:
+Arrays: TypeAlias = Sequence[ArrayLike] | Array | NDArray
+
+
+def _of_one_dtype(arrays: Arrays, dtype: DTypeLike | None) -> list[Array]:
     if not len(arrays):
         raise error(ValueError, "need at least one array to join")
     if dtype is not None:
         return [asarray(x, dtype) for x in arrays]
-    pieces = list(arrays)
+    pieces: list[Any] = list(arrays)
     if not all(isinstance(x, Array) and x.type.dtype is pieces[0].type.dtype for x in pieces):
         pieces = promote(*pieces)
     return list(map(asarray, pieces))
@@ -41,12 +44,12 @@ def _require_joinable(found: list[Shape], axis: int) -> None:
         raise error(ValueError, f"cannot concatenate the shapes {listed} along axis {axis}")
 
 
-def _is_plain_join(*args: Any, axis: Any = 0, **options: Any) -> bool:
+def _is_plain_join(*args: object, axis: Axis = 0, **options: object) -> bool:
     return 0 < len(args) < 3 and not options and isinstance(args[0], list | tuple)
 
 
 @planned(1, np.concatenate, _is_plain_join)
-def concatenate(arrays: Any, axis: int | None = 0, dtype: Any = None) -> Array:
+def concatenate(arrays: Arrays, axis: int | None = 0, dtype: DTypeLike | None = None) -> Array:
     """Arrays joined along an axis that they have. With `axis=None` they are flattened first."""
     if isinstance(arrays, Array | np.ndarray) and arrays.ndim > 1 and axis is not None:
         axis = as_axis(axis, arrays.ndim - 1)
@@ -66,7 +69,7 @@ concat = concatenate
 
 
 @planned(1)
-def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Array:
+def stack(arrays: Arrays, axis: int = 0, out: None = None, dtype: DTypeLike | None = None) -> Array:
     """Arrays of one shape, joined along a new axis."""
     no_out(out)
     if isinstance(arrays, Array | np.ndarray):
@@ -80,26 +83,26 @@ def stack(arrays: Any, axis: int = 0, out: None = None, dtype: Any = None) -> Ar
 
 
 @planned(1)
-def vstack(tup: Any, dtype: Any = None) -> Array:
+def vstack(tup: Arrays, dtype: DTypeLike | None = None) -> Array:
     """Arrays joined along the first axis, with vectors as rows."""
     return concatenate(list(map(atleast_2d, _of_one_dtype(tup, dtype))), 0)
 
 
 @planned(1)
-def hstack(tup: Any, dtype: Any = None) -> Array:
+def hstack(tup: Arrays, dtype: DTypeLike | None = None) -> Array:
     """Arrays joined along the second axis, or vectors end to end."""
     pieces = list(map(atleast_1d, _of_one_dtype(tup, dtype)))
     return concatenate(pieces, 1 if pieces[0].ndim > 1 else 0)
 
 
 @planned(1)
-def dstack(tup: Any, dtype: Any = None) -> Array:
+def dstack(tup: Arrays, dtype: DTypeLike | None = None) -> Array:
     """Arrays joined along the third axis."""
     return concatenate(list(map(atleast_3d, _of_one_dtype(tup, dtype))), 2)
 
 
 @planned(1)
-def column_stack(tup: Any) -> Array:
+def column_stack(tup: Arrays) -> Array:
     """Arrays joined along the second axis, with vectors as columns."""
     pieces = _of_one_dtype(tup, None)
     return concatenate([x.reshape(x.size, 1) if x.ndim < 2 else x for x in pieces], 1)
@@ -111,7 +114,7 @@ def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     return concatenate([arr, values], axis)
 
 
-def block(arrays: Any) -> Array:
+def block(arrays: ArrayLike) -> Array:
     """An array from nested lists of blocks. The innermost lists join along the last axis."""
     depth, blocks = _blocks_in(arrays)
     ndim = max(depth, *(x.ndim for x in blocks))
@@ -124,7 +127,7 @@ def block(arrays: Any) -> Array:
     return p.assemble(*pieces, shape=shape, windows=windows, add=False) if depth else pieces[0]
 
 
-def _blocks_in(nested: Any) -> tuple[int, list[Array]]:
+def _blocks_in(nested: ArrayLike) -> tuple[int, list[Array]]:
     """How deep the lists go, and their blocks in order."""
     if isinstance(nested, tuple):
         raise error(TypeError, "`block` takes nested lists, not tuples")
@@ -136,7 +139,7 @@ def _blocks_in(nested: Any) -> tuple[int, list[Array]]:
     return parts[0][0] + 1, [x for _, blocks in parts for x in blocks]
 
 
-def _arranged(nested: Any, blocks: Iterator[Array], axis: int) -> tuple[Shape, list[Shape]]:
+def _arranged(nested: ArrayLike, blocks: Iterator[Array], axis: int) -> tuple[Shape, list[Shape]]:
     """The shape of lists that join along this axis and those after, and where each block starts."""
     if not isinstance(nested, list):
         shape = next(blocks).shape
@@ -158,12 +161,12 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
 
 
 @planned(1)
-def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def array_split(ary: ArrayLike, indices_or_sections: Integers, axis: int = 0) -> list[Array]:
     """Like `split`, but sections may differ in length by one."""
     x = asarray(ary)
     axis = as_axis(axis, x.ndim)
     length, cuts = x.shape[axis], as_integers(indices_or_sections)
-    if not shapes.ndim(indices_or_sections):
+    if not is_several(indices_or_sections):
         if cuts[0] <= 0:
             raise error(ValueError, f"the number of sections must be positive, not {cuts[0]}")
         each, longer = divmod(length, cuts[0])
@@ -172,26 +175,26 @@ def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list
 
 
 @planned(1)
-def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> list[Array]:
+def split(ary: ArrayLike, indices_or_sections: Integers, axis: int = 0) -> list[Array]:
     """The array cut along an axis, at some positions or into a number of equal sections."""
     x = asarray(ary)
     pieces = array_split(x, indices_or_sections, axis)
-    if not shapes.ndim(indices_or_sections) and x.shape[axis] % len(pieces):
+    if not is_several(indices_or_sections) and x.shape[axis] % len(pieces):
         problem = f"{x.shape[axis]} into {len(pieces)}"
         raise error(ValueError, f"array split does not result in an equal division: {problem}")
     return pieces
 
 
-def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+def vsplit(ary: ArrayLike, indices_or_sections: Integers) -> list[Array]:
     """`split` along the first axis."""
     return split(ary, indices_or_sections, 0)
 
 
-def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+def hsplit(ary: ArrayLike, indices_or_sections: Integers) -> list[Array]:
     """`split` along the second axis, or along a vector."""
     return split(ary, indices_or_sections, 0 if shapes.ndim(ary) == 1 else 1)
 
 
-def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
+def dsplit(ary: ArrayLike, indices_or_sections: Integers) -> list[Array]:
     """`split` along the third axis."""
     return split(ary, indices_or_sections, 2)

@@ -13,10 +13,16 @@ from funcarr.core.primitive import Primitive
 from funcarr.core.types import BOOL, UINT64, ArrayType, is_inexact
 from funcarr.eager.borrowing import on_numpy_arrays
 from funcarr.eager.plans import planned
-from funcarr.lax.promotion import aligned, as_operand, binary, common_shape, promote_inexact
+from funcarr.lax.promotion import (
+    aligned,
+    as_operand,
+    binary,
+    common_shape,
+    promote_inexact,
+)
 from funcarr.numpy.arguments import no_out
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.lifting import like_ufunc
+from funcarr.numpy.lifting import as_ufunc, like_ufunc
 
 __all__ = [
     "allclose", "array_equal", "array_equiv", "equal", "greater", "greater_equal", "isclose",
@@ -25,18 +31,20 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _is_integer(x: Any) -> bool:
+def _is_integer(x: object) -> bool:
     return x.type.dtype.kind in "iu" if isinstance(x, Array) else type(x) is int
 
 
-def _promotes_exactly(x: Any) -> bool:
+def _promotes_exactly(x: object) -> bool:
     """Whether comparing with `x` needs no care, unless the other operand does."""
     if isinstance(x, Array):
         return not x.weak and x.type.dtype != UINT64
     return type(x) is float or (type(x) is int and 0 <= x < 128)
 
 
-def _comparison(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[..., Array]:
+def _comparison(
+    ufunc: np.ufunc, primitive: Primitive[Array]
+) -> Callable[[ArrayLike, ArrayLike], Array]:
     """A comparison that is exact between any two integers, which no one dtype may hold."""
     promoted = binary(ufunc, primitive)
 
@@ -74,17 +82,19 @@ def _comparison(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[..., A
     return compare
 
 
-equal = _comparison(np.equal, p.equal)
-not_equal = _comparison(np.not_equal, p.not_equal)
-less = _comparison(np.less, p.less)
-less_equal = _comparison(np.less_equal, p.less_equal)
+equal = as_ufunc(_comparison(np.equal, p.equal))
+not_equal = as_ufunc(_comparison(np.not_equal, p.not_equal))
+less = as_ufunc(_comparison(np.less, p.less))
+less_equal = as_ufunc(_comparison(np.less_equal, p.less_equal))
 
 
+@as_ufunc
 def greater(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 > x2`, element by element."""
     return less(x2, x1)
 
 
+@as_ufunc
 def greater_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 >= x2`, element by element."""
     return less_equal(x2, x1)
@@ -95,18 +105,21 @@ def truth(x: ArrayLike) -> Array:
     return asarray(x, BOOL)
 
 
+@as_ufunc
 @planned(2, np.logical_and)
 def logical_and(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Whether both are true."""
     return truth(x1) & truth(x2)
 
 
+@as_ufunc
 @planned(2, np.logical_or)
 def logical_or(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Whether either is true."""
     return truth(x1) | truth(x2)
 
 
+@as_ufunc
 @planned(2, np.logical_xor)
 def logical_xor(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """Whether just one is true."""
@@ -191,7 +204,7 @@ def isclose(
     """Whether `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself."""
     a, b = promote_inexact(a, b)
     close = ((abs(a - b) <= abs(b) * rtol + atol) & isfinite(b)) | (a == b)
-    return close | (isnan(a) & isnan(b)) if equal_nan else close  # type: ignore[no-any-return]
+    return close | (isnan(a) & isnan(b)) if equal_nan else close
 
 
 @planned(2)

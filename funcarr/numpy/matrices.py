@@ -1,23 +1,23 @@
 """Diagonals and triangles."""
 
 import operator
-from typing import Any
+from typing import SupportsIndex
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import BOOL, FLOAT64, DType, NDArray
+from funcarr.core.types import BOOL, FLOAT64, DType, DTypeLike, NDArray
 from funcarr.eager.plans import planned
-from funcarr.numpy.arguments import as_axes, as_shape, dtype_or, no_out, on_device
+from funcarr.numpy.arguments import DeviceLike, as_axes, as_shape, dtype_or, no_out, on_device
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import ravel
 
 __all__ = ["diag", "diagflat", "diagonal", "eye", "identity", "trace", "tri", "tril", "triu"]
 
 
-def _positions(N: int, M: int | None, k: ArrayLike) -> tuple[Array, Array]:
+def _positions(N: int, M: int | None, k: SupportsIndex) -> tuple[Array, Array]:
     """Each element's column, and the column of diagonal `k` in its row."""
     shape, rows = as_shape((N, N if M is None else M)), p.iota(size=operator.index(N))
     if isinstance(k, Array):
@@ -29,35 +29,38 @@ def _positions(N: int, M: int | None, k: ArrayLike) -> tuple[Array, Array]:
     return p.axis_iota(shape, 1), p.broadcast_along(rows, shape, [0])
 
 
-def _bounded(k: Any) -> int:
+def _bounded(k: SupportsIndex) -> int:
     """A diagonal as an integer that NumPy can negate and add to."""
     return max(-(2**62), min(int(k), 2**62))
 
 
 @planned(0, lambda rows, columns, k, dtype: np.eye(rows, columns, _bounded(k), dtype))
-def _eye(rows: int, columns: int | None, k: ArrayLike, dtype: DType) -> Array:
+def _eye(rows: int, columns: int | None, k: SupportsIndex, dtype: DType) -> Array:
     return p.cast(p.equal(*_positions(rows, columns, k)), dtype)
 
 
 def eye(
-    N: int, M: int | None = None, k: ArrayLike = 0, dtype: Any = None, *, device: Any = None
-) -> Array:
+    N: int, M: int | None = None, k: SupportsIndex = 0, dtype: DTypeLike | None = None, *,
+    device: DeviceLike = None,
+) -> Array:  # fmt: skip
     """A matrix with ones on diagonal `k` and zeros elsewhere."""
     return on_device(_eye(N, M, k, dtype_or(dtype, FLOAT64)), device)
 
 
-def identity(n: int, dtype: Any = None) -> Array:
+def identity(n: int, dtype: DTypeLike | None = None) -> Array:
     """The identity matrix."""
     return eye(n, dtype=dtype)
 
 
 @planned(0, lambda N, M=None, k=0, dtype=None: np.tri(N, M, _bounded(k), dtype))
-def tri(N: int, M: int | None = None, k: ArrayLike = 0, dtype: Any = None) -> Array:
+def tri(
+    N: int, M: int | None = None, k: SupportsIndex = 0, dtype: DTypeLike | None = None
+) -> Array:
     """A matrix with ones on and below diagonal `k`, and zeros above it."""
     return p.cast(p.less_equal(*_positions(N, M, k)), dtype_or(dtype, FLOAT64))
 
 
-def _triangle(m: ArrayLike, k: ArrayLike, lower: bool) -> Array:
+def _triangle(m: ArrayLike, k: SupportsIndex, lower: bool) -> Array:
     x = asarray(m)
     if not x.ndim:
         raise error(ValueError, "a 0-d array has no triangle")
@@ -68,13 +71,13 @@ def _triangle(m: ArrayLike, k: ArrayLike, lower: bool) -> Array:
 
 
 @planned(1, lambda m, k=0: np.tril(m, _bounded(k)))
-def tril(m: ArrayLike, k: ArrayLike = 0) -> Array:
+def tril(m: ArrayLike, k: SupportsIndex = 0) -> Array:
     """Each matrix with zeros above diagonal `k`."""
     return _triangle(m, k, lower=True)
 
 
 @planned(1, lambda m, k=0: np.triu(m, _bounded(k)))
-def triu(m: ArrayLike, k: ArrayLike = 0) -> Array:
+def triu(m: ArrayLike, k: SupportsIndex = 0) -> Array:
     """Each matrix with zeros below diagonal `k`."""
     return _triangle(m, k, lower=False)
 
@@ -102,13 +105,9 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> A
 
 @planned(1)
 def trace(
-    a: ArrayLike,
-    offset: int = 0,
-    axis1: int = 0,
-    axis2: int = 1,
-    dtype: Any = None,
+    a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None,
     out: None = None,
-) -> Array:
+) -> Array:  # fmt: skip
     """The sum along a diagonal."""
     no_out(out)
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype)

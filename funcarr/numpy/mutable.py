@@ -23,8 +23,7 @@ from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.shapes import broadcast_to
-
-__all__ = ["MutableTracer", "install", "made_by_numpy", "may_be_view", "snapshots"]
+from funcarr.numpy.subscripts import Index
 
 _VIEWS = frozenset(
     "T array_split atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to "  # noqa: SIM905
@@ -75,7 +74,7 @@ class MutableTracer(Tracer):
     __slots__ = ("base", "index", "is_certain", "views", "was_overwritten")
 
     def __init__(
-        self, x: Array, is_certain: bool, base: Tracer | None = None, index: object = _NO_INDEX
+        self, x: Array, is_certain: bool, base: Tracer | None = None, index: Any = _NO_INDEX
     ) -> None:
         trace = x.recorder or state.trace
         assert trace is not None
@@ -94,7 +93,7 @@ class MutableTracer(Tracer):
     def __copy__(self) -> Array:
         return MutableTracer(self.snapshot(), self.is_certain)
 
-    def __getitem__(self, index: Any) -> Array:
+    def __getitem__(self, index: Index) -> Array:
         index = snapshots(index)
         result = self.snapshot()[index]
         entries = index if type(index) is tuple else (index,)
@@ -103,7 +102,7 @@ class MutableTracer(Tracer):
             return MutableTracer(result, self.is_certain, self, index)
         return made_by_numpy(result, self.is_certain)  # type: ignore[no-any-return]
 
-    def __setitem__(self, index: Any, value: ArrayLike) -> None:
+    def __setitem__(self, index: Index, value: ArrayLike) -> None:
         if isinstance(value, MutableTracer) and value.was_overwritten and value.base is self:
             raise error(TypeError, "this row has been overwritten, as in a swap; copy it first")
         self.write(self.snapshot().at[snapshots(index)].set(snapshots(value)))
@@ -201,8 +200,8 @@ def _copied(x: Tracer, order: str | None = None) -> Array:
     return MutableTracer(x.snapshot(), isinstance(x, MutableTracer) and x.is_certain)
 
 
-def _operator(name: str) -> Callable[..., Any]:
-    def method(self: MutableTracer, *other: Any) -> Any:
+def _operator(name: str) -> Callable[..., object]:
+    def method(self: MutableTracer, *other: object) -> object:
         result = getattr(self.snapshot(), name)(*snapshots(other))
         arrays = [x for x in (self, *other) if isinstance(x, Array) and not x.weak]
         return made_by_numpy(
@@ -212,12 +211,12 @@ def _operator(name: str) -> Callable[..., Any]:
     return method
 
 
-def _in_place(name: str) -> Callable[..., Any]:
+def _in_place(name: str) -> Callable[..., object]:
     return lambda self, other: self.updated(getattr(self.snapshot(), name)(snapshots(other)))
 
 
-def _method(name: str) -> Callable[..., Any]:
-    def method(self: MutableTracer, *args: Any, **kwargs: Any) -> Any:
+def _method(name: str) -> Callable[..., object]:
+    def method(self: MutableTracer, *args: object, **kwargs: object) -> object:
         found = getattr(self.snapshot(), name)
         if not isinstance(found, Array):
             found = found(*snapshots(args), **{key: snapshots(x) for key, x in kwargs.items()})

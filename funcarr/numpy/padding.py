@@ -23,7 +23,7 @@ __all__ = ["pad"]
 
 _STATISTICS = {"maximum": "max", "minimum": "min", "mean": "mean", "median": "median"}
 # Each mode's option, with its default.
-_OPTIONS: dict[str, tuple[str, Any]] = {
+_OPTIONS: dict[str, tuple[str, object]] = {
     "constant": ("constant_values", 0),
     "linear_ramp": ("end_values", 0),
     **dict.fromkeys(["reflect", "symmetric"], ("reflect_type", "even")),
@@ -32,7 +32,9 @@ _OPTIONS: dict[str, tuple[str, Any]] = {
 }
 
 
-def _suits_numpy(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> bool:
+def _suits_numpy(
+    array: object, pad_width: object, mode: object = "constant", **options: object
+) -> bool:
     """NumPy leaves "empty" unwritten, does not saturate, and loses digits in float32 means."""
     char = getattr(getattr(array, "dtype", None), "char", "?")
     is_exact = char == "d" if mode == "mean" else mode != "linear_ramp" or char in "efdFD"
@@ -42,7 +44,10 @@ def _suits_numpy(array: Any, pad_width: Any, mode: Any = "constant", **options: 
 
 
 @planned(1, np.pad, _suits_numpy)
-def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
+def pad(
+    array: ArrayLike, pad_width: ArrayLike | dict[int, Any],
+    mode: str | Callable[..., Array] = "constant", **kwargs: object,
+) -> Array:  # fmt: skip
     """The array with `(before, after)` new elements along each axis, in any of NumPy's modes.
 
     A function given as `mode` returns the padded vector, where NumPy's changes it in place.
@@ -76,7 +81,7 @@ def _pairs(values: Any, ndim: int) -> list[Any]:
     """A value for each end of each axis."""
     if values is None or isinstance(values, str | int | float):
         return [(values, values)] * ndim
-    table: Any = asarray(values)
+    table = asarray(values)
     if table.ndim > 2 or any(n not in (1, m) for n, m in zip(table.shape[::-1], (2, ndim))):
         raise error(ValueError, f"`pad` needs values that fit shape {(ndim, 2)}, not {table.shape}")
     if isinstance(table, Tracer):
@@ -84,7 +89,7 @@ def _pairs(values: Any, ndim: int) -> list[Any]:
     return list(map(tuple, np.broadcast_to(table, (ndim, 2)).tolist()))
 
 
-def _widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
+def _widths(pad_width: ArrayLike | dict[int, Any], ndim: int) -> list[tuple[int, int]]:
     if isinstance(pad_width, dict):
         given = {as_axis(axis, ndim): width for axis, width in pad_width.items()}
         return [_widths(given.get(axis, 0), 1)[0] for axis in range(ndim)]
@@ -161,8 +166,9 @@ def _mirrored(x: Array, axis: int, widths: tuple[int, int], skips_edge: bool, od
 
 
 def _pad_with(
-    function: Callable[..., Array], x: Array, widths: list[tuple[int, int]], kwargs: dict[str, Any]
-) -> Array:
+    function: Callable[..., Array], x: Array, widths: list[tuple[int, int]],
+    kwargs: dict[str, object],
+) -> Array:  # fmt: skip
     for axis, pair in enumerate(widths):
         rows = p.move_axis(x, axis, -1)
         fill = vmap(lambda row, pair=pair, axis=axis: function(row, pair, axis, kwargs))

@@ -3,17 +3,16 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import INT64, Shape
+from funcarr.core.types import INT64, DTypeLike, Shape
 from funcarr.eager.direct import adopted
 from funcarr.eager.plans import planned
-from funcarr.numpy.arguments import as_shape, check_option
+from funcarr.numpy.arguments import Integers, as_shape, check_option
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import ones
 from funcarr.numpy.indexing import as_indices
@@ -71,12 +70,12 @@ def triu_indices_from(arr: ArrayLike, k: int = 0) -> tuple[Array, ...]:
 
 def mask_indices(
     n: int, mask_func: Callable[[Array, int], ArrayLike], k: int = 0, *, size: int | None = None
-) -> Any:
+) -> tuple[Array, ...]:
     """The rows and columns that a function such as `triu` keeps of an `n` by `n` matrix."""
     return asarray(mask_func(ones((n, n)), k)).nonzero(size=size)
 
 
-def _flattenable(shape: Any, order: str) -> Shape:
+def _flattenable(shape: Integers, order: str) -> Shape:
     check_option("order", order, ("C", "F"))
     if math.prod(extents := as_shape(shape)) >= 2**63:
         raise error(ValueError, f"positions in an array of shape {extents} do not fit in int64")
@@ -89,8 +88,8 @@ def _within(index: Array, extent: int, problem: str) -> Array:
 
 @planned(1)
 def ravel_multi_index(
-    multi_index: Sequence[ArrayLike], dims: Any, mode: Any = "raise", order: str = "C", *,
-    dtype: Any = None,
+    multi_index: Sequence[ArrayLike], dims: Integers, mode: str | Sequence[str] = "raise",
+    order: str = "C", *, dtype: DTypeLike | None = None,
 ) -> Array:  # fmt: skip
     """Positions in the flattened array, from positions along each axis."""
     shape = _flattenable(dims, order)
@@ -111,7 +110,7 @@ def ravel_multi_index(
 
 
 @planned(1)
-def unravel_index(indices: ArrayLike, shape: Any, order: str = "C") -> tuple[Array, ...]:
+def unravel_index(indices: ArrayLike, shape: Integers, order: str = "C") -> tuple[Array, ...]:
     """Positions along each axis, from positions in the flattened array."""
     extents = _flattenable(shape, order)
     size, index = math.prod(extents), p.cast(as_indices(indices), INT64)

@@ -12,11 +12,11 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import Axes, Shape
+from funcarr.core.types import Axes, DTypeLike, NDArray, Shape
 from funcarr.eager.plans import planned
-from funcarr.lax.products import factors
+from funcarr.lax.products import PrecisionLike, factors
 from funcarr.lax.promotion import promote
-from funcarr.numpy.arguments import as_axes, as_axis, no_out
+from funcarr.numpy.arguments import Integers, as_axes, as_axis, is_several, no_out
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.joining import stack, unstack
 from funcarr.numpy.shapes import ravel
@@ -30,7 +30,7 @@ __all__ = [
 Labels = Sequence[Hashable]
 
 
-def unbroadcast(labels: Labels, shape: Shape, extents: dict[Any, int]) -> Labels:
+def unbroadcast(labels: Labels, shape: Shape, extents: dict[Hashable, int]) -> Labels:
     """An operand's labels, but for axes of length 1 that other operands have at another length."""
     return [label for label, n in zip(labels, shape) if n == extents[label]]
 
@@ -43,7 +43,7 @@ class _Contraction(NamedTuple):
     right: Labels
     result: Labels
 
-    def __call__(self, x: Array, y: Array, preferred: Any = None) -> Array:
+    def __call__(self, x: Array, y: Array, preferred: DTypeLike | None = None) -> Array:
         x, y = p.reshape_to(x, self.shapes[0]), p.reshape_to(y, self.shapes[1])
         return asarray(p.contract_labelled(x, self.left, y, self.right, self.result), preferred)
 
@@ -86,7 +86,7 @@ def _conjugated(x: Array) -> Array:
     return p.conjugate(x) if x.dtype.kind == "c" else x
 
 
-def _conjugates(*args: Any, axis: int = -1, **options: Any) -> bool:
+def _conjugates(*args: object, axis: int = -1, **options: object) -> bool:
     """Whether NumPy's own product saves the copy that conjugating makes, and loses no digits."""
     if not args or options or not isinstance(args[0], Array):
         return False
@@ -95,8 +95,9 @@ def _conjugates(*args: Any, axis: int = -1, **options: Any) -> bool:
 
 @planned(2)
 def matmul(
-    a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
-) -> Array:
+    a: ArrayLike, b: ArrayLike, *, precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """`a @ b`: the product of matrices or vectors, broadcast over leading axes.
 
     One of them may be a `scipy.sparse` matrix.
@@ -124,8 +125,8 @@ def vecmat(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 @planned(2, np.vecdot, _conjugates)
 def vecdot(
-    x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, precision: Any = None,
-    preferred_element_type: Any = None,
+    x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None,
 ) -> Array:  # fmt: skip
     """Dot products along an axis, with `x1` conjugated, broadcast over the other axes."""
     operands = factors((x1, x2), preferred_element_type, precision)
@@ -133,15 +134,16 @@ def vecdot(
     return _batched("vecdot", x.shape, "k", y.shape, "k")(_conjugated(x), y, preferred_element_type)
 
 
-def _vdot_on_numpy(a: Any, b: Any) -> Any:
+def _vdot_on_numpy(a: NDArray, b: NDArray) -> Any:
     """Without BLAS, which takes only forward strides, NumPy adds one by one and loses digits."""
     return np.vdot(a.ravel(), b.ravel())
 
 
 @planned(2, _vdot_on_numpy, _conjugates)
 def vdot(
-    a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
-) -> Array:
+    a: ArrayLike, b: ArrayLike, *, precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """The dot product of the flattened arrays, with `a` conjugated."""
     x, y = factors((a, b), preferred_element_type, precision)
     x, y = (x, y) if x.shape == y.shape else (ravel(x), ravel(y))
@@ -151,8 +153,8 @@ def vdot(
 
 @planned(2)
 def dot(
-    a: ArrayLike, b: ArrayLike, out: None = None, *, precision: Any = None,
-    preferred_element_type: Any = None,
+    a: ArrayLike, b: ArrayLike, out: None = None, *, precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None,
 ) -> Array:  # fmt: skip
     """The sum of products over the last axis of `a` and the last but one of `b`."""
     no_out(out)
@@ -165,8 +167,9 @@ def dot(
 
 @planned(2)
 def inner(
-    a: ArrayLike, b: ArrayLike, *, precision: Any = None, preferred_element_type: Any = None
-) -> Array:
+    a: ArrayLike, b: ArrayLike, *, precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """The sum of products over the last axes."""
     x, y = factors((a, b), preferred_element_type, precision)
     if not (x.ndim and y.ndim):
@@ -177,13 +180,14 @@ def inner(
 
 @planned(2)
 def tensordot(
-    a: ArrayLike, b: ArrayLike, axes: Any = 2, *, precision: Any = None,
-    preferred_element_type: Any = None,
+    a: ArrayLike, b: ArrayLike, axes: int | Sequence[Integers] = 2, *,
+    precision: PrecisionLike = None, preferred_element_type: DTypeLike | None = None,
 ) -> Array:  # fmt: skip
     """The sum of products over pairs of axes, or over the last `axes` of `a` and first of `b`."""
     x, y = factors((a, b), preferred_element_type, precision)
-    is_count = not (isinstance(axes, Sequence) or np.ndim(axes))
-    pair = (range(-axes, 0), range(axes)) if is_count else axes
+    pair = (
+        axes if isinstance(axes, Sequence) or is_several(axes) else (range(-axes, 0), range(axes))
+    )
     first, second = (as_axes(listed, v.ndim) for listed, v in zip(pair, (x, y), strict=True))
     if len(first) != len(second):
         raise error(ValueError, f"tensordot: the axes {first} and {second} do not pair up")

@@ -2,7 +2,7 @@
 
 import builtins
 import math
-from typing import Any
+from collections.abc import Callable
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
@@ -16,13 +16,14 @@ from funcarr.core.types import (
     UINT64,
     Axes,
     DType,
+    DTypeLike,
     is_inexact,
     real_dtype,
     spliced,
 )
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
-from funcarr.numpy.arguments import as_axes, as_axis, dtype_or, no_out
+from funcarr.numpy.arguments import Axis, as_axes, as_axis, dtype_or, no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.logic import truth
 from funcarr.numpy.shapes import broadcast_to, ravel
@@ -40,7 +41,7 @@ _COMBINE = {
 }
 
 
-def _axes(x: Array, axis: Any) -> Axes:
+def _axes(x: Array, axis: Axis) -> Axes:
     if type(axis) is int:
         return (as_axis(axis, x.ndim),)
     return tuple(range(x.ndim) if axis is None else sorted(as_axes(axis, x.ndim)))
@@ -52,7 +53,7 @@ def _kept(y: Array, x: Array, axes: Axes, keepdims: bool) -> Array:
     return p.reshape_to(y, tuple(1 if k in axes else n for k, n in enumerate(x.shape)))
 
 
-def _mask(where: ArrayLike, x: Array) -> Array | None:
+def _mask(where: ArrayLike | None, x: Array) -> Array | None:
     if where is None or where is True:
         return None
     mask = asarray(where)
@@ -62,14 +63,9 @@ def _mask(where: ArrayLike, x: Array) -> Array | None:
 
 
 def _reduce(
-    reduction: Primitive[Array],
-    x: Array,
-    axis: Any,
-    out: None,
-    keepdims: bool,
-    initial: ArrayLike,
-    where: ArrayLike,
-) -> Array:
+    reduction: Primitive[Array], x: Array, axis: Axis, out: None, keepdims: bool,
+    initial: ArrayLike | None, where: ArrayLike | None,
+) -> Array:  # fmt: skip
     no_out(out)
     axes, mask = _axes(x, axis), _mask(where, x)
     if mask is not None:
@@ -82,7 +78,7 @@ def _reduce(
     return _kept(y, x, axes, keepdims)
 
 
-def _to_accumulate(a: ArrayLike, dtype: Any, promote_integers: bool = True) -> Array:
+def _to_accumulate(a: ArrayLike, dtype: DTypeLike | None, promote_integers: bool = True) -> Array:
     """The array in the dtype of its sum: by default, small integers widen."""
     x = asarray(a)
     if dtype is None and (is_inexact(x.dtype) or not (promote_integers or x.dtype == BOOL)):
@@ -92,8 +88,9 @@ def _to_accumulate(a: ArrayLike, dtype: Any, promote_integers: bool = True) -> A
 
 @planned(1)
 def sum(
-    a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
-    initial: ArrayLike = None, where: ArrayLike = None, promote_integers: bool = True,
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None,
+    keepdims: bool = False, initial: ArrayLike | None = None, where: ArrayLike | None = None,
+    promote_integers: bool = True,
 ) -> Array:  # fmt: skip
     """The sum over some axes, or over all.
 
@@ -107,15 +104,18 @@ def sum(
 
 @planned(1)
 def prod(
-    a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False,
-    initial: ArrayLike = None, where: ArrayLike = None, promote_integers: bool = True,
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None,
+    keepdims: bool = False, initial: ArrayLike | None = None, where: ArrayLike | None = None,
+    promote_integers: bool = True,
 ) -> Array:  # fmt: skip
     """The product over some axes, or over all. Its derivatives are right at zeros too."""
     x = _to_accumulate(a, dtype, promote_integers)
     return _reduce(p.reduce_prod, x, axis, out, keepdims, initial, where)
 
 
-def _with_an_extreme(a: ArrayLike, axis: Any, initial: ArrayLike, where: ArrayLike) -> Array:
+def _with_an_extreme(
+    a: ArrayLike, axis: Axis, initial: ArrayLike | None, where: ArrayLike | None
+) -> Array:
     x = asarray(a)
     if initial is None and where is not None and where is not True:
         raise error(ValueError, "a maximum or minimum with `where` needs `initial` too")
@@ -126,8 +126,8 @@ def _with_an_extreme(a: ArrayLike, axis: Any, initial: ArrayLike, where: ArrayLi
 
 @planned(1)
 def max(
-    a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False,
-    initial: ArrayLike = None, where: ArrayLike = None,
+    a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = False,
+    initial: ArrayLike | None = None, where: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """The greatest element, or NaN if there is one. Ties share the derivative equally."""
     x = _with_an_extreme(a, axis, initial, where)
@@ -136,8 +136,8 @@ def max(
 
 @planned(1)
 def min(
-    a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False,
-    initial: ArrayLike = None, where: ArrayLike = None,
+    a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = False,
+    initial: ArrayLike | None = None, where: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """The least element, or NaN if there is one. Ties share the derivative equally."""
     x = _with_an_extreme(a, axis, initial, where)
@@ -149,8 +149,8 @@ amax, amin = max, min
 
 @planned(1)
 def all(
-    a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False, *,
-    where: ArrayLike = None,
+    a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = False, *,
+    where: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """Whether every element is true."""
     return _reduce(p.reduce_min, truth(a), axis, out, keepdims, None, where)
@@ -158,20 +158,20 @@ def all(
 
 @planned(1)
 def any(
-    a: ArrayLike, axis: Any = None, out: None = None, keepdims: bool = False, *,
-    where: ArrayLike = None,
+    a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = False, *,
+    where: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """Whether some element is true."""
     return _reduce(p.reduce_max, truth(a), axis, out, keepdims, None, where)
 
 
 @planned(1)
-def count_nonzero(a: ArrayLike, axis: Any = None, keepdims: bool = False) -> Array:
+def count_nonzero(a: ArrayLike, axis: Axis = None, keepdims: bool = False) -> Array:
     """The number of elements that are not zero."""
     return sum(truth(a), axis, keepdims=keepdims)
 
 
-def _to_average(a: ArrayLike, dtype: Any) -> tuple[Array, DType]:
+def _to_average(a: ArrayLike, dtype: DTypeLike | None) -> tuple[Array, DType]:
     """The array in a dtype that can hold its sums, and the dtype of their mean."""
     x = asarray(a)
     result = dtype_or(dtype, x.dtype if is_inexact(x.dtype) else FLOAT64)
@@ -179,7 +179,7 @@ def _to_average(a: ArrayLike, dtype: Any) -> tuple[Array, DType]:
     return cast_whole(x, wide), result
 
 
-def _count(x: Array, axes: Axes, mask: Array | None) -> Any:
+def _count(x: Array, axes: Axes, mask: Array | None) -> Array | int:
     if mask is None:
         return math.prod([x.shape[k] for k in axes])
     return p.cast(sum(mask, axes), real_dtype(x.dtype))
@@ -187,8 +187,8 @@ def _count(x: Array, axes: Axes, mask: Array | None) -> Any:
 
 @planned(1)
 def mean(
-    a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False, *,
-    where: ArrayLike = None,
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None,
+    keepdims: bool = False, *, where: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """The sum divided by the number of elements."""
     x, dtype = _to_average(a, dtype)
@@ -198,8 +198,9 @@ def mean(
 
 
 def _spread(
-    a: ArrayLike, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: ArrayLike,
-    centre: ArrayLike, correction: Any, squared: bool,
+    a: ArrayLike, axis: Axis, dtype: DTypeLike | None, ddof: float | Array, keepdims: bool,
+    where: ArrayLike | None, centre: ArrayLike | None, correction: float | Array | None,
+    squared: bool,
 ) -> Array:  # fmt: skip
     """The variance, or unless it is `squared` the standard deviation."""
     if correction is not None and not (type(ddof) is int and ddof == 0):
@@ -224,9 +225,9 @@ def _spread(
 
 @planned(1)
 def var(
-    a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, ddof: Any = 0,
-    keepdims: bool = False, *, where: ArrayLike = None, mean: ArrayLike = None,
-    correction: Any = None,
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None,
+    ddof: float | Array = 0, keepdims: bool = False, *, where: ArrayLike | None = None,
+    mean: ArrayLike | None = None, correction: float | Array | None = None,
 ) -> Array:  # fmt: skip
     """The squared distances from the mean, summed and divided by their number less `ddof`."""
     no_out(out)
@@ -235,16 +236,18 @@ def var(
 
 @planned(1)
 def std(
-    a: ArrayLike, axis: Any = None, dtype: Any = None, out: None = None, ddof: Any = 0,
-    keepdims: bool = False, *, where: ArrayLike = None, mean: ArrayLike = None,
-    correction: Any = None,
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None,
+    ddof: float | Array = 0, keepdims: bool = False, *, where: ArrayLike | None = None,
+    mean: ArrayLike | None = None, correction: float | Array | None = None,
 ) -> Array:  # fmt: skip
     """The square root of `var`. Its slope is 0 where it is 0."""
     no_out(out)
     return _spread(a, axis, dtype, ddof, keepdims, where, mean, correction, squared=False)
 
 
-def _first_extreme(extreme: Any, a: ArrayLike, axis: int | None, keepdims: bool | None) -> Array:
+def _first_extreme(
+    extreme: Callable[..., Array], a: ArrayLike, axis: int | None, keepdims: bool | None
+) -> Array:
     given = asarray(a)
     x = p.stop_gradient(ravel(given) if axis is None or not given.ndim else given)
     along = as_axis(axis or 0, x.ndim)
@@ -273,8 +276,9 @@ def argmin(
 
 
 def _running(
-    running: Primitive[Array], a: ArrayLike, axis: int | None, dtype: Any, first: int | None = None
-) -> Array:
+    running: Primitive[Array], a: ArrayLike, axis: int | None, dtype: DTypeLike | None,
+    first: int | None = None,
+) -> Array:  # fmt: skip
     x = _to_accumulate(a, dtype)
     x = ravel(x) if axis is None or not x.ndim else x
     axis = as_axis(axis or 0, x.ndim)
@@ -285,14 +289,18 @@ def _running(
 
 
 @planned(1)
-def cumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+def cumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
+) -> Array:
     """The running sum along an axis, or through the flattened array."""
     no_out(out)
     return _running(p.cumsum, a, axis, dtype)
 
 
 @planned(1)
-def cumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+def cumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
+) -> Array:
     """The running product along an axis, or through the flattened array."""
     no_out(out)
     return _running(p.cumprod, a, axis, dtype)
@@ -302,20 +310,22 @@ def _needing_axis(x: ArrayLike, axis: int | None) -> Array:
     x = asarray(x)
     if axis is None and x.ndim > 1:
         raise error(ValueError, f"an array of shape {x.shape} needs an `axis` to run along")
-    return x  # type: ignore[no-any-return]
+    return x
 
 
 @planned(1)
 def cumulative_sum(
-    x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
-) -> Array:
+    x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Array:  # fmt: skip
     """The running sum along an axis, after a 0 with `include_initial`."""
     return _running(p.cumsum, _needing_axis(x, axis), axis, dtype, 0 if include_initial else None)
 
 
 @planned(1)
 def cumulative_prod(
-    x: ArrayLike, /, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
-) -> Array:
+    x: ArrayLike, /, *, axis: int | None = None, dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Array:  # fmt: skip
     """The running product along an axis, after a 1 with `include_initial`."""
     return _running(p.cumprod, _needing_axis(x, axis), axis, dtype, 1 if include_initial else None)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import SupportsIndex
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
 from funcarr.lax.slicing import dynamic_slice_in_dim
 from funcarr.numpy import shapes
-from funcarr.numpy.arguments import along, as_axis, as_integers, as_shape
+from funcarr.numpy.arguments import Integers, along, as_axis, as_integers, as_shape, is_several
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.shapes import ravel, with_axis
 
@@ -24,7 +24,7 @@ __all__ = ["repeat", "resize", "roll", "tile"]
 
 
 @planned(1)
-def tile(A: ArrayLike, reps: Any) -> Array:
+def tile(A: ArrayLike, reps: Integers) -> Array:
     """The whole array repeated a number of times along each axis."""
     counts = as_shape(reps)
     x = array(A, ndmin=len(counts))
@@ -38,7 +38,7 @@ def tile(A: ArrayLike, reps: Any) -> Array:
 
 
 @planned(1)
-def resize(a: ArrayLike, new_shape: Any) -> Array:
+def resize(a: ArrayLike, new_shape: Integers) -> Array:
     """An array of a new shape, filled with the elements of `a` over and over."""
     x, shape = ravel(a), as_shape(new_shape)
     if not x.size:
@@ -88,12 +88,12 @@ def _repeated_positions(counts: Array, length: int, total: int) -> Array:
 
 
 @planned(1, np.roll)
-def roll(a: ArrayLike, shift: ArrayLike, axis: int | Sequence[int] | None = None) -> Array:
+def roll(a: ArrayLike, shift: Integers, axis: int | Sequence[int] | None = None) -> Array:
     """The elements moved along some axes, with those that fall off one end entering the other."""
     x = asarray(a)
     if axis is None:
         return p.reshape_to(roll(ravel(x), shift, 0), x.shape)
-    shifts = list(shift) if shapes.ndim(shift) else [shift]
+    shifts = list(shift) if isinstance(shift, Sequence) or is_several(shift) else [shift]
     axes = [as_axis(k, x.ndim) for k in as_integers(axis)]
     (count,) = shapes.broadcast_shapes(len(shifts), len(axes))
     for k in range(count if x.size else 0):
@@ -101,7 +101,7 @@ def roll(a: ArrayLike, shift: ArrayLike, axis: int | Sequence[int] | None = None
     return x
 
 
-def _rolled(x: Array, shift: Any, axis: int) -> Array:
+def _rolled(x: Array, shift: SupportsIndex, axis: int) -> Array:
     length = x.shape[axis]
     if isinstance(shift, Tracer):
         if shift.ndim or is_inexact(shift.dtype):

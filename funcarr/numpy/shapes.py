@@ -12,7 +12,15 @@ from funcarr.core.errors import error
 from funcarr.core.types import Shape
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import common_shape
-from funcarr.numpy.arguments import as_axes, as_axis, as_integers, as_shape, check_option
+from funcarr.numpy.arguments import (
+    Axis,
+    Integers,
+    as_axes,
+    as_axis,
+    as_integers,
+    as_shape,
+    check_option,
+)
 from funcarr.numpy.conversion import asarray
 
 __all__ = [
@@ -33,13 +41,13 @@ def ndim(a: ArrayLike) -> int:
     return len(shape(a))
 
 
-def size(a: ArrayLike, axis: Any = None) -> int:
+def size(a: ArrayLike, axis: Axis = None) -> int:
     """The number of elements, in all or along some axes."""
     extents = shape(a)
     return math.prod(extents[k] for k in as_axes(axis, len(extents)))
 
 
-def reshape(a: ArrayLike, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+def reshape(a: ArrayLike, shape: Integers, order: str = "C", *, copy: bool | None = None) -> Array:
     """The elements in a new shape, in which one length may be -1 for whatever fits.
 
     With `copy=False` it raises, as NumPy's does, if the result cannot share the array's memory.
@@ -54,7 +62,7 @@ def reshape(a: ArrayLike, shape: Any, order: str = "C", *, copy: bool | None = N
 
 
 @planned(1)
-def _reshaped(a: ArrayLike, shape: Any, order: str) -> Array:
+def _reshaped(a: ArrayLike, shape: Integers, order: str) -> Array:
     x, extents = asarray(a), as_integers(shape)
     if extents.count(-1) == 1:
         known = -math.prod(extents)
@@ -80,7 +88,7 @@ def with_axis(a: ArrayLike, axis: int | None) -> tuple[Array, int]:
 
 
 @planned(1)
-def transpose(a: ArrayLike, axes: Any = None) -> Array:
+def transpose(a: ArrayLike, axes: Axis = None) -> Array:
     """The array with its axes in a new order, reversed by default."""
     x = asarray(a)
     order = range(x.ndim)[::-1] if axes is None else as_axes(axes, x.ndim)
@@ -108,7 +116,7 @@ def matrix_transpose(x: ArrayLike, /) -> Array:
 
 
 @planned(1)
-def moveaxis(a: ArrayLike, source: Any, destination: Any) -> Array:
+def moveaxis(a: ArrayLike, source: Integers, destination: Integers) -> Array:
     """The array with some axes moved, and the others in their old order."""
     x = asarray(a)
     moved, places = as_axes(source, x.ndim), as_axes(destination, x.ndim)
@@ -129,7 +137,7 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Array:
 
 
 @planned(1)
-def expand_dims(a: ArrayLike, axis: Any = 0) -> Array:
+def expand_dims(a: ArrayLike, axis: Integers = 0) -> Array:
     """The array with new axes of length 1 at these places."""
     x, places = asarray(a), as_integers(axis)
     extents = list(x.shape)
@@ -139,7 +147,7 @@ def expand_dims(a: ArrayLike, axis: Any = 0) -> Array:
 
 
 @planned(1)
-def squeeze(a: ArrayLike, axis: Any = None) -> Array:
+def squeeze(a: ArrayLike, axis: Axis = None) -> Array:
     """The array without some axes of length 1, or without all of them."""
     x = asarray(a)
     axes = [k for k, n in enumerate(x.shape) if n == 1] if axis is None else as_axes(axis, x.ndim)
@@ -172,13 +180,13 @@ def atleast_3d(*arys: ArrayLike) -> Any:
     return _with_new_axes(arys, (0, 1, 2), (0, 2), (2,))
 
 
-def broadcast_shapes(*shapes: Any) -> Shape:
+def broadcast_shapes(*shapes: Integers) -> Shape:
     """The shape that arrays of these shapes broadcast to."""
     return common_shape(*map(as_shape, shapes))
 
 
 @planned(1)
-def broadcast_to(array: ArrayLike, shape: Any) -> Array:
+def broadcast_to(array: ArrayLike, shape: Integers) -> Array:
     """The array repeated along new leading axes and along its axes of length 1."""
     x, extents = asarray(array), as_shape(shape)
     if x.ndim > len(extents) or any(n not in (1, m) for n, m in zip(x.shape[::-1], extents[::-1])):
@@ -195,7 +203,7 @@ def broadcast_arrays(*args: ArrayLike) -> list[Array]:
 
 
 @planned(1)
-def flip(m: ArrayLike, axis: Any = None) -> Array:
+def flip(m: ArrayLike, axis: Axis = None) -> Array:
     """The array reversed along some axes, or along all."""
     x = asarray(m)
     axes = as_axes(axis, x.ndim)
@@ -220,5 +228,5 @@ def rot90(m: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
     """The array turned `k` quarter turns from the first of two axes towards the second."""
     x, turns = asarray(m), operator.index(k) % 4
     first, second = as_axes(axes, x.ndim)
-    x = flip(x, [(), second, (first, second), first][turns])
+    x = flip(x, ((), second, (first, second), first)[turns])
     return swapaxes(x, first, second) if turns % 2 else x

@@ -11,8 +11,6 @@ from funcarr.numpy.conversion import asarray
 from funcarr.numpy.creation import zeros
 from funcarr.numpy.shapes import moveaxis
 
-__all__ = ["is_sparse", "multiplier", "sparse_matmul"]
-
 
 def is_sparse(x: object) -> bool:
     """Whether `x` is one of SciPy's sparse arrays. None exists unless SciPy has been imported."""
@@ -44,6 +42,6 @@ def multiplier(matrix: Any) -> Callable[[Array], Array]:
         values, x = promote(data, dense)
         terms = values.reshape(len(values), *[1] * (x.ndim - 1)) * x[columns]
         totals = zeros((matrix.shape[0], *x.shape[1:]), x.dtype)
-        return totals.at[rows].add(terms)  # type: ignore[no-any-return]
+        return totals.at[rows].add(terms)
 
     return multiply

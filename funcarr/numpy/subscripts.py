@@ -2,13 +2,14 @@
 
 import functools
 import operator
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from types import EllipsisType
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array, from_numpy, scalar
+from funcarr.core.array import Array, ArrayLike, from_numpy, scalar
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import BOOL, INT64, UINT64, Shape
@@ -18,15 +19,10 @@ from funcarr.numpy.arguments import lay_along
 from funcarr.numpy.conversion import asarray
 from funcarr.transforms.scope import may_not_run
 
-__all__ = [
-    "Subscript",
-    "as_entries",
-    "for_numpy",
-    "in_bounds",
-    "out_of_bounds",
-    "parse",
-    "point_indices",
-]
+Index: TypeAlias = "SupportsIndex | slice | EllipsisType | ArrayLike | tuple[Index, ...] | None"
+"""What may stand between an array's brackets."""
+Entry: TypeAlias = int | slice | EllipsisType | Array | None
+"""One part of an index, once it has been converted."""
 
 _MASK_USE = "Indexing with a boolean mask, whose result has a length that depends on it,"
 _SLICE_USE = "A slice (`funcarr.lax.dynamic_slice` takes a traced start)"
@@ -60,7 +56,7 @@ class Subscript(NamedTuple):
     shape: Shape
 
 
-def as_entries(index: Any) -> list[Any]:
+def as_entries(index: Index) -> list[Entry]:
     """An index as a list of ints, slices, None, `...` and integer or boolean `Array`s."""
     return list(map(_as_entry, index)) if isinstance(index, tuple) else [_as_entry(index)]
 
@@ -96,9 +92,9 @@ def for_numpy(entry: Any) -> Any:
     raise TypeError  # a large uint64 would count from the end
 
 
-def parse(shape: Shape, entries: Sequence[Any]) -> tuple[Subscript, list[Array]]:
+def parse(shape: Shape, entries: Sequence[Entry]) -> tuple[Subscript, list[Array]]:
     """The subscript, and the arrays of integers that it leaves open, not yet checked."""
-    key: list[Any] = []
+    key: list[Hashable] = []
     arrays = []
     for entry in entries:
         if type(entry) is slice:
@@ -117,17 +113,17 @@ def parse(shape: Shape, entries: Sequence[Any]) -> tuple[Subscript, list[Array]]
     return _subscript(shape, tuple(key)), arrays
 
 
-def _bound(value: Any) -> int | None:
+def _bound(value: SupportsIndex | None) -> int | None:
     if value is None or type(value) is int:
         return value
     return operator.index(value.concrete(_SLICE_USE) if isinstance(value, Array) else value)
 
 
-def _takes_axis(entry: Any) -> bool:
+def _takes_axis(entry: object) -> bool:
     return entry.takes_axis if type(entry) is _Points else entry is not None and entry is not ...
 
 
-def _without_ellipsis(shape: Shape, key: tuple[Any, ...]) -> list[Any]:
+def _without_ellipsis(shape: Shape, key: tuple[Hashable, ...]) -> list[Hashable]:
     """The entries with one for every axis. An ellipsis stays, as it parts index arrays."""
     if key.count(...) > 1:
         raise error(IndexError, "an index can only have a single ellipsis ('...')")
@@ -138,7 +134,7 @@ def _without_ellipsis(shape: Shape, key: tuple[Any, ...]) -> list[Any]:
     return [*key[:gap], *[_WHOLE] * (len(shape) - used), *key[gap:]]
 
 
-def _points(entries: list[Any]) -> tuple[Shape, int]:
+def _points(entries: list[Hashable]) -> tuple[Shape, int]:
     """The index arrays' common shape, and the entry in whose place the result has it."""
     shapes = [entry.shape for entry in entries if type(entry) is _Points]
     if not shapes:
@@ -166,7 +162,7 @@ def _pick(entry: Any, axis: int, extent: int) -> range | int | None:
 
 
 @functools.lru_cache(1 << 14)
-def _subscript(shape: Shape, key: tuple[Any, ...]) -> Subscript:
+def _subscript(shape: Shape, key: tuple[Hashable, ...]) -> Subscript:
     entries = _without_ellipsis(shape, key)
     points, points_at = _points(entries)
     picks: list[Any] = []

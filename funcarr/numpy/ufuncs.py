@@ -14,29 +14,29 @@ from funcarr.core.types import INT64, UINT64, is_inexact
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import aligned, binary, ufunc_operands, unary
 from funcarr.numpy.conversion import asarray
-from funcarr.numpy.lifting import by_parts, like_ufunc, promoting, with_converted_operands
+from funcarr.numpy.lifting import as_ufunc, by_parts, like_ufunc, promoting, with_converted_operands
 from funcarr.primitives.arithmetic import LARGEST_INTEGER_POWER
 
 _NEGATIVE_POWER = "Integers to negative integer powers are not allowed."
 
-add = binary(np.add, p.add)
-subtract = binary(np.subtract, p.subtract)
-multiply = binary(np.multiply, p.multiply)
-divide = true_divide = binary(np.divide, p.divide)
-floor_divide = binary(np.floor_divide, p.floor_divide)
-remainder = mod = binary(np.remainder, p.remainder)
+add = as_ufunc(binary(np.add, p.add))
+subtract = as_ufunc(binary(np.subtract, p.subtract))
+multiply = as_ufunc(binary(np.multiply, p.multiply))
+divide = true_divide = as_ufunc(binary(np.divide, p.divide))
+floor_divide = as_ufunc(binary(np.floor_divide, p.floor_divide))
+remainder = mod = as_ufunc(binary(np.remainder, p.remainder))
 fmod = binary(np.fmod, p.fmod)
-maximum = binary(np.maximum, p.maximum)
-minimum = binary(np.minimum, p.minimum)
-logaddexp = binary(np.logaddexp, p.logaddexp)
-hypot = binary(np.hypot, p.hypot)
-arctan2 = atan2 = binary(np.arctan2, p.arctan2)
+maximum = as_ufunc(binary(np.maximum, p.maximum))
+minimum = as_ufunc(binary(np.minimum, p.minimum))
+logaddexp = as_ufunc(binary(np.logaddexp, p.logaddexp))
+hypot = as_ufunc(binary(np.hypot, p.hypot))
+arctan2 = atan2 = as_ufunc(binary(np.arctan2, p.arctan2))
 copysign = binary(np.copysign, p.copysign)
 nextafter = binary(np.nextafter, p.nextafter)
-gcd = binary(np.gcd, p.gcd)
-bitwise_and = binary(np.bitwise_and, p.bitwise_and)
-bitwise_or = binary(np.bitwise_or, p.bitwise_or)
-bitwise_xor = binary(np.bitwise_xor, p.bitwise_xor)
+gcd = as_ufunc(binary(np.gcd, p.gcd))
+bitwise_and = as_ufunc(binary(np.bitwise_and, p.bitwise_and))
+bitwise_or = as_ufunc(binary(np.bitwise_or, p.bitwise_or))
+bitwise_xor = as_ufunc(binary(np.bitwise_xor, p.bitwise_xor))
 left_shift = bitwise_left_shift = binary(np.left_shift, p.shift_left)
 right_shift = bitwise_right_shift = binary(np.right_shift, p.shift_right)
 
@@ -78,11 +78,12 @@ _power_of_arrays = planned(2, np.power)(_general_power)
 float_power = planned(2, np.float_power)(binary(np.float_power, p.power))
 
 
+@as_ufunc
 def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 ** x2`, element by element. A small whole Python exponent becomes products."""
     if type(x1) is type(x2) is Array:
         return _power_of_arrays(x1, x2)
-    if type(x2) not in (int, float) or not (
+    if (type(x2) is not int and type(x2) is not float) or not (
         x2 == 0.5 or (-LARGEST_INTEGER_POWER <= x2 <= LARGEST_INTEGER_POWER and x2 == int(x2))
     ):
         return _general_power(x1, x2)
@@ -95,11 +96,11 @@ def _raising_to(exponent: float) -> Callable[[ArrayLike], Array]:
 
     @planned(1)
     def raised(x: ArrayLike) -> Array:
-        is_ready = isinstance(x, Array) and is_inexact(x.type.dtype)
-        base = x if is_ready else ufunc_operands(np.power, x, exponent)[0]
-        if exponent < 0 and base.dtype.kind in "iu":
+        if not (isinstance(x, Array) and is_inexact(x.type.dtype)):
+            x = ufunc_operands(np.power, x, exponent)[0]
+        if exponent < 0 and x.dtype.kind in "iu":
             raise error(ValueError, _NEGATIVE_POWER)
-        return p.sqrt(base) if exponent == 0.5 else p.integer_power(base, exponent=int(exponent))
+        return p.sqrt(x) if exponent == 0.5 else p.integer_power(x, exponent=int(exponent))
 
     return raised
 
@@ -189,18 +190,21 @@ def divmod(x1: Array, x2: Array, /) -> tuple[Array, Array]:
     return floor_divide(x1, x2), remainder(x1, x2)
 
 
+@as_ufunc
 @like_ufunc
 def lcm(x1: Array, x2: Array, /) -> Array:
     """The least common multiple."""
     return absolute(x1) // gcd(x1, x2) * absolute(x2)
 
 
+@as_ufunc
 @like_ufunc
 def fmax(x1: Array, x2: Array, /) -> Array:
     """The greater of the two, ignoring a NaN."""
     return maximum(p.select(x1 == x1, x1, x2), p.select(x2 == x2, x2, x1))
 
 
+@as_ufunc
 @like_ufunc
 def fmin(x1: Array, x2: Array, /) -> Array:
     """The lesser of the two, ignoring a NaN."""

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 import numpy as np
 
@@ -14,15 +14,13 @@ from funcarr.core.primitive import Primitive, quiet_context
 from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray, Shape, spliced
 from funcarr.eager.direct import REFUSALS, is_eager
 from funcarr.lax.control_flow import fori_loop
-from funcarr.lax.promotion import as_dtype, as_operand, common_dtype, promote, signature
+from funcarr.lax.promotion import Operand, as_dtype, as_operand, common_dtype, promote, signature
 from funcarr.numpy.arguments import lay_along
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.indexing import as_mode, read, reading_mode, resolve
 from funcarr.numpy.shapes import broadcast_to
-from funcarr.numpy.subscripts import as_entries, for_numpy, parse, point_indices
+from funcarr.numpy.subscripts import Entry, Index, as_entries, for_numpy, parse, point_indices
 from funcarr.numpy.ufuncs import divide, power
-
-__all__ = ["Indexer", "Selection"]
 
 
 class _Update(NamedTuple):
@@ -38,7 +36,7 @@ _ADD = _Update(p.scatter_add, p.add, np.add)
 _MULTIPLY = _Update(p.scatter_prod, p.multiply, np.multiply)
 _MIN = _Update(p.scatter_min, p.minimum, np.minimum)
 _MAX = _Update(p.scatter_max, p.maximum, np.maximum)
-_RANKS: dict[Any, int] = {
+_RANKS: dict[str | type, int] = {
     "b": 0,
     "i": 1,
     "u": 1,
@@ -52,6 +50,15 @@ _RANKS: dict[Any, int] = {
 _FEW_POINTS = 256  # more of them are left to the scatters, which are quicker and add accurately
 
 
+class Options(TypedDict, total=False):
+    """The keywords of a `Selection`'s methods."""
+
+    mode: str | None
+    wrap_negative_indices: bool
+    indices_are_sorted: bool
+    unique_indices: bool
+
+
 class Indexer:
     """What `x.at` gives. Index it to get a `Selection`."""
 
@@ -60,7 +67,7 @@ class Indexer:
     def __init__(self, array: Array) -> None:
         self._array = asarray(array)
 
-    def __getitem__(self, index: Any) -> "Selection":
+    def __getitem__(self, index: Index) -> "Selection":
         return Selection(self._array, as_entries(index))
 
 
@@ -81,54 +88,53 @@ class Selection:
 
     __slots__ = ("_array", "_entries")
 
-    def __init__(self, array: Array, entries: list[Any]) -> None:
+    def __init__(self, array: Array, entries: list[Entry]) -> None:
         self._array, self._entries = array, entries
 
-    def get(
-        self, *, mode: str | None = None, fill_value: ArrayLike = None, **options: Any
-    ) -> Array:
+    def get(self, *, fill_value: ArrayLike | None = None, **options: Unpack[Options]) -> Array:
         """`x[index]`. The default fill is NaN, True, or the integer that is farthest from 0."""
-        mode, wraps = _options(mode=reading_mode(mode, fill_value), **options)
+        options["mode"] = reading_mode(options.get("mode"), fill_value)
+        mode, wraps = _options(**options)
         return read(self._array, self._entries, mode, fill_value, wraps)
 
-    def set(self, values: ArrayLike, **options: Any) -> Array:
+    def set(self, values: ArrayLike, **options: Unpack[Options]) -> Array:
         """`x[index] = values`. Where an index repeats, the last write stays."""
         values, dtype = as_operand(values), self._array.type.dtype
         if _rank(values) == _RANKS["c"] and dtype.kind != "c":
             raise error(TypeError, f"cannot put complex values into a {self._array.type}")
         return self._update(_SET, _in_dtype(values, dtype), options)
 
-    def add(self, values: ArrayLike, **options: Any) -> Array:
+    def add(self, values: ArrayLike, **options: Unpack[Options]) -> Array:
         """`x[index] += values`, once for every time that an index occurs."""
         return self._update(_ADD, self._operand(values), options)
 
-    def subtract(self, values: ArrayLike, **options: Any) -> Array:
+    def subtract(self, values: ArrayLike, **options: Unpack[Options]) -> Array:
         """`x[index] -= values`, once for every time that an index occurs."""
         return self._update(_ADD, -self._operand(values), options)
 
-    def multiply(self, values: ArrayLike, **options: Any) -> Array:
+    def multiply(self, values: ArrayLike, **options: Unpack[Options]) -> Array:
         """`x[index] *= values`, once for every time that an index occurs."""
         return self._update(_MULTIPLY, self._operand(values), options)
 
     mul = multiply
 
-    def divide(self, values: ArrayLike, **options: Any) -> Array:
+    def divide(self, values: ArrayLike, **options: Unpack[Options]) -> Array:
         """`x[index] /= values`, once for every time that an index occurs."""
         return self._by_product(divide, values, options)
 
-    def power(self, values: ArrayLike, **options: Any) -> Array:
+    def power(self, values: ArrayLike, **options: Unpack[Options]) -> Array:
         """`x[index] **= values`, once for every time that an index occurs."""
         return self._by_product(power, values, options)
 
-    def min(self, values: ArrayLike, **options: Any) -> Array:
+    def min(self, values: ArrayLike, **options: Unpack[Options]) -> Array:
         """`x[index] = minimum(x[index], values)`, over every time that an index occurs."""
         return self._update(_MIN, self._operand(values), options)
 
-    def max(self, values: ArrayLike, **options: Any) -> Array:
+    def max(self, values: ArrayLike, **options: Unpack[Options]) -> Array:
         """`x[index] = maximum(x[index], values)`, over every time that an index occurs."""
         return self._update(_MAX, self._operand(values), options)
 
-    def apply(self, func: Callable[[Array], Array], **options: Any) -> Array:
+    def apply(self, func: Callable[[Array], Array], **options: Unpack[Options]) -> Array:
         """An elementwise function applied to `x[index]`, as often as each index occurs."""
         x = self._array
         arrays = [entry for entry in self._entries if isinstance(entry, Array)]
@@ -151,11 +157,13 @@ class Selection:
             raise error(TypeError, f"cannot combine {given} values into a {self._array.type}")
         return _in_dtype(values, dtype)
 
-    def _selected(self, options: dict[str, Any]) -> Array:
+    def _selected(self, options: Options) -> Array:
         nothing = p.zeros(ArrayType(self._array.shape, BOOL))
         return Selection(nothing, self._entries).set(True, **options)
 
-    def _by_product(self, operation: Any, values: ArrayLike, options: dict[str, Any]) -> Array:
+    def _by_product(
+        self, operation: Callable[[Array, Array], Array], values: ArrayLike, options: Options
+    ) -> Array:
         """Repeated division or exponentiation is one, by the product of the values."""
         x, values = promote(self._array, values)
         changed = operation(
@@ -163,7 +171,7 @@ class Selection:
         )
         return p.select(self._selected(options), changed, p.cast(x, changed.dtype))
 
-    def _update(self, update: _Update, values: Array, options: dict[str, Any]) -> Array:
+    def _update(self, update: _Update, values: Array, options: Options) -> Array:
         x = self._array
         if not options and x.is_plain and values.is_plain and is_eager():
             with contextlib.suppress(*REFUSALS):  # what follows either can, or says why not
@@ -176,12 +184,12 @@ class Selection:
         return _write(update, x, self._entries, values, mode, wraps) if masked is None else masked
 
 
-def _rank(values: Any) -> int:
+def _rank(values: Operand) -> int:
     """Arrays of one rank can hold the kinds of value of a lower one."""
     return _RANKS[values.type.dtype.kind if isinstance(values, Array) else type(values)]
 
 
-def _in_dtype(values: Any, dtype: DType) -> Array:
+def _in_dtype(values: Operand, dtype: DType) -> Array:
     if not isinstance(values, Array):
         return as_dtype(values, dtype)
     return asarray(values, None if values.type.dtype is dtype else dtype)
@@ -227,7 +235,7 @@ def _fitted(values: Array, shape: Shape) -> Array:
 
 
 def _write(
-    update: _Update, x: Array, entries: list[Any], values: Array, mode: str, wraps: bool
+    update: _Update, x: Array, entries: list[Entry], values: Array, mode: str, wraps: bool
 ) -> Array:
     subscript, picks, valid = resolve(x.shape, entries, mode, wraps)
     values = p.reshape_to(_fitted(values, subscript.shape), subscript.core)
@@ -269,14 +277,14 @@ def _with_window(x: Array, window: p.Window | None, values: Array) -> Array:
     return p.assemble(values, *pieces, shape=x.shape, windows=(window, *slabs), add=False)
 
 
-def _through_mask(update: _Update, x: Array, entries: list[Any], values: Array) -> Array | None:
+def _through_mask(update: _Update, x: Array, entries: list[Entry], values: Array) -> Array | None:
     """An update of the same values at each place that one mask selects, whatever their number."""
-    arrays = [k for k, entry in enumerate(entries) if isinstance(entry, Array)]
-    if len(arrays) != 1 or entries[arrays[0]].dtype != BOOL or not entries[arrays[0]].size:
+    arrays = [(k, entry) for k, entry in enumerate(entries) if isinstance(entry, Array)]
+    if len(arrays) != 1 or arrays[0][1].dtype != BOOL or not arrays[0][1].size:
         return None
-    at, mask = arrays[0], entries[arrays[0]]
+    at, mask = arrays[0]
 
-    def replaced(*others: Any) -> list[Any]:
+    def replaced(*others: Entry) -> list[Entry]:
         return [*entries[:at], *others, *entries[at + 1 :]]
 
     # The shape that an empty mask selects shows where the points lie, and checks the mask's shape.

@@ -4,7 +4,7 @@ For the same key and dtype, `bits`, `split`, `fold_in` and `uniform` give JAX's 
 `normal` does to rounding. Samples are float64 or int64 unless a dtype is given.
 """
 
-from funcarr.random import choices, continuous, counts, gammas, keys, multivariate
+from funcarr.lax.exports import export_gathered as _export_gathered
 from funcarr.random.choices import *
 from funcarr.random.continuous import *
 from funcarr.random.counts import *
@@ -12,10 +12,4 @@ from funcarr.random.gammas import *
 from funcarr.random.keys import *
 from funcarr.random.multivariate import *
 
-__all__ = []
-__all__ += choices.__all__
-__all__ += continuous.__all__
-__all__ += counts.__all__
-__all__ += gammas.__all__
-__all__ += keys.__all__
-__all__ += multivariate.__all__
+_export_gathered(__name__)

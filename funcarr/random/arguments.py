@@ -1,29 +1,27 @@
 """The shapes, dtypes and parameters that samplers take."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT64, INT64, DType, Shape, canonical_dtype, kind_of
+from funcarr.core.types import FLOAT64, INT64, DType, DTypeLike, Shape, canonical_dtype, kind_of
 from funcarr.lax.arrays import as_shape
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import common_shape
-
-__all__ = ["Size", "float_dtype", "integer_dtype", "parameters", "sample_shape"]
 
 Size: TypeAlias = Sequence[int] | None
 """The shape of a sample. None means that of the parameters, broadcast together."""
 
 
-def float_dtype(dtype: Any) -> DType:
+def float_dtype(dtype: DTypeLike | None) -> DType:
     found = FLOAT64 if dtype is None else canonical_dtype(dtype)
     if kind_of(found) != "f":
         raise error(ValueError, f"this distribution needs a floating dtype, not {found}")
     return found
 
 
-def integer_dtype(dtype: Any) -> DType:
+def integer_dtype(dtype: DTypeLike | None) -> DType:
     found = INT64 if dtype is None else canonical_dtype(dtype)
     if found.kind not in "iu":
         raise error(ValueError, f"this distribution needs an integer dtype, not {found}")
@@ -41,7 +39,9 @@ def sample_shape(shape: Size, *parameter_shapes: Shape) -> Shape:
     return wanted
 
 
-def parameters(shape: Size, dtype: Any, *values: ArrayLike) -> tuple[Shape, DType, list[Array]]:
+def parameters(
+    shape: Size, dtype: DTypeLike | None, *values: ArrayLike
+) -> tuple[Shape, DType, list[Array]]:
     """A sample's shape and floating dtype, and the parameters in that dtype."""
     found = float_dtype(dtype)
     arrays = [cast_whole(as_array(x), found) for x in values]

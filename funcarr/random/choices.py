@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -13,7 +12,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array, scalar
 from funcarr.core.errors import error
-from funcarr.core.types import INT64, UINT64, DType, Shape, canonical_dtype
+from funcarr.core.types import INT64, UINT64, DType, DTypeLike, Shape, canonical_dtype
 from funcarr.lax.arrays import as_shape
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
@@ -41,7 +40,7 @@ def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Size = None, mode: str 
     return fine < chance - coarse
 
 
-def rademacher(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
+def rademacher(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """1 or -1, with equal chances."""
     dtype = INT64 if dtype is None else canonical_dtype(dtype)
     if dtype.kind in "bu":
@@ -73,8 +72,9 @@ def _between(key: Array, low: Array, last: Array, shape: Shape) -> Array:
 
 
 def randint(
-    key: ArrayLike, shape: Sequence[int], minval: ArrayLike, maxval: ArrayLike, dtype: Any = None
-) -> Array:
+    key: ArrayLike, shape: Sequence[int], minval: ArrayLike, maxval: ArrayLike,
+    dtype: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """Uniform integers in `[minval, maxval)` that fit the dtype; `minval` if there are none."""
     dtype = integer_dtype(dtype)
     low, last = _nearest(minval, 0, dtype), _nearest(maxval, 1, dtype)
@@ -143,7 +143,9 @@ def _positions(totals: Array, u: Array, shape: Shape) -> Array:
     return p.searchsorted(totals, targets.ravel(), right=False).reshape(shape)
 
 
-def _weighted(key: ArrayLike, weights: Array, shape: Shape, replace: bool, mode: Any) -> Array:
+def _weighted(
+    key: ArrayLike, weights: Array, shape: Shape, replace: bool, mode: str | None
+) -> Array:
     usable = (weights >= 0).all() & ((weights > 0).sum() >= (1 if replace else math.prod(shape)))
     message = "the weights of `choice` must not be negative or NaN, and enough must be positive"
     weights = p.checked(p.stop_gradient(weights), usable, ValueError, message)

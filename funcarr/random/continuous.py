@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT64, DType, Shape, canonical_dtype, real_dtype
+from funcarr.core.types import FLOAT64, DType, DTypeLike, Shape, canonical_dtype, real_dtype
 from funcarr.eager.plans import planned
 from funcarr.lax import select
 from funcarr.lax.bits import unsigned_like
@@ -36,12 +35,12 @@ def _fractions(key: Array, shape: Shape, dtype: DType) -> Array:
     return p.bitcast(fraction | int(np.ones((), dtype).view(word)), dtype=dtype) - 1
 
 
-def unit(key: ArrayLike, shape: Size, dtype: Any = None) -> Array:
+def unit(key: ArrayLike, shape: Size, dtype: DTypeLike | None = None) -> Array:
     """Uniform on [0, 1)."""
     return staged(_fractions, [one_key(key)], *parameters(shape, dtype)[:2])
 
 
-def open_unit(key: ArrayLike, shape: Size, dtype: Any = None) -> Array:
+def open_unit(key: ArrayLike, shape: Size, dtype: DTypeLike | None = None) -> Array:
     """Uniform on (0, 1), symmetrically: each of `unit`'s values moves up by half a step."""
     u = unit(key, shape, dtype)
     return u + float(fnp.finfo(u.dtype).epsneg)
@@ -68,12 +67,9 @@ def _scaled(u: Array, width: Array, low: Array) -> Array:
 
 
 def uniform(
-    key: ArrayLike,
-    shape: Sequence[int] = (),
-    dtype: Any = None,
-    minval: ArrayLike = 0.0,
-    maxval: ArrayLike = 1.0,
-) -> Array:
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None,
+    minval: ArrayLike = 0.0, maxval: ArrayLike = 1.0,
+) -> Array:  # fmt: skip
     """Uniform on `[minval, maxval)`. As with any float, rounding can reach `maxval` itself.
 
     >>> from funcarr import random
@@ -95,7 +91,7 @@ def _normal_quantile(u: Array) -> Array:
     return p.erf_inv(u * 2 + (float(fnp.finfo(u.dtype).epsneg) - 1)) * math.sqrt(2)
 
 
-def normal(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
+def normal(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """Normal with mean 0 and variance 1. With a complex dtype, each part has half that variance."""
     if dtype is not None and canonical_dtype(dtype).kind == "c":
         parts = (normal(k, shape, real_dtype(canonical_dtype(dtype))) for k in split(key))
@@ -128,14 +124,15 @@ def _truncated_normal(key: Array, lower: Array, upper: Array, shape: Shape) -> A
 
 
 def truncated_normal(
-    key: ArrayLike, lower: ArrayLike, upper: ArrayLike, shape: Size = None, dtype: Any = None
-) -> Array:
+    key: ArrayLike, lower: ArrayLike, upper: ArrayLike, shape: Size = None,
+    dtype: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """The standard normal distribution, given that it lies strictly between two bounds."""
     shape, _, bounds = parameters(shape, dtype, lower, upper)
     return compiled_if_large(_truncated_normal, [one_key(key), *bounds], shape)
 
 
-def exponential(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
+def exponential(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """Exponential with mean 1."""
     return -p.log1p(-unit(key, shape, dtype))
 
@@ -154,8 +151,9 @@ def fine_unit(key: ArrayLike, shape: Shape, dtype: DType) -> tuple[Array, Array]
 
 
 def gumbel(
-    key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None, mode: str | None = None
-) -> Array:
+    key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None,
+    mode: str | None = None,
+) -> Array:  # fmt: skip
     """Standard Gumbel. `mode="high"` reaches twice as far into the upper tail."""
     shape, dtype, _ = parameters(shape, dtype)
     tiny = float(fnp.finfo(dtype).tiny)
@@ -165,38 +163,42 @@ def gumbel(
     return -p.log(-p.log1p(-(coarse + select(coarse < 0.5, fine, 0) + tiny)))
 
 
-def cauchy(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
+def cauchy(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """Standard Cauchy."""
     return p.tan((open_unit(key, shape, dtype) - 0.5) * math.pi)
 
 
-def laplace(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
+def laplace(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """Standard Laplace."""
     u = open_unit(key, shape, dtype) * 2 - 1
     return p.sign(u) * p.log1p(-abs(u))
 
 
-def logistic(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
+def logistic(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """Standard logistic."""
     u = open_unit(key, shape, dtype)
     return p.log(u / (1 - u))
 
 
 def lognormal(
-    key: ArrayLike, sigma: ArrayLike = 1.0, shape: Size = None, dtype: Any = None
+    key: ArrayLike, sigma: ArrayLike = 1.0, shape: Size = None, dtype: DTypeLike | None = None
 ) -> Array:
     """The exponential of a normal variable with mean 0 and standard deviation `sigma`."""
     shape, dtype, (sigma,) = parameters(shape, dtype, sigma)
     return p.exp(normal(key, shape, dtype) * sigma)
 
 
-def pareto(key: ArrayLike, b: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
+def pareto(
+    key: ArrayLike, b: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
+) -> Array:
     """Pareto on `[1, inf)` with the exponent `b`."""
     shape, dtype, (b,) = parameters(shape, dtype, b)
     return p.exp(exponential(key, shape, dtype) / b)
 
 
-def rayleigh(key: ArrayLike, scale: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
+def rayleigh(
+    key: ArrayLike, scale: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
+) -> Array:
     """Rayleigh: the length of a normal vector in the plane."""
     shape, dtype, (sigma,) = parameters(shape, dtype, scale)
     return p.sqrt(p.log(open_unit(key, shape, dtype)) * -2) * sigma
@@ -206,7 +208,7 @@ def _maxwell(key: Array, shape: Shape, dtype: DType) -> Array:
     return p.sqrt(fnp.sum(normal(key, (*shape, 3), dtype) ** 2, axis=-1))
 
 
-def maxwell(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
+def maxwell(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """Maxwell: the length of a standard normal vector in space."""
     return compiled_if_large(_maxwell, [one_key(key)], *parameters(shape, dtype)[:2])
 
@@ -217,21 +219,19 @@ def random_signs(key: ArrayLike, shape: Size, dtype: DType) -> Array:
 
 
 def double_sided_maxwell(
-    key: ArrayLike, loc: ArrayLike, scale: ArrayLike, shape: Sequence[int] = (), dtype: Any = None
-) -> Array:
+    key: ArrayLike, loc: ArrayLike, scale: ArrayLike, shape: Sequence[int] = (),
+    dtype: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """Maxwell with a random sign, scaled and moved. The parameters' axes follow `shape`."""
     inner, dtype, (loc, scale) = parameters(None, dtype, loc, scale)
     shape, (for_size, for_sign) = (*shape, *inner), split(key)
-    return random_signs(for_sign, shape, dtype) * maxwell(for_size, shape, dtype) * scale + loc  # type: ignore[no-any-return]
+    return random_signs(for_sign, shape, dtype) * maxwell(for_size, shape, dtype) * scale + loc
 
 
 def weibull_min(
-    key: ArrayLike,
-    scale: ArrayLike,
-    concentration: ArrayLike,
-    shape: Sequence[int] = (),
-    dtype: Any = None,
-) -> Array:
+    key: ArrayLike, scale: ArrayLike, concentration: ArrayLike, shape: Sequence[int] = (),
+    dtype: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """Weibull, with the survival function `exp(-(x / scale) ** concentration)`."""
     shape, dtype, (size, k) = parameters(shape or None, dtype, scale, concentration)
     return exponential(key, shape, dtype) ** p.reciprocal(k) * size
@@ -245,13 +245,9 @@ def _triangular(key: Array, left: Array, mode: Array, right: Array, shape: Shape
 
 
 def triangular(
-    key: ArrayLike,
-    left: ArrayLike,
-    mode: ArrayLike,
-    right: ArrayLike,
-    shape: Size = None,
-    dtype: Any = None,
-) -> Array:
+    key: ArrayLike, left: ArrayLike, mode: ArrayLike, right: ArrayLike, shape: Size = None,
+    dtype: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """With a density that rises in a line from `left` to `mode`, and falls to `right`."""
     shape, _, corners = parameters(shape, dtype, left, mode, right)
     return staged(_triangular, [one_key(key), *corners], shape)
@@ -264,7 +260,9 @@ def _wald_root(z: Array, u: Array, mean: Array) -> Array:
     return select(u * (1 + ratio) <= ratio, mean / ratio, mean * ratio)
 
 
-def wald(key: ArrayLike, mean: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
+def wald(
+    key: ArrayLike, mean: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
+) -> Array:
     """Inverse Gaussian with this mean and shape 1, by the method of Michael, Schucany and Haas.
 
     Its derivative in `mean` holds the draw's quantile fixed.

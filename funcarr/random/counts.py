@@ -1,13 +1,12 @@
 """Distributions of counts. Invalid parameters give NaN, or -1 where the result is an integer."""
 
 from collections.abc import Callable
-from typing import Any
 
 from funcarr import lax
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT64, Shape, canonical_dtype
+from funcarr.core.types import FLOAT64, DTypeLike, Shape, canonical_dtype
 from funcarr.lax import select
 from funcarr.lax.casting import cast_whole
 from funcarr.random.arguments import Size, integer_dtype, parameters, sample_shape
@@ -28,7 +27,7 @@ def _by_inversion(
     """Walk up from 0, which has this `mass`. `ratio(k)` is the mass of `k` over that of `k - 1`."""
     goes_on: Callable[..., Array] = lambda rest, mass: (rest >= mass) & (mass > _NEGLIGIBLE)
 
-    def step(state: Any) -> Any:
+    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
         k, count, rest, mass = state
         return k + 1, count + goes_on(rest, mass), rest - mass, mass * ratio(k + 1)
 
@@ -72,7 +71,9 @@ def _poisson(key: Array, lam: Array, shape: Shape) -> Array:
     return select(lam >= 0, select(small, few, select(wanted, many, lam)), -1)
 
 
-def poisson(key: ArrayLike, lam: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
+def poisson(
+    key: ArrayLike, lam: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
+) -> Array:
     """Poisson with mean `lam`."""
     shape, _, means = parameters(shape, FLOAT64, lam)
     draws = staged(_poisson, [one_key(key), *lax.stop_gradient(means)], shape)
@@ -102,13 +103,13 @@ def _binomial(key: Array, n: Array, chance: Array, shape: Shape) -> Array:
     return select(chance > 0.5, n - count, count)
 
 
-def _as_counts(x: Array, dtype: Any) -> Array:
+def _as_counts(x: Array, dtype: DTypeLike | None) -> Array:
     dtype = FLOAT64 if dtype is None else canonical_dtype(dtype)
     return (select(x == x, x, -1) if dtype.kind in "iu" else x).astype(dtype)
 
 
 def binomial(
-    key: ArrayLike, n: ArrayLike, p: ArrayLike, shape: Size = None, dtype: Any = None
+    key: ArrayLike, n: ArrayLike, p: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
 ) -> Array:
     """The number of successes in `n` trials, each with the chance `p`; by default as a float."""
     shape, _, given = parameters(shape, FLOAT64, n, p)
@@ -116,14 +117,9 @@ def binomial(
 
 
 def multinomial(
-    key: ArrayLike,
-    n: ArrayLike,
-    p: ArrayLike,
-    *,
-    shape: Size = None,
-    dtype: Any = None,
-    unroll: int | bool = 1,
-) -> Array:
+    key: ArrayLike, n: ArrayLike, p: ArrayLike, *, shape: Size = None,
+    dtype: DTypeLike | None = None, unroll: int | bool = 1,
+) -> Array:  # fmt: skip
     """How `n` trials fall on the outcomes along the last axis of `p`, which `shape` includes."""
     n, chances = (cast_whole(as_array(x), FLOAT64) for x in (n, p))
     if not chances.ndim:
@@ -141,7 +137,9 @@ def multinomial(
     return _as_counts(fnp.moveaxis(counts, 0, -1), dtype)
 
 
-def geometric(key: ArrayLike, p: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
+def geometric(
+    key: ArrayLike, p: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
+) -> Array:
     """The number of trials up to and with the first success, each with the chance `p`."""
     shape, _, (chance,) = parameters(shape, FLOAT64, p)
     failures = fnp.floor(fnp.log(open_unit(key, shape)) / fnp.log1p(-chance))

@@ -4,13 +4,12 @@ Draws are made in double precision and as logarithms, which do not underflow for
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT64, Shape
+from funcarr.core.types import FLOAT64, DTypeLike, Shape
 from funcarr.lax import select
 from funcarr.random.arguments import Size, float_dtype, parameters, sample_shape
 from funcarr.random.continuous import normal, random_signs
@@ -43,13 +42,17 @@ def _log_gamma(key: ArrayLike, a: Array, shape: Shape) -> Array:
     return log_gamma_draw(p.broadcast_to(a, shape), draw)
 
 
-def loggamma(key: ArrayLike, a: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
+def loggamma(
+    key: ArrayLike, a: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
+) -> Array:
     """The logarithm of `gamma`, which stays finite for a small `a`."""
     shape, _, (a,) = parameters(shape, FLOAT64, a)
     return p.cast(_log_gamma(key, a, shape), float_dtype(dtype))
 
 
-def gamma(key: ArrayLike, a: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
+def gamma(
+    key: ArrayLike, a: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
+) -> Array:
     """Gamma with shape `a` and scale 1. Its derivative in `a` holds the draw's quantile fixed."""
     return p.cast(p.exp(loggamma(key, a, shape)), float_dtype(dtype))
 
@@ -60,14 +63,16 @@ def _log_ratio(key: ArrayLike, a: Array, b: Array, shape: Shape) -> Array:
 
 
 def beta(
-    key: ArrayLike, a: ArrayLike, b: ArrayLike, shape: Size = None, dtype: Any = None
+    key: ArrayLike, a: ArrayLike, b: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
 ) -> Array:
     """Beta, with a density proportional to `x ** (a - 1) * (1 - x) ** (b - 1)`."""
     shape, _, (a, b) = parameters(shape, FLOAT64, a, b)
     return p.cast(p.sigmoid(_log_ratio(key, a, b, shape)), float_dtype(dtype))
 
 
-def dirichlet(key: ArrayLike, alpha: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
+def dirichlet(
+    key: ArrayLike, alpha: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
+) -> Array:
     """Dirichlet over the last axis of `alpha`, which follows `shape` in the result."""
     alpha = as_array(alpha)
     if not alpha.ndim:
@@ -78,21 +83,24 @@ def dirichlet(key: ArrayLike, alpha: ArrayLike, shape: Size = None, dtype: Any =
     return p.cast(weights / weights.sum(-1, keepdims=True), float_dtype(dtype))
 
 
-def chisquare(key: ArrayLike, df: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
+def chisquare(
+    key: ArrayLike, df: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None
+) -> Array:
     """Chi-squared with `df` degrees of freedom."""
     return gamma(key, as_array(df) / 2, shape, dtype) * 2
 
 
 def f(
-    key: ArrayLike, dfnum: ArrayLike, dfden: ArrayLike, shape: Size = None, dtype: Any = None
-) -> Array:
+    key: ArrayLike, dfnum: ArrayLike, dfden: ArrayLike, shape: Size = None,
+    dtype: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """Fisher's F with these degrees of freedom."""
     shape, _, (top, bottom) = parameters(shape, FLOAT64, dfnum, dfden)
     ratio = p.exp(_log_ratio(key, top / 2, bottom / 2, shape))
     return p.cast(ratio * (bottom / top), float_dtype(dtype))
 
 
-def t(key: ArrayLike, df: ArrayLike, shape: Size = None, dtype: Any = None) -> Array:
+def t(key: ArrayLike, df: ArrayLike, shape: Size = None, dtype: DTypeLike | None = None) -> Array:
     """Student's t with `df` degrees of freedom."""
     shape, _, (df,) = parameters(shape, FLOAT64, df)
     for_normal, for_scale = split(key)
@@ -101,7 +109,7 @@ def t(key: ArrayLike, df: ArrayLike, shape: Size = None, dtype: Any = None) -> A
 
 
 def generalized_normal(
-    key: ArrayLike, p: ArrayLike, shape: Sequence[int] = (), dtype: Any = None
+    key: ArrayLike, p: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None
 ) -> Array:
     """With a density proportional to `exp(-abs(x) ** p)`."""
     shape, _, (power,) = parameters(shape, FLOAT64, p)

@@ -11,8 +11,6 @@ from funcarr.core.array import Array
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.rules import Operation
 
-__all__ = ["log_gamma_draw", "wald_draw"]
-
 _NEGLIGIBLE_LOG = -40
 
 

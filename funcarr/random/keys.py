@@ -1,12 +1,11 @@
 """Keys, and the random bits that every distribution is made from."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array, scalar
 from funcarr.core.errors import error
-from funcarr.core.types import UINT64, DType, Shape, canonical_dtype
+from funcarr.core.types import UINT64, DType, DTypeLike, Shape, canonical_dtype
 from funcarr.lax.arrays import as_shape
 from funcarr.random.staging import staged
 from funcarr.random.threefry import UINT32, encrypt, encrypt_positions, joined
@@ -108,7 +107,7 @@ def random_bits(key: Array, shape: Shape, dtype: DType) -> Array:
     return joined(x, y) if dtype == UINT64 else p.cast(x ^ y, dtype)
 
 
-def bits(key: ArrayLike, shape: Sequence[int] = (), dtype: Any = None) -> Array:
+def bits(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """Uniform unsigned integers, by default of 64 bits."""
     dtype = UINT64 if dtype is None else canonical_dtype(dtype)
     if dtype.kind != "u":

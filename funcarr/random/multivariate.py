@@ -1,11 +1,11 @@
 """Random vectors and matrices."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.types import DTypeLike
 from funcarr.lax.arrays import as_shape
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
@@ -37,13 +37,9 @@ def _root(cov: Array, method: str) -> Array:
 
 
 def multivariate_normal(
-    key: ArrayLike,
-    mean: ArrayLike,
-    cov: ArrayLike,
-    shape: Size = None,
-    dtype: Any = None,
-    method: str = "cholesky",
-) -> Array:
+    key: ArrayLike, mean: ArrayLike, cov: ArrayLike, shape: Size = None,
+    dtype: DTypeLike | None = None, method: str = "cholesky",
+) -> Array:  # fmt: skip
     """Normal vectors, whose axis follows `shape`. A singular `cov` needs `"svd"` or `"eigh"`."""
     mean, cov = promote_inexact(mean, cov)
     if not mean.ndim or cov.shape[-2:] != mean.shape[-1:] * 2:
@@ -54,8 +50,9 @@ def multivariate_normal(
 
 
 def orthogonal(
-    key: ArrayLike, n: int, shape: Sequence[int] = (), dtype: Any = None, m: int | None = None
-) -> Array:
+    key: ArrayLike, n: int, shape: Sequence[int] = (), dtype: DTypeLike | None = None,
+    m: int | None = None,
+) -> Array:  # fmt: skip
     """Uniform `n` by `m` matrices with orthonormal rows or columns, whichever are fewer."""
     m = n if m is None else m
     z = normal(key, (*as_shape(shape), max(n, m), min(n, m)), dtype)
@@ -66,7 +63,7 @@ def orthogonal(
 
 
 def ball(
-    key: ArrayLike, d: int, p: float = 2, shape: Sequence[int] = (), dtype: Any = None
+    key: ArrayLike, d: int, p: float = 2, shape: Sequence[int] = (), dtype: DTypeLike | None = None
 ) -> Array:
     """Uniform in the unit ball of the `p`-norm in `d` dimensions, whose axis follows `shape`."""
     shape, (for_direction, for_radius) = as_shape(shape), split(key)

@@ -7,15 +7,12 @@ Those that iterate have streams of their own, so that their draws follow no othe
 import enum
 import math
 from collections.abc import Callable
-from typing import Any
 
 from funcarr import lax
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import FLOAT64, Shape
 from funcarr.random.threefry import UINT32, encrypt, joined
-
-__all__ = ["Stream", "first_accepted", "stream_unit"]
 
 
 class Stream(enum.IntEnum):
@@ -45,7 +42,7 @@ def first_accepted(
     `propose` turns two uniform arrays into candidates, and whether each is accepted.
     """
 
-    def attempt(state: Any) -> Any:
+    def attempt(state: tuple[Array, ...]) -> tuple[Array, ...]:
         stream, waiting, found = state
         candidates, accepted = propose(
             *(stream_unit(key, stream + k, wanted.shape) for k in (0, 1))

@@ -3,22 +3,20 @@
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
 
 from funcarr.core.array import Array
 from funcarr.core.interpret import build
 from funcarr.core.types import ArrayType, Shape
 from funcarr.transforms.runner import Runner
 
-__all__ = ["compiled_if_large", "staged"]
-
 _LARGE_SAMPLE = 1 << 14
 
 
 @functools.lru_cache(256)
 def _runner(
-    function: Callable[..., Array], types: tuple[ArrayType, ...], static: Any, at_once: bool
-) -> Runner:
+    function: Callable[..., Array], types: tuple[ArrayType, ...], static: tuple[Hashable, ...],
+    at_once: bool,
+) -> Runner:  # fmt: skip
     return Runner(build(lambda *arrays: [function(*arrays, *static)], types), at_once)
 
 

@@ -11,8 +11,6 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import UINT64, DType, Shape
 
-__all__ = ["UINT32", "encrypt", "encrypt_positions", "joined"]
-
 UINT32: DType = np.dtype(np.uint32)
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))

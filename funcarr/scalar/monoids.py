@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Monoid(NamedTuple):
     name: str
     ufunc: np.ufunc
     combine: Callable[[Expr, Expr], Expr]
-    identity: Callable[[DType], Any]
+    identity: Callable[[DType], complex]
 
     def accumulator(self, dtype: DType, count: int) -> DType:
         """The dtype in which `count` values are combined without losing accuracy."""
@@ -31,7 +31,7 @@ class Monoid(NamedTuple):
         return self.name
 
 
-def _limits(dtype: DType) -> tuple[Any, Any]:
+def _limits(dtype: DType) -> tuple[float, float]:
     if dtype.kind in "iu":
         return np.iinfo(dtype).min, np.iinfo(dtype).max
     return (False, True) if dtype.kind == "b" else (-math.inf, math.inf)

@@ -2,17 +2,12 @@
 
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import SupportsIndex
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import Axes
-
-__all__ = ["Axis", "cut", "natural", "require", "to_rows", "vector"]
-
-Axis: TypeAlias = int | Sequence[int] | None
 
 
 def require(condition: bool, message: str, kind: type[Exception] = ValueError) -> None:
@@ -20,7 +15,7 @@ def require(condition: bool, message: str, kind: type[Exception] = ValueError) -
         raise error(kind, message)
 
 
-def natural(name: str, value: Any) -> int:
+def natural(name: str, value: SupportsIndex) -> int:
     """A count, as a Python integer."""
     count = operator.index(value)
     require(count >= 0, f"{name} must not be negative, but is {count}")

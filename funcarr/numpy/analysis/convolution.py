@@ -1,14 +1,12 @@
 """Convolution and correlation of vectors."""
 
-from typing import Any
-
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.types import canonical_dtype
+from funcarr.core.types import DTypeLike, canonical_dtype
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
-from funcarr.lax.products import require_precision
+from funcarr.lax.products import PrecisionLike, require_precision
 from funcarr.lax.promotion import promote
 from funcarr.numpy.analysis.common import require, vector
 from funcarr.numpy.arguments import check_option
@@ -18,7 +16,9 @@ __all__ = ["convolve", "correlate"]
 _SHORT_FILTER = 8
 
 
-def _signals(a: ArrayLike, v: ArrayLike, dtype: Any, precision: Any) -> list[Array]:
+def _signals(
+    a: ArrayLike, v: ArrayLike, dtype: DTypeLike | None, precision: PrecisionLike
+) -> list[Array]:
     require_precision(precision)
     signals = promote(vector("a", fnp.atleast_1d(a)), vector("v", fnp.atleast_1d(v)))
     require(all(map(len, signals)), "an empty array cannot be convolved or correlated")
@@ -50,13 +50,9 @@ def _convolved(x: Array, y: Array, kept: range) -> Array:
 
 @planned(2)
 def convolve(
-    a: ArrayLike,
-    v: ArrayLike,
-    mode: str = "full",
-    *,
-    precision: Any = None,
-    preferred_element_type: Any = None,
-) -> Array:
+    a: ArrayLike, v: ArrayLike, mode: str = "full", *, precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """The discrete convolution of two vectors, always in full precision.
 
     >>> import funcarr.numpy as fnp
@@ -69,13 +65,9 @@ def convolve(
 
 @planned(2)
 def correlate(
-    a: ArrayLike,
-    v: ArrayLike,
-    mode: str = "valid",
-    *,
-    precision: Any = None,
-    preferred_element_type: Any = None,
-) -> Array:
+    a: ArrayLike, v: ArrayLike, mode: str = "valid", *, precision: PrecisionLike = None,
+    preferred_element_type: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """`sum(a[n + k] * conj(v[n]))` for each lag `k`, always in full precision."""
     x, y = _signals(a, v, preferred_element_type, precision)
     backwards = p.conjugate(y[::-1]) if y.dtype.kind == "c" else y[::-1]

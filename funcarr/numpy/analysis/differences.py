@@ -11,8 +11,8 @@ from funcarr.core.types import is_inexact, spliced
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import as_operand, promote_inexact
-from funcarr.numpy.analysis.common import Axis, cut, natural, require
-from funcarr.numpy.arguments import as_axes, as_axis, check_option
+from funcarr.numpy.analysis.common import cut, natural, require
+from funcarr.numpy.arguments import Axis, as_axes, as_axis, check_option
 from funcarr.numpy.shapes import ravel
 
 __all__ = ["diff", "ediff1d", "gradient", "trapezoid", "unwrap"]
@@ -126,7 +126,7 @@ def unwrap(
     x = fnp.astype(x, fnp.result_type(x, period))
     require(x.dtype.kind != "c", "unwrap does not take complex numbers", TypeError)
     jumps = diff(x, axis=axis)
-    half = period / 2 if is_inexact(x.dtype) else period // 2
+    half = period / 2 if is_inexact(x.dtype) else period // 2  # type: ignore[operator]
     wrapped = (jumps + half) % period - half
     wrapped = fnp.where((2 * wrapped == -period) & (jumps > 0), half, wrapped)
     small = fnp.abs(jumps) < (period / 2 if discont is None else discont)

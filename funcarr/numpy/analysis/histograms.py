@@ -85,8 +85,8 @@ def _outer_edges(x: Array, range: Any) -> tuple[Array, Array]:
 
 @planned(1)
 def histogram_bin_edges(
-    a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike | None = None
-) -> Array:
+    a: ArrayLike, bins: Any = 10, range: Any = None, weights: ArrayLike | None = None,
+) -> Array:  # fmt: skip
     """The edges that `histogram` uses. `bins` is a count, the edges, or a NumPy rule's name."""
     x = as_array(a)
     require(x.dtype.kind != "c", "histograms do not take complex numbers", TypeError)
@@ -152,7 +152,7 @@ def histogram(
     return _density(counts, [edges]) if density else counts, edges
 
 
-def _is_sequence(x: Any) -> bool:
+def _is_sequence(x: object) -> bool:
     return isinstance(x, list | tuple) or bool(getattr(x, "ndim", 0))
 
 

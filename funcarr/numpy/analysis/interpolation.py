@@ -1,7 +1,5 @@
 """Piecewise linear interpolation."""
 
-from typing import Any
-
 import numpy as np
 
 import funcarr.numpy as fnp
@@ -40,7 +38,7 @@ def _on_lines(x: Array, xp: Array, fp: Array) -> Array:
     return as_array(fnp.where(level & (line != line), value, line))
 
 
-def _has_plain_ends(*args: Any, period: Any = None, **ends: Any) -> bool:
+def _has_plain_ends(*args: object, period: object = None, **ends: object) -> bool:
     given = *args[3:], *ends.values(), period
     return len(args) >= 3 and {int, float, type(None)}.issuperset(map(type, given))
 

@@ -10,7 +10,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import BOOL, Shape
 from funcarr.lax.control_flow import switch
-from funcarr.lax.promotion import as_operand, common_shape
+from funcarr.lax.promotion import Operand, as_operand, common_shape
 from funcarr.numpy.analysis.common import require
 from funcarr.numpy.arguments import as_axis, as_integers
 from funcarr.transforms.vmap import vmap
@@ -28,7 +28,7 @@ def _parse(signature: str) -> list[Cores]:
     return [[re.findall(r"\w+", c) for c in re.findall(_CORE, half)] for half in text.split("->")]
 
 
-def _loop_shape(x: Any, core: list[str], sizes: dict[str, int]) -> Shape:
+def _loop_shape(x: Operand | None, core: list[str], sizes: dict[str, int]) -> Shape:
     """The axes before the core ones, whose sizes must agree with `sizes` and are added to it."""
     shape: Shape = getattr(x, "shape", ())
     count = len(shape) - len(core)
@@ -81,7 +81,7 @@ def vectorize(
     inputs, outputs = ([], []) if signature is None else _parse(signature)
 
     @functools.wraps(pyfunc)
-    def vectorized(*args: Any, **kwargs: Any) -> Any:
+    def vectorized(*args: Any, **kwargs: object) -> Any:
         unmapped = sorted(set(kwargs).difference(excluded))
         require(not unmapped, f"pass {unmapped} by position, or name it in `excluded`", TypeError)
         places = [k for k in range(len(args)) if k not in excluded]
@@ -93,7 +93,7 @@ def vectorize(
         sizes: dict[str, int] = {}
         loops = [_loop_shape(x, core, sizes) for x, core in zip(operands, cores)]
 
-        def on_cores(*given: Any) -> Any:
+        def on_cores(*given: object) -> Any:
             arguments = dict(enumerate(args)) | dict(zip(places, given))
             return _checked_results(pyfunc(*arguments.values(), **kwargs), outputs, sizes)
 
@@ -103,7 +103,7 @@ def vectorize(
 
 
 def apply_along_axis(
-    func1d: Callable[..., Any], axis: int, arr: ArrayLike, *args: Any, **kwargs: Any
+    func1d: Callable[..., ArrayLike], axis: int, arr: ArrayLike, *args: object, **kwargs: object
 ) -> Array:
     """The function of each vector along an axis. Its result's axes take that axis's place."""
     x = as_array(arr)
@@ -127,8 +127,9 @@ def apply_over_axes(
 
 
 def piecewise(
-    x: ArrayLike, condlist: ArrayLike, funclist: Sequence[Any], *args: Any, **kw: Any
-) -> Array:
+    x: ArrayLike, condlist: ArrayLike, funclist: Sequence[ArrayLike | Callable[..., ArrayLike]],
+    *args: object, **kw: object,
+) -> Array:  # fmt: skip
     """For each element, the function or constant of the last condition that holds.
 
     One more entry of `funclist` is the default, which is otherwise 0. A function adds nothing to
@@ -145,7 +146,7 @@ def piecewise(
     for number, condition in enumerate(conditions):
         chosen = fnp.where(condition, number, chosen)
 
-    def branch(piece: Any) -> Callable[[Array], Array]:
+    def branch(piece: ArrayLike | Callable[..., ArrayLike]) -> Callable[[Array], Array]:
         return lambda v: fnp.asarray(piece(v, *args, **kw) if callable(piece) else piece, v.dtype)
 
     branches = [branch(piece) for piece in [*funclist, 0][: count + 1]]

@@ -12,6 +12,7 @@ from funcarr.core.types import (
     BOOL,
     FLOAT32,
     DType,
+    DTypeLike,
     NDArray,
     canonical_dtype,
     is_inexact,
@@ -20,8 +21,8 @@ from funcarr.core.types import (
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
-from funcarr.numpy.analysis.common import Axis, require
-from funcarr.numpy.arguments import no_out
+from funcarr.numpy.analysis.common import require
+from funcarr.numpy.arguments import Axis, no_out
 
 __all__ = [
     "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod",
@@ -43,40 +44,34 @@ def _present(x: Array, where: ArrayLike | None) -> Array:
 
 @planned(1)
 def nansum(
-    a: ArrayLike,
-    axis: Axis = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: ArrayLike | None = None,
-    where: ArrayLike | None = None,
-) -> Array:
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None,
+    keepdims: bool = False, initial: ArrayLike | None = None, where: ArrayLike | None = None,
+) -> Array:  # fmt: skip
     """The sum, with NaN counted as 0."""
     return fnp.sum(_filled(a, 0), axis, dtype, out, keepdims, initial, where)
 
 
 @planned(1)
 def nanprod(
-    a: ArrayLike,
-    axis: Axis = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: ArrayLike | None = None,
-    where: ArrayLike | None = None,
-) -> Array:
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None,
+    keepdims: bool = False, initial: ArrayLike | None = None, where: ArrayLike | None = None,
+) -> Array:  # fmt: skip
     """The product, with NaN counted as 1."""
     return fnp.prod(_filled(a, 1), axis, dtype, out, keepdims, initial, where)
 
 
 @planned(1)
-def nancumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+def nancumsum(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
+) -> Array:
     """The running sum, with NaN counted as 0."""
     return fnp.cumsum(_filled(a, 0), axis, dtype, out)
 
 
 @planned(1)
-def nancumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: None = None) -> Array:
+def nancumprod(
+    a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
+) -> Array:
     """The running product, with NaN counted as 1."""
     return fnp.cumprod(_filled(a, 1), axis, dtype, out)
 
@@ -86,23 +81,21 @@ def _published(function: Callable[..., Array], name: str, summary: str) -> Calla
     return function
 
 
-def _has_only_axes(*args: Any, axis: Axis = None, keepdims: bool = False, **others: Any) -> bool:
+def _has_only_axes(
+    *args: object, axis: Axis = None, keepdims: bool = False, **others: object
+) -> bool:
     return 0 < len(args) < 3 and not others and list not in map(type, (*args, axis))
 
 
 def _extreme(name: str, ufunc: np.ufunc, worst: float) -> Callable[..., Array]:
-    def on_numpy(x: NDArray, axis: Any = None, keepdims: bool = False) -> Any:
+    def on_numpy(x: NDArray, axis: Axis = None, keepdims: bool = False) -> Any:
         return ufunc.reduce(x, axis, keepdims=keepdims)
 
     @planned(1, on_numpy, _has_only_axes)
     def function(
-        a: ArrayLike,
-        axis: Axis = None,
-        out: None = None,
-        keepdims: bool = False,
-        initial: ArrayLike | None = None,
-        where: ArrayLike | None = None,
-    ) -> Array:
+        a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = False,
+        initial: ArrayLike | None = None, where: ArrayLike | None = None,
+    ) -> Array:  # fmt: skip
         x = as_array(a)
         result: Array = getattr(fnp, name)(_filled(x, worst), axis, out, keepdims, initial, where)
         if initial is not None or not is_inexact(x.dtype):
@@ -137,7 +130,7 @@ nanargmax = _place_of(nanmax, "nanargmax")
 nanargmin = _place_of(nanmin, "nanargmin")
 
 
-def _widened(a: ArrayLike, dtype: Any) -> tuple[Array, DType]:
+def _widened(a: ArrayLike, dtype: DTypeLike | None) -> tuple[Array, DType]:
     """The data in a dtype that can hold its sums and counts, and the dtype of its mean."""
     (x,) = promote_inexact(a)
     result = x.dtype if dtype is None else canonical_dtype(dtype)
@@ -157,13 +150,9 @@ def _finished(x: Array, dtype: DType, axis: Axis, keepdims: bool) -> Array:
 
 @planned(1)
 def nanmean(
-    a: ArrayLike,
-    axis: Axis = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    where: ArrayLike | None = None,
-) -> Array:
+    a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None,
+    keepdims: bool = False, where: ArrayLike | None = None,
+) -> Array:  # fmt: skip
     """The mean of the values that are not NaN.
 
     >>> import funcarr, funcarr.numpy as fnp
@@ -191,15 +180,10 @@ def _spread(
 ) -> Callable[..., Array]:
     @planned(1)
     def function(
-        a: ArrayLike,
-        axis: Axis = None,
-        dtype: Any = None,
-        out: None = None,
-        ddof: ArrayLike = 0,
-        keepdims: bool = False,
-        where: ArrayLike | None = None,
+        a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None,
+        ddof: ArrayLike = 0, keepdims: bool = False, where: ArrayLike | None = None,
         mean: ArrayLike | None = None,
-    ) -> Array:
+    ) -> Array:  # fmt: skip
         no_out(out)
         x, dtype = _widened(a, dtype)
         present = _present(x, where)

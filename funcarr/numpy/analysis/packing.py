@@ -1,7 +1,5 @@
 """Packing bits into bytes, and back."""
 
-from typing import Any
-
 import numpy as np
 
 import funcarr.numpy as fnp
@@ -41,7 +39,7 @@ def packbits(a: ArrayLike, axis: int | None = None, bitorder: str = "big") -> Ar
     return p.move_axis(fnp.sum(fnp.where(groups, _bits(bitorder), 0), -1, _BYTE), -1, axis)
 
 
-def _has_bytes(*args: Any, **_: Any) -> bool:
+def _has_bytes(*args: object, **_: object) -> bool:
     """NumPy has left the padding of an empty array unwritten."""
     return bool(args) and getattr(args[0], "size", 0) > 0
 

@@ -1,7 +1,6 @@
 """Medians, quantiles and percentiles, by each of NumPy's methods."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -10,10 +9,10 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import FLOAT64, INT64, DType, is_inexact
 from funcarr.eager.plans import planned
-from funcarr.lax.promotion import as_operand, common_dtype, promote_inexact, signature
-from funcarr.numpy.analysis.common import Axis, require, to_rows
+from funcarr.lax.promotion import Operand, as_operand, common_dtype, promote_inexact, signature
+from funcarr.numpy.analysis.common import require, to_rows
 from funcarr.numpy.analysis.statistics import spread_weights
-from funcarr.numpy.arguments import as_axes, check_option, no_out
+from funcarr.numpy.arguments import Axis, as_axes, check_option, no_out
 from funcarr.numpy.shapes import ravel
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
@@ -99,8 +98,9 @@ def _of_rows(
 
 
 def _estimate(
-    x: Array, q: Any, axis: Axis, method: str, keepdims: bool, weights: Any, skip_nan: bool
-) -> Array:
+    x: Array, q: Operand, axis: Axis, method: str, keepdims: bool, weights: ArrayLike | None,
+    skip_nan: bool,
+) -> Array:  # fmt: skip
     axes, levels = as_axes(axis, x.ndim), p.cast(as_array(q), FLOAT64)
     dtype = common_dtype([x.dtype, signature(q), float])
     if weights is not None:
@@ -118,7 +118,9 @@ def _no_writing(out: None, overwrite_input: bool) -> None:
 
 def _quantile_function(name: str, whole: int, skip_nan: bool) -> Callable[..., Array]:
     @planned(3)
-    def estimate(x: Array, q: Any, weights: Any, axis: Axis, method: str, keepdims: bool) -> Array:
+    def estimate(
+        x: Array, q: Operand, weights: ArrayLike | None, axis: Axis, method: str, keepdims: bool
+    ) -> Array:
         levels = as_array(q)
         inside, message = (levels >= 0) & (levels <= whole), f"{name} needs q in [0, {whole}]"
         x = p.checked(x, inside, ValueError, message)

@@ -13,8 +13,8 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import BOOL, INT64, ArrayType
 from funcarr.eager.direct import adopted, at_once
-from funcarr.numpy.analysis.common import Axis, cut, natural, require, vector
-from funcarr.numpy.arguments import as_axes, check_option, no_out
+from funcarr.numpy.analysis.common import cut, natural, require, vector
+from funcarr.numpy.arguments import Axis, as_axes, check_option, no_out
 from funcarr.numpy.positions import coordinates
 from funcarr.numpy.shapes import ravel, with_axis
 
@@ -27,14 +27,14 @@ class Positions(NamedTuple):
     positions: Array
     found: Array | None
 
-    def padded(self, taken: Array, fill: Any) -> Array:
+    def padded(self, taken: Array, fill: ArrayLike | None) -> Array:
         """An array that has a row for each position, with `fill` as padding unless it is None."""
         if self.found is None or fill is None:
             return taken
         found = p.broadcast_along(self.found, taken.shape, (0,))
         return p.select(found, taken, fnp.broadcast_to(fnp.asarray(fill, taken.dtype), taken.shape))
 
-    def take(self, x: Array, fill: Any = None) -> Array:
+    def take(self, x: Array, fill: ArrayLike | None = None) -> Array:
         """The selected rows. Padding repeats the first row of `x`, unless `fill` is given."""
         if not len(x):
             return self.padded(p.zeros(x.type.with_shape(self.positions.shape + x.shape[1:])), fill)
@@ -54,14 +54,18 @@ def true_positions(name: str, condition: ArrayLike, size: int | None) -> Positio
     return Positions(cut(positions, 0, 0, size), p.iota(size=size) < fnp.sum(counts))
 
 
-def _coordinates(name: str, x: Array, size: int | None, fill: Any) -> tuple[Array, ...]:
+def _coordinates(
+    name: str, x: Array, size: int | None, fill: ArrayLike | None
+) -> tuple[Array, ...]:
     fills = fill if isinstance(fill, tuple) else (fill,) * x.ndim
     require(len(fills) == x.ndim, f"fill_value needs one entry for each of {x.ndim} axes")
     selection = true_positions(name, x, size)
     return tuple(map(selection.padded, coordinates(selection.positions, x.shape), fills))
 
 
-def nonzero(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) -> tuple[Array, ...]:
+def nonzero(
+    a: ArrayLike, *, size: int | None = None, fill_value: ArrayLike | None = None
+) -> tuple[Array, ...]:
     """The indices of the elements that are not zero, as one array for each axis.
 
     >>> import funcarr.numpy as fnp
@@ -73,12 +77,16 @@ def nonzero(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) ->
     return _coordinates("nonzero", x, size, fill_value)
 
 
-def flatnonzero(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) -> Array:
+def flatnonzero(
+    a: ArrayLike, *, size: int | None = None, fill_value: ArrayLike | None = None
+) -> Array:
     """`nonzero` of the flattened array."""
     return _coordinates("flatnonzero", ravel(a), size, fill_value)[0]
 
 
-def argwhere(a: ArrayLike, *, size: int | None = None, fill_value: Any = None) -> Array:
+def argwhere(
+    a: ArrayLike, *, size: int | None = None, fill_value: ArrayLike | None = None
+) -> Array:
     """The indices of the elements that are not zero, as one row for each element."""
     x = as_array(a)
     return fnp.stack(_coordinates("argwhere", fnp.atleast_1d(x), size, fill_value), 1)[:, : x.ndim]

@@ -2,17 +2,16 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.types import canonical_dtype
+from funcarr.core.types import DTypeLike, canonical_dtype
 from funcarr.eager.plans import planned
 from funcarr.numpy.analysis.common import cut, require
-from funcarr.numpy.arguments import as_axis, check_option
+from funcarr.numpy.arguments import Integers, as_axis, check_option
 from funcarr.numpy.shapes import with_axis
 from funcarr.primitives.rules import Operation
 
@@ -52,15 +51,9 @@ def sort(
 
 @planned(1)
 def argsort(
-    a: ArrayLike,
-    axis: int | None = -1,
-    *,
-    kind: str | None = None,
-    order: None = None,
-    stable: bool = True,
-    descending: bool = False,
-    dtype: Any = None,
-) -> Array:
+    a: ArrayLike, axis: int | None = -1, *, kind: str | None = None, order: None = None,
+    stable: bool = True, descending: bool = False, dtype: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """The indices that `sort` takes its elements from, as int64 or as `dtype`."""
     check_option("order", order, (None,))
     check_option("kind", kind, _KINDS)
@@ -88,7 +81,7 @@ def lexsort(keys: ArrayLike, axis: int = -1) -> Array:
     return p.move_axis(order, -1, axis)
 
 
-def _partitioned(operation: Operation, a: ArrayLike, kth: Any, axis: int | None) -> Array:
+def _partitioned(operation: Operation, a: ArrayLike, kth: Integers, axis: int | None) -> Array:
     x, axis = with_axis(a, axis)
     size, ranks = x.shape[axis], np.asarray(kth)
     require(ranks.dtype.kind in "iu", f"kth must be an integer, not {kth!r}", TypeError)

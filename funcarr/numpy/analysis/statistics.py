@@ -5,13 +5,13 @@ from typing import Any
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
-from funcarr.core.types import FLOAT64, is_inexact, real_dtype
+from funcarr.core.types import FLOAT64, DTypeLike, is_inexact, real_dtype
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.control_flow import cond
 from funcarr.lax.promotion import promote_inexact
-from funcarr.numpy.analysis.common import Axis, require
-from funcarr.numpy.arguments import as_axes, no_out
+from funcarr.numpy.analysis.common import require
+from funcarr.numpy.arguments import Axis, as_axes, no_out
 
 __all__ = ["average", "corrcoef", "cov", "ptp"]
 
@@ -65,7 +65,7 @@ def _variables(data: ArrayLike, rowvar: bool) -> Array:
     return x.T if x.ndim == 2 and not rowvar else fnp.atleast_2d(x)
 
 
-def _joined(m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: Any) -> Array:
+def _joined(m: ArrayLike, y: ArrayLike | None, rowvar: bool, dtype: DTypeLike | None) -> Array:
     x = fnp.concatenate([_variables(data, rowvar) for data in (m, y) if data is not None])
     x = fnp.asarray(x, fnp.result_type(x.dtype, FLOAT64) if dtype is None else dtype)
     require(is_inexact(x.dtype), f"dtype must be floating or complex, not {x.dtype}", TypeError)
@@ -85,15 +85,10 @@ def _observation_weights(name: str, given: ArrayLike | None, x: Array) -> Array:
 
 @planned(2)
 def cov(
-    m: ArrayLike,
-    y: ArrayLike | None = None,
-    rowvar: bool = True,
-    bias: bool = False,
-    ddof: int | None = None,
-    fweights: ArrayLike | None = None,
-    aweights: ArrayLike | None = None,
-    dtype: Any = None,
-) -> Array:
+    m: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, bias: bool = False,
+    ddof: int | None = None, fweights: ArrayLike | None = None, aweights: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+) -> Array:  # fmt: skip
     """The covariance matrix of the rows, or of the columns unless `rowvar`.
 
     `fweights` counts repeats of each observation, and `aweights` says how much each is trusted.
@@ -128,7 +123,7 @@ def _covariance_in_range(x: Array) -> Array:
 
 @planned(2)
 def corrcoef(
-    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, dtype: Any = None
+    x: ArrayLike, y: ArrayLike | None = None, rowvar: bool = True, dtype: DTypeLike | None = None
 ) -> Array:
     """Pearson's correlation between each pair of rows, or of columns unless `rowvar`."""
     covariance = _covariance_in_range(_joined(x, y, rowvar, dtype))

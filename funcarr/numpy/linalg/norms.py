@@ -1,10 +1,8 @@
 """Norms of vectors and matrices, each with slope 0 at 0, and condition numbers."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.linalg import LinAlgError
 
 from funcarr import primitives as p
@@ -13,12 +11,12 @@ from funcarr.core.errors import error
 from funcarr.core.types import Axes
 from funcarr.eager.plans import planned
 from funcarr.lax.matrices import as_inexact, as_matrices, require_option
+from funcarr.numpy.arguments import Axis, as_axes
 from funcarr.numpy.linalg.powers import power_norm
 
 __all__ = ["cond", "matrix_norm", "norm", "vector_norm"]
 
 Order: TypeAlias = float | str | None
-Axis: TypeAlias = int | Sequence[int] | None
 
 _MATRIX_ORDERS = ["fro", "f", "nuc", 1, -1, 2, -2, math.inf, -math.inf]
 
@@ -31,7 +29,7 @@ def _extreme(sizes: Array, axes: Axes, greatest: bool) -> Array:
     return p.reduce_sum(sizes, axes=axes)
 
 
-def _of_vectors(x: Array, axes: Axes, order: Any) -> Array:
+def _of_vectors(x: Array, axes: Axes, order: Order) -> Array:
     if isinstance(order, str):
         raise error(ValueError, f"Invalid norm order {order!r} for vectors")
     axes, order = tuple(sorted(axes)), 2.0 if order is None else float(order)
@@ -58,10 +56,6 @@ def _of_matrices(x: Array, axes: Axes, order: Any) -> Array:
     return p.reduce_sum(s, axes=last) if order == "nuc" else _extreme(s, last, order > 0)
 
 
-def _axes(x: Array, axis: Any) -> Axes:
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-
-
 def _keeping(result: Array, x: Array, axes: Axes, keepdims: bool) -> Array:
     if not keepdims:
         return result
@@ -82,7 +76,7 @@ def norm(x: ArrayLike, ord: Order = None, axis: Axis = None, keepdims: bool = Fa
     Array([0., 0.], dtype=float64)
     """
     (x,) = as_inexact(x)
-    axes = _axes(x, axis)
+    axes = as_axes(axis, x.ndim)
     if len(axes) == 1 or (axis is None and ord is None):
         return _keeping(_of_vectors(x, axes, ord), x, axes, keepdims)
     if len(axes) != 2:
@@ -96,7 +90,7 @@ def vector_norm(
 ) -> Array:
     """`sum(abs(x) ** ord) ** (1 / ord)` over any axes, or its limit; order 0 counts nonzeros."""
     (x,) = as_inexact(x)
-    axes = _axes(x, axis)
+    axes = as_axes(axis, x.ndim)
     return _keeping(_of_vectors(x, axes, ord), x, axes, keepdims)
 
 

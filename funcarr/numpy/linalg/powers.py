@@ -15,8 +15,6 @@ from funcarr.primitives import rules
 from funcarr.primitives.arithmetic import over_length
 from funcarr.primitives.library import library
 
-__all__ = ["power_norm"]
-
 
 def _is_sound(total: Any) -> Any:
     """Whether a sum of powers has all its digits. It takes NumPy's arrays too."""
@@ -64,7 +62,7 @@ def _type_rule(x: ArrayType, axes: Axes, order: float) -> ArrayType:
     return ArrayType(p.reduce_sum.type_rule(x, axes).shape, real_dtype(x.dtype))
 
 
-def _batch(operands: Sequence[Array], _: Any, axes: Axes, order: float) -> Any:
+def _batch(operands: Sequence[Array], _: object, axes: Axes, order: float) -> Any:
     return power_norm(*operands, axes=rules.shifted(axes), order=order)
 
 

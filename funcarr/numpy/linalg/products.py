@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict, Unpack
 
 from numpy.linalg import LinAlgError
 
@@ -10,7 +10,10 @@ from funcarr import numpy as xp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.types import DTypeLike
 from funcarr.eager.plans import planned
+from funcarr.lax.products import PrecisionLike
+from funcarr.numpy.arguments import Integers
 from funcarr.numpy.linalg.solving import inv
 from funcarr.numpy.matrices import diagonal_on_numpy
 
@@ -20,17 +23,27 @@ __all__ = [
 ]  # fmt: skip
 
 
-def matmul(x1: ArrayLike, x2: ArrayLike, /, **options: Any) -> Array:
+class ProductOptions(TypedDict, total=False):
+    precision: PrecisionLike
+    preferred_element_type: DTypeLike | None
+
+
+def matmul(x1: ArrayLike, x2: ArrayLike, /, **options: Unpack[ProductOptions]) -> Array:
     """`funcarr.numpy.matmul`."""
     return xp.matmul(x1, x2, **options)
 
 
-def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Any = 2, **options: Any) -> Array:
+def tensordot(
+    x1: ArrayLike, x2: ArrayLike, /, *, axes: int | Sequence[Integers] = 2,
+    **options: Unpack[ProductOptions],
+) -> Array:  # fmt: skip
     """`funcarr.numpy.tensordot`."""
     return xp.tensordot(x1, x2, axes, **options)
 
 
-def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, **options: Any) -> Array:
+def vecdot(
+    x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1, **options: Unpack[ProductOptions]
+) -> Array:
     """`funcarr.numpy.vecdot`."""
     return xp.vecdot(x1, x2, axis=axis, **options)
 
@@ -47,7 +60,7 @@ def diagonal(x: ArrayLike, /, *, offset: int = 0) -> Array:
 
 
 @planned(1)
-def trace(x: ArrayLike, /, *, offset: int = 0, dtype: Any = None) -> Array:
+def trace(x: ArrayLike, /, *, offset: int = 0, dtype: DTypeLike | None = None) -> Array:
     """The sum of a diagonal of the last two axes."""
     return xp.trace(x, offset, -2, -1, dtype)
 
@@ -104,7 +117,7 @@ def _cheapest_splits(sizes: Sequence[int]) -> dict[tuple[int, int], int]:
 
 
 @planned(1)
-def multi_dot(arrays: Sequence[ArrayLike], **options: Any) -> Array:
+def multi_dot(arrays: Sequence[ArrayLike], **options: Unpack[ProductOptions]) -> Array:
     """The product of a chain of matrices, in the cheapest order. The two ends may be vectors."""
     chain = list(map(as_array, arrays))
     if len(chain) < 2:

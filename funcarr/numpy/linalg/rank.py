@@ -1,7 +1,5 @@
 """What depends on a matrix's numerical rank: least squares and the pseudoinverse."""
 
-from typing import Any
-
 import numpy as np
 
 from funcarr import primitives as p
@@ -27,7 +25,7 @@ def _rounding(a: Array) -> float:
     return max(a.shape[-2:]) * epsilon(a)
 
 
-def _require_at_most_one(**tolerance: Any) -> None:
+def _require_at_most_one(**tolerance: ArrayLike | None) -> None:
     if sum(value is not None for value in tolerance.values()) > 1:
         raise error(ValueError, f"give only one of {' and '.join(tolerance)}")
 
@@ -38,8 +36,9 @@ def _count(flags: Array) -> Array:
 
 @planned(1)
 def matrix_rank(
-    M: ArrayLike, rtol: ArrayLike = None, *, hermitian: bool = False, tol: ArrayLike = None
-) -> Array:
+    M: ArrayLike, rtol: ArrayLike | None = None, *, hermitian: bool = False,
+    tol: ArrayLike | None = None,
+) -> Array:  # fmt: skip
     """How many singular values exceed `tol`, or `rtol` times the largest.
 
     By default `rtol` is the longer side times the dtype's epsilon.
@@ -57,8 +56,9 @@ def matrix_rank(
 
 @planned(1)
 def pinv(
-    a: ArrayLike, rtol: ArrayLike = None, hermitian: bool = False, *, rcond: ArrayLike = None
-) -> Array:
+    a: ArrayLike, rtol: ArrayLike | None = None, hermitian: bool = False, *,
+    rcond: ArrayLike | None = None,
+) -> Array:  # fmt: skip
     """The pseudoinverse. Its derivatives are right wherever the rank stays the same.
 
     Args:
@@ -82,7 +82,7 @@ def pinv(
 
 @planned(2)
 def lstsq(
-    a: ArrayLike, b: ArrayLike, rcond: ArrayLike = None, *, numpy_resid: bool = False
+    a: ArrayLike, b: ArrayLike, rcond: ArrayLike | None = None, *, numpy_resid: bool = False
 ) -> tuple[Array, Array, Array, Array]:
     """The shortest `x` that minimises `norm(a @ x - b)`, with derivatives as those of `pinv`.
 
