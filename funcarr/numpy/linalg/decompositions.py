@@ -3,7 +3,7 @@
 A matrix that holds NaN or infinity has NaN for its eigenvalues, singular values and their vectors.
 """
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,9 +54,9 @@ def cholesky(a: ArrayLike, *, upper: bool = False, symmetrize_input: bool = True
     return p.swap_last(p.cholesky(p.swap_last(a))) if upper else p.cholesky(a)
 
 
-def _numpy_qr(a: NDArray, mode: str = "reduced") -> Any:
+def _numpy_qr(a: NDArray, mode: Any = "reduced") -> Any:
     """NumPy makes no `Q` in the mode "r"."""
-    return np.linalg.qr(a, cast("Any", "complete" if mode == "full" else mode))
+    return np.linalg.qr(a, "complete" if mode == "full" else mode)
 
 
 @planned(1, _numpy_qr)
