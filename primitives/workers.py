@@ -1,4 +1,4 @@
-"""How many threads this process may use, for generated code and for libraries alike."""
+"""The processors that fall to this process: how many threads it may use, and their caches."""
 
 import ctypes
 import functools
@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-__all__ = ["allowed_threads"]
+__all__ = ["allowed_threads", "cache_bytes"]
 
 _RANKS_ON_HOST = ("MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE")
 _GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
@@ -25,6 +25,15 @@ def allowed_threads() -> int:
     if given and not (given.isdecimal() and int(given)):
         raise ValueError(f"FUNCARR_NUM_THREADS must be a positive integer, not {given!r}")
     return int(given or _share_of_processors())
+
+
+def cache_bytes(level: int) -> int:
+    """The size of a processor's first or second data cache, or 0 if the system does not say."""
+    for folder in _DEVICES.glob("system/cpu/cpu0/cache/index*"):
+        found, kind, size = (_read(folder / name).strip() for name in ("level", "type", "size"))
+        if found == str(level) and kind != "Instruction" and size.endswith("K"):
+            return int(size[:-1]) << 10
+    return int.from_bytes(_sysctl(f"hw.{('l1d', 'l2')[level - 1]}cachesize"), sys.byteorder)
 
 
 def _share_of_processors() -> int:

@@ -24,6 +24,10 @@ class Target(Protocol):
     overwrites_inputs: bool
     swaps_carries: bool
 
+    @property
+    def cache_bytes(self) -> int:
+        """What one thread can read again quickly."""
+
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         """Whether to leave an operation, with these operands and results, to a library."""
 

@@ -98,6 +98,7 @@ def test_code_for_arm_compiles():
 def test_ctrl_c_ends_an_endless_loop(endless):
     code = f"""
         import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         f, x = jit({endless}), np.arange(1.0, 200_001)
         for _ in range(2):
             threading.Timer(0.7, os.kill, (os.getpid(), signal.SIGINT)).start()

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from funcarr.backends.cpu import tuning
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.nests import emit_nest
 from funcarr.backends.cpu.runtime import callbacks, fortran, frame
@@ -34,10 +35,6 @@ from funcarr.compiler.passes.memory import Arena
 from funcarr.core.types import NDArray
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter
-
-_WORK_BETWEEN_POLLS, _LONGEST_UNPOLLED = 1e8, 1e9
-_LARGEST_IN_CODE = 16 << 10
-_WORK_WORTH_A_CALL = 250
 
 
 def _outline(nest: Nest) -> Hashable:
@@ -70,7 +67,7 @@ class ProgramEmitter:
 
     def constant(self, data: NDArray) -> Value:
         """Large tables stay where they are, as LLVM would take long to read them."""
-        if data.nbytes <= _LARGEST_IN_CODE:
+        if data.nbytes <= tuning.LARGEST_IN_CODE:
             return self.module.constant(data.tobytes())
         if id(data) not in self._tables:
             self.referenced += data, np.ascontiguousarray(data)
@@ -173,7 +170,7 @@ class _FunctionEmitter:
         share = self._block.size / self._block.tile.extent if self._block else 1
         if (
             self.program.lookalikes[_outline(nest)] > 1
-            and work_of([nest]) * share > _WORK_WORTH_A_CALL
+            and work_of([nest]) * share > tuning.WORK_WORTH_A_CALL
         ):
             self._call_nest(nest)
         else:
@@ -195,7 +192,7 @@ class _FunctionEmitter:
         element_work = work_of([nest]) / max(1, math.prod(nest.shape))
 
         def watch(loop: builder.Loop, extent: int, step: int, elements: int) -> None:
-            if extent * elements * element_work > _LONGEST_UNPOLLED:
+            if extent * elements * element_work > tuning.LONGEST_UNPOLLED:
                 self._poll(self.f.op("udiv", loop.index, step), step * elements * element_work)
                 loop.leave = self._has_failed()
 
@@ -206,7 +203,10 @@ class _FunctionEmitter:
 
     def _poll(self, count: Value, body_work: float) -> None:
         """Now and then, let Python see a Ctrl-C."""
-        f, period = self.f, 1 << int(math.log2(max(1, _WORK_BETWEEN_POLLS / (body_work + 10))))
+        f, period = (
+            self.f,
+            1 << int(math.log2(max(1, tuning.WORK_BETWEEN_POLLS / (body_work + 10)))),
+        )
         is_due = f.op("icmp eq", f.op("and", count, period - 1), period - 1)
         with f.when(is_due, likely=False):
             f.call(address(runtime().poll), "void", self.frame, self.worker)
@@ -222,7 +222,7 @@ class _FunctionEmitter:
                 self._loops += (loop,) * bool(loop.swaps)
                 self.emit(loop.body)
                 self._loops = around
-                if (body_work + 10) * loop.trips > _WORK_BETWEEN_POLLS:
+                if (body_work + 10) * loop.trips > tuning.WORK_BETWEEN_POLLS:
                     self._poll(counted.index, body_work)
                     counted.leave = self._has_failed()
             del self.counters[loop.control]
@@ -288,7 +288,7 @@ class _FunctionEmitter:
         for block in blocks_of(self.f, tile, chunk):
             self._block = block
             self.counters |= {tile.start: block.start} if tile.start else {}
-            if (work := work_of([tile])) <= _LONGEST_UNPOLLED:
+            if (work := work_of([tile])) <= tuning.LONGEST_UNPOLLED:
                 self.emit(tile.body)
                 continue
             with self.f.when(self.f.op("icmp eq", frame.read_error(self.f, self.frame), 0)):

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from funcarr.backends.cpu import tuning
 from funcarr.backends.cpu.emit import ProgramEmitter
 from funcarr.backends.cpu.machine import NativeCode
 from funcarr.backends.cpu.runtime import frame, pacing, pool
@@ -28,7 +29,6 @@ from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
 from funcarr.primitives.checks import Failure
 
-_WORK_WORTH_THE_GIL = 50_000
 _MOST_BYTES = 1 << 62
 
 
@@ -65,7 +65,7 @@ class CpuExecutable:
         self._code, self._referenced = NativeCode(emitter.module), emitter.referenced
         self._uses_threads, self._limits_blas = emitter.uses_threads, emitter.limits_blas
         self._raise_failure = functools.partial(_raise_failure, emitter.failures)
-        self._releases_gil = waits(statements) or work_of(statements) > _WORK_WORTH_THE_GIL
+        self._releases_gil = waits(statements) or work_of(statements) > tuning.WORK_WORTH_THE_GIL
 
     @computed_once
     def _flat(self) -> Shortcut:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from funcarr.backends.cpu import tuning
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.llvm.interleaving import is_interleaved
 from funcarr.backends.llvm.strides import Strides, axes_in, power_of_two
@@ -11,13 +12,6 @@ from funcarr.backends.llvm.vectors import LARGEST_SHUFFLED_STRIDE, TRANSPOSABLE_
 from funcarr.compiler.ir.buffers import Store
 from funcarr.compiler.ir.loops import Nest
 from funcarr.scalar.affine import Affine, Axis
-
-PANEL_VECTORS = 4
-_FIRST_CACHE = 32 << 10
-_LIGHT_BODY = 16
-_HEAVY_BODY = 48
-_SMALLEST_SQUARE, _LARGEST_SQUARE, _MOST_SQUARES = 4, 16, 4
-_WORTH_SQUARES = 1 << 15
 
 
 class Schedule(NamedTuple):
@@ -59,7 +53,7 @@ def schedule(nest: Nest, extents: dict[Axis, int]) -> Schedule:
     vector = _vector_axis(nest, loops, strides, lanes, list(loops)[-1:] if keeps_order else loops)
     if vector is None:
         return Schedule(loops)
-    extent, is_light = loops[vector], nest.cost <= _LIGHT_BODY and not keeps_order
+    extent, is_light = loops[vector], nest.cost <= tuning.LIGHT_BODY and not keeps_order
     if is_light and (found := _square(nest, loops, strides, vector, lanes)):
         return _in_squares(nest, loops, vector, *found)
     if is_light and (kept := _kept_by_sums(nest, loops)) and vector in kept:
@@ -69,7 +63,7 @@ def schedule(nest: Nest, extents: dict[Axis, int]) -> Schedule:
     sums = (store for store in nest.stores if store.combine and not store.access.data)
     if is_light and any(vector not in axes_in(store) for store in sums):
         return _along_rows(nest, loops, vector, lanes)
-    masks_always = extent % lanes > 0 and nest.cost > _HEAVY_BODY and host().has_masked_memory
+    masks_always = extent % lanes > 0 and nest.cost > tuning.HEAVY_BODY and host().has_masked_memory
     return Schedule(loops, vector, lanes, masks_always=masks_always)
 
 
@@ -130,7 +124,7 @@ def _vector_axis(
         step = nest.cost + _penalty(strides, axis, min(width, extent), rows_axis)
         return math.ceil(extent / width) * step / extent + folds / max(rows, extent)
 
-    is_large = math.prod(nest.shape) >= _WORTH_SQUARES  # they are slow to compile
+    is_large = math.prod(nest.shape) >= tuning.WORTH_SQUARES  # they are slow to compile
     if nest.is_product:
         (store,) = nest.stores
         return next((a for a in loops if strides.along(strides.stores[0], a) == 1), None) or min(
@@ -153,7 +147,7 @@ def _register_tiled(
         max(s.value.dtype.itemsize for s in nest.stores) * lanes // host().vector_bytes or 1
     )
     needed = math.ceil(loops[vector] / lanes)
-    widest = PANEL_VECTORS if registers >= 24 else 2 if registers >= 12 else 1
+    widest = tuning.PANEL_VECTORS if registers >= 24 else 2 if registers >= 12 else 1
     vectors = min(needed, widest)
     # The copies along an axis share the vectors that do not depend on it.
     sharing = [
@@ -170,7 +164,7 @@ def _register_tiled(
         vectors * host().vector_bytes * math.prod(n for a, n in loops.items() if a not in kept)
     )
     most = max(1, min(12, registers // vectors))
-    copies = _row_count(loops[rows], most, panel_bytes > _FIRST_CACHE) if rows else 1
+    copies = _row_count(loops[rows], most, panel_bytes > tuning.FIRST_CACHE) if rows else 1
     # LLVM handles other widths badly. It drops the registers that a mask leaves unused.
     width = power_of_two(min(vectors * lanes, loops[vector]))
     return Schedule({axis: loops[axis] for axis in order}, vector, width, rows, copies)
@@ -186,16 +180,18 @@ def _square(
     nest: Nest, loops: dict[Axis, int], strides: Strides, vector: Axis, lanes: int
 ) -> tuple[Axis, int] | None:
     """An axis along which a load is dense that would otherwise be a gather, and a square's side."""
-    if nest.is_product or nest.cost > _LIGHT_BODY:
+    if nest.is_product or nest.cost > tuning.LIGHT_BODY:
         return None
     far = [x for x in strides.loads if abs(strides.along(x, vector) or 0) > LARGEST_SHUFFLED_STRIDE]
-    if len(far) > _MOST_SQUARES or len(strides.stores) > 2 * _MOST_SQUARES:  # slow to compile
+    if (
+        len(far) > tuning.MOST_SQUARES or len(strides.stores) > 2 * tuning.MOST_SQUARES
+    ):  # slow to compile
         return None
-    largest = _LARGEST_SQUARE // min(2, len(far) or 1)  # so that they stay in registers
+    largest = tuning.LARGEST_SQUARE // min(2, len(far) or 1)  # so that they stay in registers
     for flat in (x for x in far if not x.data):
         for axis, extent in loops.items():
             side = 1 << min(lanes, largest, extent, loops[vector]).bit_length() - 1
-            if flat.terms.get(axis) in TRANSPOSABLE_STRIDES and side >= _SMALLEST_SQUARE:
+            if flat.terms.get(axis) in TRANSPOSABLE_STRIDES and side >= tuning.SMALLEST_SQUARE:
                 return axis, side
     return None
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from funcarr.backends.cpu import tuning
 from funcarr.backends.cpu.machine import host
-from funcarr.backends.cpu.schedule import PANEL_VECTORS, native_lanes
+from funcarr.backends.cpu.schedule import native_lanes
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Loop, Nest, Statement, descendants, waits, work
 from funcarr.compiler.passes.cuts import Cut, Use
@@ -13,12 +14,6 @@ from funcarr.compiler.target import Sizes
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
 from funcarr.scalar.affine import Axis
-
-MOST_CHUNKS = 64
-_FIRST_CACHE, _SECOND_CACHE = 32 << 10, 512 << 10
-_CHUNK_WORK = 16_000  # instructions: a few microseconds, against one to hand a chunk over
-_PRODUCT_ROWS = 48
-_MOST_PARTIAL_BYTES = 8 << 20
 
 
 def work_of(statements: Sequence[Statement]) -> float:
@@ -32,10 +27,10 @@ def _granule(cut: Cut) -> int:
         if nest.is_product:
             result = nest.stores[0].access.buffer
             if cut.uses[result] == result.innermost:
-                granule = max(granule, PANEL_VECTORS * native_lanes(nest))
+                granule = max(granule, tuning.PANEL_VECTORS * native_lanes(nest))
         elif position == len(nest.shape) - 1 and (position or is_flat or _carries(nest)):
             # Across rows, a block takes several cache lines of each.
-            granule = max(granule, native_lanes(nest) * (PANEL_VECTORS if position else 1))
+            granule = max(granule, native_lanes(nest) * (tuning.PANEL_VECTORS if position else 1))
     return granule
 
 
@@ -64,7 +59,9 @@ def _product_block(cut: Cut) -> int:
         for access in (*nest.loads, nest.stores[0].access) if nest.is_product else ():
             absent = [a for a in axes if all(a not in entry.terms for entry in access.index)]
             if axes[position] in absent:
-                rows = _PRODUCT_ROWS * (2 if access.buffer.nbytes > _SECOND_CACHE else 1)
+                rows = tuning.PRODUCT_ROWS * (
+                    2 if access.buffer.nbytes > tuning.SECOND_CACHE else 1
+                )
                 others = math.prod(axis.extent for axis in absent) // cut.extent
                 block = max(block, math.ceil(rows / others))
     return block
@@ -80,19 +77,23 @@ def _is_efficient(cut: Cut) -> bool:
 class CpuTarget:
     calls_fortran = overwrites_inputs = swaps_carries = True
 
+    @property
+    def cache_bytes(self) -> int:
+        return tuning.SECOND_CACHE
+
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         return False  # generated products keep up with BLAS, and do not depend on its threads
 
     def worthwhile(self, statement: Statement, cuts: list[Cut]) -> list[Cut]:
-        cuts = [cut for cut in cuts if cut.bytes_used(Use.COMBINED) <= _SECOND_CACHE]
+        cuts = [cut for cut in cuts if cut.bytes_used(Use.COMBINED) <= tuning.SECOND_CACHE]
         least = 0 if isinstance(statement, Loop) else min(map(_shared_bytes, cuts), default=0)
-        limit = max(2 * _SECOND_CACHE, 3 * least)
+        limit = max(2 * tuning.SECOND_CACHE, 3 * least)
         cuts = [cut for cut in cuts if _shared_bytes(cut) <= limit or not _product_block(cut)]
         return list(filter(_is_efficient, cuts)) or [cut for cut in cuts if not _split_rows(cut)]
 
     def cost(self, cut: Cut) -> tuple[float, ...]:
         cost: float = _shared_bytes(cut)
-        if _product_block(cut) and _granule(cut) > 1 and cost > _SECOND_CACHE:
+        if _product_block(cut) and _granule(cut) > 1 and cost > tuning.SECOND_CACHE:
             cost /= 2.5  # each block packs its own panel, which then stays in cache
         else:
             cost += sum(map(cut.touched.__getitem__, _split_rows(cut))) / (
@@ -102,7 +103,7 @@ class CpuTarget:
 
     def choose(self, statements: list[Statement], cut: Cut, private: set[Buffer]) -> Sizes | None:
         chunks, inside = _chunks(cut, work_of(statements)), list(descendants(statements))
-        fits_cache = sum(buffer.nbytes for buffer in private) <= 4 * _FIRST_CACHE
+        fits_cache = sum(buffer.nbytes for buffer in private) <= 4 * tuning.FIRST_CACHE
         if chunks == 1 and fits_cache and not waits(statements):
             return None
         granule, longest = _granule(cut), math.ceil(cut.extent / chunks)
@@ -111,18 +112,18 @@ class CpuTarget:
             wanted = max(2 * granule, 8)  # few, as each waits for the slowest
         elif rows := _product_block(cut):
             wanted = (
-                max(rows, _SECOND_CACHE / 2 / _bytes_per_index(cut, inside))
+                max(rows, tuning.SECOND_CACHE / 2 / _bytes_per_index(cut, inside))
                 if granule <= 16
                 else granule
             )
             longest = max(longest, min(rows, math.ceil(cut.extent / 2)))
         elif len(inside) > 1:
-            wanted = _FIRST_CACHE / _bytes_per_index(cut, inside)
+            wanted = tuning.FIRST_CACHE / _bytes_per_index(cut, inside)
         block = _block_size(cut.extent, min(wanted, longest), granule)
         blocks = math.ceil(cut.extent / block)
         if blocks < 2 * chunks and chunks > 1:
             chunks = blocks  # one each is better balanced
-        return Sizes(block, min(chunks, blocks, MOST_CHUNKS)) if blocks > 1 else None
+        return Sizes(block, min(chunks, blocks, tuning.MOST_CHUNKS)) if blocks > 1 else None
 
 
 def _bytes_per_index(cut: Cut, inside: list[Statement]) -> float:
@@ -136,11 +137,11 @@ def _bytes_per_index(cut: Cut, inside: list[Statement]) -> float:
 
 def _chunks(cut: Cut, total_work: float) -> int:
     """Enough to balance the threads, unless each needs its own copy of a large sum."""
-    count = min(MOST_CHUNKS, total_work / _CHUNK_WORK)
+    count = min(tuning.MOST_CHUNKS, total_work / tuning.CHUNK_WORK)
     if combined := cut.bytes_used(Use.COMBINED):
         passes = total_work * host().vector_bytes / combined
         count = min(
-            count, max(2 * (passes > 16), min(passes / 256, _MOST_PARTIAL_BYTES / combined))
+            count, max(2 * (passes > 16), min(passes / 256, tuning.MOST_PARTIAL_BYTES / combined))
         )
     return 1 << max(0, int(count).bit_length() - 1)
 

@@ -5,10 +5,10 @@ from itertools import groupby
 from math import ceil, prod
 from typing import NamedTuple
 
-from funcarr.backends.cuda import ptx
+from funcarr.backends.cuda import ptx, tuning
 from funcarr.backends.cuda.distribution import Distribution
 from funcarr.backends.cuda.nests import emit_nest
-from funcarr.backends.cuda.target import SHARED_BYTES, THREADS, has_checks, nests_in
+from funcarr.backends.cuda.target import has_checks, nests_in
 from funcarr.backends.cuda.teams import WARP, Span, Team, shared_memory, special_register
 from funcarr.backends.llvm.builder import Module, Value, integer
 from funcarr.backends.llvm.iteration import Inlining, note_failure
@@ -23,9 +23,6 @@ from funcarr.scalar.affine import Counter
 
 # The frame is a table of addresses on the device, so that one graph serves any arguments.
 STATUS, ARENA, FIRST_SLOT = 0, 1, 2
-_MOST_GRID_BLOCKS = 1 << 20
-_MOST_REDUCING_BLOCKS = 1 << 10  # of a grid, as each may end with atomic updates
-_MOST_THREADS = 512
 
 
 class Launch(NamedTuple):
@@ -57,17 +54,23 @@ class Kernels:
 def _geometry(tile: Tile, span: Span) -> tuple[int, int]:
     """How many blocks to launch, and how many threads each has."""
     if span is Span.THREAD:
-        threads = min(THREADS // 2, max(WARP, power_of_two(tile.extent // 128)))
+        threads = min(tuning.THREADS // 2, max(WARP, power_of_two(tile.extent // 128)))
         return ceil(tile.extent / threads), threads
     block = Block(tile, integer(0), tile.block)
     nests = [(nest, loops_of(nest, block)[0]) for nest in nests_in(tile.body)]
     if span is Span.GRID:
         nest, extents = nests[0]
-        wanted = Distribution(nest, extents, span, THREADS * _MOST_REDUCING_BLOCKS).threads_wanted
-        most = _MOST_REDUCING_BLOCKS if any(s.combine for s in nest.stores) else _MOST_GRID_BLOCKS
-        return min(ceil(wanted / THREADS), most), THREADS
+        wanted = Distribution(
+            nest, extents, span, tuning.THREADS * tuning.MOST_REDUCING_BLOCKS
+        ).threads_wanted
+        most = (
+            tuning.MOST_REDUCING_BLOCKS
+            if any(s.combine for s in nest.stores)
+            else tuning.MOST_GRID_BLOCKS
+        )
+        return min(ceil(wanted / tuning.THREADS), most), tuning.THREADS
     largest = max((prod(extents.values()) for _, extents in nests), default=1)
-    most = _MOST_THREADS if tile.chunk.extent < 64 else THREADS
+    most = tuning.MOST_THREADS if tile.chunk.extent < 64 else tuning.THREADS
     return tile.chunk.extent, min(most, max(WARP, power_of_two(ceil(largest / 4))))
 
 
@@ -146,7 +149,7 @@ class _KernelEmitter:
         f, kernels = self.f, self.kernels
         size = max(b.offset + b.nbytes for b in self.tile.private if b.place is Place.PRIVATE)
         on_stack = sum(b.nbytes + 16 for b in self._of_team if b.place is Place.STACK)
-        if size + on_stack <= SHARED_BYTES * 5 // 4:
+        if size + on_stack <= tuning.SHARED_BYTES * 5 // 4:
             return shared_memory(f, size)
         size += -size % 64
         end = kernels.common_bytes + size * self.launch.blocks

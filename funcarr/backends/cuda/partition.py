@@ -3,7 +3,8 @@
 import math
 from itertools import groupby
 
-from funcarr.backends.cuda.target import SMALL_NEST, fits_thread, kept_axes, nests_in
+from funcarr.backends.cuda import tuning
+from funcarr.backends.cuda.target import fits_thread, kept_axes, nests_in
 from funcarr.backends.cuda.teams import Span
 from funcarr.backends.llvm.strides import axes_in
 from funcarr.compiler.ir.buffers import Place, Store
@@ -21,7 +22,7 @@ def partition(statements: list[Statement]) -> dict[Tile, Span]:
 
 def _fits_block(statement: Statement) -> bool:
     # Inside a loop the alternative is a launch for each step, so more is worth keeping.
-    limit = 4 * SMALL_NEST if isinstance(statement, Loop) else SMALL_NEST
+    limit = 4 * tuning.SMALL_NEST if isinstance(statement, Loop) else tuning.SMALL_NEST
     return all(
         not isinstance(s, Call | Tile)
         and (not isinstance(s, Nest) or math.prod(s.shape) <= limit * (16 if s.is_product else 1))

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from funcarr import primitives as p
+from funcarr.backends.cuda import tuning
 from funcarr.core.array import Array
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.program import Equation, Program
 from funcarr.primitives import kinds
 from funcarr.primitives.indexing import last_writers
 
-_RUN = 64
-_ENOUGH_ROWS = 1 << 14
 _COMBINE: dict[str, Any] = {"sum": p.add, "prod": p.multiply, "max": p.maximum, "min": p.minimum}
 
 
@@ -46,19 +45,23 @@ def _in_runs(
     """Accumulate within short runs, then over the runs' totals, and combine the two."""
     x = operands[0]
     length = x.shape[axis]
-    if length <= 4 * _RUN or x.size // length >= _ENOUGH_ROWS or not x.size:
+    if length <= 4 * tuning.CUMULATIVE_RUN or x.size // length >= tuning.ENOUGH_ROWS or not x.size:
         return primitive(*operands, axis=axis, reverse=reverse)
     monoid, order = primitive.monoid, range(length)[:: -1 if reverse else 1]
-    wide, count = monoid.accumulator(x.dtype, length), math.ceil(length / _RUN)
+    wide, count = monoid.accumulator(x.dtype, length), math.ceil(length / tuning.CUMULATIVE_RUN)
     before, after = x.shape[:axis], x.shape[axis + 1 :]
 
     def as_runs(v: Array) -> Array:
         v = p.take_range(p.cast(v, wide), axis, order)
-        padding = p.zeros(v.type.with_shape((*before, count * _RUN - length, *after)))
-        return p.reshape_to(p.concatenate([v, padding], axis), (*before, count, _RUN, *after))
+        padding = p.zeros(
+            v.type.with_shape((*before, count * tuning.CUMULATIVE_RUN - length, *after))
+        )
+        return p.reshape_to(
+            p.concatenate([v, padding], axis), (*before, count, tuning.CUMULATIVE_RUN, *after)
+        )
 
     def totals(v: Array) -> Array:
-        last = p.take_range(v, axis + 1, range(_RUN - 1, _RUN))
+        last = p.take_range(v, axis + 1, range(tuning.CUMULATIVE_RUN - 1, tuning.CUMULATIVE_RUN))
         return p.reshape_to(last, (*before, count, *after))
 
     runs, along = list(map(as_runs, operands)), {"axis": axis + 1, "reverse": False}
@@ -68,5 +71,5 @@ def _in_runs(
     earlier = p.previous(over_runs, monoid.identity(wide), axis, False)
     carried = p.unreduce(earlier, within, (axis + 1,))
     whole = _COMBINE[monoid.name](carried * factors[0] if factors else carried, within)
-    flat = p.reshape_to(whole, (*before, count * _RUN, *after))
+    flat = p.reshape_to(whole, (*before, count * tuning.CUMULATIVE_RUN, *after))
     return p.cast(p.take_range(flat, axis, order), x.dtype)

@@ -18,6 +18,7 @@ from funcarr.backends.llvm.expressions import (
     vector,
 )
 from funcarr.backends.llvm.positions import Lanes, Position
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Access, Buffer, Place, Store
 from funcarr.compiler.ir.loops import Check, Nest
 from funcarr.core.keys import computed_once
@@ -27,8 +28,6 @@ from funcarr.scalar.affine import Affine, Axis, Counter, combine
 from funcarr.scalar.expr import Expr
 from funcarr.scalar.monoids import SUM
 
-_MOST_INLINED_IN_NEST, _MOST_INLINED = 24, 160
-_MOST_TURNS_WRITTEN_OUT = 64
 _HARMLESS_OVERSHOOT = 16
 
 
@@ -54,7 +53,9 @@ class Inlining:
     def __call__(self, nest: Nest) -> bool:
         if nest not in self._chosen:
             count = sum(node.op == "call" for node in nest.nodes)
-            self._chosen[nest] = count <= _MOST_INLINED_IN_NEST and self._count < _MOST_INLINED
+            self._chosen[nest] = (
+                count <= tuning.MOST_INLINED_IN_NEST and self._count < tuning.MOST_INLINED
+            )
             self._count += count * self._chosen[nest]
         return self._chosen[nest]
 
@@ -169,7 +170,7 @@ class Iteration:
             return update(place, value)
         both = [splat(f, _widened(f, value), place.lanes), place.pointers(f)]
         is_short = (
-            not self.square and len(self.nest.stores) * place.lanes <= _MOST_TURNS_WRITTEN_OUT
+            not self.square and len(self.nest.stores) * place.lanes <= tuning.MOST_TURNS_WRITTEN_OUT
         )
         for one, pointer in vectors.each_lane(f, both, self.lanes.active, is_short):
             single = vectors.Place(pointer, place.element, place.size)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Access, Buffer, Place, Store
 from funcarr.core.keys import computed_once
 from funcarr.core.primitive import Primitive
@@ -16,8 +17,6 @@ from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Axis, Counter
 from funcarr.scalar.expr import Expr, walk
 from funcarr.scalar.routine import cost
-
-LONGEST_FUNCTION = 4000  # LLVM takes more than linear time over longer ones
 
 
 class Check(NamedTuple):
@@ -223,7 +222,7 @@ def in_functions(statements: Sequence[Statement]) -> list[list[Statement]]:
     runs: list[list[Statement]] = []
     length = math.inf
     for statement in statements:
-        if length + statement.length > LONGEST_FUNCTION:
+        if length + statement.length > tuning.LONGEST_FUNCTION:
             runs.append([])
             length = 0
         runs[-1].append(statement)

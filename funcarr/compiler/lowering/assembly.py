@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from funcarr import primitives as p
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.lowering.elements import Elements
 from funcarr.compiler.lowering.step import AnyStep
@@ -13,9 +14,6 @@ from funcarr.scalar.expr import FALSE, TRUE, Expr
 from funcarr.scalar.monoids import SUM
 
 Pieces = Sequence[tuple[Elements, p.Window]]
-
-_MOST_SELECTED_PIECES = 4
-_MOST_OVERLAPPING_PIECES = 12
 
 
 def assemble(
@@ -43,7 +41,9 @@ def _is_static(step: AnyStep, placed: Pieces) -> bool:
 
 def _can_select(step: AnyStep, placed: Pieces, add: bool) -> bool:
     overlaps = 2 * sum(x.type.size for x, _ in placed) > len(placed) * step.type.size
-    is_few = len(placed) <= (_MOST_OVERLAPPING_PIECES if overlaps else _MOST_SELECTED_PIECES)
+    is_few = len(placed) <= (
+        tuning.MOST_OVERLAPPING_PIECES if overlaps else tuning.MOST_SELECTED_PIECES
+    )
     in_steps_of_one = all(len(run) == 1 or run.step == 1 for _, window in placed for run in window)
     needs_wider_sums = add and formats.is_half(step.type.dtype)
     return (is_few or _is_static(step, placed)) and in_steps_of_one and not needs_wider_sums

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from funcarr import primitives as p
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Branch, Loop
 from funcarr.compiler.lowering.elements import Block, Elements
@@ -18,9 +19,6 @@ from funcarr.transforms.control.cond import cond
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.flags import cut
-
-SMALL_CARRY = 64
-_LIGHT_BODY, _STEPS_TOGETHER = 6, 4
 
 
 def control(step: AnyStep, *operands: Elements, **params: object) -> list[Elements] | None:
@@ -42,7 +40,7 @@ class _Carries:
         self.before, self.after = step.block.branch(), step.block.branch()
         self.buffers = [
             x.copied(self.before)
-            if x.type.size <= SMALL_CARRY
+            if x.type.size <= tuning.SMALL_CARRY
             else step.overwritable(x, step.block)
             for x in first
         ]
@@ -53,7 +51,7 @@ class _Carries:
         block = self.step.block
         last = [
             Elements.of(buffer, block).copied(self.after)
-            if buffer.type.size <= SMALL_CARRY
+            if buffer.type.size <= tuning.SMALL_CARRY
             else buffer
             for buffer in self.buffers
         ]
@@ -84,7 +82,7 @@ def _scan(
         for type in step.types[carries:]
     ]
     for x in sliced:
-        if x.type.size <= SMALL_CARRY * length:
+        if x.type.size <= tuning.SMALL_CARRY * length:
             x.for_repeated_reads(2)  # whole, it can be vectorised
 
     def advance(block: Block, values: Sequence[Elements], number: Affine) -> Sequence[Elements]:
@@ -122,11 +120,15 @@ def _row(x: Elements, position: Affine, block: Block) -> Elements:
 def _steps_together(body: Program, carries: Sequence[Elements], length: int) -> int:
     """Light elementwise work on large carries waits for memory, unless a pass does several."""
     work = [e.primitive for e in body.equations if e.primitive not in (p.constant, p.broadcast)]
-    is_light = len(work) <= _LIGHT_BODY and all(
+    is_light = len(work) <= tuning.LIGHT_LOOP_BODY and all(
         isinstance(primitive, kinds.Elementwise) and not primitive.costly for primitive in work
     )
-    is_large = any(x.type.size > SMALL_CARRY for x in carries)
-    return _STEPS_TOGETHER if is_light and is_large and length >= 4 * _STEPS_TOGETHER else 1
+    is_large = any(x.type.size > tuning.SMALL_CARRY for x in carries)
+    return (
+        tuning.STEPS_TOGETHER
+        if is_light and is_large and length >= 4 * tuning.STEPS_TOGETHER
+        else 1
+    )
 
 
 def _while_loop(step: AnyStep, operands: Sequence[Elements], body: Program) -> list[Elements]:

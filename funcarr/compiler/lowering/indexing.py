@@ -14,8 +14,6 @@ from funcarr.scalar.affine import Affine, Index
 from funcarr.scalar.expr import TRUE, Expr
 from funcarr.scalar.monoids import SUM
 
-_STAYS_IN_CACHE = 256 << 10
-
 
 def _clamped(position: Expr, extent: int, guard: Expr) -> Affine:
     index = Affine.of(position)
@@ -75,7 +73,7 @@ def scatter(
     wide = x.type._replace(dtype=monoid.accumulator(x.type.dtype, count)) if monoid else x.type
     _prepare(indices, updates.type.size)
     # In a large array each point misses the cache, so its window should lie in one line.
-    order = tuple(range(x.type.ndim)) if x.type.nbytes > _STAYS_IN_CACHE else None
+    order = tuple(range(x.type.ndim)) if x.type.nbytes > block.target.cache_bytes // 2 else None
     if wide == x.type:
         result = step.overwritable(x, block, order)
     else:

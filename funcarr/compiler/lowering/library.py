@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Access, Buffer, Place
 from funcarr.compiler.ir.loops import Call, Evaluation, Loop, Statement, Tile, work
 from funcarr.compiler.lowering.elements import Elements
@@ -17,9 +18,6 @@ from funcarr.primitives import kinds
 from funcarr.primitives.library import Columns, Composite, Fortran, Inline, Operand, Result
 from funcarr.scalar.affine import ZERO, Affine, Counter, Index
 
-_MOST_CHUNKS, _CHUNK_WORK = 32, 50_000
-_MOST_PARTS, _USUAL_COLUMNS, _FEWEST_COLUMNS = 8, 128, 32  # each part reads the whole matrix
-_CALL_WORK = 500
 _LARGEST_FORTRAN_SIZE = 2**31 - 1
 
 
@@ -124,7 +122,10 @@ def _fortran(step: AnyStep, recipe: Fortran) -> list[Elements]:
 
     arguments = list(map(argument, recipe.arguments))
     call = Call(
-        recipe.routine, arguments, results + scratch + destroyed, _CALL_WORK + recipe.work // 8
+        recipe.routine,
+        arguments,
+        results + scratch + destroyed,
+        tuning.LIBRARY_CALL_WORK + recipe.work // 8,
     )
     batch = [counter for counter in counters if counter.extent > 1]
     if not batch and any(x is Columns for x in recipe.arguments):
@@ -138,7 +139,9 @@ def _fortran(step: AnyStep, recipe: Fortran) -> list[Elements]:
 def _shared_out(statement: Statement, counter: Counter, scratch: list[Buffer]) -> Statement:
     """A loop whose iterations are independent, on threads if it is long enough."""
     total = work([statement], lambda _: 1) * counter.extent
-    chunks = min(_MOST_CHUNKS, counter.extent, int(total // _CHUNK_WORK))
+    chunks = min(
+        tuning.MOST_LIBRARY_CHUNKS, counter.extent, int(total // tuning.LIBRARY_CHUNK_WORK)
+    )
     if chunks < 2:
         return Loop(counter, [], [statement], [])
     for buffer in scratch:
@@ -169,8 +172,10 @@ def _on_columns(call: Call, first: Affine, count: int) -> Call:
 def _by_columns(call: Call, scratch: list[Buffer]) -> list[Statement]:
     """One solve as several, each with an equal share of the columns, and one for those left."""
     total = call.written[0].type.shape[-1]
-    wanted = max(total // _USUAL_COLUMNS, min(2, total // _FEWEST_COLUMNS), 1)
-    parts = Counter(1 << min(wanted, _MOST_PARTS).bit_length() - 1)
+    wanted = max(
+        total // tuning.USUAL_SOLVE_COLUMNS, min(2, total // tuning.FEWEST_SOLVE_COLUMNS), 1
+    )
+    parts = Counter(1 << min(wanted, tuning.MOST_SOLVE_PARTS).bit_length() - 1)
     width, rest = divmod(total, parts.extent)
     shared = _shared_out(_on_columns(call, Affine.of(parts) * width, width), parts, scratch)
     return [shared, _on_columns(call, Affine(total - rest), rest)] if rest else [shared]

@@ -5,22 +5,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from funcarr import primitives as p
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer, Store
 from funcarr.compiler.ir.loops import Loop, Nest
 from funcarr.compiler.lowering.elements import Block, Elements
 from funcarr.compiler.lowering.reductions import reduced
 from funcarr.compiler.lowering.step import AnyStep
-from funcarr.compiler.lowering.unrolling import SHORT_AXIS, as_loops, product_sizes
-from funcarr.compiler.passes.memory import ALIASING_BYTES
+from funcarr.compiler.lowering.unrolling import as_loops, product_sizes
 from funcarr.core.types import ArrayType, Axes, DType, spliced
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Affine, Counter, Index
 from funcarr.scalar.expr import Expr
 from funcarr.scalar.monoids import SUM
-
-_LARGEST_UNPACKED_BYTES = 256 << 10
-_LARGEST_TILED_SUM = 512 << 10
-_DEEPEST_PANEL = 1024
 
 
 class _Factor(NamedTuple):
@@ -44,11 +40,11 @@ def contract(step: AnyStep, *operands: Elements, left: Axes, right: Axes) -> Ele
     x, y = map(_Factor, operands, (left, right))
     *sides, depth = product_sizes(operands[0].type.shape, operands[1].type.shape, left, right)
     dtype = step.type.dtype
-    if dtype.kind in "fiu" and dtype.itemsize > 2 and min(*sides, depth) > SHORT_AXIS:
+    if dtype.kind in "fiu" and dtype.itemsize > 2 and min(*sides, depth) > tuning.SHORT_AXIS:
         return _matrix_product(step, x, y)
     # Looping in the order of the larger operand lets this fuse with whatever makes it.
     x, y = (x, y) if x.elements.type.size >= y.elements.type.size else (y, x)
-    is_short = depth <= SHORT_AXIS
+    is_short = depth <= tuning.SHORT_AXIS
     labels = [*range(step.type.ndim), *x.summed] if is_short else [*x.labels, *y.own_labels(x)]
     if not is_short and max(sides) >= 16:
         y = y._replace(elements=y.elements.for_repeated_reads().unit_strided())
@@ -87,7 +83,7 @@ def _matrix_product(step: AnyStep, x: _Factor, y: _Factor) -> Elements:
     x.elements.for_repeated_reads()
     matrix_bytes = x.size(x.own_labels(y)) * y.size(y.own_labels(x)) * step.type.dtype.itemsize
     # Tiles can divide a long sum, unless each chunk would need its own copy of a large result.
-    if x.size(x.summed) > 1.5 * _DEEPEST_PANEL and matrix_bytes > _LARGEST_TILED_SUM:
+    if x.size(x.summed) > 1.5 * tuning.DEEPEST_PANEL and matrix_bytes > block.target.cache_bytes:
         _add_in_stages(block, result, x, y)
     else:
         _add_product(block, result, x, y, fresh=True)
@@ -98,7 +94,7 @@ def _add_in_stages(block: Block, result: Buffer, x: _Factor, y: _Factor) -> None
     """One stretch of the sum after another, so that a panel of `y` stays in cache."""
     label = max(x.summed, key=lambda k: x.size([k]))
     extent = x.size([label])
-    stages = Counter(min(extent, math.ceil(x.size(x.summed) / _DEEPEST_PANEL)))
+    stages = Counter(min(extent, math.ceil(x.size(x.summed) / tuning.DEEPEST_PANEL)))
     length, rest = divmod(extent, stages.extent)
 
     def stretch(factor: _Factor, home: Block, start: Affine, count: int) -> _Factor:
@@ -123,7 +119,7 @@ def _add_in_stages(block: Block, result: Buffer, x: _Factor, y: _Factor) -> None
 
 def _add_product(block: Block, result: Buffer, x: _Factor, y: _Factor, fresh: bool) -> None:
     along, itemsize = result.order[-1], result.dtype.itemsize
-    is_large = y.size(y.summed + y.own_labels(x)) * itemsize > _LARGEST_UNPACKED_BYTES
+    is_large = y.size(y.summed + y.own_labels(x)) * itemsize > block.target.cache_bytes // 2
     if y.elements.cost or not _runs_along(y, along) or (is_large and x.size(x.own_labels(y)) >= 32):
         y = _packed(y, sorted(y.labels, key=lambda k: (k == along, k < 0)))
     if _aliases_in_cache(x):
@@ -165,11 +161,11 @@ def _runs_along(factor: _Factor, label: int) -> bool:
 def _aliases_in_cache(factor: _Factor) -> bool:
     """Whether the sum strides through an argument whose rows evict each other."""
     x = factor.elements
-    if x.type.nbytes <= _LARGEST_UNPACKED_BYTES or any(
+    if x.type.nbytes <= x.block.target.cache_bytes // 2 or any(
         _runs_along(factor, k) for k in factor.summed
     ):
         return False
     return any(
-        b.dense and b.shape and b.shape[-1] * b.dtype.itemsize % ALIASING_BYTES == 0
+        b.dense and b.shape and b.shape[-1] * b.dtype.itemsize % tuning.ALIASING_BYTES == 0
         for b in x.sources
     )

@@ -10,16 +10,11 @@ import itertools
 import math
 from typing import NamedTuple
 
+from funcarr.compiler import tuning
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import Axes, Shape
 from funcarr.primitives import kinds
 from funcarr.scalar.affine import Affine, Axis, Index
-
-SHORT_AXIS = 4
-_SHORT_LEADING_AXIS = 3
-_MEDIUM_AXIS, _FILLS_VECTORS = 12, 32
-_MOST_COPIES = 16
-_SMALL_ARRAY = 8
 
 
 class Domain(NamedTuple):
@@ -63,19 +58,23 @@ def as_loops(shape: Shape, unrolled: Axes = ()) -> Domain:
 
 @functools.lru_cache(1024)
 def _with_short_axes_unrolled(shape: Shape, and_medium: bool) -> Domain:
-    if math.prod(shape) <= _SMALL_ARRAY:
+    if math.prod(shape) <= tuning.SMALL_ARRAY:
         return Domain(shape, tuple(range(len(shape))))
-    unrolled, copies, limit, most = [], 1, SHORT_AXIS, _MOST_COPIES
+    unrolled, copies, limit, most = [], 1, tuning.SHORT_AXIS, tuning.MOST_COPIES
     for axis in reversed(range(len(shape))):
         if shape[axis] <= limit and copies * shape[axis] <= most:
             unrolled.append(axis)
             copies *= shape[axis]
         else:
-            limit, most = _SHORT_LEADING_AXIS, _SHORT_LEADING_AXIS**2
+            limit, most = tuning.SHORT_LEADING_AXIS, tuning.SHORT_LEADING_AXIS**2
     domain = as_loops(shape, tuple(unrolled))
     if and_medium and len(domain.loops) > 1:
         before, last = domain.extents[-2:]
-        if last <= _MEDIUM_AXIS and copies * last <= 2 * _MEDIUM_AXIS and before >= _FILLS_VECTORS:
+        if (
+            last <= tuning.MEDIUM_AXIS
+            and copies * last <= 2 * tuning.MEDIUM_AXIS
+            and before >= tuning.FILLS_VECTORS
+        ):
             return as_loops(shape, (*unrolled, domain.loops[-1]))
     return domain
 
@@ -98,7 +97,7 @@ class Unrolling:
         )
 
     def __call__(self, shape: Shape) -> Domain:
-        is_flat = shape not in self._structured and math.prod(shape) > _MOST_COPIES
+        is_flat = shape not in self._structured and math.prod(shape) > tuning.MOST_COPIES
         return as_loops(shape) if is_flat else self.structured(shape)
 
     def structured(self, shape: Shape) -> Domain:
@@ -126,7 +125,9 @@ class Unrolling:
 def _moves_rows(program: Program, product: Equation) -> bool:
     """Whether a contraction is a matrix product, or a plain matrix times a vector."""
     x, y = program.types_of(product.inputs)
-    is_matrix_product = min(product_sizes(x.shape, y.shape, **dict(product.params))) > SHORT_AXIS
+    is_matrix_product = (
+        min(product_sizes(x.shape, y.shape, **dict(product.params))) > tuning.SHORT_AXIS
+    )
     return is_matrix_product or sorted((x.ndim, y.ndim)) == [1, 2]
 
 

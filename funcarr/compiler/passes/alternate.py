@@ -7,12 +7,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer, Place, Store
 from funcarr.compiler.ir.loops import Loop, Nest, Statement, Tile, count_users, descendants
 from funcarr.compiler.lowering.unrolling import as_loops
 from funcarr.scalar.affine import Axis, Counter
-
-_SMALLEST_ALTERNATED = 256
 
 
 def alternate(statements: list[Statement]) -> None:
@@ -71,7 +70,7 @@ def _plain_copies(loop: Loop) -> dict[Buffer, tuple[Buffer, Nest]]:
             writers[buffer].append(statement)
     found = {}
     for buffer, (nest, *others) in writers.items():
-        if others or not isinstance(nest, Nest) or buffer.type.size < _SMALLEST_ALTERNATED:
+        if others or not isinstance(nest, Nest) or buffer.type.size < tuning.SMALLEST_ALTERNATED:
             continue
         stores = [store for store in nest.stores if store.access.buffer is buffer]
         source, *more = set(map(_copied_from, stores))

@@ -6,11 +6,10 @@ import enum
 import math
 from typing import NamedTuple
 
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Access, Buffer, Place, Store
 from funcarr.compiler.ir.loops import Call, Loop, Nest, Statement, Tile, count_users, descendants
 from funcarr.scalar.affine import Affine, Axis
-
-_LARGEST_REPEATED_NEST = 64
 
 
 class Use(enum.Enum):
@@ -142,7 +141,7 @@ class Cutter:
             )
             pending.remove(nest)
             options = sorted(map(own_flags, choices[nest]), key=cut.divides_with, reverse=True)
-            if math.prod(nest.shape) <= _LARGEST_REPEATED_NEST:
+            if math.prod(nest.shape) <= tuning.LARGEST_REPEATED_NEST:
                 options = [*filter(cut.divides_with, options), _repeated(nest, cut.extent)]
             joined = next(filter(None, map(cut.joined, options)), None)
             if joined is None:

@@ -3,14 +3,13 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Access, Buffer, Place, Store
-from funcarr.compiler.ir.loops import LONGEST_FUNCTION, Nest, Statement, count_users, descendants
+from funcarr.compiler.ir.loops import Nest, Statement, count_users, descendants
 from funcarr.compiler.passes.grouping import group
 from funcarr.core.types import Shape
 from funcarr.scalar.affine import Axis
 from funcarr.scalar.expr import Expr, walk
-
-_LONGEST_NEST = LONGEST_FUNCTION // 2
 
 
 class _Fusion(NamedTuple):
@@ -53,7 +52,7 @@ def _start(nest: Statement) -> _Fusion | None:
 
 
 def _merge(a: _Fusion, b: _Fusion) -> _Fusion | None:
-    if a.shape != b.shape or a.size + b.size > _LONGEST_NEST:
+    if a.shape != b.shape or a.size + b.size > tuning.LONGEST_FUNCTION // 2:
         return None
     patterns, written = a.patterns | b.patterns, a.written | b.written
     for buffer in a.patterns.keys() & b.patterns.keys():

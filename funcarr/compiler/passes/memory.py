@@ -5,9 +5,9 @@ import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer, Place
 from funcarr.compiler.ir.loops import (
-    LONGEST_FUNCTION,
     Call,
     Loop,
     Nest,
@@ -15,10 +15,6 @@ from funcarr.compiler.ir.loops import (
     Tile,
     descendants,
 )
-
-CACHE_LINE = 64
-ALIASING_BYTES = 2048  # rows this far apart fall into the same few sets of the cache
-_LARGEST_ON_STACK = 64
 
 
 class Arena(NamedTuple):
@@ -42,7 +38,7 @@ def plan_memory(statements: list[Statement]) -> Arena:
 
 
 def _rounded(size: int) -> int:
-    return size + -size % CACHE_LINE
+    return size + -size % tuning.CACHE_LINE
 
 
 def _lay_out(buffer: Buffer) -> None:
@@ -53,8 +49,8 @@ def _lay_out(buffer: Buffer) -> None:
     for axis in reversed(buffer.order):
         if buffer.is_partial and axis == 0:
             size = _rounded(size)  # chunks must not share a line
-        if not buffer.dense and shape[axis] > 1 and size % ALIASING_BYTES == 0:
-            size += CACHE_LINE  # or the rows would evict each other
+        if not buffer.dense and shape[axis] > 1 and size % tuning.ALIASING_BYTES == 0:
+            size += tuning.CACHE_LINE  # or the rows would evict each other
         strides[axis] = size // itemsize
         size *= shape[axis]
     buffer.strides, buffer.nbytes = strides, size
@@ -82,8 +78,12 @@ def _keep_on_stack(statements: list[Statement]) -> None:
         visit(statement, statement)
     for buffer, owner in owners.items():
         own_place = Place.PRIVATE if isinstance(owner, Tile) else Place.SHARED
-        is_one_function = owner and owner.length <= LONGEST_FUNCTION
-        if is_one_function and buffer.place is own_place and buffer.type.size <= _LARGEST_ON_STACK:
+        is_one_function = owner and owner.length <= tuning.LONGEST_FUNCTION
+        if (
+            is_one_function
+            and buffer.place is own_place
+            and buffer.type.size <= tuning.LARGEST_ON_STACK
+        ):
             buffer.place = Place.STACK
 
 

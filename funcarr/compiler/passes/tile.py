@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Access, Buffer, Place, Store
 from funcarr.compiler.ir.loops import Nest, Statement, Tile, work
 from funcarr.compiler.lowering.unrolling import as_loops
@@ -16,8 +17,6 @@ from funcarr.compiler.passes.grouping import group
 from funcarr.compiler.target import Sizes, Target
 from funcarr.core.types import ArrayType
 from funcarr.scalar.affine import Affine, Counter, Index
-
-_MOST_CUTS = 4
 
 
 def tile(statements: list[Statement], target: Target) -> None:
@@ -44,7 +43,7 @@ def _merge(target: Target, a: _Options, b: _Options) -> _Options | None:
     joined = [x.joined(y) if x.divides_with(y) else None for x in heavy.cuts for y in light.cuts]
     if not any(joined[: len(kept) * len(light.cuts)]):
         return None
-    cuts = list(filter(None, joined))[:_MOST_CUTS]
+    cuts = list(filter(None, joined))[: tuning.MOST_CUTS]
     return _Options(sorted(cuts, key=target.cost) if len(cuts) > 1 else cuts, a.work + b.work)
 
 

@@ -11,31 +11,27 @@ import os
 import sys
 from collections.abc import Callable
 
+from funcarr.backends.cpu import tuning
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.runtime import pacing
 from funcarr.backends.cpu.runtime import python_api as python
-from funcarr.backends.cpu.target import MOST_CHUNKS
 from funcarr.backends.llvm.binding import compiling
 from funcarr.backends.llvm.builder import TRUE, Function, Module, Value, address, integer
 from funcarr.backends.llvm.expressions import intrinsic
 from funcarr.primitives.blas_limit import limit_this_thread
 from funcarr.primitives.workers import allowed_threads
 
-_SPINS = 4000  # about a tenth of a millisecond
-_SPINS_BETWEEN_YIELDS = 256
-_WORK_IN_A_NAP, _MOST_SOLO_WORK = 500_000, 1 << 28  # in instructions
 _NAP_MICROSECONDS, _NAPS_BETWEEN_POLLS, _YIELDS_IN_A_NAP = 20, 256, 128
 
 # The pool's state, in words. What threads write often has a cache line of its own.
 _STARTED, _BUSY, _NAP_LOCK, _TASK, _CLOSURE, _CHUNKS, _CLAIMS, _DONE = 0, 1, 2, 8, 9, 10, 11, 24
-_SOLO_WORK = 3  # how much to do alone, after a worker has lost its core in the middle of a job
-_ASLEEP, _LOCKS = 32, 32 + MOST_CHUNKS
-_state = (ctypes.c_int64 * (_LOCKS + MOST_CHUNKS))()
+_ASLEEP, _LOCKS = 32, 32 + tuning.MOST_CHUNKS
+_state = (ctypes.c_int64 * (_LOCKS + tuning.MOST_CHUNKS))()
 python.keep_for_good(_state)  # workers outlive the interpreter
 
 
 def thread_count() -> int:
-    return min(allowed_threads(), MOST_CHUNKS)
+    return min(allowed_threads(), tuning.MOST_CHUNKS)
 
 
 def _field(f: Function, word: int, index: Value | int = 0) -> Value:
@@ -68,8 +64,8 @@ def _yield(f: Function) -> None:
 
 def _give_way(f: Function, spin: Value) -> None:
     """Yield now and then. No job is held up here."""
-    turn = f.op("urem", spin, _SPINS_BETWEEN_YIELDS)
-    with f.when(f.op("icmp eq", turn, _SPINS_BETWEEN_YIELDS // 8)):
+    turn = f.op("urem", spin, tuning.SPINS_BETWEEN_YIELDS)
+    with f.when(f.op("icmp eq", turn, tuning.SPINS_BETWEEN_YIELDS // 8)):
         _yield(f)
 
 
@@ -125,7 +121,7 @@ def _define_worker(module: Module) -> None:
 
     with f.forever():
         f.call("work", "void", worker)
-        with f.loop(_SPINS) as spin:
+        with f.loop(tuning.SPINS) as spin:
             _pause(f)
             _give_way(f, spin.index)
             spin.leave = has_work()
@@ -148,17 +144,12 @@ def _define_parallel(module: Module) -> None:
         with f.loop(chunks) as loop:
             f.call(task, "void", closure, loop.index, integer(0))
 
-    with f.when(pacing.prefers_alone(f, f.load("ptr", closure), work)):
+    call_frame = f.load("ptr", closure)
+    with f.when(pacing.prefers_alone(f, call_frame, work)):
         alone()
         f.ret()
     with f.when(f.op("icmp ne", _change(f, "xchg", _field(f, _BUSY), integer(1)), 0)):
         alone()  # another Python thread has the pool
-        f.ret()
-    solo_work = f.load("i64", _field(f, _SOLO_WORK))
-    with f.when(f.op("icmp sgt", solo_work, work)):
-        f.store(f.op("sub", solo_work, work), _field(f, _SOLO_WORK))
-        _change(f, "xchg", _field(f, _BUSY), integer(0))
-        alone()
         f.ret()
     for word, value in ((_TASK, task), (_CLOSURE, closure), (_CHUNKS, chunks), (_DONE, integer(0))):
         f.store(value, _field(f, word))
@@ -166,13 +157,8 @@ def _define_parallel(module: Module) -> None:
     if thread_count() > 1:
         _wake_workers(f, chunks)
     f.call("work", "void", integer(0))
-    stall = f.op("mul", _wait(f, chunks, f.load("ptr", closure)), _WORK_IN_A_NAP)
-    # A wait longer than the whole job means that a worker lost its core, so others want the cores.
-    with f.when(f.op("icmp sgt", stall, f.op("add", work, _WORK_IN_A_NAP))):
-        f.store(
-            intrinsic(f, "smin", f.op("mul", stall, 16), integer(_MOST_SOLO_WORK)),
-            _field(f, _SOLO_WORK),
-        )
+    with pacing.waiting(f, call_frame, work) as has_napped:
+        f.store(f.op("icmp sgt", _wait(f, chunks, call_frame), 0), has_napped)
     _change(f, "xchg", _field(f, _BUSY), integer(0))
     f.ret()
 
@@ -198,11 +184,11 @@ def _wait(f: Function, chunks: Value, call_frame: Value) -> Value:
         turn = f.load("i64", count)
         f.store(f.op("add", turn, 1), count)
         _pause(f)
-        with f.when(f.op("icmp sgt", turn, 2 * _SPINS)):
+        with f.when(f.op("icmp sgt", turn, 2 * tuning.SPINS)):
             _nap(f, chunks)
             with f.when(f.op("icmp eq", f.op("urem", turn, _NAPS_BETWEEN_POLLS), 0)):
                 f.call("poll", "void", call_frame, integer(0))
-    return f.op("sub", f.load("i64", count), 2 * _SPINS)
+    return f.op("sub", f.load("i64", count), 2 * tuning.SPINS)
 
 
 def start(worker_code: int) -> None:

@@ -1,0 +1,103 @@
+"""The tuning figures of the passes that every target shares, each with its reason.
+
+They change how quickly a program runs or compiles, and at most the last bits of its sums. Each
+target has a table of its own beside its code, and tells the passes the size of its cache.
+"""
+
+from typing import Final
+
+# Writing short axes out
+
+SHORT_AXIS: Final = 4
+"""Coordinates and quaternions fit. A loop over so few would leave most of a vector empty."""
+
+SHORT_LEADING_AXIS: Final = 3
+"""The same for an axis outside a loop, where each copy repeats that whole loop's body."""
+
+MEDIUM_AXIS: Final = 12
+"""A last axis up to this long is written out if the axis before it can fill the vectors."""
+
+FILLS_VECTORS: Final = 32
+"""The length of an axis whose last, partial vector hardly matters."""
+
+MOST_COPIES: Final = 16
+"""Copies of a body: a 4 × 4 matrix. More would no longer fit in the registers."""
+
+SMALL_ARRAY: Final = 8
+"""Elements of an array that gets no loop at all."""
+
+# Loops
+
+SMALL_CARRY: Final = 64
+"""Elements of a carry that its loop keeps for itself, so that it can stay in registers."""
+
+LIGHT_LOOP_BODY: Final = 6
+"""Operations in a step that waits for memory and not for arithmetic."""
+
+STEPS_TOGETHER: Final = 4
+"""How many such steps one pass over memory does."""
+
+SMALLEST_ALTERNATED: Final = 256
+"""Elements of a carry whose copy costs more than choosing between two addresses."""
+
+# Joining pieces
+
+MOST_SELECTED_PIECES: Final = 4
+"""Each element tests every piece, so more are better written one by one."""
+
+MOST_OVERLAPPING_PIECES: Final = 12
+"""The same for a stencil's shifted copies, which would each take a whole pass."""
+
+# Products and LAPACK
+
+DEEPEST_PANEL: Final = 1024
+"""Terms of a sum that are added at one go. A panel so deep still fits in the second cache."""
+
+LIBRARY_CHUNK_WORK: Final = 50_000
+"""Instructions of LAPACK calls that repay a thread."""
+
+MOST_LIBRARY_CHUNKS: Final = 32
+"""Each needs scratch space and a call of its own."""
+
+MOST_SOLVE_PARTS: Final = 8
+"""Parts that a solve's columns are shared out in. Each reads the whole matrix."""
+
+USUAL_SOLVE_COLUMNS: Final = 128
+"""Columns in a part, at which BLAS is near its peak."""
+
+FEWEST_SOLVE_COLUMNS: Final = 32
+"""Columns in a part below which a second thread gains nothing."""
+
+LIBRARY_CALL_WORK: Final = 500
+"""Instructions that a routine spends before it starts."""
+
+# Tiles and memory
+
+MOST_CUTS: Final = 4
+"""Ways to divide a group that are kept while it grows. Merging tries every pair."""
+
+LARGEST_REPEATED_NEST: Final = 64
+"""Iterations of a nest that each block may as well run for itself."""
+
+LARGEST_ON_STACK: Final = 64
+"""Elements of a buffer that LLVM is asked to keep in registers."""
+
+CACHE_LINE: Final = 64
+"""Bytes. Buffers start on one, so that threads never share it."""
+
+ALIASING_BYTES: Final = 2048
+"""Rows this far apart fall into the same few sets of the cache, and evict each other."""
+
+# Time to compile
+
+LONGEST_FUNCTION: Final = 4000
+"""Instructions. LLVM takes more than linear time over longer functions."""
+
+MOST_INLINED_IN_NEST: Final = 24
+"""Math routines that one nest has copies of. Beyond that they are called."""
+
+MOST_INLINED: Final = 160
+"""The same for a whole program."""
+
+MOST_TURNS_WRITTEN_OUT: Final = 64
+"""Lanes of a nest's scatters that are written out one by one, and not as a loop."""
