@@ -14,20 +14,24 @@ from funcarr.core.types import ArrayType
 _SMALLEST_REUSED = 16 << 10  # below this, a new array costs less than checking an old one
 
 
+def overwritten(program: Program, donated: Sequence[int]) -> tuple[tuple[int, int], ...]:
+    """Donated inputs, each with an output of its type that takes it over, paired in order."""
+    free: defaultdict[ArrayType, list[int]] = defaultdict(list)
+    for k in donated:
+        free[program.types[program.inputs[k]]].append(k)
+    outputs = enumerate(program.output_types)
+    return tuple(
+        (free[t].pop(0), k) for k, t in outputs if free[t] and t.nbytes >= _SMALLEST_REUSED
+    )
+
+
 class InPlace:
-    """A program whose outputs overwrite donated inputs of the same type, paired in order."""
+    """A program whose outputs overwrite donated inputs."""
 
     def __init__(self, program: Program, donated: Sequence[int]) -> None:
-        free: defaultdict[ArrayType, list[int]] = defaultdict(list)
-        for k in donated:
-            free[program.types[program.inputs[k]]].append(k)
-        pairs = [
-            (free[t].pop(0), k)
-            for k, t in enumerate(program.output_types)
-            if free[t] and t.nbytes >= _SMALLEST_REUSED
-        ]
+        pairs = overwritten(program, donated)
         self._donated = donated
-        self._executables = Executables(replace(program, overwrites=tuple(pairs)))
+        self._executables = Executables(replace(program, overwrites=pairs))
         self._overwritten = [k for k, _ in pairs]
 
     def run(self, backend: str, device: Device, arguments: Sequence[Array]) -> list[Array]:

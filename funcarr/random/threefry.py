@@ -4,13 +4,16 @@ See Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3"
 """
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import UINT64, DType, Shape
+from funcarr.core.types import UINT64, DType, NDArray, Shape
+from funcarr.scalar.expr import Expr
 
+Word = TypeVar("Word", Array, NDArray, Expr)
 UINT32: DType = np.dtype(np.uint32)
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
@@ -18,8 +21,13 @@ _PARITY = 0x1BD11BDA
 
 
 def encrypt(key: Array, x: Array, y: Array) -> tuple[Array, Array]:
-    """Twenty rounds on the two words of a counter, with the key added after every fourth."""
+    """The two words of a counter, encrypted."""
     first, second = (p.reshape(p.take_range(key, 0, range(k, k + 1)), shape=()) for k in (0, 1))
+    return rounds(first, second, x, y)
+
+
+def rounds(first: Word, second: Word, x: Word, y: Word) -> tuple[Word, Word]:
+    """Twenty rounds, with the two words of the key added after every fourth."""
     schedule = first, second, first ^ second ^ _PARITY
     x, y = x + first, y + second
     for step in range(1, 6):

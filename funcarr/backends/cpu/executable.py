@@ -1,5 +1,6 @@
 """A program compiled to one native call."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -27,6 +28,7 @@ from funcarr.core.errors import error
 from funcarr.core.keys import computed_once
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
+from funcarr.primitives.blas_limit import one_thread
 from funcarr.primitives.checks import Failure
 
 _MOST_BYTES = 1 << 62
@@ -71,8 +73,17 @@ class CpuExecutable:
     def _flat(self) -> Shortcut:
         if knows_layout():
             return self._entry(_slots(self._inputs), None, (), _slots(self._outputs))
+        return self._limited(self._portable)
+
+    @computed_once
+    def _portable(self) -> PortableEntry:
         table = Table()
-        return self._limited(PortableEntry(table, self._header(table), self._outputs))
+        return PortableEntry(table, self._header(table), self._outputs)
+
+    def run_at(self, addresses: Sequence[int]) -> None:
+        """Run on another library's dense buffers: the inputs, then the outputs that are new."""
+        with one_thread if self._limits_blas else contextlib.nullcontext():
+            self._portable.run_at(addresses)
 
     def __call__(self, arguments: Sequence[Array], /) -> list[Array]:
         result = self._flat(list(arguments), None) if knows_layout() else NotImplemented

@@ -24,14 +24,18 @@ class PortableEntry:
         self._new_frame = ctypes.c_int64 * (frame.slot(header.slots) // 8)
 
     def __call__(self, inputs: Sequence[NDArray], _: None) -> list[Array]:
-        outputs, words = list(map(_allocated, self._outputs)), self._new_frame()
-        for number, x in enumerate([*inputs, *outputs]):
-            words[frame.slot(number) // 8] = x.ctypes.data
+        outputs = list(map(_allocated, self._outputs))
+        self.run_at([x.ctypes.data for x in (*inputs, *outputs)])
+        return list(map(Array, outputs, self._outputs))
+
+    def run_at(self, addresses: Sequence[int]) -> None:
+        """Run on the memory of the inputs and then of the new outputs."""
+        words = self._new_frame()
+        words[frame.FIRST_SLOT // 8 :: frame.SLOT_BYTES // 8] = addresses
         if self._arena_bytes:
             arena = pool.lease(self._arena_bytes)
             words[frame.ARENA // 8] = arena.ctypes.data
         runtime().execute(self._header, words)  # ctypes raises any exception that it sets
-        return list(map(Array, outputs, self._outputs))
 
 
 def _allocated(type: ArrayType) -> NDArray:
