@@ -2,19 +2,19 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import funcarr.numpy as np
 from funcarr import pytree
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import ArrayType, DType
+from funcarr.pytree import PyTree
 from funcarr.transforms.record import as_leaf
 
 __all__ = ["ravel_pytree"]
 
 
-def ravel_pytree(tree: Any) -> tuple[Array, Callable[[ArrayLike], Any]]:
+def ravel_pytree(tree: PyTree) -> tuple[Array, Callable[[ArrayLike], PyTree]]:
     """All the leaves' elements as a vector, and the function that turns one back into a tree.
 
     Leaves of different dtypes are promoted, and converted back by that function. If all have one
@@ -30,7 +30,7 @@ def ravel_pytree(tree: Any) -> tuple[Array, Callable[[ArrayLike], Any]]:
     return vector, functools.partial(_unravel, structure, tuple(x.type for x in arrays))
 
 
-def _unravel(structure: pytree.PyTreeDef, types: tuple[ArrayType, ...], flat: ArrayLike) -> Any:
+def _unravel(structure: pytree.PyTreeDef, types: tuple[ArrayType, ...], flat: ArrayLike) -> PyTree:
     vector, size = np.asarray(flat), sum(type.size for type in types)
     if vector.shape != (size,):
         raise error(ValueError, f"the tree has {size} elements, but the vector is {vector.type}")

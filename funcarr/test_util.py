@@ -1,13 +1,13 @@
 """Checking derivatives against finite differences."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from funcarr import tree
-from funcarr.core.array import as_array
+from funcarr.core.array import Array, as_array
 from funcarr.core.types import NDArray, is_inexact, real_dtype
+from funcarr.pytree import PyTree
 from funcarr.transforms.derivatives import jvp, vjp
 from funcarr.transforms.flags import chosen, negated, spread
 
@@ -18,8 +18,8 @@ _DEFAULTS = {2: (5e-2, 1e-1), 4: (4e-3, 1e-2), 8: (1e-5, 1e-5)}
 
 
 def check_grads(
-    f: Callable[..., Any],
-    args: Sequence[Any],
+    f: Callable[..., PyTree],
+    args: Sequence[PyTree],
     order: int,
     modes: Sequence[str] = ("fwd", "rev"),
     atol: float | None = None,
@@ -45,15 +45,17 @@ def check_grads(
         raise ValueError(f"need {needed}, not {order}, {modes}")
     leaves, structure = tree.flatten(tuple(args))
     arrays = [as_array(x) for x in leaves]
-    moves = [is_inexact(x.dtype) for x in arrays]
-    if not any(moves):
+    is_active = [is_inexact(x.dtype) for x in arrays]
+    if not any(is_active):
         raise TypeError(f"need a float argument to move, but got {[x.type for x in arrays]}")
 
-    def flat(*moving: Any) -> list[Any]:
-        result = f(*structure.unflatten(spread(moving, moves, chosen(arrays, negated(moves)))))
+    def flat(*active: Array) -> list[Array]:
+        result = f(
+            *structure.unflatten(spread(active, is_active, chosen(arrays, negated(is_active))))
+        )
         return [y for y in map(as_array, tree.leaves(result)) if is_inexact(y.dtype)]
 
-    point = chosen(arrays, moves)
+    point = chosen(arrays, is_active)
     width = min((real_dtype(x.dtype).itemsize for x in [*point, *flat(*point)]), default=8)
     step, tolerance = _DEFAULTS[width]
     limits = [tolerance if given is None else given for given in (rtol, atol)]
@@ -65,13 +67,15 @@ class _Checker:
         self.modes, self.step, self.rtol, self.atol = modes, step, rtol, atol
         self.rng = np.random.default_rng(0)
 
-    def check(self, f: Callable[..., list[Any]], point: list[Any], order: int, inner: str) -> None:
+    def check(
+        self, f: Callable[..., list[Array]], point: list[Array], order: int, inner: str
+    ) -> None:
         """Compare along one random direction. `inner` names the derivative that `f` is."""
         direction = list(map(self._random_like, point))
         ends = [f(*(x + s * d for x, d in zip(point, direction))) for s in (self.step, -self.step)]
         slopes = [(_wide(a) - _wide(b)) / (2 * self.step) for a, b in zip(*ends)]
         weights = list(map(self._random_like, ends[0]))
-        derivatives: dict[str, Callable[..., Any]] = {
+        derivatives: dict[str, Callable[..., list[Array]]] = {
             "fwd": lambda *xs: jvp(f, xs, direction)[1],
             "rev": lambda *xs: list(vjp(f, *xs)[1](weights)),
         }
@@ -87,20 +91,22 @@ class _Checker:
             if order > 1:
                 self.check(derivatives[mode], point, order - 1, f" of {name}")
 
-    def _random_like(self, x: Any) -> Any:
+    def _random_like(self, x: Array) -> Array:
         draw = self.rng.uniform(0.3, 1, (2, *x.shape)) * self.rng.choice([-1, 1], (2, *x.shape))
         values = draw[0] + 1j * draw[1] if x.dtype.kind == "c" else draw[0]
         return as_array(values.astype(x.dtype))
 
-    def _require_close(self, got: Any, want: Any, scale: Any, name: str) -> None:
+    def _require_close(
+        self, got: NDArray, want: NDArray, scale: float | np.floating, name: str
+    ) -> None:
         message = f"the {name} derivative differs from finite differences"
         limit = self.atol + self.rtol * float(np.nan_to_num(scale))
         np.testing.assert_allclose(got, want, 0, limit, equal_nan=False, err_msg=message)
 
 
-def _wide(x: Any) -> NDArray:
+def _wide(x: Array | NDArray) -> NDArray:
     return np.asarray(x).astype(complex if x.dtype.kind == "c" else float)
 
 
-def _products(xs: Sequence[Any], ys: Sequence[Any]) -> NDArray:
+def _products(xs: Sequence[Array | NDArray], ys: Sequence[Array | NDArray]) -> NDArray:
     return np.concatenate([[], *((_wide(x) * _wide(y)).real.ravel() for x, y in zip(xs, ys))])

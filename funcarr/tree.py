@@ -12,7 +12,7 @@ from typing import Any
 
 from funcarr import pytree
 from funcarr.core.errors import error
-from funcarr.pytree import IsLeaf, PyTreeDef
+from funcarr.pytree import IsLeaf, PyTree, PyTreeDef
 from funcarr.pytree.paths import KeyPath, key_paths
 
 __all__ = [
@@ -23,25 +23,25 @@ __all__ = [
 
 flatten = pytree.flatten
 register_pytree_node = pytree.register_node
-_ABSENT: Any = object()
+_ABSENT = object()
 
 
-def unflatten(treedef: PyTreeDef, leaves: Iterable[Any]) -> Any:
+def unflatten(treedef: PyTreeDef, leaves: Iterable[object]) -> PyTree:
     """The tree with this structure and these leaves."""
     return treedef.unflatten(leaves)
 
 
-def leaves(tree: Any, is_leaf: IsLeaf = None) -> list[Any]:
+def leaves(tree: PyTree, is_leaf: IsLeaf = None) -> list[Any]:
     """The leaves of a tree."""
     return flatten(tree, is_leaf)[0]
 
 
-def structure(tree: Any, is_leaf: IsLeaf = None) -> PyTreeDef:
+def structure(tree: PyTree, is_leaf: IsLeaf = None) -> PyTreeDef:
     """The structure of a tree."""
     return flatten(tree, is_leaf)[1]
 
 
-def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) -> Any:
+def map(f: Callable[..., object], tree: PyTree, *rest: PyTree, is_leaf: IsLeaf = None) -> PyTree:
     """The tree with `f` applied to each leaf, and to what the other trees have in its place.
 
     >>> from funcarr import tree
@@ -54,8 +54,8 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: IsLeaf = None) ->
 
 def reduce(
     function: Callable[[Any, Any], Any],
-    tree: Any,
-    initializer: Any = _ABSENT,
+    tree: PyTree,
+    initializer: object = _ABSENT,
     is_leaf: IsLeaf = None,
 ) -> Any:
     """`functools.reduce` over the leaves."""
@@ -65,9 +65,9 @@ def reduce(
 
 def reduce_associative(
     operation: Callable[[Any, Any], Any],
-    tree: Any,
+    tree: PyTree,
     *,
-    identity: Any = _ABSENT,
+    identity: object = _ABSENT,
     is_leaf: IsLeaf = None,
 ) -> Any:
     """The leaves combined in pairs, level by level. A tree without leaves gives `identity`."""
@@ -80,14 +80,14 @@ def reduce_associative(
     return level[0]
 
 
-def all(tree: Any, *, is_leaf: IsLeaf = None) -> bool:
+def all(tree: PyTree, *, is_leaf: IsLeaf = None) -> bool:
     """Whether every leaf is true."""
     return builtins.all(leaves(tree, is_leaf))
 
 
 def transpose(
-    outer_treedef: PyTreeDef, inner_treedef: PyTreeDef | None, pytree_to_transpose: Any
-) -> Any:
+    outer_treedef: PyTreeDef, inner_treedef: PyTreeDef | None, pytree_to_transpose: PyTree
+) -> PyTree:
     """A tree of trees turned inside out. Without `inner_treedef`, the first inner tree gives it."""
     outer, inner = outer_treedef, inner_treedef
     if inner is None:
@@ -98,17 +98,17 @@ def transpose(
     return inner.unflatten(outer.unflatten(found[k::width]) for k in range(width))
 
 
-def broadcast(prefix_tree: Any, full_tree: Any, is_leaf: IsLeaf = None) -> Any:
+def broadcast(prefix_tree: PyTree, full_tree: PyTree, is_leaf: IsLeaf = None) -> PyTree:
     """`full_tree` with each leaf replaced by the leaf of `prefix_tree` that is above it."""
 
-    def filled(value: Any, subtree: Any) -> Any:
+    def filled(value: PyTree, subtree: PyTree) -> PyTree:
         return map(lambda _: value, subtree, is_leaf=is_leaf)
 
     return map(filled, prefix_tree, full_tree, is_leaf=is_leaf)
 
 
 def flatten_with_path(
-    tree: Any, is_leaf: Callable[..., bool] | None = None, is_leaf_takes_path: bool = False
+    tree: PyTree, is_leaf: Callable[..., bool] | None = None, is_leaf_takes_path: bool = False
 ) -> tuple[list[tuple[KeyPath, Any]], PyTreeDef]:
     """Like `flatten`, with each leaf as `(path, leaf)`. `is_leaf` may take `(path, node)`."""
     if is_leaf and is_leaf_takes_path:
@@ -119,7 +119,7 @@ def flatten_with_path(
     return list(zip(key_paths(treedef), found)), treedef
 
 
-def _structure_by_path(path: KeyPath, node: Any, is_leaf: Callable[..., bool]) -> PyTreeDef:
+def _structure_by_path(path: KeyPath, node: PyTree, is_leaf: Callable[..., bool]) -> PyTreeDef:
     if is_leaf(path, node):
         return structure(0)
     children, level = pytree.one_level(node)
@@ -130,19 +130,19 @@ def _structure_by_path(path: KeyPath, node: Any, is_leaf: Callable[..., bool]) -
 
 
 def leaves_with_path(
-    tree: Any, is_leaf: Callable[..., bool] | None = None, is_leaf_takes_path: bool = False
+    tree: PyTree, is_leaf: Callable[..., bool] | None = None, is_leaf_takes_path: bool = False
 ) -> list[tuple[KeyPath, Any]]:
     """Each leaf as `(path, leaf)`."""
     return flatten_with_path(tree, is_leaf, is_leaf_takes_path)[0]
 
 
 def map_with_path(
-    f: Callable[..., Any],
-    tree: Any,
-    *rest: Any,
+    f: Callable[..., object],
+    tree: PyTree,
+    *rest: PyTree,
     is_leaf: Callable[..., bool] | None = None,
     is_leaf_takes_path: bool = False,
-) -> Any:
+) -> PyTree:
     """Like `map`, with the leaf's path as the first argument of `f`.
 
     >>> from funcarr import tree, tree_util

@@ -2,14 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import optree
 
 from funcarr import pytree, tree
 from funcarr.core.errors import error
-from funcarr.pytree import IsLeaf, PyTreeDef
+from funcarr.pytree import IsLeaf, PyTree, PyTreeDef
+from funcarr.pytree.nodes import Children, Node
 from funcarr.pytree.paths import (
     DictKey,
     FlattenedIndexKey,
@@ -29,7 +30,10 @@ __all__ = [
     "treedef_children", "treedef_is_leaf", "treedef_tuple",
 ]  # fmt: skip
 
-T = TypeVar("T", bound=type[Any])
+Class = TypeVar("Class", bound=type[Any])
+Static = TypeVar("Static")
+_Flatten: TypeAlias = Callable[[Node], tuple[Iterable[PyTree], Static]]
+_FlattenWithKeys: TypeAlias = Callable[[Node], tuple[Iterable[tuple[Hashable, PyTree]], Static]]
 
 tree_all = tree.all
 tree_broadcast = tree.broadcast
@@ -47,10 +51,10 @@ tree_unflatten = tree.unflatten
 
 
 def register_pytree_node(
-    nodetype: type,
-    flatten_func: Callable[[Any], tuple[Iterable[Any], Any]],
-    unflatten_func: Callable[[Any, Any], Any],
-    flatten_with_keys_func: Callable[[Any], tuple[Iterable[tuple[Any, Any]], Any]] | None = None,
+    nodetype: type[Node],
+    flatten_func: _Flatten[Node, Static],
+    unflatten_func: Callable[[Static, Children], Node],
+    flatten_with_keys_func: _FlattenWithKeys[Node, Static] | None = None,
 ) -> None:
     """Make a class a container.
 
@@ -63,17 +67,17 @@ def register_pytree_node(
 
 
 def register_pytree_with_keys(
-    nodetype: type,
-    flatten_with_keys: Callable[[Any], tuple[Iterable[tuple[Any, Any]], Any]],
-    unflatten_func: Callable[[Any, Any], Any],
-    flatten_func: Callable[[Any], tuple[Iterable[Any], Any]] | None = None,
+    nodetype: type[Node],
+    flatten_with_keys: _FlattenWithKeys[Node, Static],
+    unflatten_func: Callable[[Static, Children], Node],
+    flatten_func: _Flatten[Node, Static] | None = None,
 ) -> None:
     """Like `register_pytree_node`, with each child as `(key, child)`, so that paths name it.
 
     `flatten_func`, which must give the same children, is not needed.
     """
 
-    def flatten(node: Any) -> tuple[Any, ...]:
+    def flatten(node: Node) -> tuple[object, ...]:
         keyed, static = flatten_with_keys(node)
         pairs = list(keyed)
         return [child for _, child in pairs], static, [key for key, _ in pairs]
@@ -81,30 +85,30 @@ def register_pytree_with_keys(
     pytree.register_node(nodetype, flatten, unflatten_func)
 
 
-def register_pytree_node_class(cls: T) -> T:
+def register_pytree_node_class(cls: Class) -> Class:
     """Register a class that has `tree_flatten` and the class method `tree_unflatten`."""
     register_pytree_node(cls, cls.tree_flatten, cls.tree_unflatten)
     return cls
 
 
-def register_pytree_with_keys_class(cls: T) -> T:
+def register_pytree_with_keys_class(cls: Class) -> Class:
     """Register a class that has `tree_flatten_with_keys` and the class method `tree_unflatten`."""
     register_pytree_with_keys(cls, cls.tree_flatten_with_keys, cls.tree_unflatten)
     return cls
 
 
-def register_static(cls: T) -> T:
+def register_static(cls: Class) -> Class:
     """Make a class's instances part of a tree's structure, with no leaves."""
     register_pytree_node(cls, lambda x: ((), x), lambda x, _: x)
     return cls
 
 
 def register_dataclass(
-    nodetype: T,
+    nodetype: Class,
     data_fields: Sequence[str] | None = None,
     meta_fields: Sequence[str] | None = None,
     drop_fields: Sequence[str] = (),
-) -> T:
+) -> Class:
     """Say which of a class's fields are children, and which are static.
 
     A dataclass is a pytree without this. One that is registered is rebuilt by calling it with these
@@ -123,10 +127,10 @@ def register_dataclass(
         raise error(ValueError, f"each of the fields {wanted} must be named once: {data}, {meta}")
     keys = tuple(map(GetAttrKey, data))
 
-    def flatten(x: Any) -> tuple[Any, ...]:
+    def flatten(x: object) -> tuple[object, ...]:
         return [getattr(x, name) for name in data], tuple(getattr(x, name) for name in meta), keys
 
-    def unflatten(static: Any, children: Any) -> Any:
+    def unflatten(static: tuple[object, ...], children: Children) -> object:
         return nodetype(**dict(zip(data + meta, (*children, *static))))
 
     pytree.register_node(nodetype, flatten, unflatten)
@@ -136,7 +140,9 @@ def register_dataclass(
 class Partial(functools.partial[Any]):
     """`functools.partial` as a pytree of its arguments, so that `jit` can be passed a function."""
 
-    def __new__(cls, func: Callable[..., Any], /, *args: Any, **keywords: Any) -> "Partial":
+    def __new__(
+        cls, func: Callable[..., object], /, *args: object, **keywords: object
+    ) -> "Partial":
         # `partial` would merge in an inner one's arguments, which need not be arrays.
         inner = _Opaque(func) if isinstance(func, functools.partial) else func
         return super().__new__(cls, func if isinstance(func, cls) else inner, *args, **keywords)
@@ -144,9 +150,9 @@ class Partial(functools.partial[Any]):
 
 @dataclasses.dataclass(frozen=True)
 class _Opaque:
-    function: Callable[..., Any]
+    function: Callable[..., object]
 
-    def __call__(self, /, *args: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *args: object, **keywords: object) -> object:
         return self.function(*args, **keywords)
 
 
@@ -166,7 +172,7 @@ def keystr(keys: KeyPath, *, simple: bool = False, separator: str = "") -> str:
     return separator.join(str(bare_key(key) if simple else key) for key in keys)
 
 
-def all_leaves(iterable: Iterable[Any], is_leaf: IsLeaf = None) -> bool:
+def all_leaves(iterable: Iterable[PyTree], is_leaf: IsLeaf = None) -> bool:
     """Whether none of the items is a container."""
     return all(tree.structure(x, is_leaf).is_leaf() for x in iterable)
 

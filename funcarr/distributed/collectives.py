@@ -3,7 +3,6 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
@@ -15,13 +14,13 @@ from funcarr.core.primitive import Primitive
 from funcarr.core.types import BOOL, INT64, is_inexact
 from funcarr.distributed import primitives
 from funcarr.distributed.world import size
-from funcarr.pytree import leaf_paths
+from funcarr.pytree import PyTree, leaf_paths
 from funcarr.transforms.record import as_leaf
 
 __all__ = ["all_gather", "broadcast", "pmean", "psum"]
 
 
-def _arrays(name: str, x: Any) -> Any:
+def _arrays(name: str, x: PyTree) -> PyTree:
     return tree.map(lambda leaf: as_leaf(leaf, f"`{name}` got"), x)
 
 
@@ -29,9 +28,9 @@ _paths = functools.lru_cache(64)(leaf_paths)
 
 
 def _apply(
-    primitive: Primitive[list[Array]], arrays: Any,
-    prepare: Callable[[Array], Array] = lambda leaf: leaf, **params: Any,
-) -> Any:  # fmt: skip
+    primitive: Primitive[list[Array]], arrays: PyTree,
+    prepare: Callable[[Array], Array] = lambda leaf: leaf, **params: int,
+) -> PyTree:  # fmt: skip
     """Each leaf is named by its path and its own type, so that ranks cannot mix leaves up."""
     leaves, structure = tree.flatten(arrays)
     sent = list(map(prepare, leaves))
@@ -43,7 +42,7 @@ def _apply(
     return structure.unflatten(primitive(*sent, names=names, **params)[: len(leaves)])
 
 
-def psum(x: Any) -> Any:
+def psum(x: PyTree) -> PyTree:
     """Each leaf of a pytree, summed over the ranks. Booleans are counted.
 
     >>> psum({"examples": 32})
@@ -53,7 +52,7 @@ def psum(x: Any) -> Any:
     return _apply(primitives.psum, arrays, lambda v: p.cast(v, INT64) if v.dtype == BOOL else v)
 
 
-def pmean(x: Any) -> Any:
+def pmean(x: PyTree) -> PyTree:
     """Each leaf of a pytree, averaged over the ranks."""
 
     def widened(v: Array) -> Array:  # so that the sum does not overflow
@@ -66,7 +65,7 @@ def pmean(x: Any) -> Any:
     return tree.map(mean, _apply(primitives.psum, arrays, widened), arrays)
 
 
-def all_gather(x: Any, *, axis: int = 0, tiled: bool = False) -> Any:
+def all_gather(x: PyTree, *, axis: int = 0, tiled: bool = False) -> PyTree:
     """Every rank's leaves in the order of the ranks: stacked along `axis`, or joined if `tiled`.
 
     >>> all_gather(2.5)
@@ -85,7 +84,7 @@ def all_gather(x: Any, *, axis: int = 0, tiled: bool = False) -> Any:
     return tree.map(arranged, _apply(primitives.all_gather, _arrays("all_gather", x)))
 
 
-def broadcast(x: Any, root: int = 0) -> Any:
+def broadcast(x: PyTree, root: int = 0) -> PyTree:
     """The pytree that rank `root` passes. The others pass one of the same shapes and dtypes."""
     if not 0 <= (root := operator.index(root)) < size():
         raise error(ValueError, f"`broadcast` has root={root}, but the ranks are 0 to {size() - 1}")

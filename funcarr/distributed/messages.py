@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,13 +10,16 @@ from funcarr.core.types import ArrayType, NDArray
 from funcarr.distributed.world import communicator, require_agreement
 from funcarr.scalar.formats import is_half
 
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
 __all__ = ["all_gather", "broadcast", "psum"]
 
 _LONGEST_MESSAGE = 1 << 30  # in bytes. Open MPI's counts have 32 bits, though MPICH's have 64.
 
 
 def psum(arrays: Sequence[NDArray]) -> list[NDArray]:
-    def add(world: Any, flat: NDArray) -> NDArray:
+    def add(world: "Intracomm", flat: NDArray) -> NDArray:
         from mpi4py import MPI
 
         total = flat.astype(np.float32) if is_half(flat.dtype) else flat  # which MPI cannot add
@@ -28,7 +31,7 @@ def psum(arrays: Sequence[NDArray]) -> list[NDArray]:
 
 
 def all_gather(arrays: Sequence[NDArray]) -> list[NDArray]:
-    def collect(world: Any, flat: NDArray) -> NDArray:
+    def collect(world: "Intracomm", flat: NDArray) -> NDArray:
         rows = np.empty((world.size, flat.size), flat.dtype)
         if flat.nbytes <= _LONGEST_MESSAGE:
             world.Allgather(flat.view(np.uint8), rows.view(np.uint8))
@@ -45,7 +48,7 @@ def broadcast(arrays: Sequence[NDArray], root: int) -> list[NDArray]:
     return _exchange(f"broadcast from rank {root}", functools.partial(_copy, root=root), arrays)
 
 
-def _copy(world: Any, flat: NDArray, root: int) -> NDArray:
+def _copy(world: "Intracomm", flat: NDArray, root: int) -> NDArray:
     for piece in _pieces(flat):
         world.Bcast(piece.view(np.uint8), root)
     return flat
@@ -57,7 +60,7 @@ def _pieces(flat: NDArray) -> list[NDArray]:
 
 
 def _exchange(
-    name: str, send: Callable[[Any, NDArray], NDArray], arrays: Sequence[NDArray]
+    name: str, send: Callable[["Intracomm", NDArray], NDArray], arrays: Sequence[NDArray]
 ) -> list[NDArray]:
     """`send` may overwrite the joined elements, and returns them along its last axis."""
     require_agreement(_described(name, *[ArrayType(x.shape, x.dtype) for x in arrays]))

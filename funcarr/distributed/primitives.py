@@ -26,32 +26,40 @@ Names: TypeAlias = tuple[str, ...]
 
 
 def _collective(
-    send: Rule, pull_back: Rule, stacks: bool = False, **sample_params: Any
+    send: Rule, pull_back: Rule, stacks: bool = False, **sample_params: int
 ) -> Primitive[list[Array]]:
     """`pull_back(total, **params)` is this rank's part of a cotangent summed over the ranks."""
 
     def result_type(x: ArrayType) -> ArrayType:
         return x.with_shape((size(), *x.shape)) if stacks else x
 
-    def evaluate(*operands: NDArray, names: Names, **params: Any) -> Any:
+    def evaluate(*operands: NDArray, names: Names, **params: int) -> Any:
         if len(operands) > len(names):
             return operands[len(names) :]
         require_agreement(f"{send.__name__} of {', '.join(names)}")
         return send(operands, **params)
 
-    def jvp(operands: Sequence[Array], tangents: Tangents, names: Names, **params: Any) -> Any:
+    def jvp(
+        operands: Sequence[Array], tangents: Tangents, names: Names, **params: int
+    ) -> tuple[list[Array], Tangents]:
         results = primitive(*operands, names=names, **params)
-        moving = present(tangents[: len(names)])
-        sent = primitive(*chosen(tangents, moving), names=tuple(chosen(names, moving)), **params)
-        return results, spread(sent, moving)
+        has_tangent = present(tangents[: len(names)])
+        sent = primitive(
+            *chosen(tangents, has_tangent), names=tuple(chosen(names, has_tangent)), **params
+        )
+        return results, spread(sent, has_tangent)
 
-    def transpose(cts: Sequence[Any], *operands: Any, names: Names, **params: Any) -> Any:
+    def transpose(
+        cts: Sequence[Cotangent | None], *operands: Any, names: Names, **params: int
+    ) -> Sequence[Cotangent | None]:
         linear = list(map(is_linear, operands))
         given = map(materialized, chosen(cts, linear), map(result_type, chosen(operands, linear)))
         totals = psum(*given, names=tuple(chosen(names, linear)))
         return spread([pull_back(total, **params) for total in totals], linear)
 
-    def batch(operands: Sequence[Array], batched: list[bool], **params: Any) -> Any:
+    def batch(
+        operands: Sequence[Array], batched: list[bool], **params: int
+    ) -> tuple[list[Array], tuple[bool, ...]]:
         results = zip(primitive(*operands, **params), batched)
         return [p.move_axis(y, 1, 0) if stacks and has else y for y, has in results], tuple(batched)
 

@@ -8,11 +8,14 @@ import os
 import sys
 import time
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from funcarr.core.errors import error
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
 
 __all__ = ["communicator", "join_if_launched", "rank", "require_agreement", "size"]
 
@@ -69,7 +72,7 @@ def communicator() -> Any:
     return world
 
 
-def _agree(world: Any, code: int) -> bool:
+def _agree(world: "Intracomm", code: int) -> bool:
     """Whether every rank passes the same code."""
     from mpi4py import MPI
 
@@ -89,7 +92,7 @@ def require_agreement(step: str) -> None:
         )
 
 
-def _end_together(world: Any) -> None:
+def _end_together(world: "Intracomm") -> None:
     """An uncaught exception aborts the job. A rank that exits tells any that wait for it."""
     from mpi4py import MPI
 

@@ -8,7 +8,7 @@ parameters change, needs a new `VERSION` and a translation here.
 import functools
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ _EXCEPTIONS = {
     kind.__name__: kind
     for kind in (IndexError, OverflowError, ValueError, ZeroDivisionError, np.linalg.LinAlgError)
 }
-_TAGGED: dict[str, Callable[..., Any]] = {
+_TAGGED: dict[str, Callable[..., object]] = {
     "range": range,
     "dtype": lambda name: canonical_dtype(str(name)),
     "failure": lambda kind, message: p.Failure(_EXCEPTIONS[kind], str(message)),
@@ -48,12 +48,12 @@ def storable() -> dict[str, Primitive[Any]]:
     return {x.name: x for x in [*pure, *draws] if x not in (p.constant, p.uninitialized)}
 
 
-def encode(params: dict[str, Any]) -> str:
+def encode(params: Mapping[str, object]) -> str:
     """A primitive's parameters as the text of its node's attribute."""
     return json.dumps({name: _to_json(value) for name, value in params.items()})
 
 
-def _to_json(value: Any) -> Any:
+def _to_json(value: object) -> object:
     if isinstance(value, p.Failure):
         kind = next((k for k in value.kind.__mro__ if k in _EXCEPTIONS.values()), ValueError)
         return {"failure": [kind.__name__, value.message]}
@@ -66,14 +66,14 @@ def _to_json(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _from_json(value: Any) -> Any:
+def _from_json(value: object) -> object:
     if isinstance(value, dict):
         ((tag, arguments),) = value.items()
         return _TAGGED[tag](*arguments)
     return tuple(map(_from_json, value)) if isinstance(value, list) else value
 
 
-def _forms(value: Any, path: str) -> set[tuple[str, type]]:
+def _forms(value: object, path: str) -> set[tuple[str, type]]:
     """The class of everything in a parameter, with how deep in tuples it lies."""
     if type(value) is tuple:
         return {(path, tuple)}.union(*(_forms(entry, f"{path}[]") for entry in value))
@@ -81,12 +81,12 @@ def _forms(value: Any, path: str) -> set[tuple[str, type]]:
 
 
 @functools.cache
-def _allowed_forms(primitive: Primitive[Any]) -> set[tuple[str, type]]:
+def _allowed_forms(primitive: Primitive[object]) -> set[tuple[str, type]]:
     samples = primitive.samples(np.random.default_rng(0))
     return {form for s in samples for name, v in s.params.items() for form in _forms(v, name)}
 
 
-def decode(name: str, text: str) -> Callable[..., Any]:
+def decode(name: str, text: str) -> Callable[..., Sequence[Array]]:
     """The stored operation. Its parameters must look like those of the primitive's samples."""
     primitive = storable()[name]
     try:
@@ -98,7 +98,7 @@ def decode(name: str, text: str) -> Callable[..., Any]:
     if not (is_complete and all(_forms(value, key) <= allowed for key, value in params.items())):
         raise ValueError(f"{name} does not take the parameters {text[:200]}")
 
-    def apply(*operands: Array) -> Any:
+    def apply(*operands: Array) -> Sequence[Array]:
         results = primitive.as_list(primitive(*operands, **params))
         if any(n < 0 for y in results for n in y.shape):
             raise ValueError(f"{name} does not take {params}")

@@ -1,7 +1,7 @@
 """What an optimiser is, and how optimisers combine."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import funcarr.numpy as np
 from funcarr import primitives as p
@@ -9,6 +9,7 @@ from funcarr import tree
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.tracer import Tracer
+from funcarr.pytree import PyTree
 
 __all__ = [
     "EmptyState", "GradientTransformation", "MaskedState", "OptState", "Params", "Updates",
@@ -16,16 +17,17 @@ __all__ = [
     "multi_transform", "partition", "set_to_zero", "stateless",
 ]  # fmt: skip
 
-Params: TypeAlias = Any
-Updates: TypeAlias = Any
-OptState: TypeAlias = Any
+Params: TypeAlias = PyTree
+Updates: TypeAlias = PyTree
+OptState: TypeAlias = PyTree
+Step: TypeAlias = tuple[Updates, OptState]
 
 
 class GradientTransformation(NamedTuple):
     """`state = init(params)`, then `updates, state = update(gradients, state, params)`."""
 
     init: Callable[[Params], OptState]
-    update: Callable[..., tuple[Updates, OptState]]
+    update: Callable[..., Step]
 
 
 class EmptyState(NamedTuple):
@@ -58,7 +60,7 @@ def set_to_zero() -> GradientTransformation:
 def chain(*transforms: GradientTransformation) -> GradientTransformation:
     """Apply transformations one after another. The state is a tuple of theirs."""
 
-    def update(updates: Updates, state: OptState, params: Params = None) -> tuple[Any, Any]:
+    def update(updates: Updates, state: OptState, params: Params = None) -> Step:
         if len(state) != len(transforms):
             raise error(ValueError, f"{len(transforms)} transformations got {len(state)} states")
         states = []
@@ -70,21 +72,21 @@ def chain(*transforms: GradientTransformation) -> GradientTransformation:
     return GradientTransformation(lambda params: tuple(t.init(params) for t in transforms), update)
 
 
-def masked(inner: GradientTransformation, mask: Any) -> GradientTransformation:
+def masked(inner: GradientTransformation, mask: PyTree) -> GradientTransformation:
     """Apply `inner` only where `mask` is true. The other updates pass through unchanged.
 
     `mask` is a prefix of the parameters' tree with Python booleans, or a function that gives one.
     """
 
-    def flags(like: Any) -> Any:
+    def flags(like: PyTree) -> PyTree:
         return mask(like) if callable(mask) else mask
 
-    def kept(chosen: Any, whole: Any) -> Any:
+    def kept(chosen: PyTree, whole: PyTree) -> PyTree:
         if whole is None:
             return None
         return tree.map(lambda flag, part: part if flag else None, chosen, whole)
 
-    def update(updates: Updates, state: OptState, params: Params = None) -> tuple[Any, Any]:
+    def update(updates: Updates, state: OptState, params: Params = None) -> Step:
         chosen = flags(updates)
         new, after = inner.update(kept(chosen, updates), state.inner_state, kept(chosen, params))
         merged = tree.map(lambda flag, x, y: x if flag else y, chosen, new, updates)
@@ -94,15 +96,15 @@ def masked(inner: GradientTransformation, mask: Any) -> GradientTransformation:
 
 
 def partition(
-    transforms: Mapping[Hashable, GradientTransformation], param_labels: Any
+    transforms: Mapping[Hashable, GradientTransformation], param_labels: PyTree
 ) -> GradientTransformation:
     """Apply to each parameter the transformation that its label names.
 
     `param_labels` is a prefix of the parameters' tree, or a function that gives one.
     """
 
-    def mask_for(wanted: Hashable) -> Callable[[Any], Any]:
-        def mask(like: Any) -> Any:
+    def mask_for(wanted: Hashable) -> Callable[[Params], PyTree]:
+        def mask(like: PyTree) -> PyTree:
             labels = param_labels(like) if callable(param_labels) else param_labels
             if unknown := set(tree.leaves(labels)) - set(transforms):
                 raise error(ValueError, f"there is no transformation for the labels {unknown}")
@@ -121,7 +123,9 @@ def apply_updates(params: Params, updates: Updates) -> Params:
     return tree.map(lambda x, step: np.add(x, step).astype(np.result_type(x)), params, updates)
 
 
-def incremental_update(new_tensors: Params, old_tensors: Params, step_size: ArrayLike) -> Params:
+def incremental_update(
+    new_tensors: Params, old_tensors: Params, step_size: float | Array
+) -> Params:
     """A step from the old values towards the new, as in a moving average of parameters."""
     return tree.map(lambda x, y: step_size * x + (1 - step_size) * y, new_tensors, old_tensors)
 
@@ -140,5 +144,6 @@ def global_norm(updates: Updates) -> Array:
     norm = np.linalg.norm(np.stack([np.linalg.norm(x) for x in leaves]))
     if not any(isinstance(x, Tracer) for x in leaves):
         return norm
-    # A leaf of zeros is a kink of its own length, but not of the whole.
+    # The norm of a leaf of zeros is not differentiable, though the global norm is. So the tangent
+    # comes from one norm of all the elements.
     return p.with_tangent_of(norm, np.linalg.norm(np.concatenate([np.ravel(x) for x in leaves])))

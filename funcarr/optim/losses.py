@@ -17,11 +17,11 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _errors(predictions: ArrayLike, targets: ArrayLike) -> Array:
+def _errors(predictions: ArrayLike, targets: ArrayLike | None) -> Array:
     return np.asarray(predictions) if targets is None else np.subtract(predictions, targets)
 
 
-def squared_error(predictions: ArrayLike, targets: ArrayLike = None) -> Array:
+def squared_error(predictions: ArrayLike, targets: ArrayLike | None = None) -> Array:
     """The square of the difference. Shapes must be equal, as broadcasting here is rarely meant."""
     if targets is not None and np.shape(predictions) != np.shape(targets):
         shapes = f"{np.shape(predictions)} and {np.shape(targets)}"
@@ -29,18 +29,20 @@ def squared_error(predictions: ArrayLike, targets: ArrayLike = None) -> Array:
     return np.square(_errors(predictions, targets))
 
 
-def l2_loss(predictions: ArrayLike, targets: ArrayLike = None) -> Array:
+def l2_loss(predictions: ArrayLike, targets: ArrayLike | None = None) -> Array:
     """Half the `squared_error`."""
     return 0.5 * squared_error(predictions, targets)
 
 
-def huber_loss(predictions: ArrayLike, targets: ArrayLike = None, delta: float = 1.0) -> Array:
+def huber_loss(
+    predictions: ArrayLike, targets: ArrayLike | None = None, delta: float = 1.0
+) -> Array:
     """`l2_loss` for errors up to `delta`, and a straight line beyond."""
     x = _errors(predictions, targets)
     return np.where(abs(x) <= delta, 0.5 * x * x, delta * (abs(x) - 0.5 * delta))  # type: ignore[no-any-return]
 
 
-def log_cosh(predictions: ArrayLike, targets: ArrayLike = None) -> Array:
+def log_cosh(predictions: ArrayLike, targets: ArrayLike | None = None) -> Array:
     """The logarithm of the hyperbolic cosine of the error."""
     return p.log_cosh(*promote_inexact(_errors(predictions, targets)))
 
@@ -63,7 +65,10 @@ def sigmoid_binary_cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Array:
 
 
 def softmax_cross_entropy(
-    logits: ArrayLike, labels: ArrayLike, axis: int | tuple[int, ...] = -1, where: ArrayLike = None
+    logits: ArrayLike,
+    labels: ArrayLike,
+    axis: int | tuple[int, ...] = -1,
+    where: ArrayLike | None = None,
 ) -> Array:
     """The cross-entropy between distributions `labels` and the softmax of `logits`."""
     terms = _weighted(np.asarray(labels), nn.log_softmax(logits, axis, where))
@@ -72,7 +77,7 @@ def softmax_cross_entropy(
 
 @planned(4)
 def _against_the_others(
-    x: Array, places: Array, chosen: Array, where: ArrayLike, axis: int
+    x: Array, places: Array, chosen: Array, where: ArrayLike | None, axis: int
 ) -> Array:
     """From the log-odds against the label, so that a sure label's loss keeps its digits."""
     count, narrow = x.shape[axis], np.int32 if x.shape[axis] < 2**31 else np.int64
@@ -87,7 +92,7 @@ def _against_the_others(
 
 
 def softmax_cross_entropy_with_integer_labels(
-    logits: ArrayLike, labels: ArrayLike, axis: int = -1, where: ArrayLike = None
+    logits: ArrayLike, labels: ArrayLike, axis: int = -1, where: ArrayLike | None = None
 ) -> Array:
     """Minus the log-probability of each label.
 

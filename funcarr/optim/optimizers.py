@@ -1,18 +1,18 @@
 """The usual optimisers. Each takes a number or a schedule as its learning rate."""
 
-from typing import Any
-
+from funcarr.core.types import DTypeLike
 from funcarr.optim import scaling
 from funcarr.optim.base import GradientTransformation, chain, identity
 from funcarr.optim.scaling import add_decayed_weights, scale_by_learning_rate, trace
 from funcarr.optim.schedules import ScalarOrSchedule
+from funcarr.pytree import PyTree
 
 __all__ = ["adagrad", "adam", "adamw", "lion", "rmsprop", "sgd"]
 
 
 def sgd(
     learning_rate: ScalarOrSchedule, momentum: float | None = None, nesterov: bool = False,
-    accumulator_dtype: Any = None,
+    accumulator_dtype: DTypeLike | None = None,
 ) -> GradientTransformation:  # fmt: skip
     """Gradient descent, with or without momentum.
 
@@ -28,7 +28,7 @@ def sgd(
 
 def adam(
     learning_rate: ScalarOrSchedule, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8,
-    eps_root: float = 0.0, mu_dtype: Any = None, *, nesterov: bool = False,
+    eps_root: float = 0.0, mu_dtype: DTypeLike | None = None, *, nesterov: bool = False,
 ) -> GradientTransformation:  # fmt: skip
     """Adam (Kingma and Ba, 2014). `b1` and `b2` are the decays of its two running means."""
     moments = scaling.scale_by_adam(b1, b2, eps, eps_root, mu_dtype, nesterov=nesterov)
@@ -37,8 +37,8 @@ def adam(
 
 def adamw(
     learning_rate: ScalarOrSchedule, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8,
-    eps_root: float = 0.0, mu_dtype: Any = None, weight_decay: ScalarOrSchedule = 1e-4,
-    mask: Any = None, *, nesterov: bool = False,
+    eps_root: float = 0.0, mu_dtype: DTypeLike | None = None, weight_decay: ScalarOrSchedule = 1e-4,
+    mask: PyTree = None, *, nesterov: bool = False,
 ) -> GradientTransformation:  # fmt: skip
     """Adam with weight decay on the parameters that `mask` selects. `update` needs `params`."""
     moments = scaling.scale_by_adam(b1, b2, eps, eps_root, mu_dtype, nesterov=nesterov)
@@ -69,8 +69,8 @@ def adagrad(
 
 
 def lion(
-    learning_rate: ScalarOrSchedule, b1: float = 0.9, b2: float = 0.99, mu_dtype: Any = None,
-    weight_decay: ScalarOrSchedule = 1e-3, mask: Any = None,
+    learning_rate: ScalarOrSchedule, b1: float = 0.9, b2: float = 0.99,
+    mu_dtype: DTypeLike | None = None, weight_decay: ScalarOrSchedule = 1e-3, mask: PyTree = None,
 ) -> GradientTransformation:  # fmt: skip
     """Steps of one size, in the direction of the momentum's sign. `update` needs `params`."""
     decay = add_decayed_weights(weight_decay, mask)

@@ -1,14 +1,16 @@
 """The steps that optimisers are chained from: scaling, clipping, decay and running moments."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import funcarr.numpy as np
 from funcarr import tree
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.optim.base import GradientTransformation, global_norm, masked, squared, stateless
+from funcarr.core.types import DTypeLike
+from funcarr.optim.base import GradientTransformation, Step, global_norm, masked, squared, stateless
 from funcarr.optim.schedules import ScalarOrSchedule, Schedule
+from funcarr.pytree import PyTree
 
 __all__ = [
     "EmaState", "ScaleByAdamState", "ScaleByLionState", "ScaleByRmsState", "ScaleByRssState",
@@ -16,8 +18,6 @@ __all__ = [
     "ema", "scale", "scale_by_adam", "scale_by_learning_rate", "scale_by_lion", "scale_by_rms",
     "scale_by_rss", "scale_by_schedule", "scale_by_stddev", "trace",
 ]  # fmt: skip
-
-Step = tuple[Any, Any]  # the new updates, and the new state
 
 
 class ScaleByScheduleState(NamedTuple):
@@ -29,43 +29,43 @@ class ScaleByScheduleState(NamedTuple):
 class TraceState(NamedTuple):
     """The momentum."""
 
-    trace: Any
+    trace: PyTree
 
 
 class EmaState(NamedTuple):
     """The number of steps, and the running mean."""
 
     count: Array  # type: ignore[assignment]
-    ema: Any
+    ema: PyTree
 
 
 class ScaleByAdamState(NamedTuple):
     """The number of steps, and the running means of the gradient and of its square."""
 
     count: Array  # type: ignore[assignment]
-    mu: Any
-    nu: Any
+    mu: PyTree
+    nu: PyTree
 
 
 class ScaleByRmsState(NamedTuple):
     """The same as Adam's, with `mu` None unless the mean is subtracted."""
 
     count: Array  # type: ignore[assignment]
-    mu: Any
-    nu: Any
+    mu: PyTree
+    nu: PyTree
 
 
 class ScaleByLionState(NamedTuple):
     """The number of steps, and the running mean of the gradient."""
 
     count: Array  # type: ignore[assignment]
-    mu: Any
+    mu: PyTree
 
 
 class ScaleByRssState(NamedTuple):
     """The sum of the squared gradients."""
 
-    sum_of_squares: Any
+    sum_of_squares: PyTree
 
 
 def _no_steps() -> Array:
@@ -77,30 +77,32 @@ def _next(count: Array) -> Array:
     return np.minimum(count, 2**31 - 2) + 1
 
 
-def _filled(params: Any, value: float = 0.0, dtype: Any = None) -> Any:
+def _filled(params: PyTree, value: float = 0.0, dtype: DTypeLike | None = None) -> PyTree:
     return tree.map(lambda x: np.full_like(x, value, dtype), params)
 
 
-def _filled_real(params: Any, value: float = 0.0) -> Any:
+def _filled_real(params: PyTree, value: float = 0.0) -> PyTree:
     return _filled(tree.map(np.real, params), value)
 
 
-def _stored(new: Any, old: Any) -> Any:
+def _stored(new: PyTree, old: PyTree) -> PyTree:
     """In the dtypes that the state had, so that it can be the carry of a loop."""
     return tree.map(lambda x, y: np.asarray(x, y.dtype), new, old)
 
 
-def _times(factor: ArrayLike, values: Any) -> Any:
+def _times(factor: ArrayLike, values: PyTree) -> PyTree:
     """Each leaf times a number, whose precision does not widen it."""
     return tree.map(lambda x: np.asarray(factor, np.result_type(x, 1.0)) * x, values)
 
 
-def _mean(values: Any, means: Any, decay: float, of: Callable[[Any], Any] = np.asarray) -> Any:
+def _mean(
+    values: PyTree, means: PyTree, decay: float, of: Callable[[Array], Array] = np.asarray
+) -> PyTree:
     """The running means, moved towards a function `of` the values."""
     return tree.map(lambda x, mean: (1 - decay) * of(x) + decay * mean, values, means)
 
 
-def _unbiased(means: Any, decay: float, count: Array) -> Any:
+def _unbiased(means: PyTree, decay: float, count: Array) -> PyTree:
     """Running means, corrected for having started from zero."""
     return _times(1 / (1 - np.power(decay, count.astype(np.float64))), means)
 
@@ -113,7 +115,7 @@ def scale(step_size: ArrayLike) -> GradientTransformation:
 def scale_by_schedule(step_size_fn: Schedule) -> GradientTransformation:
     """Multiply the updates by a function of the number of earlier steps."""
 
-    def update(updates: Any, state: Any, params: Any = None) -> Step:
+    def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
         return _times(step_size_fn(state.count), updates), ScaleByScheduleState(_next(state.count))
 
     return GradientTransformation(lambda params: ScaleByScheduleState(_no_steps()), update)
@@ -129,7 +131,7 @@ def scale_by_learning_rate(
     return scale(sign * learning_rate)
 
 
-def clip(max_delta: ArrayLike) -> GradientTransformation:
+def clip(max_delta: float | Array) -> GradientTransformation:
     """Limit each element to the range from `-max_delta` to `max_delta`."""
     return stateless(lambda xs, _: tree.map(lambda x: np.clip(x, -max_delta, max_delta), xs))
 
@@ -137,7 +139,7 @@ def clip(max_delta: ArrayLike) -> GradientTransformation:
 def clip_by_global_norm(max_norm: ArrayLike) -> GradientTransformation:
     """Shrink the updates, if need be, until their `global_norm` is `max_norm`."""
 
-    def clipped(updates: Any, params: Any) -> Any:
+    def clipped(updates: PyTree, params: PyTree) -> PyTree:
         norm = global_norm(updates)
         return _times(np.where(norm <= max_norm, 1.0, max_norm / norm), updates)
 
@@ -145,12 +147,12 @@ def clip_by_global_norm(max_norm: ArrayLike) -> GradientTransformation:
 
 
 def add_decayed_weights(
-    weight_decay: ScalarOrSchedule = 0.0, mask: Any = None
+    weight_decay: ScalarOrSchedule = 0.0, mask: PyTree = None
 ) -> GradientTransformation:
     """Add `weight_decay` times the parameters, or those that a mask selects as in `masked`."""
     scaled = scale_by_learning_rate(weight_decay, flip_sign=False)
 
-    def update(updates: Any, state: Any, params: Any = None) -> Step:
+    def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
         if params is None and updates is not None:
             raise error(ValueError, "weight decay needs params: `update(gradients, state, params)`")
         decays, state = scaled.update(params, state)
@@ -161,24 +163,26 @@ def add_decayed_weights(
 
 
 def trace(
-    decay: float, nesterov: bool = False, accumulator_dtype: Any = None
+    decay: float, nesterov: bool = False, accumulator_dtype: DTypeLike | None = None
 ) -> GradientTransformation:
     """Momentum: each update plus `decay` times the last result."""
 
-    def pushed(updates: Any, momentum: Any) -> Any:
+    def pushed(updates: PyTree, momentum: PyTree) -> PyTree:
         return tree.map(np.add, updates, _times(decay, momentum))
 
-    def update(updates: Any, state: Any, params: Any = None) -> Step:
+    def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
         new = pushed(updates, state.trace)
         return pushed(updates, new) if nesterov else new, TraceState(_stored(new, state.trace))
 
     return GradientTransformation(lambda x: TraceState(_filled(x, 0, accumulator_dtype)), update)
 
 
-def ema(decay: float, debias: bool = True, accumulator_dtype: Any = None) -> GradientTransformation:
+def ema(
+    decay: float, debias: bool = True, accumulator_dtype: DTypeLike | None = None
+) -> GradientTransformation:
     """The exponential moving average of the updates."""
 
-    def update(updates: Any, state: Any, params: Any = None) -> Step:
+    def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
         count, mean = _next(state.count), _mean(updates, state.ema, decay)
         result = _unbiased(mean, decay, count) if debias else mean
         return result, EmaState(count, _stored(mean, state.ema))
@@ -190,14 +194,14 @@ def ema(decay: float, debias: bool = True, accumulator_dtype: Any = None) -> Gra
 
 def scale_by_adam(
     b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8, eps_root: float = 0.0,
-    mu_dtype: Any = None, *, nesterov: bool = False,
+    mu_dtype: DTypeLike | None = None, *, nesterov: bool = False,
 ) -> GradientTransformation:  # fmt: skip
     """The running mean of the gradient, over the root of that of its square."""
 
-    def init(params: Any) -> ScaleByAdamState:
+    def init(params: PyTree) -> ScaleByAdamState:
         return ScaleByAdamState(_no_steps(), _filled(params, 0, mu_dtype), _filled_real(params))
 
-    def update(updates: Any, state: Any, params: Any = None) -> Step:
+    def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
         count = _next(state.count)
         mu, nu = _mean(updates, state.mu, b1), _mean(updates, state.nu, b2, squared)
         if nesterov:
@@ -214,14 +218,14 @@ def scale_by_adam(
 def _over_spread(
     centered: bool, decay: float, eps: float, start: float, eps_in_sqrt: bool, debias: bool
 ) -> GradientTransformation:
-    def init(params: Any) -> ScaleByRmsState:
+    def init(params: PyTree) -> ScaleByRmsState:
         mu = _filled(params) if centered else None
         return ScaleByRmsState(_no_steps(), mu, _filled_real(params, start))
 
     def divided(x: Array, spread: Array) -> Array:
         return x / (np.sqrt(spread + eps) if eps_in_sqrt else np.sqrt(spread) + eps)
 
-    def update(updates: Any, state: Any, params: Any = None) -> Step:
+    def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
         count, nu = _next(state.count), _mean(updates, state.nu, decay, squared)
         mu = _mean(updates, state.mu, decay) if centered else None
         first, second = _unbiased((mu, nu), decay, count) if debias else (mu, nu)
@@ -253,7 +257,7 @@ def scale_by_rss(
 ) -> GradientTransformation:
     """Divide the updates by the root of the sum of all their squares so far."""
 
-    def update(updates: Any, state: Any, params: Any = None) -> Step:
+    def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
         sums = tree.map(lambda x, total: total + squared(x), updates, state.sum_of_squares)
         steps = tree.map(lambda x, s: np.where(s > 0, x / np.sqrt(s + eps), 0), updates, sums)
         return steps, _stored(ScaleByRssState(sums), state)
@@ -264,11 +268,11 @@ def scale_by_rss(
 
 
 def scale_by_lion(
-    b1: float = 0.9, b2: float = 0.99, mu_dtype: Any = None
+    b1: float = 0.9, b2: float = 0.99, mu_dtype: DTypeLike | None = None
 ) -> GradientTransformation:
     """The sign of a blend of the gradient and its running mean."""
 
-    def update(updates: Any, state: Any, params: Any = None) -> Step:
+    def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
         after = ScaleByLionState(_next(state.count), _mean(updates, state.mu, b2))
         return tree.map(np.sign, _mean(updates, state.mu, b1)), _stored(after, state)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import funcarr.numpy as np
-from funcarr.core.array import Array, ArrayLike
+from funcarr.core.array import Array
 from funcarr.core.errors import error
 
 __all__ = [
@@ -15,7 +15,7 @@ __all__ = [
     "warmup_exponential_decay_schedule",
 ]  # fmt: skip
 
-Schedule: TypeAlias = Callable[[ArrayLike], ArrayLike]
+Schedule: TypeAlias = Callable[[int | Array], float | Array]
 ScalarOrSchedule: TypeAlias = float | Array | Schedule
 
 
@@ -32,7 +32,7 @@ def polynomial_schedule(
     if transition_steps <= 0:
         return constant_schedule(init_value)
 
-    def schedule(count: ArrayLike) -> Array:
+    def schedule(count: int | Array) -> Array:
         done = np.clip(count - max(transition_begin, 0), 0, transition_steps) / transition_steps
         return end_value + (init_value - end_value) * (1 - done) ** power
 
@@ -57,7 +57,7 @@ def cosine_decay_schedule(
     if decay_steps <= 0:
         raise error(ValueError, f"a cosine decay needs some steps, but has {decay_steps}")
 
-    def schedule(count: ArrayLike) -> Array:
+    def schedule(count: int | Array) -> Array:
         wave = (1 + np.cos(math.pi * np.minimum(count, decay_steps) / decay_steps)) / 2
         return init_value * (alpha + (1 - alpha) * wave**exponent)
 
@@ -72,7 +72,7 @@ def exponential_decay(
     if transition_steps <= 0 or decay_rate == 0:
         return constant_schedule(init_value)
 
-    def schedule(count: ArrayLike) -> Array:
+    def schedule(count: int | Array) -> Array:
         periods = np.maximum(count - max(transition_begin, 0), 0) / transition_steps
         value = init_value * np.power(decay_rate, np.floor(periods) if staircase else periods)
         limit = np.maximum if decay_rate < 1 else np.minimum
@@ -96,7 +96,7 @@ def piecewise_constant_schedule(
 def join_schedules(schedules: Sequence[Schedule], boundaries: Sequence[int]) -> Schedule:
     """One schedule after another. Each counts from its own boundary."""
 
-    def schedule(count: ArrayLike) -> ArrayLike:
+    def schedule(count: int | Array) -> float | Array:
         value = schedules[0](count)
         for start, later in zip(boundaries, schedules[1:]):
             value = np.where(count < start, value, later(count - start))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import optree
 
@@ -16,7 +16,9 @@ NAMESPACE = "funcarr"
 PyTree: TypeAlias = Any
 """A leaf, or a list, tuple, dict or registered class of pytrees. Python's types cannot say so."""
 PyTreeDef: TypeAlias = optree.PyTreeSpec
-IsLeaf: TypeAlias = Callable[[Any], bool] | None
+IsLeaf: TypeAlias = Callable[[PyTree], bool] | None
+Node = TypeVar("Node")
+Children: TypeAlias = tuple[PyTree, ...]
 
 _LEAF_TYPES_KEPT = 1024
 _leaf_types: set[type] = set()
@@ -37,7 +39,7 @@ def flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]
     return flat
 
 
-def one_level(node: PyTree) -> tuple[list[Any], PyTreeDef]:
+def one_level(node: PyTree) -> tuple[list[PyTree], PyTreeDef]:
     """A node's children, as the leaves of its structure."""
     return flatten(node, lambda x: x is not node)
 
@@ -77,7 +79,7 @@ def leaf_paths(structure: PyTreeDef, root: str) -> list[str]:
 class _Static:
     """A node's static data, compared by type and bits because it ends up in cache keys."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value, self.key = value, exact_key(value)
 
     def __eq__(self, other: object) -> bool:
@@ -93,8 +95,8 @@ class _Static:
 class _Node(NamedTuple):
     """How a class splits into `(children, static)` or `(children, static, keys)`, and back."""
 
-    flatten: Callable[[Any], Any]
-    unflatten: Callable[[Any, Any], Any]
+    flatten: Callable[[PyTree], tuple[Any, ...]]
+    unflatten: Callable[..., PyTree]
     is_automatic: bool = False
 
 
@@ -103,11 +105,11 @@ _registering = threading.Lock()
 
 
 def _register(kind: type, node: _Node) -> None:
-    def take_apart(x: Any) -> Any:
+    def take_apart(x: PyTree) -> Any:
         children, static, *keys = _nodes[kind].flatten(x)
         return children, _Static(static), *keys
 
-    def put_together(static: Any, children: Any) -> Any:
+    def put_together(static: Any, children: Iterable[PyTree]) -> PyTree:
         return _nodes[kind].unflatten(static.value, children)
 
     with _registering:
@@ -127,9 +129,9 @@ def _register(kind: type, node: _Node) -> None:
 
 
 def register_node(
-    kind: type,
-    flatten_node: Callable[[Any], tuple[Any, ...]],
-    unflatten_node: Callable[[Any, Any], Any],
+    kind: type[Node],
+    flatten_node: Callable[[Node], tuple[object, ...]],
+    unflatten_node: Callable[[Any, Children], Node],
 ) -> None:
     """Make a class a container.
 
@@ -149,12 +151,12 @@ def _classify(kind: type) -> None:
     _leaf_types.add(kind)
 
 
-def _dataclass_node(kind: Any) -> _Node:
+def _dataclass_node(kind: type) -> _Node:
     fields = dataclasses.fields(kind)
     declared = [field.name for field in fields]
     fixed = {f.name for f in fields if f.metadata.get("static", f.type in (str, "str"))}
 
-    def flatten_node(x: Any) -> Any:
+    def flatten_node(x: PyTree) -> tuple[object, ...]:
         names = [name for name in declared if hasattr(x, name)] + [
             name  # what `__post_init__` has added
             for name in getattr(x, "__dict__", ())
@@ -166,9 +168,11 @@ def _dataclass_node(kind: Any) -> _Node:
         static = {name: getattr(x, name) for name in names if name in fixed}
         return [getattr(x, name) for name in varying], (varying, static), map(GetAttrKey, varying)
 
-    def unflatten_node(static: Any, children: Iterable[Any]) -> Any:
+    def unflatten_node(
+        static: tuple[tuple[str, ...], dict[str, object]], children: Children
+    ) -> PyTree:
         # Without `__init__`, whose checks and conversions are not meant for gradients or axes.
-        x = object.__new__(kind)
+        x: object = object.__new__(kind)
         for name, value in (*zip(static[0], children), *static[1].items()):
             object.__setattr__(x, name, value)
         return x

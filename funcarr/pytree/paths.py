@@ -61,7 +61,7 @@ class NodeEntry(optree.PyTreeEntry):
         return f"{node}{_key(self)}"
 
 
-def _key(step: optree.PyTreeEntry) -> Any:
+def _key(step: optree.PyTreeEntry) -> Hashable:
     if isinstance(step, NodeEntry):
         return FlattenedIndexKey(step.entry) if type(step.entry) is int else step.entry
     if isinstance(step, optree.NamedTupleEntry):
@@ -74,7 +74,7 @@ def key_paths(structure: optree.PyTreeSpec) -> list[KeyPath]:
     return [tuple(map(_key, accessor)) for accessor in structure.accessors()]
 
 
-def bare_key(key: Any) -> Any:
+def bare_key(key: Hashable) -> Hashable:
     """The name, position or dict key in a step."""
     is_step = isinstance(key, DictKey | SequenceKey | GetAttrKey | FlattenedIndexKey)
     return next(iter(vars(key).values())) if is_step else key

@@ -13,6 +13,7 @@ from typing import Any
 
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.errors import error
+from funcarr.pytree import PyTree
 from funcarr.saving.structure import Encoder, decoded, shaped_like
 
 __all__ = ["load", "save"]
@@ -36,7 +37,7 @@ def _safetensors() -> ModuleType:
     return safetensors
 
 
-def save(path: str | os.PathLike[str], tree: Any) -> None:
+def save(path: str | os.PathLike[str], tree: PyTree) -> None:
     """Write a pytree of arrays, numbers and strings to a safetensors file, with its structure.
 
     The file is replaced in one step: after a crash or a full disk, the earlier one is whole.
@@ -85,7 +86,7 @@ def _replacing(path: Path) -> Iterator[Path]:
             temporary.unlink()
 
 
-def load(path: str | os.PathLike[str], like: Any = None) -> Any:
+def load(path: str | os.PathLike[str], like: PyTree = None) -> PyTree:
     """The tree that `save` wrote, or any other safetensors file as a dict. No code is run.
 
     Args:

@@ -1,7 +1,6 @@
 """A pytree as named tensors and a description in JSON, and back."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 
@@ -10,13 +9,14 @@ from funcarr import tree as trees
 from funcarr.core.array import Array, as_array, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.types import NDArray, real_dtype
+from funcarr.pytree import PyTree
 from funcarr.pytree.paths import FlattenedIndexKey, KeyPath, SequenceKey, bare_key, key_paths
 from funcarr.tree_util import keystr
 
 __all__ = ["Encoder", "decoded", "shaped_like"]
 
 _EXACT = (type(None), bool, int, str)  # JSON keeps these as they are
-_AS_TEXT: dict[str, Any] = {"float": float, "complex": complex}  # JSON has no NaN or infinity
+_AS_TEXT: dict[str, type] = {"float": float, "complex": complex}  # JSON has no NaN or infinity
 
 
 def _dotted(path: KeyPath) -> str:
@@ -29,7 +29,7 @@ class Encoder:
     def __init__(self) -> None:
         self.tensors: dict[str, NDArray] = {}
 
-    def describe(self, node: Any, path: KeyPath = ()) -> Any:
+    def describe(self, node: PyTree, path: KeyPath = ()) -> object:
         """The node as data for JSON, in which an array is the name of its tensor."""
         if type(node) in _EXACT:
             return node
@@ -46,7 +46,7 @@ class Encoder:
             return {"tuple" if isinstance(node, tuple) else "list": list(parts.values())}
         return {"dict": [[self._key(key, path), part] for key, part in parts.items()]}
 
-    def _key(self, key: Any, path: KeyPath) -> Any:
+    def _key(self, key: object, path: KeyPath) -> object:
         if type(key) is tuple:
             return {"tuple": [self._key(part, path) for part in key]}
         key = key.item() if isinstance(key, np.generic) else key
@@ -54,7 +54,7 @@ class Encoder:
             raise error(TypeError, f"`save` cannot store the key {key!r} of tree{keystr(path)}")
         return self.describe(key)
 
-    def _array(self, leaf: Any, path: KeyPath) -> Any:
+    def _array(self, leaf: object, path: KeyPath) -> object:
         if not hasattr(leaf, "__array__"):
             found = f"tree{keystr(path)} is a {type(leaf).__name__}"
             raise error(TypeError, f"`save` stores arrays, numbers and strings, but {found}")
@@ -76,11 +76,11 @@ class Encoder:
         return name
 
 
-def decoded(description: Any, tensors: Mapping[str, Array]) -> Any:
+def decoded(description: object, tensors: Mapping[str, Array]) -> PyTree:
     """The tree that `Encoder` described."""
     complexes: dict[str, Array] = {}
 
-    def decode(node: Any) -> Any:
+    def decode(node: object) -> PyTree:
         match node:
             case None | int() | str():
                 return node
@@ -111,10 +111,10 @@ def _as_complex(pairs: Array) -> Array:
     return from_numpy(np.asarray(pairs).view(f"c{2 * pairs.itemsize}")[..., 0])
 
 
-def shaped_like(like: Any, stored: Any, is_flat: bool) -> Any:
+def shaped_like(like: PyTree, stored: PyTree, is_flat: bool) -> PyTree:
     """The leaves of `stored` in the containers of `like`. A flat dict has dotted paths as keys."""
 
-    def address(path: KeyPath) -> Any:
+    def address(path: KeyPath) -> Hashable:
         return _dotted(path) if is_flat else tuple(map(bare_key, path))
 
     wanted, structure = trees.flatten_with_path(like)

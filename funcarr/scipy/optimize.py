@@ -6,25 +6,27 @@ The solvers run in Python, so they cannot themselves be used under `jit`, `grad`
 import functools
 import inspect
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeAlias
 
 import numpy
 import scipy.optimize
+from scipy.optimize import OptimizeResult
 
 import funcarr.numpy as np
 from funcarr import tree
-from funcarr.core.array import Array
+from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import TracerValueError, error
-from funcarr.core.types import is_inexact
+from funcarr.core.types import NDArray, is_inexact
 from funcarr.flatten_util import ravel_pytree
+from funcarr.pytree import PyTree
 from funcarr.transforms.derivatives import grad, jvp, value_and_grad
 from funcarr.transforms.jacobians import hessian, jacfwd, jacrev
 from funcarr.transforms.jit import jit
 
 __all__ = ["least_squares", "minimize"]
 
-Function = Callable[..., Any]
+Function: TypeAlias = Callable[..., PyTree]
 
 _WITHOUT_GRADIENT = {"nelder-mead", "powell", "cobyla", "cobyqa"}
 _WITH_HESSIAN = {"dogleg", "trust-exact"}
@@ -34,16 +36,16 @@ _LIMITS = ("maxiter", "maxfev", "maxfun", "max_nfev")
 _STALLED = re.compile("precision loss|abnormal|line(ar)? ?search|approximation|progress", re.I)
 
 
-def _as_tree(x: Any) -> Any:
+def _as_tree(x: PyTree) -> PyTree:
     """As in SciPy, a plain sequence of numbers is a vector."""
     is_vector = type(x) in (list, tuple) and all(map(numpy.isscalar, x))
     return np.asarray(x) if is_vector else x
 
 
 class _Unknowns:
-    """The passage between the user's tree and SciPy's vector of float64."""
+    """Converts between the user's tree and SciPy's vector of float64."""
 
-    def __init__(self, x0: Any) -> None:
+    def __init__(self, x0: PyTree) -> None:
         arrays = tree.map(np.asarray, _as_tree(x0))
         self.start = tree.map(lambda x: x if is_inexact(x.dtype) else x.astype(float), arrays)
         vector, self._unravel = ravel_pytree(self.start)
@@ -52,18 +54,18 @@ class _Unknowns:
         self.dtype, self.vector = vector.dtype, numpy.array(vector, float)
         self.is_stopped = False  # by the user's callback
 
-    def as_tree(self, vector: Any) -> Any:
+    def as_tree(self, vector: ArrayLike) -> PyTree:
         return self._unravel(np.asarray(vector, self.dtype))
 
-    def of_vector(self, fun: Function, args: Any, kwargs: Mapping[str, Any]) -> Function:
+    def of_vector(self, fun: Function, args: object, kwargs: Mapping[str, object]) -> Function:
         """`fun`, from the vector to all that it returns as another."""
         extra = args if isinstance(args, tuple) else (args,)
         return lambda v: ravel_pytree(fun(self.as_tree(v), *extra, **kwargs))[0]
 
-    def limits(self, prefix: Any, absent: float) -> Any:
+    def limits(self, prefix: PyTree, absent: float) -> NDArray:
         """A bound for each element, from a prefix of the tree in which None stands for none."""
 
-        def spread(limit: Any, part: Any) -> Any:
+        def spread(limit: PyTree, part: PyTree) -> PyTree:
             return tree.map(lambda x: np.full(x.shape, absent if limit is None else limit), part)
 
         if isinstance(self.start, Array) and prefix is not None:
@@ -71,7 +73,7 @@ class _Unknowns:
         full = tree.map(spread, prefix, self.start, is_leaf=lambda x: x is None)
         return numpy.array(ravel_pytree(full)[0], float)
 
-    def bounds(self, bounds: Any) -> Any:
+    def bounds(self, bounds: PyTree) -> object:
         """SciPy's bounds, from a tree with `(min, max)` or None in the place of each leaf."""
         if isinstance(self.start, Array) or isinstance(bounds, scipy.optimize.Bounds | None):
             return bounds
@@ -86,7 +88,7 @@ class _Unknowns:
         if callback is None:
             return None
 
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: object) -> PyTree:
             self.is_stopped = True  # it stays so if the callback raises StopIteration
             answer = callback(*arguments)
             self.is_stopped = answer is True or answer is numpy.True_
@@ -96,20 +98,20 @@ class _Unknowns:
             return lambda x, *more: call(self.as_tree(x), *more)
         return lambda intermediate_result: call(self.result(intermediate_result))
 
-    def has_failed(self, found: Any, options: Mapping[str, Any]) -> bool:
-        """Whoever sets a limit expects to read `success`. Others would take `x` for the answer."""
+    def has_failed(self, found: OptimizeResult, options: Mapping[str, object]) -> bool:
+        """Whether to raise. A caller who sets an iteration limit reads `success` instead."""
         has_limit = any(options.get(name) is not None for name in _LIMITS)
         return not (found.success or self.is_stopped or has_limit)
 
-    def result(self, found: Any) -> Any:
-        return scipy.optimize.OptimizeResult(found, x=self.as_tree(found.x))
+    def result(self, found: OptimizeResult) -> OptimizeResult:
+        return OptimizeResult(found, x=self.as_tree(found.x))
 
 
 def _for_scipy(function: Function) -> Function:
     """From NumPy arrays to NumPy arrays, compiled unless Python asks for values on the way."""
     current: Function = jit(function)
 
-    def call(*vectors: Any) -> Any:
+    def call(*vectors: ArrayLike) -> PyTree:
         nonlocal current
         arguments = [numpy.asarray(x, float) for x in vectors]
         try:
@@ -127,13 +129,13 @@ def _for_scipy(function: Function) -> Function:
 
 
 def _jacobian(function: Function) -> Function:
-    def jacobian(x: Array) -> Any:
+    def jacobian(x: Array) -> PyTree:
         return (jacfwd if function(x).size >= x.size else jacrev)(function)(x)
 
     return _for_scipy(jacobian)
 
 
-def _constraint(given: Any, unknowns: _Unknowns, wants_hessian: bool) -> Any:
+def _constraint(given: object, unknowns: _Unknowns, wants_hessian: bool) -> object:
     if isinstance(given, Mapping):
         f = unknowns.of_vector(given["fun"], tuple(given.get("args", ())), {})
         return {"type": given["type"], "fun": _for_scipy(f), "jac": _jacobian(f)}
@@ -146,7 +148,7 @@ def _constraint(given: Any, unknowns: _Unknowns, wants_hessian: bool) -> Any:
     )
 
 
-def _failure(name: str, found: Any, limit: str) -> Exception:
+def _failure(name: str, found: OptimizeResult, limit: str) -> Exception:
     return error(
         RuntimeError,
         f"`{name}` did not converge: {found.message.rstrip('.: ')}. Pass `{limit}` to go on for "
@@ -155,10 +157,10 @@ def _failure(name: str, found: Any, limit: str) -> Exception:
 
 
 def minimize(
-    fun: Function, x0: Any, args: Any = (), *, method: str | None = None, bounds: Any = None,
-    constraints: Any = (), tol: float | None = None, callback: Function | None = None,
-    options: Mapping[str, Any] | None = None,
-) -> Any:  # fmt: skip
+    fun: Function, x0: PyTree, args: object = (), *, method: str | None = None,
+    bounds: PyTree = None, constraints: object = (), tol: float | None = None,
+    callback: Function | None = None, options: Mapping[str, object] | None = None,
+) -> OptimizeResult:  # fmt: skip
     """`scipy.optimize.minimize`, with whichever derivatives the method can use.
 
     Args:
@@ -179,12 +181,16 @@ def minimize(
     unknowns, name = _Unknowns(x0), (method or "").lower()
     values = unknowns.of_vector(fun, args, {})
 
-    def objective(x: Array) -> Any:
-        if (y := values(x)).size != 1:
+    def objective(x: Array) -> Array:
+        y: Array = values(x)
+        if y.size != 1:
             raise error(ValueError, f"`minimize` needs a function that gives one number: {y.type}")
         return y[0]
 
-    functions: dict[str, Any] = {"fun": _for_scipy(value_and_grad(objective)), "jac": True}
+    functions: dict[str, Function | bool] = {
+        "fun": _for_scipy(value_and_grad(objective)),
+        "jac": True,
+    }
     if name in _WITHOUT_GRADIENT:
         functions = {"fun": _for_scipy(objective)}
     elif name in _WITH_HESSIAN:
@@ -203,7 +209,7 @@ def minimize(
         **functions,
     )
 
-    def has_failed(found: Any) -> bool:
+    def has_failed(found: OptimizeResult) -> bool:
         has_stalled = numpy.isfinite(found.fun) and _STALLED.search(found.message)
         return unknowns.has_failed(found, options or {}) and not has_stalled
 
@@ -217,9 +223,9 @@ def minimize(
 
 
 def least_squares(
-    fun: Function, x0: Any, *, bounds: Any = (None, None), args: Any = (),
-    kwargs: Mapping[str, Any] | None = None, callback: Function | None = None, **options: Any,
-) -> Any:  # fmt: skip
+    fun: Function, x0: PyTree, *, bounds: PyTree = (None, None), args: Iterable[object] = (),
+    kwargs: Mapping[str, object] | None = None, callback: Function | None = None, **options: object,
+) -> OptimizeResult:  # fmt: skip
     """`scipy.optimize.least_squares`, with the exact Jacobian.
 
     Args:

@@ -6,7 +6,7 @@ reverse derivative gives rows that share no column.
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -56,7 +56,7 @@ def _by_forward_mode(rows: NDArray, columns: NDArray) -> NDArray:
     A dense row would give each column its own colour, but takes only one reverse product.
     """
 
-    def least_colours(forward: NDArray) -> int:
+    def cost(forward: NDArray) -> int:
         reverse = _longest(columns[~forward])
         return _longest(rows[forward]) + reverse + (reverse > 0)  # a reverse pass has its own cost
 
@@ -68,7 +68,7 @@ def _by_forward_mode(rows: NDArray, columns: NDArray) -> NDArray:
     choices = itertools.chain(
         [everything, ~everything], splits(rows), (~s for s in splits(columns))
     )
-    return min(choices, key=least_colours)
+    return min(choices, key=cost)
 
 
 def _colour_columns(rows: NDArray, columns: NDArray, shape: Shape) -> NDArray:
@@ -76,7 +76,8 @@ def _colour_columns(rows: NDArray, columns: NDArray, shape: Shape) -> NDArray:
     matrix = sparse.csc_array((np.ones(len(rows), bool), (rows, columns)), shape)
     is_used, least = np.diff(matrix.indptr) > 0, max(_longest(rows), 1)
     cyclic = (np.cumsum(is_used) - 1) % least
-    # For a band or for blocks, the fewest colours that could do, taken in turn, do.
+    # The longest row is a lower bound on the colours. Cycling through that many is optimal if no
+    # row gets one twice, as in banded and block matrices, and it saves the greedy search.
     seen = sparse.csr_array((matrix.data, (rows, cyclic[columns])), (shape[0], least))
     return np.where(is_used, cyclic if seen.nnz == len(rows) else _greedy(matrix), -1)
 
@@ -95,7 +96,7 @@ def _greedy(matrix: sparse.csc_array) -> NDArray:
 
 
 @jit
-def _first_free(taken: Array, rows: Array, starts: Array, stops: Array) -> Any:
+def _first_free(taken: Array, rows: Array, starts: Array, stops: Array) -> Array:
     """Each column's colour as a bit, or zero if none is free. `taken` has those of each row."""
 
     def column(taken: Array, span: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -103,4 +104,5 @@ def _first_free(taken: Array, rows: Array, starts: Array, stops: Array) -> Any:
         free = ~near & (near + 1) & ((1 << _PALETTE) - 1)
         return lax.fori_loop(*span, lambda k, taken: taken.at[rows[k]].add(free), taken), free
 
-    return lax.scan(column, taken, (starts, stops))[1]
+    bits: Array = lax.scan(column, taken, (starts, stops))[1]
+    return bits

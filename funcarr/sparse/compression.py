@@ -1,7 +1,7 @@
 """Computing the entries of a sparse Jacobian in one compiled pass."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from funcarr.core.array import Array, from_numpy
 from funcarr.core.interpret import build, interpret
 from funcarr.core.keys import BoundedCache
 from funcarr.core.program import Program
-from funcarr.core.types import FLOAT32, INT64, ArrayType, is_inexact
+from funcarr.core.types import FLOAT32, INT64, ArrayType, DType, is_inexact
 from funcarr.sparse.colouring import colour
 from funcarr.sparse.constants import Constants, Facts
 from funcarr.sparse.patterns import inline_calls, pattern_of
@@ -92,7 +92,9 @@ class SparseJacobian:
         return p.gather(p.concatenate(products, 0), positions, batch=0)
 
 
-def _products(linear: Program, saved: list[Array], colours: Array, count: int, dtype: Any) -> Array:
+def _products(
+    linear: Program, saved: list[Array], colours: Array, count: int, dtype: DType
+) -> Array:
     """A linear map applied to the indicator of each colour, with the results end to end."""
     seeds, start = [], 0
     for type in linear.input_types[len(saved) :]:

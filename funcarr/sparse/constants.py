@@ -1,7 +1,7 @@
 """The values in a program that do not depend on its argument: what a pattern assumes of them."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class Constants:
         if not depth or var not in self._makers:
             return None
         primitive, inputs, params, _ = self._makers[var]
-        found: Any = None
+        found: NDArray | None = None
         if primitive is p.multiply or primitive is p.gate:
             a, b = (self.support(v, depth - 1) for v in inputs)
             found = b if a is None else a if b is None else a & b

@@ -2,7 +2,7 @@
 
 That is a boolean sparse matrix with a row for each element. A long row is replaced by one new
 column, a hub, that stands for it, so `x - mean(x)` has two entries a row and not all of them. Hubs
-are spelled out only at the end, and only those that the results need.
+are substituted only at the end, and only those that the results need.
 """
 
 import functools
@@ -30,7 +30,7 @@ def numbered(shape: Shape, start: int = 0) -> NDArray:
     return np.arange(start, start + math.prod(shape)).reshape(shape)
 
 
-def links(targets: Any, sources: Any, shape: Shape) -> Rows:
+def links(targets: NDArray, sources: NDArray | int, shape: Shape) -> Rows:
     """The matrix with an entry at each pair of positions. They broadcast."""
     targets, sources = (x.ravel() for x in np.broadcast_arrays(targets, sources))
     return sparse.csr_array((np.ones(len(targets), bool), (targets, sources)), shape)
@@ -62,11 +62,11 @@ class Columns:
         """For each row of the matrix, the union of the rows that it names."""
         return self._shortened(matrix @ rows)
 
-    def linked(self, targets: Any, sources: Any, size: int, rows: Rows) -> Rows:
+    def linked(self, targets: NDArray, sources: NDArray | int, size: int, rows: Rows) -> Rows:
         """`size` rows, of which each target holds the rows of all its sources."""
         return self.through(links(targets, sources, (size, rows.shape[0])), rows)
 
-    def pooled(self, rows: Rows, groups: Any, wanted: Any) -> Rows:
+    def pooled(self, rows: Rows, groups: NDArray, wanted: NDArray) -> Rows:
         """For each group that is `wanted`, the union of all the rows that `groups` puts in it."""
         count = 1 + max(np.max(groups, initial=0), np.max(wanted, initial=0))
         pools = self.linked(np.ravel(groups), np.arange(rows.shape[0]), count, rows)
@@ -84,7 +84,7 @@ class Columns:
         kept = links(short, short, (len(lengths),) * 2) @ rows
         return self._widened(kept) + links(long, names, (len(lengths), self.width))
 
-    def spelled_out(self, rows: Rows) -> Rows:
+    def without_hubs(self, rows: Rows) -> Rows:
         """The same rows over the Jacobian's own columns."""
         rows = self._widened(rows)
         for hubs in reversed(self._hubs):

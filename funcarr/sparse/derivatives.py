@@ -2,24 +2,32 @@
 
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, ParamSpec, TypeAlias
 
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import state
+from funcarr.pytree import PyTree
 from funcarr.transforms.derivatives import grad
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.record import named_after
 from funcarr.transforms.runner import flattened
 
+if TYPE_CHECKING:  # SciPy is slow to import
+    from scipy.sparse import csr_array
+
+    from funcarr.sparse.compression import SparseJacobian
+
 __all__ = ["sparse_hessian", "sparse_jacobian"]
 
 _PROGRAMS_KEPT = 8
 
-_caches: weakref.WeakKeyDictionary[Any, BoundedCache[Hashable, Any]] = weakref.WeakKeyDictionary()
+P = ParamSpec("P")
+_Cache: TypeAlias = BoundedCache[Hashable, "SparseJacobian"]
+_caches: weakref.WeakKeyDictionary[object, _Cache] = weakref.WeakKeyDictionary()
 
 
-def _cache_of(fun: Callable[..., Any]) -> BoundedCache[Hashable, Any]:
+def _cache_of(fun: Callable[P, PyTree]) -> _Cache:
     """It lasts as long as the function does, so `sparse_jacobian(f)(x)` may stand in a loop."""
     try:
         return _caches.setdefault(fun, BoundedCache(_PROGRAMS_KEPT))
@@ -28,12 +36,12 @@ def _cache_of(fun: Callable[..., Any]) -> BoundedCache[Hashable, Any]:
 
 
 def _sparse(
-    name: str, fun: Callable[..., Any], target: Callable[..., Any], argnums: int | Sequence[int]
-) -> Callable[..., Any]:
+    name: str, fun: Callable[P, PyTree], target: Callable[..., PyTree], argnums: int | Sequence[int]
+) -> Callable[P, "csr_array"]:
     cache = _cache_of(fun)
 
     @named_after(fun, name)
-    def differentiated(*args: Any, **kwargs: Any) -> Any:
+    def differentiated(*args: P.args, **kwargs: P.kwargs) -> "csr_array":
         from funcarr.sparse.compression import SparseJacobian
 
         if state.trace is not None:
@@ -51,8 +59,8 @@ def _sparse(
 
 
 def sparse_jacobian(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0
-) -> Callable[..., Any]:
+    fun: Callable[P, PyTree], argnums: int | Sequence[int] = 0
+) -> Callable[P, "csr_array"]:
     """The Jacobian as a `scipy.sparse.csr_array`, with a pattern that is read from the program.
 
     It has a row for each element of the result and a column for each element of the argument.
@@ -66,7 +74,9 @@ def sparse_jacobian(
     return _sparse("sparse_jacobian", fun, fun, argnums)
 
 
-def sparse_hessian(fun: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+def sparse_hessian(
+    fun: Callable[P, PyTree], argnums: int | Sequence[int] = 0
+) -> Callable[P, "csr_array"]:
     """The Hessian of a function that returns a scalar: the `sparse_jacobian` of its gradient.
 
     >>> import funcarr, funcarr.numpy as np

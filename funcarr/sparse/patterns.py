@@ -43,13 +43,13 @@ def inline_calls(program: Program) -> Program:
     return prune(inlined(program, is_call), effects=False)
 
 
-def pattern_of(constants: Constants, moving: Sequence[Var]) -> Rows:
+def pattern_of(constants: Constants, active: Sequence[Var]) -> Rows:
     """Which elements of these inputs each element of the outputs of a program depends on."""
-    sizes = [t.size for t in constants.program.types_of(moving)]
+    sizes = [t.size for t in constants.program.types_of(active)]
     columns, places = Columns(sum(sizes)), np.arange(sum(sizes))
     identity = links(places, places, (sum(sizes),) * 2)
-    outputs = _follow(constants, columns, dict(zip(moving, _pieces(identity, sizes))))
-    return columns.spelled_out(columns.stacked(outputs))
+    outputs = _follow(constants, columns, dict(zip(active, _pieces(identity, sizes))))
+    return columns.without_hubs(columns.stacked(outputs))
 
 
 def _pieces(rows: Rows, sizes: Sequence[int]) -> list[Rows]:
@@ -102,20 +102,20 @@ def _loop(step: Step) -> list[Rows]:
     """From the pattern of one step. Each step may see any carry that the loop ever has."""
     body, columns, length = step.params["body"], step.columns, step.params.get("length")
     carries, slices = step.params.get("carries", len(body.outputs)), step.params.get("slices", 0)
-    moving, body, late = fixpoint(
+    active, body, late = fixpoint(
         functools.partial(partial_eval, body), present(step.rows), carries
     )
     body = body.with_outputs(chosen(body.outputs, late))
     constants = _constants_inside(step, body, len(body.inputs) - carries - slices)
-    pattern = pattern_of(constants, chosen(body.inputs, moving))
+    pattern = pattern_of(constants, chosen(body.inputs, active))
 
     # The pattern has `held` columns for the carry, `width` for one step's slices, then the rest.
     first, sliced, fixed = (
-        [step.filled(k) for k in group if moving[k]]
-        for group in cut(range(len(moving)), carries, slices)
+        [step.filled(k) for k in group if active[k]]
+        for group in cut(range(len(active)), carries, slices)
     )
     start, by_step = columns.stacked(first), _by_steps(columns, sliced, length or 0)
-    row_types = cut(chosen(body.input_types, moving), len(first), len(sliced))[1]
+    row_types = cut(chosen(body.input_types, active), len(first), len(sliced))[1]
     held, width = start.shape[0], sum(t.size for t in row_types)
     places = numbered((length or 0, width))
     any_row = columns.linked(np.arange(width), places, width, by_step)
@@ -132,7 +132,7 @@ def _loop(step: Step) -> list[Rows]:
         common = columns.through(own, sources)[np.tile(np.arange(size), len(places))]
         results.append(columns.union([direct, common]))
     found = iter(results)
-    return [next(found) if moves else None for moves in late]
+    return [next(found) if is_active else None for is_active in late]
 
 
 def _by_steps(columns: Columns, sliced: Sequence[Rows], length: int) -> Rows:

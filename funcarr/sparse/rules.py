@@ -1,7 +1,6 @@
-"""How dependence passes through each kind of primitive. A rule never says too little."""
+"""How dependence passes through each kind of primitive. A rule may only overestimate it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ __all__ = ["RULES", "Step", "everything"]
 
 
 class Step:
-    """An equation, with the rows of its operands. Those that do not move have None."""
+    """An equation, with the rows of its operands. Those without a tangent have None."""
 
     def __init__(
         self, equation: Equation, rows: Sequence[Rows], columns: Columns, constants: Constants
@@ -28,10 +27,10 @@ class Step:
         self.types = constants.program.types_of(equation.inputs)
         self.results = constants.program.types_of(equation.outputs)
         self.shape, self.size = self.results[0].shape, self.results[0].size
-        self.moving = [k for k, found in enumerate(rows) if found is not None]
+        self.active = [k for k, found in enumerate(rows) if found is not None]
 
     def filled(self, k: int) -> Rows:
-        """An operand's rows, which are empty if it does not move."""
+        """An operand's rows, which are empty if it has no tangent."""
         return self.columns.empty(self.types[k].size) if self.rows[k] is None else self.rows[k]
 
     def values(self, start: int, stop: int | None = None) -> list[NDArray] | None:
@@ -55,8 +54,8 @@ def _groups(shape: Shape, axes: Sequence[int]) -> NDArray:
 
 def everything(step: Step, batch: int = 0) -> list[Rows]:
     """Each result depends on all operands, at its own position along the first `batch` axes."""
-    groups = [_groups(step.types[k].shape, range(batch)).ravel() for k in step.moving]
-    rows = step.columns.stacked([step.rows[k] for k in step.moving])
+    groups = [_groups(step.types[k].shape, range(batch)).ravel() for k in step.active]
+    rows = step.columns.stacked([step.rows[k] for k in step.active])
     return [
         step.columns.pooled(rows, np.concatenate(groups), _groups(t.shape, range(batch)))
         for t in step.results
@@ -79,7 +78,7 @@ def _elementwise(step: Step) -> Rows:
         targets = np.flatnonzero(np.broadcast_to(True if counts is None else counts, step.shape))
         return step.columns.linked(targets, targets if shape else 0, step.size, step.rows[k])
 
-    return step.columns.union(map(part, step.moving))
+    return step.columns.union(map(part, step.active))
 
 
 def _view(step: Step) -> Rows:
@@ -91,9 +90,9 @@ def _view(step: Step) -> Rows:
 
 def _assemble(step: Step) -> Rows:
     places, windows = numbered(step.shape), step.params["windows"]
-    parts = [p.take_window.evaluate(places, windows[k]) for k in step.moving]
+    parts = [p.take_window.evaluate(places, windows[k]) for k in step.active]
     targets = np.concatenate(parts, axis=None)
-    rows = step.columns.stacked([step.rows[k] for k in step.moving])
+    rows = step.columns.stacked([step.rows[k] for k in step.active])
     return step.columns.linked(targets, np.arange(len(targets)), step.size, rows)
 
 
@@ -103,8 +102,8 @@ def _reduce(step: Step) -> Rows:
 
 
 def _cumulative(step: Step) -> Rows:
-    """By doubling, so that hubs keep it small if few of the results are used."""
-    rows, places = step.columns.union(step.rows[k] for k in step.moving), numbered(step.shape)
+    """By doubling, as in a parallel prefix scan: long rows become hubs, so it stays small."""
+    rows, places = step.columns.union(step.rows[k] for k in step.active), numbered(step.shape)
     line = np.moveaxis(places, step.params["axis"], 0)[:: -1 if step.params["reverse"] else 1]
     for power in range(max(len(line) - 1, 0).bit_length()):
         earlier = step.columns.linked(line[1 << power :], line[: -(1 << power)], step.size, rows)
@@ -152,7 +151,7 @@ def _contract(step: Step) -> Rows:
         if (nonzero := step.constants.support(step.inputs[1 - k])) is None:
             kept = [axis for axis, label in enumerate(labels[k]) if label >= 0]
             return step.along(k, kept, [labels[k][axis] for axis in kept])
-        # As matrices, with the operand that moves on the right.
+        # As matrices, with the active operand on the right.
         a_axes, a_shape, b_axes, b_shape, shape, axes = as_matrices(
             shapes[1 - k], shapes[k], labels[1 - k], labels[k]
         )
@@ -162,7 +161,7 @@ def _contract(step: Step) -> Rows:
         targets = places.reshape(*a_shape[:-1], b_shape[-1])[*batch, row]
         return step.columns.linked(targets, sources, step.size, step.rows[k])
 
-    return step.columns.union(map(part, step.moving))
+    return step.columns.union(map(part, step.active))
 
 
 def _library(step: Step) -> Rows:
@@ -171,7 +170,7 @@ def _library(step: Step) -> Rows:
     return results if step.primitive.multiple_results else results[0]
 
 
-RULES: dict[type, Callable[[Step], Any]] = {
+RULES: dict[type, Callable[[Step], Rows]] = {
     kinds.Elementwise: _elementwise,
     kinds.View: _view,
     kinds.Assemble: _assemble,

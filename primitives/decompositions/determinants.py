@@ -71,7 +71,7 @@ def _by_singular_values(a: NDArray, *directions: NDArray) -> Any:
     return sign[..., None, None] * (u.conj() @ _of_diagonal(s, *turned) @ vh.conj())
 
 
-def _by_replacing_rows(a: NDArray, first: NDArray, *rest: NDArray) -> Any:
+def _by_replacing_rows(a: NDArray, first: NDArray, *rest: NDArray) -> NDArray:
     """A determinant is linear in each row, so a derivative replaces one row at a time."""
     total = np.zeros_like(a)
     for row in np.eye(a.shape[-1], dtype=bool)[:, :, None]:
@@ -80,7 +80,7 @@ def _by_replacing_rows(a: NDArray, first: NDArray, *rest: NDArray) -> Any:
     return total
 
 
-def _cofactors(a: NDArray, *directions: NDArray) -> Any:
+def _cofactors(a: NDArray, *directions: NDArray) -> NDArray:
     if not a.size:
         return a
     if directions:
@@ -119,7 +119,7 @@ def _by_inverting(a: Array) -> Array:
     return mended_cofactors(a, shared.nan_unless(abs(inverse) < np.inf, scaled))
 
 
-def _lower_cofactors(a: ArrayType, *directions: ArrayType) -> Any:
+def _lower_cofactors(a: ArrayType, *directions: ArrayType) -> object:
     if a.dtype.kind == "f" and a.shape[-1] <= _LARGEST_EXPANSION:
         return Inline(a.ndim - 2, matrices.cofactors)
     return NotImplemented if directions else Composite(_by_inverting)
@@ -140,7 +140,7 @@ def _cofactors_jvp(operands: Sequence[Array], tangents: Tangents) -> tuple[Array
     return cofactors(*operands), functools.reduce(p.accumulate, parts)
 
 
-def _cofactors_transpose(ct: Array, *operands: Any) -> list[Array | None]:
+def _cofactors_transpose(ct: Array, *operands: Array | ArrayType) -> list[Array | None]:
     """Derivatives are symmetric in their directions, so the cotangent takes the place of one."""
     result = cofactors(*(ct if rules.is_linear(x) else x for x in operands))
     return [result if rules.is_linear(x) else None for x in operands]

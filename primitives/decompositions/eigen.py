@@ -1,7 +1,6 @@
 """Eigenvalues and eigenvectors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -35,13 +34,15 @@ def _eigh_types(a: ArrayType, vectors: bool) -> tuple[ArrayType, ...]:
     return (shared.values_type(a), a)[: 1 + vectors]
 
 
-def _eigh_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
+def _eigh_jvp(
+    operands: Sequence[Array], tangents: Sequence[Array], vectors: bool
+) -> shared.WithTangents:
     w, v = eigh(*operands, vectors=True)
     slopes = eigenpair_tangents(operands[0], p.hermitian_from_lower(tangents[0]), w, v)
     return [w, v][: 1 + vectors], slopes[: 1 + vectors]
 
 
-eigh: Primitive[Any] = library(
+eigh: Primitive[list[Array]] = library(
     "eigh",
     _eigh_types,
     shared.nan_on_failure(
@@ -70,14 +71,16 @@ def _tridiagonal_types(bands: ArrayType, vectors: bool) -> tuple[ArrayType, ...]
 def _tridiagonal(bands: NDArray, vectors: bool) -> list[NDArray]:
     from scipy import linalg  # slow to import
 
-    def decompose(matrix: NDArray) -> Any:
+    def decompose(matrix: NDArray) -> Sequence[NDArray]:
         found = linalg.eigh_tridiagonal(matrix[:, 0], matrix[:-1, 1], eigvals_only=not vectors)
         return found if vectors else [found]
 
     return for_each_matrix(decompose, [bands], _tridiagonal_types(type_of(bands), vectors))
 
 
-def _tridiagonal_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
+def _tridiagonal_jvp(
+    operands: Sequence[Array], tangents: Sequence[Array], vectors: bool
+) -> shared.WithTangents:
     w, v = eigh_tridiagonal(*operands, vectors=True)
     diagonal, beside = (
         p.reshape_to(shared.columns_of(tangents[0], k, k + 1), w.shape) for k in (0, 1)
@@ -121,7 +124,9 @@ def _normalized(v: Array, dv: Array) -> Array:
     return dv - scale_columns(v, p.make_complex(growth, turn))
 
 
-def _eig_jvp(operands: Sequence[Array], tangents: Any, vectors: bool) -> Any:
+def _eig_jvp(
+    operands: Sequence[Array], tangents: Sequence[Array], vectors: bool
+) -> shared.WithTangents:
     w, v = eig(*operands, vectors=True)
     left = p.swap_last(p.inverse_or_nan(v))
     # A defective eigenvalue has no slope, and shows as a left eigenvector that is all rounding.

@@ -1,7 +1,6 @@
 """The LU decomposition and its row swaps."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,12 @@ from funcarr.core.array import Array
 from funcarr.core.primitive import sample
 from funcarr.core.types import FLOAT64, INT32, INT64, ArrayType, NDArray
 from funcarr.primitives import lapack, rules
-from funcarr.primitives.decompositions.shared import columns_of, divide_by_upper, rows_of
+from funcarr.primitives.decompositions.shared import (
+    WithTangents,
+    columns_of,
+    divide_by_upper,
+    rows_of,
+)
 from funcarr.primitives.library import Fortran, Operand, Result, for_each_matrix, library, type_of
 from funcarr.primitives.rules import Operation
 
@@ -92,7 +96,7 @@ def _square_tangents(factors: Array, da: Array) -> tuple[Array, Array]:
     return p.matrix_product(lower, below), p.triangle(du, lower=False)
 
 
-def _lu_jvp(operands: Sequence[Array], tangents: Any) -> Any:
+def _lu_jvp(operands: Sequence[Array], tangents: Sequence[Array]) -> WithTangents:
     factors, pivots = lu(*operands)
     (m, n), k = factors.shape[-2:], pivots.shape[-1]
     da, square = (

@@ -23,7 +23,9 @@ def _scipy() -> Any:
     return linalg
 
 
-def _similarity(name: str, decompose: Callable[[NDArray], Any]) -> Primitive[Any]:
+def _similarity(
+    name: str, decompose: Callable[[NDArray], Sequence[NDArray]]
+) -> Primitive[list[Array]]:
     """Declare `(t, q)` with `a = q @ t @ adjoint(q)`. It has no derivative."""
 
     def type_rule(a: ArrayType) -> tuple[ArrayType, ArrayType]:
@@ -61,12 +63,14 @@ def _sylvester(a: NDArray, b: NDArray, c: NDArray, hermitian: bool) -> Any:
     return u @ y @ v.conj().mT
 
 
-def _triangular_sylvester(r: NDArray, s: NDArray, c: NDArray) -> list[Any]:
+def _triangular_sylvester(r: NDArray, s: NDArray, c: NDArray) -> list[NDArray]:
     y, scale, is_singular = lapack.scipy_routine("trsyl", c.dtype)(r, s, c)
     return [y / (np.nan if is_singular else scale)]
 
 
-def _sylvester_jvp(operands: Sequence[Array], tangents: Tangents, hermitian: bool) -> Any:
+def _sylvester_jvp(
+    operands: Sequence[Array], tangents: Tangents, hermitian: bool
+) -> tuple[Array, Array]:
     (a, b, _), (da, db, dc) = operands, tangents
     x = sylvester(*operands, hermitian=hermitian)
     moved = p.zeros(x.type) if dc is None else dc

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -59,7 +58,9 @@ def _complement_tangent(q: Array, dq: Array) -> Array:
     return p.accumulate(p.matrix_product(dq, z), p.matrix_product(shifted, dz))
 
 
-def _qr_jvp(operands: Sequence[Array], tangents: Any, full: bool) -> Any:
+def _qr_jvp(
+    operands: Sequence[Array], tangents: Sequence[Array], full: bool
+) -> shared.WithTangents:
     (a,), (q, r) = operands, qr(*operands, full=full)
     k = min(a.shape[-2:])
     thin = columns_of(q, 0, k)
@@ -81,7 +82,7 @@ def _by_lapack(a: Array, full: bool) -> tuple[Array, Array]:
     return p.cast(p.orgqr(vectors, weights), a.dtype), p.cast(r, a.dtype)
 
 
-def _lower_qr(a: ArrayType, full: bool) -> Any:
+def _lower_qr(a: ArrayType, full: bool) -> object:
     if lapack.is_inlined(a):
         return Inline(a.ndim - 2, functools.partial(matrices.qr, full=full))
     return Composite(_by_lapack) if a.dtype.kind == "f" else NotImplemented

@@ -50,7 +50,7 @@ def _expand(a: Array, rtol: Array, b: Array, *svd: Array, adjoint: bool, truncat
     return p.matrix_product(second, shared.scale_rows(p.matrix_product(first, b), inverse))
 
 
-def _batch(operands: Sequence[Array], batched: list[bool], **params: Any) -> Array:
+def _batch(operands: Sequence[Array], batched: list[bool], **params: object) -> Array:
     a, rtol, b, *svd = operands
     if sum(batched) > batched[2]:
         return least_squares(*rules.batch_all(operands, batched), **params)
@@ -72,7 +72,9 @@ def _truncated_tangent(a: Array, rtol: Array, da: Array) -> Array:
     return p.accumulate(da, p.select(shared.per_matrix(matters, a), pull, p.like(0, a)))
 
 
-def _jvp(operands: Sequence[Array], tangents: Tangents, adjoint: bool, truncates: bool) -> Any:
+def _jvp(
+    operands: Sequence[Array], tangents: Tangents, adjoint: bool, truncates: bool
+) -> tuple[Array, Array | None]:
     """Golub and Pereyra's formula, in an order that makes no large square matrix."""
     (a, rtol, b, *svd), (da, _, db, *_) = operands, tangents
     svd = svd or p.svd(a, full=False)
@@ -92,8 +94,8 @@ def _jvp(operands: Sequence[Array], tangents: Tangents, adjoint: bool, truncates
 
 
 def _transpose(
-    ct: Array, a: Array, rtol: Array, b: Any, *svd: Array, adjoint: bool, truncates: bool
-) -> Any:
+    ct: Array, a: Array, rtol: Array, b: ArrayType, *svd: Array, adjoint: bool, truncates: bool
+) -> Tangents:
     back = least_squares(a, rtol, conjugated(ct), *svd, adjoint=not adjoint, truncates=truncates)
     return None, None, conjugated(back), *[None] * len(svd)
 

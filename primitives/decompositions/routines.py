@@ -5,7 +5,6 @@ vectors depend on it.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -31,24 +30,30 @@ def is_native(a: ArrayType) -> bool:
 
 
 def _routine(
-    name: str, type_rule: Rule, evaluate: Rule, lower: Rule, samples: Any
-) -> Primitive[Any]:
+    name: str,
+    type_rule: Rule,
+    evaluate: Rule,
+    lower: Rule,
+    samples: shared.Sampler,
+) -> Primitive[list[Array]]:
     """Declare a routine. After its results comes a status, which is 0 if it converged."""
 
-    def types(a: ArrayType, **params: Any) -> tuple[ArrayType, ...]:
+    def types(a: ArrayType, **params: object) -> tuple[ArrayType, ...]:
         return *type_rule(a, **params), ArrayType(a.shape[:-2], INT32)
 
-    def with_status(a: NDArray, **params: Any) -> list[NDArray]:
+    def with_status(a: NDArray, **params: object) -> list[NDArray]:
         return [*evaluate(a, **params), np.zeros(a.shape[:-2], INT32)]
 
-    def lower_if_native(a: ArrayType, **params: Any) -> Any:
+    def lower_if_native(a: ArrayType, **params: object) -> object:
         return lower(a, **params) if a.dtype == FLOAT64 and is_native(a) else NotImplemented
 
     options = {"lower": lower_if_native, "multiple_results": True, "samples": samples}
     return library(name, types, with_status, **options)
 
 
-def converged(routine: Primitive[Any], a: Array, types: Sequence[ArrayType], **params: Any) -> Any:
+def converged(
+    routine: Primitive[list[Array]], a: Array, types: Sequence[ArrayType], **params: object
+) -> list[Array]:
     """A routine's results in these types, with NaN for matrices that it cannot decompose."""
     finite = ~p.reduce_sum(~(abs(a) < np.inf), axes=(a.ndim - 2, a.ndim - 1))
     wide = p.cast(p.gate(shared.per_matrix(finite, a), a), np.result_type(a.dtype, FLOAT64))
@@ -60,7 +65,7 @@ def converged(routine: Primitive[Any], a: Array, types: Sequence[ArrayType], **p
     ]
 
 
-def _workspace(size: int) -> list[Any]:
+def _workspace(size: int) -> list[ArrayType | np.int32]:
     return [ArrayType((size,), FLOAT64), np.int32(size)]
 
 
@@ -82,7 +87,9 @@ syevd = _routine(
 )
 
 
-def _call_gesdd(a: ArrayType, job: str, s: Result, u: Any, vh: Any, status: Result) -> Fortran:
+def _call_gesdd(
+    a: ArrayType, job: str, s: Result, u: object, vh: object, status: Result
+) -> Fortran:
     (m, n), k = a.shape[-2:], min(a.shape[-2:])
     rows, vh_rows = np.int32(m), np.int32(n if job == "A" else k)
     matrix = [rows, np.int32(n), Operand(0, destroys=True), rows]
@@ -116,7 +123,7 @@ def _geqrf(a: NDArray) -> list[NDArray]:
     return for_each_matrix(lapack.scipy_routine("geqrf", FLOAT64), [a], _geqrf_types(type_of(a)))
 
 
-def _call_householder(name: str, a: ArrayType, counts: Sequence[int], weights: Any) -> Fortran:
+def _call_householder(name: str, a: ArrayType, counts: Sequence[int], weights: object) -> Fortran:
     m, n = a.shape[-2:]
     matrix = [*map(np.int32, counts), Result(0, starts_as=0), np.int32(m)]
     arguments = [*matrix, weights, *_workspace(64 * n), lapack.UNUSED_STATUS]

@@ -5,8 +5,8 @@ so that reverse mode's masks can drop the columns that nothing uses.
 """
 
 import contextlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.linalg import LinAlgError
@@ -16,6 +16,10 @@ from funcarr.core.array import Array
 from funcarr.core.primitive import Sample, sample
 from funcarr.core.types import ArrayType, DType, NDArray, Shape, real_dtype
 from funcarr.primitives.rules import Rule, random_array
+
+WithTangents: TypeAlias = tuple[Sequence[Array], Sequence[Array | None]]
+"""What the joint JVP of a decomposition gives: its results, and their tangents."""
+Sampler: TypeAlias = Callable[[np.random.Generator], Sequence[Sample]]
 
 
 def conjugated(x: Array) -> Array:
@@ -119,21 +123,21 @@ def divide_by_upper(b: Array, upper: Array) -> Array:
 def nan_on_failure(function: Rule) -> Rule:
     """An iteration that never raises: a matrix gives NaN unless it is finite and converges."""
 
-    def converges(a: NDArray, **params: Any) -> bool:
+    def converges(a: NDArray, **params: object) -> bool:
         try:
             function(a, **params)
         except LinAlgError:
             return False
         return True
 
-    def of_usable(a: NDArray, usable: NDArray, **params: Any) -> Any:
+    def of_usable(a: NDArray, usable: NDArray, **params: object) -> Any:
         harmless = np.eye(a.shape[-2], a.shape[-1], dtype=a.dtype)
         results = function(np.where(usable[..., None, None], a, harmless), **params)
         for result in [results] if isinstance(results, np.ndarray) else results:
             result[~usable] = np.nan
         return results
 
-    def evaluate(a: NDArray, **params: Any) -> Any:
+    def evaluate(a: NDArray, **params: object) -> Any:
         finite = np.isfinite(a)
         if finite.all():
             with contextlib.suppress(LinAlgError):
@@ -148,7 +152,9 @@ def nan_on_failure(function: Rule) -> Rule:
     return evaluate
 
 
-def general_samples(shapes: Sequence[Shape], dtypes: str = "d", **options: Sequence[Any]) -> Any:
+def general_samples(
+    shapes: Sequence[Shape], dtypes: str = "d", **options: Sequence[object]
+) -> Sampler:
     """Random matrices of these shapes, with each value of at most one parameter."""
     choices = [{key: value} for key, values in options.items() for value in values] or [{}]
 

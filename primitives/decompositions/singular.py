@@ -1,7 +1,6 @@
 """The singular value decomposition, and the root that ends a Euclidean norm."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -70,7 +69,9 @@ def _vectors_tangent(basis: Array, s: Array, rotation: Array, moved: Array) -> A
     return p.concatenate([du, p.matrix_product(u, shared.scale_rows(overlap, weights))], u.ndim - 1)
 
 
-def _svd_jvp(operands: Sequence[Array], tangents: Any, full: bool) -> Any:
+def _svd_jvp(
+    operands: Sequence[Array], tangents: Sequence[Array], full: bool
+) -> shared.WithTangents:
     (da,), (left, s, vh) = tangents, svd(*operands, full=full)
     right = p.adjoint(vh)
     u, v = (columns_of(x, 0, s.shape[-1]) for x in (left, right))
@@ -81,7 +82,7 @@ def _svd_jvp(operands: Sequence[Array], tangents: Any, full: bool) -> Any:
     return (left, s, vh), (du, _values_tangent(u, moved), p.adjoint(dv))
 
 
-svd: Primitive[Any] = library(
+svd: Primitive[list[Array]] = library(
     "svd",
     _svd_types,
     shared.nan_on_failure(lambda a, full: np.linalg.svd(a, full)),
@@ -95,7 +96,9 @@ svd: Primitive[Any] = library(
 """`u`, descending `s` and `vh`. The tangents hold still the phase that complex vectors share."""
 
 
-def _singular_values_jvp(operands: Sequence[Array], tangents: Any) -> tuple[Array, Array]:
+def _singular_values_jvp(
+    operands: Sequence[Array], tangents: Sequence[Array]
+) -> tuple[Array, Array]:
     u, s, vh = svd(*operands, full=False)
     return s, _values_tangent(u, p.matrix_product(tangents[0], p.adjoint(vh)))
 

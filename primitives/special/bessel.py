@@ -65,7 +65,7 @@ def _kve_slope(y: Array, v: Array, x: Array, below: Array, above: Array) -> Arra
 def _unscaled(name: str, parity: int) -> Rule:
     """SciPy's own function overflows early, and gives NaN at infinity."""
 
-    def evaluate(x: NDArray) -> Any:
+    def evaluate(x: NDArray) -> NDArray:
         half = np.exp(0.5 * abs(x))
         return np.where(
             np.isinf(x), x**parity, getattr(scipy_special(), f"{name}e")(x) * half * half

@@ -1,7 +1,5 @@
 """Bessel functions of the first kind, of every whole order up to a given one."""
 
-from typing import Any
-
 import numpy as np
 
 from funcarr import primitives as p
@@ -46,7 +44,7 @@ def _type_rule(z: ArrayType, *, orders: int) -> ArrayType:
     return z.with_shape((*z.shape, orders))
 
 
-def _jvp(operands: list[Array], tangents: list[Array], *, orders: int) -> Any:
+def _jvp(operands: list[Array], tangents: list[Array], *, orders: int) -> tuple[Array, Array]:
     rows = bessel_jn(*operands, orders=orders + 1)
     below = p.concatenate([-rows[..., 1:2], rows[..., : orders - 1]], rows.ndim - 1)
     return rows[..., :-1], tangents[0][..., None] * (0.5 * (below - rows[..., 1:]))

@@ -1,7 +1,5 @@
 """The upper tail of the incomplete beta function, on NumPy arrays."""
 
-from typing import Any
-
 import numpy as np
 
 from funcarr.core.types import NDArray
@@ -10,7 +8,7 @@ from funcarr.primitives.special.declare import scipy_special
 __all__ = ["upper_beta_tail"]
 
 
-def upper_beta_tail(a: NDArray, b: NDArray, x: NDArray) -> Any:
+def upper_beta_tail(a: NDArray, b: NDArray, x: NDArray) -> NDArray:
     """As `betainc(b, a, 1 - x)`, since SciPy's own works in long doubles, at a tenth of the speed.
 
     The slope makes up for what `1 - x` has lost. Where it cannot, SciPy's own is used after all.

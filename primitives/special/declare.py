@@ -3,7 +3,7 @@
 import functools
 import importlib
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -23,17 +23,21 @@ __all__ = [
     "whole",
 ]
 
-POSITIVE: Any = {"domain": (0.3, 4)}
-"""The option that draws a function's samples from above zero."""
+POSITIVE = (0.3, 4)
+"""The domain from which to draw the samples of a function of positive numbers."""
+
+
+class _Functions(Protocol):
+    def __getattr__(self, name: str) -> Callable[..., NDArray]: ...
 
 
 @functools.cache
-def scipy_special() -> Any:
+def scipy_special() -> _Functions:
     """`scipy.special`, which takes longer to import than all of funcarr."""
     return importlib.import_module("scipy.special")
 
 
-def resolved(reference: str | Rule) -> Rule:
+def resolved(reference: str | Rule) -> Callable[..., NDArray]:
     """A function of double-precision arrays, or the one with this name in `scipy.special`."""
     return getattr(scipy_special(), reference) if isinstance(reference, str) else reference
 
@@ -50,7 +54,7 @@ def special(
     `reference` is a name in `scipy.special`, or a function of double-precision arrays.
     """
 
-    def evaluate(*operands: NDArray) -> Any:
+    def evaluate(*operands: NDArray) -> NDArray:
         function, dtype = resolved(reference), operands[0].dtype
         if dtype is FLOAT64:
             return function(*operands)

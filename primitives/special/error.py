@@ -1,7 +1,6 @@
 """The error function, the normal distribution function, their inverses and relatives."""
 
 from math import pi, prod, sqrt
-from typing import Any
 
 import numpy as np
 
@@ -46,7 +45,7 @@ def _dawsn_slope(y: Array, x: Array) -> Array:
     return p.select(abs(x) > _FAR * sqrt(0.5), u * _far_shortfall(u), 1 - 2 * x * y)
 
 
-def _log_ndtr_slope(x: NDArray) -> Any:
+def _log_ndtr_slope(x: NDArray) -> NDArray:
     left = np.where(x < -1e9, -x, 2 * _DENSITY / scipy_special().erfcx(x * -sqrt(0.5)))
     return np.where(x < 0, left, _DENSITY * np.exp(-0.5 * x * x) / scipy_special().ndtr(x))
 

@@ -26,7 +26,7 @@ _ALSO_COMPLEX: Any = {
 }
 
 
-def _lgamma(x: NDArray) -> Any:
+def _lgamma(x: NDArray) -> NDArray:
     """SciPy overflows at subnormals, and gives -inf at -inf."""
     result = scipy_special().gammaln(x)
     if np.count_nonzero(np.isinf(result)):
@@ -34,13 +34,13 @@ def _lgamma(x: NDArray) -> Any:
     return result
 
 
-def _trigamma(x: NDArray) -> Any:
+def _trigamma(x: NDArray) -> NDArray:
     """By reflection below zero, where SciPy's time grows with the argument."""
     mirrored = scipy_special().zeta(2, np.where(x < 0, 1 - x, x))
     return np.where(x < 0, (np.pi / np.sin(np.pi * (x - np.rint(x)))) ** 2 - mirrored, mirrored)
 
 
-def _betaln(a: NDArray, b: NDArray) -> Any:
+def _betaln(a: NDArray, b: NDArray) -> NDArray:
     """For a large argument SciPy's terms cancel, and Stirling's series gives their difference."""
     result = scipy_special().betaln(a, b)
     if not np.count_nonzero(a + b > 2000):
@@ -62,31 +62,32 @@ def _betaln_slope(a: Array, b: Array) -> Array:
 # fmt: off
 gamma: Operation = special(
     "gamma", "gamma", lambda y, x: y * digamma(x), lower=routines.gamma, **_ALSO_COMPLEX)
-gammasgn: Operation = special("gammasgn", "gammasgn", None, lower=routines.gammasgn, **POSITIVE)
+gammasgn: Operation = special(
+    "gammasgn", "gammasgn", None, lower=routines.gammasgn, domain=POSITIVE)
 loggamma: Operation = special("loggamma", "loggamma", lambda y, x: digamma(x), **_ALSO_COMPLEX)
 lgamma: Operation = special(
-    "lgamma", _lgamma, lambda y, x: digamma(x), lower=routines.lgamma, **POSITIVE)
+    "lgamma", _lgamma, lambda y, x: digamma(x), lower=routines.lgamma, domain=POSITIVE)
 digamma: Operation = special(
     "digamma", "digamma", lambda y, x: trigamma(x), lower=routines.digamma, **_ALSO_COMPLEX)
 trigamma: Operation = special(
     "trigamma", _trigamma, lambda y, x: p.whole_polygamma(p.like(2, x), x),
-    lower=routines.trigamma, **POSITIVE)
+    lower=routines.trigamma, domain=POSITIVE)
 
 betaln: Operation = special(
     "betaln", _betaln,
     lambda y, a, b: _betaln_slope(a, b),
     lambda y, a, b: _betaln_slope(b, a),
-    lower=routines.betaln, **POSITIVE)
+    lower=routines.betaln, domain=POSITIVE)
 beta: Operation = special(
     "beta", "beta",
     lambda y, a, b: y * _betaln_slope(a, b),
     lambda y, a, b: y * _betaln_slope(b, a),
-    **POSITIVE)
+    domain=POSITIVE)
 poch: Operation = special(
     "poch", "poch",
     lambda y, z, m: -y * _betaln_slope(z, m),
     lambda y, z, m: y * digamma(z + m),
-    lower=routines.poch, **POSITIVE)
+    lower=routines.poch, domain=POSITIVE)
 binom: Operation = special(
     "binom", "binom",
     lambda y, n, k: y * _betaln_slope(n + 1, -k),

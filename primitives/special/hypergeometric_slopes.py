@@ -19,7 +19,7 @@ def _stepped(position: int, *parameters: NDArray) -> list[NDArray]:
     return [v + 1j * _STEP * (k == position) for k, v in enumerate(parameters)]
 
 
-def _series(upper: Sequence[NDArray], lower: NDArray, x: NDArray) -> Any:
+def _series(upper: Sequence[NDArray], lower: NDArray, x: NDArray) -> NDArray:
     """NaN where it does not converge, or where its terms cancel half of the digits."""
     term = total = np.ones(np.broadcast(*upper, lower, x).shape, complex)
     largest, going = np.zeros(term.shape), np.True_

@@ -22,7 +22,7 @@ from funcarr.primitives.special.far_tails import log_lower_gamma
 
 __all__ = ["betainc", "betaincc", "gammainc", "gammainc_grad_a", "gammaincc", "stdtr"]
 
-_WITHIN_ONE: Any = {"domain": (0.2, 0.8)}
+_WITHIN_ONE = (0.2, 0.8)
 
 
 def _gamma_density(a: Array, x: Array) -> Array:
@@ -43,7 +43,7 @@ def _incomplete_gamma(name: str, sign: int) -> Operation:
         name, evaluate,
         lambda y, a, x: sign * gammainc_grad_a(a, x),
         lambda y, a, x: sign * _gamma_density(a, x),
-        **POSITIVE,
+        domain=POSITIVE,
     )  # fmt: skip
 
 
@@ -53,7 +53,7 @@ gammainc_grad_a: Operation = special(
     "gammainc_grad_a", shape_slopes.gammainc_grad_a,
     unknown_slope("the slope of gammainc in `a`", "`a`"),
     lambda y, a, x: _gamma_density(a, x) * (p.log(x) - p.digamma(a)),
-    **POSITIVE,
+    domain=POSITIVE,
 )  # fmt: skip
 
 
@@ -63,7 +63,7 @@ def _incomplete_beta(name: str, reference: str | Rule, sign: int) -> Operation:
         lambda y, a, b, x: sign * betainc_grad_a(a, b, x),
         lambda y, a, b, x: sign * betainc_grad_b(a, b, x),
         lambda y, a, b, x: sign * p.exp(beta_log_density(a, b, x)),
-        **_WITHIN_ONE,
+        domain=_WITHIN_ONE,
     )  # fmt: skip
 
 
@@ -74,7 +74,7 @@ def _beta_shape_slope(name: str, in_a: bool) -> Operation:
 
     refusal = unknown_slope("the slope of betainc in a shape", "either shape")
     evaluate = partial(shape_slopes.betainc_grad, in_a=in_a)
-    return special(name, evaluate, refusal, refusal, in_argument, **_WITHIN_ONE)
+    return special(name, evaluate, refusal, refusal, in_argument, domain=_WITHIN_ONE)
 
 
 betainc = _incomplete_beta("betainc", "betainc", 1)
@@ -96,5 +96,5 @@ stdtr: Operation = special(
     "stdtr", "stdtr",
     _stdtr_slope_in_df,
     lambda y, df, t: p.exp(student_log_density(df, t)),
-    **POSITIVE,
+    domain=POSITIVE,
 )  # fmt: skip

@@ -1,7 +1,6 @@
 """Integrals of elementary functions: exponential, trigonometric, Fresnel's and Spence's."""
 
 from math import factorial, pi
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ _SINC_SERIES = [(-1) ** k / factorial(2 * k + 1) for k in range(9)]
 _LOG_SERIES = [-1 / (k + 1) for k in range(16)]
 
 
-def evaluate_fresnel(x: NDArray) -> Any:
+def evaluate_fresnel(x: NDArray) -> NDArray:
     """Both integrals. SciPy gives NaN once `x * x` overflows, long after they have settled."""
     return scipy_special().fresnel(np.maximum(np.minimum(x, 1e20), -1e20))
 
@@ -37,7 +36,7 @@ def _spence_slope(y: Array, x: Array) -> Array:
 
 
 # fmt: off
-expi: Operation = special("expi", "expi", lambda y, x: p.exp(x) / x, **POSITIVE)
+expi: Operation = special("expi", "expi", lambda y, x: p.exp(x) / x, domain=POSITIVE)
 expn: Operation = special(
     "expn", lambda n, x: scipy_special().expn(whole(n), x), None, _expn_slope, domain=(2.6, 4))
 sine_integral: Operation = special(
@@ -45,12 +44,12 @@ sine_integral: Operation = special(
     lower=routines.sine_integral)
 cosine_integral: Operation = special(
     "cosine_integral", lambda x: scipy_special().sici(x)[1], lambda y, x: p.cos(x) / x,
-    lower=routines.cosine_integral, **POSITIVE)
+    lower=routines.cosine_integral, domain=POSITIVE)
 fresnel_s: Operation = special(
     "fresnel_s", lambda x: evaluate_fresnel(x)[0], lambda y, x: p.sin(pi / 2 * x * x),
     lower=routines.fresnel_s)
 fresnel_c: Operation = special(
     "fresnel_c", lambda x: evaluate_fresnel(x)[1], lambda y, x: p.cos(pi / 2 * x * x),
     lower=routines.fresnel_c)
-spence: Operation = special("spence", "spence", _spence_slope, **POSITIVE)
+spence: Operation = special("spence", "spence", _spence_slope, domain=POSITIVE)
 # fmt: on

@@ -31,10 +31,10 @@ def _times(logarithm: Callable[[Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
     return lambda x, y: select(x.eq(0) & y.eq(y), 0, x * logarithm(y))
 
 
-def _weighted(logarithm: np.ufunc) -> Callable[[NDArray, NDArray], Any]:
+def _weighted(logarithm: np.ufunc) -> Callable[[NDArray, NDArray], NDArray]:
     """As `_times`, on NumPy, whose vector logarithms are several times as quick as SciPy's."""
 
-    def evaluate(x: NDArray, y: NDArray) -> Any:
+    def evaluate(x: NDArray, y: NDArray) -> NDArray:
         product = x * logarithm(y)
         return product if x.all() else np.where((x == 0) & (y == y), 0.0, product)
 
@@ -45,7 +45,7 @@ def _logit(x: Expr) -> Expr:
     return select(x < 0.25, math.log(x / (1 - x)), math.log1p((2 * x - 1) / (1 - x)))
 
 
-def _lambertw(k: Any, z: Any) -> Any:
+def _lambertw(k: NDArray, z: NDArray) -> NDArray:
     """SciPy divides by zero at the branch point."""
     k = whole(k)
     at_branch_point = (z == -np.exp(-1)) & ((k == 0) | (k == -1))

@@ -48,8 +48,8 @@ def _pushed(equation: Equation, operands: list[_Dual]) -> list[_Dual]:
     if primitive.joint_jvp and any(t is not None for t in tangents):
         return [primitive.joint_jvp(values, tangents, **params)]
     (y,) = apply(equation, values)
-    moving = [(rule, t) for rule, t in zip(primitive.jvp, tangents) if rule and t is not None]
-    parts = [rule(t, y, *values, **params) for rule, t in moving]
+    active = [(rule, t) for rule, t in zip(primitive.jvp, tangents) if rule and t is not None]
+    parts = [rule(t, y, *values, **params) for rule, t in active]
     return [(y, functools.reduce(p.add, parts) if parts else None)]
 
 
@@ -97,7 +97,7 @@ def rare(
         return build(lambda *xs: [formula(*xs)], [ArrayType((), FLOAT64)] * len(domains))
 
     @functools.lru_cache(64)
-    def on_numpy(slopes: tuple[int, ...]) -> Callable[..., Any]:
+    def on_numpy(slopes: tuple[int, ...]) -> Callable[..., NDArray]:
         return as_numpy_function(program(slopes), single=True)
 
     @functools.lru_cache(64)
@@ -109,7 +109,9 @@ def rare(
         body.__name__ = "_".join([name, *map(str, slopes)])
         return Routine(body)
 
-    def evaluate(condition: NDArray, plain: NDArray, *operands: NDArray, slopes: Any) -> Any:
+    def evaluate(
+        condition: NDArray, plain: NDArray, *operands: NDArray, slopes: tuple[int, ...]
+    ) -> NDArray:
         shape = plain.shape or max([x.shape for x in (condition, *operands)])
         if not np.count_nonzero(condition):
             return plain if plain.shape == shape else np.full(shape, plain)
@@ -118,14 +120,16 @@ def rare(
         result[chosen] = on_numpy(slopes)(*wide)
         return result
 
-    def lower(condition: Expr, plain: Expr, *operands: Expr, slopes: Any) -> Any:
+    def lower(condition: Expr, plain: Expr, *operands: Expr, slopes: tuple[int, ...]) -> Any:
         if condition.op == "const" and not condition.attr:
             return plain
         if not generated or formats.is_half(plain.dtype):
             return NotImplemented
         return routine(slopes).rarely(condition, operands, plain)
 
-    def jvp(values: Sequence[Array], tangents: Tangents, slopes: Any) -> tuple[Array, Array]:
+    def jvp(
+        values: Sequence[Array], tangents: Tangents, slopes: tuple[int, ...]
+    ) -> tuple[Array, Array]:
         (condition, _, *operands), zero = values, p.like(0, values[1])
         parts = [
             t * primitive(condition, zero, *operands, slopes=tuple(sorted([*slopes, k])))

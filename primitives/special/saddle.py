@@ -35,8 +35,8 @@ def digamma_gap(a: Array, b: Array) -> Array:
     a = a + _STIRLING_FROM
     u, v = 1 / a, 1 / (a + b)
     # Horner's rule for the series of digamma in u², beside that for its divided difference.
-    value: Any = 0
-    difference: Any = 0
+    value: Array | float = 0
+    difference: Array | float = 0
     for k, coefficient in reversed(list(enumerate(_STIRLING))):
         value = value * (u * u) + (2 * k + 1) * coefficient
         difference = difference * (v * v) + value

@@ -4,7 +4,7 @@ Each function is a simple factor over a continued fraction. The fraction is diff
 complex step, which subtracts nothing and so loses no digits.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,9 @@ _LARGE_SHAPE = 1e5
 _MOST_TERMS = 20_000
 
 
-def _fraction_log_slope(first: NDArray, term: Callable[..., Any], *args: NDArray) -> NDArray:
+def _fraction_log_slope(
+    first: NDArray, term: Callable[..., Sequence[NDArray | float]], *args: NDArray
+) -> NDArray:
     """The slope of log(first + a1 / (b1 + a2 / ...)), where `term(n, *args)` is (an, bn).
 
     This is Lentz's method, in which elements drop out as they converge. Others are NaN.
@@ -91,7 +93,7 @@ def gammainc_grad_a(a: NDArray, x: NDArray) -> NDArray:
     return result
 
 
-def _beta_term(n: int, a: NDArray, b: NDArray, x: NDArray) -> Any:
+def _beta_term(n: int, a: NDArray, b: NDArray, x: NDArray) -> Sequence[NDArray | float]:
     if n == 1:  # dividing a tiny `a` by itself would leave an error in the slope
         return -(a + b) * x / (a + 1), 1
     m = n // 2
@@ -99,7 +101,7 @@ def _beta_term(n: int, a: NDArray, b: NDArray, x: NDArray) -> Any:
     return top * x / ((a + (n - 1)) * (a + n)), 1
 
 
-def _beta_log_slope(a: NDArray, b: NDArray, x: NDArray, logs: Any, in_a: NDArray) -> Any:
+def _beta_log_slope(a: NDArray, b: NDArray, x: NDArray, logs: NDArray, in_a: NDArray) -> Any:
     """I = x^a (1 - x)^b / (a B(a, b)) over a fraction that converges left of the mean."""
     stepped = a + 1j * _STEP * in_a, b + 1j * _STEP * ~in_a
     fraction = _fraction_log_slope(np.ones(x.shape, complex), _beta_term, *stepped, x)

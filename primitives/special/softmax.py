@@ -7,7 +7,6 @@ near 1 that difference cancels, so there the rules measure every tangent from th
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -61,33 +60,39 @@ def _expand_log_softmax(x: Array, axes: Axes, masked: bool) -> Array:
     return row.log_softmax(row.rest())
 
 
-def _softmax_jvp(operands: Sequence[Array], tangents: Sequence[Array], **params: Any) -> Any:
-    y, (t,), axes = softmax(*operands, **params), tangents, params["axes"]
+def _softmax_jvp(
+    operands: Sequence[Array], tangents: Sequence[Array], axes: Axes, masked: bool
+) -> tuple[Array, Array]:
+    y, (t,) = softmax(*operands, axes=axes, masked=masked), tangents
     leads = y > _LEADING
     t = p.gate(~leads, t - p.unreduce(p.reduce_sum(p.gate(leads, t), axes=axes), t, axes))
     return y, y * (t - p.unreduce(p.reduce_sum(y * t, axes=axes), y, axes))
 
 
-def _log_softmax_jvp(operands: Sequence[Array], tangents: Sequence[Array], **params: Any) -> Any:
+def _log_softmax_jvp(
+    operands: Sequence[Array], tangents: Sequence[Array], axes: Axes, masked: bool
+) -> tuple[Array, Array]:
     """The two sums do not depend on each other, so that their transposes share one pass."""
-    row, (t,) = _Terms(operands[0], **params), tangents
+    row, (t,) = _Terms(operands[0], axes, masked), tangents
     leads, rest = row.terms > row.spread(_LEADING * row.total), row.rest()
     own, t = p.reduce_sum(p.gate(leads, t), axes=row.axes), p.gate(~leads, t)
     mean = (p.reduce_sum(t * row.terms, axes=row.axes) - own * rest) / row.total
     return row.log_softmax(rest), t - (p.gate(~leads, row.spread(own)) + row.spread(mean))
 
 
-def _logsumexp_jvp(operands: Sequence[Array], tangents: Sequence[Array], **params: Any) -> Any:
-    row = _Terms(operands[0], **params, reduces=True)
+def _logsumexp_jvp(
+    operands: Sequence[Array], tangents: Sequence[Array], axes: Axes, masked: bool
+) -> tuple[Array, Array]:
+    row = _Terms(operands[0], axes, masked, reduces=True)
     return row.logsumexp(), p.reduce_sum(tangents[0] * row.terms, axes=row.axes) / row.total
 
 
-def _kept(reduction: Operation, x: NDArray, axes: Axes) -> Any:
+def _kept(reduction: Operation, x: NDArray, axes: Axes) -> NDArray:
     shape = [1 if k in axes else n for k, n in enumerate(x.shape)]
-    return reduction.evaluate(x, axes).reshape(shape)
+    return np.asarray(reduction.evaluate(x, axes)).reshape(shape)
 
 
-def _exponentials(x: NDArray, axes: Axes, masked: bool) -> tuple[Any, Any, Any]:
+def _exponentials(x: NDArray, axes: Axes, masked: bool) -> tuple[NDArray, NDArray, NDArray]:
     """On NumPy: the peak, what is taken off for it, and the terms, in an array of their own."""
     peak = _kept(p.reduce_max, x, axes)
     shift = np.where(np.isinf(peak), 0, peak) if masked else peak
@@ -95,7 +100,7 @@ def _exponentials(x: NDArray, axes: Axes, masked: bool) -> tuple[Any, Any, Any]:
     return peak, shift, np.exp(terms, out=terms)
 
 
-def _numpy_log_total(terms: NDArray, axes: Axes) -> Any:
+def _numpy_log_total(terms: NDArray, axes: Axes) -> NDArray:
     total = _kept(p.reduce_sum, terms, axes)
     if not np.count_nonzero(is_near := total < 1.01):
         return np.log(total)
@@ -103,20 +108,20 @@ def _numpy_log_total(terms: NDArray, axes: Axes) -> Any:
     return np.log1p(np.where(is_near, _kept(p.reduce_sum, terms, axes), total - 1))
 
 
-def _softmax(x: NDArray, axes: Axes, masked: bool) -> Any:
+def _softmax(x: NDArray, axes: Axes, masked: bool) -> NDArray:
     peak, _, terms = _exponentials(x, axes, masked)
     total = _kept(p.reduce_sum, terms, axes)
     terms *= np.reciprocal(total + (peak == -np.inf) if masked else total)
     return terms
 
 
-def _log_softmax(x: NDArray, axes: Axes, masked: bool) -> Any:
+def _log_softmax(x: NDArray, axes: Axes, masked: bool) -> NDArray:
     _, shift, terms = _exponentials(x, axes, masked)
     logarithm = _numpy_log_total(terms, axes)
     return np.subtract(np.subtract(x, shift, out=terms), logarithm, out=terms)
 
 
-def _logsumexp(x: NDArray, axes: Axes, masked: bool) -> Any:
+def _logsumexp(x: NDArray, axes: Axes, masked: bool) -> NDArray:
     peak, _, terms = _exponentials(x, axes, masked=True)
     return (_numpy_log_total(terms, axes) + peak).squeeze(axes)
 
@@ -129,7 +134,7 @@ def _along_axes(
         reduced: ArrayType = p.reduce_sum.type_rule(x, axes)
         return reduced if reduces else x
 
-    def batch(operands: Sequence[Array], _: Any, axes: Axes, **params: Any) -> Array:
+    def batch(operands: Sequence[Array], _: object, axes: Axes, **params: object) -> Array:
         return primitive(*operands, axes=rules.shifted(axes), **params)
 
     def samples(rng: np.random.Generator) -> list[Sample]:

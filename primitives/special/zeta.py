@@ -1,7 +1,6 @@
 """Zeta functions, and the higher derivatives of log Γ, which are multiples of them."""
 
 from math import nan
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from funcarr.scalar.special.zeta import EULER_MACLAURIN, SUMMED_TERMS
 __all__ = ["polygamma", "riemann_zeta", "whole_polygamma", "zeta"]
 
 
-def _zeta(s: NDArray, q: NDArray) -> Any:
+def _zeta(s: NDArray, q: NDArray) -> NDArray:
     """SciPy adds the terms with a negative base one by one. They are a difference of two sums."""
     hurwitz = scipy_special().zeta
     if not np.count_nonzero(is_far := q < -100):
@@ -27,7 +26,7 @@ def _zeta(s: NDArray, q: NDArray) -> Any:
     return np.where(reflects, total, positive)
 
 
-def _polygamma(order: NDArray, x: NDArray) -> Any:
+def _polygamma(order: NDArray, x: NDArray) -> NDArray:
     n, scipy = whole(order), scipy_special()
     higher = (n % 2 * 2 - 1) * scipy.gamma(n + 1.0) * _zeta(n + 1.0, x)
     return np.where(n == 0, scipy.digamma(x), higher)

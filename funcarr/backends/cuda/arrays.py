@@ -54,7 +54,11 @@ class GpuArray(Array):
     is_committed, is_plain = True, False
 
     def __init__(
-        self, device: Device, memory: Any, type: ArrayType, statuses: Sequence[Status] = ()
+        self,
+        device: Device,
+        memory: driver.Memory,
+        type: ArrayType,
+        statuses: Sequence[Status] = (),
     ) -> None:
         self._device, self.memory, self.type, self.statuses = device, memory, type, statuses
 
@@ -87,18 +91,18 @@ class GpuArray(Array):
         self._raise_failures()
         return self
 
-    def _exported(self) -> Any:
+    def _exported(self) -> driver.Exported:
         self._raise_failures()
         return driver.driver(self._device.id).export(self.memory, self.type)
 
-    def __dlpack__(self, **options: Any) -> Any:
+    def __dlpack__(self, **options: object) -> object:
         return self._exported().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_CUDA, self._device.id
 
     @property
-    def __cuda_array_interface__(self) -> Any:
+    def __cuda_array_interface__(self) -> object:
         return self._exported().__cuda_array_interface__
 
 

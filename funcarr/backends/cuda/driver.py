@@ -5,7 +5,8 @@ import importlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,7 @@ from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive, quiet_context
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
 
-__all__ = ["Driver", "Kernel", "Located", "Memory", "device_count", "driver"]
+__all__ = ["Driver", "Exported", "Kernel", "Located", "Memory", "device_count", "driver"]
 
 Memory: TypeAlias = Any
 """A `cupy.cuda.MemoryPointer`. It goes back to the pool, in stream order, when it is dropped."""
@@ -33,7 +34,7 @@ _DLPACK_MANAGED = 13
 _INSTALL = "`pip install 'funcarr[cuda12]'`, or `funcarr[cuda13]` for a CUDA 13 driver"
 
 
-def _cupy() -> Any:
+def _cupy() -> ModuleType:
     try:
         return importlib.import_module("cupy")
     except ImportError as cause:
@@ -67,7 +68,7 @@ class _Capture(threading.local):
     """While a thread records a graph: where its launches go, and the kernels that they use."""
 
     stream: Any = None
-    kernels: list[Any]
+    kernels: list[object]
 
 
 class Driver:
@@ -154,7 +155,9 @@ class Driver:
 
         return kernel
 
-    def _launch(self, function: Any, blocks: int, threads: int, arguments: Sequence[int]) -> None:
+    def _launch(
+        self, function: Callable[..., None], blocks: int, threads: int, arguments: Sequence[int]
+    ) -> None:
         if (stream := self._capture.stream) is not None:
             self._capture.kernels.append(function)
         with self._device:
@@ -174,7 +177,7 @@ class Driver:
                 vars(self._capture).clear()
                 graph = stream.end_capture()
 
-        def replay(_kept_loaded: Any = kernels) -> None:
+        def replay(_kept_loaded: object = kernels) -> None:
             with self._lock, self._device:
                 graph.launch(self._stream)
 
@@ -183,7 +186,7 @@ class Driver:
     def evaluate(
         self,
         primitive: Primitive[Any],
-        params: dict[str, Any],
+        params: Mapping[str, object],
         operands: Sequence[Located],
         results: Sequence[Located],
     ) -> None:
@@ -206,9 +209,9 @@ class Driver:
     def _view(self, memory: Memory, offset: int, type: ArrayType) -> Any:
         return self._cupy.ndarray(type.shape, type.dtype, memory + offset)
 
-    def export(self, memory: Memory, type: ArrayType) -> "_Exported":
+    def export(self, memory: Memory, type: ArrayType) -> "Exported":
         """The memory as an array that other libraries can share."""
-        return _Exported(self._view(memory, 0, type), self._device, self._stream)
+        return Exported(self._view(memory, 0, type), self._device, self._stream)
 
     def adopt(self, producer: Any) -> tuple[Memory, ArrayType]:
         """Another library's array on this GPU, shared if kernels can read it as it is."""
@@ -223,22 +226,22 @@ class Driver:
         return memory, ArrayType(x.shape, canonical_dtype(x.dtype))
 
 
-class _Exported:
+class Exported:
     """CuPy orders a consumer after the current stream, so ours is made current for the exchange."""
 
     def __init__(self, array: Any, device: Any, stream: Any) -> None:
         self._array, self._device, self._stream = array, device, stream
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+    def __dlpack__(self, *, copy: object = None, **options: object) -> object:
         with self._device, self._stream:
             if copy:  # CuPy itself copies only to the host
                 return self._array.copy().__dlpack__(**options)
             return self._array.__dlpack__(copy=copy, **options)
 
-    def __dlpack_device__(self) -> Any:
+    def __dlpack_device__(self) -> object:
         return self._array.__dlpack_device__()
 
     @property
-    def __cuda_array_interface__(self) -> Any:
+    def __cuda_array_interface__(self) -> object:
         with self._device, self._stream:
             return self._array.__cuda_array_interface__

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
@@ -128,7 +127,9 @@ class GpuExecutable:
     def resident(self, constants: Sequence[Array], /) -> list[Array]:
         return [put(x, self._device) for x in constants]
 
-    def shortcut(self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any) -> None:
+    def shortcut(
+        self, args: object, kwargs: object, constants: Sequence[Array], result: object
+    ) -> None:
         return None
 
     def _run(self, statements: Sequence[Statement], run: _Run) -> None:

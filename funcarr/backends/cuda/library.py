@@ -9,8 +9,9 @@ the transpose of ours.
 import functools
 import importlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,12 @@ class Declined(Exception):
     """The library cannot take these operands, so the host must."""
 
 
-def _blas(cupy: Any, name: str, dtype: DType) -> Callable[..., Any]:
+def _blas(cupy: ModuleType, name: str, dtype: DType) -> Callable[..., Any]:
     routine = getattr(cupy.cuda.cublas, routine_name(name, dtype))
     return functools.partial(routine, cupy.cuda.device.get_cublas_handle())
 
 
-def _solver(cupy: Any, name: str, dtype: DType) -> Callable[..., Any]:
+def _solver(cupy: ModuleType, name: str, dtype: DType) -> Callable[..., Any]:
     routine = getattr(cupy.cuda.cusolver, routine_name(name, dtype))
     return functools.partial(routine, cupy.cuda.device.get_cusolver_handle())
 
@@ -56,7 +57,7 @@ def _single(x: Any) -> Any:
     return x.astype(FLOAT32) if is_half(x.dtype) else x
 
 
-def _store(cupy: Any, results: Any, values: Any) -> None:
+def _store(cupy: ModuleType, results: Iterable[object], values: Iterable[object]) -> None:
     for result, value in zip(results, values):
         cupy.copyto(result, value, casting="unsafe")
 
@@ -72,7 +73,7 @@ def _blas_operand(stack: Any) -> tuple[Any, bool, int, int]:
     return _blas_operand(stack.copy())
 
 
-def _multiply(cupy: Any, a: Any, b: Any, out: Any) -> None:
+def _multiply(cupy: ModuleType, a: Any, b: Any, out: Any) -> None:
     """`out = a @ b` for stacks of matrices, as `out.T = b.T @ a.T`."""
     (count, m, k), n, char = a.shape, b.shape[2], a.dtype.char
     if char not in "fdFD" or max(a.size, b.size) > _LARGEST_EXTENT:
@@ -85,7 +86,7 @@ def _multiply(cupy: Any, a: Any, b: Any, out: Any) -> None:
     )  # fmt: skip
 
 
-def _contract(cupy: Any, x: Any, y: Any, out: Any, left: Axes, right: Axes) -> None:
+def _contract(cupy: ModuleType, x: Any, y: Any, out: Any, left: Axes, right: Axes) -> None:
     plan, in_order = as_matrices(x.shape, y.shape, left, right), tuple(range(out.ndim))
     if tuple(plan[-1]) != in_order:  # the other way round may need no transposition afterwards
         x, y, plan = y, x, as_matrices(y.shape, x.shape, right, left)
@@ -110,13 +111,13 @@ def _is_batched(a: Any) -> bool:
     return bool(count > 1 and m == n <= _BATCHED_ROWS * count)
 
 
-def _table(cupy: Any, x: Any) -> Any:
+def _table(cupy: ModuleType, x: Any) -> Any:
     """The addresses of the matrices, on the device. Keep it until the call has been made."""
     starts = _starts(x)
     return cupy.arange(starts.start, starts.stop, starts.step, dtype=np.uintp)
 
 
-def _potrf(cupy: Any, a: Any, factor: Any, status: Any) -> None:
+def _potrf(cupy: ModuleType, a: Any, factor: Any, status: Any) -> None:
     n = a.shape[-1]
     _store(cupy, [factor], [a])
     if _is_batched(a):
@@ -134,7 +135,7 @@ def _by_columns(x: Any) -> Any:
     return x.swapaxes(-1, -2).copy()
 
 
-def _getrf(cupy: Any, a: Any, factors: Any, pivots: Any) -> None:
+def _getrf(cupy: ModuleType, a: Any, factors: Any, pivots: Any) -> None:
     (m, n), lu, status = a.shape[-2:], _by_columns(a), cupy.empty(len(_starts(a)), INT32)
     if _is_batched(a):
         table = _table(cupy, lu)
@@ -147,7 +148,7 @@ def _getrf(cupy: Any, a: Any, factors: Any, pivots: Any) -> None:
     _store(cupy, [factors], [lu.swapaxes(-1, -2)])
 
 
-def _getrs(cupy: Any, factors: Any, pivots: Any, b: Any, out: Any, transpose: bool) -> None:
+def _getrs(cupy: ModuleType, factors: Any, pivots: Any, b: Any, out: Any, transpose: bool) -> None:
     (n, k), lu, x = b.shape[-2:], _by_columns(factors), _by_columns(b)
     if _is_batched(factors):
         lus, xs, on_host = _table(cupy, lu), _table(cupy, x), np.zeros(1, INT32)
@@ -163,7 +164,7 @@ def _getrs(cupy: Any, factors: Any, pivots: Any, b: Any, out: Any, transpose: bo
 
 
 def _triangular_solve(
-    cupy: Any, a: Any, b: Any, x: Any, transpose: bool, lower: bool, unit_diagonal: bool
+    cupy: ModuleType, a: Any, b: Any, x: Any, transpose: bool, lower: bool, unit_diagonal: bool
 ) -> None:
     """Read by columns, `a @ x = b` says `x.T @ a.T = b.T`: a solve from the right."""
     n, k = b.shape[-2:]
@@ -192,60 +193,52 @@ def _converging() -> Iterator[None]:
         raise Declined from None
 
 
-def _syevd(cupy: Any, a: Any, *results: Any, vectors: bool) -> None:
+def _syevd(cupy: ModuleType, a: Any, *results: Any, vectors: bool) -> None:
     with _converging():
         found = cupy.linalg.eigh(a) if vectors else [cupy.linalg.eigvalsh(a)]
     _store(cupy, results, [*found, 0])
 
 
-def _gesdd(cupy: Any, a: Any, *results: Any, full: bool) -> None:
+def _gesdd(cupy: ModuleType, a: Any, *results: Any, full: bool) -> None:
     with _converging():
         _store(cupy, results, [*cupy.linalg.svd(a, full), 0])
 
 
-def _singular_values(cupy: Any, a: Any, out: Any) -> None:
+def _singular_values(cupy: ModuleType, a: Any, out: Any) -> None:
     if not cupy.isfinite(a).all():
         raise Declined
     with _converging():
         _store(cupy, [out], [cupy.linalg.svd(_double(a), False, False)])
 
 
-def _qr(cupy: Any, a: Any, *results: Any, full: bool) -> None:
+def _qr(cupy: ModuleType, a: Any, *results: Any, full: bool) -> None:
     _store(cupy, results, cupy.linalg.qr(_double(a), "complete" if full else "reduced"))
 
 
-def _sort_keys(cupy: Any, x: Any) -> Any:
+def _sort_keys(cupy: ModuleType, x: Any) -> Any:
     """A radix sort would put NaN first if its sign bit is set."""
     x = _single(x)
     return cupy.where(cupy.isnan(x), x.dtype.type(np.nan), x) if x.dtype.kind == "f" else x
 
 
-def _sort(cupy: Any, x: Any, out: Any) -> None:
+def _sort(cupy: ModuleType, x: Any, out: Any) -> None:
     _store(cupy, [out], [cupy.sort(_sort_keys(cupy, x))])
 
 
-def _argsort(cupy: Any, x: Any, out: Any) -> None:
+def _argsort(cupy: ModuleType, x: Any, out: Any) -> None:
     _store(cupy, [out], [cupy.argsort(_sort_keys(cupy, x))])
 
 
-def _top_positions(cupy: Any, x: Any, out: Any, k: int) -> None:
+def _top_positions(cupy: ModuleType, x: Any, out: Any, k: int) -> None:
     order = cupy.argsort(_sort_keys(cupy, x[..., ::-1]))[..., : -k - 1 : -1]
     _store(cupy, [out], [cupy.subtract(x.shape[-1] - 1, order)])
 
 
-def _fft(cupy: Any, x: Any, out: Any, axes: Axes, norm: str) -> None:
-    _store(cupy, [out], [cupy.fft.fftn(x, None, axes, norm)])
+def _fourier(name: str, cupy: ModuleType, x: Any, out: Any, axes: Axes, norm: str) -> None:
+    _store(cupy, [out], [getattr(cupy.fft, name)(x, None, axes, norm)])
 
 
-def _ifft(cupy: Any, x: Any, out: Any, axes: Axes, norm: str) -> None:
-    _store(cupy, [out], [cupy.fft.ifftn(x, None, axes, norm)])
-
-
-def _rfft(cupy: Any, x: Any, out: Any, axes: Axes, norm: str) -> None:
-    _store(cupy, [out], [cupy.fft.rfftn(x, None, axes, norm)])
-
-
-def _irfft(cupy: Any, x: Any, out: Any, axes: Axes, norm: str, size: int) -> None:
+def _irfft(cupy: ModuleType, x: Any, out: Any, axes: Axes, norm: str, size: int) -> None:
     """NumPy ignores imaginary parts that a real signal cannot have; cuFFT needs them to be 0."""
     x = cupy.fft.ifftn(x, None, axes[:-1], norm) if axes[:-1] else x
     half = x.swapaxes(axes[-1], -1).copy()
@@ -256,11 +249,11 @@ def _irfft(cupy: Any, x: Any, out: Any, axes: Axes, norm: str, size: int) -> Non
 
 
 @functools.cache
-def _dot_kernel(cupy: Any) -> Any:
+def _dot_kernel(cupy: ModuleType) -> Any:
     return cupy.ReductionKernel("T x, T y", "T z", "x * y", "a + b", "z = a", "0", "funcarr_dot")
 
 
-def _convolve(cupy: Any, x: Any, y: Any, out: Any, kept: range) -> None:
+def _convolve(cupy: ModuleType, x: Any, y: Any, out: Any, kept: range) -> None:
     """Direct sums: `cupy.convolve` takes one row, and may spread a NaN through an FFT."""
     short, long = sorted((_single(x), _single(y)), key=lambda v: v.shape[-1])
     batch, m, n = x.shape[:-1], short.shape[-1], long.shape[-1]
@@ -278,17 +271,17 @@ ROUTINES: dict[Primitive[Any], Callable[..., None]] = {
     p.argsort: _argsort,
     p.contract: _contract,
     p.convolve: _convolve,
-    p.fft: _fft,
+    p.fft: functools.partial(_fourier, "fftn"),
     p.gesdd: _gesdd,
     p.getrf: _getrf,
     p.getrs: _getrs,
-    p.ifft: _ifft,
+    p.ifft: functools.partial(_fourier, "ifftn"),
     p.irfft: _irfft,
     p.lu: _getrf,
     p.partition: lambda cupy, x, out, kth: _sort(cupy, x, out),
     p.potrf: _potrf,
     p.qr: _qr,
-    p.rfft: _rfft,
+    p.rfft: functools.partial(_fourier, "rfftn"),
     p.singular_values: _singular_values,
     p.sort: _sort,
     p.syevd: _syevd,

@@ -76,7 +76,7 @@ class _NestEmitter:
         member, rows_at_once = f.op("urem", team.rank, plan.group), team.size // plan.group
         all_have_rows = rows % rows_at_once == 0
         self._open(plan.totals)
-        # Every thread makes every turn, since shuffles need them all.
+        # Every thread runs every iteration, since a warp shuffle needs all of its threads.
         with f.loop(rows, step=rows_at_once) as turn:
             row = f.op("add", turn.index, f.op("udiv", team.rank, plan.group))
             at_row = self._positions(self.origin, plan.rows, row)

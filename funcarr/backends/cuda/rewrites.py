@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from funcarr import primitives as p
 from funcarr.backends.cuda import tuning
@@ -12,7 +11,7 @@ from funcarr.core.program import Equation, Program
 from funcarr.primitives import kinds
 from funcarr.primitives.indexing import last_writers
 
-_COMBINE: dict[str, Any] = {"sum": p.add, "prod": p.multiply, "max": p.maximum, "min": p.minimum}
+_COMBINE = {"sum": p.add, "prod": p.multiply, "max": p.maximum, "min": p.minimum}
 
 
 def parallel(program: Program) -> Program:
@@ -31,7 +30,7 @@ def _step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
 
 
 def _without_races(x: Array, updates: Array, *indices: Array, batch: int) -> Array:
-    """Points that name one position all write the last one's value, so their order is no matter."""
+    """Duplicate indices all write the last one's value, so a race between them is harmless."""
     points = indices[0].shape
     if math.prod(points[batch:]) > 1 and updates.size:
         rows = p.reshape_to(updates, (indices[0].size, *updates.shape[len(points) :]))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from funcarr.core.array import Array
-from funcarr.onnx.reading.importer import folded
+from funcarr.onnx.reading.importer import Importer, folded
 
 __all__ = ["Body", "Graph", "Node"]
 
@@ -21,9 +21,9 @@ class Node(NamedTuple):
 
     op: str
     name: str
-    function: Callable[..., Any]
+    function: Importer
     inputs: tuple[str, ...]
-    attributes: dict[str, Any]
+    attributes: dict[str, object]
     outputs: tuple[str, ...]
     known: tuple[str, ...] = ()
     """The inputs whose values it needs, or is better for having, while it is traced."""
@@ -94,7 +94,7 @@ class Graph:
                 known.update(node.reads)
         return known - varying
 
-    def run(self, inputs: Sequence[Any], outer: Mapping[str, Array]) -> list[Array]:
+    def run(self, inputs: Sequence[Array], outer: Mapping[str, Array]) -> list[Array]:
         own = self.constants | dict(zip(self.inputs, inputs))
         values = ChainMap(own, outer)  # type: ignore[arg-type]
         for node, dying in zip(self.nodes, self._last_uses):

@@ -132,7 +132,7 @@ class _Input(NamedTuple):
         dtype = held_dtype(self.code) if self.code else x.dtype
         if x.size and _KIND_RANKS[kind_of(x.dtype)] > _KIND_RANKS[kind_of(dtype)]:
             raise error(TypeError, f"{self.name!r} must have dtype {dtype}, not {x.dtype}")
-        return folded(p.cast_number, x, dtype)  # type: ignore[no-any-return]
+        return folded(p.cast_number, x, dtype)
 
 
 class _Function:

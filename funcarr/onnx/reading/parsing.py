@@ -56,7 +56,7 @@ class Parser:
     def require_finite_calls(self, graph: GraphProto) -> None:
         """Refuse functions that call themselves, or that multiply into a huge graph."""
         calls = {k: list(map(_key, all_nodes(f.node))) for k, f in self._functions.items()}
-        sizes: dict[Any, int] = {}
+        sizes: dict[tuple[str, str, str], int] = {}
         try:
             for key in graphlib.TopologicalSorter(calls).static_order():
                 sizes[key] = 1 + sum(sizes[callee] for callee in calls.get(key, ()))
@@ -133,7 +133,7 @@ class Parser:
         self.missing.add(f"{prefix}{op}")
         return node
 
-    def _imported(self, node: Node, attributes: dict[str, Any], opset: int) -> Node:
+    def _imported(self, node: Node, attributes: dict[str, object], opset: int) -> Node:
         importer = IMPORTERS[node.op]
         signature = signature_of(importer)
         if node.op == "Scan" and opset < 9:
@@ -157,7 +157,11 @@ class Parser:
         return node._replace(function=function, attributes=attributes, known=known)
 
     def _inlined(
-        self, function: FunctionProto, call: NodeProto, opset: int, defaults: Iterable[Any] = ()
+        self,
+        function: FunctionProto,
+        call: NodeProto,
+        opset: int,
+        defaults: Iterable[AttributeProto] = (),
     ) -> Graph:
         """A function's body, with the call's attributes filled in and absent inputs left out."""
         given = {a.name: a for a in (*defaults, *function.attribute_proto, *call.attribute)}

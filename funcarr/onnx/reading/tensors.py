@@ -1,7 +1,5 @@
 """ONNX's element types and tensors as funcarr's."""
 
-from typing import Any
-
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
@@ -16,7 +14,7 @@ def _codes(names: str) -> list[int]:
     return [TensorProto.DataType.Value(name) for name in names.split()]
 
 
-NARROW: dict[int, Any] = {
+NARROW: dict[int, DType] = {
     **dict.fromkeys(_codes("INT4 INT2"), np.dtype(np.int8)),
     **dict.fromkeys(_codes("UINT4 UINT2"), np.dtype(np.uint8)),
     **dict.fromkeys(_codes("FLOAT8E4M3FN FLOAT8E4M3FNUZ FLOAT8E5M2 FLOAT8E5M2FNUZ"), FLOAT32),

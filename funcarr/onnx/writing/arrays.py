@@ -5,7 +5,6 @@ Each writer takes the declared operator, the result's type, and the operands and
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
@@ -29,7 +28,7 @@ def _cast_node(x: Array, dtype: DType) -> Array:
     return nodes("Cast", [ArrayType(x.shape, dtype)], x, to=np_dtype_to_tensor_dtype(dtype))[0]
 
 
-def _convert(op: str, out: ArrayType, x: Array, dtype: DType) -> Any:
+def _convert(op: str, out: ArrayType, x: Array, dtype: DType) -> Array:
     if not (is_inexact(x.dtype) and dtype.kind in "iu"):
         return _cast_node(x, dtype)
     x, limits = p.cast(x, FLOAT64), np.iinfo(dtype)
@@ -221,7 +220,7 @@ def _sigmoid(op: str, out: ArrayType, x: Array) -> Array:
     return upper * p.exp(p.gate(x < 0, x))
 
 
-def _select(op: str, out: ArrayType, condition: Array, x: Array, y: Array) -> Any:
+def _select(op: str, out: ArrayType, condition: Array, x: Array, y: Array) -> Array:
     if out.dtype == BOOL:
         return condition & x | ~condition & y
     return node(op, out.shape, condition, x, y, data=(1, 2))

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import FLOAT32, FLOAT64, INT32
+from funcarr.core.types import FLOAT32, FLOAT64, INT32, T
 from funcarr.onnx.writing.nodes import node
 from funcarr.primitives.rules import Rule
 
@@ -112,7 +111,7 @@ def _erfc(x: Array) -> Array:
     return _midpoint_sum(x) + pole
 
 
-def by_squaring(times: Rule, x: Any, exponent: int) -> Any:
+def by_squaring(times: Callable[[T, T], T], x: T, exponent: int) -> T:
     """`x` to a positive power, in few products."""
     if exponent == 1:
         return x
@@ -121,7 +120,7 @@ def by_squaring(times: Rule, x: Any, exponent: int) -> Any:
     return times(square, x) if exponent % 2 else square
 
 
-def _integer_power(x: Array, exponent: int) -> Any:
+def _integer_power(x: Array, exponent: int) -> Array:
     if not exponent:
         return p.full(1, x.type)
     return by_squaring(p.multiply, x if exponent > 0 else 1 / x, abs(exponent))
@@ -135,7 +134,7 @@ def _power(x: Array, y: Array) -> Array:
     return result
 
 
-def _binary_node(op: str, x: Array, y: Array, **attributes: Any) -> Array:
+def _binary_node(op: str, x: Array, y: Array, **attributes: str | int) -> Array:
     return node(op, x.shape or y.shape, x, y, data=(0, 1), **attributes)
 
 

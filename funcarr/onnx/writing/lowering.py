@@ -1,7 +1,7 @@
 """Rewriting a program into one whose every equation is an ONNX node or a constant."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from funcarr.core.primitive import Primitive, evaluate, result_type
 from funcarr.core.program import Params, Program
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace
-from funcarr.core.types import BOOL, FLOAT32, ArrayType, real_dtype
+from funcarr.core.types import BOOL, FLOAT32, ArrayType, DType, real_dtype
 from funcarr.onnx import domain
 from funcarr.onnx.writing.arrays import WRITERS
 from funcarr.onnx.writing.control import CONTROL
@@ -32,6 +32,9 @@ _READ_BACK = {
     "broadcast", "contract", "cumsum", "iota", "reduce_sum", "reshape", "select", "take_window",
     "transpose",
 }  # fmt: skip
+
+
+Keywords: TypeAlias = dict[str, object]
 
 
 class Lowering(Trace):
@@ -76,13 +79,25 @@ class Lowering(Trace):
             return self._standard(primitive, out, operands, dict(params))
         return self._stored(primitive, out, operands, dict(params))
 
-    def _stored(self, primitive: Primitive[Any], out: Any, operands: Any, params: Any) -> Any:
+    def _stored(
+        self,
+        primitive: Primitive[Any],
+        out: Any,
+        operands: Sequence[Array],
+        params: Keywords,
+    ) -> Any:
         """A node of the `funcarr` domain. It also stands in for an operation that is refused."""
         types, text = primitive.as_list(out), domain.encode(params)
         results = nodes(primitive.name, types, *operands, domain=domain.DOMAIN, params=text)
         return results if primitive.multiple_results else results[0]
 
-    def _standard(self, primitive: Primitive[Any], out: Any, operands: Any, params: Any) -> Any:
+    def _standard(
+        self,
+        primitive: Primitive[Any],
+        out: Any,
+        operands: Sequence[Array],
+        params: Keywords,
+    ) -> Any:
         """Standard nodes. A refusal names the user's operation, not a part of it."""
         self._depth += 1
         try:
@@ -95,7 +110,13 @@ class Lowering(Trace):
         finally:
             self._depth -= 1
 
-    def _written(self, primitive: Primitive[Any], out: Any, operands: Any, params: Any) -> Any:
+    def _written(
+        self,
+        primitive: Primitive[Any],
+        out: Any,
+        operands: Sequence[Array],
+        params: Keywords,
+    ) -> Any:
         if not primitive.multiple_results:
             if not out.size:
                 return from_numpy(np.zeros(*out))
@@ -130,7 +151,11 @@ class Lowering(Trace):
         return self._pairs.get(x.variable, Pair(unknown, unknown))
 
     def _elementwise(
-        self, primitive: Primitive[Any], out: ArrayType, operands: list[Array], params: Any
+        self,
+        primitive: Primitive[Any],
+        out: ArrayType,
+        operands: Sequence[Array],
+        params: Keywords,
     ) -> Array:
         dtype, op = operands[-1].dtype, primitive.onnx
         if is_half(dtype):
@@ -144,13 +169,13 @@ class Lowering(Trace):
             return nodes(op, [out], *(p.cast(x, widened(op, dtype)) for x in operands))[0]
         return node(op, out.shape, *operands, data=range(len(operands)))
 
-    def _left_to_broadcasting(self, operands: list[Array], out: ArrayType) -> list[Array]:
+    def _left_to_broadcasting(self, operands: Sequence[Array], out: ArrayType) -> Sequence[Array]:
         """The operands before their `Expand`, if the operator's own broadcasting is enough."""
         small = [self._unexpanded.get(self.lift(x), x) for x in operands]
         return small if np.broadcast_shapes(*(x.shape for x in small)) == out.shape else operands
 
 
-def _means_the_same(op: str, dtype: Any) -> bool:
+def _means_the_same(op: str, dtype: DType) -> bool:
     return op != "Mod" and runs(op, dtype)  # Mod traps on zero
 
 

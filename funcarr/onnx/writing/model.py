@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import onnx
@@ -19,6 +18,7 @@ from funcarr.core.types import ArrayType
 from funcarr.onnx import domain
 from funcarr.onnx.writing.lowering import Lowering
 from funcarr.onnx.writing.nodes import OPSET
+from funcarr.pytree import PyTree
 from funcarr.transforms.flags import cut, spread
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, positional_names, record
@@ -28,7 +28,9 @@ __all__ = ["to_onnx"]
 _IR_VERSION = 10
 
 
-def to_onnx(f: Callable[..., Any], *example_args: Any, portable: bool = True) -> onnx.ModelProto:
+def to_onnx(
+    f: Callable[..., PyTree], *example_args: PyTree, portable: bool = True
+) -> onnx.ModelProto:
     """A function as an ONNX model, for arguments with the shapes and dtypes of the examples.
 
     The leaves of the arguments are the model's inputs, and those of the result its outputs. Arrays
@@ -72,7 +74,7 @@ def _refusal(refused: set[str]) -> str:
     return f"ONNX has no operator for: {', '.join(sorted(refused))}. {advice}"
 
 
-def _input_names(f: Callable[..., Any], args: Sequence[Any]) -> Iterator[str]:
+def _input_names(f: Callable[..., object], args: Sequence[PyTree]) -> Iterator[str]:
     """Each leaf's parameter and path, such as `params_w`."""
     names = positional_names(f)
     for name, tree in zip(itertools.chain(names, itertools.repeat("input")), args):

@@ -1,11 +1,11 @@
 """ONNX operators as equations, so that exporting is tracing."""
 
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array, from_numpy
+from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import INT64, ArrayType, DType, Shape
 from funcarr.primitives import kinds
@@ -42,7 +42,7 @@ class Unexportable(Exception):
     """Standard ONNX cannot say this. The argument, if there is one, is the dtype at fault."""
 
 
-def _only_written(*_: Any, **__: Any) -> None:
+def _only_written(*_: object, **__: object) -> None:
     raise AssertionError("an ONNX operator is written to a model, and never run or transformed")
 
 
@@ -57,7 +57,9 @@ operator: Primitive[list[Array]] = kinds.Library(
 """A node. Its last `shared` operands are not inputs: they are the last inputs of its subgraphs."""
 
 
-def nodes(op: str, types: Any, *inputs: Array | None, **attributes: Any) -> list[Array]:
+def nodes(
+    op: str, types: Iterable[ArrayType], *inputs: Array | None, **attributes: object
+) -> list[Array]:
     """Record a node with results of these types. An input that is left out is None."""
     given = tuple(x is not None for x in inputs)
     operands = [x for x in inputs if x is not None]
@@ -82,7 +84,9 @@ def widened(op: str, dtype: DType) -> DType:
     raise Unexportable(dtype)
 
 
-def node(op: str, shape: Shape, *inputs: Array, data: Any = (0,), **attributes: Any) -> Array:
+def node(
+    op: str, shape: Shape, *inputs: Array, data: Sequence[int] = (0,), **attributes: object
+) -> Array:
     """Record a node whose result has the dtype of the inputs at `data`, widened if need be."""
     dtype = inputs[data[0]].dtype
     wide = widened(op, dtype)
@@ -90,5 +94,5 @@ def node(op: str, shape: Shape, *inputs: Array, data: Any = (0,), **attributes: 
     return p.cast(nodes(op, [ArrayType(shape, wide)], *operands, **attributes)[0], dtype)
 
 
-def integers(values: Any) -> Array:
+def integers(values: ArrayLike) -> Array:
     return from_numpy(values, INT64)

@@ -28,7 +28,12 @@ class Pair(NamedTuple):
     imag: Array
 
 
-def on_pairs(primitive: Primitive[Any], dtype: DType, operands: Sequence[Any], params: Any) -> Any:
+def on_pairs(
+    primitive: Primitive[Any],
+    dtype: DType,
+    operands: Sequence[Any],
+    params: dict[str, Any],
+) -> Any:
     """The primitive's result, with a `Pair` for each complex array."""
     if isinstance(primitive, kinds.View) or primitive.name in _BY_PARTS:
         parts = ([x[k] if isinstance(x, Pair) else x for x in operands] for k in (0, 1))
@@ -58,14 +63,14 @@ def _one(x: Pair) -> Pair:
     return Pair(p.full(1, x.real.type), p.zeros(x.real.type))
 
 
-def _integer_power(x: Pair, exponent: int) -> Any:
+def _integer_power(x: Pair, exponent: int) -> Pair:
     if not exponent:
         return _one(x)
     power = by_squaring(functools.partial(_product, p.multiply), x, abs(exponent))
     return power if exponent > 0 else _quotient(_one(x), power)
 
 
-def _convert(x: Any, dtype: DType) -> Any:
+def _convert(x: Array | Pair, dtype: DType) -> Array | Pair:
     if dtype.kind == "c":
         parts = x if isinstance(x, Pair) else (x, p.zeros(x.type))
         return Pair(*(p.cast(part, real_dtype(dtype)) for part in parts))
@@ -92,7 +97,7 @@ def _whole_spectrum(x: Pair, axis: int, size: int) -> Pair:
     return Pair(real, fnp.where(is_upper, -imag, imag))
 
 
-def _fourier(name: str, x: Any, axes: Axes, norm: str, size: int = 0) -> Any:
+def _fourier(name: str, x: Array | Pair, axes: Axes, norm: str, size: int = 0) -> Array | Pair:
     is_inverse = name.startswith("i")
     x = x if isinstance(x, Pair) else Pair(x, p.zeros(x.type))
     for axis in axes:

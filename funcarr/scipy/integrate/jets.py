@@ -32,8 +32,8 @@ def push_jets(program: Program, jets: Sequence[Jet]) -> list[list[Array]]:
     if not half:
         return [[y] for y in interpret(program, [jet[0] for jet in jets])]
     # Along the last direction, the second half of a jet is the tangent of the first.
-    moving = tuple(jet[half] is not None for jet in jets)
-    pushed, _ = jvp_program(program, moving, (True,) * len(program.outputs))
-    pairs = [(jet[:half], jet[half:])[: 1 + moves] for jet, moves in zip(jets, moving)]
+    has_tangent = tuple(jet[half] is not None for jet in jets)
+    pushed, _ = jvp_program(program, has_tangent, (True,) * len(program.outputs))
+    pairs = [(jet[:half], jet[half:])[: 1 + has] for jet, has in zip(jets, has_tangent)]
     results = push_jets(pushed, [part for pair in pairs for part in pair])
     return [value + tangent for value, tangent in zip(results[::2], results[1::2])]

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.types import FLOAT64
 from funcarr.lax.implicit import as_floats, record_closure
+from funcarr.pytree import PyTree
 from funcarr.scipy.integrate.primitives import shared_types, solve
 from funcarr.scipy.integrate.runge_kutta import State
 from funcarr.transforms.runner import derive
@@ -24,15 +24,15 @@ __all__ = ["odeint"]
 
 
 def odeint(
-    func: Callable[..., Any],
-    y0: Any,
+    func: Callable[..., PyTree],
+    y0: PyTree,
     t: ArrayLike,
-    *args: Any,
+    *args: object,
     rtol: ArrayLike = 1.4e-8,
     atol: ArrayLike = 1.4e-8,
     mxstep: ArrayLike = 10_000_000,
     hmax: ArrayLike = math.inf,
-) -> Any:
+) -> PyTree:
     """Solve `dy/dt = func(y, t, *args)` from `y(t[0]) = y0`, for a system that is not stiff.
 
     Both modes differentiate it in `y0`, `t`, `args` and all that `func` closes over.
@@ -70,7 +70,7 @@ def odeint(
     return structure.unflatten(solver(inputs))
 
 
-def _slopes(returned: Any, y: Any) -> State:
+def _slopes(returned: PyTree, y: PyTree) -> State:
     """What `func` returned, typed like `y`. A sequence of numbers may stand for a vector."""
     found, given = tree.flatten(as_floats(returned, "a slope"))
     wanted, structure = tree.flatten(y)

@@ -160,18 +160,18 @@ def _jvp(
     task: _Task,
     batch: int,
 ) -> tuple[list[Array], Tangents]:
-    at, moves = (_Operands.of(xs, func, task) for xs in (flat, tangents))  # type: ignore[arg-type]
+    at, dots = (_Operands.of(xs, func, task) for xs in (flat, tangents))  # type: ignore[arg-type]
     terms = [
         at._replace(directions=[*at.without(k), direction])
-        for k, direction in enumerate(moves.directions)
+        for k, direction in enumerate(dots.directions)
         if any(present(direction))
     ]
-    if any(present(moves.cotangents)):
-        pairs = zip(at.cotangents, moves.cotangents)
+    if any(present(dots.cotangents)):
+        pairs = zip(at.cotangents, dots.cotangents)
         terms.append(
             at._replace(cotangents=[p.zeros(c.type) if t is None else t for c, t in pairs])
         )
-    if any(present(inputs := moves.shared[: len(func.inputs)])):
+    if any(present(inputs := dots.shared[: len(func.inputs)])):
         new = [t if t is None else _for_each_example(t, k, task) for k, t in enumerate(inputs)]
         terms.append(at._replace(directions=[*at.directions, new]))
     results = _apply(flat, program, func, task)

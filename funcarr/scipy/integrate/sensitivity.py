@@ -10,7 +10,7 @@ forward steps, which are taken again from checkpoints.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from funcarr.core.interpret import build, interpret
 from funcarr.core.program import Program
 from funcarr.core.types import FLOAT64, INT64, ArrayType
 from funcarr.primitives.rules import Tangents
+from funcarr.pytree import PyTree
 from funcarr.scipy.integrate.jets import Jet, jet_of, push_jets
 from funcarr.scipy.integrate.runge_kutta import State, interpolant, take_step
 from funcarr.scipy.integrate.stepping import Interval, Progress, Stepper, intervals_of
@@ -140,7 +141,8 @@ class Problem(NamedTuple):
     def _normalised(self) -> tuple["Problem", Array]:
         """The problem with directions of a size near 1, and the factor for its results."""
         sizes = map(_unit, self.directions)
-        units = [fnp.ldexp(1.0, fnp.frexp(size)[1] - 1) for size in sizes]  # they divide exactly
+        # Powers of two, so that dividing by them is exact.
+        units = [fnp.ldexp(1.0, fnp.frexp(size)[1] - 1) for size in sizes]
         directions = [
             [t if t is None else p.cast(t / unit, t.dtype) for t in direction]
             for direction, unit in zip(self.directions, units)
@@ -238,7 +240,7 @@ class _Adjoint:
         y = [a + b for a, b in zip(now.y, cotangents)] + now.y[len(cotangents) :]
         now = now._replace(y=y, elapsed=interval.length, tries=scalar(0, INT64))
         leaves, structure = tree.flatten(start)
-        progress: Callable[[State], Any] = structure.unflatten
+        progress: Callable[[State], PyTree] = structure.unflatten
 
         def advance(xs: State) -> State:
             following = self.forward.attempt(progress(xs), interval, interval.length)

@@ -20,8 +20,8 @@ _TINY, _SHORT = 1e-9, 1e-4
 _ROUGH = 1e-3  # an error over this part of a step's motion shows that the slope is not smooth
 _NEAR_MISS = 30  # in tolerances
 _CAUTION = 0.3  # in tolerances: added for an excused element, so that steps grow slowly
-_MOST_TURNS = 15  # odd: an element that keeps being excused ends up so for good
-_NEGLIGIBLE = 1e-20  # beside the largest in an array. The tail of a diffusion would cost dearly
+_MOST_TURNS = 15  # odd, so that an element that keeps switching ends up excused
+_NEGLIGIBLE = 1e-20  # relative to an array's largest; resolving less would take tiny steps
 
 
 class Limits(NamedTuple):

@@ -84,7 +84,7 @@ def qr_multiply(
     return q @ c if mode == "left" else c @ q, *rest
 
 
-def _subset(results: list[Array], first: int, last: int) -> Any:
+def _subset(results: list[Array], first: int, last: int) -> Array | tuple[Array, ...]:
     """The eigenvalues, and any eigenvectors, from `first` to `last` inclusive."""
     kept = [p.take_range(x, x.ndim - 1, range(first, last + 1)) for x in results]
     return tuple(kept) if kept[1:] else kept[0]
@@ -102,7 +102,7 @@ def _index_range(bounds: Any, count: int) -> tuple[int, int]:
 @planned(2)
 def eigh(
     a: ArrayLike,
-    b: ArrayLike = None,
+    b: ArrayLike | None = None,
     lower: bool | None = None,
     eigvals_only: bool = False,
     overwrite_a: bool = False,

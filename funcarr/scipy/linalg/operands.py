@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
@@ -19,10 +18,10 @@ def finite_if(check_finite: bool, x: ArrayLike) -> Array:
     return p.checked(a, abs(a) < math.inf, ValueError, "array must not contain infs or NaNs")
 
 
-def in_scipy(name: str, **options: Any) -> Callable[..., Any]:
+def in_scipy(name: str, **options: object) -> Callable[..., object]:
     """A function of `scipy.linalg`, which is slow to import, with these options."""
 
-    def function(*args: Any, **kwargs: Any) -> Any:
+    def function(*args: object, **kwargs: object) -> object:
         from scipy import linalg
 
         return getattr(linalg, name)(*args, **kwargs, **options)

@@ -1,7 +1,6 @@
 """Square systems, and the triangular factors that solve them."""
 
 import functools
-from typing import Any
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
@@ -157,7 +156,7 @@ def lu_factor(
 
 def lu(
     a: ArrayLike, permute_l: bool = False, overwrite_a: bool = False, check_finite: bool = False
-) -> Any:
+) -> tuple[Array, ...]:
     """A permutation and two triangles with `a = p @ l @ u`, or `p @ l` and `u` with `permute_l`."""
     a = as_matrices("lu", finite_if(check_finite, a), square=False)
     return (_lu_by_scipy if is_one_matrix(a) else _lu)(a, bool(permute_l))

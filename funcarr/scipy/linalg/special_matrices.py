@@ -1,14 +1,13 @@
 """Matrices with a pattern. Those made from vectors take stacks of them too."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.types import ArrayType
+from funcarr.core.types import ArrayType, DTypeLike
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.matrices import require_option, with_batch
@@ -74,7 +73,7 @@ def block_diag(*arrs: ArrayLike) -> Array:
 
 
 @planned(2)
-def toeplitz(c: ArrayLike, r: ArrayLike = None) -> Array:
+def toeplitz(c: ArrayLike, r: ArrayLike | None = None) -> Array:
     """Constant diagonals, from the first column and row. By default the row is `conj(c)`.
 
     >>> toeplitz([1, 2], [1, 3, 4]).tolist()
@@ -86,7 +85,7 @@ def toeplitz(c: ArrayLike, r: ArrayLike = None) -> Array:
 
 
 @planned(2)
-def hankel(c: ArrayLike, r: ArrayLike = None) -> Array:
+def hankel(c: ArrayLike, r: ArrayLike | None = None) -> Array:
     """Constant antidiagonals, from the first column and the last row, which by default is 0."""
     c, *row = _vectors(c) if r is None else _vectors(c, r)
     r = row[0] if row else p.zeros(c.type)
@@ -175,7 +174,7 @@ def hilbert(n: int) -> Array:
 
 
 @planned(0)
-def dft(n: int, scale: str | None = None, *, dtype: Any = np.complex128) -> Array:
+def dft(n: int, scale: str | None = None, *, dtype: DTypeLike = np.complex128) -> Array:
     """The discrete Fourier transform's matrix, divided by "sqrtn" or "n" if that is `scale`."""
     require_option("scale", scale, [None, "sqrtn", "n"])
     i, j = _positions(n, n)
@@ -185,12 +184,12 @@ def dft(n: int, scale: str | None = None, *, dtype: Any = np.complex128) -> Arra
     return cast_whole(matrix, dtype_or(dtype, matrix.dtype))
 
 
-def _constant(name: str, *args: Any) -> Array:
+def _constant(name: str, *args: object) -> Array:
     """A matrix that depends on no array, so that SciPy can make it."""
     return from_numpy(in_scipy(name)(*args))
 
 
-def hadamard(n: int, dtype: Any = int) -> Array:
+def hadamard(n: int, dtype: DTypeLike = int) -> Array:
     """Sylvester's matrix of 1 and -1 with orthogonal rows. `n` is a power of 2."""
     return _constant("hadamard", n, dtype)
 

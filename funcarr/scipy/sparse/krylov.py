@@ -1,7 +1,7 @@
 """Krylov methods on pytrees, and the loop that holds them to their tolerance.
 
 A method takes the operator, a preconditioner, the steps so far, a residual and a condition.
-It gives the steps, its own idea of the residual, and the correction that it found.
+It gives the steps, its recursively updated residual, and the correction that it found.
 """
 
 import functools
@@ -12,37 +12,41 @@ from funcarr import lax, tree
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
 from funcarr.lax.implicit import Function
+from funcarr.pytree import PyTree
 
 __all__ = ["Method", "Outcome", "conjugate_gradients", "iterate", "stabilized"]
 
-Method: TypeAlias = Callable[[Function, Function, Array, Any, Callable[[Any], Array]], Any]
+Condition: TypeAlias = Callable[[PyTree], Array]
+Method: TypeAlias = Callable[[Function, Function, Array, PyTree, Condition], PyTree]
 
 _MOST_ROUNDS = 6
 _ROUNDING = 100  # in epsilons: a smaller tolerance counts as this one
 
 
-def _dot(x: Any, y: Any) -> Any:
+def _dot(x: PyTree, y: PyTree) -> Any:
     return sum(map(fnp.vdot, tree.leaves(x), tree.leaves(y)))
 
 
-def _norm(x: Any) -> Array:
+def _norm(x: PyTree) -> Array:
     return fnp.sqrt(fnp.real(_dot(x, x)))
 
 
-def _plus(x: Any, factor: Any, y: Any) -> Any:
+def _plus(x: PyTree, factor: Array | int, y: PyTree) -> PyTree:
     return tree.map(lambda u, v: u + factor * v, x, y)
 
 
-def _zeros(x: Any) -> Any:
+def _zeros(x: PyTree) -> PyTree:
     return tree.map(fnp.zeros_like, x)
 
 
-def _largest(x: Any) -> Array:
+def _largest(x: PyTree) -> Array:
     return fnp.max(fnp.stack([fnp.max(abs(y), initial=0) for y in tree.leaves(x)]))
 
 
-def conjugate_gradients(A: Function, M: Function, count: Array, r: Any, goes_on: Any) -> Any:
-    def step(state: Any) -> Any:
+def conjugate_gradients(
+    A: Function, M: Function, count: Array, r: PyTree, goes_on: Condition
+) -> PyTree:
+    def step(state: PyTree) -> PyTree:
         count, r, x, direction, before = state
         z = M(r)
         energy = fnp.real(_dot(r, z))
@@ -54,8 +58,8 @@ def conjugate_gradients(A: Function, M: Function, count: Array, r: Any, goes_on:
     return lax.while_loop(goes_on, step, (count, r, _zeros(r), _zeros(r), 1.0))[:3]
 
 
-def stabilized(A: Function, M: Function, count: Array, r: Any, goes_on: Any) -> Any:
-    def step(state: Any) -> Any:
+def stabilized(A: Function, M: Function, count: Array, r: PyTree, goes_on: Condition) -> PyTree:
+    def step(state: PyTree) -> PyTree:
         count, r, x, shadow, direction, rho = state
         y = M(direction)
         v = A(y)
@@ -79,15 +83,15 @@ def stabilized(A: Function, M: Function, count: Array, r: Any, goes_on: Any) -> 
 class Outcome(NamedTuple):
     """How a solve ended. If it is not `finite`, all of `x` is NaN."""
 
-    x: Any
+    x: PyTree
     steps: Array
     converged: Array
     finite: Array
 
 
 def iterate(
-    method: Method, A: Function, M: Function, b: Any, x0: Any, tol: ArrayLike, atol: ArrayLike,
-    most: ArrayLike,
+    method: Method, A: Function, M: Function, b: PyTree, x0: PyTree, tol: ArrayLike,
+    atol: ArrayLike, most: ArrayLike,
 ) -> Outcome:  # fmt: skip
     """Solve `A(x) = b` in at most `most` steps.
 
@@ -102,22 +106,22 @@ def iterate(
     aim = fnp.maximum(fnp.maximum(tol, eps) * size, atol / unit)
     reachable = fnp.maximum(tol, _ROUNDING * eps)
 
-    def goes_on(state: Any) -> Any:
+    def goes_on(state: tuple[Array, Array, PyTree, PyTree, Array]) -> Array:
         rounds, steps, _, r, converged = state
         return ~converged & (steps < most) & (rounds < _MOST_ROUNDS) & fnp.isfinite(_norm(r))
 
-    def one_round(state: Any) -> Any:
+    def one_round(state: PyTree) -> PyTree:
         rounds, steps, x, r, _ = state
         goal = fnp.where(rounds == 0, aim, fnp.minimum(aim, _norm(r) / 10))
-        steps, believed, change = method(
+        steps, updated, change = method(
             A, M, steps, r, lambda s: (_norm(s[1]) > goal) & (s[0] < most)
         )
         x = _plus(x, 1, change)
         r = _plus(b, -1, A(x))
         # Rounding in `A(x)` may keep the residual up, though a whole new round hardly moves `x`.
-        is_settled = (rounds > 0) & (_norm(believed) <= goal)
-        is_settled &= _largest(change) <= reachable * _largest(x)
-        enough = fnp.where(is_settled, fnp.sqrt(reachable), reachable) * size
+        has_stagnated = (rounds > 0) & (_norm(updated) <= goal)
+        has_stagnated &= _largest(change) <= reachable * _largest(x)
+        enough = fnp.where(has_stagnated, fnp.sqrt(reachable), reachable) * size
         return rounds + 1, steps, x, r, _norm(r) <= fnp.maximum(aim, enough)
 
     x, r = (_zeros(b), b) if x0 is None else _start(A, b, x0, eps)
@@ -127,8 +131,8 @@ def iterate(
     return Outcome(x, steps, converged & finite, finite)
 
 
-def _start(A: Function, b: Any, x0: Any, eps: float) -> Any:
-    """The first guess and its residual. One so far off that it would drown `b` is left aside."""
+def _start(A: Function, b: PyTree, x0: PyTree, eps: float) -> PyTree:
+    """The first guess and its residual. Zero replaces a guess so bad that `b` would round away."""
     r = _plus(b, -1, A(x0))
     choose = functools.partial(fnp.where, eps * _norm(r) <= _norm(b))
     return tree.map(choose, (x0, r), (_zeros(b), b))

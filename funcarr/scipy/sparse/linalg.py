@@ -10,6 +10,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.lax.implicit import Function, as_floats, solve_implicitly, transposed
 from funcarr.numpy.sparse import is_sparse, multiplier
+from funcarr.pytree import PyTree
 from funcarr.scipy.sparse.krylov import Method, Outcome, conjugate_gradients, iterate, stabilized
 from funcarr.transforms.shapes import eval_shape
 
@@ -33,7 +34,7 @@ def _as_operator(matrix: Any, role: str) -> Function:
         dense = as_array(matrix)
         shape, product = dense.shape, functools.partial(fnp.matmul, dense)
 
-    def checked(x: Any) -> Any:
+    def checked(x: PyTree) -> Array:
         if not isinstance(x, Array) or not x.ndim or shape != (len(x), len(x)):
             found = tree.map(fnp.shape, x)
             message = f"`{role}` must be a function or a square matrix that suits `b`"
@@ -43,7 +44,7 @@ def _as_operator(matrix: Any, role: str) -> Function:
     return checked
 
 
-def _has_transpose(function: Function, like: Any) -> bool:
+def _has_transpose(function: Function, like: PyTree) -> bool:
     """A callback has none."""
     try:
         eval_shape(transposed(function), like)
@@ -52,7 +53,7 @@ def _has_transpose(function: Function, like: Any) -> bool:
     return True
 
 
-def _converged(name: str, method: Method, found: Outcome, b: Any) -> Any:
+def _converged(name: str, method: Method, found: Outcome, b: PyTree) -> PyTree:
     """The solution, after raising if there is none. NaN in `b` passes on, as in any arithmetic."""
     is_number = fnp.all(fnp.stack([fnp.all(fnp.isfinite(y)) for y in tree.leaves(b)]))
     message = (
@@ -70,9 +71,9 @@ def _info(method: Method, found: Outcome, maxiter: ArrayLike) -> Array:
 
 
 def _solve(
-    name: str, method: Method, A: Any, b: Any, x0: Any, tol: ArrayLike, atol: ArrayLike,
-    maxiter: ArrayLike | None, M: Any,
-) -> tuple[Any, Array | None]:  # fmt: skip
+    name: str, method: Method, A: Function | ArrayLike, b: PyTree, x0: PyTree, tol: ArrayLike,
+    atol: ArrayLike, maxiter: ArrayLike | None, M: Function | ArrayLike | None,
+) -> tuple[PyTree, Array | None]:  # fmt: skip
     b = as_floats(b, "`b`")
     if x0 is not None and tree.map(fnp.shape, x0) != tree.map(fnp.shape, b):
         shapes = tree.map(fnp.shape, (x0, b))
@@ -83,30 +84,30 @@ def _solve(
     dtype = fnp.result_type(*(x.dtype for x in tree.leaves((b, eval_shape(operator, b)))))
     plenty = _STEPS_PER_UNKNOWN * sum(x.size for x in tree.leaves(b))
 
-    def typed(x: Any) -> Any:
+    def typed(x: PyTree) -> PyTree:
         return tree.map(lambda leaf: fnp.asarray(leaf, dtype), x)
 
-    def matvec(x: Any) -> Any:
+    def matvec(x: PyTree) -> PyTree:
         return typed(operator(x))
 
-    def precondition(x: Any) -> Any:
+    def precondition(x: PyTree) -> PyTree:
         return typed(inverse(x))
 
-    def first(A: Function, b: Any) -> tuple[Any, Array | None]:
+    def first(A: Function, b: PyTree) -> tuple[PyTree, Array | None]:
         most = plenty if maxiter is None else maxiter
         found = iterate(method, A, precondition, b, typed(x0), tol, atol, most)
         if maxiter is None:
             return _converged(name, method, found, b), None
         return found.x, _info(method, found, maxiter)
 
-    def for_derivative(A: Function, b: Any, M: Function = precondition) -> Any:
+    def for_derivative(A: Function, b: PyTree, M: Function = precondition) -> PyTree:
         # It has no `info` in which to report, so `maxiter` does not cut it short.
         most = plenty if maxiter is None else fnp.maximum(maxiter, plenty)
         relative = fnp.where(fnp.greater(tol, 0), tol, fnp.minimum(atol, _DEFAULT_TOL))
         found = iterate(method, A, M, b, None, relative, 0, most)
         return _converged(f"the derivative of {name}", method, found, b)
 
-    def backwards(A: Function, b: Any) -> Any:
+    def backwards(A: Function, b: PyTree) -> PyTree:
         return for_derivative(A, b, precondition if is_symmetric else transposed(precondition))
 
     # `cg` may well converge where `A` is not quite symmetric, so the true transpose is preferred.
@@ -116,15 +117,15 @@ def _solve(
 
 
 def cg(
-    A: Any,
-    b: Any,
-    x0: Any = None,
+    A: Function | ArrayLike,
+    b: PyTree,
+    x0: PyTree = None,
     *,
     tol: ArrayLike = 1e-5,
     atol: ArrayLike = 0.0,
     maxiter: ArrayLike | None = None,
-    M: Any = None,
-) -> tuple[Any, Array | None]:
+    M: Function | ArrayLike | None = None,
+) -> tuple[PyTree, Array | None]:
     """Solve a Hermitian positive definite system by conjugate gradients. Gives `(x, info)`.
 
     Args:
@@ -149,14 +150,14 @@ def cg(
 
 
 def bicgstab(
-    A: Any,
-    b: Any,
-    x0: Any = None,
+    A: Function | ArrayLike,
+    b: PyTree,
+    x0: PyTree = None,
     *,
     tol: ArrayLike = 1e-5,
     atol: ArrayLike = 0.0,
     maxiter: ArrayLike | None = None,
-    M: Any = None,
-) -> tuple[Any, Array | None]:
+    M: Function | ArrayLike | None = None,
+) -> tuple[PyTree, Array | None]:
     """Like `cg`, for a system that need not be symmetric, by stabilised biconjugate gradients."""
     return _solve("`bicgstab`", stabilized, A, b, x0, tol, atol, maxiter, M)

@@ -8,6 +8,7 @@ import numpy as np
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
+from funcarr.core.types import NDArray
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import aligned, promote_inexact
 from funcarr.primitives.rules import Rule
@@ -21,7 +22,7 @@ where: Callable[[ArrayLike, ArrayLike, ArrayLike], Array] = fnp.where
 """The form with three arguments, whose result has one type."""
 
 
-def _on_numpy(reference: str | Rule, *values: Any) -> Any:
+def _on_numpy(reference: str | Rule, *values: Any) -> NDArray:
     """In double precision, once the values have been rounded to their common dtype."""
     operands = [x if type(x) in (int, float) else np.asarray(x) for x in values]
     dtype = np.result_type(*operands, 0.0)
@@ -33,7 +34,7 @@ def _on_numpy(reference: str | Rule, *values: Any) -> Any:
 
 @functools.cache
 def _promoting(
-    function: Callable[..., Any], count: int, eagerly: str | Rule | None
+    function: Callable[..., object], count: int, eagerly: str | Rule | None
 ) -> Callable[..., Any]:
     plan = planned(count, functools.partial(_on_numpy, eagerly) if eagerly else None)
     return plan(lambda *values: function(*aligned(*promote_inexact(*values))))

@@ -6,6 +6,7 @@ Outside it the result is a constant that is selected, so its derivatives are exa
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf, nan
@@ -40,18 +41,11 @@ _MEANINGS = {
 }
 
 
-def _all_positive(*shapes: Array) -> Any:
-    valid: Any = True
-    for shape in shapes:
-        valid = _both(valid, shape > 0)
-    return valid
+def _all_positive(*shapes: Array) -> Array | bool:
+    return functools.reduce(operator.and_, (shape > 0 for shape in shapes)) if shapes else True
 
 
-def _both(first: Any, second: Any) -> Any:
-    return second if first is True else first & second
-
-
-def _unless(condition: Any, constant: float, value: Array) -> Array:
+def _unless(condition: Array | bool, constant: float, value: Array) -> Array:
     """A condition that is known to be false costs nothing."""
     return value if condition is False else where(condition, constant, value)
 
@@ -72,8 +66,8 @@ class _Family:
 
     name: str
     shapes: tuple[str, ...] = ()
-    valid: Callable[..., Any] = _all_positive
-    support: Callable[..., tuple[Any, Any]] = lambda *shapes: (-inf, inf)
+    valid: Callable[..., Array | bool] = _all_positive
+    support: Callable[..., tuple[Array | float, Array | float]] = lambda *shapes: (-inf, inf)
     symmetric: bool = False
     wide_tails: bool = False
     log_density: Formula
@@ -125,9 +119,9 @@ class _Family:
         )
         shapes, placement = parameters[: len(self.shapes)], parameters[len(self.shapes) :]
         result = self._placed(name, x, shapes, *placement)
-        valid = (
-            _both(self.valid(*shapes), placement[1] > 0) if placement[1:] else self.valid(*shapes)
-        )
+        valid = self.valid(*shapes)
+        if placement[1:]:
+            valid = placement[1] > 0 if valid is True else valid & (placement[1] > 0)
         return p.cast(result if valid is True else where(valid, result, nan), given[0].dtype)
 
     def _placed(self, name: str, x: Array, shapes: list[Array], *placement: Array) -> Array:
@@ -151,7 +145,9 @@ class _Family:
         mass, rest = (self._formula(key)(z, *shapes) for key in (own, other))
         return where(mass < 0.5, fnp.log(mass), fnp.log1p(-rest))
 
-    def _tail(self, name: str, z: Array, shapes: list[Array], below: Any, above: Any) -> Array:
+    def _tail(
+        self, name: str, z: Array, shapes: list[Array], below: Array | bool, above: Array | bool
+    ) -> Array:
         ends = (-inf, 0.0) if name.startswith("log") else (0.0, 1.0)
         left, right = ends if name.endswith("cdf") else ends[::-1]
         return _unless(below, left, _unless(above, right, self._formula(name)(z, *shapes)))

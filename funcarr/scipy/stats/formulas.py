@@ -1,7 +1,6 @@
 """Pieces of formulas that several distributions need."""
 
 from math import inf
-from typing import Any
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array
@@ -9,7 +8,7 @@ from funcarr.core.array import Array
 __all__ = ["from_zero", "is_count", "is_probability"]
 
 
-def from_zero(*shapes: Array) -> tuple[Any, Any]:
+def from_zero(*shapes: Array) -> tuple[Array | float, Array | float]:
     """The support of a distribution of positive numbers, or of counts."""
     return 0, inf
 

@@ -10,7 +10,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import FLOAT32, FLOAT64, INT32, INT64, is_inexact
-from funcarr.onnx.reading.importer import Fixed, Importer, folded
+from funcarr.onnx.reading.importer import Fixed, Importer, Ints, folded
 from funcarr.onnx.reading.operators.windows import convolve
 from funcarr.onnx.reading.tensors import NARROW, exact_dtype, held_dtype
 
@@ -19,7 +19,7 @@ __all__ = ["IMPORTERS"]
 _limits: Any = ml_dtypes  # its finfo and iinfo know every type, but have no annotations
 
 
-def _round_to_narrow_float(x: Array, to: int, saturate: int) -> Any:
+def _round_to_narrow_float(x: Array, to: int, saturate: int) -> Array:
     x, info = p.cast(x, FLOAT64), _limits.finfo(exact_dtype(to))
     shift = info.nmant - fnp.maximum(fnp.frexp(x)[1] - 1, info.minexp)
     rounded, largest = fnp.ldexp(fnp.rint(fnp.ldexp(x, shift)), -shift), float(info.max)
@@ -46,11 +46,11 @@ def _cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Ar
 
 def _cast_like(
     x: Array, like: Array, *, to: int = 0, saturate: int = 1, round_mode: str = "up"
-) -> Any:
+) -> Array:
     return folded(_cast, x, to=to or helper.np_dtype_to_tensor_dtype(like.dtype), saturate=saturate)
 
 
-def _spread(values: Any, x: Array, axis: int, block_size: int = 0) -> Any:
+def _spread(values: Array | None, x: Array, axis: int, block_size: int = 0) -> Array | int:
     """A scale or a zero point, given for the tensor, an axis or blocks, ready to broadcast."""
     if values is None or values.size == 1:
         return 0 if values is None else values.reshape(())
@@ -60,43 +60,45 @@ def _spread(values: Any, x: Array, axis: int, block_size: int = 0) -> Any:
 
 
 def _quantize(
-    x: Array, scale: Fixed, zero: Any = None, *, axis: int = 1, block_size: int = 0,
+    x: Array, scale: Fixed, zero: Array | None = None, *, axis: int = 1, block_size: int = 0,
     output_dtype: int = 0, saturate: int = 1, precision: int = 0,
 ) -> Array:  # fmt: skip
     default = TensorProto.UINT8 if zero is None else helper.np_dtype_to_tensor_dtype(zero.dtype)
     to, dtype = output_dtype or default, held_dtype(precision) if precision else scale.dtype
-    scale, zero = (_spread(v, x, axis, block_size) for v in (scale, zero))
+    scale, offset = (_spread(v, x, axis, block_size) for v in (scale, zero))
     scaled = p.cast(x, dtype) / p.cast(scale, dtype)
     if is_inexact(held_dtype(to)):
-        return _cast(scaled + zero, to=to, saturate=saturate)
+        return _cast(scaled + offset, to=to, saturate=saturate)
     info = _limits.iinfo(exact_dtype(to))
-    rounded = p.cast(fnp.rint(scaled), FLOAT32) + zero
+    rounded = p.cast(fnp.rint(scaled), FLOAT32) + offset
     return p.cast(fnp.clip(rounded, info.min, info.max), held_dtype(to))
 
 
 def _dequantize(
-    x: Array, scale: Fixed, zero: Any = None, *, axis: int = 1, block_size: int = 0,
+    x: Array, scale: Fixed, zero: Array | None = None, *, axis: int = 1, block_size: int = 0,
     output_dtype: int = 0,
 ) -> Array:  # fmt: skip
     dtype = held_dtype(output_dtype) if output_dtype else scale.dtype
-    scale, zero = (_spread(v, x, axis, block_size) for v in (scale, zero))
-    return p.cast((p.cast(x, FLOAT32) - zero) * scale, dtype)
+    scale, offset = (_spread(v, x, axis, block_size) for v in (scale, zero))
+    return p.cast((p.cast(x, FLOAT32) - offset) * scale, dtype)
 
 
-def _centred(x: Array, zero: Any, axis: int) -> Array:
+def _centred(x: Array, zero: Array | None, axis: int) -> Array:
     """In double precision, where sums of products of bytes are exact and BLAS computes them."""
-    is_shaped = zero is not None and zero.ndim > 1
-    return p.cast(x, FLOAT64) - (zero if is_shaped else _spread(zero, x, axis))  # type: ignore[no-any-return]
+    offset = zero if zero is not None and zero.ndim > 1 else _spread(zero, x, axis)
+    return p.cast(x, FLOAT64) - offset
 
 
-def _integer_product(a: Array, b: Array, a_zero: Any = None, b_zero: Any = None) -> Array:
+def _integer_product(
+    a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None
+) -> Array:
     return p.cast(_centred(a, a_zero, -2) @ _centred(b, b_zero, -1), INT32)
 
 
 def _integer_convolution(
-    x: Array, w: Array, x_zero: Any = None, w_zero: Any = None, *, auto_pad: str = "NOTSET",
-    dilations: Any = None, group: int = 1, kernel_shape: Any = None, pads: Any = None,
-    strides: Any = None,
+    x: Array, w: Array, x_zero: Array | None = None, w_zero: Array | None = None, *,
+    auto_pad: str = "NOTSET", dilations: Ints = None, group: int = 1, kernel_shape: Ints = None,
+    pads: Ints = None, strides: Ints = None,
 ) -> Array:  # fmt: skip
     y = convolve(
         _centred(x, x_zero, 1), _centred(w, w_zero, 0),

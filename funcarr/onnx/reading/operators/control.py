@@ -1,8 +1,9 @@
 """Branches and loops."""
 
 import itertools
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from funcarr import lax
 from funcarr import numpy as fnp
@@ -12,6 +13,8 @@ from funcarr.onnx.reading.graphs import Body
 from funcarr.onnx.reading.importer import Importer
 
 __all__ = ["IMPORTERS"]
+
+_Step: TypeAlias = Callable[..., list[Array]]
 
 _TRUE = from_numpy(True)
 _LONGEST_SCAN = 2**31 - 2  # exporters write "no limit" as the largest integer
@@ -31,8 +34,8 @@ def _if(condition: Array, *, then_branch: Body, else_branch: Body) -> Any:
     return then_branch() if condition else else_branch()
 
 
-def _as_scan(body: Body, count: int, carry: list[Array]) -> list[Array]:
-    def step(state: Any, _: None) -> Any:
+def _as_scan(body: _Step, count: int, carry: list[Array]) -> list[Array]:
+    def step(state: list[Array], _: None) -> tuple[list[Array], list[Array]]:
         going, *results = body(state[0], _TRUE, *state[1:])
         if not _is_known_true(going):
             raise _MayStopEarly
@@ -42,21 +45,25 @@ def _as_scan(body: Body, count: int, carry: list[Array]) -> list[Array]:
     return [*state[1:], *rows]
 
 
-def _as_while(body: Body, limit: Any, going: Array, carry: list[Array], heeds: bool) -> Any:
-    def step(state: Any) -> Any:
+def _as_while(
+    body: Body, limit: Array | None, going: Array, carry: list[Array], has_condition: bool
+) -> list[Array]:
+    def step(state: list[Array]) -> list[Array]:
         following, *carry = body(*state)
-        return [state[0] + 1, following.reshape(()) if heeds else _TRUE, *carry]
+        return [state[0] + 1, following.reshape(()) if has_condition else _TRUE, *carry]
 
-    def goes_on(state: Any) -> Any:
+    def goes_on(state: list[Array]) -> Array:
         return state[1] if limit is None else state[1] & (state[0] < limit)
 
-    return lax.while_loop(goes_on, step, [from_numpy(0), going.reshape(()), *carry])[2:]
+    return list(lax.while_loop(goes_on, step, [from_numpy(0), going.reshape(()), *carry])[2:])
 
 
-def _unrolled(body: Body, limit: Any, going: Array, carry: list[Array], heeds: bool) -> Any:
+def _unrolled(
+    body: Body, limit: Array | None, going: Array, carry: list[Array], has_condition: bool
+) -> list[Array]:
     rows: list[list[Array]] = [[] for _ in body.graph.outputs[1 + len(carry) :]]
     for number in itertools.count() if limit is None else range(limit.item()):
-        if heeds and not going:
+        if has_condition and not going:
             break
         going, *results = body(from_numpy(number), going, *carry)
         carry = results[: len(carry)]
@@ -67,28 +74,31 @@ def _unrolled(body: Body, limit: Any, going: Array, carry: list[Array], heeds: b
     return [*carry, *map(fnp.stack, rows)]
 
 
-def _always(body: Body) -> Any:
+def _always(body: Body) -> _Step:
     """The body, with a condition that is always true."""
     return lambda *inputs: [_TRUE, *body(*inputs)[1:]]
 
 
-def _loop(limit: Any = None, going: Any = None, *initial: Array, body: Body) -> Any:
+def _loop(
+    limit: Array | None = None, going: Array | None = None, *initial: Array, body: Body
+) -> list[Array]:
     """A `scan` if it can be, else a `while_loop`, else a Python loop, where shapes may change."""
-    heeds, carry = going is not None, list(initial)  # with no first condition, none counts
-    going = going if heeds else _TRUE
-    is_limit_known = limit is not None and not isinstance(limit, Tracer)
-    is_counted = is_limit_known and limit.item() <= _LONGEST_SCAN
+    # ONNX ignores the body's condition if the node has no first one.
+    has_condition, carry = going is not None, list(initial)
+    going = _TRUE if going is None else going
+    count = math.inf if limit is None or isinstance(limit, Tracer) else limit.item()
     try:
-        if is_counted and _is_known_true(going):
+        if count <= _LONGEST_SCAN and _is_known_true(going):
             try:
-                return _as_scan(body if heeds else _always(body), max(limit.item(), 0), carry)
+                step = body.__call__ if has_condition else _always(body)
+                return _as_scan(step, max(int(count), 0), carry)
             except _MayStopEarly:
                 pass
         if len(body.graph.outputs) == 1 + len(carry):
-            return _as_while(body, limit, going, carry, heeds)
+            return _as_while(body, limit, going, carry, has_condition)
     except TypeError:  # a carry changes its shape, or a shape depends on the step
         pass
-    return _unrolled(body, limit, going, carry, heeds)
+    return _unrolled(body, limit, going, carry, has_condition)
 
 
 def _scan(
@@ -99,7 +109,7 @@ def _scan(
     carries = len(operands) - num_scan_inputs
     reverse = bool(scan_input_directions) and all(scan_input_directions)
 
-    def step(carry: list[Array], rows: list[Array]) -> Any:
+    def step(carry: list[Array], rows: list[Array]) -> tuple[list[Array], list[Array]]:
         results = body(*carry, *rows)
         return results[:carries], results[carries:]
 

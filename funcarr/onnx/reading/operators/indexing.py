@@ -1,6 +1,6 @@
 """Gathering, scattering and selecting."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -27,9 +27,10 @@ def _points(indices: Array, batch_dims: int = 0) -> tuple[Array, ...]:
     return (*batch, *(indices[..., k] for k in range(indices.shape[-1])))
 
 
-def _updated(x: Array, index: Any, updates: Array, reduction: str) -> Any:
+def _updated(x: Array, index: tuple[Array, ...], updates: Array, reduction: str) -> Array:
     if reduction != "mean":
-        return getattr(x.at[index], _UPDATES[reduction])(updates)
+        update: Callable[[Array], Array] = getattr(x.at[index], _UPDATES[reduction])
+        return update(updates)
     wide = FLOAT64 if is_inexact(x.dtype) else np.dtype(f"{x.dtype.kind}8")
     total = p.cast(x, wide).at[index].add(p.cast(updates, wide))
     count = fnp.ones(x.shape, wide).at[index].add(1)
@@ -38,7 +39,7 @@ def _updated(x: Array, index: Any, updates: Array, reduction: str) -> Any:
 
 def _scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
-) -> Any:
+) -> Array:
     return _updated(x, _elements(indices, axis), updates, reduction)
 
 
@@ -50,8 +51,13 @@ def _reverse_sequence(
 
 
 def _tensor_scatter(
-    cache: Array, update: Array, starts: Any = None, *, axis: int = -2, mode: str = "linear"
-) -> Any:
+    cache: Array,
+    update: Array,
+    starts: Array | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Array:
     times = p.axis_iota(update.shape, axis % update.ndim)
     if starts is not None:
         times += p.broadcast_along(starts, update.shape, [0])

@@ -1,13 +1,12 @@
 """Normalisation and dropout. Arrays are (batch, channels, *space)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from funcarr import lax
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import FLOAT32
+from funcarr.core.types import FLOAT32, Axes
 from funcarr.lax.windows import windowed
 from funcarr.onnx.reading.importer import Fixed, Importer, Static, one
 from funcarr.onnx.reading.operators.windows import per_channel, space_axes
@@ -20,7 +19,7 @@ def _wide(x: Array) -> Array:
     return p.cast(x, fnp.promote_types(x.dtype, FLOAT32))
 
 
-def _standardized(x: Array, axes: Any, epsilon: float, stash_type: int = 1) -> list[Array]:
+def _standardized(x: Array, axes: Axes | int, epsilon: float, stash_type: int = 1) -> list[Array]:
     """Also the mean, and the reciprocal of the deviation."""
     wide = p.cast(x, fnp.promote_types(x.dtype, held_dtype(stash_type)))
     mean = wide.mean(axes, keepdims=True)
@@ -29,9 +28,9 @@ def _standardized(x: Array, axes: Any, epsilon: float, stash_type: int = 1) -> l
 
 
 def _layer_norm(
-    x: Array, scale: Array, bias: Any = None, *, axis: int = -1, epsilon: float = 1e-5,
+    x: Array, scale: Array, bias: Array | None = None, *, axis: int = -1, epsilon: float = 1e-5,
     stash_type: int = 1,
-) -> Any:  # fmt: skip
+) -> tuple[Array, ...]:  # fmt: skip
     y, *moments = _standardized(x, tuple(range(x.ndim)[axis:]), epsilon, stash_type)
     y = y * scale if bias is None else y * scale + bias
     return y, *(p.cast(v, held_dtype(stash_type)) for v in moments)
@@ -54,7 +53,7 @@ def _group_norm(
 def _batch_norm(
     x: Array, scale: Array, bias: Array, mean: Array, variance: Array, *, epsilon: float = 1e-5,
     momentum: float = 0.9, training_mode: int = 0, spatial: int = 1,
-) -> Any:  # fmt: skip
+) -> tuple[Array, ...]:  # fmt: skip
     if not spatial:
         raise NotImplementedError("funcarr has no BatchNormalization with spatial=0")
     running = []
@@ -79,20 +78,23 @@ def _local_response(
     return p.cast(x / (bias + alpha / size * total) ** beta, x.dtype)
 
 
-def _lp_normalize(x: Array, *, axis: int = -1, p: int = 2) -> Any:
+def _lp_normalize(x: Array, *, axis: int = -1, p: int = 2) -> Array:
     length = fnp.linalg.vector_norm(x, axis=axis, keepdims=True, ord=p)
     return fnp.where(length == 0, 0, x / length)
 
 
-def _dropout(x: Array, ratio: Fixed = 0.5, training_mode: Static = False, *, seed: int = 0) -> Any:
+def _dropout(
+    x: Array, ratio: Fixed = 0.5, training_mode: Static = False, *, seed: int = 0
+) -> tuple[Array, Array]:
     if one(training_mode) and (ratio is None or one(ratio)):
         raise NotImplementedError("Dropout in training mode is random; export for inference")
     return x, fnp.ones(x.shape, bool)
 
 
 def _mean_variance(x: Array, *, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9) -> Array:
-    wide, over = _wide(x), {"axis": tuple(axes) or None, "keepdims": True}
-    return p.cast((wide - wide.mean(**over)) / (wide.std(**over) + epsilon), x.dtype)
+    wide, over = _wide(x), tuple(axes) or None
+    centred = wide - wide.mean(over, keepdims=True)
+    return p.cast(centred / (wide.std(over, keepdims=True) + epsilon), x.dtype)
 
 
 IMPORTERS: dict[str, Importer] = {

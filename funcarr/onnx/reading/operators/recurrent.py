@@ -1,23 +1,29 @@
 """Recurrent layers, each a `scan` for each direction."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from funcarr import lax
 from funcarr import numpy as fnp
 from funcarr.core.array import Array
-from funcarr.onnx.reading.importer import Importer, signature_of
+from funcarr.onnx.reading.importer import Floats, Importer, signature_of
 from funcarr.onnx.reading.operators import elementwise
 
 __all__ = ["IMPORTERS"]
 
 
-def _activations(names: list[str], alphas: Any, betas: Any, clip: float | None) -> list[Any]:
+_Activation: TypeAlias = Callable[[Array], Array]
+_Advance: TypeAlias = Callable[["_Cell", list[Array], Array], list[Array]]
+
+
+def _activations(
+    names: list[str], alphas: Floats, betas: Floats, clip: float | None
+) -> list[_Activation]:
     """Each takes the next alpha and beta, if it has a use for them."""
     settings = {"alpha": list(alphas or ()), "beta": list(betas or ())}
     importers = {name.lower(): f for name, f in elementwise.IMPORTERS.items()}
 
-    def activation(name: str) -> Callable[[Array], Any]:
+    def activation(name: str) -> _Activation:
         if name.lower() not in importers:
             raise NotImplementedError(f"funcarr has no recurrent activation {name}")
         f = importers[name.lower()]
@@ -33,15 +39,15 @@ class _Cell(NamedTuple):
 
     r: Array  # the weights of the state
     bias: Array
-    f: list[Any]  # the activations, in the standard's order
+    f: list[_Activation]  # the activations, in the standard's order
     peepholes: Array | None
     input_forget: int
     linear_before_reset: int
 
-    def rnn(self, state: list[Array], x: Array) -> list[Any]:
+    def rnn(self, state: list[Array], x: Array) -> list[Array]:
         return [self.f[0](x + state[0] @ self.r.T + self.bias)]
 
-    def gru(self, state: list[Array], x: Array) -> list[Any]:
+    def gru(self, state: list[Array], x: Array) -> list[Array]:
         (h,), r, bias, n = state, self.r, self.bias, 2 * self.r.shape[1]
         keep, reset = fnp.split(self.f[0](x[:, :n] + h @ r[:n].T + bias[:n]), 2, -1)
         if self.linear_before_reset:
@@ -50,7 +56,7 @@ class _Cell(NamedTuple):
             recalled = (reset * h) @ r[n:].T + bias[n:]
         return [(1 - keep) * self.f[1](x[:, n:] + recalled) + keep * h]
 
-    def lstm(self, state: list[Array], x: Array) -> list[Any]:
+    def lstm(self, state: list[Array], x: Array) -> list[Array]:
         (h, c), (gate, of_input, of_output) = state, self.f[:3]
         admit, emit, keep, new = fnp.split(x + h @ self.r.T + self.bias, 4, -1)
         peep = (0, 0, 0) if self.peepholes is None else fnp.split(self.peepholes, 3)
@@ -60,10 +66,17 @@ class _Cell(NamedTuple):
         return [gate(emit + peep[1] * c) * of_output(c), c]
 
 
-def _one_way(advance: Any, cell: _Cell, x: Array, state: Any, lengths: Any, reverse: bool) -> Any:
+def _one_way(
+    advance: _Advance,
+    cell: _Cell,
+    x: Array,
+    state: list[Array],
+    lengths: Array | None,
+    reverse: bool,
+) -> tuple[Array, ...]:
     """Every step's output, and then the last state. A sequence rests beyond its length."""
 
-    def step(state: Any, row: Any) -> Any:
+    def step(state: list[Array], row: tuple[Array, Array]) -> tuple[list[Array], Array]:
         following = advance(cell, state, row[0])
         if lengths is None:
             return following, following[0]
@@ -75,14 +88,14 @@ def _one_way(advance: Any, cell: _Cell, x: Array, state: Any, lengths: Any, reve
     return rows, *state
 
 
-def _recurrent(advance: Any, states: int, defaults: list[str]) -> Importer:
+def _recurrent(advance: _Advance, states: int, defaults: list[str]) -> Importer:
     def layer(
-        x: Any, w: Array, r: Array, bias: Any = None, lengths: Any = None, h: Any = None,
-        c: Any = None, peep: Any = None, *, activation_alpha: Any = None,
-        activation_beta: Any = None, activations: Any = None, clip: float | None = None,
-        direction: str = "forward", hidden_size: int = 0, input_forget: int = 0, layout: int = 0,
-        linear_before_reset: int = 0,
-    ) -> Any:  # fmt: skip
+        x: Any, w: Array, r: Array, bias: Array | None = None, lengths: Array | None = None,
+        h: Array | None = None, c: Array | None = None, peep: Array | None = None, *,
+        activation_alpha: Floats = None, activation_beta: Floats = None,
+        activations: list[str] | None = None, clip: float | None = None, direction: str = "forward",
+        hidden_size: int = 0, input_forget: int = 0, layout: int = 0, linear_before_reset: int = 0,
+    ) -> tuple[Array, ...]:  # fmt: skip
         if layout:
             x, h, c = (v if v is None else v.swapaxes(0, 1) for v in (x, h, c))
         f = _activations(activations or defaults * len(w), activation_alpha, activation_beta, clip)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from funcarr import nn
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import is_inexact
+from funcarr.core.types import Axes, is_inexact
 from funcarr.numpy import analysis
 from funcarr.onnx.reading.importer import Importer, Static, one
 from funcarr.scalar import monoids
@@ -32,7 +31,7 @@ def _reduction(function: Callable[..., Array]) -> Importer:
 def _extreme(function: Callable[..., Array], monoid: monoids.Monoid) -> Importer:
     """Over no elements, ONNX gives the type's own extreme."""
 
-    def reduce(x: Array, **options: Any) -> Array:
+    def reduce(x: Array, **options: object) -> Array:
         if x.size:
             return function(x, **options)
         return function(x, initial=monoid.identity(x.dtype), **options)
@@ -40,8 +39,8 @@ def _extreme(function: Callable[..., Array], monoid: monoids.Monoid) -> Importer
     return _reduction(reduce)
 
 
-def _length(x: Array, **options: Any) -> Array:
-    total = fnp.sum(x * x, **options)
+def _length(x: Array, axis: Axes, keepdims: bool) -> Array:
+    total = fnp.sum(x * x, axis, keepdims=keepdims)
     return p.norm_root(total) if is_inexact(total.dtype) else fnp.sqrt(total)
 
 
@@ -63,7 +62,9 @@ def _running(primitive: Callable[..., Array], identity: int) -> Importer:
     return accumulate
 
 
-def _top_k(x: Array, k: Static, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> Any:
+def _top_k(
+    x: Array, k: Static, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> tuple[Array, Array]:
     order = analysis.argsort(x, axis, descending=bool(largest))
     order = p.take_range(order, axis % x.ndim, range(one(k)))
     return fnp.take_along_axis(x, order, axis), order
@@ -86,7 +87,7 @@ def _hardmax(x: Array, axis: int) -> Array:
 
 
 def _gemm(
-    a: Array, b: Array, c: Any = None, *, alpha: float = 1.0, beta: float = 1.0,
+    a: Array, b: Array, c: Array | None = None, *, alpha: float = 1.0, beta: float = 1.0,
     transA: int = 0, transB: int = 0,
 ) -> Array:  # fmt: skip
     y = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)

@@ -11,13 +11,13 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import FLOAT32, NDArray, is_inexact
-from funcarr.onnx.reading.importer import Importer, Static
+from funcarr.onnx.reading.importer import Importer, Ints, Static
 
 __all__ = ["IMPORTERS"]
 
 _TIE = 1e-6  # onnxruntime takes a position this near to a half for a half
 
-_NEAREST: dict[str, Callable[[Any], Any]] = {
+_NEAREST: dict[str, Callable[[NDArray], NDArray]] = {
     "round_prefer_floor": lambda t: np.ceil(t - 0.5 - _TIE),
     "round_prefer_ceil": lambda t: np.floor(t + 0.5 + _TIE),
     "floor": np.floor,
@@ -25,7 +25,9 @@ _NEAREST: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _sources(mode: str, old: int, new: int, scale: float, roi: Any, real: Any) -> Any:
+def _sources(
+    mode: str, old: int, new: int, scale: float, roi: tuple[float, float], real: Any
+) -> Any:
     """Where in the input each output lies, worked out in the float type `real`.
 
     Scales are float32. In that type 6 / 1.2 is 5, and in a wider one it is less, which would pick
@@ -47,7 +49,7 @@ def _sources(mode: str, old: int, new: int, scale: float, roi: Any, real: Any) -
     return sources.astype(real).astype(float)
 
 
-def _cubic(d: NDArray, a: float) -> Any:
+def _cubic(d: NDArray, a: float) -> NDArray:
     near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
     return np.where(d <= 1, near, np.where(d < 2, far, 0))
 
@@ -68,7 +70,7 @@ def _interpolated(
 
 def _resize(
     x: Array, roi: Static = None, scales: Static = None, sizes: Static = None, *,
-    antialias: int = 0, axes: Any = None, coordinate_transformation_mode: str = "half_pixel",
+    antialias: int = 0, axes: Ints = None, coordinate_transformation_mode: str = "half_pixel",
     cubic_coeff_a: float = -0.75, exclude_outside: int = 0, extrapolation_value: float = 0.0,
     keep_aspect_ratio_policy: str = "stretch", mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor", opset: int,
@@ -84,7 +86,7 @@ def _resize(
         return x  # as in onnxruntime, even if a scale is a little over 1
     roi, dtype = roi or [0] * len(axes) + [1] * len(axes), x.dtype
     y = x if mode == "nearest" or is_inexact(dtype) else p.cast(x, FLOAT32)
-    outside: Any = False
+    outside: NDArray | bool = False
     for axis, scale, new, start, end in zip(axes, scales, sizes, roi, roi[len(axes) :]):
         old = x.shape[axis]
         place = partial(_sources, coordinate_transformation_mode, old, new, scale, (start, end))
@@ -105,7 +107,9 @@ def _resize(
     return y if y.dtype == dtype else p.cast(fnp.rint(y), dtype)
 
 
-def _scales_and_sizes(shape: list[int], scales: Any, sizes: Any, policy: str) -> tuple[Any, Any]:
+def _scales_and_sizes(
+    shape: list[int], scales: list[float], sizes: list[int], policy: str
+) -> tuple[list[float], list[int]]:
     if not sizes:  # in single precision, in which 10 * 0.7 is 7
         return scales, [int(np.float32(n) * np.float32(scale)) for n, scale in zip(shape, scales)]
     scales = [new / old for old, new in zip(shape, sizes)]

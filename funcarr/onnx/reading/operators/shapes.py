@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,26 +10,28 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.types import FLOAT32, FLOAT64, INT64, is_inexact
-from funcarr.onnx.reading.importer import Fixed, Importer, Static, one
+from funcarr.onnx.reading.importer import Fixed, Floats, Importer, Ints, Static, one
 from funcarr.onnx.reading.tensors import held_dtype
 
 __all__ = ["IMPORTERS"]
 
 
 def _constant(
-    *, value: Any = None, value_float: Any = None, value_floats: Any = None,
-    value_int: Any = None, value_ints: Any = None,
-) -> Any:  # fmt: skip
+    *, value: Array | None = None, value_float: float | None = None, value_floats: Floats = None,
+    value_int: int | None = None, value_ints: Ints = None,
+) -> Array:  # fmt: skip
     for given in (value_float, value_floats):
         if given is not None:
             return from_numpy(given, FLOAT32)
     for given in (value_int, value_ints):
         if given is not None:
             return from_numpy(given, INT64)
+    if value is None:
+        raise ValueError("a Constant node has no value")
     return value
 
 
-def _constant_of_shape(shape: Static, *, value: Any = None) -> Array:
+def _constant_of_shape(shape: Static, *, value: Array | None = None) -> Array:
     return fnp.broadcast_to(np.float32(0) if value is None else value.reshape(()), shape)
 
 
@@ -76,7 +77,7 @@ def _slice(
 
 def _split(
     x: Array, split: Static = None, *, axis: int = 0, num_outputs: int = 0, outputs: int
-) -> Any:
+) -> list[Array]:
     sizes = split or [-(-x.shape[axis] // outputs)] * outputs
     return fnp.split(x, list(itertools.accumulate(sizes[:-1])), axis)
 
@@ -94,10 +95,10 @@ def _pad(
     return fnp.pad(cropped, [(max(a, 0), max(b, 0)) for a, b in widths], mode)
 
 
-def _triangle(x: Array, k: Any = None, *, upper: int = 1) -> Any:
+def _triangle(x: Array, k: Array | None = None, *, upper: int = 1) -> Array:
     offsets = p.axis_iota(x.shape[-2:], 1) - p.axis_iota(x.shape[-2:], 0)
-    k = 0 if k is None else k.reshape(())
-    return fnp.where(offsets >= k if upper else offsets <= k, x, p.like(0, x))
+    diagonal = 0 if k is None else k.reshape(())
+    return fnp.where(offsets >= diagonal if upper else offsets <= diagonal, x, p.like(0, x))
 
 
 def _depth_to_space(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:

@@ -1,7 +1,6 @@
 """Convolution and pooling. Arrays are (batch, channels, *space)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import is_inexact
 from funcarr.lax.windows import spans, windowed
-from funcarr.onnx.reading.importer import Importer
+from funcarr.onnx.reading.importer import Importer, Ints
 
 __all__ = ["IMPORTERS", "convolve", "per_channel", "space_axes"]
 
@@ -27,13 +26,14 @@ def per_channel(values: Array, x: Array) -> Array:
     return p.cast(values, x.dtype).reshape(-1, *[1] * (x.ndim - 2))
 
 
-def _pairs(pads: Sequence[int] | None, count: int) -> list[Any]:
+def _pairs(pads: Sequence[int] | None, count: int) -> list[tuple[int, int]]:
     return list(zip(pads, pads[count:])) if pads else [(0, 0)] * count
 
 
 def convolve(
-    x: Array, w: Array, bias: Any = None, *, auto_pad: str = "NOTSET", dilations: Any = None,
-    group: int = 1, kernel_shape: Any = None, pads: Any = None, strides: Any = None,
+    x: Array, w: Array, bias: Array | None = None, *, auto_pad: str = "NOTSET",
+    dilations: Ints = None, group: int = 1, kernel_shape: Ints = None, pads: Ints = None,
+    strides: Ints = None,
 ) -> Array:  # fmt: skip
     count = x.ndim - 2
     padding = _AUTO_PADS.get(auto_pad) or _pairs(pads, count)
@@ -44,9 +44,9 @@ def convolve(
 
 
 def _convolve_transposed(
-    x: Array, w: Array, bias: Any = None, *, auto_pad: str = "NOTSET", dilations: Any = None,
-    group: int = 1, kernel_shape: Any = None, output_padding: Any = None, output_shape: Any = None,
-    pads: Any = None, strides: Any = None,
+    x: Array, w: Array, bias: Array | None = None, *, auto_pad: str = "NOTSET",
+    dilations: Ints = None, group: int = 1, kernel_shape: Ints = None, output_padding: Ints = None,
+    output_shape: Ints = None, pads: Ints = None, strides: Ints = None,
 ) -> Array:  # fmt: skip
     count, ones = x.ndim - 2, [1] * (x.ndim - 2)
     strides, extra = strides or ones, output_padding or [0] * count
@@ -69,8 +69,8 @@ class _Windows:
     """The windows of a pooling operator."""
 
     def __init__(
-        self, x: Array, sizes: Any, auto_pad: str, ceil_mode: int, dilations: Any, pads: Any,
-        strides: Any,
+        self, x: Array, sizes: Sequence[int], auto_pad: str, ceil_mode: int, dilations: Ints,
+        pads: Ints, strides: Ints,
     ) -> None:  # fmt: skip
         ones = [1] * len(sizes)
         self.layout = space_axes(x), sizes, strides or ones, dilations or ones
@@ -85,7 +85,7 @@ class _Windows:
                 starts_inside = last < n + self.pads[k][0]
                 self.overhang[k] = 0, (last + span - padded) * starts_inside
 
-    def of(self, x: Array, fill: Any, overhang_fill: Any = None) -> Array:
+    def of(self, x: Array, fill: float, overhang_fill: float | None = None) -> Array:
         """`x` with a last axis for each axis of the window."""
         fills = fill, fill if overhang_fill is None else overhang_fill
         for pads, value in zip((self.pads, self.overhang), fills):
@@ -99,10 +99,10 @@ class _Windows:
 
 
 def _max_pool(
-    x: Array, *, kernel_shape: Any, auto_pad: str = "NOTSET", ceil_mode: int = 0,
-    dilations: Any = None, pads: Any = None, storage_order: int = 0, strides: Any = None,
+    x: Array, *, kernel_shape: Sequence[int], auto_pad: str = "NOTSET", ceil_mode: int = 0,
+    dilations: Ints = None, pads: Ints = None, storage_order: int = 0, strides: Ints = None,
     outputs: int,
-) -> Any:  # fmt: skip
+) -> Array | tuple[Array, Array]:  # fmt: skip
     windows = _Windows(x, kernel_shape, auto_pad, ceil_mode, dilations, pads, strides)
     values = windows.of(x, -np.inf if is_inexact(x.dtype) else np.iinfo(x.dtype).min)
     if outputs == 1:
@@ -116,8 +116,8 @@ def _max_pool(
 
 
 def _average_pool(
-    x: Array, *, kernel_shape: Any, auto_pad: str = "NOTSET", ceil_mode: int = 0,
-    count_include_pad: int = 0, dilations: Any = None, pads: Any = None, strides: Any = None,
+    x: Array, *, kernel_shape: Sequence[int], auto_pad: str = "NOTSET", ceil_mode: int = 0,
+    count_include_pad: int = 0, dilations: Ints = None, pads: Ints = None, strides: Ints = None,
 ) -> Array:  # fmt: skip
     windows = _Windows(x, kernel_shape, auto_pad, ceil_mode, dilations, pads, strides)
     counted = windows.of(fnp.ones((1, 1, *x.shape[2:]), x.dtype), count_include_pad, 0)
@@ -125,8 +125,8 @@ def _average_pool(
 
 
 def _lp_pool(
-    x: Array, *, kernel_shape: Any, auto_pad: str = "NOTSET", ceil_mode: int = 0,
-    dilations: Any = None, p: int = 2, pads: Any = None, strides: Any = None,
+    x: Array, *, kernel_shape: Sequence[int], auto_pad: str = "NOTSET", ceil_mode: int = 0,
+    dilations: Ints = None, p: int = 2, pads: Ints = None, strides: Ints = None,
 ) -> Array:  # fmt: skip
     windows = _Windows(x, kernel_shape, auto_pad, ceil_mode, dilations, pads, strides)
     return fnp.linalg.vector_norm(windows.of(x, 0), axis=windows.axes, ord=p)
