@@ -10,6 +10,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
 from funcarr.core.primitive import sample
 from funcarr.core.types import NDArray
+from funcarr.primitives import portable
 from funcarr.primitives.elementwise import ElementwiseFields, elementwise
 from funcarr.primitives.rewrites import SMALL, Simplifier, dropping_neutral
 from funcarr.primitives.rules import Operation, is_linear, random_array
@@ -171,7 +172,7 @@ power: Operation = elementwise(
     "power", _power, lambda x, y: (math if x.dtype.kind == "f" else arithmetic).power(x, y),
     lambda t, out, x, y: t * _power_slope_in_base(x, y),
     lambda t, out, x, y: t * _power_slope_in_exponent(x, y, out),
-    kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow",
+    kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow", portable=portable.power,
 )  # fmt: skip
 
 
@@ -205,6 +206,7 @@ integer_power: Operation = elementwise(
         for n in (-3, -1, 0, 1, 2, 3, 7)
         if n >= 0 or dtype != "i8"
     ],
+    portable=portable.integer_power,
 )  # fmt: skip
 
 
@@ -255,7 +257,7 @@ copysign: Operation = elementwise(
     "copysign", np.copysign, expr.copysign,
     lambda t, out, x, y: t * (p.sign(x) * p.sign(out)),
     None,
-    kinds="f", is_exact=True,
+    kinds="f", is_exact=True, portable=portable.copysign,
 )  # fmt: skip
 
 
@@ -268,7 +270,7 @@ hypot: Operation = elementwise(
     "hypot", np.hypot, math.hypot,
     lambda t, out, x, y: t * over_length(x, out),
     lambda t, out, x, y: t * over_length(y, out),
-    kinds="f", square=lambda x, y: x**2 + y**2, costly=True,
+    kinds="f", square=lambda x, y: x**2 + y**2, costly=True, portable=portable.hypot,
 )  # fmt: skip
 
 # Dividing twice by the length does not overflow where dividing by its square would.
@@ -276,7 +278,7 @@ arctan2: Operation = elementwise(
     "arctan2", np.arctan2, math.arctan2,
     lambda t, out, y, x: t * (x / hypot(y, x) / hypot(y, x)),
     lambda t, out, y, x: t * -(y / hypot(y, x) / hypot(y, x)),
-    kinds="f", costly=True,
+    kinds="f", costly=True, portable=portable.arctan2,
 )  # fmt: skip
 
 
@@ -289,5 +291,5 @@ logaddexp: Operation = elementwise(
     "logaddexp", np.logaddexp, math.logaddexp,
     lambda t, out, x, y: t * p.sigmoid(_gap(x, y)),
     lambda t, out, x, y: t * p.sigmoid(-_gap(x, y)),
-    kinds="f", costly=True,
+    kinds="f", costly=True, portable=portable.logaddexp,
 )  # fmt: skip

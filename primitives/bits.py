@@ -7,7 +7,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.primitive import sample
 from funcarr.core.types import FLOAT32, INT32, INT64, ArrayType, DType, NDArray
-from funcarr.primitives import rules
+from funcarr.primitives import portable, rules
 from funcarr.primitives.elementwise import elementwise, mixed_elementwise
 from funcarr.primitives.rules import Operation, random_array
 from funcarr.scalar import expr, formats, math
@@ -63,6 +63,7 @@ ldexp: Operation = mixed_elementwise(
     samples=lambda rng: [
         sample(random_array(rng, (37,), dtype), rng.integers(-3, 4, 37)) for dtype in ("f8", "f4")
     ],
+    portable=portable.ldexp,
 )
 """`x * 2**n`, rounded once."""
 
@@ -73,6 +74,7 @@ frexp_exponent: Operation = elementwise(
     None,
     kinds="f",
     dtype=lambda _: INT32,
+    portable=portable.frexp_exponent,
 )
 
 
@@ -86,6 +88,7 @@ frexp_fraction: Operation = elementwise(
     _lower_fraction,
     lambda t, out, x: ldexp(t, -p.cast(frexp_exponent(x), INT64)),
     kinds="f",
+    portable=portable.frexp_fraction,
 )
 
 count_ones: Operation = elementwise(

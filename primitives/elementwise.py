@@ -19,6 +19,7 @@ from funcarr.scalar.expr import Expr
 class ElementwiseFields(Fields, total=False):
     is_exact: bool
     on_positions: PositionOp | None
+    portable: Callable[..., Array] | None
 
 
 class Options(ElementwiseFields, total=False):

@@ -90,11 +90,14 @@ class Elementwise(FirstOrder[Array]):
     Attributes:
         is_exact: Whether all back ends give the same bits for real operands.
         on_positions: What it does to integers that the compiler follows as indices.
+        portable: `(*operands) -> result` in terms of more common primitives. Export uses it where
+            there is no `onnx` operator for the dtype. Unlike `expand`, the compiler never does.
     """
 
     lower: ScalarCode | None = None
     is_exact: bool = False
     on_positions: PositionOp | None = None
+    portable: Callable[..., Array] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

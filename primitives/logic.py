@@ -1,7 +1,7 @@
 """Comparisons, operations on bits, and selection."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,17 +24,20 @@ __all__ = [
 
 
 def _comparison(
-    name: str, lower: ScalarCode, onnx: str | None, kinds: str, op: PositionOp | None = None
-) -> Operation:
+    name: str, lower: ScalarCode, onnx: str | None, kinds: str, op: PositionOp | None = None,
+    portable: Callable[..., Array] | None = None,
+) -> Operation:  # fmt: skip
     return elementwise(
         name, getattr(np, name), lower, None, None,
         kinds=kinds, dtype=lambda _: BOOL, lowers_complex=True, is_exact=True, onnx=onnx,
-        on_positions=op,
+        on_positions=op, portable=portable,
     )  # fmt: skip
 
 
 equal = _comparison("equal", formats.equal, "Equal", "biufc", "equal")
-not_equal = _comparison("not_equal", lambda x, y: ~formats.equal(x, y), None, "biufc")
+not_equal = _comparison(
+    "not_equal", lambda x, y: ~formats.equal(x, y), None, "biufc", portable=lambda x, y: ~(x == y)
+)
 less = _comparison("less", operator.lt, "Less", "biuf", "less")
 less_equal = _comparison("less_equal", operator.le, "LessOrEqual", "biuf", "less_equal")
 
@@ -117,5 +120,6 @@ gate: Operation = mixed_elementwise(
     simplify=_known_choice,
     is_exact=True,
     samples=_selection_samples(1),
+    portable=lambda condition, x: select(condition, x, p.like(0, x)),
 )
 """`where(condition, x, 0)` as a slope of 1 or 0. It starts no mask, so it costs nothing later."""

@@ -6,7 +6,7 @@ has lost digits, as in the tails of `tanh`, `sigmoid` and `expm1`.
 
 from collections.abc import Callable, Sequence
 from math import log as _ln
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import FLOAT64, DType, NDArray, real_dtype
+from funcarr.primitives import portable
 from funcarr.primitives.arithmetic import one_or_nan, over_length
-from funcarr.primitives.elementwise import elementwise
+from funcarr.primitives.elementwise import ElementwiseFields, elementwise
 from funcarr.primitives.rules import Operation, Rule, Tangents
 from funcarr.scalar import arithmetic, expr, formats, math
 from funcarr.scalar.math import complexes
@@ -40,8 +41,11 @@ def _also_complex(name: str, *rest: Any, **options: Any) -> Operation:
     return smooth(name, getattr(np, name), lower, *rest, lowers_complex=True, **options)
 
 
-def _steps(name: str, evaluate: Rule, lower: Rule, onnx: str | None) -> Operation:
-    return elementwise(name, evaluate, lower, None, kinds="f", is_exact=True, onnx=onnx)
+def _steps(
+    name: str, evaluate: Rule, lower: Rule, **fields: Unpack[ElementwiseFields]
+) -> Operation:
+    fields["is_exact"] = True
+    return elementwise(name, evaluate, lower, None, kinds="f", **fields)
 
 
 def _decay(x: NDArray, dtype: DType) -> NDArray:
@@ -92,37 +96,50 @@ _WITHIN_ONE: Any = {"domain": (-0.8, 0.8)}
 
 # fmt: off
 exp: Operation = _also_complex("exp", lambda x, y: y, "Exp")
-exp2: Operation = _also_complex("exp2", lambda x, y: y * _ln(2))
-expm1: Operation = _also_complex("expm1", lambda x, y: exp(x))
+exp2: Operation = _also_complex(
+    "exp2", lambda x, y: y * _ln(2), portable=lambda x: p.power(p.like(2, x), x))
+expm1: Operation = _also_complex("expm1", lambda x, y: exp(x), portable=portable.expm1)
 log: Operation = _also_complex("log", lambda x, y: 1 / x, "Log", **_POSITIVE)
-log1p: Operation = _also_complex("log1p", lambda x, y: 1 / (1 + x), **_POSITIVE)
-log2: Operation = _also_complex("log2", lambda x, y: 1 / _ln(2) / x, **_POSITIVE)
-log10: Operation = _also_complex("log10", lambda x, y: 1 / _ln(10) / x, **_POSITIVE)
+log1p: Operation = _also_complex(
+    "log1p", lambda x, y: 1 / (1 + x), portable=portable.log1p, **_POSITIVE)
+log2: Operation = _also_complex(
+    "log2", lambda x, y: 1 / _ln(2) / x, portable=lambda x: log(x) / _ln(2), **_POSITIVE)
+log10: Operation = _also_complex(
+    "log10", lambda x, y: 1 / _ln(10) / x, portable=lambda x: log(x) / _ln(10), **_POSITIVE)
 
 sin: Operation = _also_complex("sin", lambda x, y: cos(x), "Sin")
 cos: Operation = _also_complex("cos", lambda x, y: -sin(x), "Cos")
-tan: Operation = _also_complex("tan", lambda x, y: 1 + y * y, "Tan", **_WITHIN_ONE)
-arcsin: Operation = _also_complex("arcsin", lambda x, y: _arcsin_slope(x), "Asin", **_WITHIN_ONE)
-arccos: Operation = _also_complex("arccos", lambda x, y: -_arcsin_slope(x), "Acos", **_WITHIN_ONE)
-arctan: Operation = _also_complex("arctan", lambda x, y: 1 / (1 + x * x), "Atan")
+tan: Operation = _also_complex(
+    "tan", lambda x, y: 1 + y * y, "Tan", portable=lambda x: sin(x) / cos(x), **_WITHIN_ONE)
+arcsin: Operation = _also_complex(
+    "arcsin", lambda x, y: _arcsin_slope(x), "Asin", portable=portable.arcsin, **_WITHIN_ONE)
+arccos: Operation = _also_complex(
+    "arccos", lambda x, y: -_arcsin_slope(x), "Acos", portable=portable.arccos, **_WITHIN_ONE)
+arctan: Operation = _also_complex(
+    "arctan", lambda x, y: 1 / (1 + x * x), "Atan", portable=portable.arctan)
 
-sinh: Operation = _also_complex("sinh", lambda x, y: cosh(x), "Sinh")
-cosh: Operation = _also_complex("cosh", lambda x, y: sinh(x), "Cosh")
+sinh: Operation = _also_complex("sinh", lambda x, y: cosh(x), "Sinh", portable=portable.sinh)
+cosh: Operation = _also_complex("cosh", lambda x, y: sinh(x), "Cosh", portable=portable.cosh)
 tanh: Operation = _also_complex("tanh", lambda x, y: tanh_slope(x), "Tanh")
 tanh_slope: Operation = smooth(
-    "tanh_slope", _tanh_slope, math.tanh_slope, lambda x, y: -2 * tanh(x) * y)
-arcsinh: Operation = _also_complex("arcsinh", lambda x, y: _arcsinh_slope(x), "Asinh")
+    "tanh_slope", _tanh_slope, math.tanh_slope, lambda x, y: -2 * tanh(x) * y,
+    portable=portable.tanh_slope)
+arcsinh: Operation = _also_complex(
+    "arcsinh", lambda x, y: _arcsinh_slope(x), "Asinh", portable=portable.arcsinh)
 arccosh: Operation = _also_complex(
-    "arccosh", lambda x, y: rsqrt(x - 1) * rsqrt(x + 1), "Acosh", domain=(1.2, 3))
+    "arccosh", lambda x, y: rsqrt(x - 1) * rsqrt(x + 1), "Acosh", domain=(1.2, 3),
+    portable=portable.arccosh)
 arctanh: Operation = _also_complex(
-    "arctanh", lambda x, y: 1 / ((1 - x) * (1 + x)), "Atanh", **_WITHIN_ONE)
+    "arctanh", lambda x, y: 1 / ((1 - x) * (1 + x)), "Atanh",
+    portable=portable.arctanh, **_WITHIN_ONE)
 
 sqrt: Operation = _also_complex("sqrt", lambda x, y: 0.5 / y, "Sqrt", **_POSITIVE)
 rsqrt: Operation = smooth(
     "rsqrt", lambda x: np.reciprocal(np.sqrt(x)), math.rsqrt, lambda x, y: -0.5 * y * y * y,
-    **_POSITIVE)
+    **_POSITIVE, portable=lambda x: reciprocal(sqrt(x)))
 cbrt: Operation = smooth(
-    "cbrt", np.cbrt, math.cbrt, lambda x, y: 1 / (3 * y * y), kinds="f", **_POSITIVE)
+    "cbrt", np.cbrt, math.cbrt, lambda x, y: 1 / (3 * y * y), kinds="f",
+    portable=portable.cbrt, **_POSITIVE)
 reciprocal: Operation = smooth(
     "reciprocal", np.reciprocal, lambda x: formats.divide(formats.number(1, x.dtype), x),
     lambda x, y: -(y * y), "Reciprocal", lowers_complex=True, **_POSITIVE)
@@ -130,14 +147,16 @@ reciprocal: Operation = smooth(
 sigmoid: Operation = smooth(
     "sigmoid", _sigmoid, math.sigmoid, lambda x, y: sigmoid_slope(x), "Sigmoid", kinds="f")
 sigmoid_slope: Operation = smooth(
-    "sigmoid_slope", _sigmoid_slope, math.sigmoid_slope, lambda x, y: y * tanh(-0.5 * x), kinds="f")
+    "sigmoid_slope", _sigmoid_slope, math.sigmoid_slope, lambda x, y: y * tanh(-0.5 * x), kinds="f",
+    portable=portable.sigmoid_slope)
 softplus: Operation = smooth(
-    "softplus", _softplus, math.softplus, lambda x, y: sigmoid(x), "Softplus", kinds="f")
+    "softplus", _softplus, math.softplus, lambda x, y: sigmoid(x), "Softplus", kinds="f",
+    portable=portable.softplus)
 
-floor: Operation = _steps("floor", np.floor, expr.floor, "Floor")
-ceil: Operation = _steps("ceil", np.ceil, expr.ceil, "Ceil")
-trunc: Operation = _steps("trunc", np.trunc, expr.trunc, None)
-rint: Operation = _steps("rint", np.rint, expr.rint, "Round")
+floor: Operation = _steps("floor", np.floor, expr.floor, onnx="Floor")
+ceil: Operation = _steps("ceil", np.ceil, expr.ceil, onnx="Ceil")
+trunc: Operation = _steps("trunc", np.trunc, expr.trunc, portable=portable.trunc)
+rint: Operation = _steps("rint", np.rint, expr.rint, onnx="Round")
 sign: Operation = elementwise(
     "sign", np.sign, arithmetic.sign, None, kinds="iuf", is_exact=True, onnx="Sign")
 # fmt: on
@@ -150,6 +169,7 @@ relu: Operation = elementwise(
     is_exact=True,
     kinds="iuf",
     onnx="Relu",
+    portable=portable.relu,
 )
 
 

@@ -20,7 +20,7 @@ from funcarr.core.types import canonical_dtype
 from funcarr.primitives import kinds
 from funcarr.random.implicit import log_gamma_draw, wald_draw
 
-__all__ = ["DOMAIN", "STOPS_GRADIENT", "VERSION", "decode", "encode", "storable"]
+__all__ = ["DOMAIN", "STOPS_GRADIENT", "VERSION", "decode", "encode", "is_storable", "storable"]
 
 DOMAIN, VERSION = "funcarr", 1
 
@@ -46,6 +46,11 @@ def storable() -> dict[str, Primitive[Any]]:
     pure = [x for x in found if not x.has_effect and not isinstance(x, kinds.Control)]
     draws = log_gamma_draw, wald_draw
     return {x.name: x for x in [*pure, *draws] if x not in (p.constant, p.uninitialized)}
+
+
+def is_storable(primitive: Primitive[object]) -> bool:
+    """Whether it is one of those, and not a user's of the same name."""
+    return storable().get(primitive.name) is primitive
 
 
 def encode(params: Mapping[str, object]) -> str:

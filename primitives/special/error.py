@@ -7,6 +7,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import NDArray
+from funcarr.primitives import portable
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special.declare import polynomial, scipy_special, special
 from funcarr.scalar import special as routines
@@ -58,15 +59,17 @@ def _log_ndtr_curvature(y: Array, x: Array) -> Array:
 # fmt: off
 erf: Operation = special(
     "erf", "erf", lambda y, x: _ERF_SLOPE * p.exp(-(x * x)),
-    lower=routines.erf, kinds="fc", onnx="Erf")
+    lower=routines.erf, kinds="fc", onnx="Erf", portable=portable.erf)
 erfc: Operation = special(
-    "erfc", "erfc", lambda y, x: -_ERF_SLOPE * p.exp(-(x * x)), lower=routines.erfc, kinds="fc")
+    "erfc", "erfc", lambda y, x: -_ERF_SLOPE * p.exp(-(x * x)), lower=routines.erfc, kinds="fc",
+    portable=portable.erfc)
 erfcx: Operation = special("erfcx", "erfcx", _erfcx_slope, lower=routines.erfcx, kinds="fc")
 erf_inv: Operation = special(
     "erf_inv", "erfinv", lambda y, x: p.exp(y * y) * (1 / _ERF_SLOPE),
     lower=routines.erf_inv, domain=(-0.9, 0.9))
 
-ndtr: Operation = special("ndtr", "ndtr", lambda y, x: _density(x), lower=routines.ndtr)
+ndtr: Operation = special(
+    "ndtr", "ndtr", lambda y, x: _density(x), lower=routines.ndtr, portable=portable.ndtr)
 ndtri: Operation = special(
     "ndtri", "ndtri", lambda y, x: 1 / _density(y), lower=routines.ndtri, domain=(0.1, 0.9))
 log_ndtr: Operation = special(

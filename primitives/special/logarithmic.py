@@ -9,6 +9,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import NDArray
+from funcarr.primitives import portable
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special.declare import scipy_special, special, whole
 from funcarr.scalar import math
@@ -56,14 +57,14 @@ xlogy: Operation = special(
     "xlogy", _weighted(np.log),
     lambda out, x, y: p.log(y),
     lambda out, x, y: _ratio(x, y),
-    lower=_times(math.log), domain=(0.3, 3),
+    lower=_times(math.log), domain=(0.3, 3), portable=portable.xlogy,
 )  # fmt: skip
 
 xlog1py: Operation = special(
     "xlog1py", _weighted(np.log1p),
     lambda out, x, y: p.log1p(y),
     lambda out, x, y: _ratio(x, 1 + y),
-    lower=_times(math.log1p), domain=(0.3, 3),
+    lower=_times(math.log1p), domain=(0.3, 3), portable=portable.xlog1py,
 )  # fmt: skip
 
 
@@ -86,7 +87,12 @@ log_cosh: Operation = special(
 )  # fmt: skip
 
 logit: Operation = special(
-    "logit", "logit", lambda y, x: 1 / (x * (1 - x)), lower=_logit, domain=(0.1, 0.9)
+    "logit",
+    "logit",
+    lambda y, x: 1 / (x * (1 - x)),
+    lower=_logit,
+    domain=(0.1, 0.9),
+    portable=portable.logit,
 )
 
 lambertw: Operation = special(

@@ -10,9 +10,9 @@ import pytest
 import funcarr
 from funcarr import numpy as fnp
 from funcarr import primitives as p
-from funcarr.onnx import domain, from_onnx, to_onnx
+from funcarr.onnx import from_onnx, to_onnx
 from funcarr.onnx.writing.arrays import WRITERS
-from funcarr.onnx.writing.formulas import FORMULAS
+from funcarr.onnx.writing.formulas import formula_of
 from funcarr.primitives import kinds
 from tests.onnx.models import assert_close, in_runtime
 from tests.onnx.node_cases import operators
@@ -28,7 +28,7 @@ def calls_out(primitive):
 
 
 def is_exported(primitive):
-    is_written = primitive.name in {*WRITERS, *FORMULAS, "searchsorted", "uninitialized"}
+    is_written = primitive in {*WRITERS, p.searchsorted, p.uninitialized} or formula_of(primitive)
     has_nodes = primitive.onnx or is_written or isinstance(primitive, kinds.Control)
     return has_nodes and not calls_out(primitive)
 
@@ -40,8 +40,20 @@ def through_pairs(f, operands, wanted):
     return lambda *xs: split(f(*join(xs))), split(operands), split(wanted)
 
 
-def test_tables_name_real_primitives():
-    assert {*WRITERS, *FORMULAS} <= domain.storable().keys()
+@pytest.mark.parametrize("name", ["cbrt", "sigmoid", "sin"])
+@pytest.mark.parametrize("portable", [True, False])
+def test_a_users_primitive_is_not_taken_for_ours_of_that_name(name, portable):
+    twice = funcarr.extend.elementwise(name, lambda x: 2 * x, None, None)
+    with pytest.raises(NotImplementedError, match=f"No model can hold {name}"):
+        to_onnx(twice, np.ones(3), portable=portable)
+
+
+def test_a_users_primitive_is_written_as_its_own_formula():
+    twice = funcarr.extend.elementwise(
+        "cbrt", lambda x: 2 * x, None, None, portable=lambda x: x + x
+    )
+    x = np.array([1.0, 8.0])
+    np.testing.assert_array_equal(in_runtime(to_onnx(twice, x), x), [2 * x])
 
 
 @for_each()
@@ -84,7 +96,9 @@ def edge_values(dtype):
     return [*small.tolist(), low, high, high - 1]
 
 
-@for_each(lambda x: x.name in {*FORMULAS, "sigmoid"} - {"gate", "integer_power", "ldexp"})
+@for_each(
+    lambda x: (formula_of(x) or x is p.sigmoid) and x not in (p.gate, p.integer_power, p.ldexp)
+)
 def test_formulas_hold_at_the_edges(primitive):
     count = len(samples(primitive)[0].operands)
     kinds = {s.operands[0].dtype.kind for s in samples(primitive)}

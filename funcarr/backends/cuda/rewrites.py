@@ -10,8 +10,9 @@ from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.program import Equation, Program
 from funcarr.primitives import kinds
 from funcarr.primitives.indexing import last_writers
+from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM
 
-_COMBINE = {"sum": p.add, "prod": p.multiply, "max": p.maximum, "min": p.minimum}
+_COMBINE = {SUM: p.add, PRODUCT: p.multiply, MAXIMUM: p.maximum, MINIMUM: p.minimum}
 
 
 def parallel(program: Program) -> Program:
@@ -69,6 +70,6 @@ def _in_runs(
     over_runs = _in_runs(primitive, [*map(totals, factors), totals(within)], axis, False)
     earlier = p.previous(over_runs, monoid.identity(wide), axis, False)
     carried = p.unreduce(earlier, within, (axis + 1,))
-    whole = _COMBINE[monoid.name](carried * factors[0] if factors else carried, within)
+    whole = _COMBINE[monoid](carried * factors[0] if factors else carried, within)
     flat = p.reshape_to(whole, (*before, count * tuning.CUMULATIVE_RUN, *after))
     return p.cast(p.take_range(flat, axis, order), x.dtype)

@@ -13,6 +13,7 @@ from funcarr import lax
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
+from funcarr.core.primitive import Primitive
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import BOOL, FLOAT64, INT64, ArrayType, Axes, DType, Shape, is_inexact
 from funcarr.onnx.domain import STOPS_GRADIENT
@@ -226,40 +227,39 @@ def _select(op: str, out: ArrayType, condition: Array, x: Array, y: Array) -> Ar
     return node(op, out.shape, condition, x, y, data=(1, 2))
 
 
-WRITERS: dict[str, Rule] = {
-    "iota": lambda op, out, size: node(op, out.shape, *map(integers, (0, size, 1))),
-    "convert": _convert,
-    "stop_gradient": lambda op, out, x: node(op, x.shape, x, doc_string=STOPS_GRADIENT),
-    "select": _select,
-    "clip": _clip,
-    "sigmoid": _sigmoid,
-    "check": _check,
-    "broadcast": _broadcast,
-    "reshape": lambda op, out, x, shape: node(op, shape, x, integers(shape)),
-    "transpose": lambda op, out, x, axes: node(op, out.shape, x, perm=axes) if axes else x,
-    "take_window": _take_window,
-    "sliding_window": _sliding_window,
-    "assemble": _assemble,
-    "gather": _gather,
-    "scatter_set": _scatter("none"),
-    "scatter_add": _scatter("add"),
-    "scatter_prod": _scatter("mul"),
-    "scatter_max": _scatter("max"),
-    "scatter_min": _scatter("min"),
-    **dict.fromkeys(["reduce_sum", "reduce_prod", "reduce_max", "reduce_min"], _reduce),
-    "contract": _contract,
-    "convolve": _convolve,
-    "cumsum": lambda op, out, x, axis, reverse: node(
+WRITERS: dict[Primitive[object], Rule] = {
+    p.iota: lambda op, out, size: node(op, out.shape, *map(integers, (0, size, 1))),
+    p.convert: _convert,
+    p.stop_gradient: lambda op, out, x: node(op, x.shape, x, doc_string=STOPS_GRADIENT),
+    p.select: _select,
+    p.clip: _clip,
+    p.sigmoid: _sigmoid,
+    p.check: _check,
+    p.broadcast: _broadcast,
+    p.reshape: lambda op, out, x, shape: node(op, shape, x, integers(shape)),
+    p.transpose: lambda op, out, x, axes: node(op, out.shape, x, perm=axes) if axes else x,
+    p.take_window: _take_window,
+    p.sliding_window: _sliding_window,
+    p.assemble: _assemble,
+    p.gather: _gather,
+    p.scatter_set: _scatter("none"),
+    p.scatter_add: _scatter("add"),
+    p.scatter_prod: _scatter("mul"),
+    p.scatter_max: _scatter("max"),
+    p.scatter_min: _scatter("min"),
+    **dict.fromkeys([p.reduce_sum, p.reduce_prod, p.reduce_max, p.reduce_min], _reduce),
+    p.contract: _contract,
+    p.convolve: _convolve,
+    p.cumsum: lambda op, out, x, axis, reverse: node(
         op, x.shape, x, integers(axis), reverse=int(reverse)
     ),
-    "cumprod": _by_doubling(lambda a, b: (a[0] * b[0],)),
-    "cummax": _by_doubling(lambda a, b: (p.maximum(a[0], b[0]),)),
-    "cummin": _by_doubling(lambda a, b: (p.minimum(a[0], b[0]),)),
-    "recurrence": _by_doubling(lambda a, b: (a[0] * b[0], b[0] * a[1] + b[1])),
-    "argsort": _argsort,
-    "argpartition": lambda op, out, x, kth: p.argsort(x),
-    "partition": lambda op, out, x, kth: p.sort(x),
-    "top_positions": lambda op, out, x, k: x.argsort(descending=True)[..., :k],
-    "sort": lambda op, out, x: p.take_last(x, p.argsort(x)),
+    p.cumprod: _by_doubling(lambda a, b: (a[0] * b[0],)),
+    p.cummax: _by_doubling(lambda a, b: (p.maximum(a[0], b[0]),)),
+    p.cummin: _by_doubling(lambda a, b: (p.minimum(a[0], b[0]),)),
+    p.recurrence: _by_doubling(lambda a, b: (a[0] * b[0], b[0] * a[1] + b[1])),
+    p.argsort: _argsort,
+    p.argpartition: lambda op, out, x, kth: p.argsort(x),
+    p.partition: lambda op, out, x, kth: p.sort(x),
+    p.top_positions: lambda op, out, x, k: x.argsort(descending=True)[..., :k],
+    p.sort: lambda op, out, x: p.take_last(x, p.argsort(x)),
 }
-"""By the primitive's name."""

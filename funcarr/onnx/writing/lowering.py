@@ -1,7 +1,7 @@
 """Rewriting a program into one whose every equation is an ONNX node or a constant."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,32 +15,39 @@ from funcarr.core.types import BOOL, FLOAT32, ArrayType, DType, real_dtype
 from funcarr.onnx import domain
 from funcarr.onnx.writing.arrays import WRITERS
 from funcarr.onnx.writing.control import CONTROL
-from funcarr.onnx.writing.formulas import FORMULAS
+from funcarr.onnx.writing.formulas import formula_of
 from funcarr.onnx.writing.nodes import Unexportable, node, nodes, operator, runs, widened
 from funcarr.onnx.writing.pairs import Pair, on_pairs
 from funcarr.primitives import kinds
 from funcarr.scalar.formats import is_half
 from funcarr.transforms.prune import prune
 
-__all__ = ["Lowering"]
+__all__ = ["Lowering", "Refusal"]
 
 _ON_BOOLEANS = {
     "BitwiseAnd": "And", "BitwiseOr": "Or", "BitwiseXor": "Xor", "BitwiseNot": "Not",
 }  # fmt: skip
 # Primitives whose standard nodes are read back as the same operation.
 _READ_BACK = {
-    "broadcast", "contract", "cumsum", "iota", "reduce_sum", "reshape", "select", "take_window",
-    "transpose",
+    p.broadcast, p.contract, p.cumsum, p.iota, p.reduce_sum, p.reshape, p.select, p.take_window,
+    p.transpose,
 }  # fmt: skip
 
 
 Keywords: TypeAlias = dict[str, object]
 
 
+class Refusal(NamedTuple):
+    """What standard ONNX cannot say, and whether the `funcarr` domain can."""
+
+    what: str
+    is_storable: bool = True
+
+
 class Lowering(Trace):
     """A trace that records ONNX nodes in place of primitives, and notes those that it cannot."""
 
-    def __init__(self, portable: bool, refused: set[str]) -> None:
+    def __init__(self, portable: bool, refused: set[Refusal]) -> None:
         super().__init__("to_onnx", Mode.CLOSED)
         self.portable, self.refused = portable, refused
         self._depth = 0  # how many operations are being written in terms of others
@@ -53,7 +60,7 @@ class Lowering(Trace):
             program = prune(trace.finish(f(*map(trace.argument, types))))
         ends = program.input_types + program.output_types
         if self.portable and any(t.dtype.kind == "c" for t in ends):
-            self.refused.add("complex arguments or results of a function, loop or branch")
+            self.refused.add(Refusal("complex arguments or results of a function, loop or branch"))
         return program
 
     def record(self, primitive: Primitive[Any], operands: Sequence[Array], params: Params) -> Any:
@@ -69,11 +76,13 @@ class Lowering(Trace):
             return CONTROL[primitive](self.program, out, *operands, **dict(params))
         if primitive is p.uninitialized:
             return p.zeros(out)
-        is_storable = domain.storable().get(primitive.name) is primitive
+        is_storable = domain.is_storable(primitive)
         if not is_storable and primitive.expand and not primitive.has_effect:
             return primitive.expand(*operands, **dict(params))
+        if not is_storable and (formula := formula_of(primitive)):
+            return p.broadcast_to(formula(*operands, **dict(params)), out.shape)
         if not is_storable:
-            self.refused.add(primitive.name)
+            self.refused.add(Refusal(primitive.name, is_storable=False))
             return self._stored(primitive, out, operands, {})
         if self.portable or self._depth or _is_plain(primitive, operands, out):
             return self._standard(primitive, out, operands, dict(params))
@@ -105,7 +114,7 @@ class Lowering(Trace):
         except Unexportable as problem:
             if self._depth > 1:
                 raise
-            self.refused.add(" of ".join([primitive.name, *map(str, problem.args)]))
+            self.refused.add(Refusal(" of ".join([primitive.name, *map(str, problem.args)])))
             return self._stored(primitive, out, operands, {})
         finally:
             self._depth -= 1
@@ -126,11 +135,9 @@ class Lowering(Trace):
             if complexes := [x.dtype for x in (*operands, out) if x.dtype.kind == "c"]:
                 result = on_pairs(primitive, complexes[0], list(map(self._parts, operands)), params)
                 return self._joined(result, out) if isinstance(result, Pair) else result
-        if primitive.name in WRITERS:
-            return WRITERS[primitive.name](primitive.onnx, out, *operands, **params)
-        if isinstance(primitive, kinds.Elementwise) and (
-            primitive.onnx or primitive.name in FORMULAS
-        ):
+        if primitive in WRITERS:
+            return WRITERS[primitive](primitive.onnx, out, *operands, **params)
+        if isinstance(primitive, kinds.Elementwise) and (primitive.onnx or formula_of(primitive)):
             return self._elementwise(primitive, out, operands, params)
         if primitive.expand:
             return primitive.expand(*operands, **params)
@@ -162,8 +169,9 @@ class Lowering(Trace):
             wide = [x if x.dtype == BOOL else p.cast(x, FLOAT32) for x in operands]
             return p.cast(primitive(*wide, **params), out.dtype)
         op = _ON_BOOLEANS.get(op or "", op) if dtype == BOOL else op
-        if op is None or (primitive.name in FORMULAS and not _means_the_same(op, dtype)):
-            return p.broadcast_to(FORMULAS[primitive.name](*operands, **params), out.shape)
+        if (formula := formula_of(primitive)) and not (op and _means_the_same(op, dtype)):
+            return p.broadcast_to(formula(*operands, **params), out.shape)
+        assert op
         operands = self._left_to_broadcasting(operands, out)
         if op in ("Equal", "Less", "LessOrEqual"):
             return nodes(op, [out], *(p.cast(x, widened(op, dtype)) for x in operands))[0]
@@ -182,8 +190,8 @@ def _means_the_same(op: str, dtype: DType) -> bool:
 def _is_plain(primitive: Primitive[Any], operands: Sequence[Array], out: Any) -> bool:
     """Whether the standard operator keeps this equation's values and derivatives when read back."""
     op = primitive.onnx
-    is_direct = isinstance(primitive, kinds.Elementwise) and primitive.name not in WRITERS
-    if op is None or primitive.expand or not (is_direct or primitive.name in _READ_BACK):
+    is_direct = isinstance(primitive, kinds.Elementwise) and primitive not in WRITERS
+    if op is None or primitive.expand or not (is_direct or primitive in _READ_BACK):
         return False
     types = [out, *(x.type for x in operands)]
     dtype = operands[-1].dtype if operands else out.dtype

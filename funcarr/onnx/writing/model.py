@@ -16,7 +16,7 @@ from funcarr.core.program import Equation, Program
 from funcarr.core.tracer import is_weak
 from funcarr.core.types import ArrayType
 from funcarr.onnx import domain
-from funcarr.onnx.writing.lowering import Lowering
+from funcarr.onnx.writing.lowering import Lowering, Refusal
 from funcarr.onnx.writing.nodes import OPSET
 from funcarr.pytree import PyTree
 from funcarr.transforms.flags import cut, spread
@@ -66,12 +66,12 @@ def to_onnx(
     )
 
 
-def _refusal(refused: set[str]) -> str:
-    unstorable = sorted(n for n in refused if " " not in n and n not in domain.storable())
+def _refusal(refused: set[Refusal]) -> str:
+    unstorable = sorted(x.what for x in refused if not x.is_storable)
     advice = "Pass `portable=False` for a model that only `funcarr.onnx.from_onnx` reads."
     if unstorable:
         advice = f"No model can hold {', '.join(unstorable)}: it calls code outside the model."
-    return f"ONNX has no operator for: {', '.join(sorted(refused))}. {advice}"
+    return f"ONNX has no operator for: {', '.join(sorted({x.what for x in refused}))}. {advice}"
 
 
 def _input_names(f: Callable[..., object], args: Sequence[PyTree]) -> Iterator[str]:

@@ -10,16 +10,17 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import Axes, DType, real_dtype
-from funcarr.onnx.writing.formulas import by_squaring
 from funcarr.onnx.writing.nodes import Unexportable, integers, node
 from funcarr.primitives import kinds
+from funcarr.primitives.portable import by_squaring
 from funcarr.primitives.rules import Rule
 
 __all__ = ["Pair", "on_pairs"]
 
+# Linear with real coefficients, so they apply to each part on its own.
 _BY_PARTS = {
-    "accumulate", "add", "assemble", "barrier", "check", "cumsum", "gate", "gather", "negative",
-    "reduce_sum", "scatter_add", "scatter_set", "select", "stop_gradient", "subtract",
+    p.accumulate, p.add, p.assemble, p.barrier, p.check, p.cumsum, p.gate, p.gather, p.negative,
+    p.reduce_sum, p.scatter_add, p.scatter_set, p.select, p.stop_gradient, p.subtract,
 }  # fmt: skip
 
 
@@ -35,16 +36,16 @@ def on_pairs(
     params: dict[str, Any],
 ) -> Any:
     """The primitive's result, with a `Pair` for each complex array."""
-    if isinstance(primitive, kinds.View) or primitive.name in _BY_PARTS:
+    if isinstance(primitive, kinds.View) or primitive in _BY_PARTS:
         parts = ([x[k] if isinstance(x, Pair) else x for x in operands] for k in (0, 1))
         return Pair(*(primitive(*xs, **params) for xs in parts))
     if primitive in (p.multiply, p.contract, p.convolve):
         return _product(lambda x, y: primitive(x, y, **params), *operands)
-    if primitive.onnx == "DFT":
-        return _fourier(primitive.name, *operands, **params)
-    if primitive.name not in _RULES:
+    if isinstance(primitive, kinds.Fourier):
+        return _fourier(primitive, *operands, **params)
+    if primitive not in _RULES:
         raise Unexportable(dtype)
-    return _RULES[primitive.name](*operands, **params)
+    return _RULES[primitive](*operands, **params)
 
 
 def _product(times: Rule, x: Pair, y: Pair) -> Pair:
@@ -97,34 +98,36 @@ def _whole_spectrum(x: Pair, axis: int, size: int) -> Pair:
     return Pair(real, fnp.where(is_upper, -imag, imag))
 
 
-def _fourier(name: str, x: Array | Pair, axes: Axes, norm: str, size: int = 0) -> Array | Pair:
-    is_inverse = name.startswith("i")
+def _fourier(
+    fft: kinds.Fourier, x: Array | Pair, axes: Axes, norm: str, size: int = 0
+) -> Array | Pair:
+    is_inverse = fft.is_inverse
     x = x if isinstance(x, Pair) else Pair(x, p.zeros(x.type))
     for axis in axes:
-        if name == "irfft" and axis == axes[-1]:
+        if fft.is_real and is_inverse and axis == axes[-1]:
             x = _whole_spectrum(x, axis, size)
         x = (_backwards if is_inverse else _forwards)(x, axis)
     count = math.prod(x.real.shape[axis] for axis in axes)
     if norm == "ortho" or (norm == "forward") != is_inverse:
         x = Pair(*(part / (math.sqrt(count) if norm == "ortho" else count) for part in x))
-    if name == "rfft":
+    if fft.is_real and not is_inverse:
         last = x.real.ndim + axes[-1]
         return Pair(*(p.take_range(part, last, range(part.shape[last] // 2 + 1)) for part in x))
-    return x.real if name == "irfft" else x
+    return x.real if fft.is_real else x
 
 
-_RULES: dict[str, Rule] = {
-    "make_complex": lambda real, imag: Pair(*fnp.broadcast_arrays(real, imag)),
-    "real": lambda x: x.real,
-    "imag": lambda x: x.imag,
-    "conjugate": lambda x: Pair(x.real, -x.imag),
-    "convert": _convert,
-    "absolute": lambda x: p.hypot(*x),
-    "equal": lambda x, y: (x.real == y.real) & (x.imag == y.imag),
-    "not_equal": lambda x, y: (x.real != y.real) | (x.imag != y.imag),
-    "divide": _quotient,
-    "reciprocal": lambda x: _quotient(_one(x), x),
-    "integer_power": _integer_power,
-    "exp": lambda x: Pair(p.exp(x.real) * p.cos(x.imag), p.exp(x.real) * p.sin(x.imag)),
-    "log": lambda x: Pair(p.log(p.hypot(*x)), p.arctan2(x.imag, x.real)),
+_RULES: dict[Primitive[object], Rule] = {
+    p.make_complex: lambda real, imag: Pair(*fnp.broadcast_arrays(real, imag)),
+    p.real: lambda x: x.real,
+    p.imag: lambda x: x.imag,
+    p.conjugate: lambda x: Pair(x.real, -x.imag),
+    p.convert: _convert,
+    p.absolute: lambda x: p.hypot(*x),
+    p.equal: lambda x, y: (x.real == y.real) & (x.imag == y.imag),
+    p.not_equal: lambda x, y: (x.real != y.real) | (x.imag != y.imag),
+    p.divide: _quotient,
+    p.reciprocal: lambda x: _quotient(_one(x), x),
+    p.integer_power: _integer_power,
+    p.exp: lambda x: Pair(p.exp(x.real) * p.cos(x.imag), p.exp(x.real) * p.sin(x.imag)),
+    p.log: lambda x: Pair(p.log(p.hypot(*x)), p.arctan2(x.imag, x.real)),
 }
