@@ -44,9 +44,8 @@ def _collective(
     ) -> tuple[list[Array], Tangents]:
         results = primitive(*operands, names=names, **params)
         has_tangent = present(tangents[: len(names)])
-        sent = primitive(
-            *chosen(tangents, has_tangent), names=tuple(chosen(names, has_tangent)), **params
-        )
+        given = [t for t in tangents[: len(names)] if t is not None]
+        sent = primitive(*given, names=tuple(chosen(names, has_tangent)), **params)
         return results, spread(sent, has_tangent)
 
     def transpose(

@@ -12,7 +12,7 @@ from funcarr.core.primitive import sample
 from funcarr.core.types import FLOAT64, INT64, ArrayType, NDArray
 from funcarr.primitives import lapack, masks, rules
 from funcarr.primitives.decompositions import shared
-from funcarr.primitives.library import Composite, Inline, library, require_matrices
+from funcarr.primitives.library import Composite, Inline, Recipe, library, require_matrices
 from funcarr.primitives.rules import Operation, Tangents, random_array
 from funcarr.scalar import matrices
 
@@ -119,7 +119,7 @@ def _by_inverting(a: Array) -> Array:
     return mended_cofactors(a, shared.nan_unless(abs(inverse) < np.inf, scaled))
 
 
-def _lower_cofactors(a: ArrayType, *directions: ArrayType) -> object:
+def _lower_cofactors(a: ArrayType, *directions: ArrayType) -> Recipe:
     if a.dtype.kind == "f" and a.shape[-1] <= _LARGEST_EXPANSION:
         return Inline(a.ndim - 2, matrices.cofactors)
     return NotImplemented if directions else Composite(_by_inverting)
@@ -142,7 +142,7 @@ def _cofactors_jvp(operands: Sequence[Array], tangents: Tangents) -> tuple[Array
 
 def _cofactors_transpose(ct: Array, *operands: Array | ArrayType) -> list[Array | None]:
     """Derivatives are symmetric in their directions, so the cotangent takes the place of one."""
-    result = cofactors(*(ct if rules.is_linear(x) else x for x in operands))
+    result = cofactors(*(x if isinstance(x, Array) else ct for x in operands))
     return [result if rules.is_linear(x) else None for x in operands]
 
 

@@ -34,11 +34,10 @@ def _eigh_types(a: ArrayType, vectors: bool) -> tuple[ArrayType, ...]:
     return (shared.values_type(a), a)[: 1 + vectors]
 
 
-def _eigh_jvp(
-    operands: Sequence[Array], tangents: Sequence[Array], vectors: bool
-) -> shared.WithTangents:
-    w, v = eigh(*operands, vectors=True)
-    slopes = eigenpair_tangents(operands[0], p.hermitian_from_lower(tangents[0]), w, v)
+@shared.of_one_operand
+def _eigh_jvp(a: Array, da: Array, vectors: bool) -> shared.WithTangents:
+    w, v = eigh(a, vectors=True)
+    slopes = eigenpair_tangents(a, p.hermitian_from_lower(da), w, v)
     return [w, v][: 1 + vectors], slopes[: 1 + vectors]
 
 
@@ -78,13 +77,10 @@ def _tridiagonal(bands: NDArray, vectors: bool) -> list[NDArray]:
     return for_each_matrix(decompose, [bands], _tridiagonal_types(type_of(bands), vectors))
 
 
-def _tridiagonal_jvp(
-    operands: Sequence[Array], tangents: Sequence[Array], vectors: bool
-) -> shared.WithTangents:
-    w, v = eigh_tridiagonal(*operands, vectors=True)
-    diagonal, beside = (
-        p.reshape_to(shared.columns_of(tangents[0], k, k + 1), w.shape) for k in (0, 1)
-    )
+@shared.of_one_operand
+def _tridiagonal_jvp(a: Array, da: Array, vectors: bool) -> shared.WithTangents:
+    w, v = eigh_tridiagonal(a, vectors=True)
+    diagonal, beside = (p.reshape_to(shared.columns_of(da, k, k + 1), w.shape) for k in (0, 1))
     above, below = (
         p.previous(shared.scale_rows(v, beside), 0, v.ndim - 2, False),
         shared.scale_rows(p.previous(v, 0, v.ndim - 2, True), beside),
@@ -124,14 +120,13 @@ def _normalized(v: Array, dv: Array) -> Array:
     return dv - scale_columns(v, p.make_complex(growth, turn))
 
 
-def _eig_jvp(
-    operands: Sequence[Array], tangents: Sequence[Array], vectors: bool
-) -> shared.WithTangents:
-    w, v = eig(*operands, vectors=True)
+@shared.of_one_operand
+def _eig_jvp(a: Array, da: Array, vectors: bool) -> shared.WithTangents:
+    w, v = eig(a, vectors=True)
     left = p.swap_last(p.inverse_or_nan(v))
     # A defective eigenvalue has no slope, and shows as a left eigenvector that is all rounding.
     sound = column_sums(abs(left)) < shared.epsilon(v) ** -0.75
-    moved = p.matrix_product(p.cast(tangents[0], v.dtype), v)
+    moved = p.matrix_product(p.cast(da, v.dtype), v)
     dw, *dv = _perturbed(w, v, left, moved, vectors)
     in_sound_column = shared.per_column(sound, v.shape[-2])
     dv = [shared.nan_unless(in_sound_column, _normalized(v, x)) for x in dv]

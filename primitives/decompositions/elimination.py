@@ -1,7 +1,5 @@
 """The LU decomposition and its row swaps."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from funcarr import primitives as p
@@ -13,6 +11,7 @@ from funcarr.primitives.decompositions.shared import (
     WithTangents,
     columns_of,
     divide_by_upper,
+    of_one_operand,
     rows_of,
 )
 from funcarr.primitives.library import Fortran, Operand, Result, for_each_matrix, library, type_of
@@ -96,11 +95,12 @@ def _square_tangents(factors: Array, da: Array) -> tuple[Array, Array]:
     return p.matrix_product(lower, below), p.triangle(du, lower=False)
 
 
-def _lu_jvp(operands: Sequence[Array], tangents: Sequence[Array]) -> WithTangents:
-    factors, pivots = lu(*operands)
+@of_one_operand
+def _lu_jvp(a: Array, da: Array) -> WithTangents:
+    factors, pivots = lu(a)
     (m, n), k = factors.shape[-2:], pivots.shape[-1]
     da, square = (
-        take_rows(tangents[0], row_order(pivots, m)),
+        take_rows(da, row_order(pivots, m)),
         columns_of(rows_of(factors, 0, k), 0, k),
     )
     dl, du = _square_tangents(square, columns_of(rows_of(da, 0, k), 0, k))

@@ -1,7 +1,6 @@
 """The QR decomposition."""
 
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from funcarr.primitives.decompositions.shared import columns_of, rows_of
 from funcarr.primitives.library import (
     Composite,
     Inline,
+    Recipe,
     for_each_matrix,
     library,
     require_matrices,
@@ -58,13 +58,12 @@ def _complement_tangent(q: Array, dq: Array) -> Array:
     return p.accumulate(p.matrix_product(dq, z), p.matrix_product(shifted, dz))
 
 
-def _qr_jvp(
-    operands: Sequence[Array], tangents: Sequence[Array], full: bool
-) -> shared.WithTangents:
-    (a,), (q, r) = operands, qr(*operands, full=full)
+@shared.of_one_operand
+def _qr_jvp(a: Array, da: Array, full: bool) -> shared.WithTangents:
+    q, r = qr(a, full=full)
     k = min(a.shape[-2:])
     thin = columns_of(q, 0, k)
-    dq, dr = _thin_tangents(thin, rows_of(r, 0, k), tangents[0])
+    dq, dr = _thin_tangents(thin, rows_of(r, 0, k), da)
     if q.shape[-1] > k:
         dq = p.concatenate([dq, _complement_tangent(thin, dq)], a.ndim - 1)
         dr = p.concatenate(
@@ -82,7 +81,7 @@ def _by_lapack(a: Array, full: bool) -> tuple[Array, Array]:
     return p.cast(p.orgqr(vectors, weights), a.dtype), p.cast(r, a.dtype)
 
 
-def _lower_qr(a: ArrayType, full: bool) -> object:
+def _lower_qr(a: ArrayType, full: bool) -> Recipe:
     if lapack.is_inlined(a):
         return Inline(a.ndim - 2, functools.partial(matrices.qr, full=full))
     return Composite(_by_lapack) if a.dtype.kind == "f" else NotImplemented

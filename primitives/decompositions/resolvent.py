@@ -55,6 +55,7 @@ def _jvp(operands: Sequence[Array], tangents: Tangents) -> tuple[Array, Array]:
     w, v = pairs or p.eigh(a, vectors=True)
     x = resolvent(a, b, w, v)
     if da is None:
+        assert db is not None
         return x, resolvent(a, db, w, v)
     da = p.hermitian_from_lower(da)
     dw, dv = eigenpair_tangents(a, da, w, v)

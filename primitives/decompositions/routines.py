@@ -4,17 +4,25 @@
 vectors depend on it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Primitive, sample
+from funcarr.core.primitive import Primitive, Samples, sample
 from funcarr.core.types import FLOAT64, INT32, ArrayType, NDArray
 from funcarr.primitives import lapack
 from funcarr.primitives.decompositions import shared
-from funcarr.primitives.library import Fortran, Operand, Result, for_each_matrix, library, type_of
+from funcarr.primitives.library import (
+    Fortran,
+    Operand,
+    Recipe,
+    Result,
+    for_each_matrix,
+    library,
+    type_of,
+)
 from funcarr.primitives.rules import Rule
 
 __all__ = ["geqrf", "gesdd", "gesdd_values", "orgqr", "syevd"]
@@ -33,8 +41,8 @@ def _routine(
     name: str,
     type_rule: Rule,
     evaluate: Rule,
-    lower: Rule,
-    samples: shared.Sampler,
+    lower: Callable[..., Recipe],
+    samples: Samples,
 ) -> Primitive[list[Array]]:
     """Declare a routine. After its results comes a status, which is 0 if it converged."""
 
@@ -44,11 +52,12 @@ def _routine(
     def with_status(a: NDArray, **params: object) -> list[NDArray]:
         return [*evaluate(a, **params), np.zeros(a.shape[:-2], INT32)]
 
-    def lower_if_native(a: ArrayType, **params: object) -> object:
+    def lower_if_native(a: ArrayType, **params: object) -> Recipe:
         return lower(a, **params) if a.dtype == FLOAT64 and is_native(a) else NotImplemented
 
-    options = {"lower": lower_if_native, "multiple_results": True, "samples": samples}
-    return library(name, types, with_status, **options)
+    return library(
+        name, types, with_status, lower_if_native, multiple_results=True, samples=samples
+    )
 
 
 def converged(

@@ -13,13 +13,17 @@ from numpy.linalg import LinAlgError
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Sample, sample
+from funcarr.core.primitive import JointJvp, Sample, Samples, sample
 from funcarr.core.types import ArrayType, DType, NDArray, Shape, real_dtype
 from funcarr.primitives.rules import Rule, random_array
 
 WithTangents: TypeAlias = tuple[Sequence[Array], Sequence[Array | None]]
 """What the joint JVP of a decomposition gives: its results, and their tangents."""
-Sampler: TypeAlias = Callable[[np.random.Generator], Sequence[Sample]]
+
+
+def of_one_operand(rule: Callable[..., tuple[object, object]]) -> JointJvp:
+    """A joint JVP from `rule(a, da, **params)`. A lone operand always has a tangent."""
+    return lambda operands, tangents, **params: rule(*operands, *tangents, **params)
 
 
 def conjugated(x: Array) -> Array:
@@ -154,7 +158,7 @@ def nan_on_failure(function: Rule) -> Rule:
 
 def general_samples(
     shapes: Sequence[Shape], dtypes: str = "d", **options: Sequence[object]
-) -> Sampler:
+) -> Samples:
     """Random matrices of these shapes, with each value of at most one parameter."""
     choices = [{key: value} for key, values in options.items() for value in values] or [{}]
 

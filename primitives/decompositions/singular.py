@@ -1,7 +1,5 @@
 """The singular value decomposition, and the root that ends a Euclidean norm."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from funcarr import primitives as p
@@ -69,10 +67,9 @@ def _vectors_tangent(basis: Array, s: Array, rotation: Array, moved: Array) -> A
     return p.concatenate([du, p.matrix_product(u, shared.scale_rows(overlap, weights))], u.ndim - 1)
 
 
-def _svd_jvp(
-    operands: Sequence[Array], tangents: Sequence[Array], full: bool
-) -> shared.WithTangents:
-    (da,), (left, s, vh) = tangents, svd(*operands, full=full)
+@shared.of_one_operand
+def _svd_jvp(a: Array, da: Array, full: bool) -> shared.WithTangents:
+    left, s, vh = svd(a, full=full)
     right = p.adjoint(vh)
     u, v = (columns_of(x, 0, s.shape[-1]) for x in (left, right))
     moved = p.matrix_product(da, v)
@@ -96,11 +93,10 @@ svd: Primitive[list[Array]] = library(
 """`u`, descending `s` and `vh`. The tangents hold still the phase that complex vectors share."""
 
 
-def _singular_values_jvp(
-    operands: Sequence[Array], tangents: Sequence[Array]
-) -> tuple[Array, Array]:
-    u, s, vh = svd(*operands, full=False)
-    return s, _values_tangent(u, p.matrix_product(tangents[0], p.adjoint(vh)))
+@shared.of_one_operand
+def _singular_values_jvp(a: Array, da: Array) -> tuple[Array, Array]:
+    u, s, vh = svd(a, full=False)
+    return s, _values_tangent(u, p.matrix_product(da, p.adjoint(vh)))
 
 
 def _by_gesdd(a: Array) -> Array:

@@ -1,5 +1,7 @@
 """Bessel functions of the first kind, of every whole order up to a given one."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from funcarr import primitives as p
@@ -7,7 +9,7 @@ from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive, sample
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives.library import library
-from funcarr.primitives.rules import random_array, require_dtype
+from funcarr.primitives.rules import Tangents, random_array, require_dtype
 from funcarr.primitives.special.declare import scipy_special
 
 __all__ = ["bessel_jn"]
@@ -44,7 +46,8 @@ def _type_rule(z: ArrayType, *, orders: int) -> ArrayType:
     return z.with_shape((*z.shape, orders))
 
 
-def _jvp(operands: list[Array], tangents: list[Array], *, orders: int) -> tuple[Array, Array]:
+def _jvp(operands: Sequence[Array], tangents: Tangents, *, orders: int) -> tuple[Array, Array]:
+    assert tangents[0] is not None
     rows = bessel_jn(*operands, orders=orders + 1)
     below = p.concatenate([-rows[..., 1:2], rows[..., : orders - 1]], rows.ndim - 1)
     return rows[..., :-1], tangents[0][..., None] * (0.5 * (below - rows[..., 1:]))

@@ -75,7 +75,8 @@ def _student_cdf(df: Array, t: Array) -> Array:
 def _gennorm_middle(z: Array, beta: Array) -> Array:
     """A series for the distribution function near 0, where the chain rule would meet 0 × ∞."""
     power = p.select(z < 0, -z, z) ** beta
-    rest = sum((-power) ** k / factorial(k) / (1 + k * beta) for k in range(1, 6))
+    terms = ((-power) ** k / factorial(k) / (1 + k * beta) for k in range(1, 6))
+    rest = sum(terms, p.like(0, z))
     share = p.select((z == 0) & (beta <= 1), p.like(1, z), 1 + rest)
     return 0.5 + 0.5 * z * share * p.exp(-p.lgamma(1 + 1 / beta))
 

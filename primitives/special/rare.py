@@ -49,7 +49,7 @@ def _pushed(equation: Equation, operands: list[_Dual]) -> list[_Dual]:
         return [primitive.joint_jvp(values, tangents, **params)]
     (y,) = apply(equation, values)
     active = [(rule, t) for rule, t in zip(primitive.jvp, tangents) if rule and t is not None]
-    parts = [rule(t, y, *values, **params) for rule, t in active]
+    parts = [x for rule, t in active if (x := rule(t, y, *values, **params)) is not None]
     return [(y, functools.reduce(p.add, parts) if parts else None)]
 
 

@@ -131,7 +131,7 @@ def _along_axes(
 ) -> Operation:
     def type_rule(x: ArrayType, axes: Axes, masked: bool) -> ArrayType:
         rules.require_dtype(name, "f", x)
-        reduced: ArrayType = p.reduce_sum.type_rule(x, axes)
+        (reduced,) = p.reduce_sum.as_list(p.reduce_sum.type_rule(x, axes))
         return reduced if reduces else x
 
     def batch(operands: Sequence[Array], _: object, axes: Axes, **params: object) -> Array:

@@ -1,6 +1,7 @@
 """ONNX operators as equations, so that exporting is tracing."""
 
 from collections.abc import Iterable, Sequence
+from typing import NoReturn
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Unexportable(Exception):
     """Standard ONNX cannot say this. The argument, if there is one, is the dtype at fault."""
 
 
-def _only_written(*_: object, **__: object) -> None:
+def _only_written(*_: object, **__: object) -> NoReturn:
     raise AssertionError("an ONNX operator is written to a model, and never run or transformed")
 
 

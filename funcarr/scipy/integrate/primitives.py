@@ -32,8 +32,8 @@ from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.scipy.integrate.sensitivity import Problem
 from funcarr.scipy.integrate.tolerances import Limits
 from funcarr.transforms.batch import batch_program, ensure_batched
+from funcarr.transforms.calls import calling
 from funcarr.transforms.control.implicit import masked_like
-from funcarr.transforms.control.ruled_calls import calling
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import flags_of, materialized
 from funcarr.transforms.flags import Flags, chosen, cut, present, spread
