@@ -133,7 +133,7 @@ def incremental_update(
 def squared(x: ArrayLike) -> Array:
     """The square of the magnitude."""
     x = np.asarray(x)
-    return x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x  # type: ignore[no-any-return]
+    return x.real**2 + x.imag**2 if x.dtype.kind == "c" else x * x
 
 
 def global_norm(updates: Updates) -> Array:

@@ -39,7 +39,7 @@ def huber_loss(
 ) -> Array:
     """`l2_loss` for errors up to `delta`, and a straight line beyond."""
     x = _errors(predictions, targets)
-    return np.where(abs(x) <= delta, 0.5 * x * x, delta * (abs(x) - 0.5 * delta))  # type: ignore[no-any-return]
+    return np.where(abs(x) <= delta, 0.5 * x * x, delta * (abs(x) - 0.5 * delta))
 
 
 def log_cosh(predictions: ArrayLike, targets: ArrayLike | None = None) -> Array:
@@ -54,7 +54,7 @@ def hinge_loss(predictor_outputs: ArrayLike, targets: ArrayLike) -> Array:
 
 def _weighted(labels: Array, logarithms: Array) -> Array:
     """Their product, which is 0 for a label of 0 on a class that is impossible."""
-    return labels * np.where((labels == 0) & np.isneginf(logarithms), 0, logarithms)  # type: ignore[no-any-return]
+    return labels * np.where((labels == 0) & np.isneginf(logarithms), 0, logarithms)
 
 
 def sigmoid_binary_cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Array:
@@ -88,7 +88,7 @@ def _against_the_others(
     where = np.broadcast_to(np.asarray(where, bool), x.shape)
     odds = nn.logsumexp(x, axis, where=is_other & where) - chosen
     losses = np.where(np.any(where & ~is_other, axis), nn.softplus(odds), odds)
-    return np.where(np.any(where, axis), losses, 0)  # type: ignore[no-any-return]
+    return np.where(np.any(where, axis), losses, 0)
 
 
 def softmax_cross_entropy_with_integer_labels(
