@@ -168,11 +168,17 @@ def _zero_with_no_slope(zero: Array) -> Array:
     return zero if zero.dtype.kind == "c" else p.kinked(zero)
 
 
+def _simpler_power(simplifier: Simplifier, x: Array, y: Array) -> Array | None:
+    """One product rounds as the routine would, in a fiftieth of its time."""
+    exponent = simplifier.number(y) if x.dtype.kind != "c" else None
+    return x if exponent == 1 else multiply(x, x) if exponent == 2 else None
+
+
 power: Operation = elementwise(
     "power", _power, lambda x, y: (math if x.dtype.kind == "f" else arithmetic).power(x, y),
     lambda t, out, x, y: t * _power_slope_in_base(x, y),
     lambda t, out, x, y: t * _power_slope_in_exponent(x, y, out),
-    kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow", portable=portable.power,
+    kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow", simplify=_simpler_power, portable=portable.power,
 )  # fmt: skip
 
 

@@ -72,7 +72,7 @@ def _running(monoid: Monoid, kinds: str, tangent: Jvp, **fields: Unpack[Fields])
     return _cumulative(name, monoid, kinds, forwards, monoid.combine, tangent, **fields)
 
 
-def previous(x: Array, first: float, axis: int, reverse: bool) -> Array:
+def previous(x: Array, first: complex, axis: int, reverse: bool) -> Array:
     """Each element's predecessor along an axis, with `first` where there is none."""
     size = x.shape[axis]
     if not size:

@@ -13,7 +13,7 @@ from funcarr.core.types import BOOL, ArrayType, DType, NDArray
 from funcarr.primitives import rules
 from funcarr.primitives.elementwise import elementwise, mixed_elementwise
 from funcarr.primitives.kinds import PositionOp, ScalarCode
-from funcarr.primitives.rewrites import Simplifier, dropping_neutral
+from funcarr.primitives.rewrites import Simplifier, chosen_writes, dropping_neutral
 from funcarr.primitives.rules import Operation, Tangents, random_array
 from funcarr.scalar import arithmetic, formats
 
@@ -74,6 +74,11 @@ def _known_choice(simplifier: Simplifier, condition: Array, x: Array, *y: Array)
     return None if known is None else x if known else y[0] if y else p.like(0, x)
 
 
+def _simpler_choice(simplifier: Simplifier, condition: Array, x: Array, y: Array) -> Array | None:
+    known = x if x is y else _known_choice(simplifier, condition, x, y)
+    return chosen_writes(simplifier, condition, x, y) if known is None else known
+
+
 def _selection_samples(choices: int) -> Samples:
     def samples(rng: np.random.Generator) -> list[Sample]:
         return [
@@ -97,7 +102,7 @@ select: Operation = mixed_elementwise(
         ct.where(condition),
         ct.where(~condition),
     ),
-    simplify=_known_choice,
+    simplify=_simpler_choice,
     is_sum=True,
     is_exact=True,
     samples=_selection_samples(2),

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
 from funcarr.core.primitive import Primitive, Simplify
-from funcarr.core.types import UINT64, Axes
+from funcarr.core.types import UINT64, Axes, T
 from funcarr.scalar import formats
 
 SMALL = 64
 """Up to this many elements, an array is folded if it is constant, and is not worth more care."""
+_MOST_WRITES = 16  # that are followed back from a choice
 
 
 class Made(NamedTuple):
@@ -33,7 +34,7 @@ class Simplifier(Protocol):
     def unbroadcast(self, x: Array) -> tuple[Array, Axes]:
         """What `x` repeats, and the axes that this lies along."""
 
-    def as_it_is(self, primitive: Primitive[Array], *operands: Array, **params: object) -> Array:
+    def as_it_is(self, primitive: Primitive[T], *operands: Array, **params: object) -> T:
         """Apply a primitive without its `simplify` rule."""
 
     def branch(
@@ -73,3 +74,43 @@ def reduced_before_broadcasting(
     kept = p.other_axes(x.ndim, axes)
     shape = tuple(x.shape[k] for k in kept)
     return p.broadcast_along(result, shape, [kept.index(k) for k in own if k in kept])
+
+
+def chosen_writes(simplifier: Simplifier, condition: Array, x: Array, y: Array) -> Array | None:
+    """A choice between small writes to one large array, as writes of chosen values.
+
+    `where(c, b.at[i].set(v), b)`, which is what `vmap` makes of a branch, then touches one row.
+    """
+    if x.size <= SMALL or x.shape != y.shape:
+        return None
+    histories = _writes_behind(simplifier, x), _writes_behind(simplifier, y)
+    common = next((key for key in histories[0] if key in histories[1]), None)
+    if common is None:
+        return None
+    result, writes = histories[0][common][0], [history[common][1] for history in histories]
+    if 4 * sum(made.operands[1].size for own in writes for _, made in own) > x.size:
+        return None
+    for is_first, own in zip((True, False), writes):
+        for scatter, ((_, new, *indices), params) in own:
+            holds = p.gather(condition, *indices, **params) if condition.shape else condition
+            is_set = scatter is p.scatter_set  # adding -0.0 changes no number
+            old = p.gather(result, *indices, **params) if is_set else p.like(-0.0, new)
+            chosen = p.select(holds, *((new, old) if is_first else (old, new)))
+            result = scatter(result, p.broadcast_to(chosen, new.shape), *indices, **params)
+    return result
+
+
+_Writes: TypeAlias = list[tuple[Primitive[Array], Made]]
+
+
+def _writes_behind(simplifier: Simplifier, x: Array) -> dict[int, tuple[Array, _Writes]]:
+    """By their ids, `x` and the arrays that it is an update of, each with the writes since."""
+    found: dict[int, tuple[Array, _Writes]] = {id(x): (x, [])}
+    scatters = (p.scatter_set, p.scatter_add) if x.dtype.kind in "fiu" else (p.scatter_set,)
+    while len(found) <= _MOST_WRITES:
+        last = [(scatter, made) for scatter in scatters if (made := simplifier.made_by(scatter, x))]
+        if not last:
+            break
+        since, x = found[id(x)][1], last[0][1].operands[0]
+        found[id(x)] = x, last + since
+    return found

@@ -18,6 +18,7 @@ from funcarr.lax.casting import cast_whole
 from funcarr.lax.matrices import require_option
 from funcarr.lax.promotion import as_operand
 from funcarr.lax.slicing import as_update, nearest_start
+from funcarr.primitives.kinds import Scatter
 from funcarr.primitives.views import inverse_permutation
 
 __all__ = [
@@ -107,7 +108,13 @@ class _Slices:
     """
 
     def __init__(
-        self, x: Array, index: Array, numbers: GatherDimensionNumbers, sizes: Shape, mode: Any
+        self,
+        x: Array,
+        index: Array,
+        numbers: GatherDimensionNumbers,
+        sizes: Shape,
+        mode: Any,
+        in_place: bool = False,
     ) -> None:
         require_option("mode", mode, _MODES)
         self.points, self._offsets = index.shape[:-1], tuple(numbers.offset_dims)
@@ -123,6 +130,8 @@ class _Slices:
             if mode != "clip":
                 self.fits &= starts[axis] == p.cast(wanted, INT64)
         cut = [k for k, n in enumerate(sizes) if n < x.shape[k]] or [0]
+        if in_place:  # the array stays as it lies, and the axes before a cut are indexed too
+            cut = list(range(cut[-1] + 1))
         self.order = (*cut, *p.other_axes(x.ndim, cut))
         shape = (*self.points, *(sizes[axis] for axis in cut))
         self.positions = [p.axis_iota(shape, k) for k in range(len(self.points), len(shape))]
@@ -210,18 +219,55 @@ def _scatter(
     write: Callable[..., Array], x: Array, index: Array, new: Array, numbers: Any, mode: Any
 ) -> Array:
     numbers = _checked_numbers(x, index, numbers)
-    slices = _Slices(x, index, numbers, _window_sizes(x, index, new, numbers), mode)
-    x, new, (first, *others) = p.permute(x, slices.order), slices.from_user(new), slices.positions
-    if mode in ("fill", "drop"):  # those writes go to a spare row, which is then cut off
-        first = p.select(
-            slices.for_each_point(slices.fits, first.shape), first, p.like(len(x), first)
-        )
-        longer = pad(x, 0, [(0, 1, 0), *[(0, 0, 0)] * (x.ndim - 1)])
-        y = p.take_range(write(longer, new, first, *others, batch=0), 0, range(len(x)))
-    else:
-        y = write(x, new, first, *others, batch=0)
-        y = y if mode == "clip" else slices.checked(y)
-    return p.permute(y, inverse_permutation(slices.order))
+    slices = _Slices(x, index, numbers, _window_sizes(x, index, new, numbers), mode, in_place=True)
+    new, positions = slices.from_user(new), slices.positions
+    if mode not in ("fill", "drop"):
+        y = write(x, new, *positions, batch=0)
+        return y if mode == "clip" else slices.checked(y)
+    fits = slices.for_each_point(slices.fits, new.shape)
+    if write is not p.scatter_set:
+        return write(x, p.select(fits, new, _neutral(write, x)), *positions, batch=0)
+    if math.prod(slices.points) <= math.prod(x.shape[k] for k in numbers.operand_batching_dims):
+        old = p.gather(x, *positions, batch=0)  # no two points can name one element
+        return write(x, p.select(fits, new, old), *positions, batch=0)
+    return (
+        _set_where_fitting(x, new, slices)
+        if 4 * new.size < x.size
+        else _set_or_spill(x, new, slices)
+    )
+
+
+def _neutral(write: Callable[..., Array], x: Array) -> Array:
+    """The update that changes nothing, not even the sign of a zero."""
+    if write is _subtract or write is p.scatter_add:
+        zero = p.like(0, x)
+        return -zero if write is p.scatter_add and is_inexact(x.dtype) else zero
+    assert isinstance(write, Scatter) and write.monoid
+    return p.like(write.monoid.identity(x.dtype), x)
+
+
+def _set_where_fitting(x: Array, new: Array, slices: _Slices) -> Array:
+    """A point that does not fit repeats the last that does. If none does, all write what is there."""
+    count = math.prod(slices.points)
+    fits, numbers = p.reshape_to(slices.fits, (count,)), p.iota(size=count)
+    last = p.reduce_max(p.select(fits, numbers, p.like(0, numbers)), axes=(0,))
+    sources = p.select(fits, numbers, last)
+
+    def redirected(y: Array) -> Array:
+        rows = p.reshape_to(y, (count, *y.shape[len(slices.points) :]))
+        return p.gather(rows, sources, batch=0)
+
+    positions, is_any = list(map(redirected, slices.positions)), p.reduce_max(fits, axes=(0,))
+    values = p.select(is_any, redirected(new), p.gather(x, *positions, batch=0))
+    return p.scatter_set(x, values, *positions, batch=0)
+
+
+def _set_or_spill(x: Array, new: Array, slices: _Slices) -> Array:
+    """For many points. Those that do not fit go to a spare row, which is then cut off."""
+    first, *others = slices.positions
+    first = p.select(slices.for_each_point(slices.fits, first.shape), first, p.like(len(x), first))
+    longer = pad(x, 0, [(0, 1, 0), *[(0, 0, 0)] * (x.ndim - 1)])
+    return p.take_range(p.scatter_set(longer, new, first, *others, batch=0), 0, range(len(x)))
 
 
 def _scattering(name: str, write: Callable[..., Array], effect: str) -> Callable[..., Array]:

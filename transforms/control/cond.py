@@ -12,11 +12,12 @@ from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Primitive, Sample, sample
-from funcarr.core.program import Program
+from funcarr.core.program import Program, Var
 from funcarr.core.types import INT64, ArrayType
 from funcarr.primitives import kinds
 from funcarr.primitives.masks import Cotangent, Mask
 from funcarr.primitives.reference import reference_function
+from funcarr.primitives.rewrites import Simplifier
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.transforms.batch import apply_batched, batch_program
 from funcarr.transforms.control.staging import sample_program
@@ -143,6 +144,39 @@ def _prune(used: Flags, branches: Branches) -> Any:
     return (True, *read), used, {"branches": narrowed}
 
 
+def _simplified(
+    simplifier: Simplifier, index: Array, *operands: Array, branches: Branches
+) -> list[Array] | None:
+    """Take a branch that is known, pass each operand once, and go round with what all pass on."""
+    if (known := simplifier.number(index)) is not None:
+        return interpret(branches[min(max(known, 0), len(branches) - 1)], operands)
+    distinct = {id(x): x for x in operands}
+    if len(distinct) < len(operands):
+        branches = tuple(_with_inputs_merged(b, list(map(id, operands))) for b in branches)
+    given = list(distinct.values())
+    sources = [[dict(zip(b.inputs, given)).get(v) for v in b.outputs] for b in branches]
+    passed = [xs[0] if all(x is xs[0] for x in xs) else None for xs in zip(*sources)]
+    if len(given) == len(operands) and not any(present(passed)):
+        return None
+    computed = negated(present(passed))
+    branches = tuple(b.with_outputs(chosen(b.outputs, computed)) for b in branches)
+    results = simplifier.as_it_is(cond, index, *given, branches=branches)
+    return spread(results, computed, chosen(passed, present(passed)))
+
+
+def _with_inputs_merged(program: Program, keys: Sequence[int]) -> Program:
+    """With one input for all that have the same key."""
+    first = dict(zip(reversed(keys), reversed(program.inputs)))
+    same = {v: first[key] for v, key in zip(program.inputs, keys)}
+
+    def renamed(variables: Sequence[Var]) -> tuple[Var, ...]:
+        return tuple([same.get(v, v) for v in variables])
+
+    equations = tuple(e._replace(inputs=renamed(e.inputs)) for e in program.equations)
+    inputs = tuple(dict.fromkeys(same.values()))
+    return Program(program.types, inputs, equations, renamed(program.outputs))
+
+
 def _samples(rng: np.random.Generator) -> list[Sample]:
     x, y = rng.normal(size=(2, 9))
     functions = [lambda a, b: [p.sin(a) * b], lambda a, b: [a], lambda a, b: [p.zeros(a.type)]]
@@ -159,6 +193,7 @@ cond: Primitive[list[Array]] = kinds.Control(
     transpose=_transpose,
     batch=_batch,
     prune=_prune,
+    simplify=_simplified,
     guard=lambda active, *operands, branches: cond(
         *operands, active, branches=tuple(map(guarded, branches))
     ),

@@ -9,6 +9,7 @@ from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Branch, Loop
 from funcarr.compiler.lowering.elements import Block, Elements
 from funcarr.compiler.lowering.step import AnyStep
+from funcarr.compiler.passes.ordering import updated_inputs
 from funcarr.core.errors import error
 from funcarr.core.program import Program
 from funcarr.core.types import BOOL, ArrayType
@@ -151,13 +152,27 @@ def _while_loop(step: AnyStep, operands: Sequence[Elements], body: Program) -> l
 def _cond(
     step: AnyStep, operands: Sequence[Elements], branches: Sequence[Program]
 ) -> list[Elements]:
+    """A large result that is an operand after some writes takes over that operand's memory."""
     index, *inputs = operands
-    chosen, results = index.stored(), [step.block.buffer(type) for type in step.types]
+    chosen = index.stored()
+    sources = {
+        k: at
+        for k, at in updated_inputs(tuple(branches)).items()
+        if step.may_overwrite(inputs[at], step.block)
+    }
+    taken = {at: step.overwritable(inputs[at], step.block) for at in sources.values()}
+    results = [
+        taken[sources[k]] if k in sources else step.block.buffer(t)
+        for k, t in enumerate(step.types)
+    ]
     blocks = [step.block.branch() for _ in branches]
     for block, branch in zip(blocks, branches):
-        values = step.lower_into(block, branch, inputs)
-        for value, result in zip(values, results):
-            block.copy(value, result)
+        own = [Elements.of(taken[at], block) if at in taken else x for at, x in enumerate(inputs)]
+        values = step.lower_into(block, branch, own)
+        for k, (value, result) in enumerate(zip(values, results)):
+            if k not in sources:
+                block.copy(value, result)
+        block.replace_contents([results[k] for k in sources], [values[k] for k in sources])
         _used(values)
     step.block.statements.append(Branch(chosen, [block.statements for block in blocks]))
     return [Elements.of(result, step.block) for result in results]

@@ -45,17 +45,17 @@ class Step(Generic[P]):
         """The result, as a function that reads the operands."""
         return Elements(self.type, self.home, function, self.operands, cost)
 
-    def overwritable(self, x: Elements, block: Block, order: Axes | None = None) -> Buffer:
-        """A buffer holding `x` that `block` may change: its own, if nothing else needs that.
+    def may_overwrite(self, x: Elements, block: Block) -> bool:
+        """Whether `block` may change the buffer of `x`, as nothing else needs it.
 
         Work that is hoisted runs before the loop, whose earlier statements may still read `x`.
         """
-        if (
-            x.buffer
-            and (x.buffer.place is Place.SHARED or x.buffer.is_donated)
-            and x.block is block is self.block
-            and x.uses == 1
-        ):
+        is_own = x.buffer is not None and (x.buffer.place is Place.SHARED or x.buffer.is_donated)
+        return is_own and x.block is block is self.block and x.uses == 1
+
+    def overwritable(self, x: Elements, block: Block, order: Axes | None = None) -> Buffer:
+        """A buffer holding `x` that `block` may change: its own, or else a copy."""
+        if x.buffer and self.may_overwrite(x, block):
             x.store_readers()
             return x.buffer
         return x.copied(block, order)

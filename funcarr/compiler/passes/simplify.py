@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from funcarr import primitives as p
+from funcarr.compiler.passes.ordering import with_reads_first
 from funcarr.core.array import Array
 from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Primitive, evaluate, result_type
@@ -30,7 +31,7 @@ def simplify(program: Program) -> Program:
     with _Simplifier("the compiler", Mode.CLOSED) as trace:
         outputs = interpret(prune(program), map(trace.argument, program.input_types))
         trace.forget_results()
-        return prune(trace.finish(outputs))
+        return with_reads_first(prune(trace.finish(outputs)))
 
 
 class _Simplifier(Trace):
@@ -139,7 +140,7 @@ class _Simplifier(Trace):
         first = x.buffer.flat[0]
         return first if x.buffer.tobytes() == first.tobytes() * x.size else None
 
-    def as_it_is(self, primitive: Primitive[Array], *operands: Array, **params: object) -> Array:
+    def as_it_is(self, primitive: Primitive[T], *operands: Array, **params: object) -> T:
         return super().record(primitive, operands, tuple(params.items()))
 
     def branch(

@@ -72,8 +72,9 @@ def _any_values(equation: JaxprEqn, *_: Array, **__: object) -> list[Array]:
 
 @rule("device_put")
 def _put(_: JaxprEqn, *operands: Array, devices: Sequence[object], **__: object) -> Sequence[Array]:
-    if any(device is not None for device in devices):
-        raise Unsupported("`device_put` names a device")
+    first = jax.local_devices(backend="cpu")[0]
+    if any(x not in (None, first, jax.sharding.SingleDeviceSharding(first)) for x in devices):
+        raise Unsupported("`device_put` names another device")
     return operands
 
 

@@ -10,7 +10,7 @@ from funcarr import lax
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
 from funcarr.core.interpret import build
-from funcarr.core.types import BOOL
+from funcarr.core.types import BOOL, FLOAT64
 from funcarr.jax.translation import rule
 from funcarr.transforms.guard import apply_guarded
 
@@ -65,6 +65,22 @@ def _tridiagonal_solve(_: JaxprEqn, *operands: Array, perturb_singular: bool = F
 @rule("qr")
 def _qr(_: JaxprEqn, a: Array, pivoting: bool, full_matrices: bool, use_magma: object) -> Any:
     return None if pivoting else lax.linalg.qr(a, full_matrices=full_matrices)
+
+
+def _in_double(x: Array) -> Array:
+    if x.dtype.kind == "c":
+        raise NotImplementedError("complex reflections")
+    return p.cast(x, FLOAT64)
+
+
+@rule("geqrf")
+def _reflections(_: JaxprEqn, a: Array) -> Any:
+    return p.geqrf(_in_double(a))
+
+
+@rule("householder_product")
+def _reflections_product(_: JaxprEqn, vectors: Array, weights: Array) -> Any:
+    return p.orgqr(_in_double(vectors), _in_double(weights))
 
 
 def _require_all(equation: JaxprEqn, subset: tuple[int, int] | None) -> None:
