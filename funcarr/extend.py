@@ -10,7 +10,7 @@ import numpy as np
 from funcarr.core import primitive as core
 from funcarr.core.array import Array, as_array
 from funcarr.core.errors import error
-from funcarr.core.keys import computed_once, exact_key
+from funcarr.core.keys import computed_once
 from funcarr.core.primitive import Evaluate, Jvp, TypeRule, bind, sample
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives import kinds
@@ -19,6 +19,7 @@ from funcarr.primitives.library import library as _library
 from funcarr.primitives.library import type_of
 from funcarr.primitives.rules import batch_size
 from funcarr.primitives.unary import smooth as _smooth
+from funcarr.pytree.exact_keys import exact_key
 from funcarr.scalar import expr, math
 from funcarr.scalar.expr import Expr
 from funcarr.transforms.control.scan import scan_trees

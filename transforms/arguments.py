@@ -10,9 +10,9 @@ import numpy as np
 from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
-from funcarr.core.keys import exact_key
 from funcarr.core.tracer import is_weak
 from funcarr.eager.borrowing import borrowed
+from funcarr.pytree.exact_keys import exact_key
 from funcarr.transforms.record import as_leaf, as_positions, is_array_like, positional_names
 
 

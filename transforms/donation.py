@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from funcarr.core.array import Array
-from funcarr.core.backend import Executables
 from funcarr.core.devices import Device
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType
+from funcarr.transforms.executables import Executables
 
 _SMALLEST_REUSED = 16 << 10  # below this, a new array costs less than checking an old one
 

@@ -8,17 +8,19 @@ from typing import Any, NamedTuple
 
 from funcarr import pytree
 from funcarr.core.array import Array, common_device
-from funcarr.core.backend import Executable, Executables, Shortcut, Slot, Static, check_backend_name
+from funcarr.core.backend import Executable, Shortcut, Slot, Static, check_backend_name
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
 from funcarr.core.interpret import interpret
-from funcarr.core.keys import BoundedCache, keeps_its_key
+from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import state
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, as_strong, weak_array
 from funcarr.core.types import ArrayType
+from funcarr.pytree.exact_keys import keeps_its_key
 from funcarr.transforms.arguments import Call, named_parameters
 from funcarr.transforms.donation import InPlace
+from funcarr.transforms.executables import Executables
 from funcarr.transforms.pickling import reduced
 from funcarr.transforms.prune import prune
 from funcarr.transforms.record import as_leaf, named_after, record

@@ -22,7 +22,7 @@ from funcarr.core.tracing import Trace
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.transforms.exactness import decides_on_inexact
 from funcarr.transforms.flags import Flags, chosen
-from funcarr.transforms.prune import prune, used_inputs
+from funcarr.transforms.prune import excerpt, prune, used_inputs
 from funcarr.transforms.replay import taped
 from funcarr.transforms.runner import Runner, call, derive, run_now, runner_of, unchanged
 
@@ -83,8 +83,8 @@ class LiveTrace(Trace):
         self._passed += len(history)
         if not history or self._passed > 2 * len(self.equations):
             return peek(x)
-        excerpt, inputs = Program.excerpt(self.types, history, [x.variable])
-        runner = _without_decisions(excerpt)
+        program, inputs = excerpt(self.types, history, [x.variable])
+        runner = _without_decisions(program)
         return run_now(runner, [known_value(self, v) for v in inputs])[0] if runner else peek(x)
 
     def _known(

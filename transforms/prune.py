@@ -1,9 +1,10 @@
 """Removing what a program's outputs do not need."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from funcarr.core.program import Equation, Program, Var
+from funcarr.core.types import ArrayType
 from funcarr.primitives.kinds import Control
 from funcarr.transforms.flags import Flags, chosen
 
@@ -72,3 +73,26 @@ def prune_loop_body(body: Program, used: Flags, carries: int) -> tuple[Flags, Fl
             inputs = kept + read[carries:]
             return inputs, used, pruned.with_inputs(chosen(body.inputs, inputs))
         used = kept + used[carries:]
+
+
+def excerpt(
+    types: Sequence[ArrayType],
+    equations: Sequence[Equation],
+    outputs: Sequence[Var],
+    first: Sequence[Var] = (),
+) -> tuple[Program, list[Var]]:
+    """Some equations, numbered afresh so that alike ones are equal, and what they read.
+
+    The inputs start with `first`.
+    """
+    made = dict.fromkeys(v for e in equations for v in e.outputs)
+    read = [v for e in equations for v in e.inputs if v not in made]
+    inputs = list(dict.fromkeys([*first, *read]))
+    numbers = {v: k for k, v in enumerate([*inputs, *made])}
+
+    def renumbered(variables: Iterable[Var]) -> tuple[Var, ...]:
+        return tuple(map(numbers.__getitem__, variables))
+
+    local = [Equation(e[0], renumbered(e[1]), e[2], renumbered(e[3])) for e in equations]
+    own_types = tuple([types[v] for v in numbers])
+    return Program(own_types, renumbered(inputs), tuple(local), renumbered(outputs)), inputs

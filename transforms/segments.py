@@ -4,8 +4,7 @@ Its whole program may never recur, but the stretches between two of Python's que
 stretch is reversed on its own, from the values that answering the questions has left behind.
 """
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Container, Hashable, Sequence
 
 from funcarr import primitives as p
 from funcarr import pytree
@@ -18,7 +17,7 @@ from funcarr.core.types import BOOL, ArrayType, is_inexact
 from funcarr.transforms.cotangents import as_arrays, from_arrays
 from funcarr.transforms.flags import chosen, cut
 from funcarr.transforms.known import values_of, with_known_values
-from funcarr.transforms.prune import prune
+from funcarr.transforms.prune import excerpt, prune
 from funcarr.transforms.reverse import Linearized
 from funcarr.transforms.runner import Runner, ready_to_transform
 
@@ -62,6 +61,7 @@ def gradient_by_segments(trace: Trace, program: Program, count: int) -> list[Arr
             v: k for k, v in enumerate([*inputs, *(v for e in equations for v in e.outputs)])
         }
         renumbered = numbers.__getitem__
+        # The excerpt as a key, without the cost of making its equations on every call.
         key = (
             tuple([(e.primitive, tuple(map(renumbered, e.inputs)), e.params) for e in equations]),
             tuple([types[v] for v in inputs]),
@@ -71,13 +71,7 @@ def gradient_by_segments(trace: Trace, program: Program, count: int) -> list[Arr
         )
         found = _reversed.get(key)
         if found is None:
-            local = [
-                e._replace(inputs=k[1], outputs=tuple(map(renumbered, e.outputs)))
-                for e, k in zip(equations, key[0])
-            ]
-            segment = Program(
-                tuple(program.types_of(numbers)), tuple(range(len(inputs))), tuple(local), key[2]
-            )
+            segment, _ = excerpt(types, equations, outputs, first=inputs)
             found = _reversed.remember(key, _reverse(segment, *key[3:]))
         runner, known, lengths = found
         values = values_of(trace, [*inputs, *map(list(numbers).__getitem__, known)])
@@ -90,7 +84,7 @@ def gradient_by_segments(trace: Trace, program: Program, count: int) -> list[Arr
 
 
 def _needed(
-    equations: Sequence[Equation], wanted: dict[Var, Any]
+    equations: Sequence[Equation], wanted: Container[Var]
 ) -> tuple[list[Equation], list[Var], list[Var]]:
     """The equations that lead to wanted variables, what they read, and those variables."""
     kept, outputs, read = [], [], dict[Var, None]()

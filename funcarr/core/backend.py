@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, cast
 
 from funcarr.core.array import Array
-from funcarr.core.collector import collector_paused
 from funcarr.core.devices import Device
 from funcarr.core.errors import NoNativeCodeError, error
 from funcarr.core.program import Program
@@ -75,14 +74,3 @@ def find_backend(name: str) -> Backend:
         if name != "cpu":
             raise
         raise NoNativeCodeError(f"LLVM did not load ({failure})") from failure
-
-
-class Executables(dict[tuple[str, Device], Executable]):
-    """One program, compiled on first use for each back end and device."""
-
-    def __init__(self, program: Program) -> None:
-        self.program = program
-
-    def __missing__(self, key: tuple[str, Device]) -> Executable:
-        with collector_paused():
-            return self.setdefault(key, find_backend(key[0]).compile(self.program, key[1]))

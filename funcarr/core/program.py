@@ -98,22 +98,6 @@ class Program:
     outputs: tuple[Var, ...]
     overwrites: tuple[tuple[int, int], ...] = ()  # inputs whose memory an output may take over
 
-    @staticmethod
-    def excerpt(
-        types: Sequence[ArrayType], equations: Sequence[Equation], outputs: Sequence[Var]
-    ) -> tuple[Program, list[Var]]:
-        """Some equations, numbered afresh so that alike ones are equal, and what they read."""
-        made = dict.fromkeys(v for e in equations for v in e.outputs)
-        inputs = list(dict.fromkeys(v for e in equations for v in e.inputs if v not in made))
-        numbers = {v: k for k, v in enumerate([*inputs, *made])}
-
-        def renumbered(variables: Iterable[Var]) -> tuple[Var, ...]:
-            return tuple(map(numbers.__getitem__, variables))
-
-        local = [Equation(e[0], renumbered(e[1]), e[2], renumbered(e[3])) for e in equations]
-        own_types = tuple([types[v] for v in numbers])
-        return Program(own_types, renumbered(inputs), tuple(local), renumbered(outputs)), inputs
-
     def types_of(self, variables: Iterable[Var]) -> list[ArrayType]:
         return [self.types[v] for v in variables]
 

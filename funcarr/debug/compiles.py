@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from funcarr import pytree
-from funcarr.core.keys import exact_key
 from funcarr.core.lines import user_line
 from funcarr.core.modes import state, switched
+from funcarr.pytree.exact_keys import exact_key
 from funcarr.transforms.jit import Signature
 from funcarr.transforms.record import positional_names
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import optree
 
 from funcarr.core.errors import error
-from funcarr.core.keys import exact_key
+from funcarr.pytree.exact_keys import exact_key
 from funcarr.pytree.paths import GetAttrKey, NodeEntry
 
 NAMESPACE = "funcarr"
