@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from funcarr.core import primitive as core
-from funcarr.core.array import Array, as_array
+from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.keys import computed_once
 from funcarr.core.primitive import Evaluate, Jvp, TypeRule, bind, sample
@@ -17,13 +17,11 @@ from funcarr.primitives import kinds
 from funcarr.primitives.elementwise import elementwise as _elementwise
 from funcarr.primitives.library import library as _library
 from funcarr.primitives.library import type_of
-from funcarr.primitives.rules import batch_size
 from funcarr.primitives.unary import smooth as _smooth
 from funcarr.pytree.exact_keys import exact_key
 from funcarr.scalar import expr, math
 from funcarr.scalar.expr import Expr
-from funcarr.transforms.control.scan import scan_trees
-from funcarr.transforms.flags import chosen, negated, spread
+from funcarr.transforms.control.scan import one_by_one
 
 __all__ = [
     "ArrayType", "Expr", "Kind", "Primitive", "elementwise", "expr", "library", "math", "sample",
@@ -92,23 +90,21 @@ class Primitive(core.Primitive[Any]):
         fields.pop("kind", None)
         super().__init__(name, type_rule=type_rule, evaluate=self._checked(evaluate), **fields)
 
-    def __call__(self, *operands: Any, **params: Any) -> Any:
+    def __call__(self, *operands: ArrayLike, **params: object) -> Any:
         if self.jvp and len(self.jvp) != len(operands):
             message = f"`{self}` has {len(self.jvp)} JVP rules, but got {len(operands)} operands"
             raise error(TypeError, message)
         return bind(self, list(map(as_array, operands)), _ExactParams(params.items()))
 
-    def _one_by_one(self, operands: Sequence[Array], batched: list[bool], **params: Any) -> Any:
-        def one(_: None, rows: list[Array]) -> Any:
-            return None, self(*spread(rows, batched, chosen(operands, negated(batched))), **params)
-
-        size = batch_size(operands, batched)
-        return scan_trees(one, None, chosen(operands, batched), size, False)[1]
+    def _one_by_one(
+        self, operands: Sequence[Array], batched: list[bool], **params: object
+    ) -> object:
+        return one_by_one(functools.partial(self, **params), operands, batched)
 
     def _checked(self, evaluate: Evaluate) -> Evaluate:
         """Compiled code relies on the type rule, and on operands staying as they are."""
 
-        def checked(*operands: NDArray, **params: Any) -> Any:
+        def checked(*operands: NDArray, **params: object) -> NDArray | list[NDArray]:
             views = [np.asarray(x).view() for x in operands]
             for view in views:
                 view.flags.writeable = False
@@ -126,7 +122,7 @@ class Primitive(core.Primitive[Any]):
         return checked
 
     def _checked_jvp(self, rule: Jvp) -> Jvp:
-        def checked(t: Array, y: Array, *operands: Array, **params: Any) -> Any:
+        def checked(t: Array, y: Array, *operands: Array, **params: object) -> Array | None:
             tangent = rule(t, y, *operands, **params)
             if tangent is None:
                 return None
@@ -144,17 +140,17 @@ def _of_kind(checked: type[Primitive], kind: type) -> type[Primitive]:
 
 
 def _public(
-    declare: Callable[..., core.Primitive[Any]], **defaults: Any
+    declare: Callable[..., core.Primitive[object]], **defaults: object
 ) -> Callable[..., Primitive]:
     """One of funcarr's own declarers, giving a primitive with the checks above."""
 
     @functools.wraps(declare)
-    def public(*args: Any, **fields: Any) -> Primitive:
+    def public(*args: object, **fields: object) -> Primitive:
         inner = declare(*args, **(defaults | fields))
         # Its batching rule applies `inner`, which must be checked as well.
-        fields = vars(inner).copy()
+        declared = vars(inner).copy()
         object.__setattr__(inner, "__class__", _of_kind(Primitive, type(inner)))
-        Primitive.__init__(cast("Primitive", inner), **fields)
+        Primitive.__init__(cast("Primitive", inner), **declared)
         return cast("Primitive", inner)
 
     return public

@@ -182,7 +182,7 @@ power: Operation = elementwise(
 )  # fmt: skip
 
 
-def _repeated_product(x: Expr, exponent: int) -> Any:
+def _repeated_product(x: Expr, exponent: int) -> Expr:
     if x.dtype.kind == "f":
         return math.integer_power(x, exponent)
     if exponent < 0:

@@ -47,7 +47,7 @@ def _ldexp(x: NDArray, n: NDArray) -> Any:
     return np.ldexp(wide, n).astype(x.dtype, copy=False)
 
 
-def _lower_ldexp(x: Expr, n: Expr) -> Any:
+def _lower_ldexp(x: Expr, n: Expr) -> Expr:
     if formats.is_half(x.dtype):
         return formats.convert(math.ldexp(formats.convert(x, FLOAT32), n), x.dtype)
     return math.ldexp(x, n)

@@ -1,7 +1,7 @@
 """Raising an exception from inside a program."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,7 +61,9 @@ check: Operation = kinds.Check(
 """`x`, after raising unless all of `ok` holds. It need not raise if nothing uses the result."""
 
 
-def checked(x: Array, ok: Array, kind: type[Exception], message: str, detail: Any = None) -> Array:
+def checked(
+    x: Array, ok: Array, kind: type[Exception], message: str, detail: Array | None = None
+) -> Array:
     """`check`, from the exception's class and message."""
     if detail is None:
         detail = p.broadcast_to(scalar(0, INT64), ok.shape)

@@ -8,7 +8,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Evaluate, Jvp, Sample, sample
-from funcarr.core.types import ArrayType, NDArray, spliced
+from funcarr.core.types import ArrayType, DTypeLike, NDArray, spliced
 from funcarr.primitives import masks, rules
 from funcarr.primitives.arithmetic import one_or_nan
 from funcarr.primitives.kinds import Cumulative, Fields, ScalarCode, Transpose
@@ -92,7 +92,7 @@ def _extreme_jvp(t: Array, y: Array, x: Array, axis: int, reverse: bool) -> Arra
     return total / ties
 
 
-def _solve_recurrence(a: NDArray, b: NDArray, axis: int, dtype: Any) -> NDArray:
+def _solve_recurrence(a: NDArray, b: NDArray, axis: int, dtype: DTypeLike) -> NDArray:
     """By doubling, as NumPy has no loop for it."""
     a, b = (np.moveaxis(v, axis, 0) for v in (a, b))
     try:
@@ -134,7 +134,9 @@ def _times_power_of_two(x: NDArray, n: NDArray) -> Any:
     )
 
 
-def _recurrence_transpose(ct: Array, a: Array, b: ArrayType, axis: int, reverse: bool) -> Any:
+def _recurrence_transpose(
+    ct: Array, a: Array, b: ArrayType, axis: int, reverse: bool
+) -> tuple[None, Array]:
     following = previous(a, 0, axis, not reverse)
     return None, recurrence(following, ct, axis=axis, reverse=not reverse)
 

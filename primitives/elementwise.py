@@ -52,11 +52,11 @@ def elementwise(
         dtype: The result's dtype from the operands', if it differs.
         domain: Where its samples are drawn from.
         lowers_complex: Whether `lower` takes complex numbers.
-        fields: Any other fields of the `Primitive`.
+        fields: The other fields of the `Primitive`.
     """
     count = arity or len(tangents)
 
-    def result_dtype(*types: ArrayType, **_: Any) -> DType:
+    def result_dtype(*types: ArrayType, **_: object) -> DType:
         rules.require(len(types) == count, name, f"{count} operands", *types)
         rules.require_dtype(name, kinds, *types)
         return dtype(types[0].dtype) if dtype else types[0].dtype
@@ -84,12 +84,12 @@ def mixed_elementwise(
 ) -> Operation:
     """Declare an operation that checks its own dtypes, and lowers every one that it takes."""
 
-    def type_rule(*types: ArrayType, **params: Any) -> ArrayType:
+    def type_rule(*types: ArrayType, **params: object) -> ArrayType:
         shapes = {t.shape for t in types} - {()}
         rules.require(len(shapes) <= 1, name, "scalars or operands of one shape", *types)
         return ArrayType(shapes.pop() if shapes else (), result_dtype(*types, **params))
 
-    def batch(operands: Sequence[Array], batched: Sequence[bool], **params: Any) -> Array:
+    def batch(operands: Sequence[Array], batched: Sequence[bool], **params: object) -> Array:
         inner = max((x.shape[has:] for x, has in zip(operands, batched)), key=len)
         shape = (rules.batch_size(operands, batched), *inner)
 
@@ -112,7 +112,7 @@ def mixed_elementwise(
 
 
 def _on_every_format(lower: ScalarCode, lowers_complex: bool) -> ScalarCode:
-    def lowered(*operands: Expr, **params: Any) -> Any:
+    def lowered(*operands: Expr, **params: object) -> Any:
         dtype = operands[0].dtype
         if dtype.kind == "c" and not lowers_complex:
             return NotImplemented

@@ -184,7 +184,9 @@ def convolve_by_windows(x: Array, y: Array, kept: range) -> Array | None:
     return p.concatenate([sums(part) for part in parts if part], axis)
 
 
-def _convolve_transpose(ct: Array, x: Any, y: Any, kept: range) -> tuple[Any, Any]:
+def _convolve_transpose(
+    ct: Array, x: Any, y: Any, kept: range
+) -> tuple[Array | None, Array | None]:
     if not rules.is_linear(x):
         return _convolve_transpose(ct, y, x, kept)[::-1]
     last = y.shape[-1] - 1

@@ -160,7 +160,9 @@ def _over_windows(x: Array, shape: Shape) -> Array:
     return p.broadcast_along(x, shape, range(x.ndim))
 
 
-def _set_transpose(ct: Array, x: Any, updates: Any, *indices: Array, batch: int) -> Any:
+def _set_transpose(
+    ct: Array, x: masks.Operand, updates: masks.Operand, *indices: Array, batch: int
+) -> Sequence[Array | None]:
     to_updates = gather(ct, *indices, batch=batch)
     if math.prod(indices[0].shape[batch:]) > 1:
         numbers, last = last_writers(x, indices, batch)
@@ -176,7 +178,7 @@ def _set_if_active(active: Array, x: Array, updates: Array, *indices: Array, bat
 
 def _extreme_jvp(
     scatter: Operation, operands: Sequence[Array], tangents: Tangents, batch: int
-) -> Any:
+) -> tuple[Array, Array]:
     """The mean tangent of the values that equal the result."""
     x, updates, *indices = operands
     y = scatter(*operands, batch=batch)

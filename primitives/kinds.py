@@ -1,6 +1,8 @@
 """The kinds of primitive. A kind says how the result depends on the operands.
 
 The compiler, the transposer and the other transforms each know these few kinds, and learn the rest
+from funcarr.core.primitive import Prune
+from funcarr.core.primitive import Evaluate
 from a declaration. A class here gives the signatures that its kind's rules must have.
 """
 
@@ -14,11 +16,13 @@ from funcarr.core.array import Array
 from funcarr.core.constant import Source as Source
 from funcarr.core.primitive import (
     Batch,
+    Evaluate,
     Flags,
     Guard,
     JointJvp,
     Jvp,
     Primitive,
+    Prune,
     Rule1,
     Rule2,
     Samples,
@@ -184,6 +188,23 @@ class Control(Primitive[list[Array]]):
     transpose: Rule1[Sequence[Cotangent | None], Sequence[Cotangent | None]] | None = None
     split: Rule2[Sequence[Array], Flags, tuple[Sequence[Array], Flags]] | None = None
     multiple_results: bool = True
+
+
+class ControlFields(TypedDict, total=False):
+    """What the functions that declare a `Control` pass on to the class."""
+
+    evaluate: Evaluate
+    samples: Samples
+    batch: Batch[tuple[Sequence[Array], Flags]]
+    joint_jvp: JointJvp
+    transpose: Rule1[Sequence[Cotangent | None], Sequence[Cotangent | None]]
+    split: Rule2[Sequence[Array], Flags, tuple[Sequence[Array], Flags]]
+    expand: Callable[..., list[Array]]
+    guard: Guard[list[Array]]
+    prune: Prune
+    has_effect: bool
+    may_raise: bool
+    onnx: str | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

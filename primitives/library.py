@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import numpy as np
 
-from funcarr.core.array import Array
+from funcarr.core.array import Array, ArrayLike
 from funcarr.core.primitive import Evaluate, Rule1, TypeRule
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives import kinds, rules
@@ -84,7 +84,7 @@ def library(
 
 
 def for_each_matrix(
-    function: Callable[..., Sequence[Any]],
+    function: Callable[..., Sequence[ArrayLike]],
     operands: Sequence[NDArray],
     results: Sequence[ArrayType],
 ) -> list[NDArray]:

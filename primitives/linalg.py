@@ -49,13 +49,13 @@ _SHORT_THREADED_SOLVES = 1e5, 1e8  # in operations
 
 
 def _on_identity_unless_active(primitive: Callable[[], Operation]) -> Rule:
-    def guard(active: Array, a: Array, *rest: Array, **params: Any) -> Array:
+    def guard(active: Array, a: Array, *rest: Array, **params: object) -> Array:
         return primitive()(p.select(active, a, identity_like(a)), *rest, **params)
 
     return guard
 
 
-def raising_at_user_line(function: Rule, *args: Any, **kwargs: Any) -> Any:
+def raising_at_user_line(function: Rule, *args: object, **kwargs: object) -> Any:
     try:
         return function(*args, **kwargs)
     except LinAlgError as failure:
@@ -63,7 +63,7 @@ def raising_at_user_line(function: Rule, *args: Any, **kwargs: Any) -> Any:
 
 
 def _square_type(name: str) -> Rule:
-    def type_rule(*types: ArrayType, **_: Any) -> ArrayType:
+    def type_rule(*types: ArrayType, **_: object) -> ArrayType:
         require_matrices(name, *types)
         return types[-1]
 
@@ -71,7 +71,7 @@ def _square_type(name: str) -> Rule:
 
 
 def _batch_solve(primitive: Callable[[], Operation]) -> Rule:
-    def batch(operands: Sequence[Array], batched: list[bool], **params: Any) -> Array:
+    def batch(operands: Sequence[Array], batched: list[bool], **params: object) -> Array:
         if batched[0]:
             return primitive()(*rules.batch_all(operands, batched), **params)
         return as_more_columns(lambda b: primitive()(operands[0], b, **params), operands[1])
@@ -89,7 +89,9 @@ def as_more_columns(solver: Callable[[Array], Array], batch: Array) -> Array:
 def _solver_jvp(primitive: Callable[[], Operation], used_part: Rule) -> Rule:
     """`dx = solve(a, db - da @ x)`, with one solve for both."""
 
-    def jvp(operands: Sequence[Array], tangents: Tangents, transpose: bool, **params: Any) -> Any:
+    def jvp(
+        operands: Sequence[Array], tangents: Tangents, transpose: bool, **params: object
+    ) -> tuple[Array, Array]:
         (a, b), (da, db) = operands, tangents
         x = primitive()(a, b, transpose=transpose, **params)
         if da is not None:
@@ -128,7 +130,7 @@ def _triangular_solve(
 def _lower_triangular_solve(
     a: ArrayType, b: ArrayType, transpose: bool, lower: bool, unit_diagonal: bool
 ) -> Recipe:
-    def substitute(m: matrices.Matrix, rhs: matrices.Matrix) -> Any:
+    def substitute(m: matrices.Matrix, rhs: matrices.Matrix) -> list[matrices.Matrix]:
         m = matrices.transposed(m) if transpose else m
         solve = lambda column: matrices.substitute(m, column, lower != transpose, unit_diagonal)
         return lapack.by_column(solve, rhs)
@@ -314,7 +316,7 @@ def _expand_slogdet(a: Array) -> tuple[Array, Array]:
     return sign, p.reduce_sum(p.log(size), axes=last)
 
 
-def _slogdet_jvp(operands: Sequence[Array], tangents: Tangents) -> Any:
+def _slogdet_jvp(operands: Sequence[Array], tangents: Tangents) -> tuple[Sequence[Array], Tangents]:
     (a,), (da,) = operands, tangents
     assert da is not None
     sign, size = slogdet(a)

@@ -92,7 +92,9 @@ def _contract(x: NDArray, y: NDArray, left: Axes, right: Axes) -> Any:
     return product.astype(x.dtype, copy=False).reshape(shape).transpose(axes)
 
 
-def _contract_transpose(ct: Array, x: Any, y: Any, left: Axes, right: Axes) -> tuple[Any, Any]:
+def _contract_transpose(
+    ct: Array, x: Any, y: Any, left: Axes, right: Axes
+) -> tuple[Array | None, Array | None]:
     if rules.is_linear(x):
         return contract_labelled(ct, range(ct.ndim), y, right, left), None
     return None, contract_labelled(x, left, ct, range(ct.ndim), right)

@@ -2,18 +2,18 @@
 
 import functools
 import operator
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from funcarr.core.constant import constant
+from funcarr.core.primitive import Evaluate
 from funcarr.core.program import Equation, Program
-from funcarr.core.types import FLOAT32, FLOAT64, ArrayType
+from funcarr.core.types import FLOAT32, FLOAT64, ArrayType, NDArray
 
 # On NumPy's floating scalars these give the same bits as the ufuncs, in a tenth of the time.
-_OPERATORS: dict[Any, Callable[..., Any]] = {
+_OPERATORS: dict[Evaluate, Evaluate] = {
     np.add: operator.add,
     np.subtract: operator.sub,
     np.multiply: operator.mul,
@@ -24,7 +24,7 @@ _FLOATS = {ArrayType((), FLOAT32), ArrayType((), FLOAT64)}
 _WORTH_DROPPING = 64
 
 
-def _bound(program: Program, equation: Equation) -> Callable[..., Any]:
+def _bound(program: Program, equation: Equation) -> Evaluate:
     evaluate = equation.primitive.evaluate
     if evaluate in _OPERATORS and program.types[equation.outputs[0]] in _FLOATS:
         return _OPERATORS[evaluate]
@@ -37,7 +37,7 @@ def is_one_operation(program: Program) -> bool:
     return ends == [(program.inputs, program.outputs)]
 
 
-def as_numpy_function(program: Program, single: bool = False) -> Callable[..., Any]:
+def as_numpy_function(program: Program, single: bool = False) -> Evaluate:
     """A function from the inputs to a list of the outputs, or with `single` to the only one.
 
     Each value is dropped after its last use. Floating-point warnings are the caller's to silence.
@@ -55,7 +55,7 @@ def as_numpy_function(program: Program, single: bool = False) -> Callable[..., A
         large = [v for v in dying if program.types[v].size > _WORTH_DROPPING]
         steps.append((_bound(program, equation), inputs, target, large))
 
-    def run(*arguments: Any) -> Any:
+    def run(*arguments: NDArray) -> object:
         values = start.copy()
         read = values.__getitem__
         for var, argument in zip(program.inputs, arguments):

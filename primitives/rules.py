@@ -10,7 +10,7 @@ from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.primitive import JointJvp, Primitive
 from funcarr.core.primitive import Tangents as Tangents
-from funcarr.core.types import ArrayType, NDArray, Shape, kind_of
+from funcarr.core.types import ArrayType, DTypeLike, NDArray, Shape, kind_of
 
 Operation: TypeAlias = Primitive[Array]
 Rule: TypeAlias = Callable[..., Any]
@@ -41,7 +41,9 @@ def is_linear(operand: Array | ArrayType) -> bool:
 def linear_jvp(primitive: Callable[[], Operation], count: int | None = 1) -> JointJvp:
     """The joint JVP of an operation that is linear in its first `count` operands together."""
 
-    def rule(operands: Sequence[Array], tangents: Tangents, **params: Any) -> tuple[Array, Array]:
+    def rule(
+        operands: Sequence[Array], tangents: Tangents, **params: object
+    ) -> tuple[Array, Array]:
         filled = [p.zeros(x.type) if t is None else t for x, t in zip(operands[:count], tangents)]
         others = operands[len(filled) :]
         return primitive()(*operands, **params), primitive()(*filled, *others, **params)
@@ -69,7 +71,7 @@ def sample_dtypes(kinds: str) -> list[str]:
 
 
 def random_array(
-    rng: np.random.Generator, shape: Shape, dtype: Any, domain: tuple[float, float] = (-2, 2)
+    rng: np.random.Generator, shape: Shape, dtype: DTypeLike, domain: tuple[float, float] = (-2, 2)
 ) -> NDArray:
     """Sample values: uniform over the domain for floats, and small for integers."""
     kind = np.dtype(dtype).kind

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any
+
+import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
-from funcarr.core.types import FLOAT32, ArrayType, Axes, DType, Shape, spliced
+from funcarr.core.types import FLOAT32, ArrayType, Axes, DType, NDArray, Shape, spliced
 from funcarr.scalar.formats import is_half
 
 __all__ = [
@@ -16,12 +17,12 @@ __all__ = [
 ]  # fmt: skip
 
 
-def like(value: Any, x: Array | ArrayType) -> Array:
+def like(value: complex | np.generic | NDArray, x: Array | ArrayType) -> Array:
     """A number as a scalar with the dtype of `x`."""
     return scalar(value, x.dtype)
 
 
-def full(value: Any, type: ArrayType) -> Array:
+def full(value: complex | np.generic | NDArray, type: ArrayType) -> Array:
     return broadcast_along(like(value, type), type.shape, ())
 
 

@@ -3,14 +3,13 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Sample, sample
-from funcarr.core.types import INT64, ArrayType, NDArray, is_inexact, kind_of
+from funcarr.core.types import INT64, ArrayType, NDArray, Shape, is_inexact, kind_of
 from funcarr.primitives import rules
 from funcarr.primitives.library import library
 from funcarr.primitives.rules import Operation, Tangents
@@ -144,7 +143,9 @@ def _argpartition(x: NDArray, kth: tuple[int, ...]) -> NDArray:
     return np.argpartition(_comparable(x), kth) if kth else _argsort(x)
 
 
-def _partition_jvp(operands: Sequence[Array], tangents: Tangents, kth: tuple[int, ...]) -> Any:
+def _partition_jvp(
+    operands: Sequence[Array], tangents: Tangents, kth: tuple[int, ...]
+) -> tuple[Array, Array]:
     """`argpartition` may choose another order, so elements are matched up by their ranks."""
     (x,), (t,) = operands, tangents
     assert t is not None
@@ -281,7 +282,11 @@ def _bisect(table: Array, values: Array, right: bool) -> Array:
 
 
 def _search_samples(rng: np.random.Generator) -> list[Sample]:
-    cases: list[Any] = [((), 7, "f8", False), ((3,), 12, "i8", True), ((2,), 1, "c16", False)]
+    cases: list[tuple[Shape, int, str, bool]] = [
+        ((), 7, "f8", False),
+        ((3,), 12, "i8", True),
+        ((2,), 1, "c16", False),
+    ]
     draw = functools.partial(rules.random_array, rng)
     return [
         sample(np.sort(draw((*batch, size), dtype)), draw((*batch, 19), dtype), right=right)

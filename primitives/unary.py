@@ -35,10 +35,12 @@ def smooth(
     return elementwise(name, evaluate, lower, jvp, onnx=onnx, costly=True, **options)
 
 
-def _also_complex(name: str, *rest: Any, **options: Any) -> Operation:
+def _also_complex(
+    name: str, slope: Callable[[Array, Array], Array], onnx: str | None = None, **options: object
+) -> Operation:
     """`smooth`, for a function that has generated code for complex numbers too."""
     lower = getattr(complexes, name)
-    return smooth(name, getattr(np, name), lower, *rest, lowers_complex=True, **options)
+    return smooth(name, getattr(np, name), lower, slope, onnx, lowers_complex=True, **options)
 
 
 def _steps(

@@ -3,7 +3,8 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from types import EllipsisType
+from typing import TypeAlias
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def window_shape(window: Window) -> Shape:
 
 
 @functools.lru_cache(4096)
-def _slices(window: Window) -> tuple[Any, ...]:
+def _slices(window: Window) -> tuple[slice | EllipsisType, ...]:
     ends = (
         slice(r.start, r.stop if r.stop >= 0 else None, r.step) if r else slice(0) for r in window
     )
@@ -67,7 +68,9 @@ take_window: Operation = view(
 )
 
 
-def _assembled_type(*pieces: ArrayType, shape: Shape, windows: Sequence[Window], add: bool) -> Any:
+def _assembled_type(
+    *pieces: ArrayType, shape: Shape, windows: Sequence[Window], add: bool
+) -> ArrayType:
     rules.require_dtype("assemble", "biufc", *pieces)
     fit = (
         _fits(w, shape) and window_shape(w) == x.shape for x, w in zip(pieces, windows, strict=True)
@@ -88,7 +91,7 @@ def _assemble(*pieces: NDArray, shape: Shape, windows: Sequence[Window], add: bo
 
 
 def _assemble_jvp(
-    pieces: Sequence[Array], tangents: Tangents, windows: Sequence[Window], **params: Any
+    pieces: Sequence[Array], tangents: Tangents, windows: Sequence[Window], **params: object
 ) -> tuple[Array, Array]:
     moving, their_windows = zip(*[(t, w) for t, w in zip(tangents, windows) if t is not None])
     return (

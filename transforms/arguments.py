@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import starmap
-from typing import Any
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.tracer import is_weak
 from funcarr.eager.borrowing import borrowed
+from funcarr.pytree import PyTree
 from funcarr.pytree.exact_keys import exact_key
-from funcarr.transforms.record import as_leaf, as_positions, is_array_like, positional_names
+from funcarr.transforms.record import as_leaf, as_positions, is_operand, positional_names
 
 
 class Call:
@@ -21,14 +21,14 @@ class Call:
 
     def __init__(
         self,
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
+        args: Sequence[object],
+        kwargs: dict[str, object],
         positions: set[int],
         names: set[str],
         borrow: bool,
         donated: tuple[set[int], set[str]] | None = None,
     ) -> None:
-        self.static: dict[Any, Any] = {
+        self.static: dict[int | str, object] = {
             k % len(args): args[k] for k in positions if -len(args) <= k < len(args)
         }
         self.static |= {name: value for name, value in kwargs.items() if name in names}
@@ -50,24 +50,24 @@ class Call:
         self.key = structure_key, self.weak, _static_key(self.static), *self.types
 
     def with_leaves(
-        self, leaves: Iterable[Any], wrap_static: Callable[[Any], Any] = lambda x: x
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        self, leaves: Iterable[object], wrap_static: Callable[[object], object] = lambda x: x
+    ) -> tuple[tuple[object, ...], dict[str, object]]:
         """`(args, kwargs)`, with these in place of the arrays."""
-        dynamic: Any = self.structure.unflatten(leaves)
+        dynamic: PyTree = self.structure.unflatten(leaves)
 
-        def filled(key: Any, x: Any) -> Any:
+        def filled(key: int | str, x: object) -> object:
             return wrap_static(self.static[key]) if key in self.static else x
 
         args = tuple(starmap(filled, enumerate(dynamic[0])))
         return args, {name: filled(name, x) for name, x in dynamic[1].items()}
 
 
-def _as_argument(x: Any, borrow: bool) -> Array:
+def _as_argument(x: object, borrow: bool) -> Array:
     if isinstance(x, Array):
         return x.snapshot()
     if borrow and type(x) is np.ndarray and x.dtype.kind in "biufc" and x.dtype.isnative:
         return borrowed(x)
-    if not is_array_like(x) or isinstance(x, str | type):
+    if not is_operand(x):
         raise error(
             TypeError,
             f"`jit` traces arrays and numbers, but got a {type(x).__name__}. "
@@ -76,7 +76,7 @@ def _as_argument(x: Any, borrow: bool) -> Array:
     return as_leaf(x, "`jit` got")
 
 
-def _static_key(static: dict[Any, Any]) -> Hashable:
+def _static_key(static: dict[int | str, object]) -> Hashable:
     for name, value in static.items():
         try:
             hash(value)
@@ -89,7 +89,7 @@ def _static_key(static: dict[Any, Any]) -> Hashable:
 
 
 def named_parameters(
-    fun: Callable[..., Any],
+    fun: Callable[..., object],
     numbers: int | Iterable[int] | None,
     names: str | Iterable[str] | None,
     role: str = "static",
@@ -102,7 +102,7 @@ def named_parameters(
     parameters = list(inspect.signature(fun).parameters.values())
     kinds = {parameter.kind for parameter in parameters}
     positional = positional_names(fun)
-    unknown: set[Any] = set()
+    unknown: set[int | str] = set()
     if inspect.Parameter.VAR_KEYWORD not in kinds:
         unknown |= keywords - {parameter.name for parameter in parameters}
     if inspect.Parameter.VAR_POSITIONAL not in kinds:

@@ -55,3 +55,8 @@ def batch_program(
 
     types = [t.with_shape((size,) * has + t.shape) for t, has in zip(program.input_types, batched)]
     return build(mapped, types), batched_outputs
+
+
+def all_batched(program: Program, size: int, batched: Flags) -> Program:
+    """`batch_program`, with every output batched."""
+    return batch_program(program, size, batched, (True,) * len(program.outputs))[0]

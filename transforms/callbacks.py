@@ -2,7 +2,6 @@
 
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from funcarr.core.array import Array, scalar
 from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import BOOL, ArrayType, NDArray
+from funcarr.pytree import PyTree
 from funcarr.transforms.control import host
 from funcarr.transforms.flags import chosen, negated, spread
-from funcarr.transforms.record import as_leaf, is_array_like
+from funcarr.transforms.record import as_leaf, is_operand
 from funcarr.transforms.shapes import type_of
 
 _VMAP_METHODS = (
@@ -24,11 +24,11 @@ _VMAP_METHODS = (
 class _OnLeaves:
     """A function of pytrees as one of their arrays. It compares equal, so programs recur."""
 
-    def __init__(self, callback: Callable[..., Any], arguments: Any, results: Any) -> None:
+    def __init__(self, callback: Callable[..., PyTree], arguments: PyTree, results: PyTree) -> None:
         self.callback = callback
         self.__name__ = getattr(callback, "__name__", type(callback).__name__)
         leaves, self.structure, key = pytree.flatten_with_key(arguments)
-        self.is_array = [is_array_like(x) and not isinstance(x, str | type) for x in leaves]
+        self.is_array = list(map(is_operand, leaves))
         self.others = chosen(leaves, negated(self.is_array))
         described, self.result_structure = pytree.flatten(results)
         self.types = tuple(map(type_of, described))
@@ -62,7 +62,7 @@ class _OnLeaves:
             raise error(TypeError, message)
         return list(map(self._checked, leaves, self.types))
 
-    def _checked(self, value: Any, type: ArrayType) -> NDArray:
+    def _checked(self, value: object, type: ArrayType) -> NDArray:
         is_number = (
             isinstance(value, int | float) and np.result_type(value, type.dtype) == type.dtype
         )
@@ -75,8 +75,11 @@ class _OnLeaves:
 
 
 def _call(
-    primitive: Primitive[list[Array]], callback: Callable[..., Any], results: Any, arguments: Any
-) -> Any:
+    primitive: Primitive[list[Array]],
+    callback: Callable[..., PyTree],
+    results: PyTree,
+    arguments: PyTree,
+) -> PyTree:
     function = _OnLeaves(callback, arguments, results)
     operands = [
         as_leaf(x, "a callback got")
@@ -89,12 +92,12 @@ def _call(
 
 
 def pure_callback(
-    callback: Callable[..., Any],
-    result_shape_dtypes: Any,
-    *args: Any,
+    callback: Callable[..., PyTree],
+    result_shape_dtypes: PyTree,
+    *args: PyTree,
     vmap_method: str | None = None,
-    **kwargs: Any,
-) -> Any:
+    **kwargs: PyTree,
+) -> PyTree:
     """Call a Python function of NumPy arrays, also under `jit`. It may be skipped or repeated.
 
     Args:
@@ -113,12 +116,12 @@ def pure_callback(
 
 
 def io_callback(
-    callback: Callable[..., Any],
-    result_shape_dtypes: Any,
-    *args: Any,
+    callback: Callable[..., PyTree],
+    result_shape_dtypes: PyTree,
+    *args: PyTree,
     ordered: bool = True,
-    **kwargs: Any,
-) -> Any:
+    **kwargs: PyTree,
+) -> PyTree:
     """Like `pure_callback`, for a function with effects: it runs exactly once, and always in order.
 
     Its result, which may be None, counts as a constant in derivatives.
@@ -127,7 +130,10 @@ def io_callback(
 
 
 def call_in_order(
-    callback: Callable[..., Any], results: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Any:
+    callback: Callable[..., PyTree],
+    results: PyTree,
+    args: tuple[PyTree, ...],
+    kwargs: dict[str, PyTree],
+) -> PyTree:
     """`io_callback` with its arguments packed, so that any keyword is free for the user."""
     return _call(host.effect, callback, results, (args, kwargs))

@@ -8,22 +8,24 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import repeat
-from typing import Any, TypeAlias
+from typing import TypeAlias, Unpack
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr import pytree
 from funcarr.core.array import Array
-from funcarr.core.interpret import apply, build, interpret
-from funcarr.core.primitive import Primitive, Sample, Tangents, sample
+from funcarr.core.interpret import apply, build, interpret, rebuilt
+from funcarr.core.primitive import Primitive, Pruned, Sample, Tangents, sample
 from funcarr.core.program import Equation, Params, Program
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType
 from funcarr.primitives import kinds
+from funcarr.primitives.kinds import ControlFields
 from funcarr.primitives.masks import Cotangent, Cotangents, Operand
 from funcarr.primitives.reference import reference_function
 from funcarr.primitives.rules import batch_size
+from funcarr.pytree import PyTree
 from funcarr.transforms.batch import batch_program
 from funcarr.transforms.cotangents import as_arrays, from_arrays
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, spread
@@ -40,7 +42,7 @@ Results: TypeAlias = tuple[Sequence[Array], Flags]
 _FEWEST_KEPT_CALLS, _SMALLEST_KEPT_CALLEE = 8, 16
 
 
-def calling(name: str, **rules: Any) -> kinds.Call:
+def calling(name: str, is_transparent: bool = False, **rules: Unpack[ControlFields]) -> kinds.Call:
     """Declare a primitive whose value is that of its parameter `program`."""
     rules.setdefault("evaluate", lambda *xs, program, **_: reference_function(program)(*xs))
     rules.setdefault("expand", lambda *xs, program, **_: interpret(program, xs))
@@ -49,16 +51,19 @@ def calling(name: str, **rules: Any) -> kinds.Call:
         type_rule=lambda *_, program, **__: tuple(program.output_types),
         callee=lambda program, **_: program,
         costly=True,
+        is_transparent=is_transparent,
         **rules,
     )
 
 
-def plain_call(name: str, **rules: Any) -> kinds.Call:
+def plain_call(
+    name: str, is_transparent: bool = False, **rules: Unpack[ControlFields]
+) -> kinds.Call:
     """`calling`, with rules that transform the program, for those that are not given."""
 
     def jvp(
         operands: Sequence[Array], tangents: Tangents, program: Program, **params: object
-    ) -> Any:
+    ) -> tuple[list[Array], Tangents]:
         pushed, moving = jvp_program(program, present(tangents))
         flat = from_duals(map(Dual, operands, tangents), present(tangents))
         return unzipped(primitive(*flat, program=pushed, **params), moving)
@@ -72,7 +77,7 @@ def plain_call(name: str, **rules: Any) -> kinds.Call:
     def guard(active: Array, *operands: Array, program: Program, **params: object) -> list[Array]:
         return primitive(*operands, active, program=guarded(program), **params)
 
-    defaults: dict[str, Any] = {
+    defaults: ControlFields = {
         "joint_jvp": jvp,
         "batch": batch,
         "guard": guard,
@@ -80,7 +85,7 @@ def plain_call(name: str, **rules: Any) -> kinds.Call:
         "transpose": lambda *args, **params: _transpose(primitive, *args, **params),
         "prune": _prune,
     }
-    primitive: kinds.Call = calling(name, **(defaults | rules))
+    primitive: kinds.Call = calling(name, is_transparent, **(defaults | rules))
     return primitive
 
 
@@ -142,7 +147,8 @@ def _transpose(
     given, takes = pytree.flatten((list(map(as_arrays, cts)), chosen(operands, negated(linear))))
     transposed, gives = _transposed(program, linear, takes, *(x.type for x in given))
     results = call(*given, program=transposed, **params)
-    return spread(map(from_arrays, gives.unflatten(results)), linear)
+    packed: PyTree = gives.unflatten(results)
+    return spread(map(from_arrays, packed), linear)
 
 
 @functools.lru_cache(64)
@@ -151,16 +157,15 @@ def _transposed(
 ) -> tuple[Program, pytree.PyTreeDef]:
     """From cotangents, their masks and the known operands, to cotangents and their masks."""
     with Trace("a transform", Mode.CLOSED) as trace:
-        cts, known = takes.unflatten(map(trace.argument, types))
+        given: PyTree = takes.unflatten(map(trace.argument, types))
+        cts, known = given
         operands = spread(chosen(program.input_types, linear), linear, known)
         found = chosen(transpose_inline(list(map(from_arrays, cts)), operands, program), linear)
         results, gives = pytree.flatten(list(map(as_arrays, found)))
         return trace.finish(results), gives
 
 
-def _prune(
-    used: Flags, program: Program, **params: object
-) -> tuple[Flags, Flags, dict[str, object]]:
+def _prune(used: Flags, program: Program, **params: object) -> Pruned:
     read, narrowed = _narrowed(program, used)
     return read, used, {"program": narrowed, **params}
 
@@ -192,8 +197,7 @@ def inlined(program: Program, is_wanted: Callable[[Equation], bool] = _is_transp
                 is_wanted(e) or any(inside(x) is not x for x in e.subprograms())
                 for e in program.equations
             )
-            rebuilt = lambda *xs: interpret(program, xs, step)
-            done[program] = None if is_plain else build(rebuilt, program.input_types)
+            done[program] = None if is_plain else rebuilt(program, step)
         return done[program] or program
 
     def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:

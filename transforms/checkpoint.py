@@ -1,23 +1,29 @@
 """`checkpoint`."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import overload
 
-from funcarr import pytree
-from funcarr.core.tracer import Tracer
+from funcarr.pytree import PyTree
 from funcarr.transforms.control.remat import remat
-from funcarr.transforms.flags import chosen, negated, spread
 from funcarr.transforms.inner import record_at, weak_again
-from funcarr.transforms.record import named_after
+from funcarr.transforms.record import Decorator, P, R, is_traced, named_after, sift
 from funcarr.transforms.scope import may_be_differentiated
 
 
+@overload
 def checkpoint(
-    fun: Callable[..., Any] | None = None,
+    fun: Callable[P, R], *, prevent_cse: bool = True, static_argnums: int | Iterable[int] = ()
+) -> Callable[P, R]: ...
+@overload
+def checkpoint(
+    fun: None = None, *, prevent_cse: bool = True, static_argnums: int | Iterable[int] = ()
+) -> Decorator: ...
+def checkpoint(
+    fun: Callable[P, R] | None = None,
     *,
     prevent_cse: bool = True,
     static_argnums: int | Iterable[int] = (),
-) -> Any:
+) -> Callable[P, R] | Decorator:
     """The same function, whose inner values reverse mode computes again instead of saving them.
 
     That trades time for memory. JAX's `prevent_cse` and `static_argnums` are not needed here: the
@@ -28,25 +34,21 @@ def checkpoint(
     Array(1., dtype=float64)
     """
     if fun is None:
-        return lambda fun: checkpoint(fun, static_argnums=static_argnums)
+        return checkpoint
 
     @named_after(fun, "checkpoint")
-    def recomputed(*args: Any, **kwargs: Any) -> Any:
+    def recomputed(*args: P.args, **kwargs: P.kwargs) -> R:
         if not may_be_differentiated():
             return fun(*args, **kwargs)
-        leaves: list[object] = []
-        structure = None
+        rebuild: Callable[[Iterable[object]], R]
 
-        def traced_results() -> list[object]:
-            nonlocal structure
-            leaves[:], structure = pytree.flatten(fun(*args, **kwargs))
-            return [x for x in leaves if isinstance(x, Tracer)]
+        def traced_results() -> list[PyTree]:
+            nonlocal rebuild
+            tracers, rebuild = sift(fun(*args, **kwargs), is_traced)
+            return tracers
 
         # Whatever it reads is an operand, whether that is an argument or is closed over.
         traced = record_at("checkpoint", traced_results, ())
-        results = weak_again(traced, remat(*traced.captured, program=traced.program))
-        is_traced = [isinstance(x, Tracer) for x in leaves]
-        assert structure is not None
-        return structure.unflatten(spread(results, is_traced, chosen(leaves, negated(is_traced))))
+        return rebuild(weak_again(traced, remat(*traced.captured, program=traced.program)))
 
     return recomputed

@@ -5,8 +5,6 @@ import inspect
 from collections.abc import Iterable, Iterator
 from types import CellType
 
-__all__ = ["Bindings"]
-
 
 class Bindings:
     """The values of the outer variables that some functions name, such as a loop's counter."""

@@ -5,7 +5,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import starmap
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import BOOL, ArrayType, Shape
 from funcarr.primitives.masks import Cotangent, Mask
+
+Packed: TypeAlias = tuple[Array, Array | None] | None
+"""A cotangent's value and its mask if it has one, or None for zero."""
 
 _MOST_CELLS_TRIED = 1 << 20
 
@@ -25,12 +28,12 @@ def flags_of(ct: Cotangent | None, type: ArrayType) -> Array:
     return p.zeros(ArrayType(type.shape, BOOL)) if ct is None else ct.flags()
 
 
-def as_arrays(ct: Cotangent | None) -> Any:
+def as_arrays(ct: Cotangent | None) -> Packed:
     """A cotangent as a pytree of arrays, which can pass into or out of a subprogram."""
     return ct and (ct.cleaned(), ct.flags() if ct.mask else None)
 
 
-def from_arrays(pair: Any) -> Any:
+def from_arrays(pair: Packed) -> Cotangent | None:
     return pair and Cotangent(pair[0], None if pair[1] is None else Mask(pair[1]))
 
 

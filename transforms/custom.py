@@ -2,9 +2,8 @@
 
 import functools
 import inspect
-import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Generic, NoReturn, TypeVar
 
 import numpy as np
 
@@ -13,55 +12,52 @@ from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.tracer import Tracer
-from funcarr.core.types import ArrayType, is_inexact
+from funcarr.core.types import ArrayType, NDArray, is_inexact
+from funcarr.pytree import PyTree
 from funcarr.transforms.callbacks import pure_callback
 from funcarr.transforms.control import ruled_calls
 from funcarr.transforms.derivatives import matching
 from funcarr.transforms.flags import chosen, negated, spread
 from funcarr.transforms.inner import record_at
 from funcarr.transforms.linearity import with_zeros_shown
-from funcarr.transforms.record import (
-    Recording,
-    as_leaf,
-    as_positions,
-    named_after,
-)
+from funcarr.transforms.pickling import BindsAsMethod
+from funcarr.transforms.record import F, P, R, Recording, as_leaf, as_positions, named_after
 from funcarr.transforms.ruled import Like, RuledCall, floats
 from funcarr.transforms.scope import derivative_order, may_be_differentiated
 from funcarr.transforms.shapes import ShapeDtypeStruct
 
+Result = TypeVar("Result", covariant=True)
 
-class _Custom:
+
+class _Custom(BindsAsMethod, Generic[P, Result]):
     """A function with its own rule for derivatives."""
 
     def __init__(
         self,
-        fun: Callable[..., Any],
+        fun: Callable[P, Result],
         nondiff_argnums: Iterable[int] = (),
         nondiff_argnames: Iterable[str] = (),
     ) -> None:
         named_after(fun, type(self).__name__)(self)
-        self.fun, self._name = fun, getattr(fun, "__name__", repr(fun))
+        self.fun: Callable[..., Result] = fun
+        self._name = getattr(fun, "__name__", repr(fun))
         named = [list(inspect.signature(fun).parameters).index(name) for name in nondiff_argnames]
         self.nondiff_argnums = tuple(sorted({*as_positions(nondiff_argnums), *named}))
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> str:
         return self.fun.__qualname__
 
     @property
-    def _rules(self) -> tuple[Callable[..., Any] | None, ...]:
+    def _rules(self) -> tuple[Callable[..., object] | None, ...]:
         raise NotImplementedError
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Like | None
-    ) -> tuple[Any, Any]:
+        self, is_fixed: list[bool], args: list[PyTree], tangents: PyTree, like: Like | None
+    ) -> tuple[PyTree, PyTree]:
         """The result, and its tangent as a pytree."""
         raise NotImplementedError
 
-    def _positional(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    def _positional(self, args: Sequence[object], kwargs: dict[str, object]) -> Sequence[object]:
         if not kwargs and getattr(self.fun, "__defaults__", None) is None:
             return args
         bound = inspect.signature(self.fun).bind(*args, **kwargs)
@@ -73,26 +69,27 @@ class _Custom:
             )
         return bound.args
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Result:
         if not may_be_differentiated() or not any(
             isinstance(x, Tracer) for x in pytree.flatten((args, kwargs))[0]
         ):
             return self.fun(*args, **kwargs)
         try:
-            args = self._positional(args, kwargs)
+            positional = self._positional(args, kwargs)
         except TypeError as refusal:
             if derivative_order():
                 raise
             return _refusing(functools.partial(self.fun, **kwargs), refusal)(*args)
-        return RuledCall(self, args).record(derivative_order())
+        result: Result = RuledCall(self, positional).record(derivative_order())
+        return result
 
-    def _pair(self, returned: Any, rule: str, expected: str) -> tuple[Any, Any]:
+    def _pair(self, returned: object, rule: str, expected: str) -> tuple[PyTree, PyTree]:
         if not isinstance(returned, tuple | list) or len(returned) != 2:
             raise error(TypeError, f"the {rule} of `{self._name}` must return a pair, {expected}")
         return returned[0], returned[1]
 
 
-class custom_jvp(_Custom):
+class custom_jvp(_Custom[P, Result]):
     """A function whose derivative, in both modes, comes from a rule for forward mode.
 
     Arguments in `nondiff_argnums` may be anything, and the rule gets them first. Values that the
@@ -105,20 +102,22 @@ class custom_jvp(_Custom):
     Array(6., dtype=float64)
     """
 
-    jvp: Callable[..., Any] | None = None
+    jvp: Callable[..., PyTree] | None = None
 
-    def defjvp(self, jvp: Callable[..., Any]) -> Callable[..., Any]:
+    def defjvp(self, jvp: F) -> F:
         """Set the rule: `jvp(*nondiff, primals, tangents) -> (result, tangent)`."""
         self.jvp = jvp
         return jvp
 
-    def defjvps(self, *jvps: Callable[..., Any] | None) -> None:
+    def defjvps(self, *jvps: Callable[..., PyTree] | None) -> None:
         """Set the rule from one for each argument: `jvp(tangent, result, *primals) -> tangent`."""
         if self.nondiff_argnums:
             raise error(TypeError, "`defjvps` cannot be used with nondiff_argnums; use `defjvp`")
 
-        def jvp(primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
-            result = self(*primals)
+        call: Callable[..., PyTree] = self
+
+        def jvp(primals: Sequence[PyTree], tangents: Sequence[PyTree]) -> tuple[PyTree, PyTree]:
+            result = call(*primals)
             leaves, structure = pytree.flatten(result)
             parts = [
                 structure.flatten_up_to(rule(t, result, *primals))
@@ -133,12 +132,12 @@ class custom_jvp(_Custom):
         self.jvp = jvp
 
     @property
-    def _rules(self) -> tuple[Callable[..., Any] | None, ...]:
+    def _rules(self) -> tuple[Callable[..., object] | None, ...]:
         return (self.jvp,)
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Like | None
-    ) -> tuple[Any, Any]:
+        self, is_fixed: list[bool], args: list[PyTree], tangents: PyTree, like: Like | None
+    ) -> tuple[PyTree, PyTree]:
         if self.jvp is None:
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defjvp`")
         returned = self.jvp(
@@ -147,7 +146,7 @@ class custom_jvp(_Custom):
         return self._pair(returned, "JVP rule", "(result, tangent)")
 
 
-class custom_vjp(_Custom):
+class custom_vjp(_Custom[P, Result]):
     """A function whose derivative comes from a rule for reverse mode.
 
     Forward mode works too, if the backward rule is linear in the cotangent.
@@ -159,10 +158,10 @@ class custom_vjp(_Custom):
     Array(1., dtype=float64)
     """
 
-    fwd: Callable[..., Any] | None = None
-    bwd: Callable[..., Any] | None = None
+    fwd: Callable[..., PyTree] | None = None
+    bwd: Callable[..., PyTree] | None = None
 
-    def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
+    def defvjp(self, fwd: Callable[..., PyTree], bwd: Callable[..., PyTree]) -> None:
         """Set `fwd(*args) -> (result, residuals)` and `bwd(*nondiff, residuals, cotangent)`.
 
         `bwd` returns a tuple with a cotangent, or None for zero, for each of the other arguments.
@@ -170,12 +169,12 @@ class custom_vjp(_Custom):
         self.fwd, self.bwd = fwd, bwd
 
     @property
-    def _rules(self) -> tuple[Callable[..., Any] | None, ...]:
+    def _rules(self) -> tuple[Callable[..., object] | None, ...]:
         return self.fwd, self.bwd
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[Any], tangents: Any, like: Like | None
-    ) -> tuple[Any, Any]:
+        self, is_fixed: list[bool], args: list[PyTree], tangents: PyTree, like: Like | None
+    ) -> tuple[PyTree, PyTree]:
         if self.fwd is None:
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defvjp`")
         result, residuals = self._pair(self.fwd(*args), "forward rule", "(result, residuals)")
@@ -184,14 +183,10 @@ class custom_vjp(_Custom):
         at_rest = [p.zeros(t) for t in types if not is_inexact(t.dtype)]
         moving = floats(pytree.flatten(tangents)[0])
 
-        def backward(residuals: Any, *cts: Any) -> list[Array]:
+        def backward(residuals: PyTree, *cts: Array) -> list[Array]:
             others = (p.zeros(t) for t in types if not is_inexact(t.dtype))
-            return self._pull_back(
-                chosen(args, is_fixed),
-                residuals,
-                structure.unflatten(spread(cts, is_float, others)),
-                tangents,
-            )
+            cotangent = structure.unflatten(spread(cts, is_float, others))
+            return self._pull_back(chosen(args, is_fixed), residuals, cotangent, tangents)
 
         traced = _record_backward(self._name, backward, residuals, floats(types), moving)
         slopes = ruled_calls.pulled_back(
@@ -200,7 +195,7 @@ class custom_vjp(_Custom):
         return result, structure.unflatten(spread(slopes, is_float, at_rest))
 
     def _pull_back(
-        self, fixed: list[Any], residuals: Any, cotangent: Any, like: list[Any]
+        self, fixed: list[object], residuals: PyTree, cotangent: PyTree, like: list[PyTree]
     ) -> list[Array]:
         assert self.bwd
         returned = self.bwd(*fixed, residuals, cotangent)
@@ -227,7 +222,7 @@ class custom_vjp(_Custom):
         )
 
 
-def _refusing(fun: Callable[..., Any], refusal: Exception) -> custom_jvp:
+def _refusing(fun: Callable[..., R], refusal: Exception) -> Callable[..., R]:
     """A function that works until it is differentiated."""
 
     def rule(*_: object) -> NoReturn:
@@ -238,7 +233,7 @@ def _refusing(fun: Callable[..., Any], refusal: Exception) -> custom_jvp:
     return function
 
 
-def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
+def custom_gradient(fun: Callable[P, tuple[R, Callable[..., PyTree]]]) -> Callable[P, R]:
     """`custom_vjp` for a function that returns its result and its own pullback.
 
     >>> import funcarr
@@ -247,24 +242,28 @@ def custom_gradient(fun: Callable[..., Any]) -> Callable[..., Any]:
     Array(3., dtype=float64)
     """
 
-    def forward(*args: Any) -> Any:
-        result, rule = fun(*args)
+    def forward(*args: P.args, **kwargs: P.kwargs) -> tuple[R, PyTree]:
+        result, rule = fun(*args, **kwargs)
         return result, (rule, len(args))
 
-    def backward(saved: Any, cotangent: Any) -> Any:
+    def backward(saved: tuple[Callable[..., PyTree], int], cotangent: PyTree) -> PyTree:
         found = saved[0](cotangent)
         is_wrapped = isinstance(found, tuple | list) and len(found) == saved[1]
         return found if is_wrapped or saved[1] != 1 else (found,)
 
-    function = custom_vjp(named_after(fun, "custom_gradient")(lambda *args: fun(*args)[0]))
+    @named_after(fun, "custom_gradient")
+    def value(*args: P.args, **kwargs: P.kwargs) -> R:
+        return fun(*args, **kwargs)[0]
+
+    function = custom_vjp(value)
     function.defvjp(forward, backward)
     return function
 
 
 def _record_backward(
     name: str,
-    backward: Callable[..., Any],
-    residuals: Any,
+    backward: Callable[..., list[Array]],
+    residuals: PyTree,
     types: Sequence[ArrayType],
     tangents: Sequence[Array],
 ) -> Recording:
@@ -279,14 +278,17 @@ def _record_backward(
 
 
 def _when_known(
-    backward: Callable[..., Any], wanted: list[ArrayType], residuals: Any, cts: Sequence[Array]
-) -> Any:
+    backward: Callable[..., list[Array]],
+    wanted: list[ArrayType],
+    residuals: PyTree,
+    cts: Sequence[Array],
+) -> PyTree:
     leaves, structure = pytree.flatten(residuals)
     is_traced = [isinstance(x, Tracer) for x in leaves]
     rest = chosen(leaves, negated(is_traced))
     others = [x.copy() if isinstance(x, np.ndarray) else x for x in rest]  # it may change meanwhile
 
-    def on_values(traced: list[Any], cts: Sequence[Any]) -> Any:
+    def on_values(traced: list[NDArray], cts: Sequence[NDArray]) -> list[Array]:
         as_arrays = [as_leaf(x, "") for x in (*traced, *cts)]
         return backward(
             structure.unflatten(spread(as_arrays, is_traced, others)), *as_arrays[len(traced) :]

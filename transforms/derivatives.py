@@ -1,13 +1,12 @@
 """`jvp`, `vjp`, `grad` and `value_and_grad`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr import pytree
-from funcarr.core.array import Array
+from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.interpret import build
 from funcarr.core.modes import state
@@ -15,21 +14,25 @@ from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.eager.borrowing import Loans
+from funcarr.pytree import PyTree
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
 from funcarr.transforms.jvp import Dual, push_forward
 from funcarr.transforms.kinks import with_penalties
 from funcarr.transforms.known import values_of, with_decisions_checked, with_known_values
 from funcarr.transforms.pickling import made_by
-from funcarr.transforms.record import as_leaf
+from funcarr.transforms.record import P, as_leaf
 from funcarr.transforms.reverse import Linearized, reverse_passes
 from funcarr.transforms.runner import Runner, derive
 from funcarr.transforms.segments import gradient_by_segments, suits_segments
 
 
 def jvp(
-    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
-) -> tuple[Any, ...]:
+    fun: Callable[..., PyTree],
+    primals: Sequence[PyTree],
+    tangents: Sequence[PyTree],
+    has_aux: bool = False,
+) -> tuple[PyTree, ...]:
     """`fun(*primals)` and its derivative in the direction of `tangents`, by forward mode.
 
     With `has_aux`, `fun` returns `(result, aux)`, and `aux` comes back third.
@@ -51,7 +54,7 @@ def jvp(
     return result, traced.out_structure.unflatten(slopes), *aux
 
 
-def _require_integers_at_rest(tangents: Sequence[Any], types: Sequence[ArrayType]) -> None:
+def _require_integers_at_rest(tangents: Sequence[ArrayLike], types: Sequence[ArrayType]) -> None:
     """An integer has no derivative, so any tangent but zero would be lost."""
     for t, type in zip(tangents, types):
         if is_inexact(type.dtype):
@@ -66,7 +69,7 @@ def _require_integers_at_rest(tangents: Sequence[Any], types: Sequence[ArrayType
 
 
 def matching(
-    name: str, tree: Any, structure: pytree.PyTreeDef, types: Sequence[ArrayType]
+    name: str, tree: PyTree, structure: pytree.PyTreeDef, types: Sequence[ArrayType]
 ) -> list[Array]:
     """The leaves of tangents or cotangents, which must be typed like the values they go with."""
     leaves, given = pytree.flatten(tree)
@@ -117,7 +120,7 @@ class Pullback:
     ) -> None:
         self.saved, self.static = saved, (backward, takes, gives)
 
-    def __call__(self, cotangent: Any) -> Any:
+    def __call__(self, cotangent: PyTree) -> PyTree:
         backward, takes, gives = self.static
         kept, types = cut(backward.program.input_types, len(self.saved))
         saved = [as_leaf(x, "a pullback holds") for x in self.saved]
@@ -131,7 +134,7 @@ pytree.register_node(
 )
 
 
-def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def vjp(fun: Callable[..., PyTree], *primals: PyTree, has_aux: bool = False) -> tuple[PyTree, ...]:
     """`fun(*primals)`, and a function from its cotangent to a tuple of those of the primals.
 
     With `has_aux`, `fun` returns `(result, aux)`, and `aux` comes back third.
@@ -160,12 +163,12 @@ def _gradient_program(program: Program, count: int, keeps_value: bool) -> Progra
     return build(gradient, program.input_types)
 
 
-def _gradient_after_looking(traced: Differentiated, keeps_value: bool) -> list[Array]:
+def _gradient_with_known_values(traced: Differentiated, keeps_value: bool) -> list[Array]:
     """For a function some of whose values Python or a check has seen."""
     trace = traced.trace
 
     def gradient(program: Program) -> Runner:
-        return derive(_gradient_program, program, traced.count, keeps_value)  # type: ignore[no-any-return]
+        return derive(_gradient_program, program, traced.count, keeps_value)
 
     if trace.origins.watcher:
         return gradient(traced.program)(traced.inputs)
@@ -188,17 +191,17 @@ def _gradient_after_looking(traced: Differentiated, keeps_value: bool) -> list[A
     )
 
 
-def _gradient(name: str, fun: Callable[..., Any], options: Options) -> Callable[..., Any]:
+def _gradient(name: str, fun: Callable[P, PyTree], options: Options) -> Callable[P, PyTree]:
     keeps_value, has_aux = name == "value_and_grad", options.has_aux
 
     @made_by(name, fun, _gradient, name, fun, options)
-    def differentiated(*args: Any, **kwargs: Any) -> Any:
+    def differentiated(*args: P.args, **kwargs: P.kwargs) -> PyTree:
         loans = Loans() if state.trace is None else None
         try:
             traced = Differentiated.in_arguments(name, fun, options, args, kwargs, loans)
             traced.require_scalar_result(options.holomorphic)
             if loans and traced.trace.known.values:
-                outputs = _gradient_after_looking(traced, keeps_value)
+                outputs = _gradient_with_known_values(traced, keeps_value)
             else:
                 runner = derive(_gradient_program, traced.program, traced.count, keeps_value)
                 outputs = runner(traced.inputs)
@@ -218,12 +221,12 @@ def _gradient(name: str, fun: Callable[..., Any], options: Options) -> Callable[
 
 
 def grad(
-    fun: Callable[..., Any],
+    fun: Callable[P, PyTree],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
     allow_int: bool = False,
-) -> Callable[..., Any]:
+) -> Callable[P, PyTree]:
     """The gradient of a function that returns a scalar, by reverse mode.
 
     Outside `jit`, the function may use Python's `if` and `while` on values.
@@ -243,12 +246,12 @@ def grad(
 
 
 def value_and_grad(
-    fun: Callable[..., Any],
+    fun: Callable[P, PyTree],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
     allow_int: bool = False,
-) -> Callable[..., Any]:
+) -> Callable[P, tuple[PyTree, PyTree]]:
     """Like `grad`, giving `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`.
 
     >>> import funcarr

@@ -1,7 +1,7 @@
 """Tracing a function that is to be differentiated, and checking that it can be."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from funcarr import pytree
 from funcarr.core.array import Array
@@ -11,12 +11,12 @@ from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.tracing import Mode, Scope
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.eager.borrowing import Loans
-from funcarr.transforms.flags import chosen, negated, spread
+from funcarr.pytree import PyTree
 from funcarr.transforms.kinks import has_kinks
 from funcarr.transforms.known import recall
 from funcarr.transforms.live import LiveTrace
 from funcarr.transforms.prune import prune
-from funcarr.transforms.record import as_leaf, as_positions, record_in
+from funcarr.transforms.record import as_leaf, as_positions, is_traced, record_in, sift
 from funcarr.transforms.runner import flattened
 
 _PASSING, _KEPT = Scope(order=1), Scope(order=1, is_kept=True)
@@ -33,11 +33,11 @@ class Options(NamedTuple):
 
 def _select_arguments(
     name: str,
-    fun: Callable[..., Any],
+    fun: Callable[..., PyTree],
     argnums: int | Sequence[int],
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-) -> tuple[Callable[..., Any], Any]:
+    args: Sequence[object],
+    kwargs: dict[str, object],
+) -> tuple[Callable[..., PyTree], PyTree]:
     """`fun` as a function of the chosen arguments alone, and those: one, or a tuple of them."""
     if type(argnums) is int and not argnums and args:
         return lambda x: fun(x, *args[1:], **kwargs), args[0]
@@ -50,7 +50,7 @@ def _select_arguments(
         raise error(ValueError, f"`{name}` has argnums={argnums}, which names an argument twice")
     is_single = not isinstance(argnums, Iterable)
 
-    def of_chosen(values: Any) -> Any:
+    def of_chosen(values: PyTree) -> PyTree:
         replaced = list(args)
         for k, value in zip(positions, [values] if is_single else values):
             replaced[k] = value
@@ -79,8 +79,8 @@ class Differentiated:
     def __init__(
         self,
         name: str,
-        fun: Callable[[Any], Any],
-        argument: Any,
+        fun: Callable[[PyTree], PyTree],
+        argument: PyTree,
         has_aux: bool,
         is_kept: bool = False,
         loans: Loans | None = None,
@@ -90,7 +90,7 @@ class Differentiated:
         values = [_as_argument(name, x, loans) for x in leaves]
         self.argument_types, self.count = [x.type for x in values], len(values)
 
-        def flat(*tracers: Array) -> Any:
+        def flat(*tracers: Array) -> PyTree:
             result = fun(self.in_structure.unflatten(tracers))
             return self._set_aux_aside(result) if has_aux else result
 
@@ -107,10 +107,10 @@ class Differentiated:
     @staticmethod
     def in_arguments(
         name: str,
-        fun: Callable[..., Any],
+        fun: Callable[..., PyTree],
         options: Options,
-        args: Any,
-        kwargs: dict[str, Any],
+        args: Sequence[object],
+        kwargs: dict[str, object],
         loans: Loans | None = None,
     ) -> "Differentiated":
         """A call, as a function of the arguments that `argnums` names."""
@@ -124,26 +124,23 @@ class Differentiated:
     def result_types(self) -> list[ArrayType]:
         return self.program.types_of(self.program.outputs[: self.result_count])
 
-    def _set_aux_aside(self, returned: Any) -> Any:
+    def _set_aux_aside(self, returned: object) -> tuple[PyTree, list[Array]]:
         if not isinstance(returned, tuple | list) or len(returned) != 2:
             raise error(
                 TypeError,
                 f"with has_aux, `{self.name}` needs a function that returns (result, aux)",
             )
-        leaves, self._aux_structure = pytree.flatten(returned[1])
-        self._aux_is_traced = [isinstance(x, Tracer) for x in leaves]
-        self._aux_rest = chosen(leaves, negated(self._aux_is_traced))
-        return returned[0], chosen(leaves, self._aux_is_traced)
+        tracers, self._rebuild_aux = sift(returned[1], is_traced)
+        return returned[0], tracers
 
-    def rebuild(self, outputs: Sequence[Array]) -> list[Any]:
+    def rebuild(self, outputs: Sequence[Array]) -> list[PyTree]:
         """From the program's outputs, `[result]` or `[result, aux]`."""
         if state.trace is not None and any(isinstance(y, Tracer) for y in outputs):
             outputs = self._with_own_slopes(outputs)
         result = self.out_structure.unflatten(outputs[: self.result_count])
         if not self.has_aux:
             return [result]
-        aux = spread(outputs[self.result_count :], self._aux_is_traced, self._aux_rest)
-        return [result, self._aux_structure.unflatten(aux)]
+        return [result, self._rebuild_aux(outputs[self.result_count :])]
 
     def _with_own_slopes(self, outputs: Sequence[Array]) -> Sequence[Array]:
         """In a derivative a kink's slope is NaN. The function's own results keep the slope 0."""

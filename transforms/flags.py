@@ -9,7 +9,7 @@ from funcarr.core.primitive import Flags as Flags
 T = TypeVar("T")
 
 
-def present(values: Iterable[Any]) -> Flags:
+def present(values: Iterable[object]) -> Flags:
     return tuple(value is not None for value in values)
 
 
@@ -27,7 +27,7 @@ def chosen(values: Iterable[T], flags: Iterable[bool]) -> list[T]:
 
 
 def spread(
-    values: Iterable[T], flags: Iterable[bool], others: Iterable[Any] = repeat(None)
+    values: Iterable[T], flags: Iterable[bool], others: Iterable[object] = repeat(None)
 ) -> list[Any]:
     """The values at the flagged places, and `others` at the rest. It undoes `chosen`."""
     sources = iter(others), iter(values)

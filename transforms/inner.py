@@ -1,12 +1,12 @@
 """Tracing a function inside another trace, so that Python can still ask for its values."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from funcarr.core.array import Array
 from funcarr.core.tracer import as_weak, is_weak
 from funcarr.core.tracing import Mode, Scope, Trace
 from funcarr.core.types import ArrayType
+from funcarr.pytree import PyTree
 from funcarr.transforms.live import LiveTrace
 from funcarr.transforms.record import Recording, as_leaf, record_in
 from funcarr.transforms.runner import flattened
@@ -14,8 +14,8 @@ from funcarr.transforms.runner import flattened
 
 def record_at(
     name: str,
-    function: Callable[..., Any],
-    leaves: Sequence[Any],
+    function: Callable[..., PyTree],
+    leaves: Sequence[object],
     more: Sequence[ArrayType] = (),
     order_change: int = 0,
     has_rule: bool = False,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import Any
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
@@ -10,12 +9,13 @@ from funcarr.core.errors import error
 from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, is_inexact
+from funcarr.pytree import PyTree
 from funcarr.transforms.batch import apply_batched, ensure_batched
 from funcarr.transforms.derivatives import tangents_of
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
 from funcarr.transforms.pickling import made_by
-from funcarr.transforms.record import record
+from funcarr.transforms.record import P, record
 from funcarr.transforms.reverse import Linearized
 from funcarr.transforms.runner import derive
 
@@ -77,11 +77,11 @@ def _reverse_program(program: Program, count: int, result_count: int) -> Program
     return build(jacobian, program.input_types)
 
 
-def _jacobian(name: str, fun: Callable[..., Any], options: Options) -> Callable[..., Any]:
+def _jacobian(name: str, fun: Callable[P, PyTree], options: Options) -> Callable[P, PyTree]:
     is_forward = name == "jacfwd"
 
     @made_by(name, fun, _jacobian, name, fun, options)
-    def differentiated(*args: Any, **kwargs: Any) -> Any:
+    def differentiated(*args: P.args, **kwargs: P.kwargs) -> PyTree:
         traced = Differentiated.in_arguments(name, fun, options, args, kwargs)
         for type in traced.argument_types if is_forward else traced.result_types:
             if not is_inexact(type.dtype) or (type.dtype.kind == "c" and not options.holomorphic):
@@ -98,11 +98,11 @@ def _jacobian(name: str, fun: Callable[..., Any], options: Options) -> Callable[
 
 
 def jacfwd(
-    fun: Callable[..., Any],
+    fun: Callable[P, PyTree],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
-) -> Callable[..., Any]:
+) -> Callable[P, PyTree]:
     """The Jacobian by forward mode, which suits more outputs than inputs.
 
     Its shape is the result's followed by the argument's. The options are those of `grad`.
@@ -116,22 +116,22 @@ def jacfwd(
 
 
 def jacrev(
-    fun: Callable[..., Any],
+    fun: Callable[P, PyTree],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
     allow_int: bool = False,
-) -> Callable[..., Any]:
+) -> Callable[P, PyTree]:
     """The same as `jacfwd` by reverse mode, which suits more inputs than outputs."""
     return _jacobian("jacrev", fun, Options(argnums, has_aux, holomorphic, allow_int))
 
 
 def hessian(
-    fun: Callable[..., Any],
+    fun: Callable[P, PyTree],
     argnums: int | Sequence[int] = 0,
     has_aux: bool = False,
     holomorphic: bool = False,
-) -> Callable[..., Any]:
+) -> Callable[P, PyTree]:
     """The matrix of second derivatives: `jacfwd` of `jacrev`.
 
     >>> import funcarr, funcarr.numpy as np

@@ -1,10 +1,9 @@
 """`jit` and `make_jaxpr`."""
 
 import functools
-import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict, Unpack, overload
 
 from funcarr import pytree
 from funcarr.core.array import Array, common_device
@@ -17,13 +16,14 @@ from funcarr.core.modes import state
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, as_strong, weak_array
 from funcarr.core.types import ArrayType
+from funcarr.pytree import PyTree
 from funcarr.pytree.exact_keys import keeps_its_key
 from funcarr.transforms.arguments import Call, named_parameters
 from funcarr.transforms.donation import InPlace
 from funcarr.transforms.executables import Executables
-from funcarr.transforms.pickling import reduced
+from funcarr.transforms.pickling import BindsAsMethod, reduced
 from funcarr.transforms.prune import prune
-from funcarr.transforms.record import as_leaf, named_after, record
+from funcarr.transforms.record import Decorator, P, R, as_leaf, named_after, record
 from funcarr.transforms.runner import must_record, record_call
 from funcarr.transforms.scope import derivative_order, questions
 
@@ -37,14 +37,14 @@ class Signature(NamedTuple):
     structure_key: Hashable
     types: Sequence[ArrayType]
     weak: Sequence[bool]
-    static: dict[Any, Any]
+    static: dict[int | str, object]
 
 
 class _Specialization:
     """A function traced for one signature."""
 
-    def __init__(self, fun: Callable[..., Any], call: Call, backend: str | None) -> None:
-        def flat(*tracers: Array) -> Any:
+    def __init__(self, fun: Callable[..., PyTree], call: Call, backend: str | None) -> None:
+        def flat(*tracers: Array) -> PyTree:
             args, kwargs = call.with_leaves(tracers)
             return fun(*args, **kwargs)
 
@@ -64,7 +64,7 @@ class _Specialization:
         is_simple = pytree.is_plain(call.structure) and keeps_its_key(tuple(call.static.values()))
         self._pattern = call.with_leaves(slots, Static) if is_simple else None
 
-    def run(self, arrays: list[Array]) -> tuple[Any, Shortcut | None]:
+    def run(self, arrays: list[Array]) -> tuple[PyTree, Shortcut | None]:
         """The result, and a quicker way to make the same call again if there is one."""
         device = common_device(arrays + self.captured)
         if self.backend == "gpu" and device == CPU:
@@ -93,17 +93,17 @@ class _Specialization:
         return executable.shortcut(*self._pattern, constants, result)
 
 
-class Jitted:
+class Jitted(BindsAsMethod):
     """A function that is traced and compiled once for each signature that it is called with."""
 
     def __init__(
         self,
-        fun: Callable[..., Any],
-        static_argnums: int | Iterable[int],
-        static_argnames: str | Iterable[str],
+        fun: Callable[..., PyTree],
+        static_argnums: int | Iterable[int] | None,
+        static_argnames: str | Iterable[str] | None,
         backend: str | None,
-        donate_argnums: int | Iterable[int] = (),
-        donate_argnames: str | Iterable[str] = (),
+        donate_argnums: int | Iterable[int] | None,
+        donate_argnames: str | Iterable[str] | None,
     ) -> None:
         named_after(fun, "jit")(self)
         check_backend_name(backend)
@@ -115,18 +115,15 @@ class Jitted:
         self._cache: BoundedCache[Hashable, _Specialization] = BoundedCache(_SIGNATURES_KEPT)
         self._shortcuts: tuple[Shortcut, ...] = ()
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
-
     def __repr__(self) -> str:
         return f"jit({self._fun!r})"
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def __reduce__(self) -> str | tuple[object, ...]:
         """Pickle by name where `jit` was a decorator, and never with compiled code."""
         options = self._positions, self._names, self._backend, *self._donated
         return reduced(self, Jitted, (self._fun, *options))
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: PyTree, **kwargs: PyTree) -> PyTree:
         trace = state.trace
         if state.is_debugging:
             return self._call_for_debugging(args, kwargs)
@@ -148,7 +145,7 @@ class Jitted:
             self._shortcuts = (quicker, *self._shortcuts[: _SHORTCUTS_KEPT - 1])
         return result
 
-    def _call_for_debugging(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def _call_for_debugging(self, args: Sequence[object], kwargs: dict[str, object]) -> PyTree:
         call, trace = Call(args, kwargs, self._positions, self._names, borrow=False), state.trace
         if state.jit_disabled or not state.watcher:
             args, kwargs = call.with_leaves(
@@ -178,8 +175,21 @@ class Jitted:
         return found
 
 
+class JitOptions(TypedDict, total=False):
+    static_argnums: int | Iterable[int] | None
+    static_argnames: str | Iterable[str] | None
+    donate_argnums: int | Iterable[int] | None
+    donate_argnames: str | Iterable[str] | None
+    backend: str | None
+    inline: bool
+
+
+@overload
+def jit(fun: Callable[P, R], /, **options: Unpack[JitOptions]) -> Callable[P, R]: ...
+@overload
+def jit(fun: None = None, /, **options: Unpack[JitOptions]) -> Decorator: ...
 def jit(
-    fun: Callable[..., Any] | None = None,
+    fun: Callable[P, R] | None = None,
     /,
     *,
     static_argnums: int | Iterable[int] | None = None,
@@ -188,7 +198,7 @@ def jit(
     donate_argnames: str | Iterable[str] | None = None,
     backend: str | None = None,
     inline: bool = False,
-) -> Any:
+) -> Callable[P, R] | Decorator:
     """Compile a function, once for each combination of shapes, dtypes and static arguments.
 
     Python's own `if` and `while` cannot see traced values. Use `lax.cond`, `lax.while_loop` and
@@ -209,16 +219,19 @@ def jit(
     >>> funcarr.jit(lambda x: np.sum(x * x))(np.arange(4.0))
     Array(14., dtype=float64)
     """
-    options: Any = {"static_argnums": static_argnums, "static_argnames": static_argnames}
+    if fun is not None:
+        return Jitted(
+            fun, static_argnums, static_argnames, backend, donate_argnums, donate_argnames
+        )
+    options: JitOptions = {"static_argnums": static_argnums, "static_argnames": static_argnames}
     options |= {"donate_argnums": donate_argnums, "donate_argnames": donate_argnames}
-    if fun is None:
-        return functools.partial(jit, **options, backend=backend)
-    return Jitted(fun, **options, backend=backend)
+    options["backend"] = backend
+    return functools.partial(jit, **options)
 
 
 def make_jaxpr(
-    fun: Callable[..., Any], static_argnums: int | Iterable[int] = ()
-) -> Callable[..., Program]:
+    fun: Callable[P, object], static_argnums: int | Iterable[int] = ()
+) -> Callable[P, Program]:
     """A function that gives the program which `fun` makes of its arguments.
 
     >>> import funcarr, funcarr.numpy as np
@@ -231,7 +244,7 @@ def make_jaxpr(
     """
 
     @named_after(fun, "make_jaxpr")
-    def traced(*args: Any, **kwargs: Any) -> Program:
+    def traced(*args: P.args, **kwargs: P.kwargs) -> Program:
         call = Call(args, kwargs, *named_parameters(fun, static_argnums, ()), borrow=True)
         return _Specialization(fun, call, "numpy").program
 

@@ -1,8 +1,9 @@
 """True second derivatives for the powers of absolute values and lengths.
 
 At 0 the chain rule cannot give them: it multiplies the slope of the kink by itself. So before a
-program is differentiated, each such power takes its derivatives from a twin that has no kink, as
-`abs(x) ** 2` does from `x ** 2`. The kink may be scaled or rearranged on the way to the power.
+program is differentiated, each such power takes its derivatives from a *twin*: an equal expression
+that has no kink, as `abs(x) ** 2` does from `x ** 2`. The kink may be scaled or rearranged on the
+way to the power.
 """
 
 import functools
@@ -18,8 +19,6 @@ from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import is_inexact, kind_of
 from funcarr.primitives import kinds
 from funcarr.transforms.sharing import with_work_shared
-
-__all__ = ["has_kinks", "with_penalties", "with_smooth_powers"]
 
 
 class _Value(NamedTuple):
@@ -70,10 +69,8 @@ def with_penalties(program: Program, count: int) -> Program:
 
 def _is_straight(equation: Equation, kinked: set[Var]) -> bool:
     """Whether it has no second derivative in those of its operands that come from a kink."""
-    primitive, positions = (
-        equation.primitive,
-        [k for k, v in enumerate(equation.inputs) if v in kinked],
-    )
+    primitive = equation.primitive
+    positions = [k for k, v in enumerate(equation.inputs) if v in kinked]
     if primitive.is_sum or primitive is p.with_tangent_of or not primitive.is_differentiable:
         return True
     if primitive.linear_in == (0, 1):
@@ -108,12 +105,8 @@ def _step(equation: Equation, operands: list[_Value]) -> Sequence[_Value]:
 
 def _followed(equation: Equation, operands: list[_Value], y: Array) -> _Value:
     """The result `y` of an operation that has a kink, or has an operand with one."""
-    primitive, params, x, other = (
-        equation.primitive,
-        dict(equation.params),
-        operands[0],
-        operands[-1],
-    )
+    primitive, params = equation.primitive, dict(equation.params)
+    x, other = operands[0], operands[-1]
     if primitive is p.euclidean_length and x.square and not x.gain:
         return _Value(y, lambda: p.reduce_sum(x.squared(), **params))
     if primitive.square:
@@ -166,10 +159,8 @@ def _takes_twin(x: _Value) -> Array:
 
 
 def _real_power(x: _Value, y: Array, exponent: Array) -> Array:
-    flat, twin = (
-        _flat_at_zero((x.array == 0) & (exponent > 2), y),
-        p.broadcast_to(x.squared(), y.shape),
-    )
+    flat = _flat_at_zero((x.array == 0) & (exponent > 2), y)
+    twin = p.broadcast_to(x.squared(), y.shape)
     return p.with_tangent_of(y, p.select(_takes_twin(x) & (exponent == 2), twin, flat))
 
 

@@ -7,7 +7,7 @@ another back end, they could differ in their last bits, and a guard that held mi
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,14 +24,10 @@ from funcarr.primitives.reference import is_one_operation
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.exactness import is_decision, is_exact
-from funcarr.transforms.flags import Flags, cut
+from funcarr.transforms.flags import Flags, T, cut
 from funcarr.transforms.jvp import Dual, push_forward, tangent_of
 from funcarr.transforms.kinks import has_kinks
 from funcarr.transforms.sharing import first_copies
-
-__all__ = ["recall", "recalled", "values_of", "with_decisions_checked", "with_known_values"]
-
-T = TypeVar("T")
 
 
 class Derivation(NamedTuple):
@@ -93,7 +89,6 @@ recalled: Primitive[list[Array]] = kinds.Control(
     joint_jvp=_jvp,
     batch=_batch,
     samples=_samples,
-    multiple_results=True,
 )
 """`recall`. Its operands are the program's inputs and then its outputs."""
 

@@ -1,7 +1,6 @@
 """`linearize`, `linear_transpose`, `hvp` and `elementwise_grad`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from funcarr import pytree
 from funcarr.core.array import Array
@@ -10,18 +9,21 @@ from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.tracing import Mode
 from funcarr.core.types import is_inexact
+from funcarr.pytree import PyTree
 from funcarr.transforms.derivatives import grad, jvp, matching
 from funcarr.transforms.differentiated import Differentiated
 from funcarr.transforms.flags import cut
 from funcarr.transforms.linearity import apply_transpose, nonlinear_part, with_zeros_shown
 from funcarr.transforms.pickling import made_by
-from funcarr.transforms.record import as_leaf, record
+from funcarr.transforms.record import P, as_leaf, record
 from funcarr.transforms.reverse import forward_passes
 from funcarr.transforms.runner import derive
 from funcarr.transforms.shapes import type_of
 
 
-def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+def linearize(
+    fun: Callable[..., PyTree], *primals: PyTree, has_aux: bool = False
+) -> tuple[PyTree, ...]:
     """`fun(*primals)`, and its derivative there as a function of tangents, which reuses its work.
 
     >>> import funcarr
@@ -36,7 +38,7 @@ def linearize(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> 
     out_structure = traced.out_structure
     types = traced.argument_types
 
-    def push_forward(*tangents: Any) -> Any:
+    def push_forward(*tangents: PyTree) -> PyTree:
         return out_structure.unflatten(
             linear([*saved, *matching("tangents", tangents, in_structure, types)])
         )
@@ -57,7 +59,9 @@ def _transposed_program(program: Program, count: int) -> Program:
     return build(lambda *xs: apply_transpose(program, linear, xs[:known], xs[known:]), types)
 
 
-def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], tuple[Any, ...]]:
+def linear_transpose(
+    fun: Callable[..., PyTree], *primals: PyTree
+) -> Callable[[PyTree], tuple[PyTree, ...]]:
     """The transpose of a linear function. Only the shapes and dtypes of `primals` matter.
 
     >>> import funcarr, funcarr.numpy as np
@@ -78,14 +82,16 @@ def linear_transpose(fun: Callable[..., Any], *primals: Any) -> Callable[[Any], 
     traced = with_zeros_shown(traced)
     runner = derive(_transposed_program, traced.program, len(types))
 
-    def transposed(cotangent: Any) -> Any:
+    def transposed(cotangent: PyTree) -> PyTree:
         cotangents = matching("cotangent", cotangent, traced.structure, traced.program.output_types)
         return structure.unflatten(runner(traced.captured + cotangents))
 
     return transposed
 
 
-def hvp(fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
+def hvp(
+    fun: Callable[..., PyTree], primals: Sequence[PyTree], tangents: Sequence[PyTree]
+) -> PyTree:
     """The Hessian of a scalar function at `primals`, times `tangents`, without forming it.
 
     The arguments are tuples, as for `jvp`. One primal gives one product, and several a tuple.
@@ -99,8 +105,8 @@ def hvp(fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]
 
 
 def elementwise_grad(
-    fun: Callable[..., Any], argnums: int | Sequence[int] = 0
-) -> Callable[..., Any]:
+    fun: Callable[P, PyTree], argnums: int | Sequence[int] = 0
+) -> Callable[P, PyTree]:
     """The gradient of the sum of the results, which for an elementwise function is its slope.
 
     >>> import funcarr, funcarr.numpy as np
@@ -108,7 +114,7 @@ def elementwise_grad(
     Array([2., 6.], dtype=float64)
     """
 
-    def total(*args: Any, **kwargs: Any) -> Array:
+    def total(*args: P.args, **kwargs: P.kwargs) -> Array:
         leaves = [
             as_leaf(y, "the function given to `elementwise_grad` returned")
             for y in pytree.flatten(fun(*args, **kwargs))[0]

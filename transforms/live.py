@@ -14,7 +14,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.demand import known_value, peek, unknown_history
-from funcarr.core.interpret import apply, build, interpret
+from funcarr.core.interpret import apply, build, interpret, rebuilt
 from funcarr.core.primitive import Primitive, quiet_context, result_type
 from funcarr.core.program import Equation, Params, Program
 from funcarr.core.tracer import Tracer
@@ -26,15 +26,13 @@ from funcarr.transforms.prune import excerpt, prune, used_inputs
 from funcarr.transforms.replay import taped
 from funcarr.transforms.runner import Runner, call, derive, run_now, runner_of, unchanged
 
-__all__ = ["LiveTrace"]
-
 _FEWEST_COMPILED_ELEMENTS = 1024  # in an operand whose history is worth making a program of
 
 
 class LiveTrace(Trace):
     """Inside `jit`, `vmap` or a loop, where it has no values, it is a trace like any other."""
 
-    has_acted = False
+    has_acted = False  # whether it has run a check or an effect
     _passed = 0  # how many equations have been computed without keeping their results
 
     def __enter__(self) -> Self:
@@ -69,7 +67,7 @@ class LiveTrace(Trace):
             self.parent._values(())
         return values
 
-    def _in_passing(self, x: Array) -> NDArray | None:
+    def _peek_compiled(self, x: Array) -> NDArray | None:
         """`peek`, by a program that is compiled once it recurs, as a kernel matrix's does.
 
         Nothing on the way is kept, so no decision ever meets these values. Where Python has
@@ -105,15 +103,13 @@ class LiveTrace(Trace):
 
     def _run(self, equation: Equation, operands: Sequence[Array]) -> Sequence[Array] | None:
         primitive, params = equation.primitive, dict(equation.params)
-        find = peek if primitive.has_effect else self._in_passing
+        find = peek if primitive.has_effect else self._peek_compiled
         if (values := self._values(operands, find)) is None:
             return None
         if primitive.expand:  # a factorisation, which is quicker compiled once it has recurred
-            found: Sequence[NDArray] = run_now(
-                _alone(equation, *(x.type for x in operands)), values
-            )
+            found = run_now(_alone(equation, *(x.type for x in operands)), values)
         else:
-            found = primitive.as_list(quiet_context().run(primitive.evaluate, *values, **params))
+            found = [*primitive.as_list(quiet_context().run(primitive.evaluate, *values, **params))]
         if not primitive.has_effect:
             return self._known(equation, operands, found)
         past = list(map(from_numpy, found))
@@ -144,7 +140,7 @@ class LiveTrace(Trace):
 
 @functools.lru_cache(256)
 def _without_decisions(program: Program) -> Runner | None:
-    runner: Runner = derive(unchanged, program)
+    runner = derive(unchanged, program)
     return None if decides_on_inexact(runner.program, unsure_inputs=True) else runner
 
 
@@ -156,13 +152,13 @@ def _alone(equation: Equation, *types: ArrayType) -> Runner:
 @functools.lru_cache(256)
 def _checks(program: Program, jitted: bool) -> tuple[Runner | None, Flags]:
     """What of a program decides whether it raises, and which inputs that reads."""
-    checks = prune(_insisting(prune(program, effects=False)).with_outputs(()))
+    checks = prune(_with_checks_as_effects(prune(program, effects=False)).with_outputs(()))
     read = used_inputs(checks)
     runner = Runner(checks.with_inputs(chosen(checks.inputs, read)), jitted)
     return runner if checks.equations else None, read
 
 
-def _insisting(program: Program) -> Program:
+def _with_checks_as_effects(program: Program) -> Program:
     """The program with each check as an effect, so that nothing drops it for having no result."""
 
     def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
@@ -178,13 +174,13 @@ def _insisting(program: Program) -> Program:
             return operands[:1]
         if primitive.may_raise:
             return apply(equation._replace(primitive=_as_effect(primitive)), operands)
-        return apply(equation.with_subprograms(_insisting), operands)
+        return apply(equation.with_subprograms(_with_checks_as_effects), operands)
 
-    return build(lambda *xs: interpret(program, xs, step), program.input_types)
+    return rebuilt(program, step)
 
 
 @functools.lru_cache(256)
-def _as_effect(primitive: Primitive[Any]) -> Primitive[Any]:
+def _as_effect(primitive: Primitive[object]) -> Primitive[object]:
     twin = copy.copy(primitive)
     vars(twin)["has_effect"] = True
     return twin

@@ -5,21 +5,30 @@ import inspect
 import operator
 from collections.abc import Callable, Iterable
 from itertools import repeat
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, ParamSpec, Protocol, TypeGuard, TypeVar
 
 import numpy as np
 
 from funcarr import pytree
-from funcarr.core.array import Array, as_array, from_numpy
+from funcarr.core.array import Array, ArrayLike, as_array, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.program import Program
-from funcarr.core.tracer import is_weak
+from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.tracing import Mode, Scope, Trace
 from funcarr.core.types import ArrayType
-from funcarr.transforms.flags import Flags
+from funcarr.pytree import PyTree
+from funcarr.transforms.flags import Flags, chosen, negated, spread
 from funcarr.transforms.known import values_of, with_known_values
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Decorator(Protocol):
+    """A transform that has its options, and keeps a function's parameters and result."""
+
+    def __call__(self, fun: Callable[P, R], /) -> Callable[P, R]: ...
 
 
 class Recording(NamedTuple):
@@ -33,9 +42,8 @@ class Recording(NamedTuple):
 
     def with_known_values(self) -> "Recording":
         """The same, taking what was computed while tracing as further captured arrays."""
-        if (
-            not self.trace.known.values or self.trace.origins.watcher
-        ):  # `debug_nans` must see the work
+        # `debug_nans` must see the work.
+        if not self.trace.known.values or self.trace.origins.watcher:
             return self
         program, known = with_known_values(self.program, tuple(self.trace.known.values))
         return self._replace(program=program, captured=self.captured + values_of(self.trace, known))
@@ -43,7 +51,7 @@ class Recording(NamedTuple):
 
 def record(
     name: str,
-    function: Callable[..., Any],
+    function: Callable[..., object],
     types: Iterable[ArrayType],
     weak: Iterable[bool] = repeat(False),
     mode: Mode = Mode.STAGED,
@@ -56,7 +64,7 @@ def record(
 
 
 def record_in(
-    trace: Trace, function: Callable[..., Any], types: Iterable[ArrayType], weak: Iterable[bool]
+    trace: Trace, function: Callable[..., object], types: Iterable[ArrayType], weak: Iterable[bool]
 ) -> Recording:
     with trace:
         leaves, structure = pytree.flatten(function(*map(trace.argument, types, weak)))
@@ -67,11 +75,30 @@ def record_in(
     )
 
 
-def is_array_like(x: Any) -> bool:
+def is_traced(x: object) -> TypeGuard[Tracer]:
+    return isinstance(x, Tracer)
+
+
+def is_array_like(x: object) -> TypeGuard[ArrayLike]:
     return isinstance(x, Array | int | float | complex) or hasattr(x, "__array__")
 
 
-def as_leaf(x: Any, context: str) -> Array:
+def is_operand(x: object) -> bool:
+    """Whether a leaf is traced. NumPy's strings and scalar types have `__array__`, but are not."""
+    return is_array_like(x) and not isinstance(x, str | type)
+
+
+def sift(
+    tree: PyTree, is_wanted: Callable[[object], bool]
+) -> tuple[list[PyTree], Callable[[Iterable[object]], PyTree]]:
+    """The wanted leaves, and a function that gives the tree with others in their places."""
+    leaves, structure = pytree.flatten(tree)
+    flags = list(map(is_wanted, leaves))
+    rest = chosen(leaves, negated(flags))
+    return chosen(leaves, flags), lambda new: structure.unflatten(spread(new, flags, rest))
+
+
+def as_leaf(x: object, context: str) -> Array:
     """A leaf of a pytree as an array."""
     if type(x) is np.ndarray:
         return from_numpy(x)
@@ -84,7 +111,7 @@ def as_positions(numbers: int | Iterable[int]) -> tuple[int, ...]:
     return tuple(map(operator.index, numbers if isinstance(numbers, Iterable) else [numbers]))
 
 
-def positional_names(function: Callable[..., Any]) -> list[str]:
+def positional_names(function: Callable[..., object]) -> list[str]:
     """The names of the parameters that may be given by position, as far as they are known."""
     try:
         parameters = inspect.signature(function).parameters.values()
@@ -93,7 +120,7 @@ def positional_names(function: Callable[..., Any]) -> list[str]:
     return [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
 
 
-def named_after(function: Callable[..., Any], transform: str) -> Callable[[F], F]:
+def named_after(function: Callable[..., object], transform: str) -> Callable[[F], F]:
     """Give a transformed function the name, signature and docstring of the original."""
     if not callable(function):
         raise error(TypeError, f"`{transform}` needs a function, not a {type(function).__name__}")

@@ -14,7 +14,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy, scalar
 from funcarr.core.errors import error
-from funcarr.core.interpret import apply, build, interpret
+from funcarr.core.interpret import apply, build, interpret, rebuilt
 from funcarr.core.primitive import result_type
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import BOOL, ArrayType, NDArray
@@ -22,8 +22,6 @@ from funcarr.transforms.control import host, ruled_calls
 from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.flags import cut
 from funcarr.transforms.known import recall
-
-__all__ = ["Tape", "taped"]
 
 Handler = Callable[[Equation, list[Array], list[ArrayType] | None], Sequence[Array]]
 """Applies an effect. It gets the types of the results, or None if nothing uses them."""
@@ -135,11 +133,8 @@ def _with_effects_handled(program: Program, handle: Handler, tangents: slice = s
         effect: Equation, operands: list[Array], used: list[ArrayType] | None
     ) -> Sequence[Array]:
         """Reverse mode repeats the steps of a `while_loop`, so its collectives are sent again."""
-        return (
-            apply(effect, operands)
-            if effect.primitive.transpose
-            else handle(effect, operands, used)
-        )
+        is_collective = effect.primitive.transpose
+        return apply(effect, operands) if is_collective else handle(effect, operands, used)
 
     def step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
         primitive, params = equation.primitive, dict(equation.params)
@@ -157,15 +152,10 @@ def _with_effects_handled(program: Program, handle: Handler, tangents: slice = s
             rule = _with_effects_handled(params["rule"], handle, moving)
             values = ruled_calls.values_by_rule(rule, moving, len(own.outputs))
             return ruled_calls.custom(*operands, program=values, rule=rule, count=count)
-        if primitive is while_loop:
-            return apply(
-                equation.with_subprograms(lambda x: _with_effects_handled(x, resending)), operands
-            )
         if "program" in params:  # any others run only for derivatives
             params["program"] = _with_effects_handled(params["program"], handle)
             return primitive.as_list(primitive(*operands, **params))
-        return apply(
-            equation.with_subprograms(lambda x: _with_effects_handled(x, handle)), operands
-        )
+        inner = resending if primitive is while_loop else handle
+        return apply(equation.with_subprograms(lambda x: _with_effects_handled(x, inner)), operands)
 
-    return build(lambda *xs: interpret(program, xs, step), program.input_types)
+    return rebuilt(program, step)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain, repeat
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from funcarr import primitives as p
 from funcarr import pytree
@@ -18,9 +18,10 @@ from funcarr.core.array import Array
 from funcarr.core.errors import LeakedTracerError, error
 from funcarr.core.interpret import build, interpret
 from funcarr.core.program import Program
-from funcarr.core.tracer import Tracer, is_weak
+from funcarr.core.tracer import is_weak
 from funcarr.core.tracing import Mode, Scope, Trace
 from funcarr.core.types import ArrayType, is_inexact
+from funcarr.pytree import PyTree
 from funcarr.transforms.closures import Bindings
 from funcarr.transforms.control import ruled_calls
 from funcarr.transforms.control.staging import sharing_captures
@@ -32,6 +33,8 @@ from funcarr.transforms.record import (
     Recording,
     as_leaf,
     is_array_like,
+    is_operand,
+    is_traced,
     record_in,
 )
 
@@ -39,12 +42,11 @@ if TYPE_CHECKING:
     from funcarr.transforms.custom import _Custom
 
 
-def floats(values: Iterable[Any]) -> list[Any]:
+Typed = TypeVar("Typed", Array, ArrayType)
+
+
+def floats(values: Iterable[Typed]) -> list[Typed]:
     return [x for x in values if is_inexact(x.dtype)]
-
-
-def is_traced(x: object) -> TypeGuard[Tracer]:
-    return isinstance(x, Tracer)
 
 
 class Like(NamedTuple):
@@ -62,12 +64,12 @@ class Like(NamedTuple):
 class RuledCall:
     """One call of a function that has a rule. Its arrays and numbers become operands."""
 
-    def __init__(self, custom: _Custom, args: tuple[Any, ...]) -> None:
+    def __init__(self, custom: _Custom[..., object], args: Sequence[object]) -> None:
         self.custom, self.name, nondiff = custom, custom._name, custom.nondiff_argnums
         self.is_fixed = [k in nondiff or k - len(args) in nondiff for k in range(len(args))]
         self.fixed = chosen(args, self.is_fixed)
         leaves, self.structure = pytree.flatten(chosen(args, negated(self.is_fixed)))
-        self.is_operand = [is_array_like(x) and not isinstance(x, str | type) for x in leaves]
+        self.is_operand = list(map(is_operand, leaves))
         self.others = chosen(leaves, negated(self.is_operand))
         self.weak = [is_weak(x) for x in chosen(leaves, self.is_operand)]
         self.leaves = [x if is_weak(x) else as_leaf(x, "") for x in chosen(leaves, self.is_operand)]
@@ -75,7 +77,7 @@ class RuledCall:
         self.types = [x.type for x in self.arrays]
         self.constants: dict[int, object] = {}  # results that stay as they are, such as a size
 
-    def record(self, order: int) -> Any:
+    def record(self, order: int) -> PyTree:
         """The result, under so many derivatives."""
         value, (program, rule), captured = self._traced(order) if order else self._deferred()
         arrays, self.arrays, self.leaves = self.arrays, [], []  # a deferred rule must not hold them
@@ -85,12 +87,12 @@ class RuledCall:
         leaves = weak_again(value, results)
         return value.structure.unflatten(self.constants.get(k, y) for k, y in enumerate(leaves))
 
-    def _arguments(self, operands: Iterable[Any]) -> list[Any]:
+    def _arguments(self, operands: Iterable[object]) -> list[PyTree]:
         tree = self.structure.unflatten(spread(operands, self.is_operand, self.others))
         return spread(self.fixed, self.is_fixed, tree)
 
     def _value(self) -> Recording:
-        def function(*xs: Array) -> Any:
+        def function(*xs: Array) -> PyTree:
             known = (x if is_traced(leaf) else leaf for x, leaf in zip(xs, self.leaves))
             leaves, structure = pytree.flatten(self.custom.fun(*self._arguments(known)))
             self.constants = {
@@ -101,7 +103,7 @@ class RuledCall:
         # The rule stands in for the first derivative, so NumPy may see the values that it needs.
         return record_at(self.name, function, self.leaves, has_rule=True)
 
-    def _rule(self, like: Like | None, *xs: Array) -> tuple[Any, list[Array]]:
+    def _rule(self, like: Like | None, *xs: Array) -> tuple[PyTree, list[Array]]:
         primals, moving = cut(xs, len(self.types))
         at_rest = (p.zeros(x.type) for x in primals if not is_inexact(x.dtype))
         leaves = spread(moving, [is_inexact(x.dtype) for x in primals], at_rest)

@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -137,10 +137,20 @@ def ready_to_transform(program: Program) -> tuple[Program, bool]:
     return program if flat is program else with_work_shared(flat), is_jitted
 
 
-_derived: BoundedCache[Hashable, Any] = BoundedCache(256)
+_derived: BoundedCache[Hashable, Runner | tuple[Runner, Runner]] = BoundedCache(256)
 
 
-def derive(transform: Callable[..., Any], program: Program, *options: Hashable) -> Any:
+@overload
+def derive(transform: Callable[..., Program], program: Program, *options: Hashable) -> Runner: ...
+@overload
+def derive(
+    transform: Callable[..., tuple[Program, Program]], program: Program, *options: Hashable
+) -> tuple[Runner, Runner]: ...
+def derive(
+    transform: Callable[..., Program | tuple[Program, Program]],
+    program: Program,
+    *options: Hashable,
+) -> Runner | tuple[Runner, Runner]:
     """`transform(program, *options)`, cached by structure, with each program as a `Runner`."""
     key = (transform, program, options)
     found = _derived.get(key)
@@ -148,12 +158,10 @@ def derive(transform: Callable[..., Any], program: Program, *options: Hashable) 
         with collector_paused():
             flat, jitted = ready_to_transform(program)
             result = transform(flat, *options)
-
-        def runnable(x: Any) -> Any:
-            return Runner(prune(x), jitted) if isinstance(x, Program) else x
-
-        found = tuple(map(runnable, result)) if type(result) is tuple else runnable(result)
-        if type(result) is tuple and isinstance(found[0], Runner):  # the first of two passes
+        if isinstance(result, Program):
+            found = Runner(prune(result), jitted)
+        else:  # two passes, of which the first saves values for the second
+            found = Runner(prune(result[0]), jitted), Runner(prune(result[1]), jitted)
             found[0].results = len(program.outputs)
         _derived.remember(key, found)
     return found
@@ -161,7 +169,7 @@ def derive(transform: Callable[..., Any], program: Program, *options: Hashable) 
 
 def flattened(program: Program) -> Program:
     """A program from an eager trace, ready to be part of an equation."""
-    return derive(unchanged, program).program  # type: ignore[no-any-return]
+    return derive(unchanged, program).program
 
 
 def unchanged(program: Program) -> Program:

@@ -1,7 +1,8 @@
 """Plain `grad` of a function whose branches differ from call to call.
 
-Its whole program may never recur, but the stretches between two of Python's questions do. So each
-stretch is reversed on its own, from the values that answering the questions has left behind.
+The trace pauses to evaluate whenever Python needs a value, as for an `if`. The whole program may
+never recur, but the segments between two pauses do. So each segment is reversed on its own, from
+the values that were computed at the pauses.
 """
 
 from collections.abc import Container, Hashable, Sequence
@@ -21,9 +22,9 @@ from funcarr.transforms.prune import excerpt, prune
 from funcarr.transforms.reverse import Linearized
 from funcarr.transforms.runner import Runner, ready_to_transform
 
-_FEWEST_PAUSES, _SIGHTINGS_TO_DERIVE = 3, 3
+_FEWEST_PAUSES, _TIMES_SEEN_TO_DERIVE = 3, 3
 
-_sightings: BoundedCache[int, int] = BoundedCache(1024)
+_times_seen: BoundedCache[int, int] = BoundedCache(1024)
 _reversed: BoundedCache[Hashable, tuple[Runner, list[Var], list[int]]] = BoundedCache(4096)
 
 # A cotangent is a list of arrays here: none for zero, its value, or its value and its mask.
@@ -36,9 +37,9 @@ def suits_segments(trace: Trace, program: Program) -> bool:
         return False
     if not all(x.is_plain for x in (*trace.known.sources.values(), *trace.captured.values())):
         return False
-    count = _sightings.remember(hash(program), _sightings.get(hash(program), 0) + 1)
+    count = _times_seen.remember(hash(program), _times_seen.get(hash(program), 0) + 1)
     # After a collective, a rank must go backwards just as the others do.
-    return count < _SIGHTINGS_TO_DERIVE and not any(
+    return count < _TIMES_SEEN_TO_DERIVE and not any(
         e.primitive.has_effect for e in program.equations
     )
 
@@ -115,7 +116,9 @@ def _reverse(
         given = []
         for type, length in zip(flat.output_types + flat.input_types, lengths):
             parts = list(map(trace.argument, [type, ArrayType(type.shape, BOOL)][:length]))
-            given.append(from_arrays((*parts, None)[:2] if parts else None))
+            given.append(
+                from_arrays((parts[0], parts[1] if length > 1 else None) if parts else None)
+            )
         cotangents, into = cut(given, len(flat.outputs))
         transposer, _ = linearized.at(inputs, masked)
         found = transposer.pull_back(chosen(cotangents, linearized.moving_outputs), into)

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 from funcarr.core.program import Program, Var
 
-__all__ = ["first_copies", "with_work_shared"]
-
 
 def first_copies(program: Program) -> dict[Var, Var]:
     """For each result, the earliest one that is computed in the same way, which may be itself."""

@@ -11,18 +11,22 @@ from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.tracing import Mode
 from funcarr.core.types import ArrayType, spliced
+from funcarr.pytree import PyTree
 from funcarr.transforms.batch import apply_batched, ensure_batched
 from funcarr.transforms.flags import chosen, negated, present, spread
 from funcarr.transforms.pickling import made_by
-from funcarr.transforms.record import as_leaf, record
+from funcarr.transforms.record import P, as_leaf, record
 from funcarr.transforms.runner import derive
 
 Axis = int | None
 
 
 def vmap(
-    fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0, axis_size: int | None = None
-) -> Callable[..., Any]:
+    fun: Callable[P, PyTree],
+    in_axes: PyTree = 0,
+    out_axes: PyTree = 0,
+    axis_size: int | None = None,
+) -> Callable[P, PyTree]:
     """A function that maps `fun` over an axis of its arguments, with no Python loop.
 
     Args:
@@ -41,7 +45,7 @@ def vmap(
         raise error(ValueError, f"`vmap` needs an axis_size of 0 or more, not {axis_size}")
 
     @made_by("vmap", fun, vmap, fun, in_axes, out_axes, axis_size)
-    def mapped(*args: Any, **kwargs: Any) -> Any:
+    def mapped(*args: P.args, **kwargs: P.kwargs) -> PyTree:
         leaves, structure = pytree.flatten((args, kwargs))
         axes = _axis_of_each_leaf("in_axes", in_axes, args) + [0] * len(pytree.flatten(kwargs)[0])
         is_mapped = present(axes)
@@ -52,7 +56,7 @@ def vmap(
         )
         axes = [axis % x.ndim for x, axis in zip(arrays, axes)]
 
-        def one_example(*examples: Array) -> Any:
+        def one_example(*examples: Array) -> PyTree:
             args, kwargs = structure.unflatten(
                 spread(examples, is_mapped, chosen(leaves, negated(is_mapped)))
             )
@@ -69,14 +73,14 @@ def vmap(
     return mapped
 
 
-def _paths(args: Any, kwargs: Any) -> list[str]:
+def _paths(args: PyTree, kwargs: PyTree) -> list[str]:
     named = {"args": args, "kwargs": kwargs}
     return [
         path for k, tree in named.items() for path in pytree.leaf_paths(pytree.flatten(tree)[1], k)
     ]
 
 
-def _axis_of_each_leaf(name: str, axes: Any, tree: Any) -> list[Any]:
+def _axis_of_each_leaf(name: str, axes: PyTree, tree: PyTree) -> list[Any]:
     try:
         found = pytree.broadcast_prefix(axes, tree)
     except ValueError:

@@ -1,7 +1,6 @@
 """The reference back end: each equation is its primitive's NumPy evaluation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from funcarr.core.devices import Device
 from funcarr.core.primitive import quiet_context
 from funcarr.core.program import Program
 from funcarr.primitives.reference import as_numpy_function
+from funcarr.pytree import PyTree
 
 
 class NumPyExecutable:
@@ -26,7 +26,9 @@ class NumPyExecutable:
     def resident(self, constants: Sequence[Array], /) -> list[Array]:
         return list(constants)
 
-    def shortcut(self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any) -> None:
+    def shortcut(
+        self, args: PyTree, kwargs: PyTree, constants: Sequence[Array], result: PyTree
+    ) -> None:
         return None
 
 

@@ -27,7 +27,7 @@ class Slot:
 class Static:
     """In the pattern of a call, an argument that must be this very object."""
 
-    value: Any
+    value: object
 
 
 Shortcut: TypeAlias = Callable[[Any, Any], Any]
@@ -47,7 +47,7 @@ class Executable(Protocol):
         """Arguments that every call will get, in the form that is quickest to pass."""
 
     def shortcut(
-        self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any
+        self, args: object, kwargs: object, constants: Sequence[Array], result: object
     ) -> Shortcut | None:
         """A quicker way to make calls that have these pytrees of slots, if there is one.
 

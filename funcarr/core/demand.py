@@ -74,13 +74,13 @@ def peek(x: Array) -> NDArray | None:
 
 
 def _value(x: Tracer, pauses: bool = False) -> NDArray:
-    trace = x.recorder
-    if x.variable not in trace.known.values:
-        if pauses and trace.parent is None and trace.known.differentiates:
+    trace, known = x.recorder, x.recorder.known
+    if x.variable not in known.values:
+        if pauses and trace.parent is None and known.differentiates:
             catch_up(trace)
         else:
             needed = unknown_history(x)
-            if not trace.known.is_live and any(equation.has_effect for equation in needed):
+            if not known.is_live and any(equation.has_effect for equation in needed):
                 raise _Unknown(trace.name)  # the effect would happen again when the program runs
             quiet_context().run(_compute, trace, needed)
     return np.asarray(known_value(trace, x.variable))
@@ -88,23 +88,22 @@ def _value(x: Tracer, pauses: bool = False) -> NDArray:
 
 def catch_up(trace: Trace) -> None:
     """Evaluate all that a plain derivative has recorded since its last pause."""
-    start = trace.known.pauses[-1] if trace.known.pauses else 0
-    quiet_context().run(_compute, trace, trace.equations[start:])
-    trace.known.pauses.append(len(trace.equations))
+    pauses, equations = trace.known.pauses, trace.equations
+    quiet_context().run(_compute, trace, equations[pauses[-1] if pauses else 0 :])
+    pauses.append(len(equations))
 
 
 def known_value(trace: Trace, var: Var) -> NDArray:
     """The value of an input, or of a result that has been computed."""
-    if var not in trace.known.values:
+    values = trace.known.values
+    if var not in values:
         source = trace.known.sources.get(var, trace.captured.get(var))
         if source is None:
             raise _Unknown(trace.name)
         if isinstance(source, Tracer) and not source.recorder.active:
             raise source.leaked()
-        trace.known.values[var] = (
-            _value(source) if isinstance(source, Tracer) else source.snapshot().buffer
-        )
-    return trace.known.values[var]
+        values[var] = _value(source) if isinstance(source, Tracer) else source.snapshot().buffer
+    return values[var]
 
 
 def _compute(trace: Trace, equations: list[Equation]) -> None:

@@ -42,3 +42,8 @@ def interpret(
         results = step(equation, [values[v] for v in equation.inputs])
         values.update(zip(equation.outputs, results, strict=True))
     return [values[v] for v in program.outputs]
+
+
+def rebuilt(program: Program, step: Callable[[Equation, list[Array]], Sequence[Array]]) -> Program:
+    """The program with what `step` applies in place of each equation."""
+    return build(lambda *xs: interpret(program, xs, step), program.input_types)

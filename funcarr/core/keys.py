@@ -29,7 +29,7 @@ class computed_once(Generic[V]):
     def __init__(self, method: Callable[[Any], V]) -> None:
         self._method, self.__doc__ = method, method.__doc__
 
-    def __get__(self, instance: Any, owner: Any = None) -> V:
+    def __get__(self, instance: object, owner: type | None = None) -> V:
         if instance is None:
             return self  # type: ignore[return-value]
         value = instance.__dict__[self._method.__name__] = self._method(instance)

@@ -10,7 +10,7 @@ from funcarr.core.types import ArrayType
 
 
 class Origins:
-    """The notes that one trace takes."""
+    """The source line of each variable of one trace."""
 
     called_at: Line | None = None
     watcher: Watcher | None = None
@@ -20,7 +20,10 @@ class Origins:
         self.lines: dict[Var, Line] = {}
 
     def note(self, equations: list[Equation], type: ArrayType, recurs: bool) -> bool:
-        """Note the last equation, and say whether to go on. A trace that recurs soon stops."""
+        """Note the last equation's line, and say whether to note the next one's.
+
+        That is slow, so a trace that `recurs` on every call does it in the first calls only.
+        """
         last = equations[-1]
         if self.watcher:
             equations[-1] = self.watcher.located(last, self.start)

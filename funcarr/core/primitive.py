@@ -6,16 +6,7 @@ import contextvars
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Generic,
-    NamedTuple,
-    Protocol,
-    TypeAlias,
-    TypeVar,
-    cast,
-)
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -57,7 +48,8 @@ Jvp: TypeAlias = Rule2[Array, Array, Array | None]
 JointJvp: TypeAlias = Rule2[Sequence[Array], Tangents, tuple[Any, Any]]
 Guard: TypeAlias = Rule1[Array, T]
 Simplify: TypeAlias = Rule1["Simplifier", T | None]
-Prune: TypeAlias = Rule1[Flags, tuple[Flags, Flags, dict[str, object]]]
+Pruned: TypeAlias = tuple[Flags, Flags, dict[str, object]]
+Prune: TypeAlias = Rule1[Flags, Pruned]
 Samples: TypeAlias = Callable[[np.random.Generator], Sequence["Sample"]]
 
 

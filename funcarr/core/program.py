@@ -56,7 +56,7 @@ class Equation(NamedTuple):
                 yield from value
 
     def with_subprograms(self, change: Callable[[Program], Program]) -> Equation:
-        def changed(value: Any) -> Any:
+        def changed(value: object) -> object:
             if type(value) is tuple and value and isinstance(value[0], Program):
                 return tuple(map(change, value))
             return change(value) if isinstance(value, Program) else value

@@ -38,7 +38,7 @@ _LARGEST_EMBEDDED = 64
 
 
 class Scope(NamedTuple):
-    """What may yet happen to recorded work. A trace adds that of the traces around it."""
+    """What the enclosing transforms may do with recorded work. A trace inherits its parent's."""
 
     order: int = 0  # how many derivatives are being taken
     is_kept: bool = False  # the program outlives its transform, and may be differentiated later
@@ -114,12 +114,13 @@ class Trace:
         """`record`, for one result whose type is known. Plain `grad` spends its time here."""
         inputs: tuple[Var, ...] = ()
         for x in operands:
-            is_own = x.recorder is self
-            inputs += (x.variable if is_own else self._lifted.get(id(x)) or self.lift(x),)
+            inputs += (
+                x.variable if x.recorder is self else self._lifted.get(id(x)) or self.lift(x),
+            )
         result = _new_object(Tracer)
-        result.recorder, result.variable, result.type = self, len(self.types), type
+        result.recorder, result.variable, result.type = self, (var := len(self.types)), type
         self.types.append(type)
-        self.equations.append(_new_tuple(Equation, (primitive, inputs, params, (result.variable,))))
+        self.equations.append(_new_tuple(Equation, (primitive, inputs, params, (var,))))
         if self._takes_notes:
             self._takes_notes = self.origins.note(self.equations, type, not self.staged)
         return result

@@ -4,8 +4,7 @@ import contextlib
 import functools
 import inspect
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 from funcarr import pytree
 from funcarr.core.lines import user_line
@@ -44,16 +43,22 @@ def log_compiles(enable: bool = True) -> Iterator[list[str]]:
     ['compiling `<lambda>` again:', '  x was float64[3], and is float64[4]']
     """
     messages: list[str] = []
-    seen: set[Any] = set()
+    seen: set[Hashable] = set()
 
-    def log(fun: Callable[..., Any], *facts: Any) -> None:
+    def log(
+        fun: Callable[..., object],
+        new: Signature,
+        cached: Sequence[Signature],
+        is_kept: bool,
+        is_deeper: bool,
+    ) -> None:
         inner = inspect.unwrap(fun)
         while isinstance(inner, functools.partial):
             inner = inspect.unwrap(inner.func)
         name = getattr(inner, "__name__", type(inner).__name__)
         # `grad(f)` wraps `f`, and is not the same function.
         identity = name, getattr(inner, "__code__", None), getattr(fun, "__code__", None)
-        reasons = _reasons(fun, identity in seen, *facts)
+        reasons = _reasons(fun, identity in seen, new, cached, is_kept, is_deeper)
         seen.add(identity)
         heading = f"compiling `{name}` {'again:' if reasons else 'for the first time'}"
         messages.append("\n  ".join([heading, *reasons, f"at {user_line()}"]))
@@ -64,7 +69,7 @@ def log_compiles(enable: bool = True) -> Iterator[list[str]]:
 
 
 def _reasons(
-    fun: Callable[..., Any],
+    fun: Callable[..., object],
     was_seen: bool,
     new: Signature,
     cached: Sequence[Signature],
@@ -82,7 +87,7 @@ def _reasons(
     return nearest or [f"`debug_nans` is {'on' if state.watcher else 'off'} now"]
 
 
-def _differences(fun: Callable[..., Any], old: Signature, new: Signature) -> list[str]:
+def _differences(fun: Callable[..., object], old: Signature, new: Signature) -> list[str]:
     before, after, found = _described(fun, old), _described(fun, new), []
     for path in before | after:
         was, old_key = before.get(path, ("not passed", None))
@@ -97,13 +102,13 @@ def _differences(fun: Callable[..., Any], old: Signature, new: Signature) -> lis
     return [f"the structure of (args, kwargs) was {old.structure}, and is {new.structure}"]
 
 
-def _described(fun: Callable[..., Any], call: Signature) -> dict[str, tuple[str, Any]]:
+def _described(fun: Callable[..., object], call: Signature) -> dict[str, tuple[str, Hashable]]:
     """For each leaf and static argument by name, its description and its key."""
     texts = (
         f"a Python {type(t.dtype.type(0).item()).__name__}" if weak else str(t)
         for t, weak in zip(call.types, call.weak)
     )
-    names, found = dict(enumerate(positional_names(fun))), dict[str, tuple[str, Any]]()
+    names, found = dict(enumerate(positional_names(fun))), dict[str, tuple[str, Hashable]]()
     for group in call.structure.children():
         for key, argument in zip(group.entries(), group.children()):
             name = key if isinstance(key, str) else names.get(key, f"args[{key}]")

@@ -3,9 +3,9 @@
 import builtins
 import functools
 from collections.abc import Callable
-from typing import Any
 
 from funcarr.core.errors import error
+from funcarr.pytree import PyTree
 from funcarr.transforms.callbacks import call_in_order
 
 __all__ = ["callback", "print"]
@@ -22,7 +22,7 @@ def _printer(format: str) -> Callable[..., None]:
 
 
 def callback(
-    callback: Callable[..., Any], /, *args: Any, ordered: bool = False, **kwargs: Any
+    callback: Callable[..., object], /, *args: PyTree, ordered: bool = False, **kwargs: PyTree
 ) -> None:
     """Call a function with the arguments' values, as NumPy arrays, each time this line runs.
 
@@ -37,7 +37,7 @@ def callback(
     call_in_order(callback, None, args, kwargs)
 
 
-def print(fmt: str, /, *args: Any, ordered: bool = False, **kwargs: Any) -> None:
+def print(fmt: str, /, *args: PyTree, ordered: bool = False, **kwargs: PyTree) -> None:
     """Print `fmt.format(*args, **kwargs)` each time this line runs. See `callback`.
 
     >>> import funcarr

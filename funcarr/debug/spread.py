@@ -12,16 +12,14 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.primitive import Primitive
-from funcarr.core.types import NDArray, is_inexact
+from funcarr.core.types import NDArray, Shape, is_inexact
 from funcarr.primitives import kinds
-
-__all__ = ["feeding"]
 
 _PICK_ONE = {p.maximum, p.minimum, p.clip, p.reduce_max, p.reduce_min}
 
 
 def feeding(
-    primitive: Primitive[Any],
+    primitive: Primitive[object],
     params: dict[str, Any],
     operands: Sequence[NDArray],
     ranks: Sequence[NDArray],
@@ -56,7 +54,9 @@ def feeding(
     return _whole_matrices(ranks, result)
 
 
-def _assembled(ranks: Sequence[NDArray], shape: Any, windows: Any, add: bool) -> Any:
+def _assembled(
+    ranks: Sequence[NDArray], shape: Shape, windows: Sequence[p.Window], add: bool
+) -> Any:
     if not add:
         return p.assemble.evaluate(*ranks, shape=shape, windows=windows, add=False)
     result = np.zeros(shape, np.int64)
@@ -75,7 +75,7 @@ def _along_result(rank: NDArray, labels: Sequence[int], result: NDArray) -> NDAr
     return rows.transpose(np.argsort(kept).tolist()).reshape(shape)
 
 
-def _whole_matrices(ranks: Sequence[NDArray], result: NDArray) -> Any:
+def _whole_matrices(ranks: Sequence[NDArray], result: NDArray) -> NDArray:
     """With nothing more known, all of a matrix feeds all of the result in its place in a batch."""
     batch = max([rank.shape[:-2] for rank in ranks], key=len, default=())
     if any(x.shape[: len(batch)] != batch for x in (*ranks, result)):

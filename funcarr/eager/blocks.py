@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from funcarr.core.primitive import Evaluate
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import NDArray
 from funcarr.primitives import kinds
@@ -31,7 +32,7 @@ def _last_chain(program: Program) -> list[Equation]:
     return chain[::-1]
 
 
-def in_blocks(program: Program, single: bool) -> Callable[..., Any]:
+def in_blocks(program: Program, single: bool) -> Evaluate:
     """`as_numpy_function`, with the last such chain run in blocks."""
     chain = _last_chain(program)
     if len(chain) < _SHORTEST_CHAIN:
@@ -47,7 +48,7 @@ def in_blocks(program: Program, single: bool) -> Callable[..., Any]:
     rest = replace(program, inputs=(result, *carried), equations=program.equations[end:])
     last = as_numpy_function(rest, single)
 
-    def run(*arguments: NDArray) -> Any:
+    def run(*arguments: NDArray) -> object:
         values = first(*arguments)
         return last(middle(*values[: len(operands)]), *values[len(operands) :])
 

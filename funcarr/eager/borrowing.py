@@ -1,7 +1,7 @@
 """Computing on a caller's NumPy arrays where they lie, when nothing will keep them."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from funcarr import pytree
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.modes import state
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
+
+R = TypeVar("R")
 
 SMALLEST_BORROWED = 1 << 15  # bytes: below this, copying is quicker than looking for views
 
@@ -70,7 +72,7 @@ class Loans:
             x.flags.writeable = True
 
 
-def on_numpy_arrays(function: Callable[..., Any], *args: Any) -> Any:
+def on_numpy_arrays(function: Callable[..., R], *args: object) -> R:
     """Call a function with `Array`s for the NumPy arrays. No result shares memory with those."""
     lent = [x for x in args if type(x) is np.ndarray and _can_borrow(x)]
     if lent:
@@ -83,5 +85,7 @@ def on_numpy_arrays(function: Callable[..., Any], *args: Any) -> Any:
     return _call(function, args, from_numpy)  # a view is quick to make again
 
 
-def _call(function: Callable[..., Any], args: Any, convert: Callable[[NDArray], Array]) -> Any:
+def _call(
+    function: Callable[..., R], args: Sequence[object], convert: Callable[[NDArray], Array]
+) -> R:
     return function(*[convert(x) if type(x) is np.ndarray else x for x in args])

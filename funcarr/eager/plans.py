@@ -15,26 +15,28 @@ from funcarr.core.array import Array
 from funcarr.core.interpret import interpret
 from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import state
-from funcarr.core.primitive import Primitive, quiet_context
+from funcarr.core.primitive import Evaluate, Primitive, quiet_context
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode, Trace
+from funcarr.core.types import NDArray
 from funcarr.eager.blocks import BLOCK, in_blocks
 from funcarr.eager.borrowing import on_numpy_arrays
 from funcarr.eager.direct import REFUSALS
 from funcarr.eager.templates import Template, describe
 from funcarr.primitives import kinds
 from funcarr.primitives.reference import is_one_operation
+from funcarr.pytree import PyTree
 
-F = TypeVar("F", bound=Callable[..., Any])
-Equivalent: TypeAlias = Callable[..., Any] | None
+F = TypeVar("F", bound=Callable[..., object])
+Equivalent: TypeAlias = Evaluate | None
 """A function of NumPy arrays that gives a plan's values in one call, as `numpy.fmax` does."""
 
 _PLANS_KEPT = 4096
 _STRONG = {Array, Tracer}
 
 
-def _evaluation(program: Program, single: bool, equivalent: Equivalent) -> Callable[..., Any]:
+def _evaluation(program: Program, single: bool, equivalent: Equivalent) -> Evaluate:
     """The program on NumPy arrays: its equivalent if that takes them, or else its own steps."""
     if not equivalent or any(type.dtype.kind == "V" for type in program.types):  # bfloat16
         return in_blocks(program, single)
@@ -42,7 +44,7 @@ def _evaluation(program: Program, single: bool, equivalent: Equivalent) -> Calla
     if last.evaluate is equivalent and all(isinstance(step, kinds.View) for step in before):
         return equivalent
 
-    def evaluate(*data: Any) -> Any:
+    def evaluate(*data: NDArray) -> object:
         try:
             return equivalent(*data)
         except REFUSALS:
@@ -52,7 +54,7 @@ def _evaluation(program: Program, single: bool, equivalent: Equivalent) -> Calla
     return evaluate
 
 
-def _as_primitive(program: Program, single: bool, equivalent: Equivalent) -> Primitive[Any]:
+def _as_primitive(program: Program, single: bool, equivalent: Equivalent) -> Primitive[object]:
     """The program's one operation, or a new primitive that stands for all of it."""
     first = program.equations[0]
     if (
@@ -83,7 +85,7 @@ class Plan:
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., PyTree],
         operands: Sequence[Array],
         weak: Sequence[bool],
         equivalent: Equivalent = None,
@@ -99,7 +101,7 @@ class Plan:
         if self.program.equations:
             self._primitive = _as_primitive(self.program, self._type is not None, equivalent)
 
-    def apply(self, *operands: Array) -> Any:
+    def apply(self, *operands: Array) -> PyTree:
         trace, primitive, type = state.trace, self._primitive, self._type
         if trace is not None and trace.staged:
             if type and primitive is not None and not isinstance(primitive, kinds.Call):
@@ -167,7 +169,7 @@ def planned(
         plans, refused = Plans(), BoundedCache[Hashable, None](_PLANS_KEPT)
 
         @functools.wraps(function)
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
+        def wrapper(*args: Any, **kwargs: object) -> object:
             key: Hashable
             operands: Any
             if len(args) == 1 and not kwargs and type(args[0]) in _STRONG:
@@ -183,14 +185,17 @@ def planned(
             plan = plans.get(key) or new_plan(key, operands, args, kwargs)
             return plan.apply(*operands) if plan else function(*args, **kwargs)
 
-        def undescribed(args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        def undescribed(args: Sequence[object], kwargs: dict[str, object]) -> object:
             if np.ndarray not in map(type, args[:arrays]):
                 return function(*args, **kwargs)
             rest = args[arrays:]
             return on_numpy_arrays(lambda *xs: wrapper(*xs, *rest, **kwargs), *args[:arrays])
 
         def new_plan(
-            key: Hashable, operands: Sequence[Array], args: Sequence[Any], kwargs: dict[str, Any]
+            key: Hashable,
+            operands: Sequence[Array],
+            args: Sequence[object],
+            kwargs: dict[str, object],
         ) -> Plan | None:
             if key in refused or (arrays and not operands):
                 return None

@@ -1,13 +1,15 @@
 """Taking a call apart into its operands, which are arrays, and a key for all the rest."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from funcarr.core.array import Array
 from funcarr.core.modes import state
-from funcarr.core.types import FLOAT64, ArrayType
+from funcarr.core.types import FLOAT64, ArrayType, NDArray
+
+R = TypeVar("R")
 
 _PLAIN = {bool, str, type(None)}
 _FLOAT = ArrayType((), FLOAT64)
@@ -62,12 +64,12 @@ class Template:
         weak: For each operand, whether it was a Python float.
     """
 
-    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], arrays: int) -> None:
+    def __init__(self, args: Sequence[object], kwargs: dict[str, object], arrays: int) -> None:
         self.weak: list[bool] = []
         self._args = [self._with_holes(x, k < arrays) for k, x in enumerate(args)]
         self._kwargs = {name: self._with_holes(x, False) for name, x in kwargs.items()}
 
-    def _with_holes(self, x: Any, is_array: bool) -> Any:
+    def _with_holes(self, x: object, is_array: bool) -> object:
         if isinstance(x, list | tuple):
             return type(x)(self._with_holes(entry, is_array) for entry in x)
         if isinstance(x, Array) or (is_array and type(x) is float):
@@ -75,14 +77,14 @@ class Template:
             return _NUMBER if self.weak[-1] else _ARRAY
         return x
 
-    def calling(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def calling(self, function: Callable[..., R]) -> Callable[..., R]:
         """The call as a function of its operands. One that holds a Python float gives it back."""
         args, kwargs, count = self._args, self._kwargs, len(self.weak)
         if args[:count] == [_ARRAY] * count:
             rest = args[count:]
             return (lambda *xs: function(*xs, *rest, **kwargs)) if rest or kwargs else function
 
-        def call(*operands: Any) -> Any:
+        def call(*operands: Array | NDArray) -> R:
             given = iter(operands)
             filled = [_filled(x, given) for x in args]
             return function(*filled, **{name: _filled(x, given) for name, x in kwargs.items()})
@@ -90,7 +92,7 @@ class Template:
         return call
 
 
-def _filled(x: Any, operands: Iterator[Any]) -> Any:
+def _filled(x: object, operands: Iterator[Array | NDArray]) -> object:
     if type(x) is _Hole:
         operand = next(operands)
         return operand if x is _ARRAY or isinstance(operand, Array) else float(operand)

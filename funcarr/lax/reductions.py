@@ -17,6 +17,7 @@ from funcarr.lax.arrays import is_known_to_be, pad
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import as_operand
 from funcarr.lax.windows import Padding, padtype_to_pads, spans, steps, windowed
+from funcarr.primitives.kinds import Reduce
 from funcarr.pytree import PyTree, PyTreeDef
 from funcarr.transforms.vmap import vmap
 
@@ -89,7 +90,7 @@ def argmin(operand: ArrayLike, axis: int, index_dtype: DTypeLike) -> Array:
     return p.cast(as_array(operand).argmin(axis), canonical_dtype(index_dtype))
 
 
-def _matching_reduction(combine: Combine, start: Array) -> Primitive[Array] | None:
+def _matching_reduction(combine: Combine, start: Array) -> Reduce | None:
     """The primitive that reduces as `combine` does, however the caller has spelled that."""
     with Trace("reduce", Mode.STAGED) as trace:
         result = combine(trace.argument(start.type), trace.argument(start.type))

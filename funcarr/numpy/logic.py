@@ -53,7 +53,7 @@ def _comparison(
         if _promotes_exactly(x1) and _promotes_exactly(x2):
             return promoted(x1, x2)
         if type(x1) is np.ndarray or type(x2) is np.ndarray:
-            return on_numpy_arrays(compare, x1, x2)  # type: ignore[no-any-return]
+            return on_numpy_arrays(compare, x1, x2)
         x1, x2 = as_operand(x1), as_operand(x2)
         if not (_is_integer(x1) and _is_integer(x2)):
             return promoted(x1, x2)

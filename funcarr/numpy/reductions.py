@@ -27,6 +27,7 @@ from funcarr.numpy.arguments import Axis, as_axes, as_axis, dtype_or, no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.logic import truth
 from funcarr.numpy.shapes import broadcast_to, ravel
+from funcarr.primitives.kinds import Reduce
 
 __all__ = [
     "all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum",
@@ -63,7 +64,7 @@ def _mask(where: ArrayLike | None, x: Array) -> Array | None:
 
 
 def _reduce(
-    reduction: Primitive[Array], x: Array, axis: Axis, out: None, keepdims: bool,
+    reduction: Reduce, x: Array, axis: Axis, out: None, keepdims: bool,
     initial: ArrayLike | None, where: ArrayLike | None,
 ) -> Array:  # fmt: skip
     no_out(out)

@@ -10,6 +10,7 @@ import pytest
 pytest.importorskip("mypy")
 
 CORRECT = """
+from collections.abc import Sequence
 from typing import NamedTuple, assert_type
 
 import numpy
@@ -17,7 +18,12 @@ import numpy
 import funcarr
 import funcarr.numpy as np
 from funcarr import Array, lax, nn, random
-
+from funcarr.core.primitive import Sample
+from funcarr.core.program import Program
+from funcarr.core.types import ArrayType, Shape
+from funcarr.primitives import kinds
+from funcarr.primitives.elementwise import elementwise
+from funcarr.scalar.affine import Index
 x = np.ones((2, 3))
 key = random.key(0)
 
@@ -81,6 +87,73 @@ assert_type(lax.cond(True, lambda: 0.0, lambda: x[0, 0]), Array)
 lax.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1, s[1] * 2), (0, x))[0].item()
 lax.cond(True, lambda s: s, coast, state).speed
 lax.cond(True, np.sin, np.cos, operand=x)
+
+
+def loss(w: Array, scale: float = 1.0) -> Array:
+    return scale * np.sum(w * w)
+
+
+@funcarr.jit(static_argnames="steps")
+def advance(state: State, steps: int) -> State:
+    return state if steps == 0 else coast(state)
+
+
+@funcarr.checkpoint(prevent_cse=False)
+def layer(w: Array) -> Array:
+    return np.tanh(w)
+
+
+class Model:
+    @funcarr.jit(static_argnums=0)
+    def predict(self, w: Array) -> Array:
+        return 2 * w
+
+    @funcarr.checkpoint
+    def block(self, w: Array) -> tuple[Array, Array]:
+        return w, w
+
+
+smooth, sharp = funcarr.custom_jvp(loss), funcarr.custom_vjp(coast)
+assert_type(funcarr.jit(loss)(x, scale=2.0), Array)
+assert_type(funcarr.jit(coast, backend="numpy")(state), State)
+assert_type(advance(state, steps=1), State)
+assert_type(funcarr.checkpoint(coast)(state), State)
+assert_type(layer(x), Array)
+assert_type(Model().predict(x), Array)
+assert_type(Model().block(x), tuple[Array, Array])
+assert_type(funcarr.make_jaxpr(loss)(x), Program)
+assert_type(smooth(x, scale=2.0), Array)
+assert_type(sharp(state), State)
+value, slope = funcarr.value_and_grad(loss)(x, scale=2.0)
+funcarr.grad(loss)(x, 2.0).shape
+funcarr.vmap(coast)(state).speed
+funcarr.jacfwd(loss)(x) + funcarr.jacrev(loss)(x) + funcarr.hessian(loss)(x)
+
+
+def same_type(x: ArrayType) -> ArrayType:
+    return x
+
+
+def no_samples(rng: numpy.random.Generator) -> list[Sample]:
+    return []
+
+
+def first(operands: Sequence[Array], batched: list[bool]) -> Array:
+    return operands[0]
+
+
+def same_place(index: Index, shape: Shape) -> Index:
+    return index
+
+
+def index_only(index: Index) -> Index:
+    return index
+
+
+rule, copy, none = same_type, numpy.copy, no_samples
+kinds.Elementwise("a", type_rule=rule, evaluate=copy, samples=none, batch=first)
+kinds.View("a", type_rule=rule, evaluate=copy, samples=none, batch=first, lower=same_place)
+elementwise("a", copy, lambda x: x, lambda t, y, x: t, transpose=lambda ct, x: [ct])
 """
 
 MISTAKES = """
@@ -102,6 +175,30 @@ x.sum(nonsense=1)
 x.sort(nonsense=1)
 x.at[0].set(1.0, nonsense=1)
 lax.scan(step, state, x)[0].no_such_field
+funcarr.jit(loss)(x, nonsense=1)
+funcarr.jit(coast)(state).no_such_field
+funcarr.jit(loss, static_argnums="w")
+advance(state, steps="one")
+funcarr.checkpoint(loss)()
+layer(x, x)
+Model().predict()
+Model().block(x)[2]
+funcarr.grad(loss)(x, nonsense=1)
+funcarr.value_and_grad(loss)(x, "two")
+funcarr.value_and_grad(loss)(x)[2]
+funcarr.vmap(coast)(x)
+funcarr.jacfwd(loss)()
+funcarr.jacrev(loss)(x, 1.0, 2.0)
+funcarr.hessian(loss)("w")
+funcarr.make_jaxpr(loss)(x, nonsense=1)
+smooth(x, nonsense=1)
+sharp(x)
+kinds.Elementwise("a", type_rule=rule, evaluate=copy, samples=none, batch=len)
+kinds.Elementwise("a", type_rule=rule, evaluate=copy, samples=none)
+kinds.Elementwise("a", type_rule=rule, evaluate=copy, samples=none, batch=first, transpose=int)
+kinds.View("a", type_rule=rule, evaluate=copy, samples=none, batch=first, lower=index_only)
+elementwise("a", copy, lambda x: x, lambda t, y, x: t, transpose=int)
+elementwise("a", copy, lambda x: x, lambda t, y, x: t, no_such_field=True)
 """
 
 

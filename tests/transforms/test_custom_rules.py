@@ -296,3 +296,9 @@ def test_what_only_a_derivative_would_refuse_works_under_jit():
     close(jit(lambda x: np.zeros(sized(x)[1]))(np.ones(3)), [0, 0, 0])
     with pytest.raises(TypeError, match="keyword-only"):
         grad(as_interpreted(lambda x: keyed(x, k=2), np.array(1.0)))(1.0)
+
+
+def test_custom_gradient_takes_keywords_outside_derivatives_too():
+    f = funcarr.custom_gradient(lambda x, k: (k * x, lambda g: (7 * g, None)))
+    assert f(2.0, k=3.0) == 6.0
+    assert funcarr.grad(f)(2.0, k=3.0) == 7.0

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr import pytree
-from funcarr.core.array import scalar
+from funcarr.core.array import Array, scalar
 from funcarr.core.program import Program
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import BOOL, ArrayType, Shape
-from funcarr.primitives.masks import Cotangent
-from funcarr.transforms.cotangents import as_arrays, from_arrays, materialized
+from funcarr.primitives.masks import Cotangent, Cotangents, Operand
+from funcarr.pytree import PyTree
+from funcarr.transforms.cotangents import Packed, as_arrays, from_arrays, materialized
 from funcarr.transforms.flags import chosen, cut, negated, spread
 from funcarr.transforms.transpose import Transposer, are_linear
 
@@ -27,7 +27,9 @@ def _joined(a: Shape | None, b: Shape | None) -> Shape | None:
     return b if a is None else a if b is None else np.broadcast_shapes(a, b)
 
 
-def _packed(ct: Cotangent | None, type: ArrayType, mask_shape: Shape | None) -> Any:
+def _packed(
+    ct: Cotangent | None, type: ArrayType, mask_shape: Shape | None
+) -> tuple[Array, Array | None]:
     if mask_shape is None:
         return materialized(ct, type), None
     flags = ct.mask.flags if ct and ct.mask else scalar(ct is not None, BOOL)
@@ -45,13 +47,13 @@ class BackwardStep:
         self,
         body: Program,
         linear_carries: Sequence[bool],
-        constants: Sequence[Any],
+        constants: Sequence[Operand],
         cts: Sequence[Cotangent | None],
         linear_rows: Sequence[bool] = (),
     ) -> None:
         self.body, self.linear_carries, self.constants = body, linear_carries, constants
         self.carry_types = chosen(body.input_types, linear_carries)
-        self.sum_types = chosen(constants, are_linear(constants))
+        self.sum_types = [x for x in constants if isinstance(x, ArrayType)]
         self.masked_sums: list[bool] = []
         carried, sums = chosen(cts, linear_carries), [None] * len(self.sum_types)
         self.mask_shapes: list[Shape | None] = [None] * len(carried)
@@ -69,10 +71,12 @@ class BackwardStep:
             given = [t if linear else trace.argument(t) for t, linear in zip(rows, linear_rows)]
             stacks, structure = pytree.flatten(list(map(as_arrays, row_cts)))
             one_row = [trace.argument(x.type.with_shape(x.shape[1:])) for x in stacks]
-            row_ct: Any = structure.unflatten(one_row)
+            row_ct: PyTree = structure.unflatten(one_row)
             self(self.first, list(known), given, row_ct)
 
-    def _state(self, carried: Sequence[Any], sums: Sequence[Any]) -> Any:
+    def _state(
+        self, carried: Sequence[Cotangent | None], sums: Sequence[Cotangent | None]
+    ) -> PyTree:
         needed = map(_mask_shape, carried, self.carry_types)
         self.mask_shapes = list(map(_joined, self.mask_shapes, needed))
         return (
@@ -82,11 +86,11 @@ class BackwardStep:
 
     def __call__(
         self,
-        state: Any,
-        known_carries: Sequence[Any] = (),
-        rows: Sequence[Any] = (),
-        row_cts: Sequence[Any] = (),
-    ) -> tuple[Any, list[Any]]:
+        state: PyTree,
+        known_carries: Sequence[Array] = (),
+        rows: Sequence[Operand] = (),
+        row_cts: Sequence[Packed] = (),
+    ) -> tuple[PyTree, list[Packed]]:
         """The state before the step, and the cotangents of the rows that are given as types."""
         carried, sums = (list(map(from_arrays, part)) for part in state)
         carries = spread(self.carry_types, self.linear_carries, known_carries)
@@ -98,7 +102,7 @@ class BackwardStep:
         self.masked_sums = [bool(ct and ct.mask) for ct in to_sums]
         return self._state(to_carries, to_sums), list(map(as_arrays, to_rows))
 
-    def results(self, state: Any) -> tuple[list[Any], list[Any]]:
+    def results(self, state: PyTree) -> tuple[Cotangents, Cotangents]:
         """From the last state, a cotangent or None for each carry and for each constant."""
         sums = [(x, flags if has else None) for (x, flags), has in zip(state[1], self.masked_sums)]
         carried = spread(map(from_arrays, state[0]), self.linear_carries)

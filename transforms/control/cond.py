@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Sequence
 from itertools import repeat
-from typing import Any
 
 import numpy as np
 
@@ -11,14 +10,15 @@ from funcarr import primitives as p
 from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.interpret import build, interpret
-from funcarr.core.primitive import Primitive, Sample, sample
+from funcarr.core.primitive import Primitive, Pruned, Sample, sample
 from funcarr.core.program import Program, Var
 from funcarr.core.types import INT64, ArrayType
 from funcarr.primitives import kinds
-from funcarr.primitives.masks import Cotangent, Mask
+from funcarr.primitives.masks import Cotangent, Mask, Operand
 from funcarr.primitives.reference import reference_function
 from funcarr.primitives.rewrites import Simplifier
 from funcarr.primitives.rules import Tangents, batch_size, require
+from funcarr.pytree import PyTree
 from funcarr.transforms.batch import apply_batched, batch_program
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import as_arrays, flags_of, from_arrays, materialized
@@ -41,14 +41,16 @@ def _result_types(index: ArrayType, *types: ArrayType, branches: Branches) -> tu
 
 
 def _alike(
-    transform: Callable[..., tuple[Program, Flags]], branches: Branches, *options: Any
+    transform: Callable[..., tuple[Program, Flags]], branches: Branches, *options: object
 ) -> tuple[Branches, Flags]:
     """Transform each branch, flagging an output in all if any branch flags it."""
     flags = functools.reduce(either, (transform(branch, *options)[1] for branch in branches))
     return tuple(transform(branch, *options, flags)[0] for branch in branches), flags
 
 
-def _jvp(operands: Sequence[Array], tangents: Tangents, branches: Branches) -> Any:
+def _jvp(
+    operands: Sequence[Array], tangents: Tangents, branches: Branches
+) -> tuple[list[Array], Tangents]:
     moving = present(tangents)
     pushed, moving_results = _alike(jvp_program, branches, moving[1:])
     return unzipped(
@@ -110,18 +112,19 @@ def _padded(
 
 
 def _transpose(
-    cts: Sequence[Cotangent | None], index: Array, *operands: Any, branches: Branches
+    cts: Sequence[Cotangent | None], index: Array, *operands: Operand, branches: Branches
 ) -> list[Cotangent | None]:
     """An operand that the branch taken does not use comes back masked."""
     linear = are_linear(operands)
-    types, masked = chosen(operands, linear), [False] * sum(linear)
+    types, masked = [x for x in operands if isinstance(x, ArrayType)], [False] * sum(linear)
     leaves, structure = pytree.flatten(
         (list(map(as_arrays, cts)), chosen(operands, negated(linear)))
     )
 
     def backward(branch: Program, *inputs: Array) -> list[Array]:
         nonlocal masked
-        given, known = structure.unflatten(inputs)
+        tree: PyTree = structure.unflatten(inputs)
+        given, known = tree
         transposer = Transposer(branch, spread(types, linear, known), masked_inputs=repeat(True))
         found = transposer.pull_back(map(from_arrays, given))
         masked = list(either(masked, [ct is None or ct.mask is not None for ct in found]))
@@ -137,7 +140,7 @@ def _transpose(
     return [None, *spread(found, linear)]
 
 
-def _prune(used: Flags, branches: Branches) -> Any:
+def _prune(used: Flags, branches: Branches) -> Pruned:
     pruned = [prune(b.with_outputs(chosen(b.outputs, used))) for b in branches]
     read = functools.reduce(either, map(used_inputs, pruned))
     narrowed = tuple(b.with_inputs(chosen(b.inputs, read)) for b in pruned)

@@ -1,25 +1,26 @@
 """Calling Python from a program. The first operand says whether to: an idle branch must not."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, NoReturn, Unpack
 
 import numpy as np
 
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.modes import outside_traces
-from funcarr.core.primitive import Primitive, sample
+from funcarr.core.primitive import Flags, Primitive, sample
 from funcarr.core.types import BOOL, ArrayType, NDArray
 from funcarr.primitives import kinds
-from funcarr.primitives.rules import Tangents, batch_size
-from funcarr.transforms.control.scan import scan_trees
-from funcarr.transforms.flags import chosen, negated, spread
+from funcarr.primitives.kinds import ControlFields
+from funcarr.primitives.rules import Tangents
+from funcarr.transforms.control.scan import one_by_one
 
 
 class HostFunction(NamedTuple):
     """A function from NumPy arrays to a list of them, of these types."""
 
-    function: Callable[..., Sequence[Any]]
+    function: Callable[..., Sequence[NDArray]]
     types: tuple[ArrayType, ...]
 
     def __repr__(self) -> str:
@@ -33,33 +34,24 @@ def _evaluate(active: NDArray, *operands: NDArray, host: HostFunction) -> Sequen
         return host.function(*map(np.array, operands))
 
 
-def _declare(name: str, **fields: Any) -> Primitive[list[Array]]:
-    def batch(operands: Sequence[Array], batched: list[bool], host: HostFunction) -> Any:
-        def one(_: None, rows: list[Array]) -> Any:
-            return None, primitive(
-                *spread(rows, batched, chosen(operands, negated(batched))), host=host
-            )
-
-        results = scan_trees(
-            one, None, chosen(operands, batched), batch_size(operands, batched), False
-        )[1]
+def _declare(name: str, **fields: Unpack[ControlFields]) -> Primitive[list[Array]]:
+    def batch(
+        operands: Sequence[Array], batched: list[bool], host: HostFunction
+    ) -> tuple[list[Array], Flags]:
+        results = one_by_one(functools.partial(primitive, host=host), operands, batched)
         return results, (True,) * len(results)
 
+    def guard(outer: Array, active: Array, *operands: Array, host: HostFunction) -> list[Array]:
+        return primitive(outer & active, *operands, host=host)
+
+    fields |= {"evaluate": _evaluate, "batch": batch, "guard": guard}
     primitive: Primitive[list[Array]] = kinds.Control(
-        name,
-        type_rule=lambda *_, host: host.types,
-        evaluate=_evaluate,
-        batch=batch,
-        guard=lambda outer, active, *operands, host: primitive(
-            outer & active, *operands, host=host
-        ),
-        costly=True,
-        **fields,
+        name, type_rule=lambda *_, host: host.types, costly=True, **fields
     )
     return primitive
 
 
-def _no_derivative(*_: Any, host: HostFunction) -> None:
+def _no_derivative(*_: object, host: HostFunction) -> NoReturn:
     raise error(
         NotImplementedError,
         f"the callback `{host}` has no derivative. Give it one with `custom_jvp` or `custom_vjp`, "
@@ -83,7 +75,9 @@ pure_callback = _declare(
 DONE = (ArrayType((), BOOL),)
 
 
-def _effect_jvp(operands: Sequence[Array], _: Tangents, host: HostFunction) -> Any:
+def _effect_jvp(
+    operands: Sequence[Array], _: Tangents, host: HostFunction
+) -> tuple[list[Array], Tangents]:
     return effect(*operands, host=host), [None] * len(host.types)
 
 

@@ -7,7 +7,7 @@ operands: all that any of them closes over.
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.interpret import interpret
-from funcarr.core.primitive import Primitive, Sample, sample
+from funcarr.core.primitive import Flags, Primitive, Sample, sample
 from funcarr.core.program import Program
-from funcarr.primitives.masks import Cotangent, Mask
+from funcarr.primitives.kinds import ControlFields
+from funcarr.primitives.masks import Cotangent, Cotangents, Mask
 from funcarr.primitives.rules import Tangents, batch_size
-from funcarr.transforms.batch import batch_program, ensure_batched
+from funcarr.transforms.batch import all_batched, ensure_batched
 from funcarr.transforms.calls import calling
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import materialized
@@ -28,42 +29,46 @@ from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, push_forward
 from funcarr.transforms.transpose import are_linear
 
-__all__ = ["linear_solve", "masked_like", "root"]
 
-
-def _solver(name: str, **rules: Any) -> Primitive[list[Array]]:
+def _solver(name: str, **rules: Unpack[ControlFields]) -> Primitive[list[Array]]:
     """Declare one. `batch` counts the leading axes along which its problems are independent."""
 
-    def changed(params: dict[str, Any], change: Callable[[Program], Program]) -> dict[str, Any]:
+    def changed(
+        params: dict[str, object], change: Callable[[Program], Program]
+    ) -> dict[str, object]:
         return {k: change(v) if isinstance(v, Program) else v for k, v in params.items()}
 
     def batch(
-        operands: Sequence[Array], batched: list[bool], shared: int, batch: int, **params: Any
-    ) -> Any:
+        operands: Sequence[Array], batched: list[bool], shared: int, batch: int, **params: object
+    ) -> tuple[list[Array], Flags]:
         size, (own, common) = batch_size(operands, batched), cut(batched, len(batched) - shared)
 
         def mapped(program: Program) -> Program:
-            flags = (*[True] * (len(program.inputs) - shared), *common)
-            return batch_program(program, size, flags, (True,) * len(program.outputs))[0]
+            return all_batched(program, size, (*[True] * (len(program.inputs) - shared), *common))
 
         operands = ensure_batched(operands, batched, [*[True] * len(own), *common], size)
         results = primitive(*operands, **changed(params, mapped), shared=shared, batch=batch + 1)
         return results, (True,) * len(results)
 
-    def guard(active: Array, *operands: Array, shared: int, **params: Any) -> list[Array]:
+    def guard(active: Array, *operands: Array, shared: int, **params: object) -> list[Array]:
         return primitive(*operands, active, **changed(params, guarded), shared=shared + 1)
 
-    primitive = calling(name, batch=batch, guard=guard, **rules)
+    rules |= {"batch": batch, "guard": guard}
+    primitive = calling(name, **rules)
     return primitive
 
 
-def _drift(function: Program, x: Sequence[Array], closure: Sequence[Array], moves: Tangents) -> Any:
+def _drift(
+    function: Program, x: Sequence[Array], closure: Sequence[Array], moves: Tangents
+) -> Tangents:
     """The tangents of a function at a fixed `x`, as what it closes over moves."""
     duals = [*(Dual(v, None) for v in x), *map(Dual, closure, moves)]
     return [y.tangent for y in push_forward(function, duals)]
 
 
-def _root_jvp(operands: Sequence[Array], tangents: Tangents, **params: Any) -> Any:
+def _root_jvp(
+    operands: Sequence[Array], tangents: Tangents, **params: Any
+) -> tuple[list[Array], Tangents]:
     results = root(*operands, **params)
     x, aux = cut(results, len(params["residual"].outputs))
     drift = _drift(params["residual"], x, operands, tangents)
@@ -92,7 +97,9 @@ root = _solver("root", joint_jvp=_root_jvp, samples=_root_samples)
 """
 
 
-def _solve_jvp(operands: Sequence[Array], tangents: Tangents, **params: Any) -> Any:
+def _solve_jvp(
+    operands: Sequence[Array], tangents: Tangents, **params: Any
+) -> tuple[list[Array], Tangents]:
     results, count = linear_solve(*operands, **params), len(params["matvec"].outputs)
     (x, aux), closure = cut(results, count), operands[count:]
     drift = _drift(params["matvec"], x, closure, tangents[count:])
@@ -107,7 +114,7 @@ def _solve_jvp(operands: Sequence[Array], tangents: Tangents, **params: Any) -> 
     return results, [*slopes, *[None] * len(aux)]
 
 
-def _solve_transpose(cts: Sequence[Cotangent | None], *operands: Any, **params: Any) -> list[Any]:
+def _solve_transpose(cts: Sequence[Cotangent | None], *operands: Any, **params: Any) -> Cotangents:
     types, batch = params["matvec"].output_types, params["batch"]
     cts, closure = cts[: len(types)], operands[len(types) :]
     if any(are_linear(closure)):

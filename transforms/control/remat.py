@@ -6,7 +6,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType
-from funcarr.primitives.masks import Cotangents, Operand
+from funcarr.primitives.masks import Cotangent, Cotangents, Operand
 from funcarr.transforms.calls import Results, plain_call, sine_samples, transpose_inline
 from funcarr.transforms.flags import Flags, chosen, cut, negated, spread
 from funcarr.transforms.prune import restrict
@@ -25,7 +25,7 @@ def _split(operands: Sequence[Array], unknown: Flags, program: Program) -> Resul
     return spread(remat(*operands, *values, program=second), late, early_results), late
 
 
-def _transpose(cts: Cotangents, *operands: Operand, program: Program) -> Cotangents:
+def _transpose(cts: Sequence[Cotangent | None], *operands: Operand, program: Program) -> Cotangents:
     """The barriers keep the compiler from sharing the forward pass's work after all."""
     apart = [x if isinstance(x, ArrayType) else p.barrier(x) for x in operands]
     return transpose_inline(cts, apart, program)

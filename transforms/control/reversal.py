@@ -6,16 +6,19 @@ each halves what is left, so n steps never take more than n log n.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
 from funcarr.core.types import INT64, ArrayType
+from funcarr.pytree import PyTree
 
 _SLOTS_FOR_HALVING = 42  # enough for more steps than anyone can wait for
 _MOST_SPARE_SLOTS, _SPARE_BYTES = 214, 1 << 20
 
-WhileLoop: TypeAlias = Callable[[Callable[[Any], Array], Callable[[Any], Any], Any], Any]
+WhileLoop: TypeAlias = Callable[
+    [Callable[[PyTree], Array], Callable[[PyTree], PyTree], PyTree], PyTree
+]
 
 
 def _push(stacks: Sequence[Array], top: Array, values: Sequence[Array]) -> list[Array]:
@@ -27,22 +30,24 @@ def in_reverse(
     advance: Callable[[list[Array]], list[Array]],
     start: list[Array],
     steps: Array,
-    visit: Callable[[Any, list[Array]], Any],
-    state: Any,
-) -> Any:
+    visit: Callable[[PyTree, list[Array]], PyTree],
+    state: PyTree,
+) -> PyTree:
     """`state = visit(state, x)` for the `x` that each of `steps` calls of `advance` starts from."""
     first = [scalar(0, INT64), *start]  # a checkpoint is its position, and then the values
     spare_slots = min(_MOST_SPARE_SLOTS, _SPARE_BYTES // sum(x.nbytes for x in first))
     slots = _SLOTS_FOR_HALVING + spare_slots
 
-    def descend(end: Array, top: Array, stacks: list[Array], point: list[Array]) -> Any:
+    def descend(
+        end: Array, top: Array, stacks: list[Array], point: list[Array]
+    ) -> tuple[Array, list[Array], list[Array]]:
         left = end - point[0]
         parts = p.maximum((spare_slots - top) >> 1, p.like(2, top))
         target = point[0] + p.maximum(left // parts, p.like(1, top))
         point = loop(lambda x: x[0] < target, lambda x: [x[0] + 1, *advance(x[1:])], point)
         return top + 1, _push(stacks, top + 1, point), point
 
-    def one_step_back(current: Any) -> Any:
+    def one_step_back(current: PyTree) -> PyTree:
         end, top, stacks, state = current
         point = [p.gather(stack, top, batch=0) for stack in stacks]
         top, stacks, point = loop(

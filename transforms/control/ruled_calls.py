@@ -15,10 +15,10 @@ from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.program import Program
 from funcarr.core.types import is_inexact
 from funcarr.primitives import kinds
-from funcarr.primitives.masks import Cotangent, Mask, is_number
+from funcarr.primitives.masks import Cotangent, Cotangents, Mask, is_number
 from funcarr.primitives.reference import reference_function
 from funcarr.primitives.rules import Tangents, batch_all, batch_size
-from funcarr.transforms.batch import batch_program
+from funcarr.transforms.batch import all_batched
 from funcarr.transforms.calls import calling, inlined, sine_samples, split_inline, transpose_inline
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import materialized
@@ -29,7 +29,7 @@ from funcarr.transforms.linearity import apply_transpose, nonlinear_part
 from funcarr.transforms.prune import prune
 
 
-def _differentiable(values: Sequence[Any]) -> list[bool]:
+def _differentiable(values: Sequence[Array]) -> list[bool]:
     return [is_inexact(x.dtype) for x in values]
 
 
@@ -90,7 +90,7 @@ def values_by_rule(rule: Program, tangents: slice, count: int) -> Program:
 
 def _custom_jvp(
     operands: Sequence[Array], tangents: Tangents, program: Program, rule: CustomRule, count: int
-) -> Any:
+) -> tuple[Sequence[Array], Tangents]:
     rule = rule if isinstance(rule, Program) else rule()
     given = [p.zeros(x.type) if t is None else t for x, t in zip(operands[:count], tangents)]
     flat = interpret(
@@ -111,16 +111,14 @@ def _custom_jvp(
 
 def _custom_batch(
     operands: Sequence[Array], batched: list[bool], program: Program, rule: CustomRule, count: int
-) -> Any:
+) -> tuple[list[Array], Flags]:
     size, own = batch_size(operands, batched), batched[:count]
     rule_flags = (*own, *chosen(own, _differentiable(operands)), *batched[count:])
-    program, flags = batch_program(program, size, tuple(batched), (True,) * len(program.outputs))
-    rule = _changed(rule, _all_batched, size, rule_flags)
-    return custom(*operands, program=program, rule=rule, count=count), flags
-
-
-def _all_batched(rule: Program, size: int, batched: Flags) -> Program:
-    return batch_program(rule, size, batched, (True,) * len(rule.outputs))[0]
+    program = all_batched(program, size, tuple(batched))
+    rule = _changed(rule, all_batched, size, rule_flags)
+    return custom(*operands, program=program, rule=rule, count=count), (True,) * len(
+        program.outputs
+    )
 
 
 def _custom_samples(rng: np.random.Generator) -> list[Sample]:
@@ -166,7 +164,7 @@ def _as_forward(backward: Program, count: int, name: str) -> Program:
 
 def _pulled_back_transpose(
     cts: Sequence[Cotangent | None], *operands: Any, backward: Program, count: int, name: str
-) -> Any:
+) -> Cotangents:
     # Transposed twice, a linear rule goes through the rules of its own operations, and keeps masks.
     is_masked = any(ct and ct.mask for ct in cts) and not backward.has_effect
     if is_masked and _is_plainly_linear(backward, count):
@@ -195,17 +193,19 @@ def _is_plainly_linear(backward: Program, count: int) -> bool:
     return not has_control and not nonlinear_part(backward, _cotangent_flags(backward, count))
 
 
-def _pulled_back_jvp(operands: Sequence[Array], tangents: Tangents, **params: Any) -> Any:
-    duals = push_forward(_as_forward(**params), map(Dual, operands, tangents))
+def _pulled_back_jvp(
+    operands: Sequence[Array], tangents: Tangents, backward: Program, count: int, name: str
+) -> tuple[list[Array], Tangents]:
+    duals = push_forward(_as_forward(backward, count, name), map(Dual, operands, tangents))
     return [y.value for y in duals], [y.tangent for y in duals]
 
 
 def _pulled_back_batch(
     operands: Sequence[Array], batched: list[bool], backward: Program, count: int, name: str
-) -> Any:
+) -> tuple[list[Array], Flags]:
     tangents = len(backward.outputs)
     flags = (*[True] * count, *batched[tangents:])
-    mapped, _ = batch_program(backward, batch_size(operands, batched), flags, (True,) * tangents)
+    mapped = all_batched(backward, batch_size(operands, batched), flags)
     operands = [*batch_all(operands, batched)[:tangents], *operands[tangents:]]
     return pulled_back(*operands, backward=mapped, count=count, name=name), (True,) * count
 

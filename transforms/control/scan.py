@@ -4,22 +4,23 @@ Its operands are `carries` first values, `slices` arrays that it takes a row of 
 constants. The body takes one of each, and returns the next carries and the rows of the results.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr import pytree
 from funcarr.core.array import Array
-from funcarr.core.primitive import Primitive, Sample, sample
+from funcarr.core.primitive import Primitive, Pruned, Sample, sample
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives import kinds
-from funcarr.primitives.masks import Cotangent
+from funcarr.primitives.masks import Cotangent, Operand
 from funcarr.primitives.reference import reference_function
 from funcarr.primitives.rules import Tangents, batch_size, require
+from funcarr.pytree import PyTree
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.control.backward import BackwardStep
 from funcarr.transforms.control.saving import choose_saved
@@ -33,6 +34,13 @@ from funcarr.transforms.prune import prune_loop_body, restrict
 from funcarr.transforms.record import record
 from funcarr.transforms.split import partial_eval, residuals
 from funcarr.transforms.transpose import are_linear
+
+
+class Steps(TypedDict):
+    """The parameters that no transform changes."""
+
+    length: int
+    reverse: bool
 
 
 def row_type(x: Array | ArrayType) -> ArrayType:
@@ -76,8 +84,8 @@ def _jvp(
     body: Program,
     carries: int,
     slices: int,
-    **loop: Any,
-) -> Any:
+    **loop: Unpack[Steps],
+) -> tuple[list[Array], Tangents]:
     moving, pushed, moving_results = fixpoint(
         partial(jvp_program, body), present(tangents), carries
     )
@@ -94,7 +102,7 @@ def _batch(
     body: Program,
     carries: int,
     slices: int,
-    **loop: Any,
+    **loop: Unpack[Steps],
 ) -> tuple[list[Array], Flags]:
     size = batch_size(operands, batched)
     flags, mapped, result_flags = fixpoint(
@@ -110,7 +118,12 @@ def _batch(
 
 
 def _split(
-    operands: Sequence[Array], unknown: Flags, body: Program, carries: int, slices: int, **loop: Any
+    operands: Sequence[Array],
+    unknown: Flags,
+    body: Program,
+    carries: int,
+    slices: int,
+    **loop: Unpack[Steps],
 ) -> tuple[list[Array], Flags]:
     """A loop for the known results that stacks a few values, and one for the rest."""
     unknown, body, late = fixpoint(partial(partial_eval, body), unknown, carries)
@@ -131,7 +144,7 @@ def _split(
 
 def _transpose(
     cts: Sequence[Cotangent | None],
-    *operands: Any,
+    *operands: Operand,
     body: Program,
     carries: int,
     slices: int,
@@ -143,7 +156,7 @@ def _transpose(
     back = BackwardStep(body, [True] * carries, constants, cts, linear_rows)
     row_types = [row_type(x) for x in chosen(sliced, linear_rows)]
 
-    def step(state: Any, rows: Any) -> Any:
+    def step(state: PyTree, rows: PyTree) -> tuple[PyTree, PyTree]:
         return back(state, (), spread(row_types, linear_rows, rows[0]), rows[1])
 
     rows = chosen(sliced, negated(linear_rows)), list(map(as_arrays, cts[carries:]))
@@ -152,7 +165,13 @@ def _transpose(
     return [*to_carries, *spread(map(from_arrays, stacks), linear_rows), *to_constants]
 
 
-def scan_trees(step: Any, first: Any, sliced: Any, length: int, reverse: bool) -> tuple[Any, Any]:
+def scan_trees(
+    step: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]],
+    first: PyTree,
+    sliced: PyTree,
+    length: int,
+    reverse: bool,
+) -> tuple[PyTree, PyTree]:
     """For rules, a scan of a Python function on pytrees of arrays whose types are known to suit."""
     leaves, structure = pytree.flatten((first, sliced))
     carry, stacks = cut(leaves, structure.child(0).num_leaves)
@@ -164,7 +183,19 @@ def scan_trees(step: Any, first: Any, sliced: Any, length: int, reverse: bool) -
     return traced.structure.unflatten(results)  # type: ignore[return-value]
 
 
-def _prune(used: Flags, body: Program, carries: int, slices: int, **loop: Any) -> Any:
+def one_by_one(
+    function: Callable[..., PyTree], operands: Sequence[Array], batched: Sequence[bool]
+) -> PyTree:
+    """A batching rule for any function: a scan over the examples."""
+
+    def step(_: None, rows: list[Array]) -> tuple[None, PyTree]:
+        return None, function(*spread(rows, batched, chosen(operands, negated(batched))))
+
+    size = batch_size(operands, batched)
+    return scan_trees(step, None, chosen(operands, batched), size, False)[1]
+
+
+def _prune(used: Flags, body: Program, carries: int, slices: int, **loop: object) -> Pruned:
     inputs, outputs, body = prune_loop_body(body, used, carries)
     carries, slices, _ = map(sum, cut(inputs, carries, slices))
     return inputs, outputs, {"body": body, "carries": carries, "slices": slices, **loop}

@@ -12,6 +12,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive
 from funcarr.core.program import Equation, Program, Var
+from funcarr.transforms.flags import T
 from funcarr.transforms.prune import prune
 
 _SMALLEST_SUM = 256
@@ -49,7 +50,7 @@ def with_products_after_loop(
     if not moved:
         return None
 
-    def staying(values: Sequence[Any]) -> list[Any]:
+    def staying(values: Sequence[T]) -> list[T]:
         return [x for k, x in enumerate(values) if k not in moved]
 
     factors = [v for product in moved.values() for v in product.inputs]

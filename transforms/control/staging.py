@@ -1,13 +1,12 @@
 """Tracing the functions that control flow is given, and applying the result."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr import pytree
-from funcarr.core.array import Array
+from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret
 from funcarr.core.modes import state
@@ -15,22 +14,24 @@ from funcarr.core.primitive import Primitive
 from funcarr.core.program import Program
 from funcarr.core.tracer import is_weak
 from funcarr.core.types import BOOL, ArrayType, DType, kind_of
+from funcarr.primitives.library import type_of
+from funcarr.pytree import PyTree
 from funcarr.transforms.flags import cut
 from funcarr.transforms.record import Recording, as_leaf, record
 from funcarr.transforms.runner import derive, unchanged
 
 
 def apply_control(
-    primitive: Primitive[list[Array]], operands: Sequence[Array], **params: Any
+    primitive: Primitive[list[Array]], operands: Sequence[Array], **params: object
 ) -> list[Array]:
     """Apply a primitive. Outside a trace it is compiled, if it has enough work to pay for that."""
     if state.trace is not None and state.trace.staged:
         return primitive(*operands, **params)
     program = build(lambda *xs: primitive(*xs, **params), [x.type for x in operands])
-    return derive(unchanged, program)(operands)  # type: ignore[no-any-return]
+    return derive(unchanged, program)(operands)
 
 
-def as_condition(x: Any, name: str) -> Array:
+def as_condition(x: object, name: str) -> Array:
     """One truth value as a boolean scalar."""
     condition = as_leaf(x, f"the condition of `{name}` is")
     if condition.size != 1:
@@ -76,8 +77,8 @@ def sharing_captures(recordings: Sequence[Recording]) -> tuple[list[Program], li
 
 def record_loop_body(
     name: str,
-    body: Callable[..., tuple[Any, Any]],
-    init: Any,
+    body: Callable[..., tuple[PyTree, PyTree]],
+    init: PyTree,
     other_types: Sequence[ArrayType],
     may_not_run: bool,
 ) -> tuple[Recording, list[Array]]:
@@ -89,7 +90,7 @@ def record_loop_body(
     carry = [as_leaf(x, f"the carry of `{name}` holds") for x in leaves]
     weak, count = [is_weak(x) for x in leaves], len(leaves)
 
-    def flat(*tracers: Array) -> Any:
+    def flat(*tracers: Array) -> PyTree:
         return body(structure.unflatten(tracers[:count]), *tracers[count:])
 
     while True:
@@ -133,6 +134,6 @@ def _require_same_types(
             )
 
 
-def sample_program(function: Callable[..., Sequence[Array]], *examples: Any) -> Program:
+def sample_program(function: Callable[..., Sequence[Array]], *examples: ArrayLike) -> Program:
     """For a primitive's samples, the program of a function at these NumPy values."""
-    return build(function, [ArrayType(np.shape(x), np.asarray(x).dtype) for x in examples])
+    return build(function, [type_of(np.asarray(x)) for x in examples])

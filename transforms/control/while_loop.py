@@ -16,18 +16,19 @@ from funcarr import pytree
 from funcarr.core.array import Array, scalar
 from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret
-from funcarr.core.primitive import Primitive, Sample, sample
+from funcarr.core.primitive import Primitive, Pruned, Sample, sample
 from funcarr.core.program import Program, Var
 from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
 from funcarr.primitives import kinds
-from funcarr.primitives.masks import Cotangent
+from funcarr.primitives.masks import Cotangent, Cotangents
 from funcarr.primitives.reference import reference_function
 from funcarr.primitives.rules import Tangents, batch_size, require
+from funcarr.pytree import PyTree
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.control.backward import BackwardStep
 from funcarr.transforms.control.reversal import in_reverse
 from funcarr.transforms.control.staging import sample_program
-from funcarr.transforms.flags import Flags, chosen, cut, fixpoint, negated, present, spread
+from funcarr.transforms.flags import Flags, T, chosen, cut, fixpoint, negated, present, spread
 from funcarr.transforms.guard import apply_guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import calls_back, prune, prune_loop_body, restrict
@@ -43,7 +44,7 @@ def tested_loop(step: Program, test: Program) -> Program:
     # What the step only passes on is a constant of the loop, so `vmap` need not batch it.
     changes = [new != old for new, old in zip(step.outputs, step.inputs)]
 
-    def reordered(inputs: Sequence[Any]) -> list[Any]:
+    def reordered(inputs: Sequence[T]) -> list[T]:
         return [*chosen(inputs, changes), *chosen(inputs, negated(changes)), *inputs[count:]]
 
     def body(_: Array, *given: Array) -> list[Array]:
@@ -74,7 +75,9 @@ def _evaluate(*operands: NDArray, body: Program) -> Sequence[NDArray]:
     return carry
 
 
-def _jvp(operands: Sequence[Array], tangents: Tangents, body: Program) -> Any:
+def _jvp(
+    operands: Sequence[Array], tangents: Tangents, body: Program
+) -> tuple[list[Array], Tangents]:
     carries = len(body.outputs)
     moving, pushed, moving_results = fixpoint(
         partial(jvp_program, body), present(tangents), carries
@@ -141,11 +144,13 @@ def _split(operands: Sequence[Array], unknown: Flags, body: Program) -> tuple[li
     return spread(chosen(everything, late), late, early), late
 
 
-def while_trees(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], first: Any) -> Any:
+def while_trees(
+    goes_on: Callable[[PyTree], Array], step: Callable[[PyTree], PyTree], first: PyTree
+) -> PyTree:
     """For rules, a loop of Python functions on pytrees of arrays whose types are known to suit."""
     leaves, structure = pytree.flatten((goes_on(first), first))
 
-    def body(*xs: Array) -> Any:
+    def body(*xs: Array) -> tuple[Array, PyTree]:
         following = step(structure.unflatten(xs)[1])
         return goes_on(following), following
 
@@ -153,7 +158,7 @@ def while_trees(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], fir
     return structure.unflatten(while_loop(*leaves, *traced.captured, body=traced.program))[1]
 
 
-def _transpose(cts: Sequence[Cotangent | None], *operands: Any, body: Program) -> list[Any]:
+def _transpose(cts: Sequence[Cotangent | None], *operands: Any, body: Program) -> Cotangents:
     """Count the steps, and take them backwards from the known carries, computed again."""
     carries = len(body.outputs)
     linear, body, _ = fixpoint(partial(partial_eval, body), tuple(are_linear(operands)), carries)
@@ -170,8 +175,8 @@ def _transpose(cts: Sequence[Cotangent | None], *operands: Any, body: Program) -
     def advance(values: list[Array]) -> list[Array]:
         return interpret(forward, values + constants)
 
-    def goes_on(counted: Any) -> Array:
-        going: Array = counted[1][0]
+    def goes_on(counted: tuple[Array, list[Array]]) -> Array:
+        going = counted[1][0]
         return p.reduce_sum(going, axes=tuple(range(going.ndim))) if going.ndim else going
 
     steps, _ = while_trees(goes_on, lambda x: (x[0] + 1, advance(x[1])), (scalar(0, INT64), start))
@@ -181,7 +186,7 @@ def _transpose(cts: Sequence[Cotangent | None], *operands: Any, body: Program) -
     return [ct for part in back.results(state) for ct in part]
 
 
-def _prune(used: Flags, body: Program) -> Any:
+def _prune(used: Flags, body: Program) -> Pruned:
     inputs, outputs, body = prune_loop_body(body, (True, *used[1:]), len(used))
     return inputs, outputs, {"body": body}
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -30,6 +30,7 @@ from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
 from funcarr.primitives.blas_limit import one_thread
 from funcarr.primitives.checks import Failure
+from funcarr.pytree import PyTree
 
 _MOST_BYTES = 1 << 62
 
@@ -106,7 +107,7 @@ class CpuExecutable:
         return [Array(_as_plain(x), x.type) for x in constants]
 
     def shortcut(
-        self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any
+        self, args: PyTree, kwargs: PyTree, constants: Sequence[Array], result: PyTree
     ) -> Shortcut | None:
         try:
             return self._entry(args, kwargs, constants, result) if knows_layout() else None
@@ -125,7 +126,9 @@ class CpuExecutable:
             raise_failure=table.reference(self._raise_failure),
         )
 
-    def _entry(self, args: Any, kwargs: Any, constants: Sequence[Array], result: Any) -> Shortcut:
+    def _entry(
+        self, args: PyTree, kwargs: PyTree, constants: Sequence[Array], result: PyTree
+    ) -> Shortcut:
         table, count = Table(), len(self._inputs)
         header = self._header(table)._replace(
             args_pattern=table.pattern(args),

@@ -8,7 +8,7 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import sample
+from funcarr.core.primitive import result_type, sample
 from funcarr.core.types import ArrayType, Axes, NDArray, real_dtype
 from funcarr.lax.control_flow import cond
 from funcarr.primitives import rules
@@ -59,7 +59,7 @@ def _jvp(t: Array, y: Array, x: Array, axes: Axes, order: float) -> Array:
 
 
 def _type_rule(x: ArrayType, axes: Axes, order: float) -> ArrayType:
-    return ArrayType(p.reduce_sum.type_rule(x, axes).shape, real_dtype(x.dtype))
+    return ArrayType(result_type(p.reduce_sum, [x], (("axes", axes),)).shape, real_dtype(x.dtype))
 
 
 def _batch(operands: Sequence[Array], _: object, axes: Axes, order: float) -> Any:

@@ -4,8 +4,6 @@ Its threads and ours would fight over the cores, which can cost a factor of a hu
 share out their own calls, and leave BLAS its threads only for very large ones.
 """
 
-from typing import Any
-
 from funcarr.core.backend import Shortcut
 from funcarr.primitives.blas_limit import one_thread
 
@@ -13,7 +11,7 @@ SMALLEST_THREADED_WORK, LARGEST_SERIAL_WORK = 5e3, 3e8
 
 
 def on_one_thread(entry: Shortcut) -> Shortcut:
-    def limited(args: Any, kwargs: Any) -> Any:
+    def limited(args: object, kwargs: object) -> object:
         with one_thread:
             return entry(args, kwargs)
 

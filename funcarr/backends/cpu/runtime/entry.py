@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from funcarr.backends.cpu.machine import NativeCode, host
 from funcarr.backends.cpu.runtime import frame, pacing, patterns, pool, threads
@@ -66,7 +66,7 @@ class Runtime:
         )
         python.keep_for_good(self)  # workers outlive the interpreter
 
-    def entry(self, table: patterns.Table, header: Header) -> Callable[[Any, Any], Any]:
+    def entry(self, table: patterns.Table, header: Header) -> Callable[[object, object], object]:
         """A built-in function of `(args, kwargs)`. It gives `NotImplemented` unless they match."""
         return self._new_function(self._method, (table.row(*header), table), None)  # type: ignore[no-any-return]
 

@@ -1,7 +1,8 @@
 """The addresses of BLAS and LAPACK routines, from SciPy."""
 
 import functools
-from typing import Any
+
+import numpy as np
 
 from funcarr.backends.cpu.runtime.python_api import capsule_contents
 
@@ -20,6 +21,6 @@ def routine(name: str) -> int:
     return location
 
 
-def as_bytes(argument: Any) -> bytes:
+def as_bytes(argument: str | np.generic) -> bytes:
     """A letter or a NumPy scalar. Fortran takes everything by reference."""
-    return argument.encode() if isinstance(argument, str) else bytes(argument.tobytes())
+    return argument.encode() if isinstance(argument, str) else argument.tobytes()

@@ -15,7 +15,6 @@ import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from funcarr.backends.llvm.builder import FALSE, NULL, TRUE, Function, Module, V
 from funcarr.core.array import Array, CommittedArray
 from funcarr.core.backend import Slot, Static
 from funcarr.core.types import canonical_dtype
+from funcarr.pytree import PyTree
 
 _ARRAY, _FLOAT, _INT, _SAME, _TUPLE, _LIST, _DICT, _CALL = range(8)
 
@@ -37,21 +37,22 @@ class Table:
     """Rows of words, and the objects that they point to."""
 
     def __init__(self) -> None:
-        self._alive: list[Any] = []
+        self._alive: list[object] = []
 
     def reference(self, x: object) -> int:
         self._alive.append(x)
         return id(x)
 
     def row(self, *words: int) -> int:
-        self._alive.append((ctypes.c_int64 * len(words))(*words))
-        return ctypes.addressof(self._alive[-1])
+        row = (ctypes.c_int64 * len(words))(*words)
+        self._alive.append(row)
+        return ctypes.addressof(row)
 
-    def pattern(self, tree: Any, first_slot: int = 0, is_result: bool = False) -> int:
+    def pattern(self, tree: PyTree, first_slot: int = 0, is_result: bool = False) -> int:
         """The root of a tree of `Slot`, `Static` and None."""
         kind = type(tree)
 
-        def node(child: Any) -> int:
+        def node(child: PyTree) -> int:
             return self.pattern(child, first_slot, is_result)
 
         if kind is Slot:
