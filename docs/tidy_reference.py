@@ -2,7 +2,16 @@
 
 import griffe
 
-INTERNAL = {"__init__", "buffer", "concrete", "is_committed", "is_plain", "type", "weak"}
+INTERNAL = {
+    "__init__",
+    "buffer",
+    "concrete",
+    "is_committed",
+    "is_plain",
+    "snapshot",
+    "type",
+    "weak",
+}
 HELPERS = {"funcarr.scipy.stats.family", "funcarr.scipy.stats.formulas"}
 
 
