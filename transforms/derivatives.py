@@ -19,7 +19,7 @@ from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
 from funcarr.transforms.jvp import Dual, push_forward
 from funcarr.transforms.kinks import with_penalties
-from funcarr.transforms.known import values_of, with_decisions_checked, with_known_values
+from funcarr.transforms.known import agree, values_of, with_decisions_shown, with_known_values
 from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import P, as_leaf
 from funcarr.transforms.reverse import Linearized, reverse_passes
@@ -174,12 +174,13 @@ def _gradient_with_known_values(traced: Differentiated, keeps_value: bool) -> li
         return gradient(traced.program)(traced.inputs)
     if suits_segments(trace, traced.program):
         return gradient_by_segments(trace, traced.program, traced.count)
-    program, known = with_decisions_checked(traced.program, tuple(trace.known.values))
+    program, known, decisions = with_decisions_shown(traced.program, tuple(trace.known.values))
     is_checked = not program.has_effect  # or a second run would repeat it
     if is_checked:
-        *outputs, is_sound = gradient(program)(traced.inputs + values_of(trace, known))
-        if is_sound.buffer:
-            return outputs
+        outputs = gradient(program)(traced.inputs + values_of(trace, known))
+        count = len(outputs) - len(decisions)
+        if agree(trace, decisions, outputs[count:]):
+            return outputs[:count]
     # Native code has rounded the other way, so this once the gradient follows Python on NumPy.
     program, known = with_known_values(traced.program, tuple(trace.known.values))
     runner = gradient(program)

@@ -5,20 +5,19 @@ another back end, they could differ in their last bits, and a guard that held mi
 """
 
 import functools
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array, scalar
+from funcarr.core.array import Array
 from funcarr.core.demand import known_value
-from funcarr.core.interpret import apply, build, interpret
+from funcarr.core.interpret import apply, build
 from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.program import Equation, Program, Var
 from funcarr.core.tracing import Trace
-from funcarr.core.types import BOOL, ArrayType, is_inexact
+from funcarr.core.types import ArrayType, is_inexact
 from funcarr.primitives import kinds
 from funcarr.primitives.reference import is_one_operation
 from funcarr.primitives.rules import Tangents, batch_size
@@ -105,24 +104,27 @@ def with_known_values(program: Program, known: tuple[Var, ...]) -> tuple[Program
 
 
 @functools.lru_cache(256)
-def with_decisions_checked(program: Program, known: tuple[Var, ...]) -> tuple[Program, list[Var]]:
+def with_decisions_shown(
+    program: Program, known: tuple[Var, ...]
+) -> tuple[Program, list[Var], list[Var]]:
     """Like `with_known_values`, but it computes all that cannot raise again, on one back end.
 
-    So no comparison meets two copies of a value. A last output says whether the decisions that
-    were known have come out as before. If not, the other outputs mean nothing.
+    So no comparison meets two copies of a value. The decisions that were known are further
+    outputs, and their variables come third. Unless they `agree`, the other outputs mean nothing.
     """
     decisions = [v for e in program.equations if is_decision(program, e) for v in e.outputs]
-    looked_at = sorted(set(decisions).intersection(known))
-    wider = program.with_outputs([*program.outputs, *looked_at])
-    wider, taken = _substituted(wider, _sources(wider, known, lambda e: e.primitive.may_raise))
+    shown = sorted(set(decisions).intersection(known))
+    wider = program.with_outputs([*program.outputs, *shown])
+    return *_substituted(wider, _sources(wider, known, lambda e: e.primitive.may_raise)), shown
 
-    def checked(*inputs: Array) -> list[Array]:
-        own, before = cut(inputs, len(wider.inputs))
-        outputs, now = cut(interpret(wider, own), len(program.outputs))
-        changes = [p.reduce_sum(x != y, axes=tuple(range(x.ndim))) for x, y in zip(before, now)]
-        return [*outputs, ~functools.reduce(operator.or_, changes, scalar(False, BOOL))]
 
-    return build(checked, wider.input_types + program.types_of(looked_at)), taken + looked_at
+def agree(trace: Trace, variables: Iterable[Var], arrays: Iterable[Array]) -> bool:
+    """Whether the arrays have the bits that the variables are known to have."""
+    known = trace.known.values
+    return all(
+        x.buffer.tobytes() == np.asarray(known[v], x.type.dtype).tobytes()
+        for v, x in zip(variables, arrays)
+    )
 
 
 def _substituted(program: Program, sources: dict[Var, Var]) -> tuple[Program, list[Var]]:
