@@ -86,13 +86,16 @@ multiply: Operation = elementwise(
 
 
 def _simpler_division(simplifier: Simplifier, x: Array, y: Array) -> Array | None:
-    """Only a modest power of two has a reciprocal that is exact in every float dtype."""
     number = simplifier.number(y)
-    if number is None or x.dtype.kind == "c":
+    if number is None or x.dtype.kind == "c" or not _has_exact_reciprocal(float(number)):
         return None
-    mantissa, exponent = np.frexp(float(number))
-    is_exact = abs(mantissa) == 0.5 and abs(exponent) < 14
-    return multiply(x, scalar(1 / number, x.dtype)) if is_exact else None
+    return multiply(x, scalar(1 / number, x.dtype))
+
+
+def _has_exact_reciprocal(number: float) -> bool:
+    """Only a modest power of two has one in every float dtype."""
+    mantissa, exponent = np.frexp(number)
+    return bool(abs(mantissa) == 0.5 and abs(exponent) < 14)
 
 
 divide: Operation = elementwise(
@@ -178,7 +181,8 @@ power: Operation = elementwise(
     "power", _power, lambda x, y: (math if x.dtype.kind == "f" else arithmetic).power(x, y),
     lambda t, out, x, y: t * _power_slope_in_base(x, y),
     lambda t, out, x, y: t * _power_slope_in_exponent(x, y, out),
-    kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow", simplify=_simpler_power, portable=portable.power,
+    kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow",
+    simplify=_simpler_power, portable=portable.power,
 )  # fmt: skip
 
 

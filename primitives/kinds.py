@@ -1,8 +1,6 @@
 """The kinds of primitive. A kind says how the result depends on the operands.
 
 The compiler, the transposer and the other transforms each know these few kinds, and learn the rest
-from funcarr.core.primitive import Prune
-from funcarr.core.primitive import Evaluate
 from a declaration. A class here gives the signatures that its kind's rules must have.
 """
 

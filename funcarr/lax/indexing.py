@@ -13,8 +13,9 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import BOOL, INT64, ArrayType, Axes, DType, Shape, is_inexact
 from funcarr.eager.plans import planned
-from funcarr.lax.arrays import as_shape, expand_dims, one_each, pad, squeeze
+from funcarr.lax.arrays import as_shape, expand_dims, one_each, squeeze
 from funcarr.lax.casting import cast_whole
+from funcarr.lax.dropping import scatter_where
 from funcarr.lax.matrices import require_option
 from funcarr.lax.promotion import as_operand
 from funcarr.lax.slicing import as_update, nearest_start
@@ -215,66 +216,28 @@ def _window_sizes(x: Array, index: Array, new: Array, numbers: GatherDimensionNu
     return tuple(1 if axis in dropped else next(lengths) for axis in range(x.ndim))
 
 
-def _scatter(
-    write: Callable[..., Array], x: Array, index: Array, new: Array, numbers: Any, mode: Any
-) -> Array:
+def _scatter(write: Scatter, x: Array, index: Array, new: Array, numbers: Any, mode: Any) -> Array:
     numbers = _checked_numbers(x, index, numbers)
     slices = _Slices(x, index, numbers, _window_sizes(x, index, new, numbers), mode, in_place=True)
     new, positions = slices.from_user(new), slices.positions
     if mode not in ("fill", "drop"):
         y = write(x, new, *positions, batch=0)
         return y if mode == "clip" else slices.checked(y)
-    fits = slices.for_each_point(slices.fits, new.shape)
-    if write is not p.scatter_set:
-        return write(x, p.select(fits, new, _neutral(write, x)), *positions, batch=0)
-    if math.prod(slices.points) <= math.prod(x.shape[k] for k in numbers.operand_batching_dims):
-        old = p.gather(x, *positions, batch=0)  # no two points can name one element
-        return write(x, p.select(fits, new, old), *positions, batch=0)
-    return (
-        _set_where_fitting(x, new, slices)
-        if 4 * new.size < x.size
-        else _set_or_spill(x, new, slices)
+    fits = slices.for_each_point(slices.fits, positions[0].shape)
+    is_apart = math.prod(slices.points) <= math.prod(
+        x.shape[k] for k in numbers.operand_batching_dims
     )
+    return scatter_where(write, fits, x, new, positions, 0, is_apart)
 
 
-def _neutral(write: Callable[..., Array], x: Array) -> Array:
-    """The update that changes nothing, not even the sign of a zero."""
-    if write is _subtract or write is p.scatter_add:
-        zero = p.like(0, x)
-        return -zero if write is p.scatter_add and is_inexact(x.dtype) else zero
-    assert isinstance(write, Scatter) and write.monoid
-    return p.like(write.monoid.identity(x.dtype), x)
-
-
-def _set_where_fitting(x: Array, new: Array, slices: _Slices) -> Array:
-    """A point that does not fit repeats the last that does. If none does, all write what is there."""
-    count = math.prod(slices.points)
-    fits, numbers = p.reshape_to(slices.fits, (count,)), p.iota(size=count)
-    last = p.reduce_max(p.select(fits, numbers, p.like(0, numbers)), axes=(0,))
-    sources = p.select(fits, numbers, last)
-
-    def redirected(y: Array) -> Array:
-        rows = p.reshape_to(y, (count, *y.shape[len(slices.points) :]))
-        return p.gather(rows, sources, batch=0)
-
-    positions, is_any = list(map(redirected, slices.positions)), p.reduce_max(fits, axes=(0,))
-    values = p.select(is_any, redirected(new), p.gather(x, *positions, batch=0))
-    return p.scatter_set(x, values, *positions, batch=0)
-
-
-def _set_or_spill(x: Array, new: Array, slices: _Slices) -> Array:
-    """For many points. Those that do not fit go to a spare row, which is then cut off."""
-    first, *others = slices.positions
-    first = p.select(slices.for_each_point(slices.fits, first.shape), first, p.like(len(x), first))
-    longer = pad(x, 0, [(0, 1, 0), *[(0, 0, 0)] * (x.ndim - 1)])
-    return p.take_range(p.scatter_set(longer, new, first, *others, batch=0), 0, range(len(x)))
-
-
-def _scattering(name: str, write: Callable[..., Array], effect: str) -> Callable[..., Array]:
+def _scattering(
+    name: str, write: Scatter, effect: str, negates: bool = False
+) -> Callable[..., Array]:
     @planned(3)
     def apply(x: ArrayLike, index: ArrayLike, new: ArrayLike, numbers: Any, mode: Any) -> Array:
         x = _with_axes(x)
-        return _scatter(write, x, _as_indices(index), as_update(new, x), numbers, mode)
+        new = -as_update(new, x) if negates else as_update(new, x)
+        return _scatter(write, x, _as_indices(index), new, numbers, mode)
 
     def function(
         operand: ArrayLike,
@@ -298,13 +261,9 @@ def _scattering(name: str, write: Callable[..., Array], effect: str) -> Callable
     return function
 
 
-def _subtract(x: Array, updates: Array, *indices: Array, batch: int) -> Array:
-    return p.scatter_add(x, -updates, *indices, batch=batch)
-
-
 scatter = _scattering("scatter", p.scatter_set, "replaced. The last write stays")
 scatter_add = _scattering("scatter_add", p.scatter_add, "increased by the updates")
-scatter_sub = _scattering("scatter_sub", _subtract, "decreased by the updates")
+scatter_sub = _scattering("scatter_sub", p.scatter_add, "decreased by the updates", negates=True)
 scatter_mul = _scattering("scatter_mul", p.scatter_prod, "multiplied by the updates")
 scatter_min = _scattering("scatter_min", p.scatter_min, "lowered to any lesser updates")
 scatter_max = _scattering("scatter_max", p.scatter_max, "raised to any greater updates")

@@ -10,10 +10,11 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.primitive import Primitive, quiet_context
+from funcarr.core.primitive import quiet_context
 from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray, Shape, spliced
 from funcarr.eager.direct import REFUSALS, is_eager
 from funcarr.lax.control_flow import fori_loop
+from funcarr.lax.dropping import scatter_where
 from funcarr.lax.promotion import Operand, as_dtype, as_operand, common_dtype, promote, signature
 from funcarr.numpy.arguments import lay_along
 from funcarr.numpy.conversion import asarray
@@ -21,12 +22,13 @@ from funcarr.numpy.indexing import as_mode, read, reading_mode, resolve
 from funcarr.numpy.shapes import broadcast_to
 from funcarr.numpy.subscripts import Entry, Index, as_entries, for_numpy, parse, point_indices
 from funcarr.numpy.ufuncs import divide, power
+from funcarr.primitives.kinds import Scatter
 
 
 class _Update(NamedTuple):
     """One way of changing elements: at any positions, and where each is named only once."""
 
-    scatter: Primitive[Array]
+    scatter: Scatter
     combine: Callable[[Array, Array], Array]
     ufunc: np.ufunc | None = None
 
@@ -249,16 +251,8 @@ def _write(
     indices, batch = point_indices(x.shape, picks, subscript.places, subscript.core)
     if valid is None:
         return update.scatter(x, values, *indices, batch=batch)
-    if math.prod(indices[0].shape[batch:]) == 1:  # no write can hide another
-        old = p.gather(x, *indices, batch=batch)
-        new = p.select(valid, update.combine(old, values), old)
-        return p.scatter_set(x, new, *indices, batch=batch)
-    # Dropped writes go to a spare row, which is then cut off.
-    length, points = x.shape[batch], indices[0].shape
-    valid = valid[(..., *[0] * (valid.ndim - len(points)))]
-    indices[0] = p.select(valid, indices[0], p.like(length, indices[0]))
-    longer = p.concatenate([x, p.zeros(x.type.with_shape(spliced(x.shape, batch, 1)))], batch)
-    return p.take_range(update.scatter(longer, values, *indices, batch=batch), batch, range(length))
+    fits = valid[(..., *[0] * (valid.ndim - indices[0].ndim))]
+    return scatter_where(update.scatter, fits, x, values, indices, batch)
 
 
 def _with_window(x: Array, window: p.Window | None, values: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from funcarr import lax
-from funcarr.core.array import Array
+from funcarr.core.array import Array, from_numpy
 from funcarr.core.types import NDArray, Shape
 from funcarr.transforms.jit import jit
 
@@ -89,7 +89,7 @@ def _greedy(matrix: sparse.csc_array) -> NDArray:
     taken = np.zeros(matrix.shape[0], np.int64)
     while (waiting := colours < 0).any():
         stops = np.where(waiting, starts[1:], starts[:-1])
-        bits = np.asarray(_first_free(taken, rows, starts[:-1], stops))
+        bits = np.asarray(_first_free(*map(from_numpy, (taken, rows, starts[:-1], stops))))
         colours = np.where(waiting & (bits > 0), first + np.frexp(bits)[1] - 1, colours)
         first += _PALETTE
     return colours

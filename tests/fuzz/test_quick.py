@@ -21,11 +21,10 @@ from funcarr.compiler.passes import (
     fuse,
     grouping,
     memory,
-    simplify,
-    stacking,
     tile,
 )
-from funcarr.transforms.control import saving
+from funcarr.primitives import arithmetic
+from funcarr.transforms.control import saving, scan
 from tests.fuzz import coverage
 from tests.fuzz.__main__ import shrunk
 from tests.fuzz.cases import GENERATORS, MEMORY, PLACEMENTS, TRANSFORMS, Case, from_seed
@@ -126,11 +125,14 @@ def _without_short_block(real):
 
 
 def _with_last_stack_reversed(real):
-    def scan(*operands, **loop):
-        *others, stack = real(*operands, **loop)
-        return [*others, stack[::-1]]
+    def with_products_after_loop(scan, *arguments, **params):
+        def wrong(*operands, **loop):
+            *others, stack = scan(*operands, **loop)
+            return [*others, stack[::-1]]
 
-    return scan
+        return real(wrong, *arguments, **params)
+
+    return with_products_after_loop
 
 
 def _by_first_member(_):
@@ -156,8 +158,8 @@ def _freeing_early(real):
 
 # Each has the function to replace, and what makes the wrong one from the real one.
 BUGS = {
-    "simplify: an inexact reciprocal": (simplify, "_has_exact_reciprocal", lambda _: bool),
-    "stacking: steps out of line": (stacking, "scan", _with_last_stack_reversed),
+    "simplify: an inexact reciprocal": (arithmetic, "_has_exact_reciprocal", lambda _: bool),
+    "stacking: steps out of line": (scan, "with_products_after_loop", _with_last_stack_reversed),
     "lower: a missed reader": (elements.Elements, "store_readers", lambda _: lambda self: None),
     "lower: a missed use": (step.Step, "overwritable", _ignoring_other_uses),
     "lower: carries that alias": (elements.Block, "replace_contents", _copying_in_turn),
