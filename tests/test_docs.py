@@ -17,6 +17,7 @@ MODULES = [
     "funcarr",
     *(found.name for found in pkgutil.walk_packages(funcarr.__path__, "funcarr.")),
 ]
+MODULES = [name for name in MODULES if not name.startswith("funcarr.jax.")]  # they import JAX
 DOCSTRINGS = [
     test
     for name in MODULES

@@ -6,14 +6,12 @@ is called.
 
 import importlib.util
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from funcarr.jax.records import Record, report
-from funcarr.pytree import PyTree
 
-__all__ = ["Record", "from_jax", "install", "jit", "report", "to_jax", "uninstall"]
+__all__ = ["Record", "install", "jit", "report", "uninstall"]
 
-P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -56,26 +54,3 @@ def uninstall() -> None:
     from funcarr.jax import dispatch
 
     dispatch.uninstall()
-
-
-def from_jax(fun: Callable[P, PyTree]) -> Callable[P, PyTree]:
-    """A JAX function as one of funcarr's arrays, which `grad`, `vmap` and `jit` can transform.
-
-    JAX's own rules differentiate and batch it, so custom rules hold. It is traced once for each
-    signature, as by `jit`, and computes in JAX's dtypes: float32 unless JAX has x64 on.
-    """
-    _require_jax()
-    from funcarr.jax.importing import imported
-
-    return imported(fun)
-
-
-def to_jax(fun: Callable[P, PyTree]) -> Callable[P, PyTree]:
-    """A funcarr function as one of JAX's arrays, which JAX can differentiate, batch and jit.
-
-    It keeps funcarr's rules and checks. It is traced once for each signature, as by `jit`.
-    """
-    _require_jax()
-    from funcarr.jax.exporting import exported
-
-    return exported(fun)

@@ -48,7 +48,7 @@ class Jitted:
         self._plain.clear_cache()
 
     def __repr__(self) -> str:
-        return f"funcarr.jax.jit({self.__wrapped__!r})"  # type: ignore[attr-defined]
+        return f"funcarr.jax.jit({self.__wrapped__!r})"
 
 
 def _both(fun: Callable[..., Any], *items: tuple[str, Any]) -> tuple[Any, Any]:

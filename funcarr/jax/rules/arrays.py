@@ -11,8 +11,8 @@ from funcarr import lax
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
 from funcarr.core.types import Axes, Shape, spliced
-from funcarr.jax.translation import RULES, AnyJaxpr, Rule, Unsupported, applied, result_types, rule
-from funcarr.jax.values import as_array, is_key
+from funcarr.jax.translation import RULES, AnyJaxpr, Rule, applied, result_types, rule
+from funcarr.jax.values import Unsupported, as_array, is_key
 from funcarr.transforms.vmap import vmap
 
 

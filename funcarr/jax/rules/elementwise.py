@@ -74,7 +74,7 @@ def _reduced_precision(x: Array, exponent_bits: int, mantissa_bits: int) -> Arra
     """Round to even. What then lies beyond the narrower exponent's range is infinite, or zero."""
     import ml_dtypes
 
-    info, y = ml_dtypes.finfo(x.dtype), x
+    info, y = ml_dtypes.finfo(x.dtype), x  # type: ignore[no-untyped-call]
     if (dropped := info.nmant - mantissa_bits) > 0:
         bits = p.bitcast(x, dtype=unsigned_like(x.dtype))
         bits = bits + ((bits >> dropped) & 1) + ((1 << dropped - 1) - 1)

@@ -23,7 +23,7 @@ def threefry(*words: Expr) -> Expr:
 
 def _evaluate(*words: NDArray) -> NDArray:
     x, y = (np.asarray(word, UINT64) for word in rounds(*words))
-    return (x << 32) | y
+    return np.asarray((x << 32) | y)
 
 
 # As one routine it compiles once, where its 110 operations would be compiled for every draw.

@@ -93,7 +93,7 @@ def _unpooled(
     axes = [k for k in range(x.ndim) if (window_dimensions[k], window_strides[k]) != (1, 1)]
     sizes, strides = ([values[k] for k in axes] for values in (window_dimensions, window_strides))
 
-    def windows(x: Array, fill: object) -> Array:
+    def windows(x: Array, fill: complex) -> Array:
         padded = lax.pad(x, p.like(fill, x), [(*ends, 0) for ends in padding])
         return windowed(padded, axes, sizes, strides, [1] * len(axes))
 
@@ -120,7 +120,7 @@ def _dot(
     dtype = result_types(equation)[0].dtype
     is_narrower = dtype.itemsize < max(x.itemsize, y.itemsize) and is_inexact(x.dtype)
     operands = (x, y) if is_narrower else (p.cast(v, dtype) for v in (x, y))
-    return lax.dot_general(*operands, dimension_numbers)  # type: ignore[call-arg, arg-type]
+    return lax.dot_general(*operands, dimension_numbers)  # type: ignore[call-arg]
 
 
 @rule("conv_general_dilated")

@@ -27,7 +27,6 @@ from funcarr.core.interpret import build
 from funcarr.core.primitive import Sample, sample
 from funcarr.core.program import Program
 from funcarr.core.types import BOOL, FLOAT64, ArrayType
-from funcarr.primitives.kinds import ControlFields
 from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.scipy.integrate.sensitivity import Problem
@@ -251,8 +250,8 @@ def _samples(order: int, rng: np.random.Generator) -> list[Sample]:
     return [sample(*operands, program=_program(func, task), func=func, task=task, batch=0)]
 
 
-_RULES: ControlFields = {"joint_jvp": _jvp, "batch": _batch, "guard": _guard}
-ode_solution = calling("ode_solution", samples=functools.partial(_samples, 0), **_RULES)
-ode_derivative = calling(
-    "ode_derivative", transpose=_transpose, samples=functools.partial(_samples, 1), **_RULES
+_declare = functools.partial(calling, joint_jvp=_jvp, batch=_batch, guard=_guard)
+ode_solution = _declare("ode_solution", samples=functools.partial(_samples, 0))
+ode_derivative = _declare(
+    "ode_derivative", transpose=_transpose, samples=functools.partial(_samples, 1)
 )
