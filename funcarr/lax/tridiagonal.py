@@ -1,6 +1,6 @@
 """Tridiagonal systems, in time proportional to their length."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from numpy.linalg import LinAlgError
 
@@ -47,6 +47,11 @@ def tridiagonal_solve(dl: ArrayLike, d: ArrayLike, du: ArrayLike, b: ArrayLike) 
     if rhs.ndim < 2 or any(x.shape != rhs.shape[:-1] for x in bands):
         shapes = [x.shape for x in (*bands, rhs)]
         raise error(ValueError, f"expected three bands (..., m) and b (..., m, k), not {shapes}")
+    return solve_bands(bands, rhs, lambda x: p.checked(x, x != 0, LinAlgError, "Singular matrix"))
+
+
+def solve_bands(bands: Sequence[Array], rhs: Array, vetted: Callable[[Array], Array]) -> Array:
+    """`vetted` deals with zeros among the pivots, which it gets along a first axis."""
     if not rhs.size:
         return rhs
     columns = [*(expand_dims(x, [-1]) for x in bands), rhs]
@@ -56,7 +61,6 @@ def tridiagonal_solve(dl: ArrayLike, d: ArrayLike, du: ArrayLike, b: ArrayLike) 
     # A last row of zeros makes the held row the last pivot.
     below = [_with_zero_row(x[1:]) for x in (lower, diagonal, upper, rhs)]
     pivots, *rest = scan(_eliminate, first, below)[1]
-    pivots = p.checked(pivots, pivots != 0, LinAlgError, "Singular matrix")
     zeros = p.zeros(rhs[0].type)
-    x = scan(_substitute, (zeros, zeros), (pivots, *rest), reverse=True)[1]
+    x = scan(_substitute, (zeros, zeros), (vetted(pivots), *rest), reverse=True)[1]
     return p.move_axis(x, 0, x.ndim - 2)
