@@ -23,8 +23,10 @@ from funcarr.jax import internals
 from funcarr.jax.values import Aval, Unsupported, as_array, conformed, type_of
 
 AnyJaxpr: TypeAlias = ClosedJaxpr | Jaxpr
-Rule: TypeAlias = Callable[..., Array | Sequence[Array]]
+Rule: TypeAlias = Callable[..., Array | Sequence[Array] | None]
 """`(equation, *operands, **params)`. It need not cast or broadcast its results.
+
+With None it leaves the equation to be expanded.
 
 A rule names every parameter that it honours. So one that a new release of JAX adds is an error,
 and the equation is expanded or left to XLA, never translated wrongly.
