@@ -54,6 +54,7 @@ check: Operation = kinds.Check(
     simplify=lambda simplifier, x, ok, detail, failure: x if simplifier.number(ok) else None,
     may_raise=True,
     guard=lambda active, x, ok, detail, failure: check(x, ok | ~active, detail, failure=failure),
+    idles=lambda x, *_, failure: [x],
     samples=lambda rng: [
         sample(rng.normal(size=9), np.ones(9, bool), np.arange(9), failure=Failure(ValueError, ""))
     ],

@@ -15,7 +15,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Sample, sample
-from funcarr.core.types import INT64, ArrayType, NDArray, Shape
+from funcarr.core.types import INT64, ArrayType, NDArray, Shape, is_inexact
 from funcarr.primitives import kinds, masks, rules
 from funcarr.primitives.arithmetic import one_or_nan
 from funcarr.primitives.kinds import Fields
@@ -171,9 +171,17 @@ def _set_transpose(
 
 
 def _set_if_active(active: Array, x: Array, updates: Array, *indices: Array, batch: int) -> Array:
-    """An idle loop then leaves `x` as it is, with no selection over the whole of it."""
     updates = p.select(active, updates, gather(x, *indices, batch=batch))
     return scatter_set(x, updates, *indices, batch=batch)
+
+
+def _add_if_active(active: Array, x: Array, updates: Array, *indices: Array, batch: int) -> Array:
+    return scatter_add(x, p.select(active, updates, harmless_term(x)), *indices, batch=batch)
+
+
+def harmless_term(x: Array) -> Array:
+    """The scalar that changes no element when it is added. 0.0 would spoil a -0.0."""
+    return -p.like(0, x) if is_inexact(x.dtype) else p.like(0, x)
 
 
 def _extreme_jvp(
@@ -229,6 +237,7 @@ scatter_set: kinds.Scatter = _scatter(
     transpose=_set_transpose,
     masked_transpose=masks.dropping,
     guard=_set_if_active,
+    idles=lambda x, *_, batch: [x],
 )
 scatter_add: kinds.Scatter = _scatter(
     "scatter_add",
@@ -237,6 +246,8 @@ scatter_add: kinds.Scatter = _scatter(
     is_sum=True,
     transpose=lambda ct, x, updates, *indices, batch: (ct, gather(ct, *indices, batch=batch)),
     masked_transpose=masks.moved,
+    guard=_add_if_active,
+    idles=lambda x, *_, batch: [x],
 )
 scatter_prod: kinds.Scatter = _scatter("scatter_prod", PRODUCT, joint_jvp=_product_jvp)
 scatter_max: kinds.Scatter = _scatter(

@@ -60,6 +60,7 @@ class Fields(TypedDict, total=False):
     simplify: Simplify[Any]
     expand: Callable[..., Any]
     guard: Guard[Any]
+    idles: Callable[..., Sequence[int | None]]
     multiple_results: bool
     may_raise: bool
     is_unique: bool

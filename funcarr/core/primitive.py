@@ -95,6 +95,8 @@ class Primitive(Generic[Result]):
         expand: `(*operands) -> result` in terms of other primitives, for the compiler to use.
         guard: `(active, *operands) -> result`, which neither raises nor hangs unless `active`.
             Operations that may raise have one.
+        idles: `(*labels) -> labels`. From a label for each operand, that of the operand which each
+            result equals when `guard` is not `active`, or None. A write then needs no undoing.
         prune: `(used_results) -> (used_operands, kept_results, params)`, for one of many results.
         has_effect: Whether it must run even if its result is unused.
         may_raise: Whether some values of its operands make it raise.
@@ -118,6 +120,7 @@ class Primitive(Generic[Result]):
     simplify: Simplify[Result] | None = None
     expand: Callable[..., Result] | None = None
     guard: Guard[Result] | None = None
+    idles: Callable[..., Sequence[int | None]] | None = None
     prune: Prune | None = None
     multiple_results: bool = False
     has_effect: bool = False

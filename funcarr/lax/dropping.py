@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import is_inexact, spliced
+from funcarr.core.types import spliced
+from funcarr.primitives.indexing import harmless_term
 from funcarr.primitives.kinds import Scatter
 
 
@@ -20,9 +21,8 @@ def scatter_where(
     is_kept = p.broadcast_along(fits, new.shape, range(fits.ndim))
     # A complex infinity times 1 is not itself.
     if scatter.monoid and not (scatter is p.scatter_prod and x.dtype.kind == "c"):
-        is_float_sum = scatter is p.scatter_add and is_inexact(x.dtype)
-        neutral = p.like(scatter.monoid.identity(x.dtype), x)
-        new = p.select(is_kept, new, -neutral if is_float_sum else neutral)  # 0.0 would spoil -0.0
+        identity = p.like(scatter.monoid.identity(x.dtype), x)
+        new = p.select(is_kept, new, harmless_term(x) if scatter is p.scatter_add else identity)
         return scatter(x, new, *indices, batch=batch)
     if not scatter.monoid and (is_apart or math.prod(fits.shape[batch:]) == 1):
         old = p.gather(x, *indices, batch=batch)

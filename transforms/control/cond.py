@@ -23,7 +23,7 @@ from funcarr.transforms.batch import apply_batched, batch_program
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import as_arrays, flags_of, from_arrays, materialized
 from funcarr.transforms.flags import Flags, chosen, cut, either, negated, present, spread
-from funcarr.transforms.guard import apply_guarded, guarded
+from funcarr.transforms.guard import apply_guarded, guarded, kept_when_idle
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune, restrict, used_inputs
 from funcarr.transforms.split import effect_results, partial_eval
@@ -58,6 +58,11 @@ def _jvp(
     )
 
 
+def _kept_by_all(*labels: int | None, branches: Branches) -> list[int | None]:
+    each = zip(*(kept_when_idle(branch, labels) for branch in branches))
+    return [found[0] if len(set(found)) == 1 else None for found in each]
+
+
 def _batch(
     operands: Sequence[Array], batched: list[bool], branches: Branches
 ) -> tuple[list[Array], Flags]:
@@ -67,11 +72,22 @@ def _batch(
         )
         return cond(*operands, branches=mapped), flags
 
+    # An array that the branches write to passes through them all, as only one of them is active.
+    places = {id(x): k for k, x in enumerate(operands[1:])}
+    same = [places[id(x)] for x in operands[1:]]
+    threaded = {
+        at: k for k, at in enumerate(_kept_by_all(*same, branches=branches)) if at is not None
+    }
+
     def every_branch(index: Array, *inputs: Array) -> list[Array]:
         results = apply_guarded(branches[0], index == 0, inputs)
-        for k, branch in enumerate(branches[1:], 1):
-            mine = apply_guarded(branch, index == k, inputs)
-            results = [p.select(index == k, y, other) for y, other in zip(mine, results)]
+        for number, branch in enumerate(branches[1:], 1):
+            given = [results[threaded[at]] if at in threaded else inputs[at] for at in same]
+            mine = apply_guarded(branch, index == number, given)
+            results = [
+                y if k in threaded.values() else p.select(index == number, y, other)
+                for k, (y, other) in enumerate(zip(mine, results))
+            ]
         return results
 
     program = build(every_branch, [ArrayType((), INT64), *branches[0].input_types])
@@ -200,6 +216,7 @@ cond: Primitive[list[Array]] = kinds.Control(
     guard=lambda active, *operands, branches: cond(
         *operands, active, branches=tuple(map(guarded, branches))
     ),
+    idles=lambda _, *labels, branches: _kept_by_all(*labels, branches=branches),
     samples=_samples,
     costly=True,
     onnx="If",

@@ -6,7 +6,7 @@ constants. The body takes one of each, and returns the next carries and the rows
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypedDict, Unpack
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
@@ -19,16 +19,18 @@ from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives import kinds
 from funcarr.primitives.masks import Cotangent, Operand
 from funcarr.primitives.reference import reference_function
+from funcarr.primitives.rewrites import Simplifier
 from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.pytree import PyTree
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.control.backward import BackwardStep
+from funcarr.transforms.control.hoisting import with_reads_before_loop
 from funcarr.transforms.control.saving import choose_saved
 from funcarr.transforms.control.stacking import with_products_after_loop
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import as_arrays, from_arrays
 from funcarr.transforms.flags import Flags, chosen, cut, fixpoint, negated, present, spread
-from funcarr.transforms.guard import guarded
+from funcarr.transforms.guard import guarded, idle_carries
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune_loop_body, restrict
 from funcarr.transforms.record import record
@@ -201,6 +203,12 @@ def _prune(used: Flags, body: Program, carries: int, slices: int, **loop: object
     return inputs, outputs, {"body": body, "carries": carries, "slices": slices, **loop}
 
 
+def _simplified(_: Simplifier, *operands: Array, **loop: Any) -> list[Array] | None:
+    varying = loop["carries"] + loop["slices"]
+    hoisted = with_reads_before_loop(scan, operands, loop["carries"], varying, **loop)
+    return hoisted or with_products_after_loop(scan, operands, **loop)
+
+
 def _samples(rng: np.random.Generator) -> list[Sample]:
     def step(c: Array, x: Array, k: Array) -> list[Array]:
         return [p.sin(c * k) + x, p.reduce_sum(c * x, axes=(0,))]
@@ -225,7 +233,10 @@ scan: Primitive[list[Array]] = kinds.Control(
     transpose=_transpose,
     batch=_batch,
     prune=_prune,
-    simplify=lambda _, *operands, **loop: with_products_after_loop(scan, operands, **loop),
+    simplify=_simplified,
+    idles=lambda *labels, body, carries, **_: [
+        label if is_kept else None for label, is_kept in zip(labels[:carries], idle_carries(body))
+    ],
     guard=lambda active, *operands, body, **loop: scan(
         *operands, active, body=guarded(body), **loop
     ),

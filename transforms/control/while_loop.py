@@ -17,7 +17,7 @@ from funcarr.core.array import Array, scalar
 from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Primitive, Pruned, Sample, sample
-from funcarr.core.program import Program, Var
+from funcarr.core.program import Program
 from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
 from funcarr.primitives import kinds
 from funcarr.primitives.masks import Cotangent, Cotangents
@@ -26,10 +26,11 @@ from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.pytree import PyTree
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.control.backward import BackwardStep
+from funcarr.transforms.control.hoisting import with_reads_before_loop
 from funcarr.transforms.control.reversal import in_reverse
 from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.flags import Flags, T, chosen, cut, fixpoint, negated, present, spread
-from funcarr.transforms.guard import apply_guarded
+from funcarr.transforms.guard import apply_guarded, idle_carries
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import calls_back, prune, prune_loop_body, restrict
 from funcarr.transforms.record import record
@@ -87,25 +88,12 @@ def _jvp(
     )
 
 
-def _kept_when_idle(body: Program) -> dict[Var, Var]:
-    """Variables that equal an input when the body is guarded and inactive, as no write happens."""
-    origins = dict(zip(body.inputs, body.inputs))
-    for primitive, inputs, _, outputs in body.equations:
-        if primitive is p.scatter_set or primitive is while_loop:
-            passed = zip(inputs[primitive is while_loop :], outputs[primitive is while_loop :])
-            origins |= {new: origins[old] for old, new in passed if old in origins}
-    return origins
-
-
 def _idle_when_finished(body: Program) -> Program:
-    origins = _kept_when_idle(body)
-    is_kept = [origins.get(new) == old for old, new in zip(body.inputs, body.outputs)]
-
     def step(*inputs: Array) -> list[Array]:
         following = apply_guarded(body, inputs[0], inputs)
         return [
             new if kept else p.select(inputs[0], new, old)
-            for new, old, kept in zip(following, inputs, is_kept)
+            for new, old, kept in zip(following, inputs, idle_carries(body))
         ]
 
     return build(step, body.input_types)
@@ -209,6 +197,10 @@ while_loop: Primitive[list[Array]] = kinds.Control(
     transpose=_transpose,
     batch=_batch,
     prune=_prune,
+    simplify=lambda _, *operands, body: with_reads_before_loop(
+        while_loop, operands, len(body.outputs), len(body.outputs), body=body
+    ),
+    idles=lambda _, *labels, body: [None, *labels],
     guard=lambda active, going, *rest, body: while_loop(going & active, *rest, body=body),
     samples=_samples,
     costly=True,

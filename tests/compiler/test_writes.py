@@ -1,0 +1,94 @@
+"""A small write to a large carry costs the same however large that is, under any control flow."""
+
+import numpy
+import pytest
+
+import funcarr.numpy as np
+from funcarr import jit, lax, make_jaxpr, vmap
+from funcarr.backends.cpu.target import CpuTarget
+from funcarr.compiler import to_loops
+from funcarr.compiler.ir.loops import Loop, descendants, work
+from tests.checks import close
+
+ROWS = lax.ScatterDimensionNumbers((1,), (0,), (0,))
+
+
+def written(b, i):
+    return b.at[i].set(b[i] + i)
+
+
+def twice(b, i):
+    return lax.cond(i % 2 == 0, lambda b, _: written(b, i), lambda _, b: b, b, b)
+
+
+def old_row_read_afterwards(b, i):
+    return written(b, i).at[0].add(b[i + 1])
+
+
+def inner_while(b, i):
+    step = lambda c: (c[0] + 1, written(c[1], c[0]))
+    return lax.while_loop(lambda c: c[0] < i + b[0, 0] % 3, step, (i, b))[1]
+
+
+def until_own_count(b, i):
+    step = lambda c: (c[0] + 1, inner_while(c[1], c[0]).at[1].add(1.0))
+    return lax.while_loop(lambda c: c[0] < i + c[1][2, 0] % 2, step, (i, b))[1]
+
+
+STEPS = {
+    "cond": lambda b, i: lax.cond(b[i, 0] % 2 == 0, written, lambda b, i: b, b, i),
+    "cond with the buffer twice": twice,
+    "switch": lambda b, i: lax.switch(
+        b[i, 0].astype(int) % 3, [written, lambda b, i: b, lambda b, i: b.at[i].add(2.0)], b, i
+    ),
+    "cond in cond": lambda b, i: lax.cond(b[i, 0] > 1, twice, written, b, i),
+    "where": lambda b, i: np.where(b[i, 0] % 2 == 0, written(b, i), b),
+    "dropping scatter": lambda b, i: lax.scatter(
+        b, np.stack([i, i + len(b), i])[:, None], b[:3] + 1, ROWS, mode="drop"
+    ),
+    "dropping set": lambda b, i: b.at[np.stack([i, len(b), i])].set(b[:3] + 1, mode="drop"),
+    "dropping add": lambda b, i: b.at[np.stack([i, len(b), i])].add(b[:3], mode="drop"),
+    "dropping max": lambda b, i: b.at[np.stack([len(b), i])].max(b[:2], mode="drop"),
+    "an old row": old_row_read_afterwards,
+    "update_slice": lambda b, i: lax.cond(
+        b[i, 0] % 2 == 0, lambda: lax.dynamic_update_slice(b, b[:2] + 1, (i, 0)), lambda: b
+    ),
+    "while": inner_while,
+    "while in while": until_own_count,
+    "loop under cond": lambda b, i: lax.cond(b[i, 0] % 2 == 0, inner_while, written, b, i),
+    "scan under cond": lambda b, i: lax.cond(
+        b[i, 0] % 2 == 0, lambda: lax.fori_loop(0, 5, lambda k, b: written(b, i + k), b), lambda: b
+    ),
+}
+
+
+def work_in_a_step(f, x):
+    statements = to_loops(make_jaxpr(f)(x), CpuTarget())
+    loop = next(s for s in descendants(statements) if isinstance(s, Loop))
+    return work(loop.body, lambda _: 1)
+
+
+@pytest.mark.parametrize("batch", [(), (3,)])
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_does_not_touch_the_whole_buffer(name, batch):
+    def f(b):
+        return lax.fori_loop(0, 20, lambda i, b: STEPS[name](b, i), b)
+
+    f = vmap(f) if batch else f
+    small, large = np.zeros((*batch, 1000, 16)), np.zeros((*batch, 100_000, 16))
+    assert work_in_a_step(f, large) < 1.5 * work_in_a_step(f, small)
+    x = numpy.random.default_rng(0).integers(0, 9, small.shape).astype(float)
+    close(jit(f)(x), jit(f, backend="numpy")(x))
+
+
+@pytest.mark.parametrize("method", ["set", "add", "multiply", "min", "max"])
+@pytest.mark.parametrize("rows", [4, 100])
+def test_dropped_points_change_nothing(run, method, rows):
+    x = numpy.where(numpy.arange(rows * 2) % 3, 1.5, -0.0).reshape(2, rows)
+    index, new = numpy.array([3, rows, 1, 3, -rows - 1]), numpy.arange(10.0).reshape(2, 5)
+    update = lambda x, i, v: getattr(x.at[:, i], method)(v, mode="drop")
+    for kept in ([0, 2, 3], []):
+        given = numpy.where(numpy.isin(range(5), kept), index, rows)
+        expected = getattr(np.asarray(x).at[:, index[kept]], method)(new[:, kept])
+        found = run(update)(np.asarray(x), given, new)
+        assert numpy.asarray(found).tobytes() == numpy.asarray(expected).tobytes()
