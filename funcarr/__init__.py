@@ -93,6 +93,7 @@ __all__ = [
 
 _ON_FIRST_USE = (
     "distributed",
+    "dtypes",
     "experimental",
     "nn",
     "onnx",

@@ -8,12 +8,14 @@ from funcarr import pytree
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import ArrayType, DType
+from funcarr.lax.keywords import by_keyword
 from funcarr.pytree import PyTree
 from funcarr.transforms.record import as_leaf
 
 __all__ = ["ravel_pytree"]
 
 
+@by_keyword("pytree")
 def ravel_pytree(tree: PyTree) -> tuple[Array, Callable[[ArrayLike], PyTree]]:
     """All the leaves' elements as a vector, and the function that turns one back into a tree.
 

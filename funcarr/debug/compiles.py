@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from funcarr import pytree
 from funcarr.core.lines import user_line
 from funcarr.core.modes import state, switched
+from funcarr.lax.keywords import by_keyword
 from funcarr.pytree.exact_keys import exact_key
 from funcarr.transforms.jit import Signature
 from funcarr.transforms.record import positional_names
@@ -29,6 +30,7 @@ def disable_jit(disable: bool = True) -> Iterator[None]:
         yield
 
 
+@by_keyword("new_val")
 @contextlib.contextmanager
 def log_compiles(enable: bool = True) -> Iterator[list[str]]:
     """Say why `jit` traces a function, each time that it does in this thread.

@@ -16,6 +16,7 @@ from funcarr.core.program import Equation, Params, Program
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.debug.blame import Interpreter, Value
 from funcarr.debug.origins import Walks, running_origin
+from funcarr.lax.keywords import by_keyword
 
 __all__ = ["debug_nans"]
 
@@ -141,6 +142,7 @@ def _is_called_by_user() -> bool:
     return True
 
 
+@by_keyword("new_val")
 @contextlib.contextmanager
 def debug_nans(enable: bool = True) -> Iterator[None]:
     """Raise `FloatingPointError` for the operation that first made a NaN or infinity in a result.

@@ -7,6 +7,7 @@ from funcarr.lax.control_flow import *
 from funcarr.lax.convolution import *
 from funcarr.lax.elementwise import *
 from funcarr.lax.exports import export_gathered as _export_gathered
+from funcarr.lax.fourier import *
 from funcarr.lax.implicit import *
 from funcarr.lax.indexing import *
 from funcarr.lax.ordering import *

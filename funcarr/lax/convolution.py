@@ -15,7 +15,8 @@ from funcarr.lax.windows import Padding, overlap_add, padtype_to_pads, spans, st
 
 __all__ = [
     "ConvDimensionNumbers", "conv", "conv_dimension_numbers", "conv_general_dilated",
-    "conv_general_dilated_patches", "conv_transpose", "conv_with_general_padding",
+    "conv_general_dilated_local", "conv_general_dilated_patches", "conv_transpose",
+    "conv_with_general_padding",
 ]  # fmt: skip
 
 
@@ -288,3 +289,32 @@ def conv_general_dilated_patches(
     merged = collapse(ordered, 1, x.ndim)
     patches = p.permute(merged, map(specs.out_spec.index, range(x.ndim)))
     return as_preferred(patches, preferred_element_type)
+
+
+@planned(2)
+def conv_general_dilated_local(
+    lhs: ArrayLike, rhs: ArrayLike, window_strides: Sequence[int], padding: Padding,
+    filter_shape: Sequence[int], lhs_dilation: Sequence[int] | None = None,
+    rhs_dilation: Sequence[int] | None = None, dimension_numbers: Layouts = None,
+    precision: PrecisionLike = None,
+) -> Array:  # fmt: skip
+    """A convolution with another kernel at each place.
+
+    The spatial axes of `rhs` are as long as the result's. Its input features are those of
+    `conv_general_dilated_patches`.
+    """
+    x, w = factors((lhs, rhs), None, precision)
+    specs = conv_dimension_numbers(x.shape, w.shape, dimension_numbers)
+    window = filter_shape, window_strides, padding, lhs_dilation, rhs_dilation
+    patches, places = conv_general_dilated_patches(x, *window, specs), range(x.ndim - 2)
+    needed = [patches.shape[axis] for axis in specs.out_spec[1:]]
+    if [w.shape[axis] for axis in specs.rhs_spec[1:]] != needed:
+        sizes = f"{needed[0]} input features and the spatial shape {needed[1:]}"
+        raise error(ValueError, f"the kernels must have {sizes}, but are {w.type}")
+    return p.contract_labelled(
+        patches,
+        _in_axis_order(specs.out_spec, ["batch", "in", *places]),
+        w,
+        _in_axis_order(specs.rhs_spec, ["out", "in", *places]),
+        _in_axis_order(specs.out_spec, ["batch", "out", *places]),
+    )

@@ -3,17 +3,19 @@
 import enum
 import operator
 from collections.abc import Callable
-from typing import Protocol
+from inspect import Parameter, Signature
+from typing import Protocol, cast
 
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr import tree
+from funcarr import pytree, tree
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import FLOAT32, T, is_inexact
 from funcarr.eager.plans import planned
 from funcarr.lax.bits import unsigned_like
+from funcarr.lax.keywords import by_keyword
 from funcarr.lax.promotion import aligned, promote, promote_inexact
 
 __all__ = [
@@ -22,29 +24,33 @@ __all__ = [
     "bitwise_xor", "cbrt", "ceil", "clamp", "complex", "conj", "cos", "cosh", "digamma", "div",
     "eq", "erf", "erf_inv", "erfc", "exp", "exp2", "expm1", "floor", "ge", "gt", "igamma",
     "igamma_grad_a", "igammac", "imag", "integer_pow", "is_finite", "le", "lgamma", "log", "log1p",
-    "logistic", "lt", "max", "min", "mul", "ne", "neg", "nextafter", "polygamma",
-    "population_count", "pow", "real", "reciprocal", "rem", "round", "rsqrt", "select", "select_n",
-    "shift_left", "sign", "sin", "sinh", "sqrt", "square", "stop_gradient", "sub", "tan", "tanh",
-    "zeta",
+    "logistic", "lt", "max", "min", "mul", "ne", "neg", "nextafter", "optimization_barrier",
+    "polygamma", "population_count", "pow", "real", "reciprocal", "rem", "round", "rsqrt", "select",
+    "select_n", "shift_left", "sign", "sin", "sinh", "sqrt", "square", "stop_gradient", "sub",
+    "tan", "tanh", "zeta",
 ]  # fmt: skip
 
 _MOST_OPERANDS = 3
 
 
 class _Elementwise(Protocol):
-    def __call__(self, *operands: ArrayLike) -> Array: ...
+    def __call__(self, *operands: ArrayLike, **named: ArrayLike) -> Array: ...
 
 
 def _lifted(
     name: str, operation: Callable[..., Array], meaning: str,
-    promoted: Callable[..., list[Array]] = promote_inexact,
+    promoted: Callable[..., list[Array]] = promote_inexact, of: str = "x",
 ) -> _Elementwise:  # fmt: skip
+    """`of` lists the names of the operands."""
+
     def function(*operands: ArrayLike) -> Array:
         return operation(*aligned(*promoted(*operands)))
 
+    parameters = [Parameter(key, Parameter.POSITIONAL_OR_KEYWORD) for key in of.split()]
+    function.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{meaning}, element by element."
-    return planned(_MOST_OPERANDS)(function)
+    return cast("_Elementwise", planned(_MOST_OPERANDS)(by_keyword(*of.split())(function)))
 
 
 def _quotient(x: Array, y: Array) -> Array:
@@ -70,39 +76,39 @@ def _is_finite(x: Array) -> Array:
     return abs(x) < np.inf
 
 
-add = _lifted("add", p.add, "`x + y`", promote)
-sub = _lifted("sub", p.subtract, "`x - y`", promote)
-mul = _lifted("mul", p.multiply, "`x * y`", promote)
-div = _lifted("div", _quotient, "`x / y`, rounded towards zero for integers", promote)
-rem = _lifted("rem", p.fmod, "The remainder of `x / y`, with the sign of `x`", promote)
+add = _lifted("add", p.add, "`x + y`", promote, of="x y")
+sub = _lifted("sub", p.subtract, "`x - y`", promote, of="x y")
+mul = _lifted("mul", p.multiply, "`x * y`", promote, of="x y")
+div = _lifted("div", _quotient, "`x / y`, rounded towards zero for integers", promote, of="x y")
+rem = _lifted("rem", p.fmod, "The remainder of `x / y`, with the sign of `x`", promote, of="x y")
 neg = _lifted("neg", p.negative, "`-x`", promote)
 abs = _lifted("abs", p.absolute, "The magnitude", promote)
 sign = _lifted("sign", _sign, "`x / abs(x)`, or 0", promote)
 square = _lifted("square", lambda x: x**2, "`x * x`", promote)
-pow = _lifted("pow", operator.pow, "`x ** y`", promote)
-max = _lifted("max", p.maximum, "The greater of `x` and `y`", promote)
-min = _lifted("min", p.minimum, "The lesser of `x` and `y`", promote)
+pow = _lifted("pow", operator.pow, "`x ** y`", promote, of="x y")
+max = _lifted("max", p.maximum, "The greater of `x` and `y`", promote, of="x y")
+min = _lifted("min", p.minimum, "The lesser of `x` and `y`", promote, of="x y")
 clamp = _lifted(
-    "clamp", lambda low, x, high: p.clip(x, low, high), "`x` clipped: `clamp(min, x, max)`", promote
+    "clamp", lambda low, x, high: p.clip(x, low, high), "`x` clipped", promote, of="min x max"
 )
 
-eq = _lifted("eq", operator.eq, "`x == y`", promote)
-ne = _lifted("ne", operator.ne, "`x != y`", promote)
-lt = _lifted("lt", operator.lt, "`x < y`", promote)
-le = _lifted("le", operator.le, "`x <= y`", promote)
-gt = _lifted("gt", operator.gt, "`x > y`", promote)
-ge = _lifted("ge", operator.ge, "`x >= y`", promote)
+eq = _lifted("eq", operator.eq, "`x == y`", promote, of="x y")
+ne = _lifted("ne", operator.ne, "`x != y`", promote, of="x y")
+lt = _lifted("lt", operator.lt, "`x < y`", promote, of="x y")
+le = _lifted("le", operator.le, "`x <= y`", promote, of="x y")
+gt = _lifted("gt", operator.gt, "`x > y`", promote, of="x y")
+ge = _lifted("ge", operator.ge, "`x >= y`", promote, of="x y")
 is_finite = _lifted("is_finite", _is_finite, "Whether `x` is neither infinite nor NaN")
 
-bitwise_and = _lifted("bitwise_and", p.bitwise_and, "`x & y`", promote)
-bitwise_or = _lifted("bitwise_or", p.bitwise_or, "`x | y`", promote)
-bitwise_xor = _lifted("bitwise_xor", p.bitwise_xor, "`x ^ y`", promote)
+bitwise_and = _lifted("bitwise_and", p.bitwise_and, "`x & y`", promote, of="x y")
+bitwise_or = _lifted("bitwise_or", p.bitwise_or, "`x | y`", promote, of="x y")
+bitwise_xor = _lifted("bitwise_xor", p.bitwise_xor, "`x ^ y`", promote, of="x y")
 bitwise_not = _lifted("bitwise_not", p.bitwise_not, "`~x`", promote)
-shift_left = _lifted("shift_left", p.shift_left, "`x << y`", promote)
+shift_left = _lifted("shift_left", p.shift_left, "`x << y`", promote, of="x y")
 population_count = _lifted("population_count", _count_ones, "How many bits are set", promote)
-nextafter = _lifted("nextafter", p.nextafter, "The float next to `x` in the direction of `y`")
+nextafter = _lifted("nextafter", p.nextafter, "The float next to `x1` towards `x2`", of="x1 x2")
 
-complex = _lifted("complex", _complex, "`x + 1j * y`")
+complex = _lifted("complex", _complex, "`x + 1j * y`", of="x y")
 real = _lifted("real", lambda x: x.real, "The real part", promote)
 imag = _lifted("imag", lambda x: x.imag, "The imaginary part", promote)
 conj = _lifted("conj", lambda x: x.conj(), "The complex conjugate", promote)
@@ -126,7 +132,7 @@ tan = _lifted("tan", p.tan, "The tangent")
 asin = _lifted("asin", p.arcsin, "The inverse sine")
 acos = _lifted("acos", p.arccos, "The inverse cosine")
 atan = _lifted("atan", p.arctan, "The inverse tangent")
-atan2 = _lifted("atan2", p.arctan2, "`atan(x / y)` in the quadrant of the point `(y, x)`")
+atan2 = _lifted("atan2", p.arctan2, "`atan(x / y)` in the quadrant of the point `(y, x)`", of="x y")
 sinh = _lifted("sinh", p.sinh, "The hyperbolic sine")
 cosh = _lifted("cosh", p.cosh, "The hyperbolic cosine")
 tanh = _lifted("tanh", p.tanh, "The hyperbolic tangent")
@@ -139,12 +145,14 @@ erfc = _lifted("erfc", p.erfc, "`1 - erf(x)`")
 erf_inv = _lifted("erf_inv", p.erf_inv, "The inverse of `erf`")
 lgamma = _lifted("lgamma", p.lgamma, "`log(abs(gamma(x)))`")
 digamma = _lifted("digamma", p.digamma, "The slope of `lgamma`")
-polygamma = _lifted("polygamma", p.polygamma, "The `m`th derivative of `digamma` at `x`")
-igamma = _lifted("igamma", p.gammainc, "The regularised lower incomplete gamma function of `a, x`")
-igammac = _lifted("igammac", p.gammaincc, "`1 - igamma(a, x)`")
-igamma_grad_a = _lifted("igamma_grad_a", p.gammainc_grad_a, "The slope of `igamma(a, x)` in `a`")
-betainc = _lifted("betainc", p.betainc, "The regularised incomplete beta function of `a, b, x`")
-zeta = _lifted("zeta", p.zeta, "Hurwitz's zeta function of `x, q`")
+polygamma = _lifted("polygamma", p.polygamma, "The `m`th derivative of `digamma` at `x`", of="m x")
+igamma = _lifted("igamma", p.gammainc, "The regularised lower incomplete gamma function", of="a x")
+igammac = _lifted("igammac", p.gammaincc, "`1 - igamma(a, x)`", of="a x")
+igamma_grad_a = _lifted(
+    "igamma_grad_a", p.gammainc_grad_a, "The slope of `igamma` in `a`", of="a x"
+)
+betainc = _lifted("betainc", p.betainc, "The regularised incomplete beta function", of="a b x")
+zeta = _lifted("zeta", p.zeta, "Hurwitz's zeta function of `x, q`", of="x q")
 bessel_i0e = _lifted("bessel_i0e", p.i0e, "The modified Bessel function `I0(x) / exp(abs(x))`")
 bessel_i1e = _lifted("bessel_i1e", p.i1e, "The modified Bessel function `I1(x) / exp(abs(x))`")
 
@@ -191,3 +199,9 @@ def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:
 def stop_gradient(x: T) -> T:
     """The same pytree, which derivatives treat as a constant."""
     return tree.map(lambda leaf: p.stop_gradient(as_array(leaf)), x)  # type: ignore[no-any-return]
+
+
+def optimization_barrier(operand: pytree.PyTree, /) -> pytree.PyTree:
+    """The same values. The compiler shares no work on them with work on the originals."""
+    leaves, structure = pytree.flatten(operand)
+    return structure.unflatten(p.barrier(as_array(x)) for x in leaves)

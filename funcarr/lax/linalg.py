@@ -3,13 +3,20 @@
 from typing import Any
 
 from funcarr import primitives as p
-from funcarr.core.array import Array, ArrayLike
-from funcarr.core.types import INT32
+from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.errors import error
+from funcarr.core.types import INT32, INT64
 from funcarr.eager.plans import planned
+from funcarr.lax.householder import hessenberg, householder_product, tridiagonal
 from funcarr.lax.matrices import as_inexact, as_matrices, hermitian_part, regular, solve_system
 from funcarr.lax.tridiagonal import tridiagonal_solve
+from funcarr.primitives.decompositions import shared
 
-__all__ = ["cholesky", "eigh", "lu", "qr", "svd", "triangular_solve", "tridiagonal_solve"]
+__all__ = [
+    "cholesky", "eig", "eigh", "hessenberg", "householder_product", "lu",
+    "lu_pivots_to_permutation", "qr", "schur", "svd", "triangular_solve", "tridiagonal",
+    "tridiagonal_solve",
+]  # fmt: skip
 
 
 @planned(1)
@@ -17,6 +24,31 @@ def cholesky(x: ArrayLike, *, symmetrize_input: bool = True) -> Array:
     """The lower factor. An indefinite matrix raises `LinAlgError`."""
     a = as_matrices("cholesky", x)
     return p.cholesky(hermitian_part(a) if symmetrize_input else a)
+
+
+@planned(1)
+def eig(
+    x: ArrayLike, *, compute_left_eigenvectors: bool = True,
+    compute_right_eigenvectors: bool = True, enable_eigvec_derivs: bool = False,
+) -> list[Array]:  # fmt: skip
+    """The eigenvalues, then the left and the right eigenvectors as columns of length 1.
+
+    The vectors have derivatives even without `enable_eigvec_derivs`. The left ones come from the
+    inverse of the right ones, and are NaN if those are exactly dependent.
+    """
+    has_vectors = bool(compute_left_eigenvectors or compute_right_eigenvectors)
+    values, *right = p.eig(as_matrices("eig", x), vectors=has_vectors)
+    left = [_normalised(p.adjoint(p.inverse_or_nan(v))) for v in right if compute_left_eigenvectors]
+    return [values, *left, *(right if compute_right_eigenvectors else [])]
+
+
+def _normalised(vectors: Array) -> Array:
+    """Columns of length 1, whose largest elements are real."""
+    if not vectors.size:
+        return vectors
+    rows = p.swap_last(vectors)
+    peak = p.take_last(rows, p.cast(abs(rows).argmax(-1, keepdims=True), INT64))[..., 0]
+    return shared.scale_columns(vectors, abs(peak) / peak / p.length(rows, (rows.ndim - 1,)))
 
 
 @planned(1)
@@ -33,6 +65,30 @@ def lu(x: ArrayLike) -> tuple[Array, Array, Array]:
     """Both triangles in one matrix, the row that each was swapped with, and the rows' new order."""
     factors, pivots = p.lu(as_matrices("lu", x, square=False))
     return factors, pivots - 1, p.cast(p.row_order(pivots, factors.shape[-2]), INT32)
+
+
+@planned(1)
+def lu_pivots_to_permutation(pivots: ArrayLike, permutation_size: int) -> Array:
+    """The order of `permutation_size` rows after the swaps that `lu` gives."""
+    swaps = as_array(pivots)
+    if swaps.dtype.kind not in "iu" or not swaps.ndim or swaps.shape[-1] > permutation_size:
+        raise error(ValueError, f"{swaps.type} cannot be the pivots of {permutation_size} rows")
+    rows = p.cast(swaps, INT64)
+    fits = (rows >= 0) & (rows < permutation_size)
+    # LAPACK checks nothing, so it gets rows in range even where this check is off.
+    rows = p.checked(p.gate(fits, rows), fits, IndexError, "the pivot {} is out of range", rows)
+    return p.cast(p.row_order(p.cast(rows + 1, INT32), permutation_size), INT32)
+
+
+@planned(1)
+def schur(
+    x: ArrayLike, *, compute_schur_vectors: bool = True, sort_eig_vals: bool = False,
+    select_callable: None = None,
+) -> list[Array]:  # fmt: skip
+    """The Schur form and its unitary basis, which have no derivative and cannot be sorted."""
+    if sort_eig_vals or select_callable:
+        raise error(NotImplementedError, "schur cannot sort the eigenvalues")
+    return list(p.schur(as_matrices("schur", x))[: 1 + bool(compute_schur_vectors)])
 
 
 @planned(1)

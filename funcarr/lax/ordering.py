@@ -10,7 +10,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.eager.plans import planned
 
-__all__ = ["sort", "sort_key_val", "top_k"]
+__all__ = ["approx_max_k", "approx_min_k", "sort", "sort_key_val", "top_k"]
 
 
 @planned(1)
@@ -57,3 +57,22 @@ def top_k(operand: ArrayLike, k: int, *, axis: int = -1) -> tuple[Array, Array]:
         raise error(ValueError, f"cannot take the top {k} along axis {axis} of the shape {x.shape}")
     order = p.top_positions(rows, k=operator.index(k))
     return p.move_axis(p.take_last(rows, order), -1, axis), p.move_axis(order, -1, axis)
+
+
+def approx_max_k(
+    operand: ArrayLike, k: int, reduction_dimension: int = -1, recall_target: float = 0.95,
+    reduction_input_size_override: int = -1, aggregate_to_topk: bool = True,
+) -> tuple[Array, Array]:  # fmt: skip
+    """`top_k`. The other arguments permit a rougher answer, but this one is always exact."""
+    return top_k(operand, k, axis=reduction_dimension)
+
+
+def approx_min_k(
+    operand: ArrayLike, k: int, reduction_dimension: int = -1, recall_target: float = 0.95,
+    reduction_input_size_override: int = -1, aggregate_to_topk: bool = True,
+) -> tuple[Array, Array]:  # fmt: skip
+    """Like `approx_max_k`, for the `k` least elements."""
+    x = as_array(operand)
+    turned = operator.invert if x.dtype.kind in "biu" else operator.neg
+    values, positions = top_k(turned(x), k, axis=reduction_dimension)
+    return turned(values), positions

@@ -167,7 +167,7 @@ class ArrayMethods:
             raise error(ValueError, f"funcarr.numpy follows Array API 2024.12, not {api_version}")
         return sys.modules["funcarr.numpy"]
 
-    def to_device(self, device: Device, /, *, stream: None = None) -> Array:
+    def to_device(self, device: Device, *, stream: None = None) -> Array:
         if stream is not None:
             raise error(ValueError, "the CPU has no streams")
         return conversion.asarray(self, device=device)

@@ -134,7 +134,7 @@ def copy(a: ArrayLike, order: str | None = None) -> Array:
 
 
 def astype(
-    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = False, device: DeviceLike = None
+    x: ArrayLike, /, dtype: DTypeLike, copy: bool = False, device: DeviceLike = None
 ) -> Array:
     """`x` in another dtype. Floats that an integer dtype cannot hold saturate, and NaN gives 0."""
     given, wanted = asarray(x, device=device), dtype_or(dtype, FLOAT64)

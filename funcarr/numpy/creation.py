@@ -13,6 +13,7 @@ from funcarr.core.types import FLOAT32, FLOAT64, INT64, DTypeLike
 from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
+from funcarr.lax.keywords import by_keyword
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy import ufuncs
 from funcarr.numpy.arguments import DeviceLike, Integers, as_axis, as_shape, dtype_or, on_device
@@ -78,7 +79,7 @@ def ones_like(
     return full_like(a, 1, dtype, shape, device=device)
 
 
-empty, empty_like = zeros, zeros_like
+empty, empty_like = zeros, by_keyword("prototype")(zeros_like)
 
 
 def arange(

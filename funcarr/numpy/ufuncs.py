@@ -12,6 +12,7 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import INT64, UINT64, is_inexact
 from funcarr.eager.plans import planned
+from funcarr.lax.keywords import by_keyword
 from funcarr.lax.promotion import aligned, binary, ufunc_operands, unary
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.lifting import as_ufunc, by_parts, like_ufunc, promoting, with_converted_operands
@@ -33,7 +34,7 @@ hypot = as_ufunc(binary(np.hypot, p.hypot))
 arctan2 = atan2 = as_ufunc(binary(np.arctan2, p.arctan2))
 copysign = binary(np.copysign, p.copysign)
 nextafter = binary(np.nextafter, p.nextafter)
-gcd = as_ufunc(binary(np.gcd, p.gcd))
+gcd = as_ufunc(by_keyword("x1", "x2")(binary(np.gcd, p.gcd)))
 bitwise_and = as_ufunc(binary(np.bitwise_and, p.bitwise_and))
 bitwise_or = as_ufunc(binary(np.bitwise_or, p.bitwise_or))
 bitwise_xor = as_ufunc(binary(np.bitwise_xor, p.bitwise_xor))
@@ -161,6 +162,7 @@ def ceil(x: Array, /) -> Array:
     return p.ceil(x) if is_inexact(x.dtype) else x
 
 
+@by_keyword("x")
 @promoting
 def trunc(x: Array, /) -> Array:
     """`x` rounded towards zero."""
@@ -191,6 +193,7 @@ def divmod(x1: Array, x2: Array, /) -> tuple[Array, Array]:
 
 
 @as_ufunc
+@by_keyword("x1", "x2")
 @like_ufunc
 def lcm(x1: Array, x2: Array, /) -> Array:
     """The least common multiple."""
@@ -198,6 +201,7 @@ def lcm(x1: Array, x2: Array, /) -> Array:
 
 
 @as_ufunc
+@by_keyword("x1", "x2")
 @like_ufunc
 def fmax(x1: Array, x2: Array, /) -> Array:
     """The greater of the two, ignoring a NaN."""
@@ -205,6 +209,7 @@ def fmax(x1: Array, x2: Array, /) -> Array:
 
 
 @as_ufunc
+@by_keyword("x1", "x2")
 @like_ufunc
 def fmin(x1: Array, x2: Array, /) -> Array:
     """The lesser of the two, ignoring a NaN."""

@@ -1,14 +1,15 @@
 """`check_grads` passes right rules and catches wrong ones."""
 
 import dataclasses
+import functools
 
 import numpy
 import pytest
 
 import funcarr.numpy as np
-from funcarr import lax
+from funcarr import jvp, lax, vjp
 from funcarr import primitives as p
-from funcarr.test_util import check_grads
+from funcarr.test_util import check_grads, check_jvp, check_vjp
 
 X = numpy.array([0.3, 0.8, 1.4])
 
@@ -59,3 +60,17 @@ def test_options_that_would_check_nothing_are_refused(order, modes):
 def test_arguments_that_would_check_nothing_are_refused():
     with pytest.raises(TypeError, match="float"):
         check_grads(np.sin, (1,), order=1)
+
+
+@pytest.mark.parametrize("check, transform", [(check_jvp, jvp), (check_vjp, vjp)])
+def test_a_given_derivative_is_checked(check, transform):
+    def of(sine, shift=0.0):
+        return lambda tree, n: {"y": sine(tree["x"]) * n + shift}
+
+    args = {"x": X}, numpy.int8(2)
+    check(of(np.sin), functools.partial(transform, of(np.sin)), args)
+    with pytest.raises(AssertionError, match=r"the mine \w+ derivative"):
+        wrong = functools.partial(transform, of(sine_with_slope(np.sin)))
+        check(of(np.sin), wrong, args, err_msg="mine")
+    with pytest.raises(AssertionError, match="the value"):
+        check(of(np.sin), functools.partial(transform, of(np.sin, 0.1)), args)

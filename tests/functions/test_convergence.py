@@ -10,7 +10,7 @@ import funcarr
 import funcarr.numpy as fnp
 from funcarr import grad, jacfwd, jacrev, jit, lax, vmap
 from funcarr.scipy.optimize import least_squares, minimize
-from funcarr.scipy.sparse.linalg import bicgstab, cg
+from funcarr.scipy.sparse.linalg import bicgstab, cg, gmres
 
 N = 30
 POISSON, ONES = 2 * np.eye(N) - np.eye(N, k=1) - np.eye(N, k=-1), np.ones(N)
@@ -65,6 +65,49 @@ def test_the_true_residual_decides(solver):
 def test_rounding_in_the_product_is_no_failure(solver):
     x = solver(np.float32(POISSON), np.float32(RAMP), tol=1e-9)[0]
     assert_allclose(x, np.linalg.solve(POISSON, RAMP), 1e-4)
+
+
+@pytest.mark.parametrize("solver", [cg, bicgstab, gmres])
+def test_the_tolerance_has_two_names(solver):
+    x = solver(POISSON, RAMP, rtol=1e-11)[0]
+    assert np.linalg.norm(POISSON @ x - RAMP) <= 1e-11 * np.linalg.norm(RAMP)
+    with pytest.raises(TypeError, match="only one"):
+        solver(POISSON, RAMP, tol=1e-3, rtol=1e-3)
+
+
+def test_gmres_takes_the_cycles_that_scipys_does():
+    a, options = POISSON + 0.5j * np.eye(N, k=2), {"restart": 3, "M": np.diag(1 + RAMP / 99)}
+    solve = jit(lambda a, most: gmres(a, RAMP, maxiter=most, **options))
+    for most in (1, 2):
+        x, info = solve(a, most)
+        want = scipy.sparse.linalg.gmres(a, RAMP, maxiter=most, **options)
+        assert info == want[1] == most
+        assert_allclose(x, want[0], 1e-10)
+
+
+def test_gmres_raises_where_it_cannot_go_on():
+    solve = jit(lambda a, b: gmres(a, b, restart=5, solve_method="incremental")[0])
+    assert_allclose(solve(np.eye(N), RAMP), RAMP)
+    assert_allclose(solve(POISSON, 0 * RAMP), 0)
+    singular, shift = POISSON - np.diag(POISSON.sum(1)), np.roll(np.eye(N), 1, 0)
+    for matrix in (singular, 0 * POISSON, np.nan * POISSON, shift):
+        with pytest.raises(RuntimeError, match="`gmres` did not converge"):
+            solve(matrix, np.eye(N)[0])
+
+
+def test_gmres_under_transforms():
+    a = np.eye(N, k=1)[:4, :4] * 3 + POISSON[:4, :4]
+    solve = lambda a, b: gmres(lambda x: {"u": a @ x["u"]}, {"u": b}, tol=1e-12)[0]["u"]
+    total = lambda f: jit(vmap(grad(lambda a: f(a, RAMP[:4]) @ RAMP[4:8])))(np.stack([a, a.T]))
+    assert_allclose(total(solve), total(fnp.linalg.solve), 1e-9)
+
+
+def test_an_operator_may_be_an_object_with_a_product():
+    class Doubling:
+        def __matmul__(self, x):
+            return 2 * x
+
+    assert_allclose(cg(Doubling(), RAMP)[0], RAMP / 2)
 
 
 def test_the_gradient_of_cg_does_not_assume_symmetry():

@@ -12,7 +12,6 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import DType, is_inexact
 from funcarr.jax.translation import RULES, Rule, rule
-from funcarr.lax.bits import unsigned_like
 from funcarr.lax.promotion import aligned
 
 
@@ -63,29 +62,6 @@ def in_total_order(x: Array) -> Array:
     return p.select(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
-def _leading_zeros(x: Array) -> Array:
-    bits = p.cast(x, unsigned_like(x.dtype))
-    for k in range(3 + x.itemsize.bit_length() - 1):
-        bits |= bits >> (1 << k)
-    return p.count_ones(~bits)
-
-
-def _reduced_precision(x: Array, exponent_bits: int, mantissa_bits: int) -> Array:
-    """Round to even. What then lies beyond the narrower exponent's range is infinite, or zero."""
-    import ml_dtypes
-
-    info, y = ml_dtypes.finfo(x.dtype), x  # type: ignore[no-untyped-call]
-    if (dropped := info.nmant - mantissa_bits) > 0:
-        bits = p.bitcast(x, dtype=unsigned_like(x.dtype))
-        bits = bits + ((bits >> dropped) & 1) + ((1 << dropped - 1) - 1)
-        y = p.bitcast(bits >> dropped << dropped, dtype=x.dtype)
-    if exponent_bits < info.nexp:
-        bias = (1 << exponent_bits - 1) - 1
-        y = p.select(abs(y) >= 2.0 ** (bias + 1), p.copysign(p.like(math.inf, y), y), y)
-        y = p.select(abs(y) < 2.0 ** (1 - bias), p.copysign(p.like(0, y), y), y)
-    return p.select(x != x, x, y) if mantissa_bits else p.select(x != x, p.like(math.inf, x), y)
-
-
 def _sign(x: Array) -> Array:
     return p.select(x == 0, x, lax.sign(x)) if is_inexact(x.dtype) else p.sign(x)
 
@@ -113,7 +89,7 @@ _OPERATIONS: dict[str, Callable[..., Array]] = {
     "min": _extreme(p.minimum, operator.lt),
     "clamp": lambda low, x, high: p.clip(x, low, high),
     "round": lambda x, rounding_method: lax.round(x, lax.RoundingMethod(int(rounding_method))),
-    "reduce_precision": _reduced_precision,
+    "reduce_precision": lax.reduce_precision,
     "eq": p.equal,
     "ne": p.not_equal,
     "lt": operator.lt,
@@ -127,7 +103,7 @@ _OPERATIONS: dict[str, Callable[..., Array]] = {
     "or": p.bitwise_or,
     "xor": p.bitwise_xor,
     "not": p.bitwise_not,
-    "clz": _leading_zeros,
+    "clz": lax.clz,
     "conj": lambda x, input_dtype=None: x.conj(),
     "logistic": _either(p.sigmoid, lambda x: 1 / (1 + p.exp(-x))),
     "digamma": lambda x: p.select(x == 0, p.like(math.nan, x), p.digamma(x)),

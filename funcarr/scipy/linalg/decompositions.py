@@ -107,9 +107,11 @@ def eigh(
     eigvals_only: bool = False,
     overwrite_a: bool = False,
     overwrite_b: bool = False,
-    *,
+    turbo: bool = True,
+    eigvals: tuple[int, int] | None = None,
     type: int = 1,
     check_finite: bool = False,
+    *,
     subset_by_index: tuple[int, int] | None = None,
 ) -> Any:
     """Ascending eigenvalues and their eigenvectors, with the slopes of `numpy.linalg.eigh`.
@@ -117,6 +119,8 @@ def eigh(
     Args:
         b: A positive definite matrix, for the generalised problem.
         lower: Which triangle to read. By default each matrix is averaged with its adjoint.
+        turbo: Changes nothing.
+        eigvals: Another name for `subset_by_index`.
         type: 1 for `a @ v = w * b @ v`, 2 for `a @ b @ v = w * v`, 3 for `b @ a @ v = w * v`.
         subset_by_index: The first and the last eigenvalue to keep.
     """
@@ -133,7 +137,7 @@ def eigh(
         results = _generalized(a, p.cholesky(metric[0]), type, not eigvals_only)
     else:
         results = p.eigh(a, vectors=not eigvals_only)
-    return _subset(results, *_index_range(subset_by_index, a.shape[-1]))
+    return _subset(results, *_index_range(subset_by_index or eigvals, a.shape[-1]))
 
 
 def _generalized(a: Array, factor: Array, type: int, vectors: bool) -> list[Array]:

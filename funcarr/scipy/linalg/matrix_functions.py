@@ -161,8 +161,8 @@ def expm_frechet(
 
 
 @planned(1)
-def sqrtm(A: ArrayLike) -> Array:
-    """The principal square root, which is always complex.
+def sqrtm(A: ArrayLike, blocksize: int = 1) -> Array:
+    """The principal square root, which is always complex. `blocksize` changes nothing.
 
     Its derivatives hold where eigenvalues repeat, as long as none is 0.
     """

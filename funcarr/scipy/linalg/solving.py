@@ -48,7 +48,7 @@ def solve(
     lower: bool = False,
     overwrite_a: bool = False,
     overwrite_b: bool = False,
-    *,
+    debug: bool = False,
     check_finite: bool = False,
     assume_a: str | None = None,
 ) -> Array:
@@ -89,7 +89,7 @@ def solve_triangular(
     lower: bool = False,
     unit_diagonal: bool = False,
     overwrite_b: bool = False,
-    *,
+    debug: bool | None = None,
     check_finite: bool = False,
 ) -> Array:
     """`x` with `a @ x = b`, from one triangle of `a`. A zero on the diagonal raises `LinAlgError`.

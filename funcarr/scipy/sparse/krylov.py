@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from funcarr import lax, tree
 from funcarr import numpy as fnp
+from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
+from funcarr.flatten_util import ravel_pytree
 from funcarr.lax.implicit import Function
 from funcarr.pytree import PyTree
 
-__all__ = ["Method", "Outcome", "conjugate_gradients", "iterate", "stabilized"]
+__all__ = ["Method", "Outcome", "conjugate_gradients", "iterate", "minimal_residuals", "stabilized"]
 
 Condition: TypeAlias = Callable[[PyTree], Array]
 Method: TypeAlias = Callable[[Function, Function, Array, PyTree, Condition], PyTree]
@@ -78,6 +80,74 @@ def stabilized(A: Function, M: Function, count: Array, r: PyTree, goes_on: Condi
         return count + 1, r, x, *tree.map(choose, (r, r, _dot(r, r)), (shadow, direction, overlap))
 
     return lax.while_loop(goes_on, step, (count, r, _zeros(r), r, r, _dot(r, r)))[:3]
+
+
+def _orthogonalised(w: Array, basis: Array) -> tuple[Array, Array]:
+    """What is left of `w`, and its coordinates. Twice over, Gram and Schmidt lose no digits."""
+    first = basis.conj() @ w
+    w = w - first @ basis
+    second = basis.conj() @ w
+    return w - second @ basis, first + second
+
+
+def _least_residual(
+    A: Function, r: Array, size: int, goes_on: Callable[[Array], Array]
+) -> tuple[Array, Array]:
+    """The best `x` for `A(x) = r` in a Krylov space, and the share of the residual that is left.
+
+    Givens's rotations keep Arnoldi's matrix triangular. They are multiplied up as they come, so
+    the first column of their product is the right-hand side, and ends in the residual.
+    """
+    length, eps = _norm(r), fnp.finfo(r.dtype).eps
+
+    def unfinished(state: PyTree) -> Array:
+        k, _, rotations, _ = state
+        left = abs(rotations[k, 0])
+        return fnp.asarray((k < size) & (left > eps) & ((k == 0) | goes_on(left)))
+
+    def step(state: PyTree) -> PyTree:
+        k, basis, rotations, columns = state
+        w, coordinates = _orthogonalised(A(basis[k]), basis)
+        below, column = _norm(w), rotations @ coordinates
+        # What is left may be only rounding error, when the space holds the solution already.
+        below = fnp.where(below <= eps * _norm(coordinates), 0, below)
+        pivot = fnp.hypot(abs(column[k]), below)
+        cos, sin, upper, lower = column[k] / pivot, below / pivot, rotations[k], rotations[k + 1]
+        rotations = rotations.at[k].set(cos.conj() * upper + sin * lower)
+        rotations = rotations.at[k + 1].set(cos * lower - sin * upper)
+        basis = basis.at[k + 1].set(fnp.where(below == 0, 0, w / below))
+        return k + 1, basis, rotations, columns.at[k].set(column.at[k].set(pivot)[:size])
+
+    basis = fnp.zeros((size + 1, len(r)), r.dtype).at[0].set(r / length)
+    start = 0, basis, fnp.eye(size + 1, dtype=r.dtype), fnp.eye(size, dtype=r.dtype)
+    k, basis, rotations, columns = lax.while_loop(unfinished, step, start)
+    target = fnp.where(fnp.arange(size) < k, rotations[:size, 0], 0)[:, None]
+    y = p.triangular_solve(columns, target, transpose=True, lower=True, unit_diagonal=False)
+    return length * (y[:, 0] @ basis[:size]), abs(rotations[k, 0])
+
+
+def minimal_residuals(
+    restart: int, stops_early: bool, A: Function, M: Function, count: Array, r: PyTree,
+    goes_on: Condition,
+) -> PyTree:  # fmt: skip
+    """GMRES, preconditioned on the left. A step is one cycle, of at most `restart` products."""
+    flat, unravel = ravel_pytree(r)
+    if not flat.size:
+        return count, r, r
+
+    def operator(v: Array) -> Array:
+        return ravel_pytree(M(A(unravel(v))))[0]
+
+    def cycle(state: PyTree) -> PyTree:
+        count, r, x, _ = state
+        size = _norm(r)
+        is_short = lambda share: goes_on((count, share * size)) | (not stops_early)
+        start = ravel_pytree(M(r))[0]
+        change, share = _least_residual(operator, start, min(restart, flat.size), is_short)
+        return count + 1, _plus(r, -1, A(unravel(change))), _plus(x, 1, unravel(change)), share < 1
+
+    # After a cycle that gains nothing, all later ones would be the same.
+    return lax.while_loop(lambda s: goes_on(s) & s[3], cycle, (count, r, _zeros(r), True))[:3]
 
 
 class Outcome(NamedTuple):

@@ -40,8 +40,8 @@ def ndtr(x: ArrayLike) -> Array:
     return apply(primitives.ndtr, x)
 
 
-def log_ndtr(x: ArrayLike) -> Array:
-    """`log(ndtr(x))`. It and its derivatives are accurate in both tails."""
+def log_ndtr(x: ArrayLike, series_order: int = 3) -> Array:
+    """`log(ndtr(x))`. It and its derivatives are accurate in both tails at any `series_order`."""
     return apply(primitives.log_ndtr, x)
 
 

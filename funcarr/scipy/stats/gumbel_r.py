@@ -4,6 +4,7 @@ from math import inf
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array
+from funcarr.lax.keywords import by_keyword
 from funcarr.primitives import log1mexp
 from funcarr.scipy.special.operands import where
 from funcarr.scipy.stats.family import Continuous
@@ -27,3 +28,4 @@ FAMILY = Continuous(
     isf=lambda q: -fnp.log(-fnp.log1p(-q)),
 )
 cdf, isf, logcdf, logpdf, logsf, pdf, ppf, sf = FAMILY.functions(__all__)
+ppf = by_keyword("p")(ppf)

@@ -2,6 +2,7 @@
 
 from funcarr import numpy as fnp
 from funcarr.core.array import Array
+from funcarr.lax.keywords import by_keyword
 from funcarr.scipy import special
 from funcarr.scipy.stats.family import Continuous
 from funcarr.transforms.custom import custom_jvp
@@ -27,3 +28,4 @@ _FAMILY = Continuous(
     ppf=special.logit,
 )
 cdf, isf, logcdf, logpdf, logsf, pdf, ppf, sf = _FAMILY.functions(__all__)
+isf, ppf = map(by_keyword("x"), (isf, ppf))

@@ -21,6 +21,7 @@ def changed(name, *args):
 
 
 ROWS = [
+    row("numpy.empty_like", uniform(3), reference=np.zeros_like),
     row("numpy.asarray", [[V, V], [V, [1, 2, 3, 4, 5]]]),
     row("numpy.array", V, ndmin=3),
     *each("copy ones_like zeros_like", M),

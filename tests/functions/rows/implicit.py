@@ -7,6 +7,7 @@ ELSEWHERE = dict.fromkeys(
         "lax.custom_root",
         "scipy.sparse.linalg.bicgstab",
         "scipy.sparse.linalg.cg",
+        "scipy.sparse.linalg.gmres",
     ],
     "test_implicit.py",
 ) | {"scipy.integrate.odeint": "test_odeint.py"}

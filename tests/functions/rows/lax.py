@@ -26,6 +26,23 @@ def magnitudes(factors, xp):
     return [xp.abs(x) for x in factors]
 
 
+def leading_zeros(x):
+    return np.array([0 if n < 0 else 16 - int(n).bit_length() for n in x], x.dtype)
+
+
+def least(x, k):
+    return np.sort(x)[:, :k], np.argsort(x, stable=True)[:, :k]
+
+
+def greatest(x, k):
+    return -least(-x, k)[0], least(-x, k)[1]
+
+
+def unshared(x, w, strides, padding, size):
+    patches = np.lib.stride_tricks.sliding_window_view(x, size, 2)
+    return np.einsum("ncpk,ockp->nop", patches, w.reshape(len(w), x.shape[1], *size, -1))
+
+
 def lu_with_order(a):
     order = np.argsort(scipy.linalg.lu(a, p_indices=True)[0])
     return *scipy.linalg.lu_factor(a), order.astype("i4")
@@ -387,6 +404,30 @@ ROWS = [
         for name, combine in SCATTERS.items()
     ),
     row("lax.zeta", POSITIVE + 1, 2, reference=scipy.special.zeta, smooth=False),
+    row("lax.approx_max_k", X, 2, reference=greatest),
+    row("lax.approx_min_k", X, 2, reference=least),
+    row("lax.approx_min_k", INTEGERS.astype(np.uint8), 2, reference=least),
+    lax_row("clz", leading_zeros, np.array([0, 1, 300, -1, 2**14], np.int16)),
+    row(
+        "lax.conv_general_dilated_local",
+        CUBE,
+        uniform(5, 6, 3),
+        [1],
+        "VALID",
+        [2],
+        reference=unshared,
+    ),
+    lax_row("fft", lambda x, *_: np.fft.rfft2(x), CUBE, "rfft", (3, 4)),
+    lax_row("fft", lambda x, *_: np.fft.irfft(x, 5), Z, lax.FftType.IRFFT, (5,)),
+    row("lax.optimization_barrier", {"x": X, "n": INTEGERS}, reference=lambda x: x),
+    row(
+        "lax.reduce_precision",
+        X,
+        5,
+        10,
+        smooth=False,
+        reference=lambda x, *_: x.astype(np.float16).astype(float),
+    ),
     row("lax.linalg.cholesky", X @ X.T, reference=np.linalg.cholesky),
     row("lax.linalg.eigh", X @ X.T, reference=lambda a: np.linalg.eigh(a)[::-1], then=magnitudes),
     row("lax.linalg.lu", X.T, reference=lu_with_order),

@@ -1,0 +1,32 @@
+"""Questions about dtypes, where JAX programs look for them."""
+
+import numpy as np
+
+from funcarr.core.array import ArrayLike
+from funcarr.core.types import DType, DTypeLike, canonical_dtype
+from funcarr.numpy.dtypes import bfloat16, finfo, iinfo, issubdtype, result_type
+
+__all__ = [
+    "bfloat16", "canonicalize_dtype", "extended", "finfo", "iinfo", "issubdtype", "prng_key",
+    "result_type", "scalar_type_of",
+]  # fmt: skip
+
+_PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "c": complex}
+
+
+class extended(np.generic):
+    """The class of dtypes that are not NumPy's. No array has one."""
+
+
+class prng_key(extended):
+    """The class of JAX's dtypes for keys. No array has one, as a key is a pair of uint32."""
+
+
+def canonicalize_dtype(dtype: DTypeLike, allow_extended_dtype: bool = False) -> DType:
+    """The dtype that an array gets if it asks for this one."""
+    return canonical_dtype(dtype)
+
+
+def scalar_type_of(x: ArrayLike | DTypeLike) -> type:
+    """Which of `bool`, `int`, `float` and `complex` an element of `x` would be in Python."""
+    return _PYTHON_TYPES.get(result_type(x).kind, float)
