@@ -94,7 +94,9 @@ __all__ = [
 _ON_FIRST_USE = (
     "distributed",
     "dtypes",
+    "example_libraries",
     "experimental",
+    "image",
     "nn",
     "onnx",
     "ops",

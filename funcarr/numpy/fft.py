@@ -27,19 +27,19 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _norm(norm: str | None) -> str:
+def checked_norm(norm: str | None) -> str:
     check_option("norm", norm, (None, *OPPOSITE_NORM))
     return norm or "backward"
 
 
-def _resized(x: Array, axis: int, size: int) -> Array:
+def resized(x: Array, axis: int, size: int) -> Array:
     if size <= x.shape[axis]:
         return cut(x, axis, 0, size)
     shape = spliced(x.shape, x.ndim + axis, size)
     return p.assemble(x, shape=shape, windows=(p.whole_window(x.shape),), add=False)
 
 
-def _lengths(
+def signal_lengths(
     x: Array, s: Sequence[int] | None, axes: Sequence[int] | None, halved: bool
 ) -> list[tuple[int, int]]:
     """Each axis, counted from the end, with the length of its signal."""
@@ -59,20 +59,20 @@ def _transform(
     operation: Operation, a: ArrayLike, s: Sequence[int] | None, axes: Sequence[int] | None,
     norm: str | None,
 ) -> Array:  # fmt: skip
-    (x,), norm = promote_inexact(a), _norm(norm)
+    (x,), norm = promote_inexact(a), checked_norm(norm)
     from_real, to_real = operation is p.rfft, operation is p.irfft
     require(
         not from_real or x.dtype.kind != "c", f"rfft takes real input, not {x.dtype}", TypeError
     )
     x = p.cast(x, common_dtype([x.dtype, FLOAT32 if from_real else np.dtype(np.complex64)]))
-    lengths = _lengths(x, s, axes, to_real)
+    lengths = signal_lengths(x, s, axes, to_real)
     if not lengths:
         require(not from_real and not to_real, "a real Fourier transform needs an axis")
         return x
     axes, (last, size) = tuple(axis for axis, _ in lengths), lengths[-1]
     require(len(set(axes)) == len(axes), f"a Fourier transform cannot repeat an axis of {axes}")
     for axis, n in lengths:
-        x = _resized(x, axis, n // 2 + 1 if to_real and axis == last else n)
+        x = resized(x, axis, n // 2 + 1 if to_real and axis == last else n)
     return operation(x, axes=axes, norm=norm, **({"size": size} if to_real else {}))
 
 
@@ -112,13 +112,13 @@ irfft, irfft2, irfftn = _family(p.irfft, "The real signal that has this half spe
 @planned(1)
 def hfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The real spectrum of a Hermitian signal, from the signal's first half."""
-    return irfft(fnp.conj(promote_inexact(a)[0]), n, axis, OPPOSITE_NORM[_norm(norm)])
+    return irfft(fnp.conj(promote_inexact(a)[0]), n, axis, OPPOSITE_NORM[checked_norm(norm)])
 
 
 @planned(1)
 def ihfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: str | None = None) -> Array:
     """The first half of the Hermitian signal that has this real spectrum."""
-    return p.conjugate(rfft(a, n, axis, OPPOSITE_NORM[_norm(norm)]))
+    return p.conjugate(rfft(a, n, axis, OPPOSITE_NORM[checked_norm(norm)]))
 
 
 def _frequencies(

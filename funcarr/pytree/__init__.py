@@ -11,10 +11,21 @@ from funcarr.pytree.nodes import (
     is_plain,
     leaf_paths,
     one_level,
+    register_fields,
     register_node,
 )
 
 __all__ = [
-    "NAMESPACE", "IsLeaf", "PyTree", "PyTreeDef", "broadcast_prefix", "flatten", "flatten_with_key",
-    "is_plain", "leaf_paths", "one_level", "register_node",
+    "NAMESPACE",
+    "IsLeaf",
+    "PyTree",
+    "PyTreeDef",
+    "broadcast_prefix",
+    "flatten",
+    "flatten_with_key",
+    "is_plain",
+    "leaf_paths",
+    "one_level",
+    "register_fields",
+    "register_node",
 ]  # fmt: skip

@@ -140,6 +140,12 @@ def register_node(
     _register(kind, _Node(flatten_node, unflatten_node))
 
 
+def register_fields(kind: type[Node]) -> type[Node]:
+    """Make one of funcarr's own dataclasses a container, as the user's are by themselves."""
+    _register(kind, _dataclass_node(kind))
+    return kind
+
+
 def _classify(kind: type) -> None:
     """Note a type as a leaf, or register it if it is a dataclass of the user's."""
     is_ours = kind.__module__.startswith("funcarr.")

@@ -24,7 +24,10 @@ from funcarr.transforms.derivatives import grad, jvp, value_and_grad
 from funcarr.transforms.jacobians import hessian, jacfwd, jacrev
 from funcarr.transforms.jit import jit
 
-__all__ = ["least_squares", "minimize"]
+__all__ = ["OptimizeResults", "least_squares", "minimize"]
+
+OptimizeResults = OptimizeResult
+"""JAX's name for the class of the results, which is SciPy's."""
 
 Function: TypeAlias = Callable[..., PyTree]
 

@@ -13,7 +13,7 @@ from tests.functions.table import resolve, tables
 ROWS = [row for table in tables() for row in table.ROWS]
 # Functions that take or return no arrays, or take functions, each with the test that covers it.
 ELSEWHERE = {k: v for table in tables() for k, v in getattr(table, "ELSEWHERE", {}).items()}
-PACKAGES = ["numpy", "lax", "nn", "random", "ops", "scipy"]
+PACKAGES = ["numpy", "lax", "nn", "random", "ops", "scipy", "image"]
 TOLERANCES = {"e": 4e-3, "E": 3e-2, "f": 2e-5, "F": 2e-5, "d": 1e-11, "D": 1e-11}
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
@@ -14,7 +15,10 @@ from funcarr.numpy import linalg
 from funcarr.primitives.decompositions import shared
 from funcarr.scipy.linalg.operands import finite_if, in_scipy, is_one_matrix
 
-__all__ = ["eigh", "eigh_tridiagonal", "hessenberg", "polar", "qr", "qr_multiply", "schur", "svd"]
+__all__ = [
+    "eigh", "eigh_tridiagonal", "hessenberg", "polar", "qr", "qr_multiply", "rsf2csf", "schur",
+    "svd",
+]  # fmt: skip
 
 
 @planned(1)
@@ -187,6 +191,32 @@ def schur(a: ArrayLike, output: str = "real") -> tuple[Array, Array]:
     a = as_matrices("schur", a)
     t, z = p.schur(p.cast(a, shared.complex_dtype(a.dtype)) if output[0] == "c" else a)
     return t, z
+
+
+@planned(2)
+def rsf2csf(T: ArrayLike, Z: ArrayLike, check_finite: bool = False) -> tuple[Array, Array]:
+    """The complex Schur form and its basis, from the real ones."""
+    t, z = (as_matrices("rsf2csf", finite_if(check_finite, x)) for x in as_inexact(T, Z))
+    if t.shape[-1] != z.shape[-1]:
+        raise error(ValueError, f"the form {t.type} and the basis {z.type} differ in size")
+    t, z = (p.cast(x, shared.complex_dtype(x.dtype)) for x in (t, z))
+    turn = _block_rotations(t) if t.shape[-1] > 1 else p.identity_like(t)
+    return p.triangle(turn @ t @ p.adjoint(turn), lower=False), z @ p.adjoint(turn)
+
+
+def _block_rotations(t: Array) -> Array:
+    """The unitary matrix that makes each block of two on the diagonal triangular."""
+    diagonal, above, below = (t.diagonal(offset, -2, -1) for offset in (0, 1, -1))
+    first, second = diagonal[..., :-1], diagonal[..., 1:]
+    is_block = abs(below) > shared.epsilon(t) * (abs(first) + abs(second))
+    blocks = fnp.stack([first, above, below, second], -1).reshape(*below.shape, 2, 2)
+    shift = linalg.eigvals(blocks)[..., 0] - second
+    size = fnp.hypot(abs(shift), abs(below))
+    cos, sin = fnp.where(is_block, shift / size, 1), fnp.where(is_block, below / size, 0)
+    one, n = fnp.ones_like(diagonal[..., :1]), t.shape[-1]
+    scales = fnp.concatenate([cos.conj(), one], -1) * fnp.concatenate([one, cos], -1)
+    upper = fnp.concatenate([sin, one], -1)[..., None] * fnp.eye(n, k=1, dtype=t.dtype)
+    return scales[..., None] * p.identity_like(t) + upper - p.swap_last(upper)
 
 
 @planned(1)

@@ -5,6 +5,7 @@ from funcarr.scipy.special import (
     bessel,
     error_functions,
     gamma_functions,
+    harmonics,
     integrals,
     logarithmic,
     series,
@@ -12,6 +13,7 @@ from funcarr.scipy.special import (
 from funcarr.scipy.special.bessel import *
 from funcarr.scipy.special.error_functions import *
 from funcarr.scipy.special.gamma_functions import *
+from funcarr.scipy.special.harmonics import *
 from funcarr.scipy.special.integrals import *
 from funcarr.scipy.special.logarithmic import *
 from funcarr.scipy.special.series import *
@@ -20,6 +22,7 @@ __all__ = ["logsumexp"]
 __all__ += bessel.__all__
 __all__ += error_functions.__all__
 __all__ += gamma_functions.__all__
+__all__ += harmonics.__all__
 __all__ += integrals.__all__
 __all__ += logarithmic.__all__
 __all__ += series.__all__

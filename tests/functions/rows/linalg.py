@@ -102,6 +102,7 @@ ROWS = [
     scipy_row("polar", TALL),
     scipy_row("qr", TALL, pivoting=True),
     scipy_row("qr_multiply", TALL, VECTOR, "left"),
+    scipy_row("rsf2csf", *scipy.linalg.schur(uniform(5, 5)), smooth=False),
     scipy_row("schur", SQUARE, smooth=False),
     scipy_row("solve", definite(3), VECTOR, assume_a="pos"),
     scipy_row("solve_sylvester", SQUARE, uniform(2, 2), uniform(3, 2)),

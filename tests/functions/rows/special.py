@@ -23,6 +23,7 @@ ON_THE_LINE = (
     "sici expit log_expit softmax log_softmax logsumexp"
 )
 ROWS = [
+    row("scipy.special.sph_harm_y", np.arange(5)[:, None], np.arange(-3, 4), *uniform(2, 7)),
     *(special(name, 3 * REAL) for name in ON_THE_LINE.split()),
     *(special(name, POSITIVE) for name in ("exp1", "spence", "entr", "factorial")),
     *(special(name, UNIT) for name in ("erfinv", "ndtri", "logit")),

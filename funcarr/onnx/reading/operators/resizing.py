@@ -11,6 +11,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import FLOAT32, NDArray, is_inexact
+from funcarr.image import filters
 from funcarr.onnx.reading.importer import Importer, Ints, Static
 
 __all__ = ["IMPORTERS"]
@@ -49,23 +50,16 @@ def _sources(
     return sources.astype(real).astype(float)
 
 
-def _cubic(d: NDArray, a: float) -> NDArray:
-    near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
-    return np.where(d <= 1, near, np.where(d < 2, far, 0))
-
-
 def _interpolated(
     x: Array, axis: int, sources: NDArray, cubic: float | None, width: float, exclude_outside: int
 ) -> Any:
     reach, last = math.ceil(width * (1 if cubic is None else 2)), x.shape[axis] - 1
-    taps = np.floor(sources).astype(int)[:, None] + np.arange(1 - reach, reach + 1)
+    taps = filters.neighbours(sources, reach)
     distance = abs(taps - sources[:, None]) / width
-    weights = np.maximum(1 - distance, 0) if cubic is None else _cubic(distance, cubic)
+    weights = filters.triangle(distance) if cubic is None else filters.cubic(distance, cubic)
     if exclude_outside:
         weights = weights * ((taps >= 0) & (taps <= last))
-    weights = (weights / weights.sum(1, keepdims=True)).astype(x.dtype)
-    taken = fnp.take(x, taps.clip(0, last), axis)
-    return (taken * weights.reshape(taps.shape + (1,) * (x.ndim - 1 - axis))).sum(axis + 1)
+    return filters.filtered(x, axis, taps, weights / weights.sum(1, keepdims=True))
 
 
 def _resize(

@@ -1,0 +1,5 @@
+"""Clustering."""
+
+from funcarr.scipy.cluster import vq
+
+__all__ = ["vq"]

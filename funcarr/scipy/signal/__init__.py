@@ -1,0 +1,10 @@
+"""Convolution and spectra, under SciPy's names. Integers become floats, as in JAX."""
+
+from funcarr.scipy.signal.convolution import *
+from funcarr.scipy.signal.spectra import *
+from funcarr.scipy.signal.trends import *
+
+__all__ = [
+    "convolve", "convolve2d", "correlate", "correlate2d", "csd", "detrend", "fftconvolve", "istft",
+    "stft", "welch",
+]  # fmt: skip

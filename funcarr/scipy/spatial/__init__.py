@@ -1,0 +1,5 @@
+"""Geometry."""
+
+from funcarr.scipy.spatial import transform
+
+__all__ = ["transform"]
