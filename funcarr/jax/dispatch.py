@@ -124,7 +124,7 @@ def _run_on_numpy(choice: _Choice, arguments: Sequence[Any], *place: Any) -> lis
     for y, aval in zip(outputs, choice.jaxpr.out_avals):
         data = np.array(y.buffer, order="C")  # a view of an argument may not outlive it
         if is_key(aval):
-            words = data.reshape(-1).view(np.uint32).reshape(*aval.shape, 2)
+            words = data.reshape(-1).view(np.uint32).reshape(*aval.shape, data.itemsize // 4)
             plain = jax.core.ShapedArray(words.shape, words.dtype)
             results.append(
                 internals.keys_from(internals.as_result(words, plain, *place), aval.dtype)

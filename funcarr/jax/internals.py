@@ -78,6 +78,17 @@ def _with_stand_in(rule: Any, mlir: Any) -> Any:
     return copy
 
 
+def outer_effects(jaxpr: Any) -> set[object]:
+    """All but that of using refs which the jaxpr makes itself."""
+    return {e for e in jaxpr.effects if type(e).__name__ != "InternalMutableArrayEffect"}
+
+
+def on_plain_arrays(jaxpr: Any) -> Any:
+    """The same work, without the refs or the high-level primitives that it uses inside."""
+    is_plain = outer_effects(jaxpr) == jaxpr.effects and not getattr(jaxpr, "is_high", False)
+    return jaxpr if is_plain else _module("state.discharge").discharge_state(jaxpr)
+
+
 def key_shape(dtype: Any) -> tuple[int, ...]:
     """The shape of the 32-bit words in one key of this dtype."""
     return tuple(dtype._impl.key_shape)

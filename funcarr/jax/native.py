@@ -11,7 +11,7 @@ from jax.interpreters import mlir
 
 from funcarr.core.collector import collector_paused
 from funcarr.core.program import Program
-from funcarr.jax import custom_call
+from funcarr.jax import custom_call, internals
 from funcarr.jax import rules as rules  # importing them fills the table
 from funcarr.jax.records import noted
 from funcarr.jax.rules.control import is_sharded
@@ -87,8 +87,9 @@ def _lower(context: Any, *operands: object, offer: Offer, keeping: object) -> ob
 
 native = Primitive("funcarr")
 native.multiple_results = True
+native.is_high = lambda *_, **__: False  # the translation lowers what the kept jaxpr holds
 native.def_impl(lambda *arguments, offer, keeping: jaxpr_as_fun(offer.jaxpr)(*arguments))
 native.def_effectful_abstract_eval(
-    lambda *_, offer, keeping: (offer.jaxpr.out_avals, offer.jaxpr.effects)
+    lambda *_, offer, keeping: (offer.jaxpr.out_avals, internals.outer_effects(offer.jaxpr))
 )
 mlir.register_lowering(native, _lower, cacheable=False)

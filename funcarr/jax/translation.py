@@ -18,9 +18,9 @@ from funcarr.core.array import Array
 from funcarr.core.interpret import build
 from funcarr.core.modes import outside_traces, switched
 from funcarr.core.program import Program
-from funcarr.core.types import ArrayType
+from funcarr.core.types import FLOAT32, ArrayType
 from funcarr.jax import internals
-from funcarr.jax.values import Aval, Unsupported, as_array, conformed, type_of
+from funcarr.jax.values import BFLOAT16, Aval, Unsupported, as_array, conformed, type_of
 
 AnyJaxpr: TypeAlias = ClosedJaxpr | Jaxpr
 Rule: TypeAlias = Callable[..., Array | Sequence[Array] | None]
@@ -51,7 +51,7 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
 def translated(jaxpr: AnyJaxpr) -> Program:
     """The whole program. Its constants are part of it."""
     with outside_traces(), switched("watcher", None), jax.core.eval_context():
-        return program_of(jaxpr)
+        return program_of(internals.on_plain_arrays(jaxpr))
 
 
 def program_of(jaxpr: AnyJaxpr) -> Program:
@@ -65,13 +65,26 @@ def applied(closed: AnyJaxpr, arguments: Sequence[Array]) -> list[Array]:
     constants = zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True)
     values = {v: as_array(x, v.aval) for v, x in constants}
     values.update(zip(jaxpr.invars, arguments, strict=True))
+    unrounded: dict[int, Array] = {}
 
     def read(atom: Any) -> Array:
         return as_array(atom.val, atom.aval) if type(atom) is Literal else values[atom]
 
     for equation in _needed(jaxpr):
-        values.update(zip(equation.outvars, _results(equation, list(map(read, equation.invars)))))
+        operands = list(map(read, equation.invars))
+        if unrounded and _converts_to_single(equation):
+            operands = [unrounded.get(id(equation.invars[0]), operands[0])]
+        for v, y in zip(equation.outvars, _results(equation, operands)):
+            if y.dtype == FLOAT32 and v.aval.dtype == BFLOAT16:
+                unrounded[id(v)], y = y, p.cast(y, BFLOAT16)
+            values[v] = y
     return list(map(read, jaxpr.outvars))
+
+
+def _converts_to_single(equation: JaxprEqn) -> bool:
+    """XLA computes bfloat16 in single precision, and does not round a result to widen it again."""
+    is_conversion = equation.primitive.name == "convert_element_type"
+    return bool(is_conversion and equation.params["new_dtype"] == FLOAT32)
 
 
 def _needed(jaxpr: Jaxpr) -> list[JaxprEqn]:
@@ -108,9 +121,11 @@ def _results(equation: JaxprEqn, operands: list[Array]) -> list[Array]:
 
 
 def _as_type(y: Array, type: ArrayType) -> Array:
-    return (
-        y if y.type == type else p.broadcast_to(p.cast(conformed(y, type), type.dtype), type.shape)
-    )
+    """All but the rounding to bfloat16, which `applied` does."""
+    if y.type == type:
+        return y
+    is_unrounded = y.dtype == FLOAT32 and type.dtype == BFLOAT16
+    return p.broadcast_to(y if is_unrounded else p.cast(conformed(y, type), type.dtype), type.shape)
 
 
 def _by_rule(equation: JaxprEqn, operands: list[Array]) -> Array | Sequence[Array] | None:
@@ -135,7 +150,8 @@ def _expanded(
     jaxpr = traced(functools.partial(function, **params), context.avals_in)
     if any(e.primitive is context.primitive for e in jaxpr.eqns) and len(jaxpr.eqns) == 1:
         raise NotImplementedError  # it only applies the primitive again
-    return applied(jaxpr, list(map(conformed, operands, map(type_of, context.avals_in))))
+    arguments = list(map(conformed, operands, map(type_of, context.avals_in)))
+    return applied(internals.on_plain_arrays(jaxpr), arguments)
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """JAX's types and constants as funcarr's.
 
-A random key of two 32-bit words is one uint64, with the first word in the low half. So it lies in
-memory as JAX's does, and whatever moves numbers moves keys too.
+A random key is one number with the bits of its 32-bit words: a uint64 for the usual two, and a
+complex128 for four. So it lies in memory as JAX's does, and whatever moves numbers moves keys too.
 """
 
 from typing import Any
@@ -12,12 +12,24 @@ from jax.extend.core import AbstractToken
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import BOOL, UINT64, ArrayType, NDArray, canonical_dtype
+from funcarr.core.types import (
+    BOOL,
+    FLOAT64,
+    UINT64,
+    ArrayType,
+    DType,
+    NDArray,
+    Shape,
+    canonical_dtype,
+)
 from funcarr.jax import internals
 from funcarr.random.threefry import UINT32, joined
 
 Aval = Any
 """One of JAX's abstract values, whose class is not public."""
+
+BFLOAT16 = canonical_dtype("bfloat16")
+_KEY_DTYPES: dict[Shape, DType] = {(1,): UINT32, (2,): UINT64, (4,): np.dtype(np.complex128)}
 
 
 class Unsupported(Exception):
@@ -38,9 +50,9 @@ def type_of(aval: Aval) -> ArrayType:
     if not all(type(n) is int for n in shape):
         raise Unsupported(f"the symbolic shape {shape}")
     if not isinstance(dtype, np.dtype):
-        if not (is_key(aval) and internals.key_shape(dtype) == (2,)):
+        if not (is_key(aval) and internals.key_shape(dtype) in _KEY_DTYPES):
             raise Unsupported(f"the dtype {dtype}")
-        return ArrayType(shape, UINT64)
+        return ArrayType(shape, _KEY_DTYPES[internals.key_shape(dtype)])
     try:
         return ArrayType(shape, BOOL if dtype == jax.dtypes.float0 else canonical_dtype(dtype))
     except TypeError:
@@ -51,7 +63,7 @@ def on_host(value: Any, type: ArrayType) -> NDArray:
     """The elements of one of JAX's values, with no copy if they are in the host's memory."""
     if is_key(value):
         words = np.ascontiguousarray(jax.random.key_data(value))
-        return words.view(UINT64).reshape(type.shape)
+        return words.view(type.dtype).reshape(type.shape)
     if getattr(value, "dtype", None) == jax.dtypes.float0:
         return np.zeros(*type)
     return np.asarray(value).astype(type.dtype, copy=False)
@@ -64,20 +76,32 @@ def as_array(value: Any, aval: Aval) -> Array:
 
 def words_of(keys: Array) -> Array:
     """`jax.random.key_data`."""
-    halves = (p.reshape(p.cast(x, UINT32), shape=(*keys.shape, 1)) for x in (keys, keys >> 32))
-    return p.concatenate(list(halves), keys.ndim)
+    if keys.dtype.kind == "c":
+        halves = [words_of(p.bitcast(x, dtype=UINT64)) for x in (keys.real, keys.imag)]
+        return p.concatenate(halves, keys.ndim)
+    words = [keys, keys >> 32] if keys.dtype == UINT64 else [keys]
+    columns = [p.reshape(p.cast(x, UINT32), shape=(*keys.shape, 1)) for x in words]
+    return p.concatenate(columns, keys.ndim)
 
 
 def keys_of(words: Array) -> Array:
     """`jax.random.wrap_key_data`."""
-    halves = (p.take_range(words, words.ndim - 1, range(k, k + 1)) for k in (1, 0))
-    return p.reshape(joined(*halves), shape=words.shape[:-1])
+    *shape, count = words.shape
+    columns = (p.take_range(words, len(shape), range(k, k + 1)) for k in range(count))
+    parts = [p.reshape(x, shape=tuple(shape)) for x in columns]
+    if count > 1:
+        parts = [joined(high, low) for low, high in zip(parts[::2], parts[1::2])]
+    return p.make_complex(*(p.bitcast(x, dtype=FLOAT64) for x in parts)) if count > 2 else parts[0]
 
 
 def conformed(x: Array, type: ArrayType) -> Array:
     """Keys as their words, or words as keys, if that is what `type` has."""
-    if (x.dtype, type.dtype) == (UINT64, UINT32) and type.shape == (*x.shape, 2):
+    if type == _words_type(x.type):
         return words_of(x)
-    if (x.dtype, type.dtype) == (UINT32, UINT64) and x.shape == (*type.shape, 2):
-        return keys_of(x)
-    return x
+    return keys_of(x) if x.type == _words_type(type) else x
+
+
+def _words_type(keys: ArrayType) -> ArrayType | None:
+    words = (keys.dtype.itemsize // 4,)
+    is_keys = words in _KEY_DTYPES and _KEY_DTYPES[words] == keys.dtype
+    return ArrayType(keys.shape + words, UINT32) if is_keys else None

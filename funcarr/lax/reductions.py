@@ -143,7 +143,8 @@ def reduce(
     if structure.is_leaf() and (reduction := _matching_reduction(computation, starts[0])):
         total = reduction(xs[0], axes=axes)
         is_neutral = is_known_to_be(starts[0], reduction.monoid.identity(total.dtype))
-        return total if is_neutral else computation(starts[0], total)
+        combine_all = next(op for op, found in _REDUCTIONS.items() if found is reduction)
+        return total if is_neutral else combine_all(starts[0], total)
 
     def combine(a: Sequence[Array], b: Sequence[Array]) -> list[Array]:
         result = computation(structure.unflatten(a), structure.unflatten(b))

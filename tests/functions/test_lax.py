@@ -193,3 +193,11 @@ def test_tridiagonal_solve_pivots_and_skips_the_corners():
 def test_complex_gives_half_precision_slopes():
     slope = funcarr.grad(lambda x: lax.complex(x, x).real)(np.float16(1))
     assert (slope, slope.dtype) == (1, np.float16)
+
+
+def test_reduce_gives_its_function_only_scalars():
+    def add(a, b):
+        assert a.shape == b.shape == ()
+        return a + b
+
+    assert lax.reduce(np.ones((2, 3)), 10.0, add, [1]).tolist() == [13, 13]

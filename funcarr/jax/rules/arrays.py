@@ -9,10 +9,11 @@ from jax.extend.core import JaxprEqn
 
 from funcarr import lax
 from funcarr import primitives as p
-from funcarr.core.array import Array, scalar
+from funcarr.core.array import Array
 from funcarr.core.types import Axes, Shape, spliced
+from funcarr.jax import internals
 from funcarr.jax.translation import RULES, AnyJaxpr, Rule, applied, result_types, rule
-from funcarr.jax.values import Unsupported, as_array, is_key
+from funcarr.jax.values import Aval, Unsupported, as_array, is_key, keys_of
 from funcarr.transforms.vmap import vmap
 
 
@@ -60,12 +61,13 @@ _MOVES: dict[str, Callable[..., Array | Sequence[Array]]] = {
 RULES.update({name: plain(function) for name, function in _MOVES.items()})
 
 
-@rule("copy", "name", "optimization_barrier", "pvary", "random_clone", "stage", "stop_gradient")
+@rule("copy", "name", "optimization_barrier", "random_clone", "stop_gradient")
+@rule("xla_metadata_value")
 def _same(_: JaxprEqn, *operands: Array, **__: object) -> Sequence[Array]:
     return operands
 
 
-@rule("empty", "empty2", "create_token", "after_all", "dce_sink")
+@rule("empty", "create_token", "after_all", "dce_sink")
 def _any_values(equation: JaxprEqn, *_: Array, **__: object) -> list[Array]:
     return list(map(p.zeros, result_types(equation)))
 
@@ -100,15 +102,16 @@ def _gather(
     (result,) = result_types(equation)
     if not result.size or not x.ndim:
         return x if result.size else p.zeros(result)
-    how, fill = _mode(mode, "clip"), None
-    if how == "fill":
-        is_one_key = is_key(equation.outvars[0].aval)
-        fill = (
-            as_array(fill_value, jax.typeof(fill_value))
-            if is_one_key
-            else scalar(fill_value, x.dtype)
-        )
+    how = _mode(mode, "clip")
+    fill = _filling(fill_value, equation.outvars[0].aval) if how == "fill" else None
     return lax.gather(x, index, dimension_numbers, slice_sizes, mode=how, fill_value=fill)
+
+
+def _filling(value: Any, aval: Aval) -> Array:
+    """A number in place of a key stands for each of its words."""
+    if is_key(aval) and not is_key(value):
+        return keys_of(lax.full(internals.key_shape(aval.dtype), value, "uint32"))
+    return as_array(value, aval.update(shape=()))
 
 
 def _scatter(

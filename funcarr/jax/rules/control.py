@@ -33,9 +33,8 @@ def _jit(equation: JaxprEqn, *operands: Array, jaxpr: AnyJaxpr, **_: object) -> 
     return applied(jaxpr, operands)
 
 
-@rule(
-    "call", "closed_call", "eval_jaxpr", "composite", "custom_jvp_call", "custom_vjp_call", "remat2"
-)
+@rule("closed_call", "composite", "custom_jvp_call", "custom_vjp_call", "eval_jaxpr")
+@rule("remat2", "xla_metadata_call")
 def _call(equation: JaxprEqn, *operands: Array, **params: Any) -> list[Array]:
     return applied(params["call_jaxpr" if "call_jaxpr" in params else "jaxpr"], operands)
 

@@ -16,7 +16,7 @@ from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import INT32, ArrayType, NDArray, real_dtype
 from funcarr.primitives.lapack import routine_name
-from funcarr.primitives.library import Fortran, Operand, Result, library, type_of
+from funcarr.primitives.library import Fortran, Operand, Result, library, require_matrices, type_of
 
 
 class _Workspace:
@@ -93,6 +93,7 @@ def _routine(describe: Callable[..., _Call]) -> Primitive[list[Array]]:
         return describe(*(t.with_shape(t.shape[types[0].ndim - 2 :]) for t in types), **params)
 
     def result_types(*types: ArrayType, **params: object) -> list[ArrayType]:
+        require_matrices(name, types[0], square=False)
         results = *described(types, params).results, ArrayType((), INT32)
         return [t.with_shape(types[0].shape[:-2] + t.shape) for t in results]
 

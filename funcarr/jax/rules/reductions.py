@@ -11,15 +11,16 @@ from jax.extend.core import JaxprEqn
 from funcarr import lax
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import BOOL, INT32, Axes, DType, Shape, is_inexact
+from funcarr.core.types import BOOL, INT32, Axes, DType, Shape, is_inexact, real_dtype
 from funcarr.jax.rules.arrays import plain
-from funcarr.jax.rules.elementwise import in_total_order
+from funcarr.jax.rules.elementwise import in_single, in_total_order, maximum, minimum
 from funcarr.jax.translation import RULES, AnyJaxpr, applied, result_types, rule
 from funcarr.lax.windows import windowed
 from funcarr.numpy import fft
 from funcarr.primitives.kinds import Reduce
 from funcarr.transforms.derivatives import vjp
 from funcarr.transforms.flags import cut
+from funcarr.transforms.vmap import vmap
 
 
 def _over_axes(function: Callable[[Array, Axes], Array]) -> Callable[..., Array]:
@@ -30,52 +31,82 @@ def _position(function: Callable[..., Array]) -> Callable[..., Array]:
     return lambda x, axes, index_dtype: function(x, *axes, index_dtype)
 
 
-for _name in ("sum", "prod", "max", "min", "and", "or", "xor"):
+_MONOIDS: dict[str, tuple[Reduce, Callable[..., Array]]] = {
+    "add": (p.reduce_sum, p.add),
+    "mul": (p.reduce_prod, p.multiply),
+    "max": (p.reduce_max, maximum),
+    "min": (p.reduce_min, minimum),
+}
+
+
+def _identity(name: str, x: Array) -> Array:
+    return p.like(_MONOIDS[name][0].monoid.identity(real_dtype(x.dtype)), x)
+
+
+def _reduced(name: str, _: JaxprEqn, x: Array, axes: Axes) -> Array:
+    reduction, combine = _MONOIDS[name]
+    if x.dtype.kind == "c" and name in ("max", "min"):
+        total: Array = lax.reduce(x, _identity(name, x), combine, axes)
+        return total
+    if not x.size:
+        return _identity(name, x)
+    return reduction(x, axes=tuple(sorted(axes))) if axes else x
+
+
+def _pooled(name: str, equation: JaxprEqn, x: Array, **window: Any) -> Array:
+    (result,), start = result_types(equation), _identity(name, x)
+    return lax.reduce_window(x, start, _MONOIDS[name][1], **window) if result.size else start
+
+
+for _name, _monoid in {"sum": "add", "prod": "mul", "max": "max", "min": "min"}.items():
+    RULES[f"reduce_{_name}"] = functools.partial(_reduced, _monoid)
+for _name, _monoid in {"sum": "add", "max": "max", "min": "min"}.items():
+    RULES[f"reduce_window_{_name}"] = functools.partial(_pooled, _monoid)
+for _name in ("and", "or", "xor"):
     RULES[f"reduce_{_name}"] = plain(_over_axes(getattr(lax, f"reduce_{_name}")))
 for _name in ("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp"):
     RULES[_name] = plain(getattr(lax, _name))
 RULES.update(argmax=plain(_position(lax.argmax)), argmin=plain(_position(lax.argmin)))
 
 
-def _combining(jaxpr: AnyJaxpr, count: int) -> Callable[..., object]:
-    """As `lax.reduce` takes it: on arrays if there is one operand, and otherwise on lists."""
-    if count == 1:
-        return lambda a, b: applied(jaxpr, [a, b])[0]
-    return lambda a, b: applied(jaxpr, [*a, *b])
-
-
-def _halves(operands: Sequence[Array]) -> Sequence[object]:
-    count = len(operands) // 2
-    return operands if count == 1 else cut(list(operands), count)
+def _monoid_of(jaxpr: AnyJaxpr) -> str | None:
+    """The name of the one primitive that a function of two scalars applies, if it is a monoid's."""
+    inner = getattr(jaxpr, "jaxpr", jaxpr)
+    if len(inner.eqns) != 1 or len(inner.invars) != 2:
+        return None
+    (only,) = inner.eqns
+    takes_both = set(map(id, only.invars)) == set(map(id, inner.invars))
+    is_plain = takes_both and only.outvars == inner.outvars
+    return only.primitive.name if is_plain and only.primitive.name in _MONOIDS else None
 
 
 @rule("reduce")
 def _reduce(
-    _: JaxprEqn, *operands: Array, computation: object, jaxpr: AnyJaxpr, dimensions: Axes
+    equation: JaxprEqn, *operands: Array, computation: object, jaxpr: AnyJaxpr, dimensions: Axes
 ) -> Any:
-    xs, starts = _halves(operands)
-    return lax.reduce(xs, starts, _combining(jaxpr, len(operands) // 2), dimensions)
+    xs, starts = cut(list(operands), len(operands) // 2)
+    if name := _monoid_of(jaxpr):
+        return _MONOIDS[name][1](*starts, _reduced(name, equation, xs[0], dimensions))
+    return lax.reduce(xs, starts, lambda a, b: applied(jaxpr, [*a, *b]), dimensions)
 
 
 @rule("reduce_window")
 def _reduce_window(
-    _: JaxprEqn, *operands: Array, jaxpr: AnyJaxpr, consts: tuple[()], **window: Any
-) -> Any:
-    xs, starts = _halves(operands)
-    return lax.reduce_window(xs, starts, _combining(jaxpr, len(operands) // 2), **window)
+    equation: JaxprEqn, *operands: Array, jaxpr: AnyJaxpr, consts: tuple[()], **window: Any
+) -> Array | Sequence[Array]:
+    """XLA skips padding and gaps, where `lax` would use the start again. A flag marks the rest."""
+    xs, starts = cut(list(operands), len(operands) // 2)
+    if name := _monoid_of(jaxpr):
+        return _MONOIDS[name][1](*starts, _pooled(name, equation, *xs, **window))
 
+    def combine(a: Sequence[Array], b: Sequence[Array]) -> list[Array]:
+        both = zip(a[1:], b[1:], applied(jaxpr, [*a[1:], *b[1:]]))
+        return [a[0] | b[0], *(p.select(a[0], p.select(b[0], z, x), y) for x, y, z in both)]
 
-def _pooled(
-    reduction: Reduce, combine: Callable[..., Array], equation: JaxprEqn, x: Array, **window: Any
-) -> Any:
-    start = p.like(reduction.monoid.identity(x.dtype), x)
-    (result,) = result_types(equation)
-    return lax.reduce_window(x, start, combine, **window) if result.size else p.zeros(result)
-
-
-RULES["reduce_window_sum"] = functools.partial(_pooled, p.reduce_sum, p.add)
-RULES["reduce_window_max"] = functools.partial(_pooled, p.reduce_max, p.maximum)
-RULES["reduce_window_min"] = functools.partial(_pooled, p.reduce_min, p.minimum)
+    is_there = p.full(True, xs[0].type._replace(dtype=BOOL))
+    totals = lax.reduce_window([is_there, *xs], [False, *starts], combine, **window)
+    finish = vmap(lambda found: combine([p.like(True, is_there), *starts], found)[1:])
+    return [y.reshape(totals[0].shape) for y in finish([x.ravel() for x in totals])]
 
 
 @rule("select_and_scatter_add")
@@ -119,7 +150,7 @@ def _dot(
         raise NotImplementedError("it names an algorithm")
     dtype = result_types(equation)[0].dtype
     is_narrower = dtype.itemsize < max(x.itemsize, y.itemsize) and is_inexact(x.dtype)
-    operands = (x, y) if is_narrower else (p.cast(v, dtype) for v in (x, y))
+    operands = (x, y) if is_narrower else (in_single(p.cast(v, dtype)) for v in (x, y))
     return lax.dot_general(*operands, dimension_numbers)  # type: ignore[call-arg]
 
 
@@ -159,3 +190,14 @@ def _top(_: JaxprEqn, x: Array, k: int, axis: int, is_stable: bool = True) -> li
     rows = p.move_axis(x, axis, -1)
     order = p.top_positions(p.cast(rows, INT32) if x.dtype == BOOL else in_total_order(rows), k=k)
     return [p.move_axis(y, -1, axis) for y in (p.take_last(rows, order), order)]
+
+
+@rule("approx_top_k")
+def _approximate_top(
+    equation: JaxprEqn, x: Array, reduction_dimension: int, is_max_k: bool, **_: object
+) -> list[Array]:
+    """On a CPU it is exact. The other parameters decide only how many elements there are."""
+    rows = p.move_axis(x, reduction_dimension, -1)
+    k = result_types(equation)[0].shape[reduction_dimension]
+    order = p.top_positions(rows if is_max_k else -rows, k=k)
+    return [p.move_axis(y, -1, reduction_dimension) for y in (p.take_last(rows, order), order)]
