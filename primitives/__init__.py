@@ -32,3 +32,4 @@ from funcarr.primitives.windows import *
 
 # isort: split
 from funcarr.primitives import ranges as ranges  # which builds on the special functions
+from funcarr.primitives import sliding as sliding

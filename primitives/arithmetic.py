@@ -14,6 +14,7 @@ from funcarr.primitives import portable
 from funcarr.primitives.elementwise import ElementwiseFields, elementwise
 from funcarr.primitives.rewrites import SMALL, Simplifier, dropping_neutral
 from funcarr.primitives.rules import Operation, is_linear, random_array
+from funcarr.primitives.sparse_steps import on_named_rows
 from funcarr.scalar import arithmetic, expr, formats, math
 from funcarr.scalar.expr import Expr
 
@@ -47,7 +48,12 @@ def _simpler_accumulation(simplifier: Simplifier, x: Array, y: Array) -> Array |
     return dropping_neutral(0, "biufV")(simplifier, x, y)
 
 
-add = _addition("add", on_positions="add")
+def _simpler_addition(simplifier: Simplifier, x: Array, y: Array) -> Array | None:
+    result = on_named_rows(add, simplifier, x, y)
+    return on_named_rows(add, simplifier, y, x) if result is None else result
+
+
+add = _addition("add", on_positions="add", simplify=_simpler_addition)
 
 accumulate = _addition("accumulate", simplify=_simpler_accumulation)
 """A sum of derivatives. Unlike a user's addition, the compiler may reorder it."""
@@ -58,7 +64,7 @@ subtract: Operation = elementwise(
     lambda t, *_: negative(t),
     transpose=lambda ct, *_: (ct, negative(ct)),
     kinds="iufc", lowers_complex=True, is_exact=True, is_sum=True, onnx="Sub",
-    on_positions="subtract",
+    on_positions="subtract", simplify=lambda *arguments: on_named_rows(subtract, *arguments),
 )  # fmt: skip
 
 

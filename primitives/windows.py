@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import sample
 from funcarr.core.types import ArrayType, NDArray, Shape
@@ -120,6 +121,7 @@ assemble: Operation = kinds.Assemble(
     onnx="Concat",
     transpose=lambda ct, *_, shape, windows, add: [take_window(ct, window=w) for w in windows],
     masked_transpose=masks.all_moved,
+    simplify=lambda *arguments, **params: p.sliding.as_convolution(*arguments, **params),
     samples=lambda rng: [
         sample(
             *(rng.normal(size=(6, len(r))) for r in columns),

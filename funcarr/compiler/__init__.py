@@ -5,6 +5,8 @@ from funcarr.compiler.lowering.program import lower
 from funcarr.compiler.passes.alternate import alternate
 from funcarr.compiler.passes.fuse import fuse
 from funcarr.compiler.passes.simplify import simplify
+from funcarr.compiler.passes.skipping import skip_hidden
+from funcarr.compiler.passes.stages import stage
 from funcarr.compiler.passes.tile import tile
 from funcarr.compiler.target import Target
 from funcarr.core.program import Program
@@ -17,6 +19,9 @@ def to_loops(program: Program, target: Target) -> list[Statement]:
     )
     fuse(statements)
     tile(statements, target)
+    if target.skips_blocks:
+        skip_hidden(statements)
+    stage(statements, target)
     if target.swaps_carries:
         alternate(statements)
     return statements

@@ -10,23 +10,37 @@ from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
 
 
-class Sizes(NamedTuple):
-    """The length of a tile's blocks, and the number of chunks that they are dealt into."""
+class Division(NamedTuple):
+    """A cut, the length of its blocks, and the number of chunks that they are dealt into."""
 
+    cut: Cut
     block: int
     chunks: int
+
+
+class Panel(NamedTuple):
+    """The part of a product's right operand that one stage uses, and whether it is packed first."""
+
+    width: int
+    depth: int
+    is_packed: bool
 
 
 class Target(Protocol):
     """The decisions that differ between processors."""
 
     calls_fortran: bool
+    skips_blocks: bool
     overwrites_inputs: bool
     swaps_carries: bool
 
     @property
     def cache_bytes(self) -> int:
         """What one thread can read again quickly."""
+
+    @property
+    def scatter_buckets(self) -> int:
+        """Into how many tasks a large scatter is divided by its destination."""
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         """Whether to leave an operation, with these operands and results, to a library."""
@@ -37,5 +51,16 @@ class Target(Protocol):
     def cost(self, cut: Cut) -> tuple[float, ...]:
         """A key that sorts the best cut first."""
 
-    def choose(self, statements: list[Statement], cut: Cut, private: set[Buffer]) -> Sizes | None:
-        """How to divide a group of statements, if at all."""
+    def panel(self, right: Buffer, rows: int, columns: int) -> Panel | None:
+        """How to go through a product's right operand, for a block of the result of this size."""
+
+    def work(self, statement: Statement) -> float:
+        """Roughly the instructions that it takes."""
+
+    def span(self, cuts: list[Cut], work: float) -> float:
+        """The part of this work that the busiest of many cores gets, under the best of the cuts."""
+
+    def choose(
+        self, statements: list[Statement], cuts: list[Cut], private: set[Buffer]
+    ) -> list[Division]:
+        """How to divide a group of statements, if at all, from the outermost tile in."""

@@ -48,10 +48,26 @@ MOST_SELECTED_PIECES: Final = 4
 MOST_OVERLAPPING_PIECES: Final = 12
 """The same for a stencil's shifted copies, which would each take a whole pass."""
 
-# Products and LAPACK
+# Products
 
-DEEPEST_PANEL: Final = 1024
-"""Terms of a sum that are added at one go. A panel so deep still fits in the second cache."""
+TRANSPOSING_TERMS: Final = 16
+"""The terms of a product that take as long as copying one element into another order."""
+
+SMALLEST_TURNED_PRODUCT: Final = 1 << 20
+"""Terms. A smaller product keeps its usual layout, so that it fuses with its neighbours."""
+
+# Scatters
+
+POINT_WORK: Final = 16
+"""What finding a point's place costs, in elements written. Sorting it costs twice that."""
+
+SMALLEST_SHARED_SCATTER: Final = 1 << 17
+"""The work, in those terms, that repays two jobs."""
+
+SORTED_RUNS: Final = 32
+"""Runs of points that are sorted apart, so that the sorting is shared out too."""
+
+# LAPACK
 
 LIBRARY_CHUNK_WORK: Final = 50_000
 """Instructions of LAPACK calls that repay a thread."""
@@ -72,6 +88,21 @@ LIBRARY_CALL_WORK: Final = 500
 """Instructions that a routine spends before it starts."""
 
 # Tiles and memory
+
+LOST_SPAN: Final = 1.15
+"""How much longer statements may take on many cores for sharing a tile, and with it the cache."""
+
+LONGEST_HUGE_ROW: Final = 1 << 18
+"""Elements of a huge array that its tile leaves undivided. A block holds some dozens of rows."""
+
+LIGHT_FORMULA: Final = 12
+"""Instructions that cost less than a load from a large array, if they need only small ones."""
+
+SHORTEST_MASKED_AXIS: Final = 512
+"""Along a shorter one, a mask hides too few whole blocks to repay looking for them."""
+
+SHORTEST_SKIPPED_BLOCK: Final = 128
+"""A product that adds up fewer terms at one go spends its time on loading and storing sums."""
 
 MOST_CUTS: Final = 4
 """Ways to divide a group that are kept while it grows. Merging tries every pair."""

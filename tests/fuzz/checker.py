@@ -31,7 +31,7 @@ def check_program(program):
 
 def check_loops(statements, inputs):
     """Indices are in scope and in range, and buffers are used as their places allow."""
-    _check_block(statements, set(), None)
+    _check_block(statements, set(), ())
     users = count_users(statements)
     for statement in descendants(statements):
         for buffer in statement.own_uses()[1]:
@@ -44,25 +44,28 @@ def check_loops(statements, inputs):
                 assert any(s.access == access for s in statement.stores), "nothing is forwarded"
 
 
-def _check_block(statements, counters, tile):
+def _check_block(statements, counters, tiles):
     for statement in statements:
         for buffer in itertools.chain(*statement.own_uses()):
             if buffer.place is Place.PRIVATE:
-                assert tile and buffer in tile.private, "a private buffer is used outside its tile"
+                assert any(buffer in t.private for t in tiles), "a private buffer has no tile"
         if isinstance(statement, Nest):
-            _check_nest(statement, counters, tile)
+            _check_nest(statement, counters, tiles)
         for block in statement.blocks:
             if isinstance(statement, Tile):
-                assert tile is None, "a tile is inside a tile"
-                _check_block(block, counters | {statement.chunk, statement.start}, statement)
+                is_whole_body = not tiles or tiles[-1].body == [statement]
+                assert is_whole_body or statement.chunk.extent == 1, "a job is inside a job"
+                own = {statement.chunk, statement.start}
+                _check_block(block, counters | own | {*statement.chunks()}, (*tiles, statement))
             else:
                 is_body = isinstance(statement, Loop) and block is statement.body
-                _check_block(block, counters | {statement.control} if is_body else counters, tile)
+                _check_block(block, counters | {statement.control} if is_body else counters, tiles)
 
 
-def _check_nest(nest, counters, tile):
-    if tile and nest in tile.axes:
-        assert nest.shape[tile.axes[nest]] == tile.extent, "a tile divides a loop of another length"
+def _check_nest(nest, counters, tiles):
+    divided = {tile.axes[nest]: tile.extent for tile in tiles if nest in tile.axes}
+    assert len(divided) == sum(nest in tile.axes for tile in tiles), "a loop is divided twice"
+    assert all(nest.shape[k] == n for k, n in divided.items()), "a tile has another length"
     for store in nest.stores:
         assert store.value.dtype == store.access.buffer.dtype, "a store has the wrong dtype"
     accesses = [(node.attr, bool(node.args)) for node in nest.nodes if node.op == "load"]
@@ -74,7 +77,7 @@ def _check_nest(nest, counters, tile):
                     assert atom in map(Axis, itertools.count(), nest.shape), "a stray axis"
                 elif isinstance(atom, Counter):
                     assert atom in counters, "a counter is used outside its loop"
-            if not depends_on_data and not (tile and tile.start in entry.terms):
+            if not depends_on_data and all(t.start not in entry.terms for t in tiles):
                 low, high = entry.bounds()
                 assert low >= 0 and high < extent, f"{access} is outside {access.buffer.shape}"
 
@@ -129,6 +132,6 @@ def install(patch):
 
     after(compiler, "simplify", check_simplified)
     after(compiler, "lower", lambda _, statements: check_loops(statements, len(inputs)))
-    for name in ("fuse", "tile", "alternate"):
+    for name in ("fuse", "tile", "skip_hidden", "stage", "alternate"):
         after(compiler, name, lambda statements, _: check_loops(statements, len(inputs)))
     after(executable, "plan_memory", check_memory)

@@ -6,8 +6,10 @@ from funcarr import compiler
 from funcarr.backends.cpu import executable, nests
 from funcarr.backends.llvm import interleaving
 from funcarr.compiler.ir.loops import Loop, Nest, Tile, descendants
-from funcarr.compiler.lowering import control, fourier
+from funcarr.compiler.lowering import control, fourier, indexing
+from funcarr.compiler.passes import stages
 from funcarr.core.types import canonical_dtype
+from funcarr.primitives import sliding, sparse_steps
 from tests.fuzz.cases import BY_NAME, MEMORY, ORACLES, TRANSFORMS
 from tests.fuzz.checker import buffers_of
 from tests.fuzz.generators import DTYPES
@@ -19,6 +21,9 @@ _TILES = {
     "even blocks": lambda t: not t.extent % t.block,
     "a short last block": lambda t: t.extent % t.block,
     "partial sums": lambda t: t.before,
+    "several axes": lambda t: len(t.chunks()) > 1,
+    "a serial tile inside": lambda t: any(isinstance(s, Tile) for s in t.body[1:]),
+    "skipped blocks": lambda t: t.alternates,
     "through control flow": lambda t: any(s.blocks for s in t.body),
 }
 _SCHEDULES = {
@@ -38,6 +43,10 @@ _PATHS = {
     "steps together": (control, "_steps_together", lambda count: count > 1),
     "a transform by stages": (fourier, "_radices", lambda radices: len(radices) > 1),
     "a transform by convolution": (fourier, "_by_convolution", bool),
+    "a packed panel": (stages, "_with_packing", bool),
+    "a scatter by destination": (indexing, "by_destination", bool),
+    "a step on a few rows": (sparse_steps, "_summed", lambda _: True),
+    "taps as a convolution": (sliding, "_with_margins", lambda _: True),
     "interleaving": (interleaving, "_whole_vectors", bool),
 }
 WANTED = {

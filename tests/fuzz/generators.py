@@ -6,7 +6,7 @@ import numpy
 
 import funcarr
 import funcarr.numpy as np
-from funcarr import extend, lax
+from funcarr import extend, lax, nn
 from funcarr.core.types import canonical_dtype, is_inexact
 from tests.compiler.programs import Generator
 
@@ -355,9 +355,52 @@ class Smooth(Hazards):
         signal, taps = np.resize(x, self.pick(self.extents)), np.resize(y, self.pick(SIGNALS))
         return np.convolve(signal, taps, self.pick(["full", "same", "valid"])) / len(taps)
 
+    def waves(self, x, shape):
+        """Different elements of any shape, which depend on `x`."""
+        return np.sin(np.resize(x, shape) + self.rng.normal(size=shape).astype(x.dtype))
+
+    def attended(self, x, y):
+        """Scores that dwarf their operands, under masks that hide whole blocks or whole rows."""
+        heads, n, m = self.pick([1, 2, 3]), self.pick([16, 21, 32]), self.pick([24, 29, 40])
+        q, k, v = (self.waves(z, (heads, count, 5)) for z, count in ((x, n), (y, m), (x, m)))
+        i, j = np.arange(n)[:, None], np.arange(m)
+        visible = self.pick([j <= i, abs(i - j) < 6, j < self.unknown(x, 9), j + 5 < i])
+        scores = q @ np.swapaxes(k, 1, 2)
+        weights = self.pick([
+            lambda: nn.softmax(np.where(visible, scores, -1e30)),
+            lambda: nn.softmax(scores + np.where(visible | (j == 0), 0, -np.inf).astype(x.dtype)),
+            lambda: nn.softmax(np.where(visible, scores, -2.0)),
+            lambda: np.where(~visible, 0, np.tanh(scores)) / m,
+            lambda: np.exp(scores - np.max(scores, 2, keepdims=True)) * visible / m,
+        ])()  # fmt: skip
+        return weights @ v
+
+    def filtered(self, x, y):
+        """A convolution and both its gradients."""
+        layout = self.pick([("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")])
+        sizes = {"N": self.pick([1, 2]), "C": 6, "H": 7, "W": self.pick([6, 19])}
+        groups, taps = self.pick([1, 1, 6]), {"H": self.pick([1, 2, 3]), "W": self.pick([2, 3])}
+        taps |= {"I": 6 // groups, "O": self.pick([6, 18])}
+        image = self.waves(x, [sizes[axis] for axis in layout[0]])
+        kernel = self.waves(y, [taps[axis] for axis in layout[1]]) / 8
+        strides, dilations = ([self.pick([1, 1, 2]) for _ in "HW"] for _ in range(2))
+        window = strides, self.pick(["SAME", "VALID"]), None, dilations, layout, groups
+        result, pullback = funcarr.vjp(
+            lambda *z: lax.conv_general_dilated(*z, *window), image, kernel
+        )
+        to_image, to_kernel = pullback(result)
+        return to_image + np.mean(to_kernel) / 50
+
+    def descended(self, x, y):
+        """A step on some rows of a table."""
+        table, rate = self.waves(x, (self.pick([60, 150]), 9)), self.pick([0.5, -0.5, np.mean(y)])
+        rows = self.unknown(x, self.rng.integers(len(table) // 9, size=(2, self.pick([3, 7]))))
+        loss = lambda t: np.sum(np.sin(t[rows])) + self.pick([0, np.sum(t[rows[0] + 1] ** 2)])
+        return self.pick([np.add, np.subtract])(table, rate * funcarr.grad(loss)(table))
+
     STEPS = (
         *Generator.STEPS, *Hazards.HAZARDS, ruled, looked_up, stencils, spectral, spectral,
-        convolved, user_declared,
+        convolved, user_declared, attended, attended, filtered, descended,
     )  # fmt: skip
     CONTROL = (*Generator.CONTROL, *Hazards.CONTROL, recurrent, peaked)
 

@@ -112,12 +112,7 @@ def _ignoring_offsets(_):
 
 
 def _without_clearing(real):
-    def combine_in_chunks(tiled, buffer):
-        combining = real(tiled, buffer)
-        tiled.before.clear()
-        return combining
-
-    return combine_in_chunks
+    return lambda tiles, buffer, clearing: real(tiles, buffer, [])
 
 
 def _without_short_block(real):

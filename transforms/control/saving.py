@@ -4,23 +4,28 @@ from collections.abc import Iterable, Sequence
 
 from funcarr.core.program import Equation, Program, Var
 from funcarr.transforms.exactness import is_decision, is_exact
+from funcarr.transforms.huge import huge_values
 
 
 def choose_saved(body: Program, needed: Sequence[Var], carries: int, slices: int) -> list[Var]:
     """Few bytes from which cheap operations give all that is needed.
 
     What follows from the loop's constants and rows by cheap operations is free, and so is what
-    never changes. A carry or a costly result cannot be computed again. Nor can a decision about
-    an inexact value: the backward pass may run on another back end, and would then, for example,
-    find no element that equals a saved maximum.
+    never changes. A carry or a costly result is not computed again, unless it is huge. Nor is a
+    decision about an inexact value: the backward pass may run on another back end, and would then,
+    for example, find no element that equals a saved maximum.
     """
     varying = body.dependents(body.inputs[: carries + slices])
+    huge = huge_values(body)
     recipes: dict[Var, Equation] = {}
     stored = set(body.inputs[:carries])  # these, and all that need them, are not free
     inexact: set[Var] = set()  # what might come out differently the second time
     for equation in body.equations:
         is_unsure = not inexact.isdisjoint(equation.inputs)
-        is_kept = equation.primitive.costly or (is_unsure and is_decision(body, equation))
+        decides = is_unsure and is_decision(body, equation)
+        is_kept = equation.primitive.costly or decides
+        if not huge.keys().isdisjoint(equation.outputs):  # a threshold needs no saved value
+            is_kept = decides and varying.issuperset(equation.inputs)
         if (is_kept and not varying.isdisjoint(equation.outputs)) or equation.has_effect:
             stored.update(equation.outputs)
             continue

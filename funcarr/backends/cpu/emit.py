@@ -42,6 +42,10 @@ def _outline(nest: Nest) -> Hashable:
     return nest.shape, len(nest.nodes), len(nest.actions)
 
 
+def _calls_library(tile: Tile) -> bool:
+    return any(isinstance(s, Call) for s in descendants(tile.body))
+
+
 class ProgramEmitter:
     """Emits `main(frame)`, and collects what the caller needs to run it."""
 
@@ -54,7 +58,7 @@ class ProgramEmitter:
         calls = [s for s in descendants(statements) if isinstance(s, Call | Tile)]
         largest = max((call.work for call in calls if isinstance(call, Call)), default=0)
         self.leaves_threads_to_blas = largest > LARGEST_SERIAL_WORK
-        is_shared = any(isinstance(s, Tile) and s.start for s in calls)
+        is_shared = any(isinstance(s, Tile) and _calls_library(s) for s in calls)
         self.limits_blas = (
             is_shared or largest > SMALLEST_THREADED_WORK
         ) and not self.leaves_threads_to_blas
@@ -87,7 +91,7 @@ class _FunctionEmitter:
         self.program, self.f, self.frame, self.worker = program, f, frame, worker
         self.counters: dict[Counter, Value] = {}
         self._known: dict[Buffer, Value] = {}  # those on the stack, and those passed in
-        self._block: Block | None = None
+        self._blocks: tuple[Block, ...] = ()
         self._loops: tuple[Loop, ...] = ()  # those around that swap buffers
         self.inlines_routines = program.inlining
 
@@ -153,8 +157,12 @@ class _FunctionEmitter:
 
     @property
     def _positions(self) -> list[Value]:
-        """How far the loops and the tile around have got."""
-        return [*self.counters.values(), *([self._block.start] if self._block else [])]
+        """How far the loops and the tiles around have got."""
+        return [*self.counters.values(), *(block.start for block in self._blocks)]
+
+    def _work(self, statements: Sequence[Statement]) -> float:
+        """That of one block of the tiles around."""
+        return work_of(statements) * math.prod(b.size / b.tile.extent for b in self._blocks)
 
     def _inner(
         self, f: Function, frame: Value, worker: Value, positions: Sequence[Value]
@@ -163,15 +171,13 @@ class _FunctionEmitter:
         inner = _FunctionEmitter(self.program, f, frame, worker)
         inner.counters = dict(zip(self.counters, positions))
         inner._loops = self._loops
-        inner._block = self._block and self._block._replace(start=positions[-1])
+        starts = positions[len(self.counters) :]
+        inner._blocks = tuple(b._replace(start=x) for b, x in zip(self._blocks, starts))
         return inner
 
     def _nest(self, nest: Nest) -> None:
-        share = self._block.size / self._block.tile.extent if self._block else 1
-        if (
-            self.program.lookalikes[_outline(nest)] > 1
-            and work_of([nest]) * share > tuning.WORK_WORTH_A_CALL
-        ):
+        is_repeated = self.program.lookalikes[_outline(nest)] > 1
+        if is_repeated and self._work([nest]) > tuning.WORK_WORTH_A_CALL:
             self._call_nest(nest)
         else:
             self._nest_here(nest)
@@ -196,7 +202,7 @@ class _FunctionEmitter:
                 self._poll(self.f.op("udiv", loop.index, step), step * elements * element_work)
                 loop.leave = self._has_failed()
 
-        emit_nest(self, nest, self._block, watch)
+        emit_nest(self, nest, self._blocks, watch)
 
     def _has_failed(self) -> Value:
         return self.f.op("icmp ne", frame.read_error(self.f, self.frame), 0)
@@ -212,9 +218,7 @@ class _FunctionEmitter:
             f.call(address(runtime().poll), "void", self.frame, self.worker)
 
     def _loop(self, loop: Loop) -> None:
-        f, body_work = self.f, work_of(loop.body)
-        if self._block:
-            body_work *= self._block.size / self._block.tile.extent
+        f, body_work = self.f, self._work(loop.body)
         self.emit(loop.before)
         if isinstance(loop.control, Counter):
             with f.loop(loop.control.extent) as counted:
@@ -272,9 +276,12 @@ class _FunctionEmitter:
         return words
 
     def _tile(self, tile: Tile) -> None:
-        f, chunks = self.f, tile.chunk.extent
-        name, closure = self._outlined(lambda inner, chunk: inner._chunk(tile, chunk))
-        if chunks == 1 or (tile.start and self.program.leaves_threads_to_blas):
+        if self._blocks:  # the job of the outermost tile has dealt out this one's chunks too
+            return self._chunk(tile)
+        f, counters = self.f, tile.chunks()
+        chunks = math.prod(counter.extent for counter in counters)
+        name, closure = self._outlined(lambda inner, task: inner._task(tile, task))
+        if chunks == 1 or (self.program.leaves_threads_to_blas and _calls_library(tile)):
             with f.loop(chunks) as loop:
                 f.call(name, "void", closure, loop.index, integer(0))
             return
@@ -282,16 +289,23 @@ class _FunctionEmitter:
         sizes = integer(chunks), integer(min(int(work_of([tile])), 1 << 62))
         f.call(address(runtime().parallel), "void", Value(f"@{name}", "ptr"), closure, *sizes)
 
-    def _chunk(self, tile: Tile, chunk: Value) -> None:
-        self.counters[tile.chunk] = chunk
+    def _task(self, tile: Tile, number: Value) -> None:
+        """One chunk of a tile, and of each inside it."""
+        for counter in reversed(tile.chunks()):
+            self.counters[counter] = self.f.op("urem", number, counter.extent)
+            number = self.f.op("udiv", number, counter.extent)
+        self._chunk(tile)
+
+    def _chunk(self, tile: Tile) -> None:
+        f, around, work = self.f, self._blocks, self._work([tile])
         self.emit(tile.before)
-        for block in blocks_of(self.f, tile, chunk):
-            self._block = block
+        for block in blocks_of(f, tile, self.counters.get(tile.chunk, integer(0))):
+            self._blocks = (*around, block)
             self.counters |= {tile.start: block.start} if tile.start else {}
-            if (work := work_of([tile])) <= tuning.LONGEST_UNPOLLED:
+            if work <= tuning.LONGEST_UNPOLLED:
                 self.emit(tile.body)
                 continue
-            with self.f.when(self.f.op("icmp eq", frame.read_error(self.f, self.frame), 0)):
+            with f.when(f.op("icmp eq", frame.read_error(f, self.frame), 0)):
                 self.emit(tile.body)
-                count = self.f.op("udiv", block.start, tile.block)
-                self._poll(count, work * tile.block / tile.extent)
+                self._poll(f.op("udiv", block.start, tile.block), work * tile.block / tile.extent)
+        self._blocks = around

@@ -64,6 +64,7 @@ class CpuExecutable:
         self._arena_bytes = arena.shared + arena.private * thread_count()
         if (needed := self._arena_bytes + sum(t.nbytes for t in self._outputs)) > _MOST_BYTES:
             raise error(MemoryError, f"this program needs {needed:.3g} bytes of memory")
+        pool.reserve(self, self._arena_bytes)
         emitter = ProgramEmitter(statements, arena)
         self._code, self._referenced = NativeCode(emitter.module), emitter.referenced
         self._uses_threads, self._limits_blas = emitter.uses_threads, emitter.limits_blas

@@ -1,7 +1,7 @@
 """Emitting a scheduled nest as vector loops."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from funcarr.backends.cpu.schedule import Schedule, schedule
@@ -19,8 +19,8 @@ Watch: TypeAlias = Callable[[Loop, int, int, int], None]
 """Ends a loop's body, given the loop, its extent, its step, and the elements in each index."""
 
 
-def emit_nest(around: Surroundings, nest: Nest, block: Block | None, watch: Watch) -> None:
-    _NestEmitter(around, nest, *loops_of(nest, block), watch).emit()
+def emit_nest(around: Surroundings, nest: Nest, blocks: Sequence[Block], watch: Watch) -> None:
+    _NestEmitter(around, nest, *loops_of(nest, *blocks), watch).emit()
 
 
 class _Point(NamedTuple):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from funcarr.backends.cpu import tuning
+from funcarr.backends.cpu import products, tuning
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.llvm.interleaving import is_interleaved
 from funcarr.backends.llvm.strides import Strides, axes_in, power_of_two
@@ -146,9 +146,6 @@ def _register_tiled(
     registers //= (
         max(s.value.dtype.itemsize for s in nest.stores) * lanes // host().vector_bytes or 1
     )
-    needed = math.ceil(loops[vector] / lanes)
-    widest = tuning.PANEL_VECTORS if registers >= 24 else 2 if registers >= 12 else 1
-    vectors = min(needed, widest)
     # The copies along an axis share the vectors that do not depend on it.
     sharing = [
         a
@@ -159,21 +156,18 @@ def _register_tiled(
     ]
     rows = max(sharing, key=lambda a: min(loops[a], 24), default=None)
     outer = [a for a in loops if a in kept and a not in (vector, rows)]
-    order = [*outer, vector, *([rows] if rows else []), *(a for a in loops if a not in kept)]
-    panel_bytes = (
-        vectors * host().vector_bytes * math.prod(n for a, n in loops.items() if a not in kept)
-    )
-    most = max(1, min(12, registers // vectors))
-    copies = _row_count(loops[rows], most, panel_bytes > tuning.FIRST_CACHE) if rows else 1
+    tiled = [vector, rows] if rows else [vector]
+    # The operand that is gone through again and again, from the second cache, is the smaller.
+    is_along_rows = any(strides.along(x, rows) == 1 for x in strides.loads) if rows else True
+    if nest.is_product and not is_along_rows and loops[vector] <= loops[tiled[1]]:
+        tiled.reverse()
+    order = [*outer, *tiled, *(a for a in loops if a not in kept)]
+    depth = math.prod(n for a, n in loops.items() if a not in kept)
+    needed = math.ceil(loops[vector] / lanes)
+    vectors, copies = products.register_tile(needed, loops[rows] if rows else 1, depth, registers)
     # LLVM handles other widths badly. It drops the registers that a mask leaves unused.
     width = power_of_two(min(vectors * lanes, loops[vector]))
     return Schedule({axis: loops[axis] for axis in order}, vector, width, rows, copies)
-
-
-def _row_count(extent: int, most: int, streams_panel: bool) -> int:
-    """As many as fit, or a few less if that leaves no remainder, which would need its own code."""
-    fewest = most if extent > (4 if streams_panel else 16) * most else math.ceil(most * 0.6)
-    return next((n for n in range(most, fewest - 1, -1) if extent % n == 0), min(most, extent))
 
 
 def _square(

@@ -12,18 +12,42 @@ FIRST_CACHE: Final = min(cache_bytes(1) or 1 << 30, 32 << 10)
 SECOND_CACHE: Final = min(cache_bytes(2) or 1 << 30, 512 << 10)
 """Bytes that a block may read again and again, as a product does its panel."""
 
+PANEL_BYTES: Final = min(cache_bytes(2) or 512 << 10, 1 << 20) // 2
+"""Bytes of a product's operand that stay in the second cache while the other streams past."""
+
 # Tiles
 
-MOST_CHUNKS: Final = 64
-"""A job has one bit for each."""
+ENOUGH_TASKS: Final = 32
+"""With fewer, a second axis is divided too, and statements would rather not share a tile."""
 
-CHUNK_WORK: Final = 16_000
-"""A few microseconds, against the one that it takes to hand a chunk over."""
+USUAL_TASKS: Final = 64
+"""In one job. Sixteen cores then end within a few percent of each other."""
+
+MOST_TASKS: Final = 512
+"""The same for a server's cores, in a job so long that handing them over costs nothing."""
+
+JOB_WORK: Final = 32_000
+"""Some microseconds, against the one or two that it takes to start and end a job."""
+
+TASK_WORK: Final = 4000
+"""About a microsecond. Claiming the next task of one's own share takes a fiftieth of that."""
 
 PRODUCT_ROWS: Final = 48
 """How often a block must use each element of a product's operand to hide loading it."""
 
-MOST_PARTIAL_BYTES: Final = 8 << 20
+MOST_PRODUCT_ROWS: Final = 512
+"""The same for an operand that each block packs, if there are enough tasks all the same."""
+
+PANEL_COLUMNS: Final = 64
+"""The width of that panel. The other operand then needs about two bytes a cycle from memory."""
+
+LONGEST_NEAR_ROW: Final = 1023
+"""Bytes. The processor fetches ahead down a column of rows this long, and a panel needs no copy."""
+
+MOST_HELD_BYTES: Final = 1 << 20
+"""Of one temporary in such a block. Each thread holds several."""
+
+MOST_PARTIAL_BYTES: Final = 32 << 20
 """All chunks' copies of a sum, which must be cleared and added up again."""
 
 # Nests
@@ -67,6 +91,12 @@ WORK_WORTH_THE_GIL: Final = 50_000
 """Getting the GIL back can take milliseconds, so shorter calls keep it."""
 
 # Threads
+
+MOST_THREADS: Final = 512
+"""As many as a job can have tasks."""
+
+WOKEN_BY_EACH: Final = 4
+"""Sleepers that one thread wakes. They wake the next, so 64 are up after three rounds."""
 
 SPINS: Final = 4000
 """About a tenth of a millisecond, which is as long as waking a sleeper can take."""

@@ -175,7 +175,7 @@ class _KernelEmitter:
 
     def _statement(self, statement: Statement, team: Team) -> None:
         if isinstance(statement, Nest):
-            extents, origin = loops_of(statement, self._block)
+            extents, origin = loops_of(statement, *filter(None, [self._block]))
             emit_nest(self, team, statement, extents, origin, self.tile.block)
             team.barrier()
         elif isinstance(statement, Loop):

@@ -9,9 +9,9 @@ from funcarr.backends.cuda import tuning
 from funcarr.backends.cuda.teams import WARP
 from funcarr.backends.llvm.strides import axes_in
 from funcarr.compiler.ir.buffers import Buffer, Store
-from funcarr.compiler.ir.loops import Loop, Nest, Statement, descendants
+from funcarr.compiler.ir.loops import Loop, Nest, Statement, descendants, work
 from funcarr.compiler.passes.cuts import Cut, Use
-from funcarr.compiler.target import Sizes
+from funcarr.compiler.target import Division
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
 from funcarr.primitives import kinds
@@ -54,8 +54,9 @@ def _fills_grid(nest: Nest) -> bool:
 class GpuTarget:
     """The compiler's `Target` for a GPU."""
 
-    calls_fortran = overwrites_inputs = swaps_carries = False
+    calls_fortran = skips_blocks = overwrites_inputs = swaps_carries = False
     cache_bytes = tuning.CACHE_BYTES
+    scatter_buckets = 1
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         """Transforms go to cuFFT, and products to cuBLAS if they use each element many times."""
@@ -84,21 +85,32 @@ class GpuTarget:
     def cost(self, cut: Cut) -> tuple[float, ...]:
         return _splits_rows(cut), -min(cut.extent, tuning.MOST_BLOCKS), cut.bytes_used(Use.COMBINED)
 
-    def choose(self, statements: list[Statement], cut: Cut, private: set[Buffer]) -> Sizes | None:
-        nests = nests_in(statements)
+    def panel(self, right: Buffer, rows: int, columns: int) -> None:
+        return None
+
+    def work(self, statement: Statement) -> float:
+        return work([statement], lambda _: 1)
+
+    def span(self, cuts: list[Cut], work: float) -> float:
+        return work  # `worthwhile` has left only cuts that fill the card
+
+    def choose(
+        self, statements: list[Statement], cuts: list[Cut], private: set[Buffer]
+    ) -> list[Division]:
+        cut, nests = cuts[0], nests_in(statements)
         has_loops = any(isinstance(s, Loop) for s in descendants(statements))
         are_small = all(math.prod(nest.shape) <= tuning.SMALL_NEST for nest in nests)
         if not has_loops and (are_small or (len(nests) == 1 and _fills_grid(nests[0]))):
-            return None
+            return []
         combined = cut.bytes_used(Use.COMBINED)
         if not combined and not _splits_rows(cut) and fits_thread(nests, cut.axes):
-            return Sizes(1, cut.extent)
+            return [Division(cut, 1, cut.extent)]
         most = min(tuning.MOST_BLOCKS, tuning.ALL_PARTIAL_BYTES // max(combined, 1))
         block = _block_size(nests, cut, private, most)
         chunks = min(most, math.ceil(cut.extent / block))
         if combined and 8 * chunks > cut.extent and not (private or has_loops):
-            return None  # adding up the chunks' parts would be much the same job again
-        return Sizes(block, chunks)
+            return []  # adding up the chunks' parts would be much the same job again
+        return [Division(cut, block, chunks)]
 
 
 def _block_size(nests: Sequence[Nest], cut: Cut, private: set[Buffer], most_chunks: int) -> int:

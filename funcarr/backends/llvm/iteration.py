@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Protocol
 
 from funcarr.backends.llvm import interleaving, vectors
@@ -24,7 +24,7 @@ from funcarr.compiler.ir.loops import Check, Nest
 from funcarr.core.keys import computed_once
 from funcarr.core.types import BOOL, DType
 from funcarr.primitives.checks import Failure
-from funcarr.scalar.affine import Affine, Axis, Counter, combine
+from funcarr.scalar.affine import Affine, Atom, Axis, Counter, combine
 from funcarr.scalar.expr import Expr
 from funcarr.scalar.monoids import SUM
 
@@ -244,14 +244,19 @@ class Iteration:
         is_far = abs(place.stride) > vectors.LARGEST_SHUFFLED_STRIDE
         return step if is_plain and is_far and step in vectors.TRANSPOSABLE_STRIDES else None
 
-    def _terms(self, index: Affine, from_start: bool) -> tuple[int, list[Value]]:
-        """A constant and values that add up to the index at the first lane, outermost first."""
+    def _terms(self, index: Affine, relative: Container[Atom] = ()) -> tuple[int, list[Value]]:
+        """A constant and values that add up to the index at the first lane, outermost first.
+
+        The `relative` axes count from the start of their block.
+        """
         offset, terms = index.offset, []
         for atom, k in index.terms.items():
             if isinstance(atom, Axis):
                 value, shift, start = self.positions[atom]
                 offset += k * shift
-                terms += [(value, k), (start, k)] if start and from_start else [(value, k)]
+                terms += (
+                    [(value, k), (start, k)] if start and atom not in relative else [(value, k)]
+                )
             else:
                 terms.append(
                     (self.value(atom) if isinstance(atom, Expr) else self.around.counters[atom], k)
@@ -276,7 +281,7 @@ class Iteration:
         return functools.reduce(add, values)
 
     def _index(self, index: Affine, element: str) -> Value:
-        offset, values = self._terms(index, from_start=True)
+        offset, values = self._terms(index)
         if element != "i64":
             values = [self.f.cast("trunc", value, element) for value in values]
         stride = index.terms.get(self.lanes.axis, 0)  # type: ignore[arg-type]
@@ -292,7 +297,8 @@ class Iteration:
     def _place(self, access: Access, shift: int = 0) -> vectors.Place:
         f, buffer, element = self.f, access.buffer, _stored_element(access.buffer)
         flat = combine(access.index, buffer.strides)
-        offset, values = self._terms(flat, from_start=buffer.window is None)
+        in_windows = [atom for axis in buffer.windows for atom in access.index[axis].terms]
+        offset, values = self._terms(flat, in_windows)
         pointer = self.around.pointer(buffer)
         for value in values:
             pointer = f.offset(pointer, value, element) if value.lanes == 1 else pointer

@@ -31,13 +31,14 @@ class Block(NamedTuple):
     size: int
 
 
-def loops_of(nest: Nest, block: Block | None) -> tuple[dict[Axis, int], dict[Axis, Position]]:
-    """The trip count and the first position of each loop, within a block."""
+def loops_of(nest: Nest, *blocks: Block) -> tuple[dict[Axis, int], dict[Axis, Position]]:
+    """The trip count and the first position of each loop, within these blocks."""
     extents = {Axis(k, n): n for k, n in enumerate(nest.shape)}
     positions = dict.fromkeys(extents, Position())
-    if block and nest in block.tile.axes:
-        axis = Axis(block.tile.axes[nest], block.tile.extent)
-        extents[axis], positions[axis] = block.size, Position(start=block.start)
+    for tile, start, size in blocks:
+        if nest in tile.axes:
+            axis = Axis(tile.axes[nest], tile.extent)
+            extents[axis], positions[axis] = size, Position(start=start)
     return extents, positions
 
 
@@ -49,8 +50,10 @@ def blocks_of(f: Function, tile: Tile, chunk: Value) -> Iterator[Block]:
     if tile.chunk.extent == whole and not rest:
         yield Block(tile, f.op("mul", chunk, tile.block), tile.block)
         return
-    stop = intrinsic(f, "smin", last, integer(whole))
-    with f.when(f.op("icmp slt", first, stop)), f.loop(stop, start=first) as loop:
+    stop, step = intrinsic(f, "smin", last, integer(whole)), 1
+    if tile.alternates:
+        first, stop, step = chunk, integer(whole), tile.chunk.extent
+    with f.when(f.op("icmp slt", first, stop)), f.loop(stop, first, step) as loop:
         yield Block(tile, f.op("mul", loop.index, tile.block), tile.block)
     if rest:
         with f.when(f.op("icmp sgt", last, whole)):

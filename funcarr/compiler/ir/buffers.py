@@ -40,7 +40,7 @@ class Buffer:
         self.is_partial = False  # whether its first axis is the chunks of a tile
         self.slot = self.offset = 0
         self.data: NDArray | None = None
-        self.window: tuple[int, int] | None = None  # the axis that a tile shortens, and its length
+        self.windows: dict[int, int] = {}  # the axes that tiles shorten, with their lengths
         self.strides: Sequence[int] = ()
         self.nbytes = type.nbytes
 

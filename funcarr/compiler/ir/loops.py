@@ -134,6 +134,7 @@ class Loop(_Statement):
     body: list[Statement]
     after: list[Statement]
     swaps: list[tuple[Buffer, Buffer]] = field(default_factory=list)
+    guessed_trips: int = 16
 
     def __post_init__(self) -> None:
         self.blocks = [self.before, self.body, self.after]
@@ -141,7 +142,7 @@ class Loop(_Statement):
     @property
     def trips(self) -> int:
         """The number of iterations, or a guess."""
-        return self.control.extent if isinstance(self.control, Counter) else 16
+        return self.control.extent if isinstance(self.control, Counter) else self.guessed_trips
 
     def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
         if isinstance(self.control, Buffer):
@@ -190,7 +191,8 @@ class Tile(_Statement):
 
     The blocks are dealt out in consecutive runs, the chunks, which may run at the same time. Each
     chunk starts with `before`. `axes` says which loop of each nest the blocks divide; a nest that
-    it lacks runs whole for each block.
+    it lacks runs whole for each block. A tile inside another divides another loop, and has more
+    than one chunk only if it is the other's whole body.
     """
 
     extent: int
@@ -201,9 +203,15 @@ class Tile(_Statement):
     body: list[Statement]
     private: list[Buffer] = field(default_factory=list)
     start: Counter | None = None  # if the body has it in its indices, the start of the block
+    alternates: bool = False  # whether chunks take blocks in turn, as their work differs
 
     def __post_init__(self) -> None:
         self.blocks = [self.before, self.body]
+
+    def chunks(self) -> list[Counter]:
+        """Those of this tile and the tiles inside. Each combination of their values is a task."""
+        inside = (s.chunk for s in descendants([self]) if isinstance(s, Tile))
+        return [counter for counter in inside if counter.extent > 1]
 
 
 Statement: TypeAlias = Nest | Loop | Branch | Call | Tile

@@ -3,6 +3,7 @@
 from itertools import accumulate, pairwise
 from operator import mul
 
+from funcarr import primitives as p
 from funcarr.compiler.ir.buffers import Buffer, Place
 from funcarr.compiler.ir.loops import Check
 from funcarr.compiler.lowering.elements import Elements
@@ -56,7 +57,7 @@ def elementwise(
 
 def view(step: Step[kinds.View], x: Elements, **params: object) -> Elements:
     if step.type.size > x.type.size:
-        x.for_repeated_reads()
+        x.for_repeated_reads(x.affordable if step.primitive is p.broadcast else 0)
     if step.type.size >= 16 * x.type.size:
         x = x.unit_strided()
     if step.primitive.may_merge_axes:

@@ -1,11 +1,12 @@
 """Lowering `assemble`: as a choice between its pieces, or by writing each into its window."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 from funcarr import primitives as p
 from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer
-from funcarr.compiler.lowering.elements import Elements
+from funcarr.compiler.lowering.elements import Block, Elements
 from funcarr.compiler.lowering.step import AnyStep
 from funcarr.core.types import Shape
 from funcarr.scalar import formats
@@ -23,7 +24,10 @@ def assemble(
     if add and _is_small_update(step, placed):
         return _written_pieces(step, placed[1:], add, step.overwritable(placed[0][0], step.home))
     if _can_select(step, placed, add):
-        return _selected_pieces(step, placed, add)
+        result = _selected_pieces(step, placed, add)
+        if len(placed) == 1 and step.home.unrolling(shape).loops:
+            result.write = functools.partial(_write_padded, *placed[0])
+        return result
     # A stencil's cotangent is a few shifted copies of the inside, and the thin edges around it.
     large = [piece for piece in placed if 2 * piece[0].type.size > step.type.size]
     if add and large and _can_select(step, large, add):
@@ -91,6 +95,21 @@ def _selected_pieces(step: AnyStep, placed: Pieces, add: bool) -> Elements:
     return step.computed(element, 0 if is_static and not add else 2 * len(placed))
 
 
+def _write_padded(x: Elements, window: p.Window, block: Block, result: Buffer) -> None:
+    """The margins, and then the inside, whose nest can fuse with the one that makes `x`."""
+    whole = p.whole_window(result.type.shape)
+    for axis, (run, full) in enumerate(zip(window, whole)):
+        for side in filter(None, (full[: run[0]], full[run[-1] + 1 :])):
+            margin = (*window[:axis], side, *whole[axis + 1 :])
+            zeros = Elements.uniform(x.type.with_shape(p.window_shape(margin)), block, 0)
+            block.copy(zeros, result, _in_window(margin))
+    block.copy(x, result, _in_window(window))
+
+
+def _in_window(window: p.Window) -> Callable[[Index], Index]:
+    return lambda index: tuple(i * run.step + run.start for i, run in zip(index, window))
+
+
 def _written_pieces(
     step: AnyStep, placed: Pieces, add: bool, start: Buffer | None = None
 ) -> Elements:
@@ -100,6 +119,5 @@ def _written_pieces(
     if not start and (add or sum(x.type.size for x, _ in placed) < type.size):
         block.copy(Elements.uniform(type, block, 0), result)
     for x, window in placed:
-        place = lambda index, w=window: tuple(i * run.step + run.start for i, run in zip(index, w))
-        block.copy(x, result, place, SUM if add else None)
+        block.copy(x, result, _in_window(window), SUM if add else None)
     return Elements.of(result, block).converted(step.type)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer, Store
 from funcarr.compiler.ir.loops import Nest, Statement
 from funcarr.compiler.lowering.unrolling import Domain, Unrolling
@@ -20,6 +21,7 @@ from funcarr.scalar import formats
 from funcarr.scalar.affine import Index
 from funcarr.scalar.expr import TRUE, Expr
 from funcarr.scalar.monoids import Monoid
+from funcarr.transforms.huge import dwarfs
 
 ElementFunction = Callable[[Index, Expr], Expr]
 
@@ -101,6 +103,8 @@ class Elements:
         cost: Roughly the instructions for one element, beyond reading memory.
         buffer: The buffer that holds exactly these elements, if one does.
         uses: How many reads by the array program are still to come.
+        packed: The copies that products have made of it, by the order of their axes.
+        write: Fills a buffer with these elements, if there is a better way than one by one.
     """
 
     def __init__(
@@ -117,6 +121,8 @@ class Elements:
         self.sources: frozenset[Buffer] = frozenset().union(*(x.sources for x in operands))
         self.buffer: Buffer | None = None
         self.uses = 0
+        self.packed: dict[Axes, Buffer] = {}
+        self.write: Callable[[Block, Buffer], None] | None = None
         self._operands = operands  # which keeps the way from a buffer to each of its readers
         self._readers: list[weakref.ref[Elements]] = []  # weak, so that no collection is needed
         self._known: dict[tuple[Index, Expr], Expr] = {}
@@ -166,7 +172,10 @@ class Elements:
         block = block or self.block
         buffer = block.buffer(self.type, order)
         buffer.dense = dense
-        block.copy(self, buffer)
+        if self.write and not self.buffer:
+            self.write(block, buffer)
+        else:
+            block.copy(self, buffer)
         return buffer
 
     def stored(self) -> Buffer:
@@ -181,6 +190,12 @@ class Elements:
         if self.cost > affordable and not self.is_index:
             self.stored()
         return self
+
+    @property
+    def affordable(self) -> int:
+        """The cost up to which it is not stored for a few reads, because it is huge."""
+        largest = max((source.type.size for source in self.sources), default=0)
+        return tuning.LIGHT_FORMULA if dwarfs(self.type.size, largest) else 0
 
     def unit_strided(self) -> Elements:
         """A copy if this is an argument with a short last axis, which vectors would stride over."""
@@ -202,7 +217,8 @@ class Elements:
         elif count > 1:
             streams = sum(2 * source.type.size > self.type.size for source in self.sources)
             is_small = not self.block.unrolling(self.type.shape).loops
-            self.for_repeated_reads(0 if is_small or streams > 1 else 3 if streams else 12)
+            affordable = 3 if streams else tuning.LIGHT_FORMULA
+            self.for_repeated_reads(0 if is_small or streams > 1 else affordable)
 
     def _live_readers(self) -> list[Elements]:
         return [reader for ref in self._readers if (reader := ref()) is not None]

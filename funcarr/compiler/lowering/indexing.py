@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from funcarr.compiler.lowering.elements import Elements
+from funcarr.compiler import tuning
+from funcarr.compiler.lowering.buckets import by_destination
+from funcarr.compiler.lowering.elements import Block, Elements
 from funcarr.compiler.lowering.step import Step
 from funcarr.compiler.lowering.unrolling import as_loops
 from funcarr.core.types import Shape
@@ -86,5 +88,24 @@ def scatter(
         value = formats.convert(updates.at(index), wide.dtype)
         return result.stores(_addressed(index, TRUE, indices, x.type.shape, batch), value, monoid)
 
-    block.add_nest(domain, stores)
+    if not batch and _is_worth_dividing(block, x, updates, points):
+        row = lambda point: _clamped(indices[0].at(point), x.type.shape[0], TRUE)
+        window = as_loops(updates.type.shape[len(points) :])
+        block.statements += by_destination(
+            block.target.scatter_buckets, points, window, row, stores
+        )
+    else:
+        block.add_nest(domain, stores)
     return Elements.of(result, block).converted(step.type)
+
+
+def _is_worth_dividing(block: Block, x: Elements, updates: Elements, points: Shape) -> bool:
+    """Into a small array, tiles do better: each chunk adds to a copy of its own."""
+    buckets, count = block.target.scatter_buckets, math.prod(points)
+    work, sorting = updates.type.size + count * tuning.POINT_WORK, 2 * count * tuning.POINT_WORK
+    return (
+        x.type.nbytes > block.target.cache_bytes
+        and min(x.type.shape[0], count) >= tuning.SORTED_RUNS * buckets
+        and work >= tuning.SMALLEST_SHARED_SCATTER
+        and 1.25 * (work + sorting) < work * buckets
+    )

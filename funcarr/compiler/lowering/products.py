@@ -7,14 +7,14 @@ from typing import NamedTuple
 from funcarr import primitives as p
 from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer, Store
-from funcarr.compiler.ir.loops import Loop, Nest
+from funcarr.compiler.ir.loops import Nest
 from funcarr.compiler.lowering.elements import Block, Elements
 from funcarr.compiler.lowering.reductions import reduced
 from funcarr.compiler.lowering.step import AnyStep
 from funcarr.compiler.lowering.unrolling import as_loops, product_sizes
-from funcarr.core.types import ArrayType, Axes, DType, spliced
+from funcarr.core.types import ArrayType, Axes, DType
 from funcarr.scalar import formats
-from funcarr.scalar.affine import Affine, Counter, Index
+from funcarr.scalar.affine import Index
 from funcarr.scalar.expr import Expr
 from funcarr.scalar.monoids import SUM
 
@@ -76,51 +76,18 @@ def _terms(block: Block, x: _Factor, y: _Factor, labels: list[int], dtype: DType
 
 def _matrix_product(step: AnyStep, x: _Factor, y: _Factor) -> Elements:
     """Vectors run along the result's rows, and so along those of `y`."""
-    along = max(x.own_labels(y) + y.own_labels(x), key=lambda k: (min(step.type.shape[k], 8), k))
+    along = _vector_label(step, x, y)
     x, y = (y, x) if along in x.labels else (x, y)
     block, order = step.home, (*p.other_axes(step.type.ndim, [along]), along)
     result = Buffer(step.type, order)
     x.elements.for_repeated_reads()
-    matrix_bytes = x.size(x.own_labels(y)) * y.size(y.own_labels(x)) * step.type.dtype.itemsize
-    # Tiles can divide a long sum, unless each chunk would need its own copy of a large result.
-    if x.size(x.summed) > 1.5 * tuning.DEEPEST_PANEL and matrix_bytes > block.target.cache_bytes:
-        _add_in_stages(block, result, x, y)
-    else:
-        _add_product(block, result, x, y, fresh=True)
-    return Elements.of(result, block)
-
-
-def _add_in_stages(block: Block, result: Buffer, x: _Factor, y: _Factor) -> None:
-    """One stretch of the sum after another, so that a panel of `y` stays in cache."""
-    label = max(x.summed, key=lambda k: x.size([k]))
-    extent = x.size([label])
-    stages = Counter(min(extent, math.ceil(x.size(x.summed) / tuning.DEEPEST_PANEL)))
-    length, rest = divmod(extent, stages.extent)
-
-    def stretch(factor: _Factor, home: Block, start: Affine, count: int) -> _Factor:
-        whole, axis = factor.elements, factor.labels.index(label)
-        type = whole.type.with_shape(spliced(whole.type.shape, axis, count))
-
-        def element(index: Index, guard: Expr) -> Expr:
-            return whole.at(spliced(index, axis, index[axis] + start), guard)
-
-        return _Factor(Elements(type, home, element, [whole]), factor.labels)
-
-    block.copy(Elements.uniform(result.type, block, 0), result)
-    body, start = block.branch(), Affine.of(stages) * length
-    _add_product(
-        body, result, stretch(x, body, start, length), stretch(y, body, start, length), fresh=False
+    itemsize = result.dtype.itemsize
+    is_wide = y.size([along]) * itemsize >= tuning.ALIASING_BYTES // 2
+    is_large = (
+        is_wide and y.size(y.summed + y.own_labels(x)) * itemsize > block.target.cache_bytes // 2
     )
-    block.statements.append(Loop(stages, [], body.statements, []))
-    if rest:
-        x, y = (stretch(factor, block, Affine(extent - rest), rest) for factor in (x, y))
-        _add_product(block, result, x, y, fresh=False)
-
-
-def _add_product(block: Block, result: Buffer, x: _Factor, y: _Factor, fresh: bool) -> None:
-    along, itemsize = result.order[-1], result.dtype.itemsize
-    is_large = y.size(y.summed + y.own_labels(x)) * itemsize > block.target.cache_bytes // 2
-    if y.elements.cost or not _runs_along(y, along) or (is_large and x.size(x.own_labels(y)) >= 32):
+    # Outside a loop, padding the rows of a large operand costs next to nothing.
+    if y.elements.cost or not _runs_along(y, along) or (is_large and y.elements.block is not block):
         y = _packed(y, sorted(y.labels, key=lambda k: (k == along, k < 0)))
     if _aliases_in_cache(x):
         x = _packed(x, x.labels)
@@ -129,21 +96,44 @@ def _add_product(block: Block, result: Buffer, x: _Factor, y: _Factor, fresh: bo
     domain = as_loops(terms.type.shape)
     (index,) = domain.indices()
     target = tuple(index[labels.index(k)] for k in range(result.type.ndim))
-    stores = result.stores(target, terms.at(index), SUM, fresh)
+    stores = result.stores(target, terms.at(index), SUM, fresh=True)
     block.statements.append(Nest(domain.extents, list(stores), is_product=True))
+    return Elements.of(result, block)
+
+
+def _vector_label(step: AnyStep, x: _Factor, y: _Factor) -> int:
+    """The result's last long axis, unless another fills vectors better or spares a large copy."""
+    shape, lanes = step.type.shape, tuning.CACHE_LINE // step.type.dtype.itemsize
+    usual = max(x.own_labels(y) + y.own_labels(x), key=lambda k: (min(shape[k], 8), k))
+    terms = step.type.size * x.size(x.summed)
+
+    def cost(label: int) -> float:
+        factor, vectors = x if label in x.labels else y, math.ceil(shape[label] / lanes)
+        # With one vector to a row, each product needs a load of its own.
+        arithmetic = terms * vectors * lanes / shape[label] * (1.3 if vectors == 1 else 1)
+        is_free = factor.elements.block is not step.home or _runs_along(factor, label)
+        copied = (0 if is_free else factor.elements.type.size) + (label != usual) * step.type.size
+        return (arithmetic + tuning.TRANSPOSING_TERMS * copied) * (1 if label == usual else 1.1)
+
+    if terms < tuning.SMALLEST_TURNED_PRODUCT:
+        return usual
+    return min(
+        [usual, *(k for k in x.own_labels(y) + y.own_labels(x) if shape[k] >= lanes)], key=cost
+    )
 
 
 def _packed(factor: _Factor, labels: Sequence[int]) -> _Factor:
     """A copy with its axes in this order."""
     x, order = factor.elements, tuple(map(factor.labels.index, labels))
-    packed = Buffer(x.type, order)
+    if order not in x.packed:
+        x.packed[order] = packed = Buffer(x.type, order)
 
-    def stores(index: Index) -> list[Store]:
-        unpermuted = tuple(index[order.index(axis)] for axis in range(len(order)))
-        return packed.stores(unpermuted, x.at(unpermuted))
+        def stores(index: Index) -> list[Store]:
+            unpermuted = tuple(index[order.index(axis)] for axis in range(len(order)))
+            return packed.stores(unpermuted, x.at(unpermuted))
 
-    x.block.add_nest(as_loops(tuple(x.type.shape[axis] for axis in order)), stores)
-    return _Factor(Elements.of(packed, x.block), factor.labels)
+        x.block.add_nest(as_loops(tuple(x.type.shape[axis] for axis in order)), stores)
+    return _Factor(Elements.of(x.packed[order], x.block), factor.labels)
 
 
 def _runs_along(factor: _Factor, label: int) -> bool:
@@ -160,10 +150,8 @@ def _runs_along(factor: _Factor, label: int) -> bool:
 
 def _aliases_in_cache(factor: _Factor) -> bool:
     """Whether the sum strides through an argument whose rows evict each other."""
-    x = factor.elements
-    if x.type.nbytes <= x.block.target.cache_bytes // 2 or any(
-        _runs_along(factor, k) for k in factor.summed
-    ):
+    x, is_along_sum = factor.elements, any(_runs_along(factor, k) for k in factor.summed)
+    if x.type.nbytes <= x.block.target.cache_bytes // 2 or is_along_sum:
         return False
     return any(
         b.dense and b.shape and b.shape[-1] * b.dtype.itemsize % tuning.ALIASING_BYTES == 0

@@ -48,7 +48,8 @@ def _counted_loops(statements: list[Statement]) -> Iterator[Loop]:
 def _steps(statements: list[Statement]) -> Iterator[Statement]:
     """The statements in order, with each tile's in its place."""
     for statement in statements:
-        yield from statement.before + statement.body if isinstance(statement, Tile) else [statement]
+        is_tile = isinstance(statement, Tile) and not statement.start
+        yield from _steps([s for b in statement.blocks for s in b]) if is_tile else [statement]
 
 
 def _copied_from(store: Store) -> Buffer | None:
@@ -105,8 +106,8 @@ def _writes(action: object, buffer: Buffer) -> bool:
 def _remove(nest: Nest, statements: list[Statement]) -> None:
     """Take a nest out of the statements, or out of its tile, which goes too if that empties it."""
     holder = next(s for s in statements if nest in _steps([s]))
-    if isinstance(holder, Tile) and len(holder.body) > 1:
-        holder.body.remove(nest)
+    if isinstance(holder, Tile):
         holder.axes.pop(nest, None)
-    else:
+        _remove(nest, holder.body)
+    if not (isinstance(holder, Tile) and holder.body):
         statements.remove(holder)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Access, Buffer, Place, Store
 from funcarr.compiler.ir.loops import Call, Loop, Nest, Statement, Tile, count_users, descendants
+from funcarr.core.types import Shape
 from funcarr.scalar.affine import Affine, Axis
 
 
@@ -16,9 +17,18 @@ class Use(enum.Enum):
     """How blocks use a buffer, if it is not simply one axis that they divide between them."""
 
     WHOLE = enum.auto()  # any block may read any of it
+    NEARBY = enum.auto()  # each reads a part, which may overlap its neighbours'
     SCATTERED = enum.auto()  # each writes its own elements, but not along one axis
     COMBINED = enum.auto()  # they all add to it
     REPEATED = enum.auto()  # each computes all of it for itself
+
+
+_REPEATED_OR_READ = {Use.REPEATED, Use.WHOLE, Use.NEARBY}
+
+
+def _either_read(a: int | Use, b: int | Use) -> Use:
+    is_near = Use.NEARBY in (a, b) and Use.WHOLE not in (a, b)
+    return Use.NEARBY if is_near else Use.WHOLE
 
 
 class Cut(NamedTuple):
@@ -29,6 +39,7 @@ class Cut(NamedTuple):
     uses: dict[Buffer, int | Use]
     written: frozenset[Buffer]
     touched: dict[Buffer, int]  # the most bytes of each buffer that one nest reaches
+    outer: tuple[tuple[Cut, int], ...] = ()  # the cuts that it lies within, with their blocks
 
     def joined(self, other: Cut) -> Cut | None:
         """The cut of both, if each block then needs only what the same block wrote."""
@@ -39,12 +50,12 @@ class Cut(NamedTuple):
         for buffer in self.uses.keys() & other.uses.keys():
             touched[buffer] = max(self.touched[buffer], other.touched[buffer])
             mine, theirs = self.uses[buffer], other.uses[buffer]
-            if {mine, theirs} <= {Use.REPEATED, Use.WHOLE} and Use.REPEATED in (mine, theirs):
+            if Use.REPEATED in (mine, theirs) and {mine, theirs} <= _REPEATED_OR_READ:
                 uses[buffer] = Use.REPEATED
             elif mine != theirs or isinstance(mine, Use):
                 if buffer in written:
                     return None
-                uses[buffer] = Use.WHOLE
+                uses[buffer] = _either_read(mine, theirs)
         return Cut(self.extent, self.axes | other.axes, uses, written, touched)
 
     def divides_with(self, other: Cut) -> bool:
@@ -55,12 +66,41 @@ class Cut(NamedTuple):
     def bytes_used(self, *uses: Use) -> int:
         return sum(self.touched[buffer] for buffer, use in self.uses.items() if use in uses)
 
+    def crosses(self, other: Cut) -> bool:
+        """Whether the two divide different loops of the same nests, so that both can hold."""
+        same_nests = self.axes.keys() == other.axes.keys()
+        return same_nests and all(other.axes[nest] != k for nest, k in self.axes.items())
+
+    def within(self, outer: Cut, block: int) -> Cut:
+        """The cut of one block of another."""
+        touched = {
+            buffer: size if outer.uses.get(buffer) in SHARED else size * block // outer.extent
+            for buffer, size in self.touched.items()
+        }
+        return self._replace(touched=touched, outer=(*self.outer, (outer, block)))
+
+    def shape_of(self, nest: Nest) -> Shape:
+        """The nest's trip counts within the outer blocks."""
+        blocks = {cut.axes[nest]: block for cut, block in self.outer}
+        return tuple(blocks.get(k, n) for k, n in enumerate(nest.shape))
+
+
+SHARED = Use.WHOLE, Use.COMBINED
+"""The uses by which every block goes through all of a buffer."""
+
 
 def _divided_axis(access: Access, variable: Axis) -> int | None:
     found = [axis for axis, entry in enumerate(access.index) if variable in entry.terms]
     if len(found) == 1 and access.index[found[0]] == Affine.of(variable):
         return found[0] if access.buffer.shape[found[0]] == variable.extent else None
     return None
+
+
+def _load_use(access: Access, variable: Axis) -> int | Use:
+    if (axis := _divided_axis(access, variable)) is not None:
+        return axis
+    is_near = not access.data and any(variable in entry.terms for entry in access.index)
+    return Use.NEARBY if is_near else Use.WHOLE
 
 
 def _store_use(store: Store, variable: Axis) -> int | Use | None:
@@ -83,11 +123,10 @@ def _nest_cut(nest: Nest, position: int) -> Cut | None:
     written = frozenset(uses)
     for access in nest.loads:
         if access.buffer.place is not Place.NOWHERE:
-            axis = _divided_axis(access, variable)
-            use = Use.WHOLE if axis is None else axis
+            use = _load_use(access, variable)
             # A nest reads what it writes only at the same index, which is safe however it is cut.
             if uses.setdefault(access.buffer, use) != use and access.buffer not in written:
-                uses[access.buffer] = Use.WHOLE
+                uses[access.buffer] = _either_read(uses[access.buffer], use)
     return Cut(variable.extent, {nest: position}, uses, written, nest.touched)
 
 

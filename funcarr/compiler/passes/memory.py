@@ -42,9 +42,8 @@ def _rounded(size: int) -> int:
 
 
 def _lay_out(buffer: Buffer) -> None:
-    shape, strides, itemsize = list(buffer.shape), [0] * len(buffer.shape), buffer.dtype.itemsize
-    if buffer.window:
-        shape[buffer.window[0]] = buffer.window[1]
+    shape = [buffer.windows.get(axis, n) for axis, n in enumerate(buffer.shape)]
+    strides, itemsize = [0] * len(shape), buffer.dtype.itemsize
     size = itemsize
     for axis in reversed(buffer.order):
         if buffer.is_partial and axis == 0:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from funcarr import primitives as p
+from funcarr.compiler.passes.narrowing import with_products_narrowed
 from funcarr.compiler.passes.ordering import with_reads_first
+from funcarr.compiler.passes.recompute import with_huge_recomputed
 from funcarr.core.array import Array
 from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Primitive, evaluate, result_type
@@ -31,7 +33,8 @@ def simplify(program: Program) -> Program:
     with _Simplifier("the compiler", Mode.CLOSED) as trace:
         outputs = interpret(prune(program), map(trace.argument, program.input_types))
         trace.forget_results()
-        return with_reads_first(prune(trace.finish(outputs)))
+        program = prune(trace.finish(outputs))
+    return with_reads_first(with_huge_recomputed(with_products_narrowed(program)))
 
 
 class _Simplifier(Trace):

@@ -24,6 +24,30 @@ _MOST_BYTES, _MOST_BLOCKS = 256 << 20, 192
 _blocks: list[NDArray] = []
 _leases: weakref.WeakValueDictionary[int, NDArray] = weakref.WeakValueDictionary()  # by block's id
 _lending = threading.Lock()
+_needs: dict[weakref.ref[object], int] = {}  # of the live programs that need more than the usual
+
+
+def reserve(program: object, size: int) -> None:
+    """Let the pool hold a large arena too, for as long as its program lives."""
+    if size > _MOST_BYTES // 2:
+        _needs[weakref.ref(program, _release)] = size
+
+
+def _release(program: weakref.ref[object]) -> None:
+    del _needs[program]
+    _make_room(0)
+
+
+def _limit() -> int:
+    return _MOST_BYTES + max(_needs.copy().values(), default=0)
+
+
+def _make_room(size: int) -> None:
+    """Let go of the oldest blocks."""
+    total, limit = size + sum(block.size for block in _blocks[:]), _limit()
+    while _blocks and (total > limit or len(_blocks) >= _MOST_BLOCKS):
+        total -= sum(block.size for block in _blocks[:1])
+        del _blocks[:1]
 
 
 def clear() -> None:
@@ -32,16 +56,14 @@ def clear() -> None:
 
 
 def _allocate(size: int) -> NDArray:
-    total = size + sum(block.size for block in _blocks[:])
-    while size <= _MOST_BYTES and _blocks and (total > _MOST_BYTES or len(_blocks) >= _MOST_BLOCKS):
-        total -= sum(block.size for block in _blocks[:1])
-        del _blocks[:1]
+    if is_kept := size <= _limit():
+        _make_room(size)
     try:
         block = np.empty(size, np.uint8)
     except MemoryError:
         clear()
         block = np.empty(size, np.uint8)
-    if size <= _MOST_BYTES:
+    if is_kept:
         _blocks.append(block)
     return block
 

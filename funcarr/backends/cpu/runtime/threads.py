@@ -1,8 +1,9 @@
 """The thread pool, as generated code.
 
-A job is up to 64 chunks, with a bit for each that a thread sets to claim it. The caller works too,
-and takes any chunk that nobody has started, so a busy machine only ever slows a job a little. Idle
-workers spin briefly, and then sleep on one of CPython's portable locks.
+A job's tasks are dealt into one share for each thread, whose counts lie in a cache line of their
+own. A thread watches only that line, and takes from the other shares when it has finished its own.
+The caller works too, so a busy machine only ever slows a job a little. Idle workers spin briefly,
+and then sleep on one of CPython's portable locks. Each that wakes passes the call on to a few more.
 """
 
 import _thread
@@ -23,23 +24,31 @@ from funcarr.primitives.workers import allowed_threads
 
 _NAP_MICROSECONDS, _NAPS_BETWEEN_POLLS, _YIELDS_IN_A_NAP = 20, 256, 128
 
-# The pool's state, in words. What threads write often has a cache line of its own.
-_STARTED, _BUSY, _NAP_LOCK, _TASK, _CLOSURE, _CHUNKS, _CLAIMS, _DONE = 0, 1, 2, 8, 9, 10, 11, 24
-_ASLEEP, _LOCKS = 32, 32 + tuning.MOST_CHUNKS
-_state = (ctypes.c_int64 * (_LOCKS + tuning.MOST_CHUNKS))()
+# The pool's state, in words. Processors fetch lines in pairs, so the parts are two lines apart.
+_STARTED, _BUSY, _NAP_LOCK, _TASK, _CLOSURE, _COUNT = 0, 1, 2, 16, 17, 18
+_FIRST_SHARE, _SHARE_WORDS = 32, 16
+_UNCLAIMED, _UNFINISHED, _ASLEEP, _LOCK = range(4)  # the words of a share
+_memory = (ctypes.c_int64 * (_FIRST_SHARE + _SHARE_WORDS * (tuning.MOST_THREADS + 1)))()
+_state = (ctypes.c_int64 * (len(_memory) - _SHARE_WORDS)).from_buffer(
+    _memory, -ctypes.addressof(_memory) % (8 * _SHARE_WORDS)
+)
 python.keep_for_good(_state)  # workers outlive the interpreter
 
 
 def thread_count() -> int:
-    return min(allowed_threads(), tuning.MOST_CHUNKS)
+    return min(allowed_threads(), tuning.MOST_THREADS)
 
 
-def _field(f: Function, word: int, index: Value | int = 0) -> Value:
-    return f.offset(address(ctypes.addressof(_state) + 8 * word), index, "i64")
+def _field(word: int) -> Value:
+    return address(ctypes.addressof(_state) + 8 * word)
 
 
-def _read(f: Function, word: int) -> Value:
-    return f.here(f"load atomic i64, {_field(f, word)} seq_cst, align 8", "i64")
+def _share(f: Function, thread: Value, word: int) -> Value:
+    return f.offset(_field(_FIRST_SHARE + word), f.op("mul", thread, _SHARE_WORDS), "i64")
+
+
+def _read(f: Function, field: Value) -> Value:
+    return f.here(f"load atomic i64, {field} seq_cst, align 8", "i64")
 
 
 def _change(f: Function, operation: str, field: Value, value: Value) -> Value:
@@ -69,55 +78,80 @@ def _give_way(f: Function, spin: Value) -> None:
         _yield(f)
 
 
-def _nap(f: Function, chunks: Value) -> None:
-    """Leave the core to others for a moment, while they finish a job of so many chunks."""
+def _nap(f: Function, unfinished: Value) -> None:
+    """Leave the core to others for a moment, while they bring a count down to 0."""
     if sys.platform == "win32":  # its shortest sleep is 1 to 15 ms
         with f.loop(_YIELDS_IN_A_NAP) as loop:
             _yield(f)
-            loop.leave = f.op("icmp eq", _read(f, _DONE), chunks)
+            loop.leave = f.op("icmp eq", _read(f, unfinished), 0)
     else:
-        nap = f.load("ptr", _field(f, _NAP_LOCK)), integer(_NAP_MICROSECONDS), integer(0, "i32")
+        nap = f.load("ptr", _field(_NAP_LOCK)), integer(_NAP_MICROSECONDS), integer(0, "i32")
         python.call(f, "PyThread_acquire_lock_timed", "i32", *nap)
 
 
 def has_started(f: Function) -> Value:
-    return f.op("icmp ne", _read(f, _STARTED), 0)
+    return f.op("icmp ne", _read(f, _field(_STARTED)), 0)
 
 
 def define(module: Module) -> None:
-    """Add `parallel(task, closure, chunks, work)` and `worker(number)`, after `poll`."""
+    """Add `parallel(task, closure, count, work)` and `worker(number)`, after `poll`."""
+    _define_wake(module)
     _define_work(module)
     _define_worker(module)
     _define_parallel(module)
 
 
-def _define_work(module: Module) -> None:
-    f = module.function("work", "void", ["i64"], "internal")
-    (worker,) = f.parameters
-    with f.forever() as leave_if:
-        free = f.op("xor", _read(f, _CLAIMS), -1)
-        leave_if(f.op("icmp eq", free, 0))
-        # Each thread starts on its own share, whose data is probably still in its cache.
-        own = f.op("udiv", f.op("mul", _read(f, _CHUNKS), worker), thread_count())
-        ahead = intrinsic(f, "cttz", intrinsic(f, "fshr", free, free, own), TRUE)
-        chunk = f.op("and", f.op("add", ahead, own), 63)
-        bit = f.op("shl", integer(1), chunk)
-        with f.when(
-            f.op("icmp eq", f.op("and", _change(f, "or", _field(f, _CLAIMS), bit), bit), 0)
+def _sharers(f: Function, count: Value) -> Value:
+    """How many threads have a share in a job of so many tasks."""
+    return intrinsic(f, "umin", count, integer(thread_count()))
+
+
+def _first_task(f: Function, thread: Value, count: Value) -> Value:
+    """A thread has the same part of every job, whose data is probably still in its cache."""
+    return f.op("udiv", f.op("mul", thread, count), _sharers(f, count))
+
+
+def _define_wake(module: Module) -> None:
+    """`wake(thread)`, for the threads that this one answers for."""
+    f = module.function("wake", "void", ["i64"], "internal")
+    first = f.op("add", f.op("mul", f.parameters[0], tuning.WOKEN_BY_EACH), 1)
+    left = f.op("sub", _sharers(f, _read(f, _field(_COUNT))), first)
+    with f.each(intrinsic(f, "smin", left, integer(tuning.WOKEN_BY_EACH))) as k:
+        asleep, lock = (_share(f, f.op("add", first, k), word) for word in (_ASLEEP, _LOCK))
+        with (
+            f.when(f.op("icmp ne", _read(f, asleep), 0)),
+            f.when(f.op("icmp ne", _change(f, "xchg", asleep, integer(0)), 0)),
         ):
-            # The job cannot end before this chunk does, so only now is it safe to read.
-            task, closure = (f.load("ptr", _field(f, word)) for word in (_TASK, _CLOSURE))
-            f.call(task, "void", closure, chunk, worker)
-            _change(f, "add", _field(f, _DONE), integer(1))
+            python.call(f, "PyThread_release_lock", "void", f.load("ptr", lock))
+    f.ret()
+
+
+def _define_work(module: Module) -> None:
+    """`work(thread)` goes once round the shares, from its own, and runs what it can claim."""
+    f = module.function("work", "void", ["i64"], "internal")
+    (worker,), sharers = f.parameters, _sharers(f, _read(f, _field(_COUNT)))
+    f.call("wake", "void", worker)
+    with f.each(sharers) as turn, f.forever() as leave_if:
+        owner = f.op("urem", f.op("add", worker, turn), sharers)
+        unclaimed = _share(f, owner, _UNCLAIMED)
+        leave_if(f.op("icmp sle", _read(f, unclaimed), 0))
+        left = _change(f, "sub", unclaimed, integer(1))
+        leave_if(f.op("icmp sle", left, 0))
+        # The job cannot end before this task does, so only now is it safe to read.
+        task, closure = (f.load("ptr", _field(word)) for word in (_TASK, _CLOSURE))
+        end = _first_task(f, f.op("add", owner, 1), f.load("i64", _field(_COUNT)))
+        f.call(task, "void", closure, f.op("sub", end, left), worker)
+        _change(f, "sub", _share(f, owner, _UNFINISHED), integer(1))
     f.ret()
 
 
 def _define_worker(module: Module) -> None:
     f = module.function("worker", "void", ["i64"])
     (worker,) = f.parameters
+    asleep, lock = _share(f, worker, _ASLEEP), _share(f, worker, _LOCK)
 
     def has_work() -> Value:
-        return f.op("icmp ne", _read(f, _CLAIMS), -1)
+        return f.op("icmp sgt", _read(f, _share(f, worker, _UNCLAIMED)), 0)
 
     with f.forever():
         f.call("work", "void", worker)
@@ -126,69 +160,64 @@ def _define_worker(module: Module) -> None:
             _give_way(f, spin.index)
             spin.leave = has_work()
         with f.when(f.negated(has_work())):
-            asleep = _field(f, _ASLEEP, worker)
             _change(f, "xchg", asleep, integer(1))
             sleeps = f.variable(TRUE)
-            with f.when(has_work()):  # a caller that has cleared the flag will release the lock
+            with f.when(has_work()):  # a thread that has cleared the flag will release the lock
                 f.store(f.op("icmp eq", _change(f, "xchg", asleep, integer(0)), 0), sleeps)
             with f.when(f.load("i1", sleeps)):
-                lock = f.load("ptr", _field(f, _LOCKS, worker))
-                python.call(f, "PyThread_acquire_lock", "i32", lock, integer(1, "i32"))
+                python.call(
+                    f, "PyThread_acquire_lock", "i32", f.load("ptr", lock), integer(1, "i32")
+                )
 
 
 def _define_parallel(module: Module) -> None:
     f = module.function("parallel", "void", ["ptr", "ptr", "i64", "i64"])
-    task, closure, chunks, work = f.parameters
+    task, closure, count, work = f.parameters
 
     def alone() -> None:
-        with f.loop(chunks) as loop:
+        with f.loop(count) as loop:
             f.call(task, "void", closure, loop.index, integer(0))
 
     call_frame = f.load("ptr", closure)
     with f.when(pacing.prefers_alone(f, call_frame, work)):
         alone()
         f.ret()
-    with f.when(f.op("icmp ne", _change(f, "xchg", _field(f, _BUSY), integer(1)), 0)):
+    with f.when(f.op("icmp ne", _change(f, "xchg", _field(_BUSY), integer(1)), 0)):
         alone()  # another Python thread has the pool
         f.ret()
-    for word, value in ((_TASK, task), (_CLOSURE, closure), (_CHUNKS, chunks), (_DONE, integer(0))):
-        f.store(value, _field(f, word))
-    _change(f, "xchg", _field(f, _CLAIMS), f.op("shl", integer(-2), f.op("sub", chunks, 1)))
-    if thread_count() > 1:
-        _wake_workers(f, chunks)
+    for word, value in ((_TASK, task), (_CLOSURE, closure), (_COUNT, count)):
+        f.store(value, _field(word))
+    _deal(f, count)
     f.call("work", "void", integer(0))
     with pacing.waiting(f, call_frame, work) as has_napped:
-        f.store(f.op("icmp sgt", _wait(f, chunks, call_frame), 0), has_napped)
-    _change(f, "xchg", _field(f, _BUSY), integer(0))
+        f.store(f.op("icmp sgt", _wait(f, count, call_frame), 0), has_napped)
+    _change(f, "xchg", _field(_BUSY), integer(0))
     f.ret()
 
 
-def _wake_workers(f: Function, chunks: Value) -> None:
-    with f.loop(intrinsic(f, "smin", chunks, integer(thread_count())), start=1) as loop:
-        asleep = _field(f, _ASLEEP, loop.index)
-        is_asleep = f.here(f"load atomic i64, {asleep} seq_cst, align 8", "i64")
-        with (
-            f.when(f.op("icmp ne", is_asleep, 0)),
-            f.when(f.op("icmp ne", _change(f, "xchg", asleep, integer(0)), 0)),
-        ):
-            python.call(
-                f, "PyThread_release_lock", "void", f.load("ptr", _field(f, _LOCKS, loop.index))
-            )
+def _deal(f: Function, count: Value) -> None:
+    with f.loop(_sharers(f, count)) as loop:
+        first, end = (_first_task(f, f.op("add", loop.index, k), count) for k in (0, 1))
+        size = f.op("sub", end, first)
+        f.store(size, _share(f, loop.index, _UNFINISHED))
+        f.do(f"store atomic {size}, {_share(f, loop.index, _UNCLAIMED)} release, align 8")
+    f.do("fence seq_cst")  # a worker sees its share, or else is seen to be asleep
 
 
-def _wait(f: Function, chunks: Value, call_frame: Value) -> Value:
-    """Wait for the chunks that others have taken. Gives the number of naps, if positive."""
-    count = f.variable(integer(0))
-    with f.forever() as leave_if:
-        leave_if(f.op("icmp eq", _read(f, _DONE), chunks))
-        turn = f.load("i64", count)
-        f.store(f.op("add", turn, 1), count)
+def _wait(f: Function, count: Value, call_frame: Value) -> Value:
+    """Wait for the tasks that others have taken. Gives the number of naps, if positive."""
+    turns = f.variable(integer(0))
+    with f.loop(_sharers(f, count)) as loop, f.forever() as leave_if:
+        unfinished = _share(f, loop.index, _UNFINISHED)
+        leave_if(f.op("icmp eq", _read(f, unfinished), 0))
+        turn = f.load("i64", turns)
+        f.store(f.op("add", turn, 1), turns)
         _pause(f)
         with f.when(f.op("icmp sgt", turn, 2 * tuning.SPINS)):
-            _nap(f, chunks)
+            _nap(f, unfinished)
             with f.when(f.op("icmp eq", f.op("urem", turn, _NAPS_BETWEEN_POLLS), 0)):
                 f.call("poll", "void", call_frame, integer(0))
-    return f.op("sub", f.load("i64", count), 2 * tuning.SPINS)
+    return f.op("sub", f.load("i64", turns), 2 * tuning.SPINS)
 
 
 def start(worker_code: int) -> None:
@@ -196,9 +225,9 @@ def start(worker_code: int) -> None:
     with compiling:  # any lock that a fork leaves free would do
         if _state[_STARTED]:
             return
-        for word in (_NAP_LOCK, *range(_LOCKS + 1, _LOCKS + thread_count())):
+        locks = (_FIRST_SHARE + _SHARE_WORDS * k + _LOCK for k in range(1, thread_count()))
+        for word in (_NAP_LOCK, *locks):
             _state[word] = _held_lock()
-        _state[_CLAIMS] = -1
         _state[_STARTED] = 1  # last, as other threads begin jobs once they see it
         worker = ctypes.CFUNCTYPE(None, ctypes.c_int64)(worker_code)
         for number in range(1, thread_count()):

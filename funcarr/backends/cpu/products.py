@@ -1,0 +1,95 @@
+"""How a matrix product is blocked for each level of memory.
+
+Tiles give a task a block of the result, wide and high enough to repay fetching its operands from
+the last cache. The block is made in stages, each with a panel of the right operand that fits in the
+second cache. A few rows of the left one go through the first cache, and their sums stay in
+registers.
+"""
+
+import math
+
+from funcarr.backends.cpu import tuning
+from funcarr.backends.cpu.machine import host
+from funcarr.compiler.ir.buffers import Buffer
+from funcarr.compiler.ir.loops import Nest
+from funcarr.compiler.passes.cuts import Cut
+from funcarr.compiler.target import Panel
+from funcarr.scalar.affine import Axis
+from funcarr.transforms import huge
+
+
+def panel_width(nest: Nest) -> int:
+    return tuning.PANEL_VECTORS * host().vector_bytes // nest.stores[0].value.dtype.itemsize
+
+
+def block_range(cut: Cut) -> tuple[int, int]:
+    """The shortest block that uses the products' operands often enough, and the best.
+
+    Both are 0 if the blocks share no operand of a product.
+    """
+    shortest = best = 0
+    for nest, position in cut.axes.items():
+        if not nest.is_product:
+            continue
+        shape, result = cut.shape_of(nest), nest.stores[0].access
+        for buffer, index in (*nest.loads, result):
+            moving = {a.position for entry in index for a in entry.terms if isinstance(a, Axis)}
+            if position not in moving:
+                others = math.prod(n for k, n in enumerate(shape) if k not in (*moving, position))
+                few, many = _uses_needed(cut, buffer, result.buffer)
+                shortest = max(shortest, math.ceil(few / others))
+                best = max(best, math.ceil(many / others))
+    return shortest, best
+
+
+def shortest_block(cut: Cut) -> int:
+    return block_range(cut)[0]
+
+
+def _uses_needed(cut: Cut, shared: Buffer, result: Buffer) -> tuple[int, int]:
+    if shared.nbytes <= tuning.SECOND_CACHE // 2:
+        return tuning.PRODUCT_ROWS, tuning.PRODUCT_ROWS
+    if cut.uses[result] == result.innermost:
+        return tuning.PANEL_COLUMNS, tuning.PANEL_COLUMNS
+    is_far = cut.touched[shared] > tuning.SECOND_CACHE
+    most = tuning.MOST_PRODUCT_ROWS if _is_packed(shared) else tuning.PRODUCT_ROWS
+    return tuning.PRODUCT_ROWS << is_far, max(most, tuning.PRODUCT_ROWS << is_far)
+
+
+def _is_packed(right: Buffer) -> bool:
+    """Rows that lie far apart are slow to hop along. An argument's may also evict each other."""
+    row = right.shape[right.innermost or 0] * right.dtype.itemsize
+    is_large = right.nbytes > tuning.SECOND_CACHE * (0.5 if right.dense else 4)
+    return is_large and not right.windows and row > tuning.LONGEST_NEAR_ROW
+
+
+def panel(right: Buffer, rows: int, columns: int) -> Panel:
+    """For a block of the result with so many rows and columns."""
+    size = right.dtype.itemsize
+    is_copied = _is_packed(right) and rows >= tuning.PRODUCT_ROWS * (2 / 3 if right.dense else 4)
+    width = tuning.PANEL_COLUMNS if is_copied and columns > 1.5 * tuning.PANEL_COLUMNS else columns
+    depth = tuning.PANEL_BYTES // (size * min(width, max(rows, tuning.PANEL_COLUMNS)))
+    # A product that is made twice must add up its terms in one order.
+    return Panel(width, max(depth, huge.DEEPEST_PRODUCT), is_copied)
+
+
+def register_tile(width: int, height: int, depth: int, registers: int) -> tuple[int, int]:
+    """The vectors and the rows of the block of sums that stays in registers."""
+    widest = tuning.PANEL_VECTORS if registers >= 24 else 2 if registers >= 12 else 1
+
+    def step(vectors: int, rows: int) -> float:
+        """Half cycles, bound by arithmetic, loads, the sums' latency or the second cache."""
+        streams = vectors * depth * host().vector_bytes > tuning.FIRST_CACHE
+        return max(vectors * rows, vectors + rows, 8, 4.5 * vectors * streams) + 1 + rows / 2
+
+    def time(tile: tuple[int, int]) -> float:
+        (vectors, rows), (whole, rest) = tile, divmod(height, tile[1])
+        steps = whole * step(vectors, rows) + bool(rest) * step(vectors, rest)
+        return steps / vectors * (1.04 if rest else 1)  # a remainder needs code of its own
+
+    tiles = [
+        (vectors, rows)
+        for vectors in {min(width, widest), min(width, widest, 2)}
+        for rows in range(1, max(1, min(12, registers // vectors, height)) + 1)
+    ]
+    return min(sorted(tiles, reverse=True), key=time)
