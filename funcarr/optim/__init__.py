@@ -1,13 +1,15 @@
 """Optimisers, schedules and losses, with the names and results of optax."""
 
-import typing as _typing
-
-from funcarr.optim import base, losses, optimizers, scaling, schedules
+from funcarr.lax.exports import export_gathered as _export_gathered
+from funcarr.optim import tree as tree
+from funcarr.optim import tree_utils as tree_utils
 from funcarr.optim.base import *
+from funcarr.optim.linesearch import *
 from funcarr.optim.losses import *
 from funcarr.optim.optimizers import *
+from funcarr.optim.quasi_newton import *
 from funcarr.optim.scaling import *
 from funcarr.optim.schedules import *
+from funcarr.optim.wrappers import *
 
-if not _typing.TYPE_CHECKING:  # type checkers follow the star imports, but not this
-    __all__ = [x for part in (base, losses, optimizers, scaling, schedules) for x in part.__all__]
+_export_gathered(__name__, "tree", "tree_utils")

@@ -12,9 +12,10 @@ from funcarr.core.tracer import Tracer
 from funcarr.pytree import PyTree
 
 __all__ = [
-    "EmptyState", "GradientTransformation", "MaskedState", "OptState", "Params", "Updates",
-    "apply_updates", "chain", "global_norm", "identity", "incremental_update", "masked",
-    "multi_transform", "partition", "set_to_zero", "stateless",
+    "EmptyState", "GradientTransformation", "GradientTransformationExtraArgs", "MaskedState",
+    "OptState", "Params", "Updates", "apply_updates", "chain", "global_norm", "identity",
+    "incremental_update", "masked", "multi_transform", "partition", "set_to_zero", "stateless",
+    "with_extra_args_support",
 ]  # fmt: skip
 
 Params: TypeAlias = PyTree
@@ -28,6 +29,27 @@ class GradientTransformation(NamedTuple):
 
     init: Callable[[Params], OptState]
     update: Callable[..., Step]
+
+
+class GradientTransformationExtraArgs(GradientTransformation):
+    """A transformation whose `update` also takes keywords, such as those of a line search."""
+
+
+def with_extra_args_support(tx: GradientTransformation) -> GradientTransformationExtraArgs:
+    """The transformation, made to ignore any keywords unless it takes them itself."""
+    if isinstance(tx, GradientTransformationExtraArgs):
+        return tx
+    update = lambda updates, state, params=None, **_: tx.update(updates, state, params)
+    return GradientTransformationExtraArgs(tx.init, update)
+
+
+def no_steps() -> Array:
+    return np.zeros((), np.int32)
+
+
+def incremented(count: Array) -> Array:
+    """One more step. The count stays at the greatest int32, and does not wrap."""
+    return np.minimum(count, 2**31 - 2) + 1
 
 
 class EmptyState(NamedTuple):
@@ -57,19 +79,20 @@ def set_to_zero() -> GradientTransformation:
     return stateless(lambda updates, _: tree.map(np.zeros_like, updates))
 
 
-def chain(*transforms: GradientTransformation) -> GradientTransformation:
+def chain(*transforms: GradientTransformation) -> GradientTransformationExtraArgs:
     """Apply transformations one after another. The state is a tuple of theirs."""
+    transforms = tuple(map(with_extra_args_support, transforms))
 
-    def update(updates: Updates, state: OptState, params: Params = None) -> Step:
+    def update(updates: Updates, state: OptState, params: Params = None, **extra: object) -> Step:
         if len(state) != len(transforms):
             raise error(ValueError, f"{len(transforms)} transformations got {len(state)} states")
         states = []
         for transform, before in zip(transforms, state):
-            updates, after = transform.update(updates, before, params)
+            updates, after = transform.update(updates, before, params, **extra)
             states.append(after)
         return updates, tuple(states)
 
-    return GradientTransformation(lambda params: tuple(t.init(params) for t in transforms), update)
+    return GradientTransformationExtraArgs(lambda x: tuple(t.init(x) for t in transforms), update)
 
 
 def masked(inner: GradientTransformation, mask: PyTree) -> GradientTransformation:
@@ -77,6 +100,8 @@ def masked(inner: GradientTransformation, mask: PyTree) -> GradientTransformatio
 
     `mask` is a prefix of the parameters' tree with Python booleans, or a function that gives one.
     """
+
+    inner = with_extra_args_support(inner)
 
     def flags(like: PyTree) -> PyTree:
         return mask(like) if callable(mask) else mask
@@ -86,13 +111,15 @@ def masked(inner: GradientTransformation, mask: PyTree) -> GradientTransformatio
             return None
         return tree.map(lambda flag, part: part if flag else None, chosen, whole)
 
-    def update(updates: Updates, state: OptState, params: Params = None) -> Step:
+    def update(updates: Updates, state: OptState, params: Params = None, **extra: object) -> Step:
         chosen = flags(updates)
-        new, after = inner.update(kept(chosen, updates), state.inner_state, kept(chosen, params))
+        own = kept(chosen, updates), state.inner_state, kept(chosen, params)
+        new, after = inner.update(*own, **extra)
         merged = tree.map(lambda flag, x, y: x if flag else y, chosen, new, updates)
         return merged, MaskedState(after)
 
-    return GradientTransformation(lambda x: MaskedState(inner.init(kept(flags(x), x))), update)
+    init = lambda params: MaskedState(inner.init(kept(flags(params), params)))
+    return GradientTransformationExtraArgs(init, update)
 
 
 def partition(

@@ -8,8 +8,18 @@ from funcarr import tree
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import DTypeLike
-from funcarr.optim.base import GradientTransformation, Step, global_norm, masked, squared, stateless
+from funcarr.optim.base import (
+    GradientTransformation,
+    Step,
+    global_norm,
+    incremented,
+    masked,
+    no_steps,
+    squared,
+    stateless,
+)
 from funcarr.optim.schedules import ScalarOrSchedule, Schedule
+from funcarr.optim.tree_utils import tree_cast_like, tree_scale
 from funcarr.pytree import PyTree
 
 __all__ = [
@@ -68,31 +78,12 @@ class ScaleByRssState(NamedTuple):
     sum_of_squares: PyTree
 
 
-def _no_steps() -> Array:
-    return np.zeros((), np.int32)
-
-
-def _next(count: Array) -> Array:
-    """One more step. The count stays at the greatest int32, and does not wrap."""
-    return np.minimum(count, 2**31 - 2) + 1
-
-
 def _filled(params: PyTree, value: float = 0.0, dtype: DTypeLike | None = None) -> PyTree:
     return tree.map(lambda x: np.full_like(x, value, dtype), params)
 
 
 def _filled_real(params: PyTree, value: float = 0.0) -> PyTree:
     return _filled(tree.map(np.real, params), value)
-
-
-def _stored(new: PyTree, old: PyTree) -> PyTree:
-    """In the dtypes that the state had, so that it can be the carry of a loop."""
-    return tree.map(lambda x, y: np.asarray(x, y.dtype), new, old)
-
-
-def _times(factor: ArrayLike, values: PyTree) -> PyTree:
-    """Each leaf times a number, whose precision does not widen it."""
-    return tree.map(lambda x: np.asarray(factor, np.result_type(x, 1.0)) * x, values)
 
 
 def _mean(
@@ -104,21 +95,22 @@ def _mean(
 
 def _unbiased(means: PyTree, decay: float, count: Array) -> PyTree:
     """Running means, corrected for having started from zero."""
-    return _times(1 / (1 - np.power(decay, count.astype(np.float64))), means)
+    return tree_scale(1 / (1 - np.power(decay, count.astype(np.float64))), means)
 
 
 def scale(step_size: ArrayLike) -> GradientTransformation:
     """Multiply the updates by a number."""
-    return stateless(lambda updates, _: _times(step_size, updates))
+    return stateless(lambda updates, _: tree_scale(step_size, updates))
 
 
 def scale_by_schedule(step_size_fn: Schedule) -> GradientTransformation:
     """Multiply the updates by a function of the number of earlier steps."""
 
     def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
-        return _times(step_size_fn(state.count), updates), ScaleByScheduleState(_next(state.count))
+        after = ScaleByScheduleState(incremented(state.count))
+        return tree_scale(step_size_fn(state.count), updates), after
 
-    return GradientTransformation(lambda params: ScaleByScheduleState(_no_steps()), update)
+    return GradientTransformation(lambda params: ScaleByScheduleState(no_steps()), update)
 
 
 def scale_by_learning_rate(
@@ -141,7 +133,7 @@ def clip_by_global_norm(max_norm: ArrayLike) -> GradientTransformation:
 
     def clipped(updates: PyTree, params: PyTree) -> PyTree:
         norm = global_norm(updates)
-        return _times(np.where(norm <= max_norm, 1.0, max_norm / norm), updates)
+        return tree_scale(np.where(norm <= max_norm, 1.0, max_norm / norm), updates)
 
     return stateless(clipped)
 
@@ -168,11 +160,13 @@ def trace(
     """Momentum: each update plus `decay` times the last result."""
 
     def pushed(updates: PyTree, momentum: PyTree) -> PyTree:
-        return tree.map(np.add, updates, _times(decay, momentum))
+        return tree.map(np.add, updates, tree_scale(decay, momentum))
 
     def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
         new = pushed(updates, state.trace)
-        return pushed(updates, new) if nesterov else new, TraceState(_stored(new, state.trace))
+        return pushed(updates, new) if nesterov else new, TraceState(
+            tree_cast_like(new, state.trace)
+        )
 
     return GradientTransformation(lambda x: TraceState(_filled(x, 0, accumulator_dtype)), update)
 
@@ -183,12 +177,12 @@ def ema(
     """The exponential moving average of the updates."""
 
     def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
-        count, mean = _next(state.count), _mean(updates, state.ema, decay)
+        count, mean = incremented(state.count), _mean(updates, state.ema, decay)
         result = _unbiased(mean, decay, count) if debias else mean
-        return result, EmaState(count, _stored(mean, state.ema))
+        return result, EmaState(count, tree_cast_like(mean, state.ema))
 
     return GradientTransformation(
-        lambda params: EmaState(_no_steps(), _filled(params, 0, accumulator_dtype)), update
+        lambda params: EmaState(no_steps(), _filled(params, 0, accumulator_dtype)), update
     )
 
 
@@ -199,18 +193,18 @@ def scale_by_adam(
     """The running mean of the gradient, over the root of that of its square."""
 
     def init(params: PyTree) -> ScaleByAdamState:
-        return ScaleByAdamState(_no_steps(), _filled(params, 0, mu_dtype), _filled_real(params))
+        return ScaleByAdamState(no_steps(), _filled(params, 0, mu_dtype), _filled_real(params))
 
     def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
-        count = _next(state.count)
+        count = incremented(state.count)
         mu, nu = _mean(updates, state.mu, b1), _mean(updates, state.nu, b2, squared)
         if nesterov:
-            first = _mean(_unbiased(updates, b1, count), _unbiased(mu, b1, _next(count)), b1)
+            first = _mean(_unbiased(updates, b1, count), _unbiased(mu, b1, incremented(count)), b1)
         else:
             first = _unbiased(mu, b1, count)
         second = _unbiased(nu, b2, count)
         steps = tree.map(lambda m, v: m / (np.sqrt(v + eps_root) + eps), first, second)
-        return steps, _stored(ScaleByAdamState(count, mu, nu), state)
+        return steps, tree_cast_like(ScaleByAdamState(count, mu, nu), state)
 
     return GradientTransformation(init, update)
 
@@ -220,18 +214,20 @@ def _over_spread(
 ) -> GradientTransformation:
     def init(params: PyTree) -> ScaleByRmsState:
         mu = _filled(params) if centered else None
-        return ScaleByRmsState(_no_steps(), mu, _filled_real(params, start))
+        return ScaleByRmsState(no_steps(), mu, _filled_real(params, start))
 
     def divided(x: Array, spread: Array) -> Array:
         return x / (np.sqrt(spread + eps) if eps_in_sqrt else np.sqrt(spread) + eps)
 
     def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
-        count, nu = _next(state.count), _mean(updates, state.nu, decay, squared)
+        count, nu = incremented(state.count), _mean(updates, state.nu, decay, squared)
         mu = _mean(updates, state.mu, decay) if centered else None
         first, second = _unbiased((mu, nu), decay, count) if debias else (mu, nu)
         if centered:
             second = tree.map(lambda m, v: v - squared(m), first, second)
-        return tree.map(divided, updates, second), _stored(ScaleByRmsState(count, mu, nu), state)
+        return tree.map(divided, updates, second), tree_cast_like(
+            ScaleByRmsState(count, mu, nu), state
+        )
 
     return GradientTransformation(init, update)
 
@@ -260,7 +256,7 @@ def scale_by_rss(
     def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
         sums = tree.map(lambda x, total: total + squared(x), updates, state.sum_of_squares)
         steps = tree.map(lambda x, s: np.where(s > 0, x / np.sqrt(s + eps), 0), updates, sums)
-        return steps, _stored(ScaleByRssState(sums), state)
+        return steps, tree_cast_like(ScaleByRssState(sums), state)
 
     return GradientTransformation(
         lambda params: ScaleByRssState(_filled_real(params, initial_accumulator_value)), update
@@ -273,9 +269,9 @@ def scale_by_lion(
     """The sign of a blend of the gradient and its running mean."""
 
     def update(updates: PyTree, state: PyTree, params: PyTree = None) -> Step:
-        after = ScaleByLionState(_next(state.count), _mean(updates, state.mu, b2))
-        return tree.map(np.sign, _mean(updates, state.mu, b1)), _stored(after, state)
+        after = ScaleByLionState(incremented(state.count), _mean(updates, state.mu, b2))
+        return tree.map(np.sign, _mean(updates, state.mu, b1)), tree_cast_like(after, state)
 
     return GradientTransformation(
-        lambda params: ScaleByLionState(_no_steps(), _filled(params, 0, mu_dtype)), update
+        lambda params: ScaleByLionState(no_steps(), _filled(params, 0, mu_dtype)), update
     )

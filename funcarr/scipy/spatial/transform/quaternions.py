@@ -27,11 +27,6 @@ def _matrix(rows: Sequence[Sequence[Array]]) -> Array:
     return fnp.stack([fnp.stack(row, -1) for row in rows], -2)
 
 
-def _shortest(q: Array) -> Array:
-    """Of `q` and `-q`, the one that turns by at most half a circle."""
-    return fnp.where(q[..., 3:] < 0, -q, q)
-
-
 @planned(1)
 def normalised(q: Array) -> Array:
     return q / fnp.linalg.norm(q, axis=-1, keepdims=True)
@@ -72,7 +67,7 @@ def from_rotvec(v: Array) -> Array:
 
 @planned(1)
 def to_rotvec(q: Array) -> Array:
-    q = _shortest(q)
+    q = canonical(q)
     v, w = q[..., :3], q[..., 3:]
     s = _squared(v)
     t = s / (w * w)
@@ -87,7 +82,7 @@ def from_mrp(v: Array) -> Array:
 
 @planned(1)
 def to_mrp(q: Array) -> Array:
-    q = _shortest(q)
+    q = fnp.where(q[..., 3:] < 0, -q, q)
     return q[..., :3] / (1 + q[..., 3:])
 
 
