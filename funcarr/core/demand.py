@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from funcarr.core import advice
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.primitive import quiet_context
@@ -21,13 +22,15 @@ _NO_VALUE = """\
 {use} needs the value of a traced {type}, but under `{name}` it has none. Instead:
   - to choose between values, use `funcarr.numpy.where` or `funcarr.lax.cond`;
   - to loop, use `funcarr.lax.while_loop`, `fori_loop` or `scan`;
-  - to compute on it, use `funcarr.numpy`, not `numpy` or `math`;
-  - if it is a size or an option, name it in `jit(..., static_argnums=...)`."""
+  - to compute on it, {computing};
+  - if it is a size or an option, {static}."""
 
 _LOST_DERIVATIVE = """\
-{use} on a {type} that is being differentiated would lose its derivative. Use `funcarr.numpy`, \
-not `numpy` or `math`, and `x.astype(float)`, not `float(x)`. To take the value on purpose, call \
-`funcarr.lax.stop_gradient(x)` first, or return it with `has_aux=True`."""
+{use} on a {type} that is being differentiated would lose its derivative. Instead:
+  - to compute on it, {computing};
+  - to convert it, write `x.astype(float)`, not `float(x)`;
+  - to take its value, call `funcarr.lax.stop_gradient(x)` first, or return it with `has_aux=True`.\
+"""
 
 
 class Known:
@@ -55,11 +58,12 @@ def demand(x: Tracer, use: str, keeps_derivative: bool) -> NDArray:
     try:
         value = _value(x, pauses=True)
     except _Unknown as unknown:
-        raise error(
-            TracerValueError, _NO_VALUE.format(use=use, type=x.type, name=unknown)
-        ) from None
+        ways = {"computing": advice.for_computing(), "static": advice.for_a_size(str(unknown))}
+        message = _NO_VALUE.format(use=use, type=x.type, name=unknown, **ways)
+        raise error(TracerValueError, message) from None
     if not keeps_derivative and _is_differentiated(x):
-        raise error(TracerValueError, _LOST_DERIVATIVE.format(use=use, type=x.type))
+        message = _LOST_DERIVATIVE.format(use=use, type=x.type, computing=advice.for_computing())
+        raise error(TracerValueError, message)
     return value
 
 

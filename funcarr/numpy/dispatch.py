@@ -197,6 +197,7 @@ def _not_stored(name: str) -> TracerValueError:
 def _lacking(name: str) -> TracerValueError:
     return error(
         TracerValueError,
-        f"funcarr has no `{name}`, and NumPy's cannot take a traced array: it would lose the "
-        "derivative. Compose it of functions in `funcarr.numpy`, or use `funcarr.pure_callback`.",
+        f"funcarr has no `{name}`, and the one that was called cannot take a traced array. "
+        "Compose it of functions in `funcarr.numpy` and `funcarr.scipy`, or use "
+        "`funcarr.pure_callback`, with `funcarr.custom_jvp` if it needs a derivative.",
     )
