@@ -38,6 +38,7 @@ nav:
       - NumPy functions: numpy.md
       - Linear algebra, lax, nn and random: functions.md
       - Special functions: special.md
+      - Signals, images and geometry: signals.md
       - Equations and solvers: solvers.md
       - Sparse derivatives: sparse.md
       - Accuracy: accuracy.md
@@ -62,7 +63,9 @@ nav:
       - funcarr.lax: api/lax.md
       - funcarr.nn, ops, random: api/nn.md
       - funcarr.scipy: api/scipy.md
+      - funcarr.image: api/image.md
       - funcarr.optim: api/optim.md
+      - funcarr.example_libraries: api/examples.md
       - Primitives: primitives.md
 
 exclude_docs: "*.py*"

@@ -8,7 +8,14 @@ from funcarr.core.errors import error
 from funcarr.core.types import INT32, INT64
 from funcarr.eager.plans import planned
 from funcarr.lax.householder import hessenberg, householder_product, tridiagonal
-from funcarr.lax.matrices import as_inexact, as_matrices, hermitian_part, regular, solve_system
+from funcarr.lax.matrices import (
+    as_inexact,
+    as_matrices,
+    hermitian_part,
+    regular,
+    require_option,
+    solve_system,
+)
 from funcarr.lax.tridiagonal import tridiagonal_solve
 from funcarr.primitives.decompositions import shared
 
@@ -30,12 +37,14 @@ def cholesky(x: ArrayLike, *, symmetrize_input: bool = True) -> Array:
 def eig(
     x: ArrayLike, *, compute_left_eigenvectors: bool = True,
     compute_right_eigenvectors: bool = True, enable_eigvec_derivs: bool = False,
+    implementation: None = None,
 ) -> list[Array]:  # fmt: skip
     """The eigenvalues, then the left and the right eigenvectors as columns of length 1.
 
     The vectors have derivatives even without `enable_eigvec_derivs`. The left ones come from the
     inverse of the right ones, and are NaN if those are exactly dependent.
     """
+    require_option("implementation", implementation, [None])
     has_vectors = bool(compute_left_eigenvectors or compute_right_eigenvectors)
     values, *right = p.eig(as_matrices("eig", x), vectors=has_vectors)
     left = [_normalised(p.adjoint(p.inverse_or_nan(v))) for v in right if compute_left_eigenvectors]

@@ -9,6 +9,7 @@ import numpy
 
 import funcarr.numpy as np
 from funcarr import lax, tree
+from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.types import FLOAT32, DTypeLike, is_inexact, real_dtype
@@ -132,8 +133,9 @@ class MultiSteps:
 
     def init(self, params: PyTree) -> MultiStepsState:
         """The state before any gradient."""
-        wide = lambda x: np.result_type(x, FLOAT32) if self._dtype is None else self._dtype
-        totals = tree.map(lambda x: np.zeros_like(x, wide(x)), params)
+        totals = tree.map(lambda x: np.zeros_like(x, self._dtype), params)
+        if self._dtype is None:
+            totals = tree.map(p.at_least_single, totals)
         _, report = self._verdict(tree_zeros_like(params), no_steps(), params)
         return MultiStepsState(no_steps(), no_steps(), self.inner_opt.init(params), totals, report)
 

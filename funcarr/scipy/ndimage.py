@@ -86,7 +86,9 @@ def map_coordinates(
         return value_at(list(map(line, places, x.shape)))
     places = list(map(p.at_least_single, promote_inexact(*places)))
     if order == 0:
-        return value_at([line(lax.round(c), n) for c, n in zip(places, x.shape)])
+        nearest = value_at([line(lax.round(c), n) for c, n in zip(places, x.shape)])
+        is_unknown = functools.reduce(operator.or_, map(fnp.isnan, places))
+        return fnp.where(is_unknown, fnp.nan, nearest) if is_inexact(x.dtype) else nearest
     dtype = real_dtype(p.at_least_single(promote_inexact(fill)[0]).dtype)
     intervals = [
         Interval(line(low, n), line(low + 1, n), p.cast(c - low, dtype))

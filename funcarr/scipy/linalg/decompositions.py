@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from funcarr import lax
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
@@ -200,23 +201,29 @@ def rsf2csf(T: ArrayLike, Z: ArrayLike, check_finite: bool = False) -> tuple[Arr
     if t.shape[-1] != z.shape[-1]:
         raise error(ValueError, f"the form {t.type} and the basis {z.type} differ in size")
     t, z = (p.cast(x, shared.complex_dtype(x.dtype)) for x in (t, z))
-    turn = _block_rotations(t) if t.shape[-1] > 1 else p.identity_like(t)
-    return p.triangle(turn @ t @ p.adjoint(turn), lower=False), z @ p.adjoint(turn)
+    t, z = fnp.vectorize(_without_blocks, signature="(n,n),(n,n)->(n,n),(n,n)")(t, z)
+    return t, z
 
 
-def _block_rotations(t: Array) -> Array:
-    """The unitary matrix that makes each block of two on the diagonal triangular."""
-    diagonal, above, below = (t.diagonal(offset, -2, -1) for offset in (0, 1, -1))
-    first, second = diagonal[..., :-1], diagonal[..., 1:]
-    is_block = abs(below) > shared.epsilon(t) * (abs(first) + abs(second))
-    blocks = fnp.stack([first, above, below, second], -1).reshape(*below.shape, 2, 2)
-    shift = linalg.eigvals(blocks)[..., 0] - second
-    size = fnp.hypot(abs(shift), abs(below))
-    cos, sin = fnp.where(is_block, shift / size, 1), fnp.where(is_block, below / size, 0)
-    one, n = fnp.ones_like(diagonal[..., :1]), t.shape[-1]
-    scales = fnp.concatenate([cos.conj(), one], -1) * fnp.concatenate([one, cos], -1)
-    upper = fnp.concatenate([sin, one], -1)[..., None] * fnp.eye(n, k=1, dtype=t.dtype)
-    return scales[..., None] * p.identity_like(t) + upper - p.swap_last(upper)
+def _without_blocks(t: Array, z: Array) -> tuple[Array, Array]:
+    """From the last up, each block of two on the diagonal is rotated until it is triangular."""
+
+    def step(pair: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], None]:
+        (t, z), both, places = pair, k + fnp.arange(2), fnp.arange(len(pair[0]))
+        block = t[both[:, None], both]
+        below, shift = block[1, 0], linalg.eigvals(block)[0] - block[1, 1]
+        is_block = abs(below) > shared.epsilon(t) * (abs(block[0, 0]) + abs(block[1, 1]))
+        size = fnp.hypot(abs(shift), abs(below))
+        cos, sin = fnp.where(is_block, shift / size, 1), fnp.where(is_block, below / size, 0)
+        turn = fnp.array([[cos.conj(), sin], [-sin, cos]])
+        t = t.at[both].set(fnp.where(places >= k, turn @ t[both], t[both]))
+        columns = fnp.where(places[:, None] <= k + 1, t[:, both] @ p.adjoint(turn), t[:, both])
+        t = t.at[:, both].set(columns).at[k + 1, k].set(0)
+        return (t, z.at[:, both].set(z[:, both] @ p.adjoint(turn))), None
+
+    if len(t) > 1:
+        (t, z), _ = lax.scan(step, (t, z), fnp.arange(len(t) - 1), reverse=True)
+    return t, z
 
 
 @planned(1)
