@@ -4,12 +4,16 @@ import numpy as np
 
 from funcarr.core.array import ArrayLike
 from funcarr.core.types import DType, DTypeLike, canonical_dtype
-from funcarr.numpy.dtypes import bfloat16, finfo, iinfo, issubdtype, result_type
+from funcarr.lax.keywords import by_keyword
+from funcarr.numpy import dtypes
+from funcarr.numpy.dtypes import bfloat16, finfo, iinfo, result_type
 
 __all__ = [
     "bfloat16", "canonicalize_dtype", "extended", "finfo", "iinfo", "issubdtype", "prng_key",
     "result_type", "scalar_type_of",
 ]  # fmt: skip
+
+issubdtype = by_keyword("a", "b")(dtypes.issubdtype)
 
 _PYTHON_TYPES: dict[str, type] = {"b": bool, "i": int, "u": int, "c": complex}
 

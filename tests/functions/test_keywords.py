@@ -54,7 +54,7 @@ def test_dtypes():
     assert dtypes.canonicalize_dtype(np.float32) == numpy.float32
     kinds = [dtypes.scalar_type_of(x) for x in (True, X, dtypes.bfloat16, "uint8", 1j)]
     assert kinds == [bool, float, float, int, complex]
-    assert not dtypes.issubdtype(funcarr.random.key(0).dtype, dtypes.prng_key)
+    assert not dtypes.issubdtype(a=funcarr.random.key(0).dtype, b=dtypes.prng_key)
 
 
 def test_what_lax_cannot_do_is_refused(run):
