@@ -2,16 +2,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-platforms fuzz lint docs bench gpu-check demo-from-wheel
+.PHONY: demo test test-slow test-jax test-torch test-platforms fuzz lint docs bench gpu-check demo-from-wheel
 
 demo: .venv/has-demo
 	$(BIN)/python examples/digits.py
 
 test: .venv/has-test
-	$(BIN)/pytest -n auto --dist worksteal -q
+	$(BIN)/pytest -n auto --dist worksteal -q --ignore=tests/jax --ignore=tests/torch
 
 test-slow: .venv/has-test
 	$(BIN)/pytest -m slow -q
+
+test-jax:
+	$(PYTHON) -m tests.platforms jax-oldest jax-newest
+
+# PyTorch is large, so it has an environment of its own. TORCH may name a release or a wheel.
+TORCH ?= torch
+test-torch: .venv/torch/ready
+	.venv/torch/bin/pytest tests/torch -q
 
 # For example, TARGETS="windows minimum" or TARGETS="--quick 3.15". The interpreters are kept in
 # PLATFORMS_DIR, or else in .platforms_cache. docs/platforms.md lists the targets.
@@ -32,13 +40,16 @@ docs: .venv/has-docs
 	$(BIN)/mkdocs build --strict
 
 # The first two rewrite the figures that docs/performance.md draws.
-bench: .venv/has-bench
+bench: .venv/has-bench .venv/libraries/ready
 	$(BIN)/python benchmarks/race.py --json docs/race.json
 	$(BIN)/python benchmarks/race.py --programs benchmarks/more_programs.py --json docs/race_more.json
 	$(BIN)/python benchmarks/eager.py
 	$(BIN)/python benchmarks/eager_checked.py
 	$(BIN)/python benchmarks/targets.py
 	$(BIN)/python benchmarks/ode.py
+	.venv/libraries/bin/python benchmarks/libraries.py
+	.venv/libraries/bin/python benchmarks/libraries.py --whole
+	.venv/libraries/bin/python benchmarks/jax_calls.py
 
 # This installs nothing, since GPU machines are often offline: docs/gpu.md says what $(PYTHON) needs.
 # Every part runs even if one before it fails.
@@ -69,4 +80,13 @@ $(BIN)/pip:
 
 .venv/has-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
+
+# The libraries that are timed pin their JAX and NumPy, so they too stay out of the main environment.
+.venv/libraries/ready: PACKAGES = --requirement benchmarks/libraries.txt
+.venv/libraries/ready: benchmarks/libraries.txt
+.venv/torch/ready: PACKAGES = pytest '$(TORCH)'
+.venv/libraries/ready .venv/torch/ready: pyproject.toml | $(BIN)/pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --editable . $(PACKAGES)
 	@touch $@

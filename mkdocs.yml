@@ -19,6 +19,7 @@ hooks: [docs/plots.py]
 nav:
   - Home: index.md
   - Coming from JAX, autograd or NumPy: switching.md
+  - Running JAX programs: jax.md
   - Performance: performance.md
   - Tutorials:
       - Derivatives with grad: tutorials/grad.md
@@ -66,6 +67,7 @@ nav:
       - funcarr.image: api/image.md
       - funcarr.optim: api/optim.md
       - funcarr.example_libraries: api/examples.md
+      - funcarr.jax, torch: api/jax.md
       - Primitives: primitives.md
 
 exclude_docs: "*.py*"

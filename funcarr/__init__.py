@@ -97,6 +97,7 @@ _ON_FIRST_USE = (
     "example_libraries",
     "experimental",
     "image",
+    "jax",
     "nn",
     "onnx",
     "ops",
@@ -104,6 +105,7 @@ _ON_FIRST_USE = (
     "random",
     "scipy",
     "test_util",
+    "torch",
     "typing",
 )
 

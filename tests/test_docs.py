@@ -12,12 +12,13 @@ import pytest
 import funcarr
 
 ROOT = Path(__file__).parents[1]
+NEED_OTHER_LIBRARIES = "funcarr.jax.", "funcarr.foreign.autograd"
 # Walking the package, not the folders, meets each module once despite the symbolic links.
 MODULES = [
     "funcarr",
     *(found.name for found in pkgutil.walk_packages(funcarr.__path__, "funcarr.")),
 ]
-MODULES = [name for name in MODULES if not name.startswith("funcarr.jax.")]  # they import JAX
+MODULES = [name for name in MODULES if not name.startswith(NEED_OTHER_LIBRARIES)]
 DOCSTRINGS = [
     test
     for name in MODULES

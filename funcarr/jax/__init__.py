@@ -6,12 +6,14 @@ is called.
 
 import importlib.util
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar, overload
 
 from funcarr.jax.records import Record, report
+from funcarr.pytree import PyTree
 
-__all__ = ["Record", "install", "jit", "report", "uninstall"]
+__all__ = ["Record", "from_jax", "install", "jit", "report", "to_jax", "uninstall"]
 
+P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -27,7 +29,8 @@ def jit(**options: object) -> Callable[[F], F]: ...
 def jit(fun: Callable[..., object] | None = None, /, **options: object) -> object:
     """`jax.jit`, with the same options, compiled by funcarr. It takes and gives JAX's arrays.
 
-    What funcarr cannot compile runs on XLA, and `report` says why.
+    What funcarr cannot compile runs on XLA, and `report` says why. Without `fun`, this gives a
+    decorator.
     """
     _require_jax()
     from funcarr.jax.jitted import Jitted
@@ -54,3 +57,29 @@ def uninstall() -> None:
     from funcarr.jax import dispatch
 
     dispatch.uninstall()
+
+
+def from_jax(fun: Callable[P, PyTree]) -> Callable[P, PyTree]:
+    """A JAX function as one of funcarr's arrays, which `grad`, `vmap` and `jit` can transform.
+
+    JAX's own rules differentiate and batch it, so custom rules hold. It computes in JAX's dtypes:
+    float32 unless JAX has x64 on. Arguments and results may be pytrees of either library. Their
+    arrays and Python floats are traced. Other leaves, Python's integers among them, are passed as
+    they are. It is traced and compiled once for each signature, as by `jit`.
+    """
+    _require_jax()
+    from funcarr.jax.importing import imported
+
+    return imported(fun)
+
+
+def to_jax(fun: Callable[P, PyTree]) -> Callable[P, PyTree]:
+    """A funcarr function as one of JAX's arrays, which JAX can differentiate, batch and jit.
+
+    It keeps funcarr's rules, checks and effects, and runs on the CPU. Unless JAX has x64 on,
+    results of 64 bits are narrowed. Arguments are traced as by `from_jax`.
+    """
+    _require_jax()
+    from funcarr.jax.exporting import exported
+
+    return exported(fun)

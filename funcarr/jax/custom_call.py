@@ -9,6 +9,7 @@ import ctypes
 import functools
 import itertools
 import sys
+import threading
 import traceback
 import weakref
 from collections.abc import Sequence
@@ -17,9 +18,12 @@ from typing import Any, ClassVar
 
 import jax
 import numpy as np
+from jax.interpreters import mlir
 
 from funcarr.backends.cpu.executable import CpuExecutable
-from funcarr.backends.cpu.runtime.python_api import keep_for_good
+from funcarr.backends.cpu.machine import NativeCode, host
+from funcarr.backends.cpu.runtime import python_api as python
+from funcarr.backends.llvm.builder import NULL, Function, Value, address
 from funcarr.core.collector import collector_paused
 from funcarr.core.devices import CPU
 from funcarr.core.modes import outside_traces
@@ -29,6 +33,7 @@ _TARGET = "funcarr_call"
 _METADATA, _INTERNAL_ERROR = 1, 13
 _VERSION = 0, 3  # of the interface. XLA takes handlers that are built for an older one
 _DATA_OF_BUFFER, _VALUE_OF_SCALAR = 24, 8
+_FENV_BYTES = 1024  # more than any C library's `fenv_t`
 
 
 def _struct(*fields: tuple[str, Any]) -> type[Structure]:
@@ -54,13 +59,14 @@ _CallFrame = _struct(
     ("results", _Buffers),
     ("attributes", _Attributes),
 )
+_INTERRUPTED = _ErrorArguments(ctypes.sizeof(_ErrorArguments), None, b"stopped", _INTERNAL_ERROR)
 _word = c_int64.from_address
 
 
-class _Compiled:
+class Compiled:
     """Native code. It is callable only so that XLA will keep it among an executable's callbacks."""
 
-    by_number: ClassVar[weakref.WeakValueDictionary[int, "_Compiled"]] = (
+    by_number: ClassVar[weakref.WeakValueDictionary[int, "Compiled"]] = (
         weakref.WeakValueDictionary()
     )
     _numbers: ClassVar = itertools.count()
@@ -68,74 +74,107 @@ class _Compiled:
     def __init__(self, program: Program) -> None:
         with collector_paused(), outside_traces():
             self._executable = CpuExecutable(program, CPU)
-        self._in_place = {output for _, output in program.overwrites}
+        self.has_effect, self.overwrites = program.has_effect, dict(program.overwrites)
+        self._inputs, in_place = len(program.inputs), set(self.overwrites.values())
+        self._new = [k for k in range(len(program.outputs)) if k not in in_place]
         self.number = next(self._numbers)
         self.by_number[self.number] = self
 
-    def __call__(self, arguments: list[int], results: list[int]) -> None:
-        if self._in_place:
-            results = [x for k, x in enumerate(results) if k not in self._in_place]
-        self._executable.run_at(arguments + results)
+    def __call__(self, frame: Any) -> None:
+        """Any tokens come after the arrays."""
+        results = frame.results.items
+        buffers = frame.arguments.items[: self._inputs] + [results[k] for k in self._new]
+        self._executable.run_at([_word(x + _DATA_OF_BUFFER).value for x in buffers])
 
 
-def _addresses(buffers: Any) -> list[int]:
-    return [_word(x + _DATA_OF_BUFFER).value for x in buffers.items[: buffers.size]]
-
-
-class _Environment:
-    """XLA has the processor flush subnormal numbers, which funcarr's math routines rely on."""
-
-    _Saved = ctypes.c_char * 1024
-
-    def __init__(self) -> None:
-        library = ctypes.PyDLL("ucrtbase" if sys.platform == "win32" else None)
-        self._get, self.set = library.fegetenv, library.fesetenv
-        self.usual = self.saved()
-
-    def saved(self) -> object:
-        self._get(found := self._Saved())
-        return found
-
-
-def _handle(environment: _Environment, pointer: Any) -> int | None:
-    frame = pointer.contents
+def _handle(location: int) -> int:
+    """What XLA asks of the handler. It gives the address of an error, or 0."""
+    frame = _CallFrame.from_address(location)
     if frame.extension and frame.extension.contents.type == _METADATA:
         version = frame.extension.contents.metadata.contents.version
         version.struct_size, version.major, version.minor = ctypes.sizeof(_Version), *_VERSION
-        return None
-    theirs = environment.saved()
+        return 0
     try:
-        environment.set(environment.usual)
         number = _word(_word(frame.attributes.items[0] + _VALUE_OF_SCALAR).value).value
-        _Compiled.by_number[number](_addresses(frame.arguments), _addresses(frame.results))
-    except BaseException:  # JAX raises it as a `JaxRuntimeError`, as it does a callback's
+        Compiled.by_number[number](frame)
+    except Exception:  # JAX raises it as a `JaxRuntimeError`, as it does a callback's
         message = traceback.format_exc().encode(errors="replace")
         error = _ErrorArguments(ctypes.sizeof(_ErrorArguments), None, message, _INTERNAL_ERROR)
         return int(frame.api.contents.create_error(error))
-    finally:
-        environment.set(theirs)
-    return None
+    return 0
+
+
+def _emit_interruption(f: Function, frame: Value) -> Value:
+    """An error for XLA. The exception is raised again as soon as its thread is back in Python."""
+    kind = python.retained(f, python.call(f, "PyErr_Occurred", "ptr"))
+    python.call(f, "PyErr_Clear", "void")
+    thread = python.call(f, "PyThread_get_thread_ident", f"i{8 * ctypes.sizeof(ctypes.c_ulong)}")
+    python.call(f, "PyThreadState_SetAsyncExc", "i32", thread, kind)
+    python.release(f, kind)
+    create = f.load("ptr", f.load("ptr", frame, _CallFrame.api.offset), _Api.create_error.offset)
+    return f.call(create, "ptr", address(ctypes.addressof(_INTERRUPTED)))
+
+
+def _emit_handling(f: Function, frame: Value) -> Value:
+    """Not a callback of `ctypes`, which gives XLA rubbish if Ctrl-C comes before any `try`."""
+    state, error = python.call(f, "PyGILState_Ensure", "i32"), f.variable(NULL)
+    location = f.cast("ptrtoint", frame, "i64")
+    result = python.call_with_integer(f, python.pointer_to(_handle), location)
+    with f.when(f.op("icmp ne", result, NULL)):
+        f.store(python.call(f, "PyLong_AsVoidPtr", "ptr", result), error)
+        python.release(f, result)
+    with f.when(f.op("icmp eq", result, NULL), likely=False):
+        f.store(_emit_interruption(f, frame), error)
+    python.call(f, "PyGILState_Release", "void", state)
+    return f.load("ptr", error)
+
+
+def _handler() -> NativeCode:
+    """XLA has the processor flush subnormal numbers, which funcarr's math routines rely on."""
+    library, module = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None), host().module()
+    library.fegetenv(usual := ctypes.create_string_buffer(_FENV_BYTES))
+    save, restore = (
+        address(ctypes.cast(function, c_void_p).value or 0)
+        for function in (library.fegetenv, library.fesetenv)
+    )
+    f = module.function("handler", "ptr", ["ptr"])
+    f.call(save, "i32", theirs := f.alloca(_FENV_BYTES))
+    f.call(restore, "i32", module.constant(usual.raw))
+    error = _emit_handling(f, *f.parameters)
+    f.call(restore, "i32", theirs)
+    f.ret(error)
+    return NativeCode(module, optimizes=False)
 
 
 @functools.cache
 def _register() -> None:
-    handler = ctypes.CFUNCTYPE(c_void_p, POINTER(_CallFrame))(
-        functools.partial(_handle, _Environment())
-    )
-    keep_for_good(handler)
+    code = _handler()
+    python.keep_for_good((code, _handle, _INTERRUPTED))
+    handler = ctypes.CFUNCTYPE(None)(code.address("handler"))
     jax.ffi.register_ffi_target(_TARGET, jax.ffi.pycapsule(handler), platform="cpu")
 
 
-def lowered(context: Any, program: Program, operands: Sequence[object]) -> Sequence[object]:
-    """For a lowering rule: compile a program, and give the results of a call of it."""
-    _register()
-    compiled = _Compiled(program)
+_registering = threading.Lock()  # XLA refuses a second handler of one name
+
+
+def lowered(context: Any, compiled: Compiled, operands: Sequence[object]) -> Sequence[object]:
+    """For a lowering rule: the results of a call of native code.
+
+    JAX's tokens pass through the call, which keeps its effects in their place among others.
+    """
+    with _registering:
+        _register()
     context.module_context.add_host_callback(compiled)
     rule = jax.ffi.ffi_lowering(
         _TARGET,
-        has_side_effect=program.has_effect,
-        operand_output_aliases=dict(program.overwrites),
+        has_side_effect=compiled.has_effect,
+        operand_output_aliases=compiled.overwrites,
     )
-    results: Sequence[object] = rule(context, *operands, number=np.int64(compiled.number))
-    context.set_tokens_out(context.tokens_in)
-    return results
+    tokens, count = dict(context.tokens_in.items()), len(context.avals_out)
+    more = [jax.make_jaxpr(jax.lax.create_token)().out_avals[0] for _ in tokens]
+    wider = context.replace(
+        avals_in=[*context.avals_in, *more], avals_out=[*context.avals_out, *more]
+    )
+    results = list(rule(wider, *operands, *tokens.values(), number=np.int64(compiled.number)))
+    context.set_tokens_out(mlir.TokenSet(dict(zip(tokens, results[count:]))))
+    return results[:count]

@@ -12,10 +12,14 @@ from jax.extend.core import Primitive
 
 from funcarr.core.types import NDArray
 
-Call = Callable[..., tuple[Sequence[Any], Any, Any, Sequence[Any]]]
+Outcome = tuple[Sequence[Any], Any, Any, Sequence[Any]]
+Call = Callable[..., Outcome]
 """`(*arrays, **params) -> (results, executable, profiler, constants)`: compiles and runs a jit."""
 
-_PARAMETERS = {"jaxpr", "name", "donated_invars", "in_shardings", "out_shardings", "ctx_mesh"}
+_PARAMETERS = {
+    "jaxpr", "name", "donated_invars", "in_shardings", "out_shardings", "in_layouts", "out_layouts",
+    "ctx_mesh",
+}  # fmt: skip
 
 
 def _module(path: str) -> Any:
@@ -25,12 +29,12 @@ def _module(path: str) -> Any:
 def problem() -> str | None:
     """What has moved, if anything."""
     try:
-        source = inspect.getsource(_module("pjit")._run_python_pjit)
+        names = _module("pjit")._run_python_pjit.__code__.co_names
         parameters = inspect.signature(dispatcher()).parameters.keys()
         _module("interpreters.pxla").batched_device_put, _lowerings()
-    except (AttributeError, OSError, TypeError) as failure:
+    except (AttributeError, KeyError, TypeError) as failure:
         return str(failure)
-    if not _PARAMETERS.issubset(parameters) or "_pjit_call_impl_python(" not in source:
+    if not _PARAMETERS.issubset(parameters) or "_pjit_call_impl_python" not in names:
         return "`jit` is dispatched in another way"
     return None
 
@@ -47,7 +51,7 @@ def set_dispatcher(call: Call) -> None:
 
 def as_result(data: NDArray, aval: Any, device: Any, is_committed: bool) -> jax.Array:
     """As `jax.device_put`, in a tenth of the time, and keeping a weak type."""
-    sharding = jax.sharding.SingleDeviceSharding(device)
+    sharding = jax.sharding.make_single_device_sharding(device)
     put = _module("interpreters.pxla").batched_device_put
     result: jax.Array = put(aval, sharding, [data], [device], is_committed, enable_x64=True)
     return result
@@ -100,6 +104,11 @@ def keys_from(words: jax.Array, dtype: Any) -> jax.Array:
 
 
 _own: set[Primitive] = set()
+
+
+def count_as_jaxs_own(primitive: Primitive) -> None:
+    """For a primitive of funcarr's, so that the rule of its name translates it."""
+    _own.add(primitive)
 
 
 def is_jaxs_own(primitive: Primitive) -> bool:

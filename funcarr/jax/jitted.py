@@ -1,75 +1,106 @@
 """`jit`: a `jax.jit` whose whole program is one call of funcarr's code."""
 
 import functools
-import types
-from collections.abc import Callable
-from typing import Any
+import weakref
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import jax
 from jax.extend.core import Literal, get_opaque_trace_state
 
 from funcarr.jax import dispatch
+from funcarr.jax.choices import Marked, Settled
 from funcarr.jax.native import Offer
+from funcarr.transforms.pickling import BindsAsMethod, reduced
+
+Function = Callable[..., object]
 
 with jax.core.eval_context():
     _OUTSIDE_TRACES = get_opaque_trace_state()
 
 
-class Jitted:
+class _Pair(NamedTuple):
+    """Two results of `jax.jit`: one that calls funcarr's code, and one for JAX to transform."""
+
+    outer: Any
+    plain: Any
+    function: Callable[[], Function | None]
+
+
+class Jitted(BindsAsMethod):
     """Inside one of JAX's transforms it is a plain `jax.jit`, which JAX transforms as ever."""
 
-    def __init__(self, fun: Callable[..., Any], options: dict[str, Any]) -> None:
+    def __init__(self, fun: Function, options: dict[str, Any]) -> None:
         jax.jit(fun, **options)  # which raises JAX's own errors
-        functools.update_wrapper(self, fun, updated=())
-        try:
-            self._outer, self._plain = _remembered(fun, *options.items())
-        except TypeError:  # something cannot be hashed
-            self._outer, self._plain = _both(fun, *options.items())
+        functools.update_wrapper(self, fun)
+        self._outer, self._plain, function = _remembered(fun, options)
+        self._held, self._recipe = function(), (fun, options)
 
     def __call__(self, /, *args: object, **kwargs: object) -> object:
-        if get_opaque_trace_state() == _OUTSIDE_TRACES:
+        if get_opaque_trace_state() != _OUTSIDE_TRACES:
+            dispatch.watch_for_marked()
+            return self._plain(*args, **kwargs)
+        try:
             return self._outer(*args, **kwargs)
-        dispatch.watch_for_marked()
-        return self._plain(*args, **kwargs)
-
-    def __get__(self, instance: object, owner: object = None) -> object:
-        return self if instance is None else types.MethodType(self, instance)
-
-    def __getattr__(self, name: str) -> object:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._plain, name)
+        except Exception:
+            _meet_interruption()
+            raise
 
     def lower(self, /, *args: object, **kwargs: object) -> object:
         return self._outer.lower(*args, **kwargs)
+
+    def trace(self, /, *args: object, **kwargs: object) -> object:
+        return self._plain.trace(*args, **kwargs)
+
+    def eval_shape(self, /, *args: object, **kwargs: object) -> object:
+        return self._plain.eval_shape(*args, **kwargs)
 
     def clear_cache(self) -> None:
         self._outer.clear_cache()
         self._plain.clear_cache()
 
+    def __reduce__(self) -> str | tuple[object, ...]:
+        return reduced(self, Jitted, self._recipe)
+
     def __repr__(self) -> str:
-        return f"funcarr.jax.jit({self.__wrapped__!r})"
+        return f"funcarr.jax.jit({self._recipe[0]!r})"
 
 
-def _both(fun: Callable[..., Any], *items: tuple[str, Any]) -> tuple[Any, Any]:
-    options = dict(items)
+def _meet_interruption() -> None:
+    """A call that Ctrl-C stops fails in XLA. Entering any function then raises the interruption."""
+
+
+_pairs: weakref.WeakKeyDictionary[Function, dict[Hashable, _Pair]] = weakref.WeakKeyDictionary()
+
+
+def _remembered(fun: Function, options: dict[str, Any]) -> _Pair:
+    """As with `jax.jit`, wrapping a function again compiles nothing, and does not keep it alive."""
+    try:
+        items = ((k, tuple(x) if isinstance(x, list) else x) for k, x in options.items())
+        known, key = _pairs.setdefault(fun, {}), frozenset(items)
+    except TypeError:  # something has no hash, or no weak references
+        return _pair(fun, lambda: fun, options)
+    return known.get(key) or known.setdefault(key, _pair(fun, weakref.ref(fun), options))
+
+
+def _pair(fun: Function, function: Callable[[], Any], options: dict[str, Any]) -> _Pair:
+    name = getattr(fun, "__name__", "<unnamed function>")
 
     @functools.wraps(fun, updated=())
     def marked(*args: object, **kwargs: object) -> object:
-        return fun(*args, **kwargs)
+        return function()(*args, **kwargs)
 
-    marked.__name__ = dispatch.Marked(getattr(fun, "__name__", "<unnamed function>"))
+    marked.__name__ = Marked(name)
+    if isinstance(function, weakref.ref):  # JAX reads the signature and the line from this
+        marked.__wrapped__ = weakref.proxy(fun)
     inner = jax.jit(marked, **options | {"compiler_options": None, "inline": False})
 
     @functools.wraps(marked, updated=())
     def natively(*args: object, **kwargs: object) -> object:
         return _as_one_call(lambda: inner(*args, **kwargs))
 
-    natively.__name__ = dispatch.Settled(marked.__name__)
-    return jax.jit(natively, **options), jax.jit(marked, **options)
-
-
-_remembered = functools.lru_cache(256, typed=True)(_both)
+    natively.__name__ = Settled(name)
+    return _Pair(jax.jit(natively, **options), jax.jit(marked, **options), function)
 
 
 def _as_one_call(call: Callable[[], object]) -> object:
@@ -81,7 +112,7 @@ def _as_one_call(call: Callable[[], object]) -> object:
         return call()
     (equation,), values = closed.eqns, dict(zip(closed.jaxpr.constvars, closed.consts))
     offer = Offer(equation.params)
-    if offer.program() is None:
+    if offer.program is None:
         return call()
 
     def read(atom: Any) -> Any:

@@ -16,8 +16,11 @@ from tests.platforms.checkout import ROOT, copy_without_links
 from tests.platforms.environments import aarch64, conda, windows
 
 CASES, PROGRAMS = "tests/cases", "tests/platforms/test_programs.py"
-# These need ONNX, MPI or NVIDIA's tools, which not every platform has.
-LEFT_OUT = [f"--ignore=tests/{name}" for name in ("distributed", "gpu", "onnx", "test_docs.py")]
+# These need ONNX, MPI, JAX, PyTorch or NVIDIA's tools, which not every platform has.
+LEFT_OUT = [
+    f"--ignore=tests/{name}"
+    for name in ("distributed", "gpu", "jax", "onnx", "torch", "test_docs.py")
+]
 # These compare with functions of NumPy and SciPy that have changed since the oldest versions.
 NEED_NEWER = [
     "functions/test_special.py::test_betaincc_keeps_the_digits_that_its_mirror_image_loses",
@@ -73,6 +76,12 @@ def mpi(library):
     return Target(python, [pytest("tests/distributed", "tests/platforms/test_mpi.py", marks="")])
 
 
+def jax(name, number, lowest):
+    options = {"extras": ["jax"], "lowest": lowest, "packages": ["pytest", "pytest-xdist"]}
+    commands = [pytest("tests/jax", "-n", "auto", "--dist", "worksteal")]
+    return Target(partial(conda, name, f"python={number}", **options), commands, commands)
+
+
 IN_TIME = f"{USUAL} and not isolated"  # an emulator is too slow for those cases' time limits
 LINKED = CASES, PROGRAMS, "tests/test_primitives.py"  # Mach-O differs only in how it is linked
 THREADS = pytest("tests/platforms/test_stress.py", "-k", "threads", marks="slow")
@@ -92,6 +101,8 @@ TARGETS = {
     "free-threaded": Target(
         partial(conda, "free-threaded", "python-freethreading=3.14"), [*sample(10), THREADS]
     ),
+    "jax-oldest": jax("jax-oldest", "3.11", lowest=True),
+    "jax-newest": jax("jax-newest", "3.13", lowest=False),
     "mpich": mpi("mpich"),
     "openmpi": mpi("openmpi"),
 }

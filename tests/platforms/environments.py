@@ -62,7 +62,7 @@ def install(*options):
     run("uv", "pip", "install", "--compile-bytecode", "--only-binary", ":all:", *options)
 
 
-def conda(name, *programs, extras=(), lowest=False):
+def conda(name, *programs, extras=(), lowest=False, packages=TEST_PACKAGES):
     """conda-forge's Python, with PyPI's wheels. `lowest` takes each dependency at its minimum."""
     get_micromamba()
     channel = "--override-channels", "--channel", "conda-forge", "--root-prefix", FOLDER / "mamba"
@@ -71,7 +71,7 @@ def conda(name, *programs, extras=(), lowest=False):
     resolution = "--resolution", "lowest-direct" if lowest else "highest"
     choose = "uv", "pip", "compile", "--python", python, "--only-binary", ":all:", "--upgrade"
     run(*choose, *resolution, *(f"--extra={extra}" for extra in extras), PROJECT, "-o", pins)
-    install("--python", python, "-r", pins, *TEST_PACKAGES)
+    install("--python", python, "-r", pins, *packages)
     return python
 
 

@@ -1,0 +1,1 @@
+"""What the bridges to JAX and PyTorch share, and PyTorch's side of its own."""
