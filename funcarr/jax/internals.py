@@ -90,7 +90,10 @@ def outer_effects(jaxpr: Any) -> set[object]:
 def on_plain_arrays(jaxpr: Any) -> Any:
     """The same work, without the refs or the high-level primitives that it uses inside."""
     is_plain = outer_effects(jaxpr) == jaxpr.effects and not getattr(jaxpr, "is_high", False)
-    return jaxpr if is_plain else _module("state.discharge").discharge_state(jaxpr)
+    if is_plain:
+        return jaxpr
+    module = _module("state.discharge")
+    return getattr(module, "discharge_state2", module.discharge_state)(jaxpr)  # as in JAX 0.10.0
 
 
 def key_shape(dtype: Any) -> tuple[int, ...]:

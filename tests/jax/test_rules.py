@@ -368,7 +368,7 @@ def annotated(x):
     lax.dce_sink(x)
     x, _ = jax.jit(lambda v, token: (-v, lax.after_all(token)))(x, lax.create_token())
     call = getattr(xla_metadata, "xla_metadata_call", lambda f, note: f)  # since JAX 0.11
-    y = call(jnp.sin, note="a")(x * lax.stage(2.0))
+    y = call(jnp.sin, note="a")(x * getattr(lax, "stage", float)(2.0))  # JAX 0.10.0 lacks it
     return xla_metadata.set_xla_metadata(y, note="b")
 
 

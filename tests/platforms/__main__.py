@@ -17,10 +17,8 @@ from tests.platforms.environments import aarch64, conda, windows
 
 CASES, PROGRAMS = "tests/cases", "tests/platforms/test_programs.py"
 # These need ONNX, MPI, JAX, PyTorch or NVIDIA's tools, which not every platform has.
-LEFT_OUT = [
-    f"--ignore=tests/{name}"
-    for name in ("distributed", "gpu", "jax", "onnx", "torch", "test_docs.py")
-]
+NOT_EVERYWHERE = "distributed", "gpu", "jax", "onnx", "torch", "test_docs.py"
+LEFT_OUT = [f"--ignore=tests/{name}" for name in NOT_EVERYWHERE]
 # These compare with functions of NumPy and SciPy that have changed since the oldest versions.
 NEED_NEWER = [
     "functions/test_special.py::test_betaincc_keeps_the_digits_that_its_mirror_image_loses",
