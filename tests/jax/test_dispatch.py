@@ -295,8 +295,14 @@ def test_nothing_outlives_its_function(jit):
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
 @pytest.mark.parametrize("steps", [1, 2**31 - 1])
-def test_ctrl_c(steps):
-    f = fj.jit(lambda x, n: lax.fori_loop(0, n, lambda _, y: jnp.cos(y), x))
+@pytest.mark.parametrize("may_raise", [False, True], ids=["native", "through Python"])
+def test_ctrl_c(steps, may_raise):
+    @fj.jit
+    def f(x, n):
+        if may_raise:
+            x = lax.cond(n < 0, lambda x: jax.pure_callback(abs, x, x), lambda x: x, x)
+        return lax.fori_loop(0, n, lambda _, y: jnp.cos(y), x)
+
     f(X, 1)
     assert fj.report()[-1].fallback is None
 

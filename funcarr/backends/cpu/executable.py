@@ -82,6 +82,10 @@ class CpuExecutable:
         table = Table()
         return PortableEntry(table, self._header(table), self._outputs)
 
+    def for_native_caller(self) -> tuple[int, int] | None:
+        """The header that `execute` takes, and the arena's size. None if Python must take part."""
+        return None if self._limits_blas else (self._portable.header, self._arena_bytes)
+
     def run_at(self, addresses: Sequence[int]) -> None:
         """Run on another library's dense buffers: the inputs, then the outputs that are new."""
         with one_thread if self._limits_blas else contextlib.nullcontext():

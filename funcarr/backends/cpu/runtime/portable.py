@@ -19,7 +19,7 @@ class PortableEntry:
     """A function from a list of dense, aligned NumPy arrays to the program's new outputs."""
 
     def __init__(self, table: Table, header: Header, outputs: Sequence[ArrayType]) -> None:
-        self._table, self._header, self._outputs = table, table.row(*header), outputs
+        self._table, self.header, self._outputs = table, table.row(*header), outputs
         self._arena_bytes = header.arena_bytes
         self._new_frame = ctypes.c_int64 * (frame.slot(header.slots) // 8)
 
@@ -35,7 +35,7 @@ class PortableEntry:
         if self._arena_bytes:
             arena = pool.lease(self._arena_bytes)
             words[frame.ARENA // 8] = arena.ctypes.data
-        runtime().execute(self._header, words)  # ctypes raises any exception that it sets
+        runtime().execute(self.header, words)  # ctypes raises any exception that it sets
 
 
 def _allocated(type: ArrayType) -> NDArray:
