@@ -106,6 +106,8 @@ def _results(equation: JaxprEqn, operands: list[Array]) -> list[Array]:
         types = result_types(equation)
     except Unsupported as reason:
         raise Unsupported(f"`{name}` gives {reason}") from None
+    if not (equation.effects or any(type.size for type in types)):
+        return list(map(p.zeros, types))
     for way in (_by_rule, _by_lowering, _by_implementation):
         try:
             found = way(equation, operands)

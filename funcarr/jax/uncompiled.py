@@ -49,7 +49,7 @@ def _as_result(y: Array, aval: Aval, device: object, is_committed: bool) -> jax.
     data = np.array(y.buffer, order="C")  # a view of an argument may not outlive it
     if not is_key(aval):
         return internals.as_result(data, aval, device, is_committed)
-    words = data.reshape(-1).view(np.uint32).reshape(*aval.shape, data.itemsize // 4)
+    words = data.reshape(-1).view(np.uint32).reshape(aval.shape + internals.key_shape(aval.dtype))
     plain = jax.core.ShapedArray(words.shape, words.dtype)
     return internals.keys_from(internals.as_result(words, plain, device, is_committed), aval.dtype)
 

@@ -4,6 +4,7 @@ A random key is one number with the bits of its 32-bit words: a uint64 for the u
 complex128 for four. So it lies in memory as JAX's does, and whatever moves numbers moves keys too.
 """
 
+import math
 from typing import Any
 
 import jax
@@ -19,7 +20,6 @@ from funcarr.core.types import (
     ArrayType,
     DType,
     NDArray,
-    Shape,
     canonical_dtype,
 )
 from funcarr.jax import internals
@@ -29,7 +29,7 @@ Aval = Any
 """One of JAX's abstract values, whose class is not public."""
 
 BFLOAT16 = canonical_dtype("bfloat16")
-_KEY_DTYPES: dict[Shape, DType] = {(1,): UINT32, (2,): UINT64, (4,): np.dtype(np.complex128)}
+_KEY_DTYPES: dict[int, DType] = {1: UINT32, 2: UINT64, 4: np.dtype(np.complex128)}
 
 
 class Unsupported(Exception):
@@ -50,9 +50,10 @@ def type_of(aval: Aval) -> ArrayType:
     if not all(type(n) is int for n in shape):
         raise Unsupported(f"the symbolic shape {shape}")
     if not isinstance(dtype, np.dtype):
-        if not (is_key(aval) and internals.key_shape(dtype) in _KEY_DTYPES):
+        words = math.prod(internals.key_shape(dtype)) if is_key(aval) else 0
+        if words not in _KEY_DTYPES:
             raise Unsupported(f"the dtype {dtype}")
-        return ArrayType(shape, _KEY_DTYPES[internals.key_shape(dtype)])
+        return ArrayType(shape, _KEY_DTYPES[words])
     try:
         return ArrayType(shape, BOOL if dtype == jax.dtypes.float0 else canonical_dtype(dtype))
     except TypeError:
@@ -63,7 +64,7 @@ def on_host(value: Any, type: ArrayType) -> NDArray:
     """The elements of one of JAX's values, with no copy if they are in the host's memory."""
     if is_key(value):
         words = np.ascontiguousarray(jax.random.key_data(value))
-        return words.view(type.dtype).reshape(type.shape)
+        return words.reshape(-1).view(type.dtype).reshape(type.shape)
     if getattr(value, "dtype", None) == jax.dtypes.float0:
         return np.zeros(*type)
     return np.asarray(value).astype(type.dtype, copy=False)
@@ -96,12 +97,15 @@ def keys_of(words: Array) -> Array:
 
 def conformed(x: Array, type: ArrayType) -> Array:
     """Keys as their words, or words as keys, if that is what `type` has."""
-    if type == _words_type(x.type):
-        return words_of(x)
-    return keys_of(x) if x.type == _words_type(type) else x
+    if _holds_words(type, x.type):
+        return p.reshape_to(words_of(x), type.shape)
+    if _holds_words(x.type, type):
+        return keys_of(p.reshape_to(x, (*type.shape, type.dtype.itemsize // 4)))
+    return x
 
 
-def _words_type(keys: ArrayType) -> ArrayType | None:
-    words = (keys.dtype.itemsize // 4,)
-    is_keys = words in _KEY_DTYPES and _KEY_DTYPES[words] == keys.dtype
-    return ArrayType(keys.shape + words, UINT32) if is_keys else None
+def _holds_words(words: ArrayType, keys: ArrayType) -> bool:
+    outer, own = words.shape[: keys.ndim], words.shape[keys.ndim :]
+    if words.dtype != UINT32 or outer != keys.shape or not own:
+        return False
+    return math.prod(own) in _KEY_DTYPES and _KEY_DTYPES[math.prod(own)] == keys.dtype

@@ -180,7 +180,7 @@ def moves(x):
         "pad": lax.pad(x, x[0, 0, 0], [(1, -1, 0), (-2, 1, 2), (0, 0, 1)]),
         "iota": lax.broadcasted_iota("int8", (2, 3), 1),
         "same": [jnp.copy(x), jax.ad_checkpoint.checkpoint_name(x, "x"), jax.device_put(x)],
-        "empty": lax.empty((2, 3), x.dtype).at[:].set(x[0, :2, :3]),
+        "empty": lax.empty((2, 3), x.dtype).at[0].set(x[0, 0, :3])[0],
     }
 
 
@@ -232,6 +232,7 @@ def sums(x, y):
         "products": [x @ y, x[:, :0] @ y[:0], jnp.einsum("ij,ij->i", x, x, precision="highest")],
         "wider": lax.dot(small, small.T, preferred_element_type="int32"),
         "fourier": [jnp.fft.irfft2(jnp.fft.rfft2(x)), jnp.fft.ifft(jnp.fft.fft(x, 8)[:, :5])],
+        "empty_fourier": jnp.fft.fft(x[:, :0]),
         "mapped": jax.vmap(lambda v: v - lax.pmean(v, "rows"), axis_name="rows")(x),
     }
 

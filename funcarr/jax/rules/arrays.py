@@ -67,7 +67,7 @@ def _same(_: JaxprEqn, *operands: Array, **__: object) -> Sequence[Array]:
     return operands
 
 
-@rule("empty", "create_token", "after_all", "dce_sink")
+@rule("empty", "empty2", "create_token", "after_all", "dce_sink")
 def _any_values(equation: JaxprEqn, *_: Array, **__: object) -> list[Array]:
     return list(map(p.zeros, result_types(equation)))
 
@@ -99,9 +99,8 @@ def _gather(
     unique_indices: bool,
     indices_are_sorted: bool,
 ) -> Array:
-    (result,) = result_types(equation)
-    if not result.size or not x.ndim:
-        return x if result.size else p.zeros(result)
+    if not x.ndim:
+        return x
     how = _mode(mode, "clip")
     fill = _filling(fill_value, equation.outvars[0].aval) if how == "fill" else None
     return lax.gather(x, index, dimension_numbers, slice_sizes, mode=how, fill_value=fill)
@@ -110,7 +109,7 @@ def _gather(
 def _filling(value: Any, aval: Aval) -> Array:
     """A number in place of a key stands for each of its words."""
     if is_key(aval) and not is_key(value):
-        return keys_of(lax.full(internals.key_shape(aval.dtype), value, "uint32"))
+        return keys_of(lax.full(internals.key_shape(aval.dtype), value, "uint32").ravel())
     return as_array(value, aval.update(shape=()))
 
 
@@ -127,7 +126,7 @@ def _scatter(
     unique_indices: bool,
     indices_are_sorted: bool,
 ) -> Array:
-    if not new.size or not x.size:
+    if not new.size:
         return x
     if write is lax.scatter and update_jaxpr is not None:  # `x.at[i].apply(f)`
         return _applying(update_jaxpr, x, index, new, dimension_numbers, _mode(mode, "fill"))

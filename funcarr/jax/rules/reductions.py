@@ -53,9 +53,9 @@ def _reduced(name: str, _: JaxprEqn, x: Array, axes: Axes) -> Array:
     return reduction(x, axes=tuple(sorted(axes))) if axes else x
 
 
-def _pooled(name: str, equation: JaxprEqn, x: Array, **window: Any) -> Array:
-    (result,), start = result_types(equation), _identity(name, x)
-    return lax.reduce_window(x, start, _MONOIDS[name][1], **window) if result.size else start
+def _pooled(name: str, _: JaxprEqn, x: Array, **window: Any) -> Array:
+    pooled: Array = lax.reduce_window(x, _identity(name, x), _MONOIDS[name][1], **window)
+    return pooled
 
 
 for _name, _monoid in {"sum": "add", "prod": "mul", "max": "max", "min": "min"}.items():
@@ -155,12 +155,9 @@ def _dot(
 
 
 @rule("conv_general_dilated")
-def _convolve(
-    equation: JaxprEqn, x: Array, y: Array, dimension_numbers: Any, **params: Any
-) -> Array:
-    (result,) = result_types(equation)
-    if not (result.size and x.size and y.size):
-        return p.zeros(result)
+def _convolve(_: JaxprEqn, x: Array, y: Array, dimension_numbers: Any, **params: Any) -> Array:
+    if not (x.size and y.size):
+        return p.like(0, x)
     numbers = lax.ConvDimensionNumbers(*dimension_numbers)
     return lax.conv_general_dilated(x, y, dimension_numbers=numbers, **params)
 
