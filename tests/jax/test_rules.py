@@ -161,12 +161,19 @@ def fused(x, y):
 def complex_numbers(x, y):
     return {
         **each("add sub mul div pow max min eq ne", x, y),
-        **each("neg abs sign real imag conj sqrt rsqrt exp log log1p tanh logistic", x),
+        **each("neg abs sign square real imag conj sqrt rsqrt exp log log1p tanh logistic", x),
         **each("reduce_max reduce_min reduce_sum", x.reshape(6, 6).T * y[:6], (0,)),
         "made": lax.complex(x.real, y.imag),
         "cummax": lax.cummax(x * y),
         "sort": jnp.sort(x),
     }
+
+
+@table(lambda dtype: (np.array([INF, complex(-INF, INF), 1e30 + 1e30j], dtype),), "complex64")
+def complex_limits(z):
+    parts = lambda y: (y.real, y.imag)
+    found = {"exp": lax.exp(z[1]), "expm1": lax.expm1(z[0]), "square": lax.square(z[2])}
+    return jax.tree.map(parts, found | {"tan": lax.tan(z[0]), "sign": lax.sign(z[0])})
 
 
 @table(normal((3, 4, 5)), "float32", slow="bool int8 bfloat16 complex64")

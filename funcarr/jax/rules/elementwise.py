@@ -14,6 +14,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import FLOAT32, DType, canonical_dtype, is_inexact, kind_of
+from funcarr.jax.rules import complexes
 from funcarr.jax.translation import RULES, Rule, rule
 from funcarr.jax.values import BFLOAT16, is_key, words_of
 from funcarr.lax.bits import unsigned_like
@@ -23,7 +24,12 @@ from funcarr.scalar import expr
 
 
 def _on_aligned(operation: Callable[..., Array]) -> Rule:
-    return lambda _, *operands, **params: operation(*aligned(*operands), **params)
+    def apply(equation: JaxprEqn, *operands: Array, **params: object) -> Array:
+        is_complex = operands[0].dtype.kind == "c"
+        chosen = complexes.FUNCTIONS.get(equation.primitive.name) if is_complex else None
+        return (chosen or operation)(*aligned(*operands), **params)
+
+    return apply
 
 
 def in_single(x: Array) -> Array:
@@ -137,7 +143,7 @@ def in_total_order(x: Array) -> Array:
 
 
 def _sign(x: Array) -> Array:
-    return p.select(x == 0, x, lax.sign(x)) if is_inexact(x.dtype) else p.sign(x)
+    return p.select(x == 0, x, p.sign(x)) if is_inexact(x.dtype) else p.sign(x)
 
 
 def _logistic(x: Array) -> Array:
