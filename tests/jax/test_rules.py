@@ -223,8 +223,9 @@ def orders(x):
     }
 
 
-@table(normal((6, 7), (7, 3)), "float32", slow="float64", ulps=64)
+@table(normal((6, 7), (7, 3)), slow="float64", ulps=64)
 def sums(x, y):
+    half = x.astype("bfloat16")
     whole, small = (x * 99).astype("int32"), (x * 30).astype("int8")
     return {
         **each("reduce_sum reduce_prod", x, (0,)),
@@ -237,6 +238,7 @@ def sums(x, y):
             (x, whole), (0.0, np.int32(1)), lambda a, b: (a[0] + b[0], a[1] | b[1]), (0,)
         ),
         "products": [x @ y, x[:, :0] @ y[:0], jnp.einsum("ij,ij->i", x, x, precision="highest")],
+        "algorithms": lax.dot(half, half.T, precision="BF16_BF16_F32", preferred_element_type="f4"),
         "wider": lax.dot(small, small.T, preferred_element_type="int32"),
         "fourier": [jnp.fft.irfft2(jnp.fft.rfft2(x)), jnp.fft.ifft(jnp.fft.fft(x, 8)[:, :5])],
         "empty_fourier": jnp.fft.fft(x[:, :0]),

@@ -11,7 +11,16 @@ from jax.extend.core import JaxprEqn
 from funcarr import lax
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import BOOL, INT32, Axes, DType, Shape, is_inexact, real_dtype
+from funcarr.core.types import (
+    BOOL,
+    INT32,
+    Axes,
+    DType,
+    Shape,
+    canonical_dtype,
+    is_inexact,
+    real_dtype,
+)
 from funcarr.jax.rules.arrays import plain
 from funcarr.jax.rules.elementwise import in_single, in_total_order, maximum, minimum
 from funcarr.jax.translation import RULES, AnyJaxpr, applied, result_types, rule
@@ -142,16 +151,32 @@ def _unpooled(
     return total
 
 
+# Those that XLA has for a CPU. The formats that one takes come before that of its sum.
+_DOT_ALGORITHMS = (
+    "BF16_BF16_F32", "BF16_BF16_F32_X3", "BF16_BF16_F32_X6", "F16_F16_F16", "F16_F16_F32",
+    "F32_F32_F32", "F64_F64_F64",
+)  # fmt: skip
+
+
+def _factors(x: Array, y: Array, dtype: DType, precision: Any) -> list[Array]:
+    """The operands of a product in the dtype that it is summed in."""
+    name = getattr(precision, "name", "DEFAULT" if isinstance(precision, tuple | None) else None)
+    if name in _DOT_ALGORITHMS:
+        taken = list(map(canonical_dtype, precision.supported_lhs_types))
+        stored = (v if v.dtype in taken else p.cast(v, taken[0]) for v in (x, y))
+        return [p.cast(v, canonical_dtype(precision.accumulation_type)) for v in stored]
+    if name != "DEFAULT":
+        raise NotImplementedError(precision)
+    is_narrower = dtype.itemsize < max(x.itemsize, y.itemsize) and is_inexact(x.dtype)
+    return [v if is_narrower else in_single(p.cast(v, dtype)) for v in (x, y)]
+
+
 @rule("dot_general")
 def _dot(
     equation: JaxprEqn, x: Array, y: Array, dimension_numbers: Any, preferred_element_type: DType
 ) -> Array:
-    if not isinstance(equation.params["precision"], tuple | None):
-        raise NotImplementedError("it names an algorithm")
-    dtype = result_types(equation)[0].dtype
-    is_narrower = dtype.itemsize < max(x.itemsize, y.itemsize) and is_inexact(x.dtype)
-    operands = (x, y) if is_narrower else (in_single(p.cast(v, dtype)) for v in (x, y))
-    return lax.dot_general(*operands, dimension_numbers)  # type: ignore[call-arg]
+    x, y = _factors(x, y, result_types(equation)[0].dtype, equation.params["precision"])
+    return lax.dot_general(x, y, dimension_numbers)
 
 
 @rule("conv_general_dilated")
