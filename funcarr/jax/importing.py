@@ -6,6 +6,7 @@ from typing import Any, ParamSpec
 
 import jax
 import numpy as np
+from jax.extend.core import JaxprEqn, jaxprs_in_params
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
@@ -18,6 +19,7 @@ from funcarr.core.tracer import as_strong, is_weak
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.foreign.leaves import Rebuild
 from funcarr.foreign.remembered import SIGNATURES_KEPT
+from funcarr.jax import internals
 from funcarr.jax.choices import equations_in
 from funcarr.jax.pieces import Piece
 from funcarr.jax.translation import traced
@@ -42,8 +44,8 @@ P = ParamSpec("P")
 Steps = Callable[..., Sequence[Array]] | None
 """For a piece that forward mode has made: the same work, with what is linear apart."""
 
-# These may have a transpose of their own, which is not that of what they compute.
-_OWN_TRANSPOSES = {"custom_lin", "custom_transpose_call", "linear_call"}
+_PLAIN_HOLDERS = "jit", "scatter-add"  # of those that hold programs
+_RULES_ONLY = "custom_lin", "stop_gradient"
 
 
 def _applied(piece: Piece, operands: Sequence[Array]) -> Sequence[Array]:
@@ -129,9 +131,16 @@ def _guard(active: Array, *operands: Array, piece: Piece, steps: Steps) -> list[
     return jax_call(*operands, piece=piece, steps=None)
 
 
+def _has_no_rules(equation: JaxprEqn) -> bool:
+    """Whether its derivatives are those of what it computes, unlike those of a linear solve."""
+    name, programs = equation.primitive.name, list(jaxprs_in_params(equation.params))
+    is_plain = name in _PLAIN_HOLDERS or not (programs or name in _RULES_ONLY)
+    return is_plain and internals.is_jaxs_own(equation.primitive)
+
+
 def _is_plainly_linear(piece: Piece, linear: Flags) -> bool:
-    names = {equation.primitive.name for equation in equations_in(piece.jaxpr, calls=True)}
-    if names & _OWN_TRANSPOSES or isinstance(program := piece.translation, str):
+    is_plain = all(map(_has_no_rules, equations_in(piece.jaxpr, calls=True)))
+    if not is_plain or isinstance(program := piece.translation, str):
         return False
     has_control = any(isinstance(e.primitive, kinds.Control) for e in program.equations)
     return not has_control and not nonlinear_part(program, linear)

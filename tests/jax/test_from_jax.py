@@ -97,6 +97,22 @@ def test_what_is_not_selected_adds_nothing(run):
     close(run(funcarr.grad(lambda x: both(x)[0]))(np.float32(-1)), np.float32(2))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: jnp.linalg.solve(a, X[:2]),
+        lambda a: jnp.linalg.cholesky(a @ a.T)[1],
+        lambda a: jnp.linalg.eigvalsh(a + a.T),
+        lambda a: jax.nn.softmax(a[jnp.array([1, 1])] @ a)[0],
+    ],
+)
+def test_second_derivatives_of_a_part_of_the_result(function):
+    a = np.float32([[2, 1], [0.5, 3]])
+    found = funcarr.hessian(lambda a: from_jax(function)(a)[0] ** 2)(a)
+    expected = jax.jit(jax.hessian(lambda a: function(a)[0] ** 2))(a)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
+
+
 def test_a_loop_in_an_untaken_branch_does_not_run():
     doubled = from_jax(lambda x: jax.lax.while_loop(lambda y: y < 8, lambda y: 2 * y, x))
     f = funcarr.vmap(lambda x: lax.cond(x > 0, doubled, lambda x: x, x))

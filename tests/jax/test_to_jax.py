@@ -172,6 +172,9 @@ def test_on_several_devices():
     close(jax.pmap(jax.grad(EXPORTED))(ROWS), jax.vmap(jax.grad(EXPORTED))(ROWS))
     sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:2], "x"), jax.P("x"))
     close(jax.jit(to_jax(fnp.cumsum))(jax.device_put(ROWS, sharding)), np.cumsum(ROWS))
+    specs = {"mesh": sharding.mesh, "in_specs": jax.P("x"), "out_specs": jax.P("x")}
+    mapped = jax.shard_map(to_jax(fnp.sin), check_vma=False, **specs)
+    close(jax.jit(jax.grad(lambda x: mapped(x).sum()))(ROWS), np.cos(ROWS))
 
 
 def test_no_code_outlives_its_function():
