@@ -307,9 +307,12 @@ def test_ctrl_c(steps, may_raise):
     assert fj.report()[-1].fallback is None
 
     def keep_calling():
-        signal.setitimer(signal.ITIMER_REAL, 0.002)
-        while True:
-            f(X, steps)
+        try:  # the timer repeats, as Python drops a signal that it meets in a finalizer
+            signal.setitimer(signal.ITIMER_REAL, 0.002, 5)
+            while True:
+                f(X, steps)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
