@@ -7,6 +7,7 @@ from funcarr import _checkout  # noqa: F401
 
 # isort: split
 from funcarr import config, debug, errors, extend, flatten_util, lax, numpy, tree, tree_util
+from funcarr.caches import clear_caches
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
 from funcarr.core.errors import LeakedTracerError, TracerValueError
@@ -44,6 +45,7 @@ __all__ = [
     "TracerValueError",
     "block_until_ready",
     "checkpoint",
+    "clear_caches",
     "config",
     "custom_gradient",
     "custom_jvp",

@@ -1,9 +1,12 @@
 """The options that JAX programs set at their start."""
 
+import numbers
+import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 
+from funcarr.backends import disk_cache
 from funcarr.core.errors import error
 from funcarr.debug import debug_nans, disable_jit, log_compiles
 
@@ -21,6 +24,13 @@ _FIXED = {
     "default_matmul_precision": (("highest", "float32"), "products always have full precision"),
 }
 _FIXED["platforms"] = _FIXED["platform_name"]
+_OF_DISK_CACHE = {
+    "compilation_cache_dir": "folder",
+    "compilation_cache_max_size": "most_bytes",
+    "enable_compilation_cache": "is_enabled",
+    "persistent_cache_min_compile_time_secs": "fewest_seconds",
+    "persistent_cache_min_entry_size_bytes": "fewest_bytes",
+}
 _open_blocks = threading.local()  # an `ExitStack` for each switch
 
 
@@ -28,6 +38,7 @@ def update(name: str, value: object) -> None:
     """Set an option by JAX's name, with or without its `jax_`.
 
     `debug_nans`, `disable_jit` and `log_compiles` hold in this thread until they are set again.
+    The options of the cache on disk, such as `compilation_cache_dir`, hold in all threads.
     `enable_x64`, `platforms` and `default_matmul_precision` take only what funcarr does anyway.
 
     >>> import funcarr
@@ -39,7 +50,17 @@ def update(name: str, value: object) -> None:
         block.close()
         if value:
             block.enter_context(_SWITCHES[option]())
+    elif option in _OF_DISK_CACHE:
+        _set_for_disk_cache(name, _OF_DISK_CACHE[option], value)
     elif option not in _FIXED:
-        raise error(AttributeError, f"{name!r} is none of the options {[*_SWITCHES, *_FIXED]}")
+        options = [*_SWITCHES, *_OF_DISK_CACHE, *_FIXED]
+        raise error(AttributeError, f"{name!r} is none of the options {options}")
     elif value not in _FIXED[option][0]:
         raise error(ValueError, f"{name!r} cannot be {value!r}: {_FIXED[option][1]}")
+
+
+def _set_for_disk_cache(name: str, field: str, value: object) -> None:
+    if not isinstance(value, str | os.PathLike | None if field == "folder" else numbers.Real):
+        kind = "a path" if field == "folder" else "a number or a boolean"
+        raise error(TypeError, f"{name!r} must be {kind}, not {value!r}")
+    setattr(disk_cache.settings, field, value)

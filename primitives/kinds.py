@@ -162,6 +162,7 @@ class Library(FirstOrder[Result]):
     """Opaque work on whole operands. `lower(*operand_types)` says how to run it natively."""
 
     lower: Rule1[ArrayType, Recipe] | None = None
+    uses_blas: bool = True  # whether `evaluate` may
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

@@ -69,6 +69,7 @@ def library(
     type_rule: TypeRule,
     evaluate: Evaluate,
     lower: Rule1[ArrayType, Recipe] | None = None,
+    uses_blas: bool = True,
     **fields: Unpack[kinds.Fields],
 ) -> kinds.Library[Any]:
     """Declare an operation whose operands share their leading axes."""
@@ -78,7 +79,7 @@ def library(
 
     shared: kinds.Fields = {"batch": batch, "costly": True, **fields}
     primitive: kinds.Library[Any] = kinds.Library(
-        name, type_rule=type_rule, evaluate=evaluate, lower=lower, **shared
+        name, type_rule=type_rule, evaluate=evaluate, lower=lower, uses_blas=uses_blas, **shared
     )
     return primitive
 

@@ -30,6 +30,9 @@ _SHORT_ROW, _FEW = 16, 2048
 _SHORT_TABLE = 32
 
 
+_ordering = functools.partial(library, uses_blas=False)
+
+
 def take_last(x: Array, indices: Array) -> Array:
     """Each row's elements at that row's indices, which are in range."""
     return p.gather(x, indices, batch=x.ndim - 1)
@@ -117,10 +120,10 @@ def _sorting_samples(rng: np.random.Generator) -> list[Sample]:
     ]
 
 
-sort: Operation = library(
+sort: Operation = _ordering(
     "sort", _sorted_type, _sort, joint_jvp=_sort_jvp, samples=_sorting_samples
 )
-argsort: Operation = library(
+argsort: Operation = _ordering(
     "argsort",
     lambda x: ArrayType(_sorted_type(x).shape, INT64),
     _argsort,
@@ -159,12 +162,12 @@ def _partition_samples(rng: np.random.Generator) -> list[Sample]:
     return [sample(rules.random_array(rng, shape, "f8"), kth=(1, 3)) for shape in shapes]
 
 
-partition: Operation = library(
+partition: Operation = _ordering(
     "partition", _partitioned_type, _partition, joint_jvp=_partition_jvp, samples=_partition_samples
 )
 """Rows with the places `kth` as sorting would fill them, and in any order between those."""
 
-argpartition: Operation = library(
+argpartition: Operation = _ordering(
     "argpartition",
     lambda x, kth: ArrayType(_partitioned_type(x, kth).shape, INT64),
     _argpartition,
@@ -178,7 +181,7 @@ def _top_type(x: ArrayType, k: int) -> ArrayType:
     return ArrayType((*x.shape[:-1], k), INT64)
 
 
-top_positions: Operation = library(
+top_positions: Operation = _ordering(
     "top_positions",
     _top_type,
     _top_positions,
@@ -204,7 +207,7 @@ def _least_position(x: Array, axis: int, greatest: bool) -> Array:
     return p.reduce_min(p.select(found, positions, last), axes=axes)
 
 
-first_extreme: Operation = library(
+first_extreme: Operation = _ordering(
     "first_extreme",
     _extreme_type,
     lambda x, axis, greatest: (np.argmax if greatest else np.argmin)(_comparable(x), axis),
@@ -294,7 +297,7 @@ def _search_samples(rng: np.random.Generator) -> list[Sample]:
     ]
 
 
-searchsorted: Operation = library(
+searchsorted: Operation = _ordering(
     "searchsorted",
     _positions_type,
     _searchsorted,

@@ -14,6 +14,7 @@ from funcarr.eager.borrowing import borrowed
 from funcarr.pytree import PyTree
 from funcarr.pytree.exact_keys import exact_key
 from funcarr.transforms.record import as_leaf, as_positions, is_operand, positional_names
+from funcarr.transforms.shapes import ShapeDtypeStruct
 
 
 class Call:
@@ -27,6 +28,7 @@ class Call:
         names: set[str],
         borrow: bool,
         donated: tuple[set[int], set[str]] | None = None,
+        is_abstract: bool = False,
     ) -> None:
         self.static: dict[int | str, object] = {
             k % len(args): args[k] for k in positions if -len(args) <= k < len(args)
@@ -37,6 +39,8 @@ class Call:
             {name: None if name in self.static else x for name, x in kwargs.items()},
         )
         leaves, self.structure, structure_key = pytree.flatten_with_key(dynamic)
+        if is_abstract:
+            leaves = [x.stand_in() if isinstance(x, ShapeDtypeStruct) else x for x in leaves]
         self.arrays = [_as_argument(x, borrow) for x in leaves]
         self.weak = tuple(map(is_weak, leaves))
         self.types = [x.type for x in self.arrays]

@@ -39,7 +39,7 @@ from funcarr.transforms.transpose import Transposer, are_linear
 Results: TypeAlias = tuple[Sequence[Array], Flags]
 
 # Fewer or smaller calls cost little to transform one by one, and inlined they give better code.
-_FEWEST_KEPT_CALLS, _SMALLEST_KEPT_CALLEE = 8, 16
+_FEWEST_KEPT_CALLS, _SMALLEST_KEPT_CALLEE, _MANY_IN_ALL = 8, 16, 160
 
 
 def calling(name: str, is_transparent: bool = False, **rules: Unpack[ControlFields]) -> kinds.Call:
@@ -216,18 +216,35 @@ def inlined(program: Program, is_wanted: Callable[[Equation], bool] = _is_transp
 
 def inlined_for_transforms(program: Program) -> Program:
     """Without the transparent calls, but for large ones that recur, such as a model's layers."""
-    counts = Counter(e.params for e in program.equations if e.params and _is_transparent(e))
-    kept = {params for params, n in counts.items() if n >= _FEWEST_KEPT_CALLS and _may_stay(params)}
+    kept = recurring_calls(program, _SMALLEST_KEPT_CALLEE)
     if kept and has_kinks(program):  # the power of a kink must be seen together with it
         kept.clear()
     return inlined(program, lambda e: _is_transparent(e) and e.params not in kept)
 
 
-def _may_stay(params: Params) -> bool:
-    """Not if it reads a part of an operand: the cotangent would be a whole array for each call."""
-    callee = inlined(dict(params)["program"])
-    own = set(callee.inputs)
-    return len(callee.equations) >= _SMALLEST_KEPT_CALLEE and not any(
-        e.has_effect or (getattr(e.primitive, "adds_into", None) and e.inputs[0] in own)
-        for e in callee.equations
+def recurring_calls(program: Program, smallest: int) -> set[Params]:
+    """The parameters of the transparent calls that are better worked on once than one by one.
+
+    A callee of fewer than `smallest` equations must hold a product, and be called very often.
+    """
+    counts = Counter(e.params for e in program.equations if e.params and _is_transparent(e))
+    frequent = ((params, n) for params, n in counts.items() if n >= _FEWEST_KEPT_CALLS)
+    return {params for params, n in frequent if _may_stay(dict(params)["program"], n, smallest)}
+
+
+def _may_stay(callee: Program, count: int, smallest: int) -> bool:
+    """Not if it reads or writes a part of an operand: each call would then make a whole array."""
+    callee = inlined(callee)
+    own, equations = set(callee.inputs), callee.equations
+    has_product = any(isinstance(e.primitive, kinds.Contract) for e in equations)
+    is_large = len(equations) >= smallest or (
+        has_product and count * len(equations) >= _MANY_IN_ALL
     )
+
+    def takes_part(e: Equation) -> bool:
+        is_partial = isinstance(e.primitive, kinds.Scatter) or getattr(
+            e.primitive, "adds_into", None
+        )
+        return bool(is_partial) and e.inputs[0] in own
+
+    return is_large and not any(e.has_effect or takes_part(e) for e in equations)

@@ -31,11 +31,11 @@ class InPlace:
     def __init__(self, program: Program, donated: Sequence[int]) -> None:
         pairs = overwritten(program, donated)
         self._donated = donated
-        self._executables = Executables(replace(program, overwrites=pairs))
+        self.executables = Executables(replace(program, overwrites=pairs))
         self._overwritten = [k for k, _ in pairs]
 
     def run(self, backend: str, device: Device, arguments: Sequence[Array]) -> list[Array]:
-        executable, given = self._executables[backend, device], list(arguments)
+        executable, given = self.executables[backend, device], list(arguments)
         counts = Counter(map(id, arguments))
         for k in self._overwritten:
             given[k] = executable.overwritable(given[k], is_alone=counts[id(given[k])] == 1)

@@ -1,96 +1,28 @@
 """`jit` and `make_jaxpr`."""
 
 import functools
+import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import count
-from typing import NamedTuple, TypedDict, Unpack, overload
+from typing import TypedDict, Unpack, overload
 
 from funcarr import pytree
-from funcarr.core.array import Array, common_device
-from funcarr.core.backend import Executable, Shortcut, Slot, Static, check_backend_name
-from funcarr.core.devices import CPU, Device
+from funcarr.core.backend import Shortcut, check_backend_name
 from funcarr.core.errors import error
 from funcarr.core.interpret import interpret
 from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import state
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, as_strong, weak_array
-from funcarr.core.types import ArrayType
 from funcarr.pytree import PyTree
-from funcarr.pytree.exact_keys import keeps_its_key
 from funcarr.transforms.arguments import Call, named_parameters
-from funcarr.transforms.donation import InPlace
-from funcarr.transforms.executables import Executables
 from funcarr.transforms.pickling import BindsAsMethod, reduced
-from funcarr.transforms.prune import prune
-from funcarr.transforms.record import Decorator, P, R, as_leaf, named_after, record
+from funcarr.transforms.record import Decorator, P, R, as_leaf, named_after
 from funcarr.transforms.runner import must_record, record_call
-from funcarr.transforms.scope import derivative_order, questions
+from funcarr.transforms.scope import derivative_order
+from funcarr.transforms.specialization import Specialization
+from funcarr.transforms.stages import Lowered
 
 _SIGNATURES_KEPT, _SHORTCUTS_KEPT = 128, 8
-
-
-class Signature(NamedTuple):
-    """What a function was traced for. `structure` is that of `(args, kwargs)`."""
-
-    structure: pytree.PyTreeDef
-    structure_key: Hashable
-    types: Sequence[ArrayType]
-    weak: Sequence[bool]
-    static: dict[int | str, object]
-
-
-class _Specialization:
-    """A function traced for one signature."""
-
-    def __init__(self, fun: Callable[..., PyTree], call: Call, backend: str | None) -> None:
-        def flat(*tracers: Array) -> PyTree:
-            args, kwargs = call.with_leaves(tracers)
-            return fun(*args, **kwargs)
-
-        asked = questions.count
-        program, self.captured, self.structure, _, trace = record(
-            "jit", flat, call.types, call.weak, is_kept=True
-        )
-        # A deeper derivative traces it again, so that custom rules see the state of their own line.
-        self.order = trace.scope.order if questions.count != asked else None
-        self.program, self.backend = prune(program), backend
-        self.signature = Signature(call.structure, call.key[0], call.types, call.weak, call.static)
-        self._executables = Executables(self.program)
-        self._in_place = InPlace(self.program, call.donated) if call.donated else None
-        self._constants: dict[Device, list[Array]] = {}
-        self._shortcuts: dict[Executable, Shortcut | None] = {}
-        slots = map(Slot, count(), call.types, call.weak)
-        is_simple = pytree.is_plain(call.structure) and keeps_its_key(tuple(call.static.values()))
-        self._pattern = call.with_leaves(slots, Static) if is_simple else None
-
-    def run(self, arrays: list[Array]) -> tuple[PyTree, Shortcut | None]:
-        """The result, and a quicker way to make the same call again if there is one."""
-        device = common_device(arrays + self.captured)
-        if self.backend == "gpu" and device == CPU:
-            device = Device("gpu", 0)
-        if device != CPU and self.backend in ("cpu", "numpy"):
-            raise error(
-                ValueError, f"`jit` has backend={self.backend!r}, but its arrays are on {device}"
-            )
-        if self._in_place:
-            outputs = self._in_place.run(
-                self.backend or device.platform, device, arrays + self.captured
-            )
-            return self.structure.unflatten(outputs), None
-        executable = self._executables[self.backend or device.platform, device]
-        if device not in self._constants:
-            self._constants[device] = executable.resident(self.captured)
-        result = self.structure.unflatten(executable(arrays + self._constants[device]))
-        if executable not in self._shortcuts:
-            self._shortcuts[executable] = self._shortcut(executable, self._constants[device])
-        return result, self._shortcuts[executable]
-
-    def _shortcut(self, executable: Executable, constants: list[Array]) -> Shortcut | None:
-        if self._pattern is None or not pytree.is_plain(self.structure):
-            return None
-        result = self.structure.unflatten(map(Slot, count(), self.program.output_types))
-        return executable.shortcut(*self._pattern, constants, result)
 
 
 class Jitted(BindsAsMethod):
@@ -112,8 +44,9 @@ class Jitted(BindsAsMethod):
         self._donated = named_parameters(fun, donate_argnums, donate_argnames, "donated")
         if self._donated[0] & self._positions:
             raise error(ValueError, "an argument of `jit` cannot be both static and donated")
-        self._cache: BoundedCache[Hashable, _Specialization] = BoundedCache(_SIGNATURES_KEPT)
+        self._cache: BoundedCache[Hashable, Specialization] = BoundedCache(_SIGNATURES_KEPT)
         self._shortcuts: tuple[Shortcut, ...] = ()
+        alive.add(self)
 
     def __repr__(self) -> str:
         return f"jit({self._fun!r})"
@@ -145,6 +78,21 @@ class Jitted(BindsAsMethod):
             self._shortcuts = (quicker, *self._shortcuts[: _SHORTCUTS_KEPT - 1])
         return result
 
+    def lower(self, /, *args: PyTree, **kwargs: PyTree) -> Lowered:
+        """Trace for these arguments, which may be `ShapeDtypeStruct`s. `compile` comes next."""
+        donated = self._donated if any(self._donated) else None
+        call = Call(args, kwargs, self._positions, self._names, False, donated, is_abstract=True)
+        return Lowered(self._specialize(call, call.key), call)
+
+    def eval_shape(self, /, *args: PyTree, **kwargs: PyTree) -> PyTree:
+        """As `funcarr.eval_shape`."""
+        return self.lower(*args, **kwargs).out_info
+
+    def clear_cache(self) -> None:
+        """Trace again at the next call."""
+        self._shortcuts = ()
+        self._cache.clear()
+
     def _call_for_debugging(self, args: Sequence[object], kwargs: dict[str, object]) -> PyTree:
         call, trace = Call(args, kwargs, self._positions, self._names, borrow=False), state.trace
         if state.jit_disabled or not state.watcher:
@@ -162,10 +110,10 @@ class Jitted(BindsAsMethod):
             return found.structure.unflatten(record_call(trace, found.program, arrays, False))
         return found.structure.unflatten(state.watcher.run(found.program, arrays))
 
-    def _specialize(self, call: Call, key: Hashable) -> _Specialization:
+    def _specialize(self, call: Call, key: Hashable) -> Specialization:
         found = self._cache.get(key)
         if found is None or (found.order is not None and found.order < derivative_order()):
-            is_deeper, found = found is not None, _Specialization(self._fun, call, self._backend)
+            is_deeper, found = found is not None, Specialization(self._fun, call, self._backend)
             is_kept = not any(isinstance(x, Tracer) for x in found.captured)
             if state.on_compile:
                 cached = [earlier.signature for earlier in list(self._cache.values())]
@@ -173,6 +121,9 @@ class Jitted(BindsAsMethod):
             if is_kept:
                 self._cache.remember(key, found)
         return found
+
+
+alive: weakref.WeakSet[Jitted] = weakref.WeakSet()
 
 
 class JitOptions(TypedDict, total=False):
@@ -246,6 +197,6 @@ def make_jaxpr(
     @named_after(fun, "make_jaxpr")
     def traced(*args: P.args, **kwargs: P.kwargs) -> Program:
         call = Call(args, kwargs, *named_parameters(fun, static_argnums, ()), borrow=True)
-        return _Specialization(fun, call, "numpy").program
+        return Specialization(fun, call, "numpy").program
 
     return traced

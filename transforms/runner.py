@@ -182,6 +182,11 @@ def runner_of(program: Program, jitted: bool) -> Runner:
     return Runner(prune(program), jitted)
 
 
+def clear_caches() -> None:
+    _derived.clear()
+    runner_of.cache_clear()
+
+
 def run_now(runner: Runner, operands: Iterable[NDArray]) -> list[NDArray]:
     """A program's outputs, in the middle of a trace. `debug_nans` will watch it run later."""
     if state.watcher:

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
 from funcarr.core.array import Array
-from funcarr.core.tracer import is_weak
+from funcarr.core.tracer import is_weak, weak_array
 from funcarr.core.types import ArrayType, DTypeLike, canonical_dtype
 from funcarr.pytree import PyTree
 from funcarr.transforms.record import as_leaf, is_array_like, record, sift
@@ -12,9 +14,22 @@ from funcarr.transforms.record import as_leaf, is_array_like, record, sift
 class ShapeDtypeStruct:
     """The shape and dtype of an array."""
 
-    def __init__(self, shape: Iterable[int], dtype: DTypeLike) -> None:
+    def __init__(
+        self,
+        shape: Iterable[int],
+        dtype: DTypeLike,
+        *,
+        sharding: None = None,
+        weak_type: bool = False,
+    ) -> None:
         self.type = ArrayType(tuple(map(int, shape)), canonical_dtype(dtype))
         (self.shape, self.dtype), self.ndim, self.size = self.type, self.type.ndim, self.type.size
+        self.weak_type = weak_type
+
+    def stand_in(self) -> Array:
+        """An array of this type that takes no memory, for what only looks at types."""
+        zeros = Array(np.broadcast_to(np.zeros((), self.dtype), self.shape), self.type)
+        return weak_array(zeros) if self.weak_type else zeros
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ShapeDtypeStruct) and self.type == other.type

@@ -1,14 +1,14 @@
 """Splitting a program into what is known now and what waits for the unknown inputs."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from funcarr.core.array import Array
 from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.program import Equation, Program, Var
 from funcarr.primitives.kinds import Control
+from funcarr.primitives.rewrites import SMALL
 from funcarr.transforms.flags import Flags, chosen, either
-from funcarr.transforms.prune import prune
 
 
 @functools.lru_cache(64)
@@ -51,10 +51,21 @@ def residuals(program: Program, unknown: Sequence[Var], outputs: Sequence[Var]) 
     return [v for v in needed if v not in waiting]
 
 
-def effect_results(program: Program, unknown: Flags, late: Flags) -> list[Var]:
-    """The known values that the late outputs need, and that only repeating an effect would give."""
-    if not program.has_effect:
-        return []
+def saved_values(
+    program: Program, unknown: Flags, late: Flags, is_wanted: Callable[[Program, Equation], bool]
+) -> list[Var]:
+    """Of the known values that the late outputs need, those of effects and of wanted equations."""
     waiting = program.dependents(chosen(program.inputs, unknown))
-    again = prune(program.with_outputs(chosen(program.outputs, late)), effects=False)
-    return [v for e in again.equations if e.has_effect for v in e.outputs if v not in waiting]
+    needed, saved = set(chosen(program.outputs, late)), list[Var]()
+    for equation in reversed(program.equations):
+        own = [v for v in equation.outputs if v in needed]
+        if own and own[0] not in waiting and (equation.has_effect or is_wanted(program, equation)):
+            saved += own
+        elif own:
+            needed.update(equation.narrowed(needed).inputs)
+    return saved[::-1]
+
+
+def is_small_control(program: Program, equation: Equation) -> bool:
+    """If it were not saved, it would run again for each level of control flow around it."""
+    return _can_split(equation) and all(program.types[v].size <= SMALL for v in equation.outputs)

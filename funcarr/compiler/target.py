@@ -30,6 +30,7 @@ class Target(Protocol):
     """The decisions that differ between processors."""
 
     calls_fortran: bool
+    has_procedures: bool
     skips_blocks: bool
     overwrites_inputs: bool
     swaps_carries: bool

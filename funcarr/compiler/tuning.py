@@ -104,6 +104,9 @@ SHORTEST_MASKED_AXIS: Final = 512
 SHORTEST_SKIPPED_BLOCK: Final = 128
 """A product that adds up fewer terms at one go spends its time on loading and storing sums."""
 
+MOST_TILED_NESTS: Final = 64
+"""A longer chain gains nothing more from the cache, and each merge takes time for every nest."""
+
 MOST_CUTS: Final = 4
 """Ways to divide a group that are kept while it grows. Merging tries every pair."""
 
@@ -120,6 +123,15 @@ ALIASING_BYTES: Final = 2048
 """Rows this far apart fall into the same few sets of the cache, and evict each other."""
 
 # Time to compile
+
+SMALLEST_PROCEDURE: Final = 64
+"""Equations of a recurring call that lose little by not fusing with what is around them."""
+
+WRITTEN_OUT_BUDGET: Final = 2000
+"""Copies of operations inside loops over arrays. Beyond this, each gets only `SHORT_AXIS`."""
+
+FLAT_BUDGET: Final = 64
+"""Copies of elementwise operations on a small shape that no loop carries. More get one vector."""
 
 LONGEST_FUNCTION: Final = 4000
 """Instructions. LLVM takes more than linear time over longer functions."""

@@ -33,6 +33,10 @@ class Literal(NamedTuple):
     def value(self) -> NDArray:
         return np.frombuffer(self.bits, self.type.dtype).reshape(self.type.shape)
 
+    @property
+    def is_uniform(self) -> bool:
+        return self.bits == self.bits[: self.type.dtype.itemsize] * self.type.size
+
     def __repr__(self) -> str:
         return str(self.value.tolist()) if self.type.size <= 8 else "[...]"
 

@@ -11,8 +11,8 @@ from funcarr.core.lines import user_line
 from funcarr.core.modes import state, switched
 from funcarr.lax.keywords import by_keyword
 from funcarr.pytree.exact_keys import exact_key
-from funcarr.transforms.jit import Signature
 from funcarr.transforms.record import positional_names
+from funcarr.transforms.specialization import Signature
 
 __all__ = ["disable_jit", "log_compiles"]
 

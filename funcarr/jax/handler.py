@@ -114,6 +114,6 @@ def new_handler(in_python: Callable[[int], int]) -> int:
     python.call(f, "PyGILState_Release", "void", state)
     f.call(_function_at(library.fesetenv), "i32", theirs)
     f.ret(error)
-    code = NativeCode(module, optimizes=False)
+    code = NativeCode.of(module, optimizes=False)
     python.keep_for_good((code, in_python, _STOPPED))
     return code.address("handler")

@@ -27,8 +27,8 @@ from funcarr.transforms.control.staging import (
     weak_fits,
     with_output_types,
 )
+from funcarr.transforms.control.varying import run_control
 from funcarr.transforms.record import Recording, as_leaf, record
-from funcarr.transforms.runner import derive, unchanged
 
 __all__ = ["cond", "fori_loop", "scan", "switch", "while_loop"]
 
@@ -170,7 +170,7 @@ def _traced_while_loop(name: str, goes_on: Test, step: Step, init: PyTree) -> Py
     )
     operands = [*carry, *traced.captured, *test.captured]
     program = while_loops.tested_loop(traced.program, test.program)
-    return structure.unflatten(derive(unchanged, program)(operands))
+    return structure.unflatten(run_control(program, operands))
 
 
 @overload
@@ -228,7 +228,7 @@ def fori_loop(
         return loop(init_val)
     # Traced as a whole, the counter is never an array in memory.
     traced = record("fori_loop", lambda: loop(init_val), [], [], is_conditional=True)
-    return traced.structure.unflatten(derive(unchanged, traced.program)(traced.captured))
+    return traced.structure.unflatten(run_control(traced.program, traced.captured))
 
 
 def _counts_in(dtype: DType, start: Bound, stop: Bound) -> Bound:

@@ -9,6 +9,7 @@ import pytest
 import funcarr
 import funcarr.numpy as np
 from funcarr import grad, jit, lax, make_jaxpr, nn
+from funcarr.backends import cpu
 from funcarr.backends.cpu import target
 from funcarr.backends.cpu.runtime import pool
 from funcarr.compiler import to_loops
@@ -168,6 +169,7 @@ def test_scatters_and_products_have_the_same_bits_on_any_number_of_threads():
 
 def test_a_large_arena_is_kept_while_its_program_lives(monkeypatch):
     monkeypatch.setattr(pool, "_MOST_BYTES", 1 << 20)
+    monkeypatch.setattr(cpu, "_LARGEST_KEPT_ARENA", 1 << 19)
     f, x = jit(lambda x: np.sum(np.sin(x)[::-1] * np.cumsum(np.sin(x)))), np.ones(10**6 + 1)
     f(x)
     largest = lambda: max((block.size for block in pool._blocks), default=0)

@@ -71,7 +71,8 @@ def test_equal_transforms_share_their_tables_and_free_them(length):
             return x
 
         statements = to_loops(funcarr.make_jaxpr(f)(np.ones(length)), CpuTarget())
-        return ProgramEmitter(statements, plan_memory(statements)).referenced
+        links = ProgramEmitter(statements, plan_memory(statements)).links
+        return [x for x in links if not isinstance(x, str)]
 
     def size(arrays):
         return sum({x.ctypes.data: x.nbytes for x in arrays}.values())

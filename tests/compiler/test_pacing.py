@@ -24,7 +24,7 @@ def goes_alone(monkeypatch):
         is_alone = f.op("icmp ne", f.load("i64", call_frame, frame.ALONE_UNTIL), 0)
         f.store(f.op("add", f.load("i64", now), f.select(is_alone, *f.parameters)), now)
     f.ret(f.cast("zext", is_alone, "i64"))
-    code = machine.NativeCode(module)
+    code = machine.NativeCode.of(module)
     call = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(code.address("call"))
     yield lambda alone, shared: call(alone, shared)
 

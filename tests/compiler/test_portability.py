@@ -87,7 +87,7 @@ def test_a_symbol_that_the_system_lacks_is_an_error_and_no_crash():
     f.call("no_such_function", "void")
     f.ret()
     with pytest.raises(RuntimeError, match="C library"):
-        machine.NativeCode(module)
+        machine.NativeCode.of(module)
 
 
 def test_arm_reads_a_real_clock_and_really_pauses(monkeypatch):

@@ -65,21 +65,22 @@ def test_code_for_lesser_processors(cpu):
 def test_code_for_arm_compiles():
     code = """
         import llvmlite.binding as llvm
-        from funcarr.backends.cpu import executable
-        from funcarr.backends.cpu import machine
-        from funcarr.backends.cpu.runtime import entry as runtime
+        from funcarr.backends.cpu import compilation, machine
+        from funcarr.backends.cpu.runtime import entry
         from tests.compiler.programs import random_program
         llvm.initialize_all_targets(), llvm.initialize_all_asmprinters()
         arm = machine.Machine("aarch64-unknown-linux-gnu", "neoverse-n1", frozenset(["neon"]))
         machine._detect = lambda: arm
         class Assembled:
-            def __init__(self, module, optimizes=True):
-                print(len(arm.target_machine(optimizes).emit_object(llvm.parse_assembly(str(module)))))
+            def of(module, optimizes):
+                print(len(*machine.compiled([str(module)], optimizes)))
+                return Assembled()
             address = lambda self, name: 1
-        executable.NativeCode = runtime.NativeCode = Assembled
+        entry.NativeCode = Assembled
+        entry.runtime()
         for seed in range(10):
             f, xs = random_program(seed)
-            executable.CpuExecutable(funcarr.make_jaxpr(f)(*xs), None)
+            print(len(compilation.image_of(funcarr.make_jaxpr(f)(*xs)).objects))
     """
     assert len(output_of(code).split()) >= 10
 
@@ -173,7 +174,7 @@ def test_pooled_memory_is_never_reused_while_it_is_seen():
     assert [x[0] for x in kept] == list(range(300))
 
 
-def test_code_is_freed_with_its_function(monkeypatch):
+def test_code_is_freed_with_its_function_and_the_caches(monkeypatch):
     codes, compile = [], machine.NativeCode.__init__
     jit(np.sin)(1.0)
 
@@ -183,6 +184,7 @@ def test_code_is_freed_with_its_function(monkeypatch):
 
     monkeypatch.setattr(machine.NativeCode, "__init__", noting)
     jit(lambda x: x + 3)(np.ones(3))
+    funcarr.clear_caches()
     gc.collect()
     assert [code() for code in codes] == [None]
 

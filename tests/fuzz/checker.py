@@ -3,14 +3,14 @@
 import itertools
 
 from funcarr import compiler
-from funcarr.backends.cpu import executable
+from funcarr.backends.cpu import compilation
 from funcarr.compiler.ir.buffers import Place
-from funcarr.compiler.ir.loops import Loop, Nest, Tile, count_users, descendants
+from funcarr.compiler.ir.loops import Loop, Nest, Tile, count_users, descendants, with_procedures
 from funcarr.scalar.affine import Axis, Counter
 
 
 def buffers_of(statements):
-    uses = (statement.own_uses() for statement in descendants(statements))
+    uses = (statement.own_uses() for statement in descendants(with_procedures(statements)))
     return list(dict.fromkeys(b for reads, writes in uses for b in reads + writes))
 
 
@@ -134,4 +134,4 @@ def install(patch):
     after(compiler, "lower", lambda _, statements: check_loops(statements, len(inputs)))
     for name in ("fuse", "tile", "skip_hidden", "stage", "alternate"):
         after(compiler, name, lambda statements, _: check_loops(statements, len(inputs)))
-    after(executable, "plan_memory", check_memory)
+    after(compilation, "plan_memory", check_memory)

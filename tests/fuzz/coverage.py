@@ -3,7 +3,7 @@
 import itertools
 
 from funcarr import compiler
-from funcarr.backends.cpu import executable, nests
+from funcarr.backends.cpu import compilation, nests
 from funcarr.backends.llvm import interleaving
 from funcarr.compiler.ir.loops import Loop, Nest, Tile, descendants
 from funcarr.compiler.lowering import control, fourier, indexing
@@ -79,7 +79,7 @@ def _noting(path, function, is_taken, reached):
 
 
 def install(patch, case, reached):
-    simplify, plan, schedule = compiler.simplify, executable.plan_memory, nests.schedule
+    simplify, plan, schedule = compiler.simplify, compilation.plan_memory, nests.schedule
     reached.update([("oracle", case.oracle), ("memory", case.memory)])
     reached.update(("transforms", f"{b} of {a}") for a, b in itertools.pairwise(case.transforms))
 
@@ -90,9 +90,9 @@ def install(patch, case, reached):
             for subprogram in equation.subprograms():
                 note_program(subprogram)
 
-    def simplified(program):
+    def simplified(program, *options):
         note_program(program)
-        note_program(result := simplify(program))
+        note_program(result := simplify(program, *options))
         return result
 
     def planned(statements):
@@ -113,7 +113,7 @@ def install(patch, case, reached):
         return found
 
     patch.setattr(compiler, "simplify", simplified)
-    patch.setattr(executable, "plan_memory", planned)
+    patch.setattr(compilation, "plan_memory", planned)
     patch.setattr(nests, "schedule", scheduled)
     for path, (module, name, is_taken) in _PATHS.items():
         patch.setattr(module, name, _noting(path, getattr(module, name), is_taken, reached))

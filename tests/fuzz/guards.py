@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from funcarr.backends.cpu import executable
+from funcarr.backends.cpu import compilation, executable
 from funcarr.backends.cpu.runtime import frame
 from funcarr.backends.cpu.runtime.entry import runtime
 from funcarr.backends.cpu.runtime.threads import thread_count
@@ -67,7 +67,7 @@ def install(patch, mode):
     With "packed", temporaries share the arena as planned. With "after" or "before", each has a
     faulting page on that side. Arguments and results always do.
     """
-    plan, create, gaps = executable.plan_memory, executable.CpuExecutable.__init__, []
+    plan, create, gaps = compilation.plan_memory, executable.CpuExecutable.__init__, []
 
     def plan_apart(statements):
         arena, buffers = plan(statements), buffers_of(statements)
@@ -85,7 +85,7 @@ def install(patch, mode):
         self.gaps = gaps[:]
 
     def call(self, arguments):
-        arena = guarded(self._arena_bytes, mode)
+        arena = guarded(self.arena_bytes, mode)
         for gap in getattr(self, "gaps", ()):
             _protect(arena[gap : gap + PAGE], _NO_ACCESS)
         slots = [
@@ -101,7 +101,7 @@ def install(patch, mode):
             typed.insert(position, (slots[source], self._inputs[source]))
         return [Array(memory.copy().view(t.dtype).reshape(t.shape), t) for memory, t in typed]
 
-    patch.setattr(executable, "plan_memory", plan_apart)
+    patch.setattr(compilation, "plan_memory", plan_apart)
     patch.setattr(executable.CpuExecutable, "__init__", created)
     patch.setattr(executable.CpuExecutable, "__call__", call)
     patch.setattr(executable.CpuExecutable, "shortcut", lambda *_: None)
@@ -109,12 +109,12 @@ def install(patch, mode):
 
 def _run(compiled, arena, slots):
     """What the usual entry does, but on this memory."""
-    words = np.zeros(frame.slot(len(slots)) // 8, np.uint64)
+    words = np.zeros(frame.slot(len(slots) + compiled._image.spare_slots) // 8, np.uint64)
     words[frame.ARENA // 8] = arena.ctypes.data
     for k, memory in enumerate(slots):
         words[frame.slot(k) // 8] = memory.ctypes.data
-    if compiled._uses_threads:
+    if compiled._image.uses_threads:
         runtime()._start_workers(0)
-    ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(compiled._code.address("main"))(words.ctypes.data)
+    ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(compiled._code.main)(words.ctypes.data)
     if words[frame.ERROR // 8]:
-        compiled._raise_failure(words.ctypes.data)
+        executable._raise_failure(compiled._image.failures, words.ctypes.data)

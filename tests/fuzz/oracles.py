@@ -9,6 +9,8 @@ import pytest
 
 import funcarr
 from funcarr import jit
+from funcarr.backends import cpu, disk_cache
+from funcarr.core.keys import BoundedCache
 from funcarr.core.types import is_inexact
 from funcarr.transforms import runner
 from tests.fuzz import checker, coverage, guards, thresholds
@@ -21,6 +23,9 @@ def check(case, reached=None):
     """Raise unless the case agrees with its oracle. Counts what it reaches."""
     reached = collections.Counter() if reached is None else reached
     with pytest.MonkeyPatch.context() as patch, numpy.errstate(all="ignore"):
+        # Code that was made under other thresholds, or without the checks, must not be found.
+        patch.setattr(disk_cache.settings, "is_enabled", False)
+        patch.setattr(cpu, "_recent", BoundedCache(1))
         thresholds.install(patch, case.lowered, reached)
         checker.install(patch)
         coverage.install(patch, case, reached)

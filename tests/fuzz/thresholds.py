@@ -47,6 +47,9 @@ THRESHOLDS = {
     "backends.cpu.tuning.HEAVY_BODY": None,
     "backends.cpu.schedule.LARGEST_SHUFFLED_STRIDE": None,
     "transforms.donation._SMALLEST_REUSED": 8,
+    "compiler.tuning.SMALLEST_PROCEDURE": 2,
+    "compiler.tuning.WRITTEN_OUT_BUDGET": 60,
+    "backends.cpu.tuning.SHORTEST_PIECE": 20,
     "transforms.calls._FEWEST_KEPT_CALLS": 1,
     "transforms.calls._SMALLEST_KEPT_CALLEE": 2,
 }
@@ -59,6 +62,8 @@ NEVER_COMPARED = {
     "backends.cpu.tuning.PRODUCT_ROWS",
     "backends.cpu.tuning.MOST_PRODUCT_ROWS",
     "compiler.tuning.POINT_WORK",
+    "compiler.tuning.SMALLEST_PROCEDURE",
+    "backends.cpu.tuning.SHORTEST_PIECE",
     "backends.cpu.tuning.PANEL_BYTES",
     "backends.cpu.tuning.PANEL_COLUMNS",
     "compiler.tuning.SHORTEST_SKIPPED_BLOCK",

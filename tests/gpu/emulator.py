@@ -199,7 +199,7 @@ def _scheduler():
             f.store(Value("false", "i1"), is_new)
             leave_if(f.op("icmp eq", f.load("i64", block_site), 0))
     f.ret()
-    code = NativeCode(module)
+    code = NativeCode.of(module)
     return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 10)(code.address("run")), code
 
 

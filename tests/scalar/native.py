@@ -26,7 +26,7 @@ def compile_scalar(function, dtypes, lanes=8):
         value = splat(f, Expressions(f, load)(result), lanes)
         f.do(f"store {value}, {f.offset(out, loop.index, value.element)}, align 1")
     f.ret()
-    code = NativeCode(module)
+    code = NativeCode.of(module)
 
     def run(*arrays):
         size = len(arrays[0])

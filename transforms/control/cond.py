@@ -26,7 +26,7 @@ from funcarr.transforms.flags import Flags, chosen, cut, either, negated, presen
 from funcarr.transforms.guard import apply_guarded, guarded, kept_when_idle
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
 from funcarr.transforms.prune import prune, restrict, used_inputs
-from funcarr.transforms.split import effect_results, partial_eval
+from funcarr.transforms.split import is_small_control, partial_eval, saved_values
 from funcarr.transforms.transpose import Transposer, are_linear
 
 Branches = tuple[Program, ...]
@@ -97,14 +97,17 @@ def _batch(
 def _split(
     operands: Sequence[Array], unknown: Flags, branches: Branches
 ) -> tuple[list[Array], Flags]:
-    """The unknown part computes again what it needs, as branches have no residuals in common."""
+    """The unknown part computes most of what it needs again, as branches share no residuals."""
     if unknown[0]:
         return cond(*operands, branches=branches), (True,) * len(branches[0].outputs)
     branches, late = _alike(partial_eval, branches, unknown[1:])
-    known, saved = negated(unknown), [effect_results(b, unknown[1:], late) for b in branches]
+    known, saved = (
+        negated(unknown),
+        [saved_values(b, unknown[1:], late, is_small_control) for b in branches],
+    )
     types = [t for b, own in zip(branches, saved) for t in b.types_of(own)]
     first, second, start = [], [], 0
-    for b, own in zip(branches, saved):  # what effects gave is saved, each branch's in its place
+    for b, own in zip(branches, saved):  # what each branch saves has its own place
         before, after, start = types[:start], types[start + len(own) :], start + len(own)
         early = restrict(b, chosen(b.inputs, known[1:]), chosen(b.outputs, negated(late)) + own)
         first.append(_padded(early, before, len(own), after))

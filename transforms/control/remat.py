@@ -10,13 +10,13 @@ from funcarr.primitives.masks import Cotangent, Cotangents, Operand
 from funcarr.transforms.calls import Results, plain_call, sine_samples, transpose_inline
 from funcarr.transforms.flags import Flags, chosen, cut, negated, spread
 from funcarr.transforms.prune import restrict
-from funcarr.transforms.split import effect_results, partial_eval
+from funcarr.transforms.split import partial_eval, saved_values
 
 
 def _split(operands: Sequence[Array], unknown: Flags, program: Program) -> Results:
     """Only what effects gave is saved."""
     program, late = partial_eval(program, unknown)
-    known, saved = negated(unknown), effect_results(program, unknown, late)
+    known, saved = negated(unknown), saved_values(program, unknown, late, lambda *_: False)
     early = chosen(program.outputs, negated(late))
     first = restrict(program, chosen(program.inputs, known), early + saved)
     inputs = [*program.inputs, *saved]

@@ -13,12 +13,12 @@ from funcarr.core.modes import state
 from funcarr.core.primitive import Primitive
 from funcarr.core.program import Program
 from funcarr.core.tracer import is_weak
-from funcarr.core.types import BOOL, ArrayType, DType, kind_of
+from funcarr.core.types import BOOL, FLOAT64, INT64, ArrayType, DType, kind_of
 from funcarr.primitives.library import type_of
 from funcarr.pytree import PyTree
+from funcarr.transforms.control.varying import run_control
 from funcarr.transforms.flags import cut
 from funcarr.transforms.record import Recording, as_leaf, record
-from funcarr.transforms.runner import derive, unchanged
 
 
 def apply_control(
@@ -28,7 +28,7 @@ def apply_control(
     if state.trace is not None and state.trace.staged:
         return primitive(*operands, **params)
     program = build(lambda *xs: primitive(*xs, **params), [x.type for x in operands])
-    return derive(unchanged, program)(operands)
+    return run_control(program, operands)
 
 
 def as_condition(x: object, name: str) -> Array:
@@ -113,9 +113,22 @@ def record_loop_body(
             if adopts and differs and before.shape == after.shape:
                 carry[k] = p.cast_number(carry[k], after.dtype)
                 weak[k], settled = traced.weak_outputs[k], False
+        if not settled and not any(weak) and _ignores_weakness(traced.program, carry):
+            settled = True  # nested loops would otherwise be traced twice for each level
         if settled:
             _require_same_types(name, structure, types, traced)
             return traced._replace(program=with_output_types(traced.program, types)), carry
+
+
+def _ignores_weakness(body: Program, carry: Sequence[Array]) -> bool:
+    """A Python number acts as an array of its dtype does, unless it meets a narrower one."""
+    is_same = all(x.type == type for x, type in zip(carry, body.input_types))
+    return is_same and _dtypes(body) <= {BOOL, INT64, FLOAT64}
+
+
+def _dtypes(program: Program) -> set[DType]:
+    inner = (_dtypes(x) for e in program.equations if e.params for x in e.subprograms())
+    return {type.dtype for type in program.types}.union(*inner)
 
 
 def _require_same_types(

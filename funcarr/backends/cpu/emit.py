@@ -5,34 +5,38 @@ from __future__ import annotations
 import collections
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
-
-import numpy as np
 
 from funcarr.backends.cpu import tuning
+from funcarr.backends.cpu.image import Callback, Link
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.nests import emit_nest
-from funcarr.backends.cpu.runtime import callbacks, fortran, frame
+from funcarr.backends.cpu.pieces import linked
+from funcarr.backends.cpu.runtime import fortran, frame
 from funcarr.backends.cpu.runtime.blas_threads import LARGEST_SERIAL_WORK, SMALLEST_THREADED_WORK
-from funcarr.backends.cpu.runtime.entry import runtime
 from funcarr.backends.cpu.target import work_of
 from funcarr.backends.llvm import builder
-from funcarr.backends.llvm.builder import Function, Value, address, integer
+from funcarr.backends.llvm.builder import Function, Value, integer
 from funcarr.backends.llvm.iteration import Inlining, Iteration, note_failure
 from funcarr.backends.llvm.positions import Block, Lanes, blocks_of
 from funcarr.compiler.ir.buffers import Access, Buffer, Place
 from funcarr.compiler.ir.loops import (
     Branch,
     Call,
+    Evaluation,
     Loop,
     Nest,
+    Procedure,
     Statement,
     Tile,
     descendants,
     in_functions,
+    procedures,
+    with_procedures,
 )
+from funcarr.compiler.ir.signature import signature
 from funcarr.compiler.passes.memory import Arena
 from funcarr.core.types import NDArray
+from funcarr.primitives import kinds
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter
 
@@ -40,6 +44,14 @@ from funcarr.scalar.affine import Counter
 def _outline(nest: Nest) -> Hashable:
     """What nests must have in common if their code is to be the same."""
     return nest.shape, len(nest.nodes), len(nest.actions)
+
+
+def _may_use_blas(call: Call) -> bool:
+    """Finding BLAS in order to limit it takes a tenth of a second, which a sort can be spared."""
+    if isinstance(call.callee, Evaluation):
+        primitive = call.callee.primitive
+        return getattr(primitive, "uses_blas", isinstance(primitive, kinds.Control))
+    return isinstance(call.callee, str)
 
 
 def _calls_library(tile: Tile) -> bool:
@@ -52,36 +64,45 @@ class ProgramEmitter:
     def __init__(self, statements: Sequence[Statement], arena: Arena) -> None:
         self.module, self.arena = host().module(), arena
         self.failures: list[Failure] = []
-        self.referenced: list[Any] = []  # objects that the code has the addresses of
-        self._tables: dict[int, Value] = {}
+        self.links: list[Link] = []
+        self._numbers: dict[Hashable, int] = {}
         self.uses_threads = False
-        calls = [s for s in descendants(statements) if isinstance(s, Call | Tile)]
-        largest = max((call.work for call in calls if isinstance(call, Call)), default=0)
+        self.nests: dict[Hashable, str] = {}  # the function for each signature
+        self.spare_slots = 0
+        everything = list(descendants(with_procedures(statements)))
+        calls = [s for s in everything if isinstance(s, Call)]
+        largest = max((call.work for call in calls if _may_use_blas(call)), default=0)
         self.leaves_threads_to_blas = largest > LARGEST_SERIAL_WORK
-        is_shared = any(isinstance(s, Tile) and _calls_library(s) for s in calls)
-        self.limits_blas = (
-            is_shared or largest > SMALLEST_THREADED_WORK
-        ) and not self.leaves_threads_to_blas
+        is_shared = any(isinstance(s, Tile) and _calls_library(s) for s in everything)
+        is_large = largest > SMALLEST_THREADED_WORK
+        self.limits_blas = (is_shared or is_large) and not self.leaves_threads_to_blas
         self.inlining = Inlining()
-        nests = (s for s in descendants(statements) if isinstance(s, Nest))
+        nests = (s for s in everything if isinstance(s, Nest))
         self.lookalikes = collections.Counter(map(_outline, nests))
-        main = self.module.function("main", "void", ["ptr"])
-        _FunctionEmitter(self, main, main.parameters[0], integer(0)).emit(statements)
-        main.ret()
+        self.procedures = {p: self._define(p.statements) for p in procedures(statements)}
+        self._define(statements, "main")
 
-    def constant(self, data: NDArray) -> Value:
+    def _define(self, statements: Sequence[Statement], name: str | None = None) -> str:
+        f = self.module.function(name, "void", ["ptr"]) if name else self.function(["ptr"])
+        _FunctionEmitter(self, f, f.parameters[0], integer(0)).emit(statements)
+        f.ret()
+        return f.name
+
+    def link(self, f: Function, link: Link) -> Value:
+        """The address of something outside the code."""
+        number = self._numbers.setdefault(
+            link if isinstance(link, str) else id(link), len(self.links)
+        )
+        self.links[number : number + 1] = [link]
+        return linked(f, number)
+
+    def constant(self, f: Function, data: NDArray) -> Value:
         """Large tables stay where they are, as LLVM would take long to read them."""
-        if data.nbytes <= tuning.LARGEST_IN_CODE:
-            return self.module.constant(data.tobytes())
-        if id(data) not in self._tables:
-            self.referenced += data, np.ascontiguousarray(data)
-            self._tables[id(data)] = address(self.referenced[-1].ctypes.data)
-        return self._tables[id(data)]
+        is_small = data.nbytes <= tuning.LARGEST_IN_CODE
+        return self.module.constant(data.tobytes()) if is_small else self.link(f, data)
 
     def function(self, parameters: Sequence[str]) -> Function:
-        return self.module.function(
-            f"part{len(self.module.functions)}", "void", parameters, "internal"
-        )
+        return self.module.function(f"part{len(self.module.functions)}", "void", parameters)
 
 
 class _FunctionEmitter:
@@ -119,7 +140,7 @@ class _FunctionEmitter:
             return self._from_frame(frame.slot(buffer.slot))
         if buffer.place is Place.CONSTANT:
             assert buffer.data is not None
-            return self.program.constant(buffer.data)
+            return self.program.constant(f, buffer.data)
         if buffer.place is Place.STACK:
             return self._known.setdefault(buffer, f.alloca(buffer.nbytes, 8))
         base, (shared, private) = self._from_frame(frame.ARENA), self.program.arena
@@ -177,7 +198,10 @@ class _FunctionEmitter:
 
     def _nest(self, nest: Nest) -> None:
         is_repeated = self.program.lookalikes[_outline(nest)] > 1
-        if is_repeated and self._work([nest]) > tuning.WORK_WORTH_A_CALL:
+        # Short functions share out evenly among the threads that compile them.
+        is_apart = self.f.size > tuning.SHORTEST_PIECE
+        fewest = tuning.WORK_WORTH_A_CALL * (1 if is_repeated else 8 if is_apart else math.inf)
+        if self._work([nest]) > fewest:
             self._call_nest(nest)
         else:
             self._nest_here(nest)
@@ -186,13 +210,17 @@ class _FunctionEmitter:
         """As a function of its buffers, so that equal layers or steps are compiled only once."""
         buffers = [*(nest.uses[0] | nest.uses[1])]
         arguments = [self.frame, self.worker, *map(self.pointer, buffers), *self._positions]
-        f = self.program.function([x.type for x in arguments])
-        frame, worker, *rest = f.parameters
-        inner = self._inner(f, frame, worker, rest[len(buffers) :])
-        inner._known = dict(zip(buffers, rest))
-        inner._nest_here(nest)
-        f.ret()
-        self.f.call(f.module.shared(f), "void", *arguments)
+        blocks = [(block.tile.axes.get(nest), block.size) for block in self._blocks]
+        key = signature(nest, list(self.counters)), len(arguments), *blocks
+        if key not in self.program.nests:
+            f = self.program.function([x.type for x in arguments])
+            frame, worker, *rest = f.parameters
+            inner = self._inner(f, frame, worker, rest[len(buffers) :])
+            inner._known = dict(zip(buffers, rest))
+            inner._nest_here(nest)
+            f.ret()
+            self.program.nests[key] = f.name
+        self.f.call(self.program.nests[key], "void", *arguments)
 
     def _nest_here(self, nest: Nest) -> None:
         element_work = work_of([nest]) / max(1, math.prod(nest.shape))
@@ -215,7 +243,7 @@ class _FunctionEmitter:
         )
         is_due = f.op("icmp eq", f.op("and", count, period - 1), period - 1)
         with f.when(is_due, likely=False):
-            f.call(address(runtime().poll), "void", self.frame, self.worker)
+            f.call(self.program.link(f, "poll"), "void", self.frame, self.worker)
 
     def _loop(self, loop: Loop) -> None:
         f, body_work = self.f, self._work(loop.body)
@@ -255,19 +283,20 @@ class _FunctionEmitter:
         ]
         with f.when(f.op("icmp eq", frame.read_error(f, self.frame), 0)):
             if isinstance(call.callee, str):
-                f.call(address(fortran.routine(call.callee)), "void", *pointers)
+                f.call(self.program.link(f, call.callee), "void", *pointers)
                 return
-            callback = callbacks.callback(
-                call.callee, [x.buffer.type for x in call.arguments], len(call.written)
-            )
-            self.program.referenced.append(callback)
-            f.call(
-                address(runtime().call_python),
-                "void",
-                self.frame,
-                address(id(callback)),
-                self._packed(pointers),
-            )
+            if isinstance(call.callee, Procedure):
+                return self._procedure(call.callee, pointers)
+            types = tuple(x.buffer.type for x in call.arguments)
+            callback = self.program.link(f, Callback(call.callee, types, len(call.written)))
+            caller = self.program.link(f, "call_python")
+            f.call(caller, "void", self.frame, callback, self._packed(pointers))
+
+    def _procedure(self, procedure: Procedure, pointers: Sequence[Value]) -> None:
+        for slot, pointer in enumerate(pointers, procedure.first_slot):
+            self.f.store(pointer, self.frame, frame.slot(slot))
+        self.program.spare_slots = max(self.program.spare_slots, len(pointers))
+        self.f.call(self.program.procedures[procedure], "void", self.frame)
 
     def _packed(self, values: Sequence[Value]) -> Value:
         words = self.f.alloca(8 * len(values), 8)
@@ -287,7 +316,7 @@ class _FunctionEmitter:
             return
         self.program.uses_threads = True
         sizes = integer(chunks), integer(min(int(work_of([tile])), 1 << 62))
-        f.call(address(runtime().parallel), "void", Value(f"@{name}", "ptr"), closure, *sizes)
+        f.call(self.program.link(f, "parallel"), "void", Value(f"@{name}", "ptr"), closure, *sizes)
 
     def _task(self, tile: Tile, number: Value) -> None:
         """One chunk of a tile, and of each inside it."""

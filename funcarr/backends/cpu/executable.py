@@ -7,9 +7,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from funcarr.backends.cpu import tuning
-from funcarr.backends.cpu.emit import ProgramEmitter
-from funcarr.backends.cpu.machine import NativeCode
+from funcarr.backends.cpu.compilation import image_of
+from funcarr.backends.cpu.image import Loaded
 from funcarr.backends.cpu.runtime import frame, pacing, pool
 from funcarr.backends.cpu.runtime.blas_threads import on_one_thread
 from funcarr.backends.cpu.runtime.entry import Header, runtime
@@ -17,10 +16,6 @@ from funcarr.backends.cpu.runtime.patterns import Table, Unsupported
 from funcarr.backends.cpu.runtime.portable import PortableEntry
 from funcarr.backends.cpu.runtime.python_api import knows_layout
 from funcarr.backends.cpu.runtime.threads import thread_count
-from funcarr.backends.cpu.target import CpuTarget, work_of
-from funcarr.compiler import to_loops
-from funcarr.compiler.ir.loops import waits
-from funcarr.compiler.passes.memory import plan_memory
 from funcarr.core.array import Array
 from funcarr.core.backend import Shortcut, Slot
 from funcarr.core.devices import Device
@@ -59,17 +54,13 @@ class CpuExecutable:
         self._inputs, self._outputs = program.input_types, program.output_types
         self._overwrites = {output: source for source, output in program.overwrites}
         self._outputs = [t for k, t in enumerate(self._outputs) if k not in self._overwrites]
-        statements = to_loops(program, CpuTarget())
-        arena = plan_memory(statements)
-        self._arena_bytes = arena.shared + arena.private * thread_count()
-        if (needed := self._arena_bytes + sum(t.nbytes for t in self._outputs)) > _MOST_BYTES:
+        image = image_of(program)
+        self.arena_bytes = image.arena.shared + image.arena.private * thread_count()
+        if (needed := self.arena_bytes + sum(t.nbytes for t in self._outputs)) > _MOST_BYTES:
             raise error(MemoryError, f"this program needs {needed:.3g} bytes of memory")
-        pool.reserve(self, self._arena_bytes)
-        emitter = ProgramEmitter(statements, arena)
-        self._code, self._referenced = NativeCode(emitter.module), emitter.referenced
-        self._uses_threads, self._limits_blas = emitter.uses_threads, emitter.limits_blas
-        self._raise_failure = functools.partial(_raise_failure, emitter.failures)
-        self._releases_gil = waits(statements) or work_of(statements) > tuning.WORK_WORTH_THE_GIL
+        pool.reserve(self, self.arena_bytes)
+        self._code, self._limits_blas = Loaded(image), image.limits_blas
+        self._image = image._replace(objects=[], links=[])
 
     @computed_once
     def _flat(self) -> Shortcut:
@@ -84,7 +75,8 @@ class CpuExecutable:
 
     def for_native_caller(self) -> tuple[int, int] | None:
         """The header that `execute` takes, and the arena's size. None if Python must take part."""
-        return None if self._limits_blas else (self._portable.header, self._arena_bytes)
+        needs_more = self._limits_blas or self._image.spare_slots
+        return None if needs_more else (self._portable.header, self.arena_bytes)
 
     def run_at(self, addresses: Sequence[int]) -> None:
         """Run on another library's dense buffers: the inputs, then the outputs that are new."""
@@ -120,15 +112,15 @@ class CpuExecutable:
             return None
 
     def _header(self, table: Table) -> Header:
-        table.reference((self._code, self._referenced))
+        table.reference(self._code)
         return Header(
-            main=self._code.address("main"),
+            main=self._code.main,
             inputs=len(self._inputs),
-            slots=len(self._inputs) + len(self._outputs),
-            arena_bytes=self._arena_bytes,
-            releases_gil=self._releases_gil,
-            pacing=table.row(*pacing.FIRST_RECORD) if self._uses_threads else 0,
-            raise_failure=table.reference(self._raise_failure),
+            slots=len(self._inputs) + len(self._outputs) + self._image.spare_slots,
+            arena_bytes=self.arena_bytes,
+            releases_gil=self._image.releases_gil,
+            pacing=table.row(*pacing.FIRST_RECORD) if self._image.uses_threads else 0,
+            raise_failure=table.reference(functools.partial(_raise_failure, self._image.failures)),
         )
 
     def _entry(

@@ -4,12 +4,13 @@ import ctypes
 import functools
 import os
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from funcarr.backends.llvm.binding import compiling, parsed
+from funcarr.backends.llvm.binding import compiling, object_codes
 from funcarr.backends.llvm.builder import Module
 from funcarr.core.errors import NoNativeCodeError
 
@@ -63,7 +64,11 @@ class Machine:
         width = 8 * self.vector_bytes
         attributes = f'"min-legal-vector-width"="{width}" "prefer-vector-width"="{width}"'
         header = f'target triple = "{self.triple}"\n{_WITNESS}'
-        return Module(header, attributes, self.has_masked_memory)
+        if self.cpu.startswith("znver"):  # whose own model adds a slow pass, for no gain
+            attributes += ' "tune-cpu"="x86-64-v3"'
+        module = Module(header, attributes, self.has_masked_memory)
+        module.hides_counters = self.is_x86  # which computes addresses for free
+        return module
 
 
 def host() -> Machine:
@@ -103,30 +108,38 @@ def _require_support(triple: str) -> None:
 
 
 @functools.cache
-def _target(optimizes: bool) -> Any:
-    for name in ("funcarr_mark", "_funcarr_mark"):  # Mach-O puts an underscore first
-        llvm.add_symbol(name, _MARK)
+def _target(optimizes: bool, piece: int) -> Any:
     return host().target_machine(optimizes)
 
 
-class NativeCode:
-    """A compiled module. Its code lives as long as this object."""
+def compiled(
+    texts: Sequence[str], optimizes: bool = True, meanwhile: Callable[[], object] = lambda: None
+) -> list[bytes]:
+    """The object code of each module."""
+    return object_codes(texts, [_target(optimizes, k) for k in range(len(texts))], meanwhile)
 
-    def __init__(self, module: Module, optimizes: bool = True) -> None:
+
+class NativeCode:
+    """Object code, loaded. It lives as long as this object."""
+
+    def __init__(self, code: bytes) -> None:
         with compiling:
-            target = _target(optimizes)
-            with parsed(str(module), target) as ir:
-                code = llvm.ObjectFileRef.from_data(target.emit_object(ir))
+            for name in ("funcarr_mark", "_funcarr_mark"):  # Mach-O puts an underscore first
+                llvm.add_symbol(name, _MARK)
             # Code reaches its constants by 32-bit offsets. llvmlite's own memory manager maps them
             # in one piece; LLVM's may put a large array of the user's between the two, and abort.
             empty = llvm.parse_assembly(f'target triple = "{host().triple}"')
             self._linker = llvm.create_mcjit_compiler(
                 empty, host().target_machine(False), use_lmm=True
             )
-            self._linker.add_object_file(code)
+            self._linker.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._linker.finalize_object()
         if ctypes.c_int64.from_address(self.address("linked")).value != _MARK:
             raise NoNativeCodeError("the code needs a function that the C library lacks")
+
+    @staticmethod
+    def of(module: Module, optimizes: bool = True) -> "NativeCode":
+        return NativeCode(*compiled([str(module)], optimizes))
 
     def address(self, name: str) -> int:
         return int(self._linker.get_global_value_address(name))

@@ -12,7 +12,7 @@ from funcarr.backends.cpu import tuning
 from funcarr.backends.cpu.machine import host
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Nest
-from funcarr.compiler.passes.cuts import Cut
+from funcarr.compiler.passes.cuts import Cut, once_per_cut
 from funcarr.compiler.target import Panel
 from funcarr.scalar.affine import Axis
 from funcarr.transforms import huge
@@ -22,6 +22,7 @@ def panel_width(nest: Nest) -> int:
     return tuning.PANEL_VECTORS * host().vector_bytes // nest.stores[0].value.dtype.itemsize
 
 
+@once_per_cut
 def block_range(cut: Cut) -> tuple[int, int]:
     """The shortest block that uses the products' operands often enough, and the best.
 

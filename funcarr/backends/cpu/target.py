@@ -10,7 +10,7 @@ from funcarr.backends.cpu.runtime.threads import thread_count
 from funcarr.backends.cpu.schedule import native_lanes
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Nest, Statement, descendants, waits, work
-from funcarr.compiler.passes.cuts import SHARED, Cut, Use
+from funcarr.compiler.passes.cuts import SHARED, Cut, Use, once_per_cut
 from funcarr.compiler.target import Division, Panel
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
@@ -21,6 +21,7 @@ def work_of(statements: Sequence[Statement]) -> float:
     return work(statements, native_lanes)
 
 
+@once_per_cut
 def _granule(cut: Cut) -> int:
     """The shortest block that keeps the vectors full."""
     granule, is_flat = 1, all(len(nest.shape) == 1 for nest in cut.axes)
@@ -40,6 +41,7 @@ def _carries(nest: Nest) -> bool:
     return any(not s.combine and s.access in nest.loads for s in nest.stores)
 
 
+@once_per_cut
 def _split_rows(cut: Cut) -> dict[Buffer, int]:
     """The buffers of which a block takes a short piece of many rows, and how many rows."""
     divided = (b for b, use in cut.uses.items() if use == b.innermost)
@@ -52,6 +54,7 @@ def _shared_bytes(cut: Cut) -> int:
     return cut.bytes_used(Use.WHOLE) + 4 * cut.bytes_used(Use.COMBINED)
 
 
+@once_per_cut
 def _traffic(cut: Cut) -> float:
     shared, has_products = _shared_bytes(cut), products.shortest_block(cut) > 0
     if has_products and _granule(cut) > 1 and shared > tuning.SECOND_CACHE:
@@ -74,7 +77,7 @@ def _is_efficient(cut: Cut) -> bool:
 
 
 class CpuTarget:
-    calls_fortran = skips_blocks = overwrites_inputs = swaps_carries = True
+    calls_fortran = has_procedures = skips_blocks = overwrites_inputs = swaps_carries = True
 
     @property
     def cache_bytes(self) -> int:

@@ -81,6 +81,9 @@ WORK_WORTH_A_CALL: Final = 250
 LARGEST_IN_CODE: Final = 16 << 10
 """Bytes of a constant that LLVM is given as text. It would take long to read more."""
 
+SHORTEST_PIECE: Final = 150
+"""Lines of IR, or some milliseconds of LLVM's time, that repay a thread and a linker."""
+
 WORK_BETWEEN_POLLS: Final = 1e8
 """Ctrl-C is seen within some hundredths of a second."""
 

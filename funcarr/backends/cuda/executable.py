@@ -17,7 +17,7 @@ from funcarr.backends.cuda.target import GpuTarget
 from funcarr.backends.cuda.teams import Span
 from funcarr.compiler import to_loops
 from funcarr.compiler.ir.buffers import Buffer, Place
-from funcarr.compiler.ir.loops import Branch, Call, Loop, Statement, Tile
+from funcarr.compiler.ir.loops import Branch, Call, Evaluation, Loop, Statement, Tile
 from funcarr.compiler.passes.memory import plan_memory
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
@@ -144,7 +144,7 @@ class GpuExecutable:
             elif isinstance(statement, Branch):
                 self._run(statement.blocks[self._read(statement.index, run)], run)
             else:
-                assert isinstance(statement, Call) and not isinstance(statement.callee, str)
+                assert isinstance(statement, Call) and isinstance(statement.callee, Evaluation)
                 located = [self._locate(x.buffer, run) for x in statement.arguments]
                 count = len(located) - len(statement.written)
                 self._driver.evaluate(*statement.callee, located[:count], located[count:])

@@ -54,7 +54,7 @@ def _fills_grid(nest: Nest) -> bool:
 class GpuTarget:
     """The compiler's `Target` for a GPU."""
 
-    calls_fortran = skips_blocks = overwrites_inputs = swaps_carries = False
+    calls_fortran = has_procedures = skips_blocks = overwrites_inputs = swaps_carries = False
     cache_bytes = tuning.CACHE_BYTES
     scatter_buckets = 1
 

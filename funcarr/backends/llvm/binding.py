@@ -1,9 +1,11 @@
 """Handing IR to LLVM."""
 
 import contextlib
+import ctypes
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -28,6 +30,51 @@ def _passes() -> Any:
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     return passes
+
+
+def object_codes(
+    texts: Sequence[str], targets: Sequence[Any], meanwhile: Callable[[], object]
+) -> list[bytes]:
+    """Each module compiled for its own target machine, all at once, while Python goes on."""
+    with compiling, contextlib.ExitStack() as modules:
+        if len(texts) == 1:
+            return [targets[0].emit_object(modules.enter_context(parsed(texts[0], targets[0])))]
+        # The threads need no lock, as no two share a context or a machine.
+        emit = llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
+        with ThreadPoolExecutor(len(texts)) as threads:
+            jobs = [
+                threads.submit(
+                    emit, target, modules.enter_context(parsed(text, target)), 1, _no_error()
+                )
+                for text, target in zip(texts, targets)
+            ]
+            try:
+                meanwhile()
+            finally:
+                _wait_for(jobs)
+        return [_contents(job.result()) for job in jobs]
+
+
+def _no_error() -> object:
+    return ctypes.byref(ctypes.c_char_p())
+
+
+def _wait_for(jobs: Sequence[Future[Any]]) -> None:
+    """Ctrl-C must wait too, however often it is pressed: the modules are freed after this."""
+    try:
+        wait(jobs)
+    except BaseException:
+        _wait_for(jobs)
+        raise
+
+
+def _contents(buffer: object) -> bytes:
+    lib = llvm.ffi.lib
+    assert buffer, "LLVM cannot write object code for this processor"
+    try:
+        return ctypes.string_at(lib.LLVMPY_GetBufferStart(buffer), lib.LLVMPY_GetBufferSize(buffer))
+    finally:
+        lib.LLVMPY_DisposeMemoryBuffer(buffer)
 
 
 @contextlib.contextmanager

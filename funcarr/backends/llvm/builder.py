@@ -45,10 +45,11 @@ class Module:
     def __init__(self, header: str, attributes: str = "", has_masked_memory: bool = True) -> None:
         self.header, self.attributes = header, attributes
         self.has_masked_memory = has_masked_memory  # whether a masked load is one instruction
+        # LLVM spends a third of its time on the addresses in loops whose counters it can follow.
+        self.hides_counters = False
         self.definitions: dict[str, str] = {}
         self.functions: list[Function] = []
         self._constants: dict[bytes, str] = {}
-        self._bodies: dict[str, str] = {}
 
     def function(
         self, name: str, result: str, parameters: Sequence[str], prefix: str = ""
@@ -56,13 +57,6 @@ class Module:
         self.functions.append(Function(self, name, result, parameters, prefix))
         self.definitions[name] = ""
         return self.functions[-1]
-
-    def shared(self, function: Function) -> str:
-        """The name to call a finished function by. If an earlier one is the same, it is dropped."""
-        name = self._bodies.setdefault(str(function).partition("(")[2], function.name)
-        if name != function.name:
-            self.functions.remove(function)
-        return name
 
     def constant(self, data: bytes) -> Value:
         """The address of read-only bytes."""
@@ -75,8 +69,12 @@ class Module:
         return Value(f"@{self._constants[data]}", "ptr")
 
     def __str__(self) -> str:
-        parts = [self.header, *self.definitions.values(), *map(str, self.functions)]
-        return "\n".join([*parts, f"attributes #0 = {{ nounwind {self.attributes} }}\n"])
+        return self.text([*self.definitions.values(), *map(str, self.functions)])
+
+    def text(self, parts: Sequence[str]) -> str:
+        return "\n".join(
+            [self.header, *parts, f"attributes #0 = {{ nounwind {self.attributes} }}\n"]
+        )
 
 
 class _Scope:
@@ -102,7 +100,7 @@ class Function:
         self.module, self.name = module, name
         self.parameters = [_parameter(f"%p{k}", type) for k, type in enumerate(parameters)]
         listed = ", ".join(map(str, self.parameters))
-        self._head, self.attributes = f"define {prefix} {result} @{name}({listed}) #0", ""
+        self.prefix, self.signature, self.attributes = prefix, f"{result} @{name}({listed})", ""
         self._scopes = [_Scope()]
         self._allocas: list[str] = []
         self._count = 0
@@ -247,11 +245,13 @@ class Function:
         before, head, after = self.block, self.fresh("b"), self.fresh("b")
         with self.scope() as depth:
             self._jump(f"br label %{head}", head)
-            loop = Loop(Value(self.fresh(), "i64", 1, depth))
+            counter = Value(self.fresh(), "i64", 1, depth)
+            is_hidden = self.module.hides_counters
+            loop = Loop(self.here(f"freeze {counter}", "i64") if is_hidden else counter)
             yield loop
             following = self.here(f"add nsw {loop.index}, {step}", "i64")
             edges = f"[{first.name}, %{before}], [{following.name}, %{self.block}]"
-            self._scopes[-1].lines.insert(1, f"{loop.index.name} = phi i64 {edges}")
+            self._scopes[-1].lines.insert(1, f"{counter.name} = phi i64 {edges}")
             done = self.op("icmp sge", following, stop)
             self._branch(
                 self.op("or", done, loop.leave) if loop.leave else done, after, head, None, after
@@ -279,7 +279,8 @@ class Function:
 
     def __str__(self) -> str:
         lines = [*self._allocas, *self._scopes[0].lines, "unreachable"]
-        return "\n".join([f"{self._head} {self.attributes} {{", "entry:", *lines, "}"])
+        head = f"define {self.prefix} {self.signature} #0 {self.attributes} {{"
+        return "\n".join([head, "entry:", *lines, "}"])
 
 
 def _parameter(name: str, type: str) -> Value:

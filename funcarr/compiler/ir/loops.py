@@ -12,6 +12,7 @@ from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Access, Buffer, Place, Store
 from funcarr.core.keys import computed_once
 from funcarr.core.primitive import Primitive
+from funcarr.core.program import Program
 from funcarr.core.types import Shape
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Axis, Counter
@@ -94,8 +95,10 @@ class Nest(_Statement):
     def length(self) -> int:
         if self.shape:
             return 20 + len(self.nodes)
-        # LLVM compares each store to a large array with those around it.
-        return len(self.nodes) + 60 * sum(s.access.buffer.type.size > 64 for s in self.stores)
+        # LLVM compares each store that reaches memory with those around it.
+        buffers = [store.access.buffer for store in self.stores]
+        in_memory = sum(b.type.size > 64 or b.place is Place.ARGUMENT for b in buffers)
+        return len(self.nodes) + 60 * in_memory
 
     def change_stores(self, change: Callable[[Store], Store]) -> None:
         self.actions = [change(a) if isinstance(a, Store) else a for a in self.actions]
@@ -170,13 +173,22 @@ class Evaluation(NamedTuple):
 
 
 @dataclass(eq=False)
+class Procedure:
+    """A program that is compiled once for many calls. Its arguments' slots follow the caller's."""
+
+    program: Program
+    first_slot: int = 0
+    statements: list[Statement] = field(default_factory=list)
+
+
+@dataclass(eq=False)
 class Call(_Statement):
-    """Calls a Fortran routine by name, or back into Python.
+    """Calls a Fortran routine by name, or a procedure, or back into Python.
 
     An argument is the first element of a dense buffer or of one of its matrices, or a constant.
     """
 
-    callee: str | Evaluation
+    callee: str | Procedure | Evaluation
     arguments: Sequence[Access | Any]
     written: list[Buffer]
     work: int
@@ -225,6 +237,16 @@ def descendants(statements: Sequence[Statement]) -> Iterator[Statement]:
             yield from descendants(block)
 
 
+def procedures(statements: Sequence[Statement]) -> list[Procedure]:
+    """Those that the statements call, which only the outermost do."""
+    callees = (s.callee for s in statements if isinstance(s, Call))
+    return list(dict.fromkeys(callee for callee in callees if isinstance(callee, Procedure)))
+
+
+def with_procedures(statements: Sequence[Statement]) -> list[Statement]:
+    return [*statements, *(s for procedure in procedures(statements) for s in procedure.statements)]
+
+
 def in_functions(statements: Sequence[Statement]) -> list[list[Statement]]:
     """Runs of statements that are each short enough for one function, or are one statement."""
     runs: list[list[Statement]] = []
@@ -251,6 +273,7 @@ def may_fail(statement: Statement) -> bool:
 
 
 def calls_python(statement: Statement) -> bool:
+    """Whether it may, which a procedure is taken to."""
     if isinstance(statement, Call):
         return not isinstance(statement.callee, str)
     return any(calls_python(inner) for block in statement.blocks for inner in block)
@@ -270,7 +293,7 @@ def work(statements: Sequence[Statement], lanes: Callable[[Nest], int]) -> float
             streams = len(s.uses[0]) + len(s.uses[1])  # memory is slower than an instruction
             total += math.prod(s.shape) * (1.2 if s.is_product else s.cost + 2 * streams) / lanes(s)
         elif isinstance(s, Call):
-            total += s.work
+            total += work(s.callee.statements, lanes) if isinstance(s.callee, Procedure) else s.work
         else:
             repeats = [1, s.trips, 1] if isinstance(s, Loop) else [1] * len(s.blocks)
             repeats = [1, s.extent] if isinstance(s, Tile) and s.start else repeats

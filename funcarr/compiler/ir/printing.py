@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from funcarr.compiler.ir.buffers import Buffer, Place
-from funcarr.compiler.ir.loops import Branch, Loop, Nest, Statement, Tile
+from funcarr.compiler.ir.loops import Branch, Loop, Nest, Procedure, Statement, Tile
 from funcarr.scalar.affine import Counter
 
 
@@ -40,4 +40,6 @@ def _heading(s: Statement) -> str:
         return f"repeat {s.trips}:" if isinstance(s.control, Counter) else "while:"
     if isinstance(s, Branch):
         return "branch:"
+    if isinstance(s.callee, Procedure):
+        return "call a procedure"
     return f"call {s.callee if isinstance(s.callee, str) else s.callee.primitive}"

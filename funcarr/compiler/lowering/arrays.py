@@ -22,7 +22,7 @@ def source(step: Step[kinds.Source], value: Literal | None = None, **params: obj
         return step.computed(lambda index, guard: lower(index, **params), 0)
     if value is None:  # memory that is yet to be written
         return Elements.of(Buffer(step.type), step.block)
-    if value.bits == value.bits[: value.type.dtype.itemsize] * value.type.size:
+    if value.is_uniform:
         return Elements.uniform(step.type, step.home, value.value.flat[0])
     return Elements.of(Buffer.constant(value.value), step.home)
 

@@ -13,9 +13,10 @@ from typing import Any
 
 from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer, Store
-from funcarr.compiler.ir.loops import Nest, Statement
+from funcarr.compiler.ir.loops import Nest, Procedure, Statement
 from funcarr.compiler.lowering.unrolling import Domain, Unrolling
 from funcarr.compiler.target import Target
+from funcarr.core.program import Program
 from funcarr.core.types import BOOL, INT64, ArrayType, Axes
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Index
@@ -41,6 +42,7 @@ class Block:
     unrolling: Unrolling
     depth: int = 0
     statements: list[Statement] = field(default_factory=list)
+    procedures: dict[Program, Procedure] = field(default_factory=dict)
     floor: Block = field(init=False)
     certain: Block = field(init=False)
 

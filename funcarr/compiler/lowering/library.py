@@ -7,11 +7,12 @@ import numpy as np
 
 from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Access, Buffer, Place
-from funcarr.compiler.ir.loops import Call, Evaluation, Loop, Statement, Tile, work
+from funcarr.compiler.ir.loops import Call, Evaluation, Loop, Procedure, Statement, Tile, work
 from funcarr.compiler.lowering.elements import Elements
 from funcarr.compiler.lowering.step import AnyStep, Step
 from funcarr.compiler.lowering.unrolling import as_loops
 from funcarr.compiler.passes.simplify import simplify
+from funcarr.core.program import Program
 from funcarr.core.tracing import Mode, Trace
 from funcarr.core.types import ArrayType, Axes
 from funcarr.primitives import kinds
@@ -187,18 +188,20 @@ def _start(buffer: Buffer) -> Access:
 
 def callback(step: AnyStep) -> Sequence[Elements]:
     """Have compiled code call the primitive's evaluation."""
+    return _call_on_whole(step, Evaluation(step.primitive, step.params))
+
+
+def _call_on_whole(step: AnyStep, callee: Evaluation | Procedure) -> Sequence[Elements]:
     is_pinned = step.primitive.has_effect
     block = step.block if is_pinned else step.block.certain.deepest(step.operands)
     operands = [_dense(x, tuple(range(x.type.ndim))) for x in step.operands]
     results = [_dense_result(t, tuple(range(t.ndim))) for t in step.types]
     # Most of these are factorisations, sorts or transforms, which take more than linear time.
     guess = 4_000 + int(max((buffer.type.size for buffer in operands + results), default=0) ** 1.5)
-    block.statements.append(
-        Call(
-            Evaluation(step.primitive, step.params),
-            list(map(_start, operands + results)),
-            results,
-            guess,
-        )
-    )
+    block.statements.append(Call(callee, list(map(_start, operands + results)), results, guess))
     return [Elements.of(result, block) for result in results]
+
+
+def procedure(step: AnyStep, *_: Elements, program: Program, **__: object) -> Sequence[Elements]:
+    """A call that the simplifier has kept."""
+    return _call_on_whole(step, step.block.procedures.setdefault(program, Procedure(program)))

@@ -37,6 +37,7 @@ _BY_KIND: dict[type, Callable[..., Elements | Sequence[Elements] | None]] = {
     kinds.Library: library.library,
     kinds.Fourier: fourier.transform,
     kinds.Control: control.control,
+    kinds.Call: library.procedure,
 }
 """Each takes the step, its operands and its parameters. None leaves it to a call of Python."""
 
@@ -44,17 +45,20 @@ _MAY_RAISE = kinds.Check, kinds.Control, kinds.Library
 
 
 def lower(
-    program: Program, target: Target, overwrites: Sequence[tuple[int, int]]
+    program: Program, target: Target, overwrites: Sequence[tuple[int, int]], first_slot: int = 0
 ) -> list[Statement]:
     """Statements on buffers whose slots are the inputs, then the outputs that overwrite none."""
     block = Block(target, Unrolling(program))
-    buffers = [_as_argument(Buffer(type), slot) for slot, type in enumerate(program.input_types)]
+    buffers = [
+        _as_argument(Buffer(type), slot)
+        for slot, type in enumerate(program.input_types, first_slot)
+    ]
     homes = {output: buffers[source] for source, output in overwrites}
     for buffer in homes.values():
         buffer.is_donated = True
     outputs = _lower_into(block, program, [Elements.of(buffer, block) for buffer in buffers])
     fresh = (y for k, y in enumerate(outputs) if k not in homes)
-    for slot, output in enumerate(fresh, len(buffers)):
+    for slot, output in enumerate(fresh, first_slot + len(buffers)):
         held = output.buffer
         if not (held and held.place is Place.SHARED and held.is_row_major):
             held = output.copied(order=tuple(range(output.type.ndim)))

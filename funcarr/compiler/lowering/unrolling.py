@@ -8,6 +8,7 @@ that arrays of one shape get nests that can fuse.
 import functools
 import itertools
 import math
+from collections import Counter
 from typing import NamedTuple
 
 from funcarr.compiler import tuning
@@ -57,16 +58,16 @@ def as_loops(shape: Shape, unrolled: Axes = ()) -> Domain:
 
 
 @functools.lru_cache(1024)
-def _with_short_axes_unrolled(shape: Shape, and_medium: bool) -> Domain:
+def _with_short_axes_unrolled(shape: Shape, and_medium: bool, most: int) -> Domain:
     if math.prod(shape) <= tuning.SMALL_ARRAY:
         return Domain(shape, tuple(range(len(shape))))
-    unrolled, copies, limit, most = [], 1, tuning.SHORT_AXIS, tuning.MOST_COPIES
+    unrolled, copies, limit = [], 1, tuning.SHORT_AXIS
     for axis in reversed(range(len(shape))):
         if shape[axis] <= limit and copies * shape[axis] <= most:
             unrolled.append(axis)
             copies *= shape[axis]
         else:
-            limit, most = tuning.SHORT_LEADING_AXIS, tuning.SHORT_LEADING_AXIS**2
+            limit, most = tuning.SHORT_LEADING_AXIS, min(most, tuning.SHORT_LEADING_AXIS**2)
     domain = as_loops(shape, tuple(unrolled))
     if and_medium and len(domain.loops) > 1:
         before, last = domain.extents[-2:]
@@ -83,13 +84,20 @@ class Unrolling:
     """The choice for one program.
 
     Shapes that only elementwise work sees are better left flat. A last axis of up to a dozen is
-    written out too, unless something moves whole rows of it.
+    written out too, unless something moves whole rows of it. Two budgets keep the time to compile
+    in proportion to the program.
     """
 
     def __init__(self, program: Program) -> None:
         self._structured: set[Shape] = set()
         self._in_rows: set[Shape] = set()
-        self._visit(program)
+        self._counts: Counter[Shape] = Counter()
+        self._in_loops: set[Shape] = set()
+        self._visit(program, False)
+        self._is_over_budget = False
+        domains = [(self(shape), count) for shape, count in self._counts.items()]
+        copies = sum(count * len(domain.indices()) for domain, count in domains if domain.loops)
+        self._is_over_budget = copies > tuning.WRITTEN_OUT_BUDGET + sum(self._counts.values())
         # Arguments lie in rows, and gathering their columns pays only if they are read often.
         reduced = (e.inputs[0] for e in program.equations if isinstance(e.primitive, kinds.Reduce))
         self._in_rows.update(
@@ -97,13 +105,19 @@ class Unrolling:
         )
 
     def __call__(self, shape: Shape) -> Domain:
-        is_flat = shape not in self._structured and math.prod(shape) > tuning.MOST_COPIES
-        return as_loops(shape) if is_flat else self.structured(shape)
+        size = math.prod(shape)
+        is_frequent = size * self._counts[shape] > tuning.FLAT_BUDGET and size >= tuning.SHORT_AXIS
+        is_long = size > tuning.MOST_COPIES or (is_frequent and shape not in self._in_loops)
+        return (
+            as_loops(shape) if is_long and shape not in self._structured else self.structured(shape)
+        )
 
     def structured(self, shape: Shape) -> Domain:
-        return _with_short_axes_unrolled(shape, shape not in self._in_rows)
+        is_cut_down = self._is_over_budget and math.prod(shape) > tuning.SMALL_CARRY
+        most = tuning.SHORT_AXIS if is_cut_down else tuning.MOST_COPIES
+        return _with_short_axes_unrolled(shape, shape not in self._in_rows, most)
 
-    def _visit(self, program: Program) -> None:
+    def _visit(self, program: Program, is_in_loop: bool) -> None:
         for equation in program.equations:
             primitive, params = equation.primitive, dict(equation.params)
             shapes = [program.types[v].shape for v in equation.inputs + equation.outputs]
@@ -113,7 +127,10 @@ class Unrolling:
                 and "window" not in params
             )
             for subprogram in equation.subprograms():
-                self._visit(subprogram)
+                self._visit(subprogram, is_in_loop or "body" in params)
+            self._in_loops.update(shapes if is_in_loop else ())
+            if not isinstance(primitive, kinds.View | kinds.Source):
+                self._counts.update(shapes[len(equation.inputs) :])
             if not isinstance(primitive, kinds.Elementwise | kinds.Control) and not treats_as_flat:
                 self._structured.update(shapes)
             if isinstance(primitive, kinds.Gather | kinds.Scatter | kinds.Library) or (

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import cast
 
 from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Access, Buffer, Place, Store
 from funcarr.compiler.ir.loops import Call, Loop, Nest, Statement, Tile, count_users, descendants
-from funcarr.core.types import Shape
+from funcarr.core.types import Shape, T
 from funcarr.scalar.affine import Affine, Axis
 
 
@@ -31,7 +34,8 @@ def _either_read(a: int | Use, b: int | Use) -> Use:
     return Use.NEARBY if is_near else Use.WHOLE
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Cut:
     """A division of some statements. A use that is an integer is the axis that is divided."""
 
     extent: int
@@ -77,12 +81,25 @@ class Cut(NamedTuple):
             buffer: size if outer.uses.get(buffer) in SHARED else size * block // outer.extent
             for buffer, size in self.touched.items()
         }
-        return self._replace(touched=touched, outer=(*self.outer, (outer, block)))
+        return replace(self, touched=touched, outer=(*self.outer, (outer, block)))
 
     def shape_of(self, nest: Nest) -> Shape:
         """The nest's trip counts within the outer blocks."""
         blocks = {cut.axes[nest]: block for cut, block in self.outer}
         return tuple(blocks.get(k, n) for k, n in enumerate(nest.shape))
+
+
+def once_per_cut(function: Callable[[Cut], T]) -> Callable[[Cut], T]:
+    """For what a target asks about a cut again and again."""
+
+    @functools.wraps(function)
+    def remembered(cut: Cut) -> T:
+        known = vars(cut)
+        if function.__name__ not in known:
+            known[function.__name__] = function(cut)
+        return cast("T", known[function.__name__])
+
+    return remembered
 
 
 SHARED = Use.WHOLE, Use.COMBINED
@@ -168,8 +185,9 @@ class Cutter:
         flags = {s.control for s in inside if isinstance(s, Loop) and isinstance(s.control, Buffer)}
 
         def own_flags(option: Cut) -> Cut:  # a block stops when its own elements have finished
-            return option._replace(
-                uses={b: Use.REPEATED if b in flags else use for b, use in option.uses.items()}
+            return replace(
+                option,
+                uses={b: Use.REPEATED if b in flags else use for b, use in option.uses.items()},
             )
 
         cut, pending = own_flags(cut), [nest for nest in choices if nest not in cut.axes]
@@ -191,8 +209,9 @@ class Cutter:
         read_by_all, sizes = dict.fromkeys(controls, Use.WHOLE), dict.fromkeys(controls, 1)
         joined = cut.joined(Cut(cut.extent, {}, {**read_by_all}, frozenset(), sizes))
         # What is repeated is settled inside the statement, and nothing may share it within a tile.
-        return joined and joined._replace(
-            uses={b: Use.SCATTERED if u is Use.REPEATED else u for b, u in joined.uses.items()}
+        return joined and replace(
+            joined,
+            uses={b: Use.SCATTERED if u is Use.REPEATED else u for b, u in joined.uses.items()},
         )
 
     def _repeats_safely(self, statement: Statement, inside: list[Statement], cut: Cut) -> bool:

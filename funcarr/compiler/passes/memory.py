@@ -14,6 +14,7 @@ from funcarr.compiler.ir.loops import (
     Statement,
     Tile,
     descendants,
+    procedures,
 )
 
 
@@ -26,6 +27,13 @@ class Arena(NamedTuple):
 
 def plan_memory(statements: list[Statement]) -> Arena:
     """Give every buffer its strides, and every temporary its place."""
+    own = _planned(statements, 0)
+    arenas = [own, *(_planned(p.statements, own.shared) for p in procedures(statements))]
+    return Arena(*map(max, zip(*arenas)))
+
+
+def _planned(statements: list[Statement], start: int) -> Arena:
+    """Procedures run one at a time, so they all start where their caller's buffers end."""
     lifetimes = _Lifetimes(statements).spans
     for buffer in lifetimes:
         _lay_out(buffer)
@@ -34,7 +42,9 @@ def plan_memory(statements: list[Statement]) -> Arena:
         _allocate([(*span, buffer) for buffer, span in lifetimes.items() if buffer.place is place])
         for place in (Place.SHARED, Place.PRIVATE)
     ]
-    return Arena(*sizes)
+    for buffer in lifetimes:
+        buffer.offset += start * (buffer.place is Place.SHARED)
+    return Arena(start + sizes[0], sizes[1])
 
 
 def _rounded(size: int) -> int:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from funcarr import primitives as p
+from funcarr.compiler import tuning
 from funcarr.compiler.passes.narrowing import with_products_narrowed
 from funcarr.compiler.passes.ordering import with_reads_first
 from funcarr.compiler.passes.recompute import with_huge_recomputed
@@ -20,17 +21,23 @@ from funcarr.core.types import ArrayType, Axes
 from funcarr.primitives import kinds
 from funcarr.primitives.kinds import Elementwise
 from funcarr.primitives.rewrites import SMALL, Made
+from funcarr.transforms.calls import recurring_calls
 from funcarr.transforms.control.cond import cond
 from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.prune import prune
+from funcarr.transforms.runner import call
 
 T = TypeVar("T")
 _FOLDED = kinds.Elementwise, kinds.View, kinds.Reduce, kinds.Cumulative, kinds.Scatter
 
 
-def simplify(program: Program) -> Program:
-    """Expand, fold constants, apply identities, share equal work, and drop what is unused."""
-    with _Simplifier("the compiler", Mode.CLOSED) as trace:
+def simplify(program: Program, keeps_calls: bool = False) -> Program:
+    """Expand, fold constants, apply identities, share equal work, and drop what is unused.
+
+    With `keeps_calls`, those that recur stay, and their program is simplified once.
+    """
+    kept = recurring_calls(program, tuning.SMALLEST_PROCEDURE) if keeps_calls else ()
+    with _Simplifier({params: simplify(dict(params)["program"]) for params in kept}) as trace:
         outputs = interpret(prune(program), map(trace.argument, program.input_types))
         trace.forget_results()
         program = prune(trace.finish(outputs))
@@ -40,8 +47,9 @@ def simplify(program: Program) -> Program:
 class _Simplifier(Trace):
     """A trace that rewrites as it records. Constants are plain arrays, and the rest tracers."""
 
-    def __init__(self, name: str, mode: Mode) -> None:
-        super().__init__(name, mode)
+    def __init__(self, callees: dict[Params, Program]) -> None:
+        super().__init__("the compiler", Mode.CLOSED)
+        self._callees = callees
         self._recorded: dict[object, object] = {}
         self._makers: dict[Var, tuple[Equation, Sequence[Array]]] = {}
 
@@ -53,6 +61,9 @@ class _Simplifier(Trace):
     def record(self, primitive: Primitive[T], operands: Sequence[Array], params: Params) -> T:
         if primitive is p.constant:
             return cast("T", evaluate(primitive, (), params))
+        if primitive is call and params in self._callees:
+            kept = ("program", self._callees[params]), ("jitted", True)
+            return cast("T", super().record(primitive, operands, kept))
         is_control = isinstance(primitive, kinds.Control)
         if is_control and not primitive.expand:
             params = Equation(primitive, (), params, ()).with_subprograms(simplify).params

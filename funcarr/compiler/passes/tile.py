@@ -47,6 +47,10 @@ def _start(
 
 
 def _merge(target: Target, a: _Options, b: _Options) -> _Options | None:
+    if len(a.cuts[0].axes) + len(b.cuts[0].axes) > tuning.MOST_TILED_NESTS and not (
+        a.huge or b.huge
+    ):
+        return None
     heavy, light = (a, b) if a.work >= b.work else (b, a)
     joined = [x.joined(y) if x.divides_with(y) else None for x in heavy.cuts for y in light.cuts]
     if not (cuts := list(filter(None, joined))[: tuning.MOST_CUTS]):

@@ -45,11 +45,9 @@ class Runtime:
             patterns.define(module)
             _define_run(module)
             _define_entry(module)
-        code = NativeCode(module, optimizes=False)
+        code = NativeCode.of(module, optimizes=False)
         self._code: NativeCode = code
-        self.poll, self.call_python, self.parallel = map(
-            code.address, ("poll", "call_python", "parallel")
-        )
+        self.functions = {name: code.address(name) for name in ("poll", "call_python", "parallel")}
         self.execute = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(
             code.address("execute")
         )

@@ -31,7 +31,8 @@ class PortableEntry:
     def run_at(self, addresses: Sequence[int]) -> None:
         """Run on the memory of the inputs and then of the new outputs."""
         words = self._new_frame()
-        words[frame.FIRST_SLOT // 8 :: frame.SLOT_BYTES // 8] = [*addresses]
+        end = frame.slot(len(addresses)) // 8
+        words[frame.FIRST_SLOT // 8 : end : frame.SLOT_BYTES // 8] = [*addresses]
         if self._arena_bytes:
             arena = pool.lease(self._arena_bytes)
             words[frame.ARENA // 8] = arena.ctypes.data
