@@ -134,7 +134,8 @@ class Array(ArrayMethods):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray:
         if _is_asked_by_sparse_product():
             return np.empty((), object)
-        data = self.concrete("conversion to a NumPy array", keeps_derivative=False)
+        rounds = dtype is not None and np.dtype(dtype).kind in "iu"  # and so has the slope 0
+        data = self.concrete("conversion to a NumPy array", keeps_derivative=rounds)
         # Unlike a plain read-only view, these cannot be made writable again.
         if data.dtype.kind == "V":  # memoryview lacks bfloat16
             return np.array(

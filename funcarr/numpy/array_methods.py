@@ -200,6 +200,11 @@ class ArrayMethods:
         return Indexer(cast("Array", self))
 
     @property
+    def _value(self) -> NDArray:
+        """A copy of the value, without its derivative. Programs for autograd print this."""
+        return np.array(cast("Array", self).concrete("`_value`"))
+
+    @property
     def T(self) -> Array:
         """The array with its axes reversed."""
         return shapes.transpose(self)
