@@ -46,6 +46,7 @@ nav:
       - ONNX: onnx.md
       - GPUs: gpu.md
       - NumPy code and other libraries: ecosystem.md
+      - Programs written for autograd: autograd.md
       - Optimisers: optimisers.md
       - Saving: saving.md
       - Many machines: distributed.md

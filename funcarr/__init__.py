@@ -94,6 +94,7 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = (
+    "autograd",
     "distributed",
     "dtypes",
     "example_libraries",

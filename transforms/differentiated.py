@@ -31,7 +31,7 @@ class Options(NamedTuple):
     allow_int: bool = False
 
 
-def _select_arguments(
+def select_arguments(
     name: str,
     fun: Callable[..., PyTree],
     argnums: int | Sequence[int],
@@ -114,7 +114,7 @@ class Differentiated:
         loans: Loans | None = None,
     ) -> "Differentiated":
         """A call, as a function of the arguments that `argnums` names."""
-        selected = _select_arguments(name, fun, options.argnums, args, kwargs)
+        selected = select_arguments(name, fun, options.argnums, args, kwargs)
         traced = Differentiated(name, *selected, options.has_aux, loans=loans)
         if not options.allow_int:
             traced._require_inexact_arguments()

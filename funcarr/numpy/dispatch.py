@@ -45,6 +45,18 @@ def teach(theirs: ModuleType, ours: ModuleType) -> None:
             _counterparts[function] = AS_IN_NUMPY.get(function, counterpart)
 
 
+def counterpart(function: Function) -> Function | None:
+    """What stands for one of NumPy's functions. It takes the same arguments, and never writes."""
+    if (ours := _counterparts.get(function)) is None:
+        return None
+    if not isinstance(function, np.ufunc):
+        return lambda *args, **kwargs: _apply(function, ours, args, kwargs)
+    name = function.__name__
+    return lambda *args, **kwargs: (
+        _apply_ufunc(name, function, "__call__", args, kwargs) if kwargs else ours(*args)
+    )
+
+
 def array_ufunc(x: Any, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> object:
     """`x.__array_ufunc__`."""
     is_plain_call = method == "__call__" and not kwargs

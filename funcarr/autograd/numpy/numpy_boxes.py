@@ -1,0 +1,5 @@
+"""autograd's name for the class of traced arrays."""
+
+from funcarr.core.tracer import Tracer as ArrayBox
+
+__all__ = ["ArrayBox"]
