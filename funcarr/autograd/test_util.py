@@ -1,4 +1,4 @@
-"""Checking derivatives against finite differences, with the steps of `funcarr.test_util`."""
+"""Checking derivatives against finite differences, with the tolerances of `funcarr.test_util`."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -35,19 +35,25 @@ def check_equivalent(x: PyTree, y: PyTree) -> None:
         np.testing.assert_allclose(a, b, 0, _TOLERANCE * scale, equal_nan=False)
 
 
+def _step(x: PyTree) -> float | None:
+    """In 64 bits it is autograd's, which stays clear of the kinks that a longer one would cross."""
+    is_wide = all(np.result_type(leaf) in (float, complex) for leaf in pytree.flatten(x)[0])
+    return 5e-7 if is_wide else None
+
+
 def check_jvp(f: Function, x: PyTree) -> None:
     """Check forward mode, for a function of one argument."""
 
     def jvp(args: PyTree, tangents: PyTree) -> PyTree:
         return make_jvp(f)(*to_numpy(args))(*to_numpy(tangents))
 
-    test_util.check_jvp(lambda x: f(to_numpy(x)), jvp, (x,))
+    test_util.check_jvp(lambda x: f(to_numpy(x)), jvp, (x,), eps=_step(x))
 
 
 def check_vjp(f: Function, x: PyTree) -> None:
     """Check reverse mode, for a function of one argument."""
     pullback, value = make_vjp(f)(x)
-    test_util.check_vjp(lambda x: f(to_numpy(x)), lambda _: (value, pullback), (x,))
+    test_util.check_vjp(lambda x: f(to_numpy(x)), lambda _: (value, pullback), (x,), eps=_step(x))
 
 
 @unary_to_nary

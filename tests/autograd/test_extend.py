@@ -176,3 +176,7 @@ def test_checks_find_a_wrong_rule_at_each_order():
     for other in X + 1e-4, X.astype("float32"), list(X):
         with pytest.raises(AssertionError):
             check_equivalent(X, other)
+
+
+def test_a_check_does_not_cross_a_nearby_kink():
+    check_grads(np.abs, order=1)(2e-6)
