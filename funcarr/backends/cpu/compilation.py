@@ -58,8 +58,11 @@ def _compiled(program: Program, progress: Progress) -> Image:
 
 
 def _store(image: Image, fingerprint: Fingerprint, key: str) -> None:
-    writer = pickle.Pickler(entry := io.BytesIO())
-    writer.persistent_id = fingerprint.number_of  # type: ignore[method-assign]
+    class Writer(pickle.Pickler):
+        def persistent_id(self, value: object) -> object:
+            return fingerprint.number_of(value)
+
+    writer = Writer(entry := io.BytesIO())
     with contextlib.suppress(LookupError):
         writer.dump(image)
         disk_cache.write(key, entry.getvalue())
