@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable
 
+import jax
+
 from funcarr import primitives as p
 from funcarr.core.array import Array
 
@@ -40,7 +42,8 @@ def _tan(z: Array) -> Array:
     return _undefined_where(_is_infinite(z.real) & ~_is_infinite(z.imag), p.tan(z))
 
 
+# Since JAX 0.12 the exponential ones have C's limits.
+_EXPONENTIAL = ("exp", "exp2", "sinh", "cosh") if jax.__version_info__ < (0, 12) else ()
 FUNCTIONS = {"expm1": _expm1, "sign": _sign, "square": _square, "tan": _tan} | {
-    name: _undefined_at_corners(getattr(p, name))
-    for name in ("exp", "exp2", "sin", "cos", "sinh", "cosh")
+    name: _undefined_at_corners(getattr(p, name)) for name in ("sin", "cos", *_EXPONENTIAL)
 }
