@@ -17,13 +17,17 @@ __all__ = ["Failure", "cast_number", "check", "checked"]
 
 
 class Failure(NamedTuple):
-    """An exception to raise. `{}` in the message stands for the offending integer."""
+    """An exception to raise. `{}` in the message stands for the offending integer.
+
+    `{float}` stands for the float64 that has its bits.
+    """
 
     kind: type[Exception]
     message: str
 
     def exception(self, detail: int) -> Exception:
-        return error(self.kind, self.message.replace("{}", str(detail)))
+        message = self.message.replace("{float}", str(np.int64(detail).view(np.float64)))
+        return error(self.kind, message.replace("{}", str(detail)))
 
     def __repr__(self) -> str:
         return self.kind.__name__

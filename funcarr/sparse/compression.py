@@ -47,13 +47,18 @@ class SparseJacobian:
     def argument_types(self) -> list[ArrayType]:
         return self.program.input_types[: self.count]
 
-    def __call__(self, inputs: Sequence[Array]) -> sparse.csr_array:
+    def plan(self, inputs: Sequence[Array | None]) -> _Plan:
+        """The pattern and how to get its entries. It holds for any value of an input that is None."""
         known = zip(self.linear.inputs[self.count :], inputs[self.count :])
-        constants = Constants(self.linear, {v: x.__array__ for v, x in known})
+        constants = Constants(self.linear, {v: x.__array__ for v, x in known if x is not None})
         plan = next((plan for plan in self._plans if constants.agree(plan.facts)), None)
         if plan is None:
             plan = self._plan(constants)
             self._plans = (plan, *self._plans[: _PLANS_KEPT - 1])
+        return plan
+
+    def __call__(self, inputs: Sequence[Array]) -> sparse.csr_array:
+        plan = self.plan(inputs)
         (entries,), pattern = plan.runner([*inputs, *plan.colouring]), plan.pattern
         parts = np.asarray(entries), pattern.indices, pattern.indptr
         return sparse.csr_array(parts, pattern.shape, copy=True)

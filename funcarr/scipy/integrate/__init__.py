@@ -1,6 +1,7 @@
 """Integrals of samples, and solutions of ordinary differential equations."""
 
 from funcarr.numpy.analysis.differences import trapezoid
+from funcarr.scipy.integrate.ivp import solve_ivp
 from funcarr.scipy.integrate.ode import odeint
 
-__all__ = ["odeint", "trapezoid"]
+__all__ = ["odeint", "solve_ivp", "trapezoid"]

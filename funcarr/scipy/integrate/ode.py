@@ -16,11 +16,13 @@ from funcarr.core.program import Program
 from funcarr.core.types import FLOAT64
 from funcarr.lax.implicit import as_floats, record_closure
 from funcarr.pytree import PyTree
+from funcarr.scipy.integrate.methods import State
 from funcarr.scipy.integrate.primitives import shared_types, solve
-from funcarr.scipy.integrate.runge_kutta import State
+from funcarr.scipy.integrate.runge_kutta import DORMAND_PRINCE
+from funcarr.scipy.integrate.stepping import Solver
 from funcarr.transforms.runner import derive
 
-__all__ = ["odeint"]
+__all__ = ["as_slopes", "odeint"]
 
 
 def odeint(
@@ -62,7 +64,7 @@ def odeint(
         raise error(ValueError, "`rtol`, `atol`, `mxstep` and `hmax` must be scalars")
     leaves, structure = tree.flatten(y0)
     args = tree.map(lambda x: as_array(x) if isinstance(x, np.ndarray) else x, args)
-    traced = record_closure("odeint", lambda y, t: _slopes(func(y, t, *args), y), y0, times[0])
+    traced = record_closure("odeint", lambda y, t: as_slopes(func(y, t, *args), y), y0, times[0])
     if len(times) == 1:
         return tree.map(lambda x: x[None], y0)
     solver = derive(_solver, traced.program, len(times))
@@ -70,7 +72,7 @@ def odeint(
     return structure.unflatten(solver(inputs))
 
 
-def _slopes(returned: PyTree, y: PyTree) -> State:
+def as_slopes(returned: PyTree, y: PyTree, name: str = "func") -> State:
     """What `func` returned, typed like `y`. A sequence of numbers may stand for a vector."""
     found, given = tree.flatten(as_floats(returned, "a slope"))
     wanted, structure = tree.flatten(y)
@@ -79,19 +81,19 @@ def _slopes(returned: PyTree, y: PyTree) -> State:
         is_vector = given.is_leaf() or structure.is_leaf()
         if not is_vector or sum(x.size for x in found) != sum(sizes):
             shapes = tree.map(fnp.shape, (y, returned))
-            message = "`func` must return slopes shaped like the state, {}, not {}"
-            raise error(ValueError, message.format(*shapes))
+            message = "`{}` must return slopes shaped like the state, {}, not {}"
+            raise error(ValueError, message.format(name, *shapes))
         found = fnp.split(
             fnp.concatenate([x.ravel() for x in found]), [*itertools.accumulate(sizes)]
         )
     if any(a.dtype.kind == "c" and b.dtype.kind != "c" for a, b in zip(found, wanted)):
-        raise error(TypeError, "`func` returned complex slopes for a real state; make `y0` complex")
+        raise error(TypeError, f"`{name}` returned complex slopes for a real state; make `y0` complex")
     return [p.cast(p.reshape_to(a, b.shape), b.dtype) for a, b in zip(found, wanted)]
 
 
 def _solver(func: Program, length: int) -> Program:
     def solved(*inputs: Array) -> State:
-        later = solve(func, *inputs)
+        later = solve(func, Solver("odeint", DORMAND_PRINCE), *inputs)
         return [p.concatenate([first[None], rest], 0) for first, rest in zip(inputs, later)]
 
     return build(solved, shared_types(func, length))

@@ -29,7 +29,9 @@ from funcarr.core.program import Program
 from funcarr.core.types import BOOL, FLOAT64, ArrayType
 from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import Tangents, batch_size
+from funcarr.scipy.integrate.runge_kutta import DORMAND_PRINCE
 from funcarr.scipy.integrate.sensitivity import Problem
+from funcarr.scipy.integrate.stepping import Solver
 from funcarr.scipy.integrate.tolerances import Limits
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.calls import calling
@@ -61,6 +63,7 @@ class _Task(NamedTuple):
         wanted: Which inputs get a cotangent, if it is a gradient.
     """
 
+    solver: Solver
     length: int
     layers: _Layers = ()
     directions: tuple[Flags, ...] = ()
@@ -103,7 +106,7 @@ def _program(func: Program, task: _Task) -> Program:
     def solved(*flat: Array) -> list[Array]:
         cotangents, counted, directions, shared = _Operands.of(flat, func, task)
         inputs, limits = cut(shared, len(func.inputs))
-        problem = Problem(func, Limits(*limits), inputs, directions)
+        problem = Problem(func, task.solver, Limits(*limits), inputs, directions)
         if task.wanted:
             return problem.gradient(list(cotangents), list(counted), task.wanted)
         return problem.derivative() if directions else problem.solution()
@@ -125,9 +128,9 @@ def _in_layer(program: Program, layer: _Batch | None) -> Program:
     return batch_program(program, layer.size, flags, (True,) * len(program.outputs))[0]
 
 
-def solve(func: Program, *inputs: Array) -> list[Array]:
+def solve(func: Program, solver: Solver, *inputs: Array) -> list[Array]:
     """The state at each time after the first, from a `Problem`'s inputs and then its limits."""
-    task = _Task(len(inputs[len(func.outputs)]))
+    task = _Task(solver, len(inputs[len(func.outputs)]))
     # The effects of `func` belong to the solution. Its derivatives do not repeat them.
     quiet = prune(func, effects=False)
     return _apply(inputs, _program(func, task), quiet, task)
@@ -137,8 +140,8 @@ def _derivative(operands: _Operands, func: Program, task: _Task) -> list[Array]:
     if any(map(calls_back, func.equations)):
         raise error(
             NotImplementedError,
-            "a derivative of `odeint` takes steps of its own, which would repeat an `io_callback` "
-            "whose result `func` uses. Use `pure_callback`.",
+            f"a derivative of `{task.solver.name}` takes steps of its own, which would repeat an "
+            "`io_callback` whose result the slope uses. Use `pure_callback`.",
         )
     task = task._replace(directions=tuple(map(present, operands.directions)))
     return _apply(operands.flat(), _program(func, task), func, task)
@@ -196,7 +199,7 @@ def _transpose(
     groups = [*at.directions, at.cotangents, at.shared]
     k, *others = [k for k, group in enumerate(groups) if any(_is_linear(group))]
     if others or groups[k] is at.shared:
-        raise error(ValueError, "a derivative of `odeint` is linear in one direction at a time")
+        raise error(ValueError, "a solution's derivative is linear in one direction at a time")
     values, linear = list(map(materialized, cts, types)), _is_linear(groups[k])
     if groups[k] is at.cotangents:
         operands = _Operands((), (), [*at.directions, spread(values, task.wanted)], at.shared)
@@ -245,7 +248,7 @@ def _apply(flat: Sequence[Array], program: Program, func: Program, task: _Task) 
 def _samples(order: int, rng: np.random.Generator) -> list[Sample]:
     y, rate, *tangents = rng.uniform(1, 2, 2 + order)
     func = sample_program(lambda y, t, rate: [-rate * y], y, 0.0, rate)
-    task = _Task(2, directions=((False, False, True),) * order)
+    task = _Task(Solver("odeint", DORMAND_PRINCE), 2, directions=((False, False, True),) * order)
     operands = *tangents, y, [0.0, 1.0], rate, 1e-12, 1e-12, 1e4, np.inf
     return [sample(*operands, program=_program(func, task), func=func, task=task, batch=0)]
 

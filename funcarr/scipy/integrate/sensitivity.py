@@ -6,26 +6,30 @@ and reverse mode solves the adjoint of that system. Both control the error of wh
 
 The state itself is never solved backwards, which would be unstable. The adjoint reads it from the
 forward steps, which are taken again from checkpoints.
+
+For a few inputs it is quicker to solve for the tangents along each of them, in *lanes* that share
+their steps. An adjoint jumps at each output, which in a stiff system takes many short steps.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr import tree
-from funcarr.core.array import Array, scalar
+from funcarr.core.array import Array, from_numpy, scalar
 from funcarr.core.interpret import build, interpret
 from funcarr.core.program import Program
 from funcarr.core.types import FLOAT64, INT64, ArrayType
 from funcarr.primitives.rules import Tangents
 from funcarr.pytree import PyTree
 from funcarr.scipy.integrate.jets import Jet, jet_of, push_jets
-from funcarr.scipy.integrate.runge_kutta import State, interpolant, take_step
-from funcarr.scipy.integrate.stepping import Interval, Progress, Stepper, intervals_of
+from funcarr.scipy.integrate.methods import Moment, Slope, State, System
+from funcarr.scipy.integrate.runge_kutta import DORMAND_PRINCE
+from funcarr.scipy.integrate.stepping import Interval, Progress, Solver, Stepper, intervals_of
 from funcarr.scipy.integrate.tolerances import (
     DerivativeTolerance,
     Limits,
@@ -33,15 +37,22 @@ from funcarr.scipy.integrate.tolerances import (
     largest_finite,
 )
 from funcarr.transforms.batch import batch_program
+from funcarr.transforms.control import ruled_calls
 from funcarr.transforms.control.reversal import in_reverse
 from funcarr.transforms.control.scan import scan_trees
 from funcarr.transforms.control.while_loop import while_trees
-from funcarr.transforms.derivatives import vjp
-from funcarr.transforms.flags import Flags, chosen, negated, spread
+from funcarr.transforms.derivatives import jvp, vjp
+from funcarr.transforms.flags import Flags, chosen, cut, negated, spread
+from funcarr.transforms.record import record
+from funcarr.transforms.vmap import vmap
 
-__all__ = ["Problem"]
+__all__ = ["Problem", "joining_step"]
 
-_NAME = "the derivative of `odeint`"
+# The most elements of the inputs that get lanes, for an explicit method and for a stiff one.
+_MOST_LANES = {False: 8, True: 32}
+
+_FirstState: TypeAlias = Callable[[State], State]  # from the wanted inputs
+_PullToEnds: TypeAlias = Callable[[State], tuple[State, State]]  # cotangents of states and inputs
 
 
 def _unit(arrays: Tangents) -> Array:
@@ -64,6 +75,7 @@ class Problem(NamedTuple):
     """
 
     func: Program
+    solver: Solver
     limits: Limits
     inputs: Sequence[Array]
     directions: Sequence[Tangents] = ()
@@ -77,22 +89,26 @@ class Problem(NamedTuple):
     def times(self) -> Array:
         return self.inputs[self.leaves]
 
+    @property
+    def system(self) -> System:
+        return System(self.slopes, self.func_inputs)
+
     def solution(self) -> State:
         """The state at each time after the first."""
-        stepper = Stepper(self.slopes, Tolerance(self.limits, self.leaves), "`odeint`")
+        stepper = Stepper(self.system, Tolerance(self.limits, self.leaves), self.solver)
         return stepper.solve(list(self.inputs[: self.leaves]), self.times)[1].y
 
     def derivative(self) -> State:
         """The derivative of the solution along all the directions."""
-        problem, scale = self._normalised()
         moves_times = self._moves_times()
+        problem, scale = self._settling(moves_times)._normalised()
         ends = problem._stepper().solve(problem._first_state(moves_times), self.times)[1]
         return [_scaled(y, scale) for y in problem._results(ends.y, moves_times)]
 
     def gradient(self, cotangents: State, counted: State, wanted: Flags) -> list[Array]:
         """The `wanted` inputs' cotangents, from those of `derivative` where they are `counted`."""
-        problem, scale = self._normalised()
         moves_times, variables = self._moves_times() or wanted[self.leaves], self._chosen(wanted)
+        problem, scale = self._settling(moves_times)._normalised()
 
         def first_state(xs: State) -> State:
             return problem._with(wanted, xs)._first_state(moves_times)
@@ -101,16 +117,29 @@ class Problem(NamedTuple):
             found = problem._with(wanted, xs)._results(ys, moves_times)
             return [fnp.where(mask, y, 0) for mask, y in zip(counted, found)]
 
-        first, pull_to_start = vjp(first_state, variables)
-        starts, ends = problem._stepper().solve(first, self.times)
-        at_ends, by_ends = vjp(results, ends.y, variables)[1](cotangents)
-        closed_over = (False,) * (self.leaves + 1) + wanted[self.leaves + 1 :]
-        adjoint = _Adjoint(problem, closed_over, _unit(cotangents))
-        at_start, by_slopes = adjoint.solve(starts, ends, at_ends, counted)
-        totals = [a + b for a, b in zip(pull_to_start(at_start)[0], by_ends)]
-        rest = len(totals) - len(by_slopes)
-        totals[rest:] = [a + b for a, b in zip(totals[rest:], by_slopes)]
+        def pull_to_ends(ys: State) -> tuple[State, State]:
+            at_ends, by_ends = vjp(results, ys, variables)[1](cotangents)
+            return at_ends, by_ends
+
+        if self._suits_lanes(wanted):
+            totals = _Lanes(problem, wanted).gradient(first_state, pull_to_ends, counted)
+        else:
+            adjoint = _Adjoint(problem, wanted, _unit(cotangents))
+            totals = adjoint.gradient(first_state, pull_to_ends, counted)
         return [_scaled(x, scale) for x in totals]
+
+    def _suits_lanes(self, wanted: Flags) -> bool:
+        """`odeint` keeps to the adjoint, where one input's infinite slope spoils no other's."""
+        is_real = all(x.dtype.kind == "f" for x in [self.inputs[0], *self._chosen(wanted)])
+        is_few = sum(_lane_counts(self, wanted)) <= _MOST_LANES[self.solver.method.is_stiff]
+        return self.solver.name != "odeint" and is_real and is_few and not _has_rule(self.func)
+
+    def _settling(self, moves_times: bool) -> "Problem":
+        settles = self.solver.settles or (moves_times and self.solver.method.is_stiff)
+        return self._replace(solver=self.solver._replace(settles=settles))
+
+    def func_inputs(self, state: State, t: Array) -> State:
+        return [*state[: self.leaves], self._as_time(t), *self.inputs[self.leaves + 1 :]]
 
     def slopes(self, state: State, t: Array) -> State:
         """The slopes of a state that holds entry 0 of each array's jet, then entry 1, and so on."""
@@ -149,33 +178,9 @@ class Problem(NamedTuple):
         ]
         return self._replace(directions=directions), math.prod(units, start=scalar(1, FLOAT64))
 
-    def _stepper(self) -> Stepper:
+    def _stepper(self, slopes: Slope | None = None) -> Stepper:
         tolerance = DerivativeTolerance(self.limits, self.leaves, scalar(1, FLOAT64))
-        return Stepper(self.slopes, tolerance, _NAME)
-
-    # The solver runs between fixed times. Times that move are joined to those by a step of length
-    # zero, whose derivatives are exact up to the method's order.
-
-    def _joining_step(self, outwards: bool) -> Program:
-        """Like `func`, but it gives the state after a step from a fixed time to `t`, or back."""
-
-        def step(*inputs: Array) -> State:
-            y, t, closure = (
-                list(inputs[: self.leaves]),
-                inputs[self.leaves],
-                inputs[self.leaves + 1 :],
-            )
-            fixed = p.stop_gradient(t)
-            start, h = (fixed, t - fixed) if outwards else (t, fixed - t)
-
-            def slope(y: State, t: Array) -> State:
-                return interpret(self.func, [*y, self._as_time(t), *closure])
-
-            return take_step(slope, y, slope(y, start), start, scalar(0, FLOAT64), h)[0]
-
-        types = self.func.input_types
-        types[self.leaves] = ArrayType((), FLOAT64)
-        return build(step, types)
+        return Stepper(System(slopes or self.slopes, self.func_inputs), tolerance, self.solver, True)
 
     def _time_jet(self, rows: int | slice) -> Jet:
         return [t if t is None else t[rows] for t in self._jet(self.leaves)]
@@ -187,7 +192,7 @@ class Problem(NamedTuple):
         ]
         if moves_times:
             jets = push_jets(
-                self._joining_step(False), [*jets, self._time_jet(0), *self._closure()]
+                joining_step(self.func, False), [*jets, self._time_jet(0), *self._closure()]
             )
         return _as_state(jets)
 
@@ -195,7 +200,7 @@ class Problem(NamedTuple):
         """The highest derivative in the stacked states."""
         if not moves_times:
             return states[-self.leaves :]
-        step, rows = self._joining_step(True), len(self.times) - 1
+        step, rows = joining_step(self.func, True), len(self.times) - 1
         stacked = (True,) * (self.leaves + 1) + (False,) * (len(self.inputs) - self.leaves - 1)
         steps, _ = batch_program(step, rows, stacked, (True,) * self.leaves)
         jets = [*self._as_jets(states), self._time_jet(slice(1, None)), *self._closure()]
@@ -206,12 +211,104 @@ def _as_state(jets: Sequence[Sequence[Array]]) -> State:
     return [x for entries in zip(*jets) for x in entries]
 
 
+def joining_step(func: Program, outwards: bool) -> Program:
+    """Like `func`, but it gives the state after a step from a fixed time to `t`, or back.
+
+    The solver runs between fixed times. Times that move are joined to those by this step of length
+    zero, whose derivatives are exact up to the fifth.
+    """
+    leaves, types = len(func.outputs), func.input_types
+    dtype, types[leaves] = types[leaves].dtype, ArrayType((), FLOAT64)
+
+    def step(*inputs: Array) -> State:
+        y, (t,), closure = map(list, cut(inputs, leaves, 1))
+        fixed = p.stop_gradient(t)
+        start, h = (fixed, t - fixed) if outwards else (t, fixed - t)
+
+        def slope(y: State, t: Array) -> State:
+            return interpret(func, [*y, p.cast(t, dtype), *closure])
+
+        first = Moment(y, slope(y, start), start, scalar(0, FLOAT64))
+        return DORMAND_PRINCE.stages(slope, first, h)[0]
+
+    return build(step, types)
+
+
+def _traced_once(slope: Slope, y: State) -> Slope:
+    """The same function, whose transforms are not applied again for each stage of a step."""
+    types = [*(x.type for x in y), ArrayType((), FLOAT64)]
+    traced = record("a slope", lambda *xs: slope(list(xs[:-1]), xs[-1]), types)
+    return lambda y, t: interpret(traced.program, [*y, t, *traced.captured])
+
+
+def _has_rule(program: Program) -> bool:
+    """Whether it has a custom rule, which may be meant for reverse mode alone."""
+    return any(
+        e.primitive is ruled_calls.custom or any(map(_has_rule, e.subprograms()))
+        for e in program.equations
+    )
+
+
+def _lane_counts(problem: Problem, wanted: Flags) -> list[int]:
+    """Of the times, only the first needs a lane: the others move just their own results."""
+    return chosen((1 if k == problem.leaves else x.size for k, x in enumerate(problem.inputs)), wanted)
+
+
+class _Lanes:
+    """The tangents of a problem's state along each element of its `wanted` inputs."""
+
+    def __init__(self, problem: Problem, wanted: Flags) -> None:
+        self.problem, self.wanted, self.variables = problem, wanted, problem._chosen(wanted)
+        counts = _lane_counts(problem, wanted)
+        self.seeds = [
+            from_numpy(np.pad(part, [(0, 0), (0, x.size - n)]).astype(x.dtype).reshape(len(part), *x.shape))
+            for x, n, part in zip(self.variables, counts, np.hsplit(np.eye(sum(counts)), np.cumsum(counts)))
+        ]
+
+    def gradient(self, first_state: _FirstState, pull_to_ends: _PullToEnds, counted: State) -> State:
+        first = first_state(self.variables)
+        tangents = vmap(lambda seed: jvp(first_state, (self.variables,), (seed,))[1])(self.seeds)
+        stepper = self.problem._stepper(_traced_once(self._slopes, first + tangents))
+        ends, lanes = cut(stepper.solve(first + tangents, self.problem.times)[1].y, len(first))
+        at_ends, by_ends = pull_to_ends(list(ends))
+        # A result that does not count adds nothing, even if its tangent is infinite.
+        total = sum(
+            fnp.where((c != 0) | counted[0], c * lane.swapaxes(0, 1), 0).sum((1, 2))
+            for c, lane in zip(at_ends, lanes)
+        )
+        return [
+            x + p.cast(fnp.where(seed != 0, (seed.T * total).T, 0).sum(0), x.dtype)
+            for x, seed in zip(by_ends, self.seeds)
+        ]
+
+    def _slopes(self, state: State, t: Array) -> State:
+        def slopes(y: State, xs: State) -> State:
+            return self.problem._with(self.wanted, xs).slopes(y, t)
+
+        y, lanes = map(list, cut(state, len(state) // 2))
+        tangents = vmap(lambda *dots: jvp(slopes, (y, self.variables), dots)[1])(lanes, self.seeds)
+        return [*slopes(y, self.variables), *tangents]
+
+
 class _Adjoint:
-    """The cotangents of a problem's state, and then of its `wanted` inputs, as time runs back."""
+    """The cotangents of a problem's state, and then of the values that its slope closes over."""
 
     def __init__(self, problem: Problem, wanted: Flags, unit: Array) -> None:
-        self.problem, self.wanted, self.forward = problem, wanted, problem._stepper()
+        solver = problem.solver._replace(method=problem.solver.method.interpolating())
+        self.problem, self.variables = problem._replace(solver=solver), problem._chosen(wanted)
+        self.wanted = (False,) * (problem.leaves + 1) + wanted[problem.leaves + 1 :]
+        self.forward, self.method = self.problem._stepper(), problem.solver.method
         self.tolerance = DerivativeTolerance(problem.limits, 0, unit)
+
+    def gradient(self, first_state: _FirstState, pull_to_ends: _PullToEnds, counted: State) -> State:
+        first, pull_to_start = vjp(first_state, self.variables)
+        starts, ends = self.forward.solve(first, self.problem.times)
+        at_ends, by_ends = pull_to_ends(ends.y)
+        at_start, by_slopes = self.solve(starts, ends, at_ends, counted)
+        totals = [a + b for a, b in zip(pull_to_start(at_start)[0], by_ends)]
+        rest = len(totals) - len(by_slopes)
+        totals[rest:] = [a + b for a, b in zip(totals[rest:], by_slopes)]
+        return totals
 
     def solve(
         self, starts: Progress, ends: Progress, cotangents: State, counted: State
@@ -254,18 +351,22 @@ class _Adjoint:
     def _back_to(self, node: Progress, now: Progress, interval: Interval, seen: State) -> Progress:
         """Go back over the forward step that starts at `node`, in as many steps as that takes."""
         h = now.elapsed - node.elapsed  # zero if the step was rejected
-        _, stages = take_step(
-            self.problem.slopes, node.y, node.slope, interval.start, node.elapsed, h
-        )
-        state_at, rate = interpolant(node.y, h, stages), fnp.where(h == 0, 0, 1 / h)
+        state_at, rate = self.forward.step(node, interval, h).at, fnp.where(h == 0, 0, 1 / h)
+        size = len(node.y)
 
         def slopes(y: State, elapsed: Array) -> State:
             state = state_at((elapsed - node.elapsed) * rate)
-            return self._slopes(y[: len(state)], state, interval.start + elapsed, seen)
+            return self._slopes(y[:size], state, interval.start + elapsed, seen)
 
-        first = now._replace(slope=slopes(now.y, now.elapsed), arrived=h == 0)
-        from_zero = interval._replace(start=scalar(0, FLOAT64))
-        return Stepper(slopes, self.tolerance, _NAME).advance(first, from_zero, node.elapsed)
+        def inputs(_: State, elapsed: Array) -> State:
+            state = state_at((elapsed - node.elapsed) * rate)
+            return self.problem.func_inputs(state, interval.start + elapsed)
+
+        system = System(_traced_once(slopes, now.y), inputs, size)
+        first = now._replace(slope=system.slope(now.y, now.elapsed), arrived=h == 0)
+        solver = self.problem.solver._replace(method=self.method, settles=False)
+        stepper = Stepper(system, self.tolerance, solver, True, interval.start)
+        return stepper.advance(first, interval._replace(start=scalar(0, FLOAT64)), node.elapsed)
 
     def _slopes(self, cotangents: State, state: State, t: Array, seen: State) -> State:
         # An element that no counted result has reached adds nothing, even if its slope is infinite.

@@ -10,7 +10,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
 from funcarr.core.types import FLOAT64, INT64
-from funcarr.scipy.integrate.runge_kutta import State
+from funcarr.scipy.integrate.methods import State
 
 __all__ = ["DerivativeTolerance", "Limits", "Tolerance", "Trial", "largest_finite"]
 
@@ -25,7 +25,7 @@ _NEGLIGIBLE = 1e-20  # relative to an array's largest; resolving less would take
 
 
 class Limits(NamedTuple):
-    """The options of `odeint`, as float64 scalars."""
+    """A solver's options, as float64 scalars. `Tolerance` also takes tolerances by element."""
 
     rtol: Array
     atol: Array

@@ -1,0 +1,48 @@
+"""The Jacobian of a slope in the state: its pattern, and the program for its entries."""
+
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from funcarr import primitives as p
+from funcarr.core.array import Array
+from funcarr.core.interpret import build, interpret
+from funcarr.core.program import Program
+from funcarr.scipy.integrate.elimination import Pattern
+from funcarr.transforms.prune import prune
+from funcarr.transforms.record import is_traced
+
+if TYPE_CHECKING:  # SciPy is slow to import
+    from funcarr.sparse.compression import SparseJacobian
+
+__all__ = ["Jacobian", "jacobian_of"]
+
+
+class Jacobian(NamedTuple):
+    """`entries` has the slope's inputs, and gives a vector."""
+
+    pattern: Pattern
+    entries: Program
+
+
+def jacobian_of(func: Program, closure: Sequence[Array]) -> Jacobian:
+    """Of `func(y, t, *closure)`. Zeros and indices in the closure count, unless they are traced."""
+    known = [None, None, *(None if is_traced(x) else x for x in closure)]
+    plan = _sparse_jacobian(func).plan(known)
+    places = (x.astype(np.int64).tobytes() for x in plan.pattern.tocoo().coords)
+
+    def entries(*inputs: Array) -> list[Array]:
+        (found,) = interpret(plan.runner.program, [*inputs, *plan.colouring])
+        return [p.cast(found, inputs[0].dtype)]
+
+    pattern = Pattern(func.output_types[0].size, *places)
+    return Jacobian(pattern, build(entries, func.input_types))
+
+
+@functools.lru_cache(16)
+def _sparse_jacobian(func: Program) -> "SparseJacobian":
+    from funcarr.sparse.compression import SparseJacobian
+
+    return SparseJacobian(prune(func, effects=False), 1)
