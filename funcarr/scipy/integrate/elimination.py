@@ -59,15 +59,11 @@ class _Factors(NamedTuple):
 
 
 def factored(pattern: Pattern, entries: Array) -> Inverse:
-    """The function that solves for a vector, or for each row of a matrix."""
+    """The function that solves for a vector, or for each column of a matrix."""
     factors = _analysed(pattern)
     if factors is None:
-        solver = _dense(pattern, entries)
-    elif len(factors.rows) <= _MOST_WRITTEN_OUT:
-        solver = _written_out(factors, entries)
-    else:
-        solver = _by_tables(factors, entries)
-    return lambda b: solver(b.T).T
+        return _dense(pattern, entries)
+    return (_written_out if len(factors.rows) <= _MOST_WRITTEN_OUT else _by_tables)(factors, entries)
 
 
 @functools.lru_cache(32)

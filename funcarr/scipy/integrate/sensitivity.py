@@ -11,6 +11,7 @@ For a few inputs it is quicker to solve for the tangents along each of them, in 
 their steps. An adjoint jumps at each output, which in a stiff system takes many short steps.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -23,7 +24,7 @@ from funcarr import tree
 from funcarr.core.array import Array, from_numpy, scalar
 from funcarr.core.interpret import build, interpret
 from funcarr.core.program import Program
-from funcarr.core.types import FLOAT64, INT64, ArrayType
+from funcarr.core.types import FLOAT64, INT64, ArrayType, NDArray
 from funcarr.primitives.rules import Tangents
 from funcarr.pytree import PyTree
 from funcarr.scipy.integrate.jets import Jet, jet_of, push_jets
@@ -32,6 +33,7 @@ from funcarr.scipy.integrate.runge_kutta import DORMAND_PRINCE
 from funcarr.scipy.integrate.stepping import Interval, Progress, Solver, Stepper, intervals_of
 from funcarr.scipy.integrate.tolerances import (
     DerivativeTolerance,
+    LaneTolerance,
     Limits,
     Tolerance,
     largest_finite,
@@ -178,9 +180,9 @@ class Problem(NamedTuple):
         ]
         return self._replace(directions=directions), math.prod(units, start=scalar(1, FLOAT64))
 
-    def _stepper(self, slopes: Slope | None = None) -> Stepper:
+    def _stepper(self) -> Stepper:
         tolerance = DerivativeTolerance(self.limits, self.leaves, scalar(1, FLOAT64))
-        return Stepper(System(slopes or self.slopes, self.func_inputs), tolerance, self.solver, True)
+        return Stepper(self.system, tolerance, self.solver, True)
 
     def _time_jet(self, rows: int | slice) -> Jet:
         return [t if t is None else t[rows] for t in self._jet(self.leaves)]
@@ -261,23 +263,25 @@ class _Lanes:
         self.problem, self.wanted, self.variables = problem, wanted, problem._chosen(wanted)
         counts = _lane_counts(problem, wanted)
         self.seeds = [
-            from_numpy(np.pad(part, [(0, 0), (0, x.size - n)]).astype(x.dtype).reshape(len(part), *x.shape))
-            for x, n, part in zip(self.variables, counts, np.hsplit(np.eye(sum(counts)), np.cumsum(counts)))
+            from_numpy(_seed(x, start, count, sum(counts)))
+            for x, start, count in zip(self.variables, itertools.accumulate([0, *counts]), counts)
         ]
 
     def gradient(self, first_state: _FirstState, pull_to_ends: _PullToEnds, counted: State) -> State:
-        first = first_state(self.variables)
-        tangents = vmap(lambda seed: jvp(first_state, (self.variables,), (seed,))[1])(self.seeds)
-        stepper = self.problem._stepper(_traced_once(self._slopes, first + tangents))
-        ends, lanes = cut(stepper.solve(first + tangents, self.problem.times)[1].y, len(first))
+        problem, first = self.problem, first_state(self.variables)
+        first += _pushed(first_state, [self.variables], [self.seeds])
+        system = System(_traced_once(self._slopes, first), problem.func_inputs)
+        tolerance = LaneTolerance(problem.limits, problem.leaves, scalar(1, FLOAT64))
+        last = Stepper(system, tolerance, problem.solver, True).solve(first, problem.times)[1]
+        ends, lanes = cut(last.y, len(first) // 2)
         at_ends, by_ends = pull_to_ends(list(ends))
         # A result that does not count adds nothing, even if its tangent is infinite.
         total = sum(
-            fnp.where((c != 0) | counted[0], c * lane.swapaxes(0, 1), 0).sum((1, 2))
+            fnp.where(((c != 0) | counted[0])[..., None], c[..., None] * lane, 0).sum((0, 1))
             for c, lane in zip(at_ends, lanes)
         )
         return [
-            x + p.cast(fnp.where(seed != 0, (seed.T * total).T, 0).sum(0), x.dtype)
+            x + p.cast(fnp.where(seed != 0, total, 0).sum(-1), x.dtype)
             for x, seed in zip(by_ends, self.seeds)
         ]
 
@@ -286,8 +290,20 @@ class _Lanes:
             return self.problem._with(self.wanted, xs).slopes(y, t)
 
         y, lanes = map(list, cut(state, len(state) // 2))
-        tangents = vmap(lambda *dots: jvp(slopes, (y, self.variables), dots)[1])(lanes, self.seeds)
-        return [*slopes(y, self.variables), *tangents]
+        return slopes(y, self.variables) + _pushed(slopes, [y, self.variables], [lanes, self.seeds])
+
+
+def _seed(x: Array, start: int, count: int, width: int) -> NDArray:
+    """The tangents of `x` in every lane, if its first `count` elements have those from `start`."""
+    seed = np.eye(x.size, width, start, x.dtype)
+    seed[count:] = 0
+    return seed.reshape(*x.shape, width)
+
+
+def _pushed(function: Callable[..., State], at: list[State], lanes: list[State]) -> State:
+    """The function's tangents. Lanes are along the last axis, where vectors can hold them."""
+    found: State = vmap(lambda dots: jvp(function, at, dots)[1], -1, -1)(lanes)
+    return found
 
 
 class _Adjoint:

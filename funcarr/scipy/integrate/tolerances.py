@@ -12,7 +12,7 @@ from funcarr.core.array import Array, scalar
 from funcarr.core.types import FLOAT64, INT64
 from funcarr.scipy.integrate.methods import State
 
-__all__ = ["DerivativeTolerance", "Limits", "Tolerance", "Trial", "largest_finite"]
+__all__ = ["DerivativeTolerance", "LaneTolerance", "Limits", "Tolerance", "Trial", "largest_finite"]
 
 _PART_OF_DIGITS = 2 / 3
 # A step is tiny or short if it is under this part of the time between two outputs.
@@ -108,7 +108,7 @@ class DerivativeTolerance(Tolerance):
             atol = fnp.minimum(atol, rtol) * self.unit
             lenient = fnp.maximum(atol, float(info.eps) * largest)
         coarse_rtol = fnp.maximum(self.coarse_rtol, float(info.eps) ** _PART_OF_DIGITS)
-        strict = fnp.minimum(atol, coarse_rtol * (size + _NEGLIGIBLE * peak))
+        strict = fnp.minimum(atol, coarse_rtol * (size + self._negligible(trial, size, peak)))
         allowed = fnp.where(excused, lenient, strict) + rtol * size
         ratios = abs(trial.errors[k]) / (allowed + float(info.tiny) / float(info.eps))
         ratios += fnp.where(excused, _CAUTION, 0)
@@ -116,6 +116,22 @@ class DerivativeTolerance(Tolerance):
         is_lost = ((trial.share < _TINY) | ~fnp.isfinite(before)) & (k >= self.count)
         is_finite = (ratios < np.inf) & (allowed < np.inf)
         return p.select(is_finite, ratios, fnp.where(is_lost, 0, np.inf))
+
+    def _negligible(self, trial: Trial, size: Array, peak: Array) -> Array:
+        """The size below which an array's elements need keep no digits."""
+        return _NEGLIGIBLE * peak
+
+
+class LaneTolerance(DerivativeTolerance):
+    """For arrays with a column for each input. A column is in one unit, so `atol` can be scaled.
+
+    It is to the column's largest element as it is to the state's. That saves the many tiny steps
+    that would follow each element up from zero.
+    """
+
+    def _negligible(self, trial: Trial, size: Array, peak: Array) -> Array:
+        part = fnp.fmin(self.limits.rtol, self.limits.atol / largest_finite(trial.before[:1]))
+        return fnp.max(fnp.where(size < np.inf, size, 0), 0, initial=0) * (part / self.coarse_rtol)
 
 
 def _turned(trial: Trial, k: int, turns: Array, ratios: Array, excess: Array) -> Array:
