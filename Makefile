@@ -47,6 +47,7 @@ bench: .venv/has-bench .venv/libraries/ready
 	$(BIN)/python benchmarks/eager_checked.py
 	$(BIN)/python benchmarks/targets.py
 	$(BIN)/python benchmarks/ode.py
+	.venv/libraries/bin/python benchmarks/stiff.py
 	.venv/libraries/bin/python benchmarks/libraries.py
 	.venv/libraries/bin/python benchmarks/libraries.py --whole
 	.venv/libraries/bin/python benchmarks/jax_calls.py
@@ -83,7 +84,7 @@ $(BIN)/pip:
 	@touch $@
 
 # The libraries that are timed pin their JAX and NumPy, so they too stay out of the main environment.
-.venv/libraries/ready: PACKAGES = --requirement benchmarks/libraries.txt
+.venv/libraries/ready: PACKAGES = --requirement benchmarks/libraries.txt casadi==3.8.2
 .venv/libraries/ready: benchmarks/libraries.txt
 .venv/torch/ready: PACKAGES = pytest '$(TORCH)'
 .venv/libraries/ready .venv/torch/ready: pyproject.toml | $(BIN)/pip

@@ -27,6 +27,7 @@ nav:
       - jit and control flow: tutorials/jit.md
       - Fitting a curve: tutorials/curve.md
       - Fitting an ODE: tutorials/ode.md
+      - Fitting stiff kinetics: tutorials/stiff.md
       - Training a network: tutorials/network.md
       - Hamiltonian Monte Carlo: tutorials/hmc.md
       - Sparse Jacobians: tutorials/sparse.md

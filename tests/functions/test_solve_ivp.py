@@ -46,7 +46,9 @@ def reference(*args, **options):
 def test_forwards_and_backwards(method):
     for span, times in [((0, 5), TIMES), ((4, -1), TIMES[::-1])]:
         found = solve_ivp(pendulum, span, [1, 0], method, times, args=(0.2,), **TIGHT)
-        assert_allclose(found.y, reference(pendulum, span, [1, 0], t_eval=times, args=(0.2,)).y, 0, 1e-7)
+        assert_allclose(
+            found.y, reference(pendulum, span, [1, 0], t_eval=times, args=(0.2,)).y, 0, 1e-7
+        )
         assert found.t.tolist() == times.tolist()
         assert (found.status, found.success, found.sol, found.t_events) == (0, True, None, None)
         assert found["nfev"] > 0
@@ -131,7 +133,9 @@ def test_a_very_stiff_system_does_not_step_over_its_events():
 def test_events_have_a_fixed_length_under_jit_and_vmap(method):
     def solve(level, room=3):
         events = [event(lambda t, y: y[1] - level, terminal=True), lambda t, y: y[0] - 0.5]
-        return solve_ivp(spring, (0, 5), [0, 1], method, TIMES, events=events, max_events=room, **TIGHT)
+        return solve_ivp(
+            spring, (0, 5), [0, 1], method, TIMES, events=events, max_events=room, **TIGHT
+        )
 
     found = jit(vmap(solve))(np.array([0.5, -2.0]))
     assert found.status.tolist() == [1, 0]
@@ -145,7 +149,9 @@ def test_events_have_a_fixed_length_under_jit_and_vmap(method):
 
 @both_kinds
 def test_dtypes(method):
-    wave = solve_ivp(lambda t, y: 1j * y.conj(), (0, 1), [1 + 1j], method, dense_output=True, **TIGHT)
+    wave = solve_ivp(
+        lambda t, y: 1j * y.conj(), (0, 1), [1 + 1j], method, dense_output=True, **TIGHT
+    )
     assert_allclose([wave.y[0, -1], wave.sol(0.5)[0]], (1 + 1j) * np.exp([1, 0.5]), 1e-7)
     times = np.float32([0, 2])
     single = solve_ivp(lambda t, y: -y, times, np.float32([1]), method, times, rtol=1e-5)
@@ -181,7 +187,9 @@ def test_each_kind_of_factorisation(kind, monkeypatch):
     monkeypatch.setattr(elimination, kind, lambda *args: used.append(kind) or solver(*args))
     size, feed = len(matrix), np.cos(np.arange(len(matrix)))
     rates = np.logspace(0, 6, size)[:, None] * matrix
-    end = lambda y0: solve_ivp(lambda t, y: rates @ y, (0, 1), y0, "BDF", [1], rtol=1e-7, atol=1e-10)
+    end = lambda y0: solve_ivp(
+        lambda t, y: rates @ y, (0, 1), y0, "BDF", [1], rtol=1e-7, atol=1e-10
+    )
     found = jit(end)(feed)
     assert_allclose(found.y[:, 0], scipy.linalg.expm(rates) @ feed, 1e-5, 1e-9)
     assert used

@@ -21,7 +21,9 @@ def mode(request, monkeypatch):
     if request.param == "adjoint":
         same, plain = funcarr.custom_jvp(lambda y: y), solve_ivp  # a custom rule rules out lanes
         same.defjvp(lambda primals, tangents: (*primals, *tangents))
-        ruled = lambda fun, *args, **kwargs: plain(lambda t, y: fun(t, same(y)), *args, **kwargs)
+        ruled = lambda fun, *args, **kwargs: plain(
+            lambda t, y: same(fnp.asarray(fun(t, y))), *args, **kwargs
+        )
         monkeypatch.setitem(globals(), "solve_ivp", ruled)
         monkeypatch.delattr(sensitivity, "_Lanes")
     return jacfwd if request.param == "forward" else jacrev
@@ -95,7 +97,9 @@ def decay(x, method, t_eval=(1.0, 9.0)):
 
 
 def decay_exactly(x, has_output=True):
-    return x[3] + fnp.log(x[1] / x[2]) / x[0] + x[2] + has_output * x[1] * fnp.exp(x[0] * (x[3] - 1))
+    return (
+        x[3] + fnp.log(x[1] / x[2]) / x[0] + x[2] + has_output * x[1] * fnp.exp(x[0] * (x[3] - 1))
+    )
 
 
 Z = np.array([0.7, 2.0, 0.3, 0.1])
@@ -134,7 +138,9 @@ def test_events_that_do_not_happen_add_nothing(method):
     def total(k):
         reaches = lambda t, y: y[0] - 0.5
         reaches.terminal = True
-        found = solve_ivp(lambda t, y: -k * y, (0, 2), [1], method, [0.5, 2], events=reaches, **TIGHT)
+        found = solve_ivp(
+            lambda t, y: -k * y, (0, 2), [1], method, [0.5, 2], events=reaches, **TIGHT
+        )
         return fnp.nansum(found.y) + fnp.nansum(found.t_events[0])
 
     k = np.array([0.0, 0.1, 1.0])
@@ -160,7 +166,9 @@ def test_many_inputs_of_a_stiff_system(n):
     weights = np.cos(np.arange(n))
 
     def total(y0):
-        found = solve_ivp(lambda t, y: matrix @ y, (0, 1), y0, "BDF", [0.1, 1], rtol=1e-7, max_steps=3000)
+        found = solve_ivp(
+            lambda t, y: matrix @ y, (0, 1), y0, "BDF", [0.1, 1], rtol=1e-7, max_steps=3000
+        )
         return (weights @ found.y).sum()
 
     expected = weights @ (scipy.linalg.expm(0.1 * matrix) + scipy.linalg.expm(matrix))
@@ -172,7 +180,9 @@ def test_many_inputs_of_a_stiff_system(n):
 def test_complex_and_single_precision(mode, method):
     wave = lambda w: solve_ivp(lambda t, y: 1j * w * y, (0, 2), [1j], method, [2], **TIGHT).y.imag
     assert_allclose(mode(wave)(0.4), -2 * np.sin(0.8), 1e-6)
-    end = lambda k: solve_ivp(lambda t, y: -k * y, (0, 2), np.float32([1]), method, [2], rtol=1e-5).y
+    end = lambda k: (
+        solve_ivp(lambda t, y: -k * y, (0, 2), np.float32([1]), method, [2], rtol=1e-5).y
+    )
     found = mode(end)(np.float32(1))
     assert found.dtype == np.float32
     assert_allclose(found, -2 * np.exp(-2), 1e-3)

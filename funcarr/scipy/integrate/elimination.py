@@ -63,7 +63,9 @@ def factored(pattern: Pattern, entries: Array) -> Inverse:
     factors = _analysed(pattern)
     if factors is None:
         return _dense(pattern, entries)
-    return (_written_out if len(factors.rows) <= _MOST_WRITTEN_OUT else _by_tables)(factors, entries)
+    return (_written_out if len(factors.rows) <= _MOST_WRITTEN_OUT else _by_tables)(
+        factors, entries
+    )
 
 
 @functools.lru_cache(32)
@@ -150,7 +152,9 @@ def _write(x: Array, at: Array, value: Array) -> Array:
 def _for_range(
     start: Array, stop: Array, step: Callable[[Array, Array], Array], first: Array
 ) -> Array:
-    last: Array = while_trees(lambda x: x[0] < stop, lambda x: (x[0] + 1, step(*x)), (start, first))[1]
+    last: Array = while_trees(
+        lambda x: x[0] < stop, lambda x: (x[0] + 1, step(*x)), (start, first)
+    )[1]
     return last
 
 

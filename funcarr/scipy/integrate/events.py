@@ -39,7 +39,9 @@ class Events(NamedTuple):
     terminal: tuple[int, ...]
 
     def values(self, y: Array, t: Array, closure: Sequence[Array]) -> Array:
-        return interpret(self.program, [y, p.cast(t, self.program.input_types[1].dtype), *closure])[0]
+        return interpret(self.program, [y, p.cast(t, self.program.input_types[1].dtype), *closure])[
+            0
+        ]
 
 
 class _Bracket(NamedTuple):

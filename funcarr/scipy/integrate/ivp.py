@@ -100,7 +100,9 @@ def solve_ivp(
     y, times, extra = _vector(y0, "y0"), _times(t_span, t_eval), _arguments(args)
     # The stiff method works on real numbers, so a slope need not be holomorphic.
     is_split = name in _STIFF and y.dtype.kind == "c"
-    tolerances = [_tolerance(x, label, y, is_split) for x, label in [(rtol, "rtol"), (atol, "atol")]]
+    tolerances = [
+        _tolerance(x, label, y, is_split) for x, label in [(rtol, "rtol"), (atol, "atol")]
+    ]
     limits = Limits(*tolerances, _positive(max_steps, "max_steps"), _positive(max_step, "max_step"))
     split = lambda y: fnp.concatenate([y.real, y.imag]) if is_split else y
 

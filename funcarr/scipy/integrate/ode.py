@@ -87,7 +87,9 @@ def as_slopes(returned: PyTree, y: PyTree, name: str = "func") -> State:
             fnp.concatenate([x.ravel() for x in found]), [*itertools.accumulate(sizes)]
         )
     if any(a.dtype.kind == "c" and b.dtype.kind != "c" for a, b in zip(found, wanted)):
-        raise error(TypeError, f"`{name}` returned complex slopes for a real state; make `y0` complex")
+        raise error(
+            TypeError, f"`{name}` returned complex slopes for a real state; make `y0` complex"
+        )
     return [p.cast(p.reshape_to(a, b.shape), b.dtype) for a, b in zip(found, wanted)]
 
 

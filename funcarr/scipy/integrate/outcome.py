@@ -75,7 +75,9 @@ class Request(NamedTuple):
 
     def course(self, logs_steps: bool, capacity: int) -> Course:
         looks_within = logs_steps or self.events
-        method = self.method.interpolating() if looks_within and self.method.is_stiff else self.method
+        method = (
+            self.method.interpolating() if looks_within and self.method.is_stiff else self.method
+        )
         return Course(Solver("solve_ivp", method), self.events, logs_steps, capacity)
 
 
@@ -124,9 +126,13 @@ def _fixed_log(func: Program, request: Request, given: Given) -> tuple[Position,
     constant = tree.map(lambda x: p.stop_gradient(x) if x.dtype.kind in "fc" else x, given)
     position, log = travel(func, request.course(False, capacity), constant)
     if not request.events:
-        return position, Log(given.times[1:], log.y[:capacity], p.iota(size=capacity) + 1, log.length)
+        return position, Log(
+            given.times[1:], log.y[:capacity], p.iota(size=capacity) + 1, log.length
+        )
     fits = position.counts <= from_numpy(np.array(request.room))
-    message = f"event {{}} of `solve_ivp` happens over {request.max_events} times; raise `max_events`"
+    message = (
+        f"event {{}} of `solve_ivp` happens over {request.max_events} times; raise `max_events`"
+    )
     length = p.checked(log.length, fits, RuntimeError, message, p.iota(size=fits.size))
     return position, _resized(log._replace(length=length), capacity)
 

@@ -253,7 +253,9 @@ def _has_rule(program: Program) -> bool:
 
 def _lane_counts(problem: Problem, wanted: Flags) -> list[int]:
     """Of the times, only the first needs a lane: the others move just their own results."""
-    return chosen((1 if k == problem.leaves else x.size for k, x in enumerate(problem.inputs)), wanted)
+    return chosen(
+        (1 if k == problem.leaves else x.size for k, x in enumerate(problem.inputs)), wanted
+    )
 
 
 class _Lanes:
@@ -267,7 +269,9 @@ class _Lanes:
             for x, start, count in zip(self.variables, itertools.accumulate([0, *counts]), counts)
         ]
 
-    def gradient(self, first_state: _FirstState, pull_to_ends: _PullToEnds, counted: State) -> State:
+    def gradient(
+        self, first_state: _FirstState, pull_to_ends: _PullToEnds, counted: State
+    ) -> State:
         problem, first = self.problem, first_state(self.variables)
         first += _pushed(first_state, [self.variables], [self.seeds])
         system = System(_traced_once(self._slopes, first), problem.func_inputs)
@@ -316,7 +320,9 @@ class _Adjoint:
         self.forward, self.method = self.problem._stepper(), problem.solver.method
         self.tolerance = DerivativeTolerance(problem.limits, 0, unit)
 
-    def gradient(self, first_state: _FirstState, pull_to_ends: _PullToEnds, counted: State) -> State:
+    def gradient(
+        self, first_state: _FirstState, pull_to_ends: _PullToEnds, counted: State
+    ) -> State:
         first, pull_to_start = vjp(first_state, self.variables)
         starts, ends = self.forward.solve(first, self.problem.times)
         at_ends, by_ends = pull_to_ends(ends.y)

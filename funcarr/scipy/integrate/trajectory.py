@@ -7,7 +7,6 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
-
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr import tree

@@ -10,4 +10,4 @@ ELSEWHERE = dict.fromkeys(
         "scipy.sparse.linalg.gmres",
     ],
     "test_implicit.py",
-) | {"scipy.integrate.odeint": "test_odeint.py"}
+) | {"scipy.integrate.odeint": "test_odeint.py", "scipy.integrate.solve_ivp": "test_solve_ivp.py"}
