@@ -10,7 +10,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.interpret import build, interpret
 from funcarr.core.keys import BoundedCache
-from funcarr.core.program import Program
+from funcarr.core.program import Program, Var
 from funcarr.core.types import FLOAT32, INT64, ArrayType, DType, is_inexact
 from funcarr.sparse.colouring import colour
 from funcarr.sparse.constants import Constants, Facts
@@ -27,6 +27,7 @@ _PLANS_KEPT = 4
 
 
 class _Plan(NamedTuple):
+    known: set[Var]
     facts: Facts
     pattern: sparse.csr_array
     colouring: list[Array]
@@ -48,10 +49,11 @@ class SparseJacobian:
         return self.program.input_types[: self.count]
 
     def plan(self, inputs: Sequence[Array | None]) -> _Plan:
-        """The pattern and how to get its entries. It holds for any value of an input that is None."""
+        """The pattern and how to get its entries, whatever the values of inputs that are None."""
         known = zip(self.linear.inputs[self.count :], inputs[self.count :])
         constants = Constants(self.linear, {v: x.__array__ for v, x in known if x is not None})
-        plan = next((plan for plan in self._plans if constants.agree(plan.facts)), None)
+        plans = (plan for plan in self._plans if plan.known == constants.known)
+        plan = next((plan for plan in plans if constants.agree(plan.facts)), None)
         if plan is None:
             plan = self._plan(constants)
             self._plans = (plan, *self._plans[: _PLANS_KEPT - 1])
@@ -80,7 +82,9 @@ class SparseJacobian:
             types = self.program.input_types + [ArrayType(x.shape, INT64) for x in colouring]
             entries = build(lambda *xs: [self._entries(xs, forward, reverse)], types)
             runner = self._runners.remember(sizes, Runner(prune(entries), compile_at_once=True))
-        return _Plan(constants.facts, pattern, list(map(from_numpy, colouring)), runner)
+        return _Plan(
+            constants.known, constants.facts, pattern, list(map(from_numpy, colouring)), runner
+        )
 
     def _entries(self, flat: Sequence[Array], forward: int, reverse: int) -> Array:
         *inputs, columns, rows, positions = flat

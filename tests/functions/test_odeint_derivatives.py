@@ -14,6 +14,16 @@ UNIT = np.array([0.0, 1.0])
 both_modes = pytest.mark.parametrize("mode", [jacfwd, jacrev])
 
 
+@pytest.fixture(autouse=True, params=["any", pytest.param("adjoint", marks=pytest.mark.slow)])
+def reverse_mode(request, monkeypatch):
+    """Small problems take the adjoint only if they have a custom rule."""
+    if request.param == "adjoint":
+        same, plain = funcarr.custom_jvp(lambda y: y), odeint
+        same.defjvp(lambda primals, tangents: (*primals, *tangents))
+        ruled = lambda func, *args, **kwargs: plain(lambda *xs: same(func(*xs)), *args, **kwargs)
+        monkeypatch.setitem(globals(), "odeint", ruled)
+
+
 @both_modes
 def test_parameters_in_any_units(mode):
     def end(forces, units):

@@ -17,7 +17,7 @@ from funcarr.scipy.integrate import elimination, solve_ivp
 TIGHT = {"rtol": 1e-9, "atol": 1e-11}
 TIMES = np.array([0.0, 0.5, 1.5, 4.0])
 slow = lambda *values: pytest.param(*values, marks=pytest.mark.slow)
-both_kinds = pytest.mark.parametrize("method", ["RK45", "Radau"])
+both_kinds = pytest.mark.parametrize("method", [slow("RK45"), "Radau"])
 
 
 def pendulum(t, y, damping=0.3):
@@ -42,7 +42,7 @@ def reference(*args, **options):
     return scipy.integrate.solve_ivp(*args, "DOP853", rtol=1e-12, atol=1e-13, **options)
 
 
-@pytest.mark.parametrize("method", ["RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA"])
+@pytest.mark.parametrize("method", [slow("RK23"), "RK45", slow("DOP853"), "Radau", "BDF", "LSODA"])
 def test_forwards_and_backwards(method):
     for span, times in [((0, 5), TIMES), ((4, -1), TIMES[::-1])]:
         found = solve_ivp(pendulum, span, [1, 0], method, times, args=(0.2,), **TIGHT)

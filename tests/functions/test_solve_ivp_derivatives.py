@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import funcarr
 import funcarr.numpy as fnp
 from funcarr import grad, jacfwd, jacrev, jit, vmap
-from funcarr.scipy.integrate import sensitivity, solve_ivp
+from funcarr.scipy.integrate import gradients, solve_ivp
 
 TIGHT = {"rtol": 1e-9, "atol": 1e-11}
 slow = lambda *values: pytest.param(*values, marks=pytest.mark.slow)
@@ -25,7 +25,7 @@ def mode(request, monkeypatch):
             lambda t, y: same(fnp.asarray(fun(t, y))), *args, **kwargs
         )
         monkeypatch.setitem(globals(), "solve_ivp", ruled)
-        monkeypatch.delattr(sensitivity, "_Lanes")
+        monkeypatch.delattr(gradients, "Lanes")
     return jacfwd if request.param == "forward" else jacrev
 
 
@@ -149,8 +149,9 @@ def test_events_that_do_not_happen_add_nothing(method):
     assert_allclose(grad(lambda k: vmap(total)(k).sum())(k), expected, 1e-6)
 
 
+@pytest.mark.slow
 @both_kinds
-@pytest.mark.parametrize("run", [slow(lambda f: f), jit])
+@pytest.mark.parametrize("run", [lambda f: f, jit])
 def test_dense_output(method, run):
     def at(x):
         options = {"t_eval": [1], "dense_output": True, **TIGHT}

@@ -159,7 +159,7 @@ def _for_range(
 
 
 def _eliminated(factors: _Factors, entries: Array) -> Array:
-    """The factors' entries, with each pivot inverted. Each row in turn is spread out and reduced."""
+    """The factors' entries, with pivots inverted. Each row in turn is spread out and reduced."""
     size, columns = len(factors.order), from_numpy(factors.columns)
     bounds = np.searchsorted(factors.rows, np.arange(size + 1))
     is_pivot = factors.rows == factors.columns

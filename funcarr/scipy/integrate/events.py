@@ -39,9 +39,9 @@ class Events(NamedTuple):
     terminal: tuple[int, ...]
 
     def values(self, y: Array, t: Array, closure: Sequence[Array]) -> Array:
-        return interpret(self.program, [y, p.cast(t, self.program.input_types[1].dtype), *closure])[
-            0
-        ]
+        time = p.cast(t, self.program.input_types[1].dtype)
+        found: Array = interpret(self.program, [y, time, *closure])[0]
+        return found
 
 
 class _Bracket(NamedTuple):
@@ -123,9 +123,10 @@ def _guess(bracket: _Bracket, margin: Array) -> Array:
 def _replaced(bracket: _Bracket, length: Array, heights: Array, now: Progress) -> _Bracket:
     """The Illinois rule: an end that stays twice has its values halved, so that it moves too."""
     near, far, before, after, end, moved, tries = bracket
-    one, half = p.like(1, moved), lambda x, is_stuck: fnp.where(is_stuck, x / 2, x)
-    nearer = _Bracket(near, length, half(before, moved > 0), heights, now, one, tries + 1)
-    further = _Bracket(length, far, heights, half(after, moved < 0), end, -one, tries + 1)
+    before, after = fnp.where(moved > 0, 0.5, 1) * before, fnp.where(moved < 0, 0.5, 1) * after
+    one = p.like(1, moved)
+    nearer = _Bracket(near, length, before, heights, now, one, tries + 1)
+    further = _Bracket(length, far, heights, after, end, -one, tries + 1)
     has_crossed = (heights <= 0).any()
     chosen: _Bracket = tree.map(lambda a, b: p.select(has_crossed, a, b), nearer, further)
     return chosen

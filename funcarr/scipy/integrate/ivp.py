@@ -100,11 +100,15 @@ def solve_ivp(
     y, times, extra = _vector(y0, "y0"), _times(t_span, t_eval), _arguments(args)
     # The stiff method works on real numbers, so a slope need not be holomorphic.
     is_split = name in _STIFF and y.dtype.kind == "c"
-    tolerances = [
-        _tolerance(x, label, y, is_split) for x, label in [(rtol, "rtol"), (atol, "atol")]
-    ]
-    limits = Limits(*tolerances, _positive(max_steps, "max_steps"), _positive(max_step, "max_step"))
-    split = lambda y: fnp.concatenate([y.real, y.imag]) if is_split else y
+    limits = Limits(
+        _tolerance(rtol, "rtol", y, is_split),
+        _tolerance(atol, "atol", y, is_split),
+        _positive(max_steps, "max_steps"),
+        _positive(max_step, "max_step"),
+    )
+
+    def split(y: Array) -> Array:
+        return fnp.concatenate([y.real, y.imag]) if is_split else y
 
     def call(function: Function, y: Array, t: Array) -> PyTree:
         return function(t, as_complex(y) if is_split else y, *extra)
@@ -176,8 +180,9 @@ def _arguments(args: Iterable[object] | None) -> list[object]:
         listed = [] if args is None else [*args]
     except TypeError:
         raise error(TypeError, f"`args` must be a tuple, such as `args=({args},)`") from None
-    is_numbers = lambda x: isinstance(x, np.ndarray) and x.dtype.kind in "biufc"
-    return [as_array(x) if is_numbers(x) else x for x in listed]  # type: ignore[arg-type]
+    return [
+        as_array(x) if isinstance(x, np.ndarray) and x.dtype.kind in "biufc" else x for x in listed
+    ]
 
 
 def _tolerance(value: ArrayLike, name: str, y: Array, is_split: bool) -> Array:

@@ -31,13 +31,14 @@ def jacobian_of(func: Program, closure: Sequence[Array]) -> Jacobian:
     """Of `func(y, t, *closure)`. Zeros and indices in the closure count, unless they are traced."""
     known = [None, None, *(None if is_traced(x) else x for x in closure)]
     plan = _sparse_jacobian(func).plan(known)
-    places = (x.astype(np.int64).tobytes() for x in plan.pattern.tocoo().coords)
+    size, starts = func.output_types[0].size, plan.pattern.indptr
+    places = np.repeat(np.arange(size), np.diff(starts)), plan.pattern.indices
 
     def entries(*inputs: Array) -> list[Array]:
         (found,) = interpret(plan.runner.program, [*inputs, *plan.colouring])
         return [p.cast(found, inputs[0].dtype)]
 
-    pattern = Pattern(func.output_types[0].size, *places)
+    pattern = Pattern(size, *(x.astype(np.int64).tobytes() for x in places))
     return Jacobian(pattern, build(entries, func.input_types))
 
 

@@ -9,7 +9,7 @@ they have none, its length is fixed and NaN fills what is left.
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -102,10 +102,8 @@ def _values_of(given: Given) -> Given | None:
         trace = trace.parent
     leaves, structure = tree.flatten(given)
     found = [x if x.is_plain else peek(x) for x in leaves]
-    if any(x is None for x in found):
-        return None
-    values: Given = structure.unflatten(map(fnp.asarray, found))
-    return values
+    known = [fnp.asarray(x) for x in found if x is not None]
+    return cast("Given", structure.unflatten(known)) if len(known) == len(found) else None
 
 
 def _whole_log(func: Program, request: Request, given: Given) -> tuple[Position, Log]:
@@ -262,7 +260,8 @@ class _Outcome:
         quiet = events._replace(program=prune(events.program, effects=False))
 
         def state_at(t: Array) -> Array:
-            return interpret(step, [y, t, *given.closure])[0]
+            moved: Array = interpret(step, [y, t, *given.closure])[0]
+            return moved
 
         def value(t: Array) -> Array:
             return quiet.values(state_at(t), t, given.event_closure)[k]

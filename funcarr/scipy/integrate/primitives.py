@@ -29,6 +29,7 @@ from funcarr.core.program import Program
 from funcarr.core.types import BOOL, FLOAT64, ArrayType
 from funcarr.primitives.masks import Cotangent
 from funcarr.primitives.rules import Tangents, batch_size
+from funcarr.scipy.integrate.gradients import gradient
 from funcarr.scipy.integrate.runge_kutta import DORMAND_PRINCE
 from funcarr.scipy.integrate.sensitivity import Problem
 from funcarr.scipy.integrate.stepping import Solver
@@ -108,7 +109,7 @@ def _program(func: Program, task: _Task) -> Program:
         inputs, limits = cut(shared, len(func.inputs))
         problem = Problem(func, task.solver, Limits(*limits), inputs, directions)
         if task.wanted:
-            return problem.gradient(list(cotangents), list(counted), task.wanted)
+            return gradient(problem, list(cotangents), list(counted), task.wanted)
         return problem.derivative() if directions else problem.solution()
 
     types = shared_types(func, task.length)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from funcarr import numpy as fnp
 from funcarr import primitives as p
-from funcarr import tree
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.interpret import build
@@ -18,6 +17,8 @@ from funcarr.transforms.runner import derive
 from funcarr.tree_util import register_dataclass
 
 __all__ = ["OdeResult", "OdeSolution", "as_complex"]
+
+_STATIC = {"static": True}
 
 
 def as_complex(y: Array) -> Array:
@@ -38,9 +39,9 @@ class OdeSolution:
     ts: Array
     _states: Array
     _rest: list[Array]  # what the slope closes over, and the limits
-    _func: Program = tree.static()
-    _solver: Solver = tree.static()
-    _is_split: bool = tree.static()
+    _func: Program = dataclasses.field(metadata=_STATIC)
+    _solver: Solver = dataclasses.field(metadata=_STATIC)
+    _is_split: bool = dataclasses.field(metadata=_STATIC)
 
     @property
     def t_min(self) -> Array:
@@ -104,8 +105,8 @@ class OdeResult:
     njev: Array | int
     nlu: Array | int
     status: Array | int
-    message: str = tree.static()
-    success: bool = tree.static(default=True)
+    message: str = dataclasses.field(metadata=_STATIC)
+    success: bool = dataclasses.field(default=True, metadata=_STATIC)
 
     def keys(self) -> list[str]:
         return [field.name for field in dataclasses.fields(self)]

@@ -108,7 +108,7 @@ class DerivativeTolerance(Tolerance):
             atol = fnp.minimum(atol, rtol) * self.unit
             lenient = fnp.maximum(atol, float(info.eps) * largest)
         coarse_rtol = fnp.maximum(self.coarse_rtol, float(info.eps) ** _PART_OF_DIGITS)
-        strict = fnp.minimum(atol, coarse_rtol * (size + self._negligible(trial, size, peak)))
+        strict = fnp.minimum(atol, coarse_rtol * (size + self._negligible(trial, k, size, peak)))
         allowed = fnp.where(excused, lenient, strict) + rtol * size
         ratios = abs(trial.errors[k]) / (allowed + float(info.tiny) / float(info.eps))
         ratios += fnp.where(excused, _CAUTION, 0)
@@ -117,21 +117,29 @@ class DerivativeTolerance(Tolerance):
         is_finite = (ratios < np.inf) & (allowed < np.inf)
         return p.select(is_finite, ratios, fnp.where(is_lost, 0, np.inf))
 
-    def _negligible(self, trial: Trial, size: Array, peak: Array) -> Array:
+    def _negligible(self, trial: Trial, k: int, size: Array, peak: Array) -> Array:
         """The size below which an array's elements need keep no digits."""
         return _NEGLIGIBLE * peak
 
 
 class LaneTolerance(DerivativeTolerance):
-    """For arrays with a column for each input. A column is in one unit, so `atol` can be scaled.
+    """For arrays whose second half have a last axis of lanes, each of which has its own unit.
 
-    It is to the column's largest element as it is to the state's. That saves the many tiny steps
-    that would follow each element up from zero.
+    With `scales_atol`, a lane's absolute tolerance is to its largest element as `atol` is to the
+    state's. That saves the many tiny steps that would follow each element up from zero.
     """
 
-    def _negligible(self, trial: Trial, size: Array, peak: Array) -> Array:
+    def __init__(self, limits: Limits, count: int, scales_atol: bool) -> None:
+        super().__init__(limits, count, scalar(1, FLOAT64))
+        self.scales_atol = scales_atol
+
+    def _negligible(self, trial: Trial, k: int, size: Array, peak: Array) -> Array:
+        axes = tuple(range(size.ndim - (2 * k >= len(trial.before))))
+        largest = fnp.max(fnp.where(size < np.inf, size, 0), axes, initial=0)
+        if not self.scales_atol:
+            return _NEGLIGIBLE * largest
         part = fnp.fmin(self.limits.rtol, self.limits.atol / largest_finite(trial.before[:1]))
-        return fnp.max(fnp.where(size < np.inf, size, 0), 0, initial=0) * (part / self.coarse_rtol)
+        return part / self.coarse_rtol * largest
 
 
 def _turned(trial: Trial, k: int, turns: Array, ratios: Array, excess: Array) -> Array:

@@ -92,7 +92,8 @@ def travel(
     """Go on from `start`, or from the first state, until the end or until the log is full."""
     leaves, structure = tree.flatten((given, start))
     runner = derive(_program, func, course, structure, tuple(x.type for x in leaves))
-    position, log = _RESULT.unflatten(runner(leaves))
+    found: PyTree = _RESULT.unflatten(runner(leaves))
+    position, log = found
     return position, log
 
 
