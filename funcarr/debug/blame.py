@@ -23,6 +23,11 @@ __all__ = ["Interpreter", "Value"]
 # through a backward pass. As a rank, any NaN goes before any infinity, and the innocent come last.
 _INNOCENT, _FIRST_FAULT, _IS_NAN = 1, 1 << 40, 1 << 41
 
+_ADVICE = {
+    "eigh": "Eigenvectors have no slope where eigenvalues repeat. If they only serve to build a "
+    "function of the matrix or a projector, use `funcarr.scipy.linalg.funm(a, f, hermitian=True)`. "
+}
+
 
 class Value(NamedTuple):
     """An array, and a blame for each element unless none has any."""
@@ -72,7 +77,7 @@ class Interpreter:
             return f"`{primitive}` made {made} in {where}\n  at {origin.line}"
         return (
             f"the derivative of `{origin.operation}` made {made} in {where}, in a `{primitive}`. "
-            f"The forward line is\n  at {origin.line}"
+            f"{_ADVICE.get(origin.operation, '')}The forward line is\n  at {origin.line}"
         )
 
     def run(self, program: Program, arguments: Sequence[Value], around: Origin) -> list[Value]:
