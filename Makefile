@@ -47,6 +47,7 @@ bench: .venv/has-bench .venv/libraries/ready
 	$(BIN)/python benchmarks/eager_checked.py
 	$(BIN)/python benchmarks/targets.py
 	$(BIN)/python benchmarks/ode.py
+	$(BIN)/python benchmarks/sparse.py
 	.venv/libraries/bin/python benchmarks/stiff.py
 	.venv/libraries/bin/python benchmarks/libraries.py
 	.venv/libraries/bin/python benchmarks/libraries.py --whole

@@ -25,6 +25,7 @@ from funcarr.primitives.reductions import *
 from funcarr.primitives.shaping import *
 from funcarr.primitives.sliding import *
 from funcarr.primitives.sorting import *
+from funcarr.primitives.sparse_lu import *
 from funcarr.primitives.special import *
 from funcarr.primitives.unary import *
 from funcarr.primitives.views import *

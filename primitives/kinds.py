@@ -7,6 +7,7 @@ from a declaration. A class here gives the signatures that its kind's rules must
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar
 
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result", covariant=True)
 PositionOp: TypeAlias = Literal["add", "subtract", "multiply", "less", "less_equal", "equal"]
+Scope: TypeAlias = Callable[[], AbstractContextManager[None]]
 ScalarCode: TypeAlias = Rule1[Expr, Expr]
 Transpose: TypeAlias = Rule1[Any, Sequence[Array | None]]
 MaskedTranspose: TypeAlias = Rule2[Transpose, "Cotangent", Sequence["Cotangent | None"]]
@@ -163,6 +165,9 @@ class Library(FirstOrder[Result]):
 
     lower: Rule1[ArrayType, Recipe] | None = None
     uses_blas: bool = True  # whether `evaluate` may
+    # Compiled code copies the results of `evaluate`. It runs inside this context, which can hold
+    # what they would have kept alive.
+    scope: Scope | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

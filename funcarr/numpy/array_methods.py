@@ -28,7 +28,7 @@ from funcarr.numpy import (
     ufuncs,
 )
 from funcarr.numpy.analysis import searching, selection, sorting, statistics
-from funcarr.numpy.sparse import is_sparse
+from funcarr.numpy.sparse import SparseMatrix, is_sparse
 from funcarr.numpy.subscripts import Index
 from funcarr.numpy.updates import Indexer
 
@@ -57,7 +57,7 @@ def _offered(other: object, name: str, x: ArrayLike) -> Array:
     is_container = (
         isinstance(other, np.ndarray | np.generic)
         or hasattr(other, "__pandas_priority__")
-        or is_sparse(other)
+        or (is_sparse(other) and not isinstance(other, SparseMatrix))
         or any(method is getattr(kind, name, None) for kind in (list, tuple))
         or (isinstance(other, Sequence) and not isinstance(other, list | tuple))  # its `*` repeats
     )

@@ -1,4 +1,4 @@
-"""Jacobians and Hessians as `scipy.sparse` arrays. SciPy is loaded when one is first computed."""
+"""Sparse arrays, Jacobians and Hessians. SciPy is loaded when it is first needed."""
 
 from funcarr.sparse.derivatives import sparse_hessian, sparse_jacobian
 

@@ -10,10 +10,14 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.interpret import build, interpret
 from funcarr.core.keys import BoundedCache
+from funcarr.core.modes import outside_traces
 from funcarr.core.program import Program, Var
 from funcarr.core.types import FLOAT32, INT64, ArrayType, DType, is_inexact
+from funcarr.numpy.sparse.pattern import Pattern
+from funcarr.sparse.arrays import csr_array
 from funcarr.sparse.colouring import colour
 from funcarr.sparse.constants import Constants, Facts
+from funcarr.sparse.parsing import is_constant
 from funcarr.sparse.patterns import inline_calls, pattern_of
 from funcarr.transforms.batch import apply_batched, ensure_batched
 from funcarr.transforms.flags import cut
@@ -30,6 +34,7 @@ class _Plan(NamedTuple):
     known: set[Var]
     facts: Facts
     pattern: sparse.csr_array
+    places: Pattern  # the same, as a result holds it
     colouring: list[Array]
     runner: Runner
 
@@ -59,11 +64,11 @@ class SparseJacobian:
             self._plans = (plan, *self._plans[: _PLANS_KEPT - 1])
         return plan
 
-    def __call__(self, inputs: Sequence[Array]) -> sparse.csr_array:
-        plan = self.plan(inputs)
-        (entries,), pattern = plan.runner([*inputs, *plan.colouring]), plan.pattern
-        parts = np.asarray(entries), pattern.indices, pattern.indptr
-        return sparse.csr_array(parts, pattern.shape, copy=True)
+    def __call__(self, inputs: Sequence[Array]) -> csr_array:
+        known = [x if k >= self.count and is_constant(x) else None for k, x in enumerate(inputs)]
+        with outside_traces():
+            plan = self.plan(known)
+        return csr_array.on(plan.places, *plan.runner([*inputs, *plan.colouring]))
 
     def _saved(self, inputs: Sequence[Array]) -> list[Array]:
         return interpret(self.first, inputs)[len(self.program.outputs) :]
@@ -82,9 +87,9 @@ class SparseJacobian:
             types = self.program.input_types + [ArrayType(x.shape, INT64) for x in colouring]
             entries = build(lambda *xs: [self._entries(xs, forward, reverse)], types)
             runner = self._runners.remember(sizes, Runner(prune(entries), compile_at_once=True))
-        return _Plan(
-            constants.known, constants.facts, pattern, list(map(from_numpy, colouring)), runner
-        )
+        places = Pattern(pattern.shape, pattern.indptr, pattern.indices)
+        colours = list(map(from_numpy, colouring))
+        return _Plan(constants.known, constants.facts, pattern, places, colours, runner)
 
     def _entries(self, flat: Sequence[Array], forward: int, reverse: int) -> Array:
         *inputs, columns, rows, positions = flat

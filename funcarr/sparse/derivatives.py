@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, ParamSpec, TypeAlias
 
-from funcarr.core.errors import TracerValueError, error
+from funcarr.core.errors import error
 from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import state
 from funcarr.pytree import PyTree
@@ -44,16 +44,14 @@ def _sparse(
     def differentiated(*args: P.args, **kwargs: P.kwargs) -> "csr_array":
         from funcarr.sparse.compression import SparseJacobian
 
-        if state.trace is not None:
-            reason = "returns a SciPy array, so it cannot run inside a transform"
-            raise error(TracerValueError, f"`{name}` {reason}. It compiles itself")
         traced = Differentiated.in_arguments(name, target, Options(argnums, False), args, kwargs)
         for type in traced.argument_types + traced.result_types:
             if type.dtype.kind == "c":
                 raise error(TypeError, f"`{name}` needs real arguments and results, not {type}")
         key = flattened(traced.program), traced.count
         jacobian = cache.get(key) or cache.remember(key, SparseJacobian(*key))
-        return jacobian(traced.inputs)
+        matrix = jacobian(traced.inputs)
+        return matrix.to_scipy() if state.trace is None else matrix
 
     return differentiated
 
@@ -65,6 +63,7 @@ def sparse_jacobian(
 
     It has a row for each element of the result and a column for each element of the argument.
     Arrays are flattened by rows, and the leaves of a pytree follow one another.
+    Inside `jit` or another transform it is a `funcarr.scipy.sparse.csr_array`.
 
     >>> import funcarr, funcarr.numpy as np
     >>> jacobian = funcarr.sparse_jacobian(lambda x: x[1:] * x[:-1])(np.array([1.0, 2.0, 3.0]))

@@ -173,8 +173,6 @@ def test_colouring_recovers_every_entry(seed):
 def test_refusals():
     with pytest.raises(ValueError, match="not sparse"):
         sparse_jacobian(lambda x: x / x.sum())(np.ones(100_000))
-    with pytest.raises(TypeError, match="inside a transform"):
-        funcarr.jit(sparse_jacobian(fnp.sin))(X)
     with pytest.raises(TypeError, match="floats"):
         sparse_jacobian(fnp.sin)(np.arange(3))
     with pytest.raises(TypeError, match="real arguments"):

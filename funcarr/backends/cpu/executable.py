@@ -1,6 +1,5 @@
 """A program compiled to one native call."""
 
-import contextlib
 import functools
 from collections.abc import Sequence
 from typing import NoReturn
@@ -8,7 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from funcarr.backends.cpu.compilation import image_of
-from funcarr.backends.cpu.image import Loaded
+from funcarr.backends.cpu.image import Callback, Loaded
 from funcarr.backends.cpu.runtime import frame, pacing, pool
 from funcarr.backends.cpu.runtime.blas_threads import on_one_thread
 from funcarr.backends.cpu.runtime.entry import Header, runtime
@@ -23,7 +22,7 @@ from funcarr.core.errors import error
 from funcarr.core.keys import computed_once
 from funcarr.core.program import Program
 from funcarr.core.types import ArrayType, NDArray, canonical_dtype
-from funcarr.primitives.blas_limit import one_thread
+from funcarr.primitives import kinds
 from funcarr.primitives.checks import Failure
 from funcarr.pytree import PyTree
 
@@ -47,6 +46,14 @@ def _raise_failure(failures: Sequence[Failure], location: int) -> NoReturn:
     raise failures[number - 1].exception(detail)
 
 
+def _inside(scope: kinds.Scope, entry: Shortcut) -> Shortcut:
+    def scoped(args: object, kwargs: object) -> object:
+        with scope():
+            return entry(args, kwargs)
+
+    return scoped
+
+
 class CpuExecutable:
     """Native code for one program, with the entries that call it."""
 
@@ -60,6 +67,8 @@ class CpuExecutable:
             raise error(MemoryError, f"this program needs {needed:.3g} bytes of memory")
         pool.reserve(self, self.arena_bytes)
         self._code, self._limits_blas = Loaded(image), image.limits_blas
+        called = (x.evaluation.primitive for x in image.links if isinstance(x, Callback))
+        self._scopes = {x.scope for x in called if isinstance(x, kinds.Library) and x.scope}
         self._image = image._replace(objects=[], links=[])
 
     @computed_once
@@ -75,13 +84,12 @@ class CpuExecutable:
 
     def for_native_caller(self) -> tuple[int, int] | None:
         """The header that `execute` takes, and the arena's size. None if Python must take part."""
-        needs_more = self._limits_blas or self._image.spare_slots
+        needs_more = self._limits_blas or self._scopes or self._image.spare_slots
         return None if needs_more else (self._portable.header, self.arena_bytes)
 
     def run_at(self, addresses: Sequence[int]) -> None:
         """Run on another library's dense buffers: the inputs, then the outputs that are new."""
-        with one_thread if self._limits_blas else contextlib.nullcontext():
-            self._portable.run_at(addresses)
+        self._limited(lambda *_: self._portable.run_at(addresses))((), None)
 
     def __call__(self, arguments: Sequence[Array], /) -> list[Array]:
         result = self._flat(list(arguments), None) if knows_layout() else NotImplemented
@@ -139,4 +147,6 @@ class CpuExecutable:
         return self._limited(runtime().entry(table, header))
 
     def _limited(self, entry: Shortcut) -> Shortcut:
+        for scope in self._scopes:
+            entry = _inside(scope, entry)
         return on_one_thread(entry) if self._limits_blas else entry

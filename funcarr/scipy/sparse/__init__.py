@@ -1,5 +1,7 @@
-"""Solvers for systems that are known by their products with vectors."""
+"""Sparse arrays with a constant pattern, whose values can be differentiated and batched."""
 
 from funcarr.scipy.sparse import linalg
+from funcarr.scipy.sparse.construction import diags_array, eye_array, issparse, kron
+from funcarr.sparse.arrays import coo_array, csr_array
 
-__all__ = ["linalg"]
+__all__ = ["coo_array", "csr_array", "diags_array", "eye_array", "issparse", "kron", "linalg"]
