@@ -1,4 +1,4 @@
-"""Other places from which JAX programs import funcarr's functions."""
+"""Taylor mode, and other places from which JAX programs import funcarr's functions."""
 
 from funcarr.transforms.callbacks import io_callback
 
