@@ -31,6 +31,7 @@ nav:
       - Training a network: tutorials/network.md
       - Hamiltonian Monte Carlo: tutorials/hmc.md
       - Sparse Jacobians: tutorials/sparse.md
+      - Recovering a conductivity field: tutorials/conductivity.md
       - Finding a NaN: tutorials/nan.md
       - Adding a primitive: tutorials/primitive.md
   - Manual:
@@ -42,7 +43,9 @@ nav:
       - Special functions: special.md
       - Signals, images and geometry: signals.md
       - Equations and solvers: solvers.md
+      - Sparse arrays: sparse_arrays.md
       - Sparse derivatives: sparse.md
+      - High derivatives, and functions of matrices: taylor.md
       - Accuracy: accuracy.md
       - ONNX: onnx.md
       - GPUs: gpu.md
