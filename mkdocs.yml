@@ -39,7 +39,6 @@ nav:
       - Debugging: debugging.md
       - Custom rules, callbacks and memory: rules.md
       - NumPy functions: numpy.md
-      - Linear algebra, lax, nn and random: functions.md
       - Special functions: special.md
       - Signals, images and geometry: signals.md
       - Equations and solvers: solvers.md

@@ -6,8 +6,26 @@ from typing import Any
 from funcarr import _checkout  # noqa: F401
 
 # isort: split
-from funcarr import config, debug, errors, extend, flatten_util, lax, numpy, tree, tree_util
+from funcarr import (
+    checkpoint_policies,
+    config,
+    debug,
+    errors,
+    extend,
+    flatten_util,
+    lax,
+    numpy,
+    tree,
+    tree_util,
+)
 from funcarr.caches import clear_caches
+from funcarr.contexts import (
+    default_device,
+    default_matmul_precision,
+    ensure_compile_time_eval,
+    named_call,
+    named_scope,
+)
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
 from funcarr.core.errors import LeakedTracerError, TracerValueError
@@ -20,10 +38,12 @@ from funcarr.lax.placement import (
     device_put,
     devices,
 )
+from funcarr.processes import effects_barrier, local_devices, process_count, process_index
 from funcarr.saving import load, save
 from funcarr.sparse import sparse_hessian, sparse_jacobian
 from funcarr.transforms.callbacks import io_callback, pure_callback
 from funcarr.transforms.checkpoint import checkpoint
+from funcarr.transforms.conversion import closure_convert
 from funcarr.transforms.custom import custom_gradient, custom_jvp, custom_vjp
 from funcarr.transforms.derivatives import grad, jvp, value_and_grad, vjp
 from funcarr.transforms.jacobians import hessian, jacfwd, jacrev
@@ -35,7 +55,7 @@ from funcarr.transforms.vmap import vmap
 __version__ = "0.1.0"
 
 jacobian, remat = jacrev, checkpoint
-local_devices, local_device_count = devices, device_count
+local_device_count = device_count
 
 __all__ = [
     "Array",
@@ -45,7 +65,9 @@ __all__ = [
     "TracerValueError",
     "block_until_ready",
     "checkpoint",
+    "checkpoint_policies",
     "clear_caches",
+    "closure_convert",
     "config",
     "custom_gradient",
     "custom_jvp",
@@ -53,12 +75,16 @@ __all__ = [
     "debug",
     "debug_nans",
     "default_backend",
+    "default_device",
+    "default_matmul_precision",
     "device_count",
     "device_get",
     "device_put",
     "devices",
     "disable_jit",
+    "effects_barrier",
     "elementwise_grad",
+    "ensure_compile_time_eval",
     "errors",
     "eval_shape",
     "extend",
@@ -80,7 +106,11 @@ __all__ = [
     "local_devices",
     "log_compiles",
     "make_jaxpr",
+    "named_call",
+    "named_scope",
     "numpy",
+    "process_count",
+    "process_index",
     "pure_callback",
     "remat",
     "save",
@@ -94,7 +124,9 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = (
+    "ad_checkpoint",
     "autograd",
+    "custom_derivatives",
     "distributed",
     "dtypes",
     "example_libraries",

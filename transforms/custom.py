@@ -11,26 +11,42 @@ from funcarr import primitives as p
 from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
+from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import ArrayType, NDArray, is_inexact
 from funcarr.pytree import PyTree
 from funcarr.transforms.callbacks import pure_callback
+from funcarr.transforms.closures import Bindings
 from funcarr.transforms.control import ruled_calls
 from funcarr.transforms.derivatives import matching
-from funcarr.transforms.flags import chosen, negated, spread
+from funcarr.transforms.flags import Flags, chosen, negated, spread
 from funcarr.transforms.inner import record_at
+from funcarr.transforms.late_backward import pulled_back_late
 from funcarr.transforms.linearity import with_zeros_shown
 from funcarr.transforms.pickling import BindsAsMethod
-from funcarr.transforms.record import F, P, R, Recording, as_leaf, as_positions, named_after
-from funcarr.transforms.ruled import Like, RuledCall, floats
+from funcarr.transforms.record import (
+    F,
+    P,
+    R,
+    Recording,
+    as_leaf,
+    as_positions,
+    is_traced,
+    named_after,
+    sift,
+)
+from funcarr.transforms.ruled import Closure, Like, RuledCall, floats
 from funcarr.transforms.scope import derivative_order, may_be_differentiated
 from funcarr.transforms.shapes import ShapeDtypeStruct
+from funcarr.transforms.zeros import SymbolicZero, instantiated, marked
 
 Result = TypeVar("Result", covariant=True)
 
 
 class _Custom(BindsAsMethod, Generic[P, Result]):
     """A function with its own rule for derivatives."""
+
+    symbolic_zeros = False
 
     def __init__(
         self,
@@ -52,7 +68,7 @@ class _Custom(BindsAsMethod, Generic[P, Result]):
         raise NotImplementedError
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[PyTree], tangents: PyTree, like: Like | None
+        self, call: RuledCall, args: list[PyTree], tangents: PyTree, like: Like | None
     ) -> tuple[PyTree, PyTree]:
         """The result, and its tangent as a pytree."""
         raise NotImplementedError
@@ -104,9 +120,13 @@ class custom_jvp(_Custom[P, Result]):
 
     jvp: Callable[..., PyTree] | None = None
 
-    def defjvp(self, jvp: F) -> F:
-        """Set the rule: `jvp(*nondiff, primals, tangents) -> (result, tangent)`."""
-        self.jvp = jvp
+    def defjvp(self, jvp: F, symbolic_zeros: bool = False) -> F:
+        """Set the rule: `jvp(*nondiff, primals, tangents) -> (result, tangent)`.
+
+        With `symbolic_zeros`, the tangent of an argument that does not move is a `SymbolicZero`,
+        and the rule may return such tangents too.
+        """
+        self.jvp, self.symbolic_zeros = jvp, symbolic_zeros
         return jvp
 
     def defjvps(self, *jvps: Callable[..., PyTree] | None) -> None:
@@ -129,20 +149,19 @@ class custom_jvp(_Custom[P, Result]):
             ]
             return result, structure.unflatten(sums)
 
-        self.jvp = jvp
+        self.defjvp(jvp)
 
     @property
     def _rules(self) -> tuple[Callable[..., object] | None, ...]:
         return (self.jvp,)
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[PyTree], tangents: PyTree, like: Like | None
+        self, call: RuledCall, args: list[PyTree], tangents: PyTree, like: Like | None
     ) -> tuple[PyTree, PyTree]:
         if self.jvp is None:
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defjvp`")
-        returned = self.jvp(
-            *chosen(args, is_fixed), tuple(chosen(args, negated(is_fixed))), tuple(tangents)
-        )
+        primals = tuple(chosen(args, negated(call.is_fixed)))
+        returned = self.jvp(*call.fixed, primals, tuple(tangents))
         return self._pair(returned, "JVP rule", "(result, tangent)")
 
 
@@ -161,37 +180,53 @@ class custom_vjp(_Custom[P, Result]):
     fwd: Callable[..., PyTree] | None = None
     bwd: Callable[..., PyTree] | None = None
 
-    def defvjp(self, fwd: Callable[..., PyTree], bwd: Callable[..., PyTree]) -> None:
+    def defvjp(
+        self, fwd: Callable[..., PyTree], bwd: Callable[..., PyTree], symbolic_zeros: bool = False
+    ) -> None:
         """Set `fwd(*args) -> (result, residuals)` and `bwd(*nondiff, residuals, cotangent)`.
 
         `bwd` returns a tuple with a cotangent, or None for zero, for each of the other arguments.
+
+        With `symbolic_zeros`, `fwd` gets each leaf of those as a `CustomVJPPrimal`, and the
+        cotangent of a result that is not used is a `SymbolicZero`.
         """
-        self.fwd, self.bwd = fwd, bwd
+        self.fwd, self.bwd, self.symbolic_zeros = fwd, bwd, symbolic_zeros
 
     @property
     def _rules(self) -> tuple[Callable[..., object] | None, ...]:
         return self.fwd, self.bwd
 
     def _apply_rule(
-        self, is_fixed: list[bool], args: list[PyTree], tangents: PyTree, like: Like | None
+        self, call: RuledCall, args: list[PyTree], tangents: PyTree, like: Like | None
     ) -> tuple[PyTree, PyTree]:
         if self.fwd is None:
             raise error(AttributeError, f"`{self._name}` has no rule yet; set one with `defvjp`")
+        if self.symbolic_zeros:
+            primals = marked(chosen(args, negated(call.is_fixed)), tangents)
+            args, tangents = spread(call.fixed, call.is_fixed, primals), instantiated(tangents)
         result, residuals = self._pair(self.fwd(*args), "forward rule", "(result, residuals)")
         structure, types = like or Like.of(self._name, result)
         is_float = [is_inexact(t.dtype) for t in types]
         at_rest = [p.zeros(t) for t in types if not is_inexact(t.dtype)]
         moving = floats(pytree.flatten(tangents)[0])
 
-        def backward(residuals: PyTree, *cts: Array) -> list[Array]:
-            others = (p.zeros(t) for t in types if not is_inexact(t.dtype))
+        def backward(residuals: PyTree, *cts: Array | SymbolicZero) -> list[Array]:
+            zero = SymbolicZero if self.symbolic_zeros else p.zeros
+            others = (zero(t) for t in types if not is_inexact(t.dtype))
             cotangent = structure.unflatten(spread(cts, is_float, others))
-            return self._pull_back(chosen(args, is_fixed), residuals, cotangent, tangents)
+            return self._pull_back(call.fixed, residuals, cotangent, tangents)
 
-        traced = _record_backward(self._name, backward, residuals, floats(types), moving)
-        slopes = ruled_calls.pulled_back(
-            *moving, *traced.captured, backward=traced.program, count=sum(is_float), name=self._name
-        )
+        if self.symbolic_zeros and sum(is_float) > 1:  # a lone cotangent is never zero
+            slopes = _pulled_back_late(call, backward, residuals, floats(types), moving)
+        else:
+            traced = _record_backward(self._name, backward, residuals, floats(types), moving)
+            slopes = ruled_calls.pulled_back(
+                *moving,
+                *traced.captured,
+                backward=traced.program,
+                count=sum(is_float),
+                name=self._name,
+            )
         return result, structure.unflatten(spread(slopes, is_float, at_rest))
 
     def _pull_back(
@@ -214,7 +249,9 @@ class custom_vjp(_Custom[P, Result]):
                 TypeError, f"{role} must have the structure {structure}, not {structure_found}"
             ) from None
         filled = [
-            p.zeros(x.type) if ct is None or not is_inexact(x.dtype) else ct
+            p.zeros(x.type)
+            if isinstance(ct, SymbolicZero | None) or not is_inexact(x.dtype)
+            else ct
             for ct, x in zip(leaves, expected)
         ]
         return floats(
@@ -277,6 +314,34 @@ def _record_backward(
     return with_zeros_shown(traced)
 
 
+def _pulled_back_late(
+    call: RuledCall,
+    backward: Callable[..., list[Array]],
+    residuals: PyTree,
+    types: list[ArrayType],
+    tangents: Sequence[Array],
+) -> list[Array]:
+    """The tangents of the results, by a backward rule that waits to see which are used."""
+    captured = [*sift(residuals, is_traced)[0], *call.reachable]
+    closure = Closure(call.name, captured, Bindings(call.custom._rules))
+
+    def trace(nonzero: Flags) -> Program:
+        def rule(*cts: Array) -> list[Array]:
+            given = (ct if is_used else SymbolicZero(ct) for ct, is_used in zip(cts, nonzero))
+            return backward(residuals, *given)
+
+        return closure.program(rule, types)
+
+    return pulled_back_late(
+        *tangents,
+        *captured,
+        backward=ruled_calls.Deferred(trace, closure, sees_zeros=True),
+        types=tuple(types),
+        tangents=len(tangents),
+        name=call.name,
+    )
+
+
 def _when_known(
     backward: Callable[..., list[Array]],
     wanted: list[ArrayType],
@@ -284,16 +349,16 @@ def _when_known(
     cts: Sequence[Array],
 ) -> PyTree:
     leaves, structure = pytree.flatten(residuals)
-    is_traced = [isinstance(x, Tracer) for x in leaves]
-    rest = chosen(leaves, negated(is_traced))
+    flags = list(map(is_traced, leaves))
+    rest = chosen(leaves, negated(flags))
     others = [x.copy() if isinstance(x, np.ndarray) else x for x in rest]  # it may change meanwhile
 
     def on_values(traced: list[NDArray], cts: Sequence[NDArray]) -> list[Array]:
         as_arrays = [as_leaf(x, "") for x in (*traced, *cts)]
         return backward(
-            structure.unflatten(spread(as_arrays, is_traced, others)), *as_arrays[len(traced) :]
+            structure.unflatten(spread(as_arrays, flags, others)), *as_arrays[len(traced) :]
         )
 
     return pure_callback(
-        on_values, [ShapeDtypeStruct(*t) for t in wanted], chosen(leaves, is_traced), cts
+        on_values, [ShapeDtypeStruct(*t) for t in wanted], chosen(leaves, flags), cts
     )

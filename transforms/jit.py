@@ -19,6 +19,7 @@ from funcarr.transforms.pickling import BindsAsMethod, reduced
 from funcarr.transforms.record import Decorator, P, R, as_leaf, named_after
 from funcarr.transforms.runner import must_record, record_call
 from funcarr.transforms.scope import derivative_order
+from funcarr.transforms.shapes import described
 from funcarr.transforms.specialization import Specialization
 from funcarr.transforms.stages import Lowered
 
@@ -180,10 +181,23 @@ def jit(
     return functools.partial(jit, **options)
 
 
+@overload
 def make_jaxpr(
     fun: Callable[P, object], static_argnums: int | Iterable[int] = ()
-) -> Callable[P, Program]:
+) -> Callable[P, Program]: ...
+@overload
+def make_jaxpr(
+    fun: Callable[P, object], static_argnums: int | Iterable[int] = (), *, return_shape: bool
+) -> Callable[P, PyTree]: ...
+def make_jaxpr(
+    fun: Callable[P, object],
+    static_argnums: int | Iterable[int] = (),
+    *,
+    return_shape: bool = False,
+) -> Callable[P, PyTree]:
     """A function that gives the program which `fun` makes of its arguments.
+
+    These may be `ShapeDtypeStruct`s. With `return_shape` it gives the results as such, too.
 
     >>> import funcarr, funcarr.numpy as np
     >>> funcarr.make_jaxpr(lambda x: np.sin(x) * 2)(np.ones(3))
@@ -195,8 +209,11 @@ def make_jaxpr(
     """
 
     @named_after(fun, "make_jaxpr")
-    def traced(*args: P.args, **kwargs: P.kwargs) -> Program:
-        call = Call(args, kwargs, *named_parameters(fun, static_argnums, ()), borrow=True)
-        return Specialization(fun, call, "numpy").program
+    def traced(*args: P.args, **kwargs: P.kwargs) -> PyTree:
+        static = named_parameters(fun, static_argnums, ())
+        found = Specialization(fun, Call(args, kwargs, *static, True, is_abstract=True), "numpy")
+        if not return_shape:
+            return found.program
+        return found.program, described(found.structure, found.program.output_types)
 
     return traced

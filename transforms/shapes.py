@@ -6,8 +6,8 @@ import numpy as np
 
 from funcarr.core.array import Array
 from funcarr.core.tracer import is_weak, weak_array
-from funcarr.core.types import ArrayType, DTypeLike, canonical_dtype
-from funcarr.pytree import PyTree
+from funcarr.core.types import ArrayType, DTypeLike, T, canonical_dtype
+from funcarr.pytree import PyTree, PyTreeDef
 from funcarr.transforms.record import as_leaf, is_array_like, record, sift
 
 
@@ -31,6 +31,12 @@ class ShapeDtypeStruct:
         zeros = Array(np.broadcast_to(np.zeros((), self.dtype), self.shape), self.type)
         return weak_array(zeros) if self.weak_type else zeros
 
+    def __len__(self) -> int:
+        return len(self.stand_in())
+
+    def __bool__(self) -> bool:
+        return True
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ShapeDtypeStruct) and self.type == other.type
 
@@ -41,11 +47,21 @@ class ShapeDtypeStruct:
         return f"ShapeDtypeStruct(shape={self.shape}, dtype={self.dtype.name})"
 
 
+def stood_in(x: T | ShapeDtypeStruct) -> T | Array:
+    """For a function that only looks at its argument's type, and so takes a description too."""
+    return x.stand_in() if isinstance(x, ShapeDtypeStruct) else x
+
+
 def type_of(x: object) -> ArrayType:
     """The type of an array, a number, or anything with a shape and a dtype."""
     if hasattr(x, "shape") and hasattr(x, "dtype"):
         return ArrayType(tuple(x.shape), canonical_dtype(x.dtype))
     return as_leaf(x, "expected something with a shape and a dtype, but got").type
+
+
+def described(structure: PyTreeDef, types: Iterable[ArrayType]) -> PyTree:
+    """A pytree of `ShapeDtypeStruct`s."""
+    return structure.unflatten(ShapeDtypeStruct(*type) for type in types)
 
 
 def _is_described(x: object) -> bool:
@@ -66,4 +82,4 @@ def eval_shape(fun: Callable[..., PyTree], *args: PyTree, **kwargs: PyTree) -> P
         return fun(*args, **kwargs)
 
     traced = record("eval_shape", flat, map(type_of, arrays), map(is_weak, arrays))
-    return traced.structure.unflatten(ShapeDtypeStruct(*t) for t in traced.program.output_types)
+    return described(traced.structure, traced.program.output_types)

@@ -6,7 +6,7 @@ from funcarr.core.backend import Shortcut, find_backend
 from funcarr.core.errors import error
 from funcarr.pytree import PyTree
 from funcarr.transforms.arguments import Call
-from funcarr.transforms.shapes import ShapeDtypeStruct
+from funcarr.transforms.shapes import described
 from funcarr.transforms.specialization import Specialization
 
 
@@ -29,8 +29,7 @@ class Lowered:
     @property
     def out_info(self) -> PyTree:
         """The results, as `ShapeDtypeStruct`s."""
-        types = self._traced.program.output_types
-        return self._traced.structure.unflatten(ShapeDtypeStruct(*type) for type in types)
+        return described(self._traced.structure, self._traced.program.output_types)
 
     def as_text(self, dialect: str | None = None) -> str:
         """The program, or on the CPU a later stage: "simplified", "loops", "llvm" or "assembly"."""

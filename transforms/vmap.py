@@ -1,6 +1,6 @@
 """`vmap`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from funcarr import primitives as p
@@ -14,6 +14,7 @@ from funcarr.core.types import ArrayType, spliced
 from funcarr.pytree import PyTree
 from funcarr.transforms.batch import apply_batched, ensure_batched
 from funcarr.transforms.flags import chosen, negated, present, spread
+from funcarr.transforms.named_axes import NamedAxis, binding, bound
 from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import P, as_leaf, record
 from funcarr.transforms.runner import derive
@@ -25,6 +26,7 @@ def vmap(
     fun: Callable[P, PyTree],
     in_axes: PyTree = 0,
     out_axes: PyTree = 0,
+    axis_name: Hashable = None,
     axis_size: int | None = None,
 ) -> Callable[P, PyTree]:
     """A function that maps `fun` over an axis of its arguments, with no Python loop.
@@ -34,6 +36,7 @@ def vmap(
         in_axes: The axis to map, or None to pass an argument whole. One for all arguments, or a
             tuple with an entry for each, which may be a pytree. Keywords are mapped over axis 0.
         out_axes: Where the mapped axis goes in the results, given in the same way.
+        axis_name: A name by which collectives such as `lax.psum` reach across the axis.
         axis_size: The size of the axis, needed only if no argument is mapped.
 
     >>> import funcarr, funcarr.numpy as np
@@ -44,7 +47,7 @@ def vmap(
     if axis_size is not None and axis_size < 0:
         raise error(ValueError, f"`vmap` needs an axis_size of 0 or more, not {axis_size}")
 
-    @made_by("vmap", fun, vmap, fun, in_axes, out_axes, axis_size)
+    @made_by("vmap", fun, vmap, fun, in_axes, out_axes, axis_name, axis_size)
     def mapped(*args: P.args, **kwargs: P.kwargs) -> PyTree:
         leaves, structure = pytree.flatten((args, kwargs))
         axes = _axis_of_each_leaf("in_axes", in_axes, args) + [0] * len(pytree.flatten(kwargs)[0])
@@ -55,12 +58,17 @@ def vmap(
             arrays, axes, axis_size, lambda: chosen(_paths(args, kwargs), is_mapped)
         )
         axes = [axis % x.ndim for x, axis in zip(arrays, axes)]
+        if axis_name is not None:
+            arrays, axes = [*arrays, p.iota(size=size)], [*axes, 0]
 
         def one_example(*examples: Array) -> PyTree:
             args, kwargs = structure.unflatten(
                 spread(examples, is_mapped, chosen(leaves, negated(is_mapped)))
             )
-            return fun(*args, **kwargs)
+            if axis_name is None:
+                return fun(*args, **kwargs)
+            with binding((*bound.axes, NamedAxis(axis_name, size, examples[-1]))):
+                return fun(*args, **kwargs)
 
         types = [x.type.with_shape(spliced(x.shape, axis)) for x, axis in zip(arrays, axes)]
         program, captured, out_structure, *_ = record("vmap", one_example, types, mode=Mode.EAGER)

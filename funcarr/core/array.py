@@ -107,6 +107,10 @@ class Array(ArrayMethods):
         """Where the elements are."""
         return CPU
 
+    def devices(self) -> set[Device]:
+        """A set of the one `device`."""
+        return {self.device}
+
     def snapshot(self) -> Array:
         """The value as it is now. Only a tracer that NumPy's own functions made ever changes."""
         return self

@@ -61,7 +61,7 @@ def demand(x: Tracer, use: str, keeps_derivative: bool) -> NDArray:
         ways = {"computing": advice.for_computing(), "static": advice.for_a_size(str(unknown))}
         message = _NO_VALUE.format(use=use, type=x.type, name=unknown, **ways)
         raise error(TracerValueError, message) from None
-    if not keeps_derivative and _is_differentiated(x):
+    if not keeps_derivative and is_differentiated(x):
         message = _LOST_DERIVATIVE.format(use=use, type=x.type, computing=advice.for_computing())
         raise error(TracerValueError, message)
     return value
@@ -131,7 +131,8 @@ def unknown_history(x: Tracer) -> list[Equation]:
     return _history(x.recorder, x.variable, x.recorder.known.values, lambda _: True)[0]
 
 
-def _is_differentiated(x: Tracer) -> bool:
+def is_differentiated(x: Tracer) -> bool:
+    """Whether it depends on a plain derivative's arguments, by steps that have slopes."""
     trace = x.recorder
 
     def passes_derivative(equation: Equation) -> bool:
@@ -148,7 +149,7 @@ def _is_differentiated(x: Tracer) -> bool:
         trace.captured.get(v, None if trace.known.has_rule else trace.known.sources.get(v))
         for v in inputs
     )
-    return any(isinstance(source, Tracer) and _is_differentiated(source) for source in sources)
+    return any(isinstance(source, Tracer) and is_differentiated(source) for source in sources)
 
 
 def _history(

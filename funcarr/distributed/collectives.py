@@ -4,8 +4,6 @@ import functools
 import operator
 from collections.abc import Callable
 
-from numpy.lib.array_utils import normalize_axis_index
-
 from funcarr import primitives as p
 from funcarr import tree
 from funcarr.core.array import Array, scalar
@@ -14,6 +12,7 @@ from funcarr.core.primitive import Primitive
 from funcarr.core.types import BOOL, INT64, is_inexact
 from funcarr.distributed import primitives
 from funcarr.distributed.world import size
+from funcarr.lax.collectives import laid_out
 from funcarr.pytree import PyTree, leaf_paths
 from funcarr.transforms.record import as_leaf
 
@@ -73,13 +72,7 @@ def all_gather(x: PyTree, *, axis: int = 0, tiled: bool = False) -> PyTree:
     """
 
     def arranged(rows: Array) -> Array:
-        rows = rows if size() > 1 else p.repeat_first(rows, 1)
-        k = normalize_axis_index(axis, rows.ndim - tiled)
-        stack = p.move_axis(rows, 0, k)
-        if not tiled:
-            return stack
-        before, after = stack.shape[:k], stack.shape[k + 2 :]
-        return p.reshape_to(stack, (*before, size() * stack.shape[k + 1], *after))
+        return laid_out(rows if size() > 1 else p.repeat_first(rows, 1), axis, tiled)
 
     return tree.map(arranged, _apply(primitives.all_gather, _arrays("all_gather", x)))
 

@@ -18,7 +18,7 @@ from funcarr.core.modes import state
 from funcarr.core.primitive import Evaluate, Primitive, quiet_context
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer
-from funcarr.core.tracing import Mode, Trace
+from funcarr.core.tracing import EAGER, Mode, Trace
 from funcarr.core.types import NDArray
 from funcarr.eager.blocks import BLOCK, in_blocks
 from funcarr.eager.borrowing import on_numpy_arrays
@@ -112,6 +112,8 @@ class Plan:
                 if x.is_plain:
                     data.append(x.buffer)
                 elif type and trace is not None and x.recorder is not None and not self._acts:
+                    if trace.mode is not EAGER:  # under `ensure_compile_time_eval`
+                        break
                     return trace.append(primitive, operands, (), type)
             if len(data) == len(operands) and not state.watcher:
                 found = quiet_context().run(primitive.evaluate, *data)

@@ -3,6 +3,7 @@
 from funcarr.lax import linalg as linalg
 from funcarr.lax.arrays import *
 from funcarr.lax.bits import *
+from funcarr.lax.collectives import *
 from funcarr.lax.control_flow import *
 from funcarr.lax.convolution import *
 from funcarr.lax.elementwise import *

@@ -18,6 +18,7 @@ from funcarr.core.types import BOOL, ArrayType, DTypeLike, Shape, canonical_dtyp
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import as_operand, common_shape, promote
+from funcarr.transforms.shapes import ShapeDtypeStruct, stood_in
 
 __all__ = [
     "broadcast", "broadcast_in_dim", "broadcast_shapes", "broadcast_to_rank", "broadcasted_iota",
@@ -64,11 +65,11 @@ def full(shape: Sequence[int], fill_value: ArrayLike, dtype: DTypeLike | None = 
 
 
 def full_like(
-    x: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None,
+    x: ArrayLike | ShapeDtypeStruct, fill_value: ArrayLike, dtype: DTypeLike | None = None,
     shape: Sequence[int] | None = None,
 ) -> Array:  # fmt: skip
     """`full`, with the shape and dtype of `x` unless others are given."""
-    x = as_array(x)
+    x = as_array(stood_in(x))
     return full(
         x.shape if shape is None else shape, fill_value, x.dtype if dtype is None else dtype
     )

@@ -14,6 +14,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import FLOAT32, T, is_inexact
 from funcarr.eager.plans import planned
+from funcarr.lax import complex_order
 from funcarr.lax.bits import unsigned_like
 from funcarr.lax.keywords import by_keyword
 from funcarr.lax.promotion import aligned, promote, promote_inexact
@@ -86,10 +87,14 @@ abs = _lifted("abs", p.absolute, "The magnitude", promote)
 sign = _lifted("sign", _sign, "`x / abs(x)`, or 0", promote)
 square = _lifted("square", lambda x: x**2, "`x * x`", promote)
 pow = _lifted("pow", operator.pow, "`x ** y`", promote, of="x y")
-max = _lifted("max", p.maximum, "The greater of `x` and `y`", promote, of="x y")
-min = _lifted("min", p.minimum, "The lesser of `x` and `y`", promote, of="x y")
+max = _lifted("max", complex_order.maximum, "The greater of `x` and `y`", promote, of="x y")
+min = _lifted("min", complex_order.minimum, "The lesser of `x` and `y`", promote, of="x y")
 clamp = _lifted(
-    "clamp", lambda low, x, high: p.clip(x, low, high), "`x` clipped", promote, of="min x max"
+    "clamp",
+    lambda low, x, high: complex_order.clip(x, low, high),
+    "`x` clipped",
+    promote,
+    of="min x max",
 )
 
 eq = _lifted("eq", operator.eq, "`x == y`", promote, of="x y")

@@ -20,6 +20,7 @@ from funcarr.numpy.arguments import DeviceLike, Integers, as_axis, as_shape, dty
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.joining import concatenate
 from funcarr.numpy.shapes import broadcast_arrays, broadcast_to, expand_dims, moveaxis
+from funcarr.transforms.shapes import ShapeDtypeStruct, stood_in
 
 __all__ = [
     "arange", "empty", "empty_like", "full", "full_like", "geomspace", "linspace", "logspace",
@@ -53,27 +54,27 @@ def ones(shape: Integers, dtype: DTypeLike | None = None, *, device: DeviceLike 
 
 
 def full_like(
-    a: ArrayLike, fill_value: ArrayLike, dtype: DTypeLike | None = None,
+    a: ArrayLike | ShapeDtypeStruct, fill_value: ArrayLike, dtype: DTypeLike | None = None,
     shape: Integers | None = None, *, device: DeviceLike = None,
 ) -> Array:  # fmt: skip
     """An array filled with a value, with the shape and dtype of `a`."""
-    a = a if isinstance(a, np.ndarray) else asarray(a)
+    a = a if isinstance(a, np.ndarray) else asarray(stood_in(a))
     device = a.device if device is None else device
     shape, dtype = a.shape if shape is None else shape, a.dtype if dtype is None else dtype
     return full(shape, fill_value, dtype, device=device)
 
 
 def zeros_like(
-    a: ArrayLike, dtype: DTypeLike | None = None, shape: Integers | None = None, *,
-    device: DeviceLike = None,
+    a: ArrayLike | ShapeDtypeStruct, dtype: DTypeLike | None = None,
+    shape: Integers | None = None, *, device: DeviceLike = None,
 ) -> Array:  # fmt: skip
     """Zeros with the shape and dtype of `a`."""
     return full_like(a, 0, dtype, shape, device=device)
 
 
 def ones_like(
-    a: ArrayLike, dtype: DTypeLike | None = None, shape: Integers | None = None, *,
-    device: DeviceLike = None,
+    a: ArrayLike | ShapeDtypeStruct, dtype: DTypeLike | None = None,
+    shape: Integers | None = None, *, device: DeviceLike = None,
 ) -> Array:  # fmt: skip
     """Ones with the shape and dtype of `a`."""
     return full_like(a, 1, dtype, shape, device=device)

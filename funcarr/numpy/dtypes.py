@@ -42,6 +42,7 @@ from funcarr.core.types import (
 from funcarr.lax.promotion import Signature, common_dtype, signature
 from funcarr.numpy.arguments import DeviceLike, check_device
 from funcarr.numpy.conversion import asarray
+from funcarr.transforms.shapes import stood_in
 
 __all__ = [
     "bfloat16", "bool", "bool_", "can_cast", "cdouble", "complex64", "complex128", "complex_",
@@ -117,11 +118,11 @@ def result_type(*arrays_and_dtypes: ArrayLike | DTypeLike) -> DType:
             return signature(x)
         return canonical_dtype(x) if isinstance(x, str | type | np.dtype) else _found_dtype(x)
 
-    return common_dtype(list(map(of, arrays_and_dtypes)))
+    return common_dtype([of(stood_in(x)) for x in arrays_and_dtypes])
 
 
 def _found_dtype(x: ArrayLike) -> DType:
-    return _dtype_of(x if isinstance(x, np.ndarray) else asarray(x))
+    return _dtype_of(x if isinstance(x, np.ndarray) else asarray(stood_in(x)))
 
 
 def promote_types(a: DTypeLike, b: DTypeLike) -> DType:

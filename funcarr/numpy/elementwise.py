@@ -12,6 +12,7 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import FLOAT32, FLOAT64, NDArray, is_inexact
 from funcarr.eager.plans import planned
+from funcarr.lax import complex_order
 from funcarr.lax.promotion import aligned, promote, promote_inexact
 from funcarr.numpy import ufuncs
 from funcarr.numpy.arguments import no_out
@@ -93,9 +94,9 @@ def clip(
         return asarray(x)
     if len(bounds) == 1 and not is_inexact(x.dtype):
         return (ufuncs.minimum if min is None else ufuncs.maximum)(x, bounds[0])
-    low = p.like(-math.inf, x) if min is None else bounds[0]
-    high = p.like(math.inf, x) if max is None else bounds[-1]
-    return p.clip(*aligned(x, low, high))
+    low = complex_order.identity(p.reduce_max, x) if min is None else bounds[0]
+    high = complex_order.identity(p.reduce_min, x) if max is None else bounds[-1]
+    return complex_order.clip(*aligned(x, low, high))
 
 
 def _scales_exactly(a: object, decimals: object = 0, out: None = None) -> bool:

@@ -9,10 +9,10 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
-from funcarr.core.primitive import Primitive
 from funcarr.core.types import BOOL, UINT64, ArrayType, is_inexact
 from funcarr.eager.borrowing import on_numpy_arrays
 from funcarr.eager.plans import planned
+from funcarr.lax import complex_order
 from funcarr.lax.promotion import (
     aligned,
     as_operand,
@@ -43,7 +43,7 @@ def _promotes_exactly(x: object) -> bool:
 
 
 def _comparison(
-    ufunc: np.ufunc, primitive: Primitive[Array]
+    ufunc: np.ufunc, primitive: Callable[[Array, Array], Array]
 ) -> Callable[[ArrayLike, ArrayLike], Array]:
     """A comparison that is exact between any two integers, which no one dtype may hold."""
     promoted = binary(ufunc, primitive)
@@ -84,8 +84,8 @@ def _comparison(
 
 equal = as_ufunc(_comparison(np.equal, p.equal))
 not_equal = as_ufunc(_comparison(np.not_equal, p.not_equal))
-less = as_ufunc(_comparison(np.less, p.less))
-less_equal = as_ufunc(_comparison(np.less_equal, p.less_equal))
+less = as_ufunc(_comparison(np.less, complex_order.less))
+less_equal = as_ufunc(_comparison(np.less_equal, complex_order.less_equal))
 
 
 @as_ufunc

@@ -22,6 +22,7 @@ from funcarr.core.types import (
     spliced,
 )
 from funcarr.eager.plans import planned
+from funcarr.lax import complex_order
 from funcarr.lax.casting import cast_whole
 from funcarr.numpy.arguments import Axis, as_axes, as_axis, dtype_or, no_out
 from funcarr.numpy.conversion import asarray
@@ -34,11 +35,11 @@ __all__ = [
     "cumulative_prod", "cumulative_sum", "max", "mean", "min", "prod", "std", "sum", "var",
 ]  # fmt: skip
 
-_COMBINE = {
+_COMBINE: dict[Reduce, Callable[[Array, Array], Array]] = {
     p.reduce_sum: p.add,
     p.reduce_prod: p.multiply,
-    p.reduce_max: p.maximum,
-    p.reduce_min: p.minimum,
+    p.reduce_max: complex_order.maximum,
+    p.reduce_min: complex_order.minimum,
 }
 
 
@@ -70,8 +71,8 @@ def _reduce(
     no_out(out)
     axes, mask = _axes(x, axis), _mask(where, x)
     if mask is not None:
-        x = p.select(mask, x, p.like(reduction.monoid.identity(x.dtype), x))
-    y = reduction(x, axes=axes) if axes else x
+        x = p.select(mask, x, complex_order.identity(reduction, x))
+    y = complex_order.reduced(reduction, x, axes) if axes else x
     if initial is not None:
         if (start := asarray(initial, x.dtype)).ndim:
             raise error(ValueError, f"`initial` must be a scalar, not {start.type}")
@@ -254,7 +255,11 @@ def _first_extreme(
     along = as_axis(axis or 0, x.ndim)
     if not x.shape[along]:
         raise error(ValueError, f"attempt to get arg{extreme.__name__} of an empty sequence")
-    first = p.first_extreme(x, axis=along - x.ndim, greatest=extreme is max)
+    greatest = extreme is max
+    if x.dtype.kind == "c":
+        reduction = p.reduce_max if greatest else p.reduce_min
+        x, greatest = complex_order.extreme(reduction, x, (along,))[1], True
+    first = p.first_extreme(x, axis=along - x.ndim, greatest=greatest)
     return _kept(first, given, _axes(x if axis is not None else given, axis), bool(keepdims))
 
 

@@ -22,6 +22,7 @@ from funcarr.numpy.arguments import (
     check_option,
 )
 from funcarr.numpy.conversion import asarray
+from funcarr.transforms.shapes import ShapeDtypeStruct
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_arrays", "broadcast_shapes",
@@ -31,17 +32,17 @@ __all__ = [
 ]  # fmt: skip
 
 
-def shape(a: ArrayLike) -> Shape:
+def shape(a: ArrayLike | ShapeDtypeStruct) -> Shape:
     """The length of each axis."""
-    return a.shape if isinstance(a, np.ndarray) else asarray(a).shape
+    return a.shape if isinstance(a, np.ndarray | ShapeDtypeStruct) else asarray(a).shape
 
 
-def ndim(a: ArrayLike) -> int:
+def ndim(a: ArrayLike | ShapeDtypeStruct) -> int:
     """The number of axes."""
     return len(shape(a))
 
 
-def size(a: ArrayLike, axis: Axis = None) -> int:
+def size(a: ArrayLike | ShapeDtypeStruct, axis: Axis = None) -> int:
     """The number of elements, in all or along some axes."""
     extents = shape(a)
     return math.prod(extents[k] for k in as_axes(axis, len(extents)))

@@ -12,6 +12,7 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import INT64, UINT64, is_inexact
 from funcarr.eager.plans import planned
+from funcarr.lax import complex_order
 from funcarr.lax.keywords import by_keyword
 from funcarr.lax.promotion import aligned, binary, ufunc_operands, unary
 from funcarr.numpy.conversion import asarray
@@ -27,8 +28,8 @@ divide = true_divide = as_ufunc(binary(np.divide, p.divide))
 floor_divide = as_ufunc(binary(np.floor_divide, p.floor_divide))
 remainder = mod = as_ufunc(binary(np.remainder, p.remainder))
 fmod = binary(np.fmod, p.fmod)
-maximum = as_ufunc(binary(np.maximum, p.maximum))
-minimum = as_ufunc(binary(np.minimum, p.minimum))
+maximum = as_ufunc(binary(np.maximum, complex_order.maximum))
+minimum = as_ufunc(binary(np.minimum, complex_order.minimum))
 logaddexp = as_ufunc(binary(np.logaddexp, p.logaddexp))
 hypot = as_ufunc(binary(np.hypot, p.hypot))
 arctan2 = atan2 = as_ufunc(binary(np.arctan2, p.arctan2))

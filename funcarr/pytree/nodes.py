@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import threading
+import warnings
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import optree
@@ -116,9 +118,16 @@ def _register(kind: type, node: _Node) -> None:
         if kind not in _nodes:
             _nodes[kind] = node  # first, as other threads may flatten at any moment
             try:
-                optree.register_pytree_node(
-                    kind, take_apart, put_together, path_entry_type=NodeEntry, namespace=NAMESPACE
-                )
+                # optree warns that a named tuple's own flattening is replaced, as was asked.
+                quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
+                with quiet if issubclass(kind, tuple) else nullcontext():
+                    optree.register_pytree_node(
+                        kind,
+                        take_apart,
+                        put_together,
+                        path_entry_type=NodeEntry,
+                        namespace=NAMESPACE,
+                    )
             except (TypeError, ValueError):
                 del _nodes[kind]
                 raise

@@ -131,6 +131,31 @@ def _for_scipy(function: Function) -> Function:
     return call
 
 
+def _backing_away(function: Function, worse: Function) -> Function:
+    """Where a factorisation fails, `worse(result at the start)`, so that the step is shortened."""
+    at_start: PyTree = None
+
+    def call(*vectors: ArrayLike) -> PyTree:
+        nonlocal at_start
+        try:
+            result = function(*vectors)
+        except numpy.linalg.LinAlgError:
+            if at_start is None:
+                raise
+            return worse(at_start)
+        at_start = tree.map(numpy.copy, result) if at_start is None else at_start
+        return result
+
+    return call
+
+
+def _higher(start: PyTree) -> PyTree:
+    """A finite value, and any gradient as zeros. At infinity L-BFGS-B would report success."""
+    if isinstance(start, tuple):
+        return _higher(start[0]), numpy.zeros_like(start[1])
+    return start + abs(start) + 1
+
+
 def _jacobian(function: Function) -> Function:
     def jacobian(x: Array) -> PyTree:
         return (jacfwd if function(x).size >= x.size else jacrev)(function)(x)
@@ -166,6 +191,9 @@ def minimize(
 ) -> OptimizeResult:  # fmt: skip
     """`scipy.optimize.minimize`, with whichever derivatives the method can use.
 
+    A trial point at which a factorisation in `fun` fails counts as a step too far.
+    At `x0` it raises.
+
     Args:
         fun: `fun(x, *args)` gives one real number.
         x0: The first guess: an array or a pytree.
@@ -190,14 +218,12 @@ def minimize(
             raise error(ValueError, f"`minimize` needs a function that gives one number: {y.type}")
         return y[0]
 
-    functions: dict[str, Function | bool] = {
-        "fun": _for_scipy(value_and_grad(objective)),
-        "jac": True,
-    }
-    if name in _WITHOUT_GRADIENT:
-        functions = {"fun": _for_scipy(objective)}
-    elif name in _WITH_HESSIAN:
-        functions["hess"] = _for_scipy(hessian(objective))
+    evaluate = _for_scipy(objective if name in _WITHOUT_GRADIENT else value_and_grad(objective))
+    functions: dict[str, Function | bool] = {"fun": _backing_away(evaluate, _higher)}
+    if name not in _WITHOUT_GRADIENT:
+        functions["jac"] = True
+    if name in _WITH_HESSIAN:  # which is also asked for at a point that is then refused
+        functions["hess"] = _backing_away(_for_scipy(hessian(objective)), numpy.copy)
     elif name in _WITH_HESSIAN_PRODUCT:
         functions["hessp"] = _for_scipy(lambda x, v: jvp(grad(objective), (x,), (v,))[1])
     listed = constraints if isinstance(constraints, list | tuple) else [constraints]
@@ -222,6 +248,7 @@ def minimize(
         found = search(x0=found.x)
     if has_failed(found):
         raise _failure("minimize", found, "options={'maxiter': ...}")
+    evaluate(found.x)  # which raises if constraints have pushed it to where a factorisation fails
     return unknowns.result(found)
 
 
@@ -230,6 +257,8 @@ def least_squares(
     kwargs: Mapping[str, object] | None = None, callback: Function | None = None, **options: object,
 ) -> OptimizeResult:  # fmt: skip
     """`scipy.optimize.least_squares`, with the exact Jacobian.
+
+    As in `minimize`, a failed factorisation at a trial point counts as a step too far.
 
     Args:
         fun: `fun(x, *args, **kwargs)` gives the residuals: an array of any shape, or a pytree.
@@ -249,8 +278,9 @@ def least_squares(
         bounds = unknowns.limits(bounds[0], -np.inf), unknowns.limits(bounds[1], np.inf)
     if callback:
         options["callback"] = unknowns.reporting(callback)
+    evaluate = _backing_away(_for_scipy(residuals), lambda start: numpy.full_like(start, np.inf))
     found = scipy.optimize.least_squares(
-        _for_scipy(residuals), unknowns.vector, _jacobian(residuals), bounds, **options
+        evaluate, unknowns.vector, _jacobian(residuals), bounds, **options
     )
     if unknowns.has_failed(found, options):
         raise _failure("least_squares", found, "max_nfev=...")

@@ -17,18 +17,19 @@ from funcarr.sparse.rules import RULES, Step, everything
 from funcarr.transforms.calls import inlined
 from funcarr.transforms.control import ruled_calls
 from funcarr.transforms.control.cond import cond
-from funcarr.transforms.control.remat import remat
+from funcarr.transforms.control.remat import named, remat
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.flags import chosen, cut, fixpoint, present
 from funcarr.transforms.known import recalled
+from funcarr.transforms.late_backward import pulled_back_late
 from funcarr.transforms.prune import prune
 from funcarr.transforms.split import partial_eval
 
 __all__ = ["inline_calls", "pattern_of"]
 
 _MOST_STEPS_FOLLOWED = 256
-_CALLS = remat, ruled_calls.custom, ruled_calls.pulled_back, recalled
+_CALLS = remat, named, ruled_calls.custom, ruled_calls.pulled_back, pulled_back_late, recalled
 
 
 def inline_calls(program: Program) -> Program:

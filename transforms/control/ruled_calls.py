@@ -37,22 +37,31 @@ class Deferred:
     """A rule that is traced when a derivative first needs it, as it may call its own function.
 
     Two that have the same key are equal until one is traced, which reads the state of that time.
+    One that `sees_zeros` is traced for each set of tangents or cotangents that are not known to be
+    zero, and `trace` takes their flags.
     """
 
-    def __init__(self, trace: Callable[[], Program], key: Hashable) -> None:
-        self._trace, self._key = trace, key
-        self._program: Program | None = None
+    def __init__(
+        self, trace: Callable[..., Program], key: Hashable, sees_zeros: bool = False
+    ) -> None:
+        self._trace, self._key, self.sees_zeros = trace, key, sees_zeros
+        self._programs: dict[tuple[Flags, ...], Program] = {}
 
-    def __call__(self) -> Program:
-        if self._program is None:
+    def __call__(self, nonzero: Flags = ()) -> Program:
+        given = (nonzero,) if self.sees_zeros else ()
+        if given not in self._programs:
             with outside_traces():
-                self._program = inlined(self._trace())
-        return self._program
+                self._programs[given] = inlined(self._trace(*given))
+        return self._programs[given]
+
+    def changed(self, change: Callable[..., Program], *options: Hashable) -> "Deferred":
+        key = self, change, options
+        return Deferred(lambda *given: change(self(*given), *options), key, self.sees_zeros)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Deferred) or self._key != other._key:
             return False
-        return self is other or self._program is other._program is None
+        return self is other or not (self._programs or other._programs)
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -65,9 +74,7 @@ CustomRule: TypeAlias = Program | Deferred
 
 
 def _changed(rule: CustomRule, change: Callable[..., Program], *options: Hashable) -> CustomRule:
-    if isinstance(rule, Program):
-        return change(rule, *options)
-    return Deferred(lambda: change(rule(), *options), (rule, change, options))
+    return change(rule, *options) if isinstance(rule, Program) else rule.changed(change, *options)
 
 
 def values_by_rule(rule: Program, tangents: slice, count: int) -> Program:
@@ -88,10 +95,21 @@ def values_by_rule(rule: Program, tangents: slice, count: int) -> Program:
     return prune(build(values, types[: tangents.start] + types[tangents.stop :]))
 
 
+def _pushed(
+    program: Program, operands: Sequence[Array], tangents: Tangents
+) -> tuple[list[Array], Tangents]:
+    duals = push_forward(program, map(Dual, operands, tangents))
+    return [y.value for y in duals], [y.tangent for y in duals]
+
+
 def _custom_jvp(
     operands: Sequence[Array], tangents: Tangents, program: Program, rule: CustomRule, count: int
 ) -> tuple[Sequence[Array], Tangents]:
-    rule = rule if isinstance(rule, Program) else rule()
+    moving = present(tangents[:count])
+    if isinstance(rule, Deferred) and rule.sees_zeros and not any(moving):
+        by_closure = _pushed(prune(program, effects=False), operands, tangents)[1]
+        return custom(*operands, program=program, rule=rule, count=count), by_closure
+    rule = rule if isinstance(rule, Program) else rule(moving)
     given = [p.zeros(x.type) if t is None else t for x, t in zip(operands[:count], tangents)]
     flat = interpret(
         rule, [*operands[:count], *chosen(given, _differentiable(given)), *operands[count:]]
@@ -196,8 +214,7 @@ def _is_plainly_linear(backward: Program, count: int) -> bool:
 def _pulled_back_jvp(
     operands: Sequence[Array], tangents: Tangents, backward: Program, count: int, name: str
 ) -> tuple[list[Array], Tangents]:
-    duals = push_forward(_as_forward(backward, count, name), map(Dual, operands, tangents))
-    return [y.value for y in duals], [y.tangent for y in duals]
+    return _pushed(_as_forward(backward, count, name), operands, tangents)
 
 
 def _pulled_back_batch(

@@ -25,6 +25,7 @@ from funcarr.scipy.integrate.rosenbrock import Rosenbrock
 from funcarr.scipy.integrate.runge_kutta import explicit_method
 from funcarr.scipy.integrate.tolerances import Limits
 from funcarr.scipy.integrate.trajectory import Given
+from funcarr.transforms.named_axes import refuse_collectives
 
 __all__ = ["solve_ivp"]
 
@@ -118,6 +119,7 @@ def solve_ivp(
         return split(as_slopes(call(on_column if vectorized else fun, state, t), y, "fun")[0])
 
     traced = record_closure("solve_ivp", slope, split(y), times[0])
+    refuse_collectives("solve_ivp", traced.program)
     functions = [events] if callable(events) else None if events is None else list(events)
     watched, event_closure = _events(functions or [], call, split(y), times[0])
     given = Given(
@@ -216,6 +218,7 @@ def _events(
     traced = record_closure(
         "solve_ivp", lambda y, t: fnp.stack([value(f, y, t) for f in functions]), *likes
     )
+    refuse_collectives("solve_ivp", traced.program)
     terminal = [getattr(f, "terminal", None) or 0 for f in functions]
     if any(n < 0 or n != int(n) for n in terminal):
         raise error(ValueError, "an event's `terminal` must be a boolean or a positive integer")

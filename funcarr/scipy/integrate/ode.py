@@ -20,6 +20,7 @@ from funcarr.scipy.integrate.methods import State
 from funcarr.scipy.integrate.primitives import shared_types, solve
 from funcarr.scipy.integrate.runge_kutta import DORMAND_PRINCE
 from funcarr.scipy.integrate.stepping import Solver
+from funcarr.transforms.named_axes import refuse_collectives
 from funcarr.transforms.runner import derive
 
 __all__ = ["as_slopes", "odeint"]
@@ -65,6 +66,7 @@ def odeint(
     leaves, structure = tree.flatten(y0)
     args = tree.map(lambda x: as_array(x) if isinstance(x, np.ndarray) else x, args)
     traced = record_closure("odeint", lambda y, t: as_slopes(func(y, t, *args), y), y0, times[0])
+    refuse_collectives("odeint", traced.program)
     if len(times) == 1:
         return tree.map(lambda x: x[None], y0)
     solver = derive(_solver, traced.program, len(times))

@@ -446,3 +446,4 @@ ELSEWHERE = dict.fromkeys(
     ["lax.broadcast_shapes", "lax.conv_dimension_numbers", "lax.padtype_to_pads"], "test_lax.py"
 )
 ELSEWHERE |= {f"lax.{name}": "test_control_flow.py" for name in lax.control_flow.__all__}
+ELSEWHERE |= {f"lax.{name}": "test_named_axes.py" for name in lax.collectives.__all__}
