@@ -46,6 +46,10 @@ bench: .venv/has-bench .venv/libraries/ready
 	$(BIN)/python benchmarks/eager.py
 	$(BIN)/python benchmarks/eager_checked.py
 	$(BIN)/python benchmarks/targets.py
+	$(BIN)/python benchmarks/first_call.py
+	$(BIN)/python benchmarks/first_call.py --again
+	$(BIN)/python benchmarks/deep.py
+	$(BIN)/python benchmarks/parallelism.py
 	$(BIN)/python benchmarks/ode.py
 	$(BIN)/python benchmarks/sparse.py
 	.venv/libraries/bin/python benchmarks/stiff.py

@@ -37,6 +37,7 @@ nav:
   - Manual:
       - Promises: promises.md
       - Debugging: debugging.md
+      - Compiling and its cache: compiling.md
       - Custom rules, callbacks and memory: rules.md
       - NumPy functions: numpy.md
       - Special functions: special.md

@@ -20,8 +20,9 @@ def each(names, *args, **kwargs):
 
 def declared(name):
     """The row of a unary operation, at the first float64 sample that it declares."""
-    samples = getattr(unary, name).samples(np.random.default_rng(0))
-    return row(f"numpy.{name}", next(x for (x,), _ in samples if x.dtype == np.float64))
+    primitive = getattr(unary, name)
+    x = next(x for (x,), _ in primitive.samples(np.random.default_rng(0)) if x.dtype == np.float64)
+    return row(f"numpy.{name}", x, reference=getattr(np, name, primitive.evaluate))
 
 
 ROWS = [
