@@ -19,6 +19,7 @@ from funcarr import (
     tree_util,
 )
 from funcarr.caches import clear_caches
+from funcarr.config import checks, enable_x64
 from funcarr.contexts import (
     default_device,
     default_matmul_precision,
@@ -66,6 +67,7 @@ __all__ = [
     "block_until_ready",
     "checkpoint",
     "checkpoint_policies",
+    "checks",
     "clear_caches",
     "closure_convert",
     "config",
@@ -84,6 +86,7 @@ __all__ = [
     "disable_jit",
     "effects_barrier",
     "elementwise_grad",
+    "enable_x64",
     "ensure_compile_time_eval",
     "errors",
     "eval_shape",

@@ -3,14 +3,17 @@
 import numbers
 import os
 import threading
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from funcarr.backends import disk_cache
 from funcarr.core.errors import error
+from funcarr.core.modes import IN_32_BITS, UNCHECKED, state, switched
 from funcarr.debug import debug_nans, disable_jit, log_compiles
 
-__all__ = ["update"]
+__all__ = ["checks", "enable_x64", "update"]
+
+_TURNED_OFF = {"checks": UNCHECKED, "enable_x64": IN_32_BITS}  # the bit that each sets when false
 
 _SWITCHES: dict[str, Callable[[], AbstractContextManager[object]]] = {
     "debug_nans": debug_nans,
@@ -19,7 +22,6 @@ _SWITCHES: dict[str, Callable[[], AbstractContextManager[object]]] = {
 }
 # For each option, the values that it takes, and why it takes no other.
 _FIXED = {
-    "enable_x64": ((True,), "the default is always 64 bits; ask for `float32` by dtype"),
     "platform_name": (("cpu",), "work runs where its arrays are; move them with `device_put`"),
     "default_matmul_precision": (("highest", "float32"), "products always have full precision"),
 }
@@ -38,8 +40,8 @@ def update(name: str, value: object) -> None:
     """Set an option by JAX's name, with or without its `jax_`.
 
     `debug_nans`, `disable_jit` and `log_compiles` hold in this thread until they are set again.
-    The options of the cache on disk, such as `compilation_cache_dir`, hold in all threads.
-    `enable_x64`, `platforms` and `default_matmul_precision` take only what funcarr does anyway.
+    `enable_x64`, `checks` and the options of the cache on disk hold in new threads too.
+    `platforms` and `default_matmul_precision` take only what funcarr does anyway.
 
     >>> import funcarr
     >>> funcarr.config.update("jax_enable_x64", True)
@@ -50,10 +52,13 @@ def update(name: str, value: object) -> None:
         block.close()
         if value:
             block.enter_context(_SWITCHES[option]())
+    elif option in _TURNED_OFF:
+        for holder in (type(state), state):  # the class has what other threads start from
+            holder.options, holder.narrows = _with_option(holder.options, option, value)
     elif option in _OF_DISK_CACHE:
         _set_for_disk_cache(name, _OF_DISK_CACHE[option], value)
     elif option not in _FIXED:
-        options = [*_SWITCHES, *_OF_DISK_CACHE, *_FIXED]
+        options = [*_SWITCHES, *_TURNED_OFF, *_OF_DISK_CACHE, *_FIXED]
         raise error(AttributeError, f"{name!r} is none of the options {options}")
     elif value not in _FIXED[option][0]:
         raise error(ValueError, f"{name!r} cannot be {value!r}: {_FIXED[option][1]}")
@@ -64,3 +69,44 @@ def _set_for_disk_cache(name: str, field: str, value: object) -> None:
         kind = "a path" if field == "folder" else "a number or a boolean"
         raise error(TypeError, f"{name!r} must be {kind}, not {value!r}")
     setattr(disk_cache.settings, field, value)
+
+
+def _with_option(options: int, name: str, value: object) -> tuple[int, bool]:
+    options = options & ~_TURNED_OFF[name] if value else options | _TURNED_OFF[name]
+    return options, bool(options & IN_32_BITS)
+
+
+@contextmanager
+def _holding(name: str, value: object) -> Iterator[None]:
+    options, narrows = _with_option(state.options, name, value)
+    with switched("options", options), switched("narrows", narrows):
+        yield
+
+
+def enable_x64(new_val: bool = True) -> AbstractContextManager[None]:
+    """With False, JAX's default dtypes: float32 and int32, unless 64 bits are asked for by name.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> with funcarr.enable_x64(False):
+    ...     np.arange(3) / 2
+    Array([0. , 0.5, 1. ], dtype=float32)
+    """
+    return _holding("enable_x64", new_val)
+
+
+def checks(enable: bool = True) -> AbstractContextManager[None]:
+    """With False, indices are clipped or dropped and failed factorisations give NaN, as in JAX.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> with funcarr.checks(False):
+    ...     np.arange(3)[7], np.linalg.cholesky([[-1.0]])
+    (Array(2, dtype=int64), Array([[nan]], dtype=float64))
+    """
+    return _holding("checks", enable)
+
+
+def __getattr__(name: str) -> bool:
+    """`config.jax_enable_x64`, as JAX programs read it."""
+    if name not in ("jax_enable_x64", "x64_enabled"):
+        raise AttributeError(f"module 'funcarr.config' has no attribute {name!r}")
+    return not state.options & IN_32_BITS

@@ -3,7 +3,9 @@
 import numpy as np
 
 from funcarr.core.array import ArrayLike
+from funcarr.core.modes import IN_32_BITS, state
 from funcarr.core.types import DType, DTypeLike, canonical_dtype
+from funcarr.eager.precision import NARROWER
 from funcarr.lax.keywords import by_keyword
 from funcarr.numpy import dtypes
 from funcarr.numpy.dtypes import bfloat16, finfo, iinfo, result_type
@@ -27,8 +29,9 @@ class prng_key(extended):
 
 
 def canonicalize_dtype(dtype: DTypeLike, allow_extended_dtype: bool = False) -> DType:
-    """The dtype that an array gets if it asks for this one."""
-    return canonical_dtype(dtype)
+    """The dtype that NumPy's data of this one gets, which with x64 off has 32 bits."""
+    found = canonical_dtype(dtype)
+    return NARROWER.get(found, found) if state.options & IN_32_BITS else found
 
 
 def scalar_type_of(x: ArrayLike | DTypeLike) -> type:

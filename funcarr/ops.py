@@ -6,7 +6,9 @@ from collections.abc import Callable
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.modes import UNCHECKED, state
 from funcarr.core.types import INT64, ArrayType
+from funcarr.eager.precision import follow_precision
 from funcarr.primitives.kinds import Scatter
 
 __all__ = ["segment_max", "segment_min", "segment_prod", "segment_sum"]
@@ -65,6 +67,7 @@ def _segmented(scatter: Scatter, what: str, empty: str) -> Callable[..., Array]:
         count = operator.index(num_segments)
         if count < 0:
             raise error(ValueError, f"num_segments must not be negative, but is {count}")
+        mode = "drop" if mode is None and state.options & UNCHECKED else mode
         rows = count + (mode in ("drop", "fill") or not count)  # a spare one, if need be
         start = p.full(monoid.identity(x.dtype), ArrayType((rows, *x.shape[ids.ndim :]), x.dtype))
         totals = scatter(start, x, _destinations(ids, count, mode), batch=0)
@@ -79,3 +82,6 @@ segment_sum = _segmented(p.scatter_add, "sum", "0")
 segment_prod = _segmented(p.scatter_prod, "product", "1")
 segment_max = _segmented(p.scatter_max, "maximum", "the dtype's least value")
 segment_min = _segmented(p.scatter_min, "minimum", "the dtype's greatest value")
+
+
+follow_precision(__name__)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from funcarr import primitives as p
 from funcarr.core.array import Array, scalar
@@ -13,7 +14,13 @@ from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray
 from funcarr.primitives import kinds, rules
 from funcarr.primitives.rules import Operation
 
-__all__ = ["Failure", "cast_number", "check", "checked"]
+__all__ = ["Failure", "cast_number", "check", "checked", "checked_or_nan"]
+
+
+WITHOUT_CHECKS: dict[type[Exception], str] = {
+    IndexError: ". Under `funcarr.checks(False)` it would be clipped or dropped",
+    LinAlgError: ". Under `funcarr.checks(False)` the result would be NaN",
+}
 
 
 class Failure(NamedTuple):
@@ -26,8 +33,10 @@ class Failure(NamedTuple):
     message: str
 
     def exception(self, detail: int) -> Exception:
-        message = self.message.replace("{float}", str(np.int64(detail).view(np.float64)))
-        return error(self.kind, message.replace("{}", str(detail)))
+        message = self.message.replace("{}", str(detail))
+        if "{float}" in message:
+            message = message.replace("{float}", str(np.int64(detail).view(np.float64)))
+        return error(self.kind, message + WITHOUT_CHECKS.get(self.kind, ""))
 
     def __repr__(self) -> str:
         return self.kind.__name__
@@ -73,6 +82,14 @@ def checked(
     if detail is None:
         detail = p.broadcast_to(scalar(0, INT64), ok.shape)
     return check(x, ok, detail, failure=Failure(kind, message))
+
+
+def checked_or_nan(x: Array, ok: Array, message: str, is_quiet: bool) -> Array:
+    """The result of a factorisation, with `ok` for each of its matrices or of their rows."""
+    if not is_quiet:
+        return checked(x, ok, LinAlgError, message)
+    ok = p.reduce_min(ok, axes=tuple(range(x.ndim - 2, ok.ndim))) if ok.ndim > x.ndim - 2 else ok
+    return p.select(p.broadcast_along(ok, x.shape, range(ok.ndim)), x, p.like(np.nan, x))
 
 
 def cast_number(x: Array, dtype: DType) -> Array:

@@ -10,10 +10,11 @@ from numpy.linalg import LinAlgError
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.errors import error
+from funcarr.core.interpret import build
 from funcarr.core.primitive import sample
 from funcarr.core.types import INT64, ArrayType, NDArray, real_dtype
 from funcarr.primitives import blas_limit, halving, lapack, masks, rules
+from funcarr.primitives.checks import Failure
 from funcarr.primitives.library import (
     Columns,
     Composite,
@@ -37,6 +38,7 @@ from funcarr.primitives.matrices import (
     swap_last,
     triangle,
 )
+from funcarr.primitives.reference import reference_function
 from funcarr.primitives.rules import Operation, Rule, Tangents
 from funcarr.scalar import matrices
 
@@ -59,7 +61,23 @@ def raising_at_user_line(function: Rule, *args: object, **kwargs: object) -> Any
     try:
         return function(*args, **kwargs)
     except LinAlgError as failure:
-        raise error(LinAlgError, str(failure)) from None
+        raise Failure(LinAlgError, str(failure)).exception(0) from None
+
+
+def _or_nan(evaluate: Rule, expand: Rule) -> Rule:
+    """With the parameter `quiet`, a matrix that fails gives NaN, as the expansion has it."""
+
+    def evaluation(*operands: NDArray, quiet: bool = False, **params: object) -> object:
+        try:
+            return evaluate(*operands, **params)
+        except LinAlgError:
+            if not quiet:
+                raise
+        types = [ArrayType(x.shape, x.dtype) for x in operands]
+        program = build(lambda *xs: [expand(*xs, quiet=True, **params)], types)
+        return reference_function(program)(*operands)[0]
+
+    return evaluation
 
 
 def _square_type(name: str) -> Rule:
@@ -181,7 +199,7 @@ def _solve(a: NDArray, b: NDArray, transpose: bool, definite: bool = False) -> A
         return raising_at_user_line(np.linalg.solve, a.mT if transpose else a, b)
     factor, status = p.potrf.evaluate(a)
     if status.any():
-        raise error(LinAlgError, _INDEFINITE)
+        raise Failure(LinAlgError, _INDEFINITE).exception(0)
     return _solve_by_cholesky(_triangular_solve, factor, b, transpose)
 
 
@@ -193,21 +211,23 @@ def _solve_by_cholesky(substitute: Rule, factor: Any, b: Any, transpose: bool) -
     return x if transpose else x.conj()
 
 
-def _expand_solve(a: Array, b: Array, transpose: bool, definite: bool = False) -> Any:
+def _expand_solve(
+    a: Array, b: Array, transpose: bool, definite: bool = False, quiet: bool = False
+) -> Any:
     if definite:
-        return _solve_by_cholesky(triangular_solve, _checked_potrf(a), b, transpose)
+        return _solve_by_cholesky(triangular_solve, _checked_potrf(a, quiet), b, transpose)
     factors, pivots = p.getrf(a)
-    factors = p.checked(factors, diagonal_of(factors) != 0, LinAlgError, _SINGULAR)
+    factors = p.checked_or_nan(factors, diagonal_of(factors) != 0, _SINGULAR, quiet)
     return p.getrs(factors, pivots, b, transpose=transpose)
 
 
 solve: Operation = library(
     "solve",
     _square_type("solve"),
-    _solve,
+    _or_nan(_solve, _expand_solve),
     batch=_batch_solve(lambda: solve),
     joint_jvp=_solver_jvp(
-        lambda: solve, lambda da, definite=False: hermitian_from_lower(da) if definite else da
+        lambda: solve, lambda da, definite=False, **_: hermitian_from_lower(da) if definite else da
     ),
     linear_in=(1,),
     transpose=lambda ct, a, b, transpose, **params: (
@@ -278,17 +298,21 @@ def _cholesky_tangent(factor: Array, da: Array, halvings: int = 2) -> Array:
     return halving.joined(d_first, p.zeros(beside.type), adjoint(beside), d_second)
 
 
-def _checked_potrf(a: Array) -> Array:
+def _checked_potrf(a: Array, quiet: bool) -> Array:
     factor, status = p.potrf(a)
-    return p.checked(factor, status == 0, LinAlgError, _INDEFINITE)
+    return p.checked_or_nan(factor, status == 0, _INDEFINITE, quiet)
+
+
+def _expand_cholesky(a: Array, quiet: bool = False) -> Array:
+    return triangle(_checked_potrf(a, quiet), lower=True)
 
 
 cholesky: Operation = library(
     "cholesky",
     _square_type("cholesky"),
-    lambda a: raising_at_user_line(np.linalg.cholesky, a),
-    jvp=(lambda da, factor, a: _cholesky_tangent(factor, da),),
-    expand=lambda a: triangle(_checked_potrf(a), lower=True),
+    _or_nan(lambda a: raising_at_user_line(np.linalg.cholesky, a), _expand_cholesky),
+    jvp=(lambda da, factor, a, **_: _cholesky_tangent(factor, da),),
+    expand=_expand_cholesky,
     may_raise=True,
     guard=_on_identity_unless_active(lambda: cholesky),
     samples=lambda rng: [sample(*operands) for operands in lapack.matrix_samples(rng)],

@@ -9,6 +9,7 @@ import numpy as np
 from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import error
+from funcarr.core.modes import state
 from funcarr.core.tracer import is_weak
 from funcarr.eager.borrowing import borrowed
 from funcarr.pytree import PyTree
@@ -51,7 +52,14 @@ class Call:
                 (given, {name: name in donated[1] for name in kwargs}), dynamic
             )
             self.donated = [k for k, flag in enumerate(flags) if flag]
-        self.key = structure_key, self.weak, _static_key(self.static), *self.types
+        self.key = (
+            structure_key,
+            state.options,
+            state.narrows,
+            self.weak,
+            _static_key(self.static),
+            *self.types,
+        )
 
     def with_leaves(
         self, leaves: Iterable[object], wrap_static: Callable[[object], object] = lambda x: x
@@ -67,9 +75,15 @@ class Call:
 
 
 def _as_argument(x: object, borrow: bool) -> Array:
-    if isinstance(x, Array):
+    if isinstance(x, Array) and not x.weak:
         return x.snapshot()
-    if borrow and type(x) is np.ndarray and x.dtype.kind in "biufc" and x.dtype.isnative:
+    if (
+        borrow
+        and not state.narrows
+        and type(x) is np.ndarray
+        and x.dtype.kind in "biufc"
+        and x.dtype.isnative
+    ):
         return borrowed(x)
     if not is_operand(x):
         raise error(

@@ -6,7 +6,7 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr import pytree
-from funcarr.core.array import Array, ArrayLike
+from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.interpret import build
 from funcarr.core.modes import state
@@ -14,6 +14,7 @@ from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.types import ArrayType, is_inexact
 from funcarr.eager.borrowing import Loans
+from funcarr.eager.precision import NARROWER
 from funcarr.pytree import PyTree
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.flags import cut
@@ -78,6 +79,7 @@ def matching(
     arrays = []
     for k, (leaf, type) in enumerate(zip(leaves, types)):
         x = as_leaf(leaf, f"{name} holds")
+        x = as_array(leaf) if state.narrows and type.dtype in NARROWER else x
         adapts = is_weak(leaf) and (x.dtype.kind != "c" or type.dtype.kind == "c")
         x = p.cast(x, type.dtype) if adapts or not is_inexact(type.dtype) else x
         if x.type != type:

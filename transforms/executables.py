@@ -1,9 +1,9 @@
 """Compiling a program on first use."""
 
 from funcarr.core.backend import Executable, find_backend
-from funcarr.core.collector import collector_paused
 from funcarr.core.devices import Device
 from funcarr.core.program import Program
+from funcarr.transforms.collector import collector_paused
 
 
 class Executables(dict[tuple[str, Device], Executable]):

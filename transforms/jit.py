@@ -46,7 +46,7 @@ class Jitted(BindsAsMethod):
         if self._donated[0] & self._positions:
             raise error(ValueError, "an argument of `jit` cannot be both static and donated")
         self._cache: BoundedCache[Hashable, Specialization] = BoundedCache(_SIGNATURES_KEPT)
-        self._shortcuts: tuple[Shortcut, ...] = ()
+        self._shortcuts: dict[int, tuple[Shortcut, ...]] = {}  # by the options in force
         alive.add(self)
 
     def __repr__(self) -> str:
@@ -62,7 +62,7 @@ class Jitted(BindsAsMethod):
         if state.is_debugging:
             return self._call_for_debugging(args, kwargs)
         if trace is None:
-            for shortcut in self._shortcuts:
+            for shortcut in self._shortcuts.get(state.options, ()):
                 result = shortcut(args, kwargs)
                 if result is not NotImplemented:
                     return result
@@ -75,8 +75,9 @@ class Jitted(BindsAsMethod):
         if trace and (donated or must_record(trace, found.program, arrays)):
             return found.structure.unflatten(record_call(trace, found.program, arrays, is_native))
         result, quicker = found.run(call.arrays)
-        if quicker and quicker not in self._shortcuts:
-            self._shortcuts = (quicker, *self._shortcuts[: _SHORTCUTS_KEPT - 1])
+        known = self._shortcuts.get(state.options, ())
+        if quicker and quicker not in known:
+            self._shortcuts[state.options] = (quicker, *known[: _SHORTCUTS_KEPT - 1])
         return result
 
     def lower(self, /, *args: PyTree, **kwargs: PyTree) -> Lowered:
@@ -91,7 +92,7 @@ class Jitted(BindsAsMethod):
 
     def clear_cache(self) -> None:
         """Trace again at the next call."""
-        self._shortcuts = ()
+        self._shortcuts.clear()
         self._cache.clear()
 
     def _call_for_debugging(self, args: Sequence[object], kwargs: dict[str, object]) -> PyTree:

@@ -81,7 +81,7 @@ class LiveTrace(Trace):
         self._passed += len(history)
         if not history or self._passed > 2 * len(self.equations):
             return peek(x)
-        program, inputs = excerpt(self.types, history, [x.variable])
+        program, inputs = excerpt(self.types, history, [x.var_id])
         runner = _without_decisions(program)
         return run_now(runner, [known_value(self, v) for v in inputs])[0] if runner else peek(x)
 
@@ -91,7 +91,7 @@ class LiveTrace(Trace):
         """Record an equation whose results are known already."""
         primitive = equation.primitive
         results = list(primitive.as_list(super().record(primitive, operands, equation.params)))
-        self.known.values.update(zip([y.variable for y in results], values))
+        self.known.values.update(zip([y.var_id for y in results], values))
         return results
 
     def _check(self, equation: Equation, operands: Sequence[Array]) -> Sequence[Array] | None:

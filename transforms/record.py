@@ -12,10 +12,12 @@ import numpy as np
 from funcarr import pytree
 from funcarr.core.array import Array, ArrayLike, as_array, from_numpy
 from funcarr.core.errors import error
+from funcarr.core.modes import narrows, state
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.tracing import Mode, Scope, Trace
 from funcarr.core.types import ArrayType
+from funcarr.eager.precision import narrowed
 from funcarr.pytree import PyTree
 from funcarr.transforms.flags import Flags, chosen, negated, spread
 from funcarr.transforms.known import values_of, with_known_values
@@ -100,11 +102,11 @@ def sift(
 
 def as_leaf(x: object, context: str) -> Array:
     """A leaf of a pytree as an array."""
-    if type(x) is np.ndarray:
-        return from_numpy(x)
-    if not is_array_like(x):
+    if type(x) is not np.ndarray and not is_array_like(x):
         raise error(TypeError, f"{context} a {type(x).__name__}, which is not an array or a number")
-    return as_array(x)
+    if state.narrows and narrows() and (not isinstance(x, Array) or x.weak):
+        return narrowed(as_array(x))
+    return from_numpy(x) if type(x) is np.ndarray else as_array(x)
 
 
 def as_positions(numbers: int | Iterable[int]) -> tuple[int, ...]:

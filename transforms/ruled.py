@@ -21,7 +21,7 @@ from funcarr.core.array import Array
 from funcarr.core.demand import is_differentiated
 from funcarr.core.errors import LeakedTracerError, TracerValueError, error
 from funcarr.core.interpret import build, interpret
-from funcarr.core.modes import state
+from funcarr.core.modes import state, switched
 from funcarr.core.program import Program
 from funcarr.core.tracer import is_weak
 from funcarr.core.tracing import Mode, Scope, Trace
@@ -178,6 +178,7 @@ class RuledCall:
         key = (
             *(self.custom, *map(id, constants), self.structure, *self.is_operand, *self.weak),
             *(program, *closure.places, like.structure, *((x.name, x.size) for x in axes)),
+            state.options,
         )
 
         def trace(moving: Flags = ()) -> Program:
@@ -199,13 +200,15 @@ class Closure:
     def __init__(self, name: str, captured: Sequence[Array], bindings: Bindings) -> None:
         self.name, self.bindings, self.axes = name, bindings, bound.axes
         self.places, self.types = list(map(_place, captured)), [x.type for x in captured]
+        self.options = state.options, state.narrows
 
     def program(
         self, rule: Callable[..., object], types: list[ArrayType], weak: Iterable[bool] = ()
     ) -> Program:
         """The rule's program. A tracer that it closes over stands for the operand that it was."""
         trace = Trace(self.name, Mode.CLOSED, Scope(takes_leaks=True))
-        with self.bindings.restored(), binding(self.axes):
+        options, narrows = map(switched, ("options", "narrows"), self.options)
+        with self.bindings.restored(), binding(self.axes), options, narrows:
             traced = record_in(trace, rule, types, chain(weak, repeat(False)))
         if not set(map(_place, traced.captured)).issubset(self.places):
             raise error(
@@ -223,4 +226,4 @@ class Closure:
 
 
 def _place(x: Array) -> Hashable:
-    return (x.recorder, x.variable) if is_traced(x) else None
+    return (x.recorder, x.var_id) if is_traced(x) else None

@@ -8,7 +8,6 @@ from typing import overload
 import numpy as np
 
 from funcarr.core.array import Array, common_device, scalar
-from funcarr.core.collector import collector_paused
 from funcarr.core.devices import CPU
 from funcarr.core.errors import NoNativeCodeError
 from funcarr.core.interpret import build, interpret
@@ -22,6 +21,7 @@ from funcarr.core.types import BOOL, NDArray
 from funcarr.primitives import kinds
 from funcarr.primitives.reference import reference_function
 from funcarr.transforms.calls import inlined_for_transforms, plain_call, sine_samples
+from funcarr.transforms.collector import collector_paused
 from funcarr.transforms.exactness import decides_on_inexact
 from funcarr.transforms.executables import Executables
 from funcarr.transforms.prune import prune

@@ -9,7 +9,9 @@ from funcarr.core.array import Array, common_device
 from funcarr.core.backend import Executable, Shortcut, Slot, Static
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
+from funcarr.core.modes import IN_32_BITS, state
 from funcarr.core.types import ArrayType
+from funcarr.eager.precision import NARROWER
 from funcarr.pytree import PyTree
 from funcarr.pytree.exact_keys import keeps_its_key
 from funcarr.transforms.arguments import Call
@@ -54,6 +56,10 @@ class Specialization:
         self._shortcuts: dict[Executable, Shortcut | None] = {}
         slots = map(Slot, count(), call.types, call.weak)
         is_simple = pytree.is_plain(call.structure) and keeps_its_key(tuple(call.static.values()))
+        # A shortcut would take NumPy's 64 bits for an `Array`'s, which alone are kept.
+        is_simple &= not state.options & IN_32_BITS or all(
+            t.dtype not in NARROWER for t in call.types
+        )
         self._pattern = call.with_leaves(slots, Static) if is_simple else None
 
     def place(self, arrays: list[Array]) -> tuple[str, Device]:

@@ -64,8 +64,8 @@ class Array(ArrayMethods):
     weak = False
     is_plain = True  # whether `buffer` is there for NumPy to compute on
     is_committed = False  # whether it stays on its device, or goes to that of arrays that it meets
-    recorder: Trace | None = None  # only a tracer has one, and a `variable` in it
-    variable: int
+    recorder: Trace | None = None  # only a tracer has one, and a variable in it
+    var_id: int
 
     def __init__(self, buffer: NDArray, type: ArrayType) -> None:
         """Take over a buffer that nothing else will write to."""

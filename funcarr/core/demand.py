@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from funcarr.core import advice
+from funcarr import advice
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
+from funcarr.core.lines import library_frames
 from funcarr.core.primitive import quiet_context
 from funcarr.core.program import Equation, Var
 from funcarr.core.tracer import Tracer
@@ -58,11 +59,13 @@ def demand(x: Tracer, use: str, keeps_derivative: bool) -> NDArray:
     try:
         value = _value(x, pauses=True)
     except _Unknown as unknown:
-        ways = {"computing": advice.for_computing(), "static": advice.for_a_size(str(unknown))}
+        computing, static = advice.for_computing(library_frames()), advice.for_a_size(str(unknown))
+        ways = {"computing": computing, "static": static}
         message = _NO_VALUE.format(use=use, type=x.type, name=unknown, **ways)
         raise error(TracerValueError, message) from None
     if not keeps_derivative and is_differentiated(x):
-        message = _LOST_DERIVATIVE.format(use=use, type=x.type, computing=advice.for_computing())
+        computing = advice.for_computing(library_frames())
+        message = _LOST_DERIVATIVE.format(use=use, type=x.type, computing=computing)
         raise error(TracerValueError, message)
     return value
 
@@ -79,7 +82,7 @@ def peek(x: Array) -> NDArray | None:
 
 def _value(x: Tracer, pauses: bool = False) -> NDArray:
     trace, known = x.recorder, x.recorder.known
-    if x.variable not in known.values:
+    if x.var_id not in known.values:
         if pauses and trace.parent is None and known.differentiates:
             catch_up(trace)
         else:
@@ -87,7 +90,7 @@ def _value(x: Tracer, pauses: bool = False) -> NDArray:
             if not known.is_live and any(equation.has_effect for equation in needed):
                 raise _Unknown(trace.name)  # the effect would happen again when the program runs
             quiet_context().run(_compute, trace, needed)
-    return np.asarray(known_value(trace, x.variable))
+    return np.asarray(known_value(trace, x.var_id))
 
 
 def catch_up(trace: Trace) -> None:
@@ -128,7 +131,7 @@ def _compute(trace: Trace, equations: list[Equation]) -> None:
 
 def unknown_history(x: Tracer) -> list[Equation]:
     """The equations that asking for the value of `x` would run."""
-    return _history(x.recorder, x.variable, x.recorder.known.values, lambda _: True)[0]
+    return _history(x.recorder, x.var_id, x.recorder.known.values, lambda _: True)[0]
 
 
 def is_differentiated(x: Tracer) -> bool:
@@ -142,7 +145,7 @@ def is_differentiated(x: Tracer) -> bool:
 
     if not is_inexact(x.dtype):
         return False
-    _, inputs = _history(trace, x.variable, (), passes_derivative)
+    _, inputs = _history(trace, x.var_id, (), passes_derivative)
     if trace.known.differentiates and not inputs.isdisjoint(trace.known.sources):
         return True
     sources = (

@@ -1,7 +1,9 @@
 """Noting which line of the user's program is running, cheaply enough to do so while tracing."""
 
+import itertools
 import linecache
 import sys
+import traceback
 from collections.abc import Hashable
 from types import CodeType, FrameType
 from typing import NamedTuple
@@ -70,3 +72,9 @@ def is_early_call(opening: Hashable) -> bool:
 def forget_calls() -> None:
     _calls.clear()
     _openings.clear()
+
+
+def library_frames() -> list[FrameType]:
+    """The running calls within the user's latest line, from the outermost."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return list(itertools.takewhile(lambda frame: not is_users(frame), frames))[::-1]

@@ -1,4 +1,4 @@
-"""What each thread is doing: its innermost trace, and the switches that `funcarr.debug` sets."""
+"""What each thread is doing: its innermost trace, its options, and the switches for debugging."""
 
 from __future__ import annotations
 
@@ -47,9 +47,14 @@ class _State(threading.local):
     jit_disabled = False
     is_debugging = False  # either of the two above, for hot paths to read at once
     on_compile: Callable[..., None] | None = None
+    options = 0  # the bits below. What is traced under some is never used under others.
+    narrows = (
+        False  # whether 64 bits give way to 32 just now, as they do outside funcarr's own code
+    )
 
 
 state = _State()
+IN_32_BITS, UNCHECKED = 1, 2
 
 
 @contextlib.contextmanager
@@ -71,3 +76,8 @@ def switched(name: str, value: object) -> Iterator[None]:
 def outside_traces() -> contextlib.AbstractContextManager[None]:
     """For work that is done at once in the middle of a trace, such as a callback."""
     return switched("trace", None)
+
+
+def narrows() -> bool:
+    """`state.narrows`, but never in the closed traces of plans and transforms."""
+    return state.narrows and not (state.trace and state.trace.is_closed)

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 class Tracer(Array):
     """One variable of the program that a trace is recording."""
 
-    __slots__ = ("recorder", "variable")
+    __slots__ = ("recorder", "var_id")  # xarray would take a `variable` for the data
     __pandas_priority__ = 5000  # a column cannot hold a tracer, so `column * x` is left to `x`
     recorder: Trace
     is_plain = False
 
     def __init__(self, recorder: Trace, variable: Var, type: ArrayType) -> None:
         self.recorder = recorder
-        self.variable = variable
+        self.var_id = variable
         self.type = type
 
     @property
@@ -34,7 +34,7 @@ class Tracer(Array):
 
     def leaked(self) -> Exception:
         """The error for using it after its trace has ended."""
-        return self.recorder.origins.leaked(self.variable, self.type, self.recorder.name)
+        return self.recorder.origins.leaked(self.var_id, self.type, self.recorder.name)
 
     def concrete(self, use: str, keeps_derivative: bool = True) -> NDArray:
         return self.recorder.demand(self, use, keeps_derivative)
@@ -50,44 +50,44 @@ class Tracer(Array):
 
 
 class WeakTracer(Tracer):
-    """A traced Python number. Like the number, it takes the precision of arrays that it meets."""
+    """Made of Python numbers alone. Like them, it takes the precision of arrays that it meets."""
 
     __slots__ = ()
     weak = True
 
 
 class WeakArray(Array):
-    """A Python number where `disable_jit` shows its value in place of a `WeakTracer`."""
+    """The same with a value, such as `sqrt(2)`."""
 
     __slots__ = ()
     weak = True
 
 
-_WEAK_DTYPES = {np.dtype(kind) for kind in (bool, int, float, complex)}
+_WEAK_DTYPES = {np.dtype(kind) for kind in (bool, int, float, complex, "i4", "f4", "c8")}
 
 
 def as_weak(x: Array) -> Array:
-    """The same traced scalar, promoting as a Python number does."""
+    """The same traced value, promoting as a Python number does."""
     if isinstance(x, Tracer) and x.type.dtype in _WEAK_DTYPES:
-        return WeakTracer(x.recorder, x.variable, x.type)
+        return WeakTracer(x.recorder, x.var_id, x.type)
     return x
 
 
 def weak_array(x: Array) -> Array:
-    """`as_weak`, also for a scalar that is not traced."""
+    """`as_weak`, also for an array that is not traced."""
     is_number = type(x) is Array and x.type.dtype in _WEAK_DTYPES
     return WeakArray(x.buffer, x.type) if is_number else as_weak(x)
 
 
 def as_strong(x: Array) -> Array:
     if isinstance(x, WeakTracer):
-        return Tracer(x.recorder, x.variable, x.type)
+        return Tracer(x.recorder, x.var_id, x.type)
     return Array(x.buffer, x.type) if x.weak else x.snapshot()
 
 
-_PYTHON_NUMBERS = {bool, int, float, complex, WeakTracer, WeakArray}
+WEAK_TYPES = {bool, int, float, complex, WeakTracer, WeakArray}
 
 
 def is_weak(x: object) -> bool:
-    """Whether `x` is a Python bool, int, float or complex, traced or not."""
-    return type(x) in _PYTHON_NUMBERS
+    """Whether `x` is a Python bool, int, float or complex, or was computed from those alone."""
+    return type(x) in WEAK_TYPES

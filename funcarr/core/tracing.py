@@ -67,7 +67,7 @@ class Trace:
     def __init__(self, name: str, mode: Mode, scope: Scope = Scope()) -> None:  # noqa: B008
         self.name, self.mode, self.scope = name, mode, scope
         self.staged = mode is not EAGER  # whether work on concrete arrays is recorded too
-        self.active = False
+        self.active, self.is_closed = False, mode is CLOSED
         self.types: list[ArrayType] = []
         self.equations: list[Equation] = []
         self.arguments: list[Var] = []
@@ -114,11 +114,9 @@ class Trace:
         """`record`, for one result whose type is known. Plain `grad` spends its time here."""
         inputs: tuple[Var, ...] = ()
         for x in operands:
-            inputs += (
-                x.variable if x.recorder is self else self._lifted.get(id(x)) or self.lift(x),
-            )
+            inputs += (x.var_id if x.recorder is self else self._lifted.get(id(x)) or self.lift(x),)
         result = _new_object(Tracer)
-        result.recorder, result.variable, result.type = self, (var := len(self.types)), type
+        result.recorder, result.var_id, result.type = self, (var := len(self.types)), type
         self.types.append(type)
         self.equations.append(_new_tuple(Equation, (primitive, inputs, params, (var,))))
         if self._takes_notes:
@@ -130,10 +128,10 @@ class Trace:
         key: object
         if isinstance(x, Tracer):
             if x.recorder is self:
-                return x.variable
+                return x.var_id
             if not (x.recorder.active or self.scope.takes_leaks):
                 raise x.leaked()
-            key, x = (x.recorder, x.variable), x.snapshot()
+            key, x = (x.recorder, x.var_id), x.snapshot()
         else:
             key = Literal.of(x.buffer) if self.mode is not EAGER and self._embeds(x) else id(x)
         var = self._lifted.get(key)

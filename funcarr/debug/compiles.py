@@ -86,7 +86,9 @@ def _reasons(
         advice = "`jit` was applied to it anew, and each result has its own cache; apply it once"
         return [advice] if was_seen else []
     nearest = min((_differences(fun, old, new) for old in reversed(cached)), key=len)
-    return nearest or [f"`debug_nans` is {'on' if state.watcher else 'off'} now"]
+    return nearest or [
+        f"`debug_nans` is {'on' if state.watcher else 'off'} now, or an option has changed"
+    ]
 
 
 def _differences(fun: Callable[..., object], old: Signature, new: Signature) -> list[str]:

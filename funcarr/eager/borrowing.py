@@ -24,7 +24,7 @@ def _can_borrow(x: NDArray) -> bool:
         and x.dtype.kind in "biufc"
         and x.dtype.isnative
         and state.trace is None
-        and not state.is_debugging
+        and not (state.is_debugging or state.narrows)
     )
 
 

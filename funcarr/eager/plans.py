@@ -14,15 +14,16 @@ from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.interpret import interpret
 from funcarr.core.keys import BoundedCache
-from funcarr.core.modes import state
+from funcarr.core.modes import narrows, state
 from funcarr.core.primitive import Evaluate, Primitive, quiet_context
 from funcarr.core.program import Program
-from funcarr.core.tracer import Tracer
+from funcarr.core.tracer import WEAK_TYPES, Tracer
 from funcarr.core.tracing import EAGER, Mode, Trace
 from funcarr.core.types import NDArray
 from funcarr.eager.blocks import BLOCK, in_blocks
 from funcarr.eager.borrowing import on_numpy_arrays
 from funcarr.eager.direct import REFUSALS
+from funcarr.eager.precision import has_only_numbers, in_32_bits, weakened
 from funcarr.eager.templates import Template, describe
 from funcarr.primitives import kinds
 from funcarr.primitives.reference import is_one_operation
@@ -172,18 +173,31 @@ def planned(
 
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: object) -> object:
-            key: Hashable
-            operands: Any
+            if (mode := state.options) and narrows():
+                return in_32_bits(wrapper, args, kwargs)
             if len(args) == 1 and not kwargs and type(args[0]) in _STRONG:
-                key, operands = args[0].type, args
-            else:
-                parts, operands = [*kwargs], []
-                options = (*args[arrays:], *kwargs.values()) if kwargs else args[arrays:]
-                if not describe(args[:arrays], True, parts, operands):
-                    return undescribed(args, kwargs)
-                if options and not describe(options, False, parts, operands):
-                    return function(*args, **kwargs)
-                key = tuple(parts)
+                plan = plans.get((args[0].type, mode) if mode else args[0].type)
+                if plan:
+                    return plan.apply(args[0])
+            options = (*args[arrays:], *kwargs.values()) if kwargs else args[arrays:]
+            result = call(args, kwargs, options)
+            is_of_numbers = arrays and args and type(args[0]) in WEAK_TYPES
+            if is_of_numbers and has_only_numbers(args[:arrays], options):
+                return weakened(result)
+            return result
+
+        def call(
+            args: Sequence[Any], kwargs: dict[str, object], options: Sequence[object]
+        ) -> object:
+            parts: list[Hashable] = [*kwargs]
+            operands: list[Array] = []
+            if not describe(args[:arrays], True, parts, operands):
+                return undescribed(args, kwargs)
+            if options and not describe(options, False, parts, operands):
+                return function(*args, **kwargs)
+            is_lone = len(args) == 1 and not kwargs and type(args[0]) in _STRONG
+            key: Hashable = args[0].type if is_lone else tuple(parts)
+            key = (key, state.options) if state.options else key
             plan = plans.get(key) or new_plan(key, operands, args, kwargs)
             return plan.apply(*operands) if plan else function(*args, **kwargs)
 
@@ -202,17 +216,19 @@ def planned(
             if key in refused or (arrays and not operands):
                 return None
             is_staged = state.trace is not None and state.trace.staged
-            direct = equivalent if suits is None or suits(*args, **kwargs) else None
+            is_suited = not any(x.weak for x in operands) and (not suits or suits(*args, **kwargs))
+            direct = equivalent if is_suited else None
             if not ((direct and not is_staged) or plans.is_due(key, operands)):
                 return None
-            call = Template(args, kwargs, arrays)
-            bound = direct and call.calling(direct)
+            form = Template(args, kwargs, arrays)
+            bound = direct and form.calling(direct)
             try:
-                return plans.remember(key, Plan(call.calling(function), operands, call.weak, bound))
+                return plans.remember(key, Plan(form.calling(function), operands, form.weak, bound))
             except (TypeError, _Unplannable):  # NumPy may replace a `TracerValueError`
                 refused.remember(key, None)
                 return None
 
+        wrapper.follows_precision = True  # type: ignore[attr-defined]
         return cast("F", wrapper)
 
     return decorate

@@ -7,6 +7,7 @@ import numpy as np
 
 from funcarr.core.array import Array
 from funcarr.core.modes import state
+from funcarr.core.tracer import is_weak
 from funcarr.core.types import FLOAT64, ArrayType, NDArray
 
 R = TypeVar("R")
@@ -25,9 +26,7 @@ def describe(args: Iterable[Any], are_arrays: bool, key: list[Any], operands: li
     for x in args:
         kind = type(x)
         if isinstance(x, Array):
-            if x.weak:
-                return False
-            key.append(x.type)
+            key.append((x.type, True) if x.weak else x.type)
             operands.append(x)
         elif kind is int:
             if are_arrays and abs(x) > _FEW and state.trace is not None:
@@ -61,7 +60,7 @@ class Template:
     """A call that `describe` has accepted, with holes for its operands.
 
     Attributes:
-        weak: For each operand, whether it was a Python float.
+        weak: For each operand, whether it was a Python float, or made of those.
     """
 
     def __init__(self, args: Sequence[object], kwargs: dict[str, object], arrays: int) -> None:
@@ -73,8 +72,8 @@ class Template:
         if isinstance(x, list | tuple):
             return type(x)(self._with_holes(entry, is_array) for entry in x)
         if isinstance(x, Array) or (is_array and type(x) is float):
-            self.weak.append(type(x) is float)
-            return _NUMBER if self.weak[-1] else _ARRAY
+            self.weak.append(is_weak(x))
+            return _NUMBER if type(x) is float else _ARRAY
         return x
 
     def calling(self, function: Callable[..., R]) -> Callable[..., R]:

@@ -17,7 +17,6 @@ import numpy as np
 from funcarr import lax
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.collector import collector_paused
 from funcarr.core.interpret import build, interpret
 from funcarr.core.keys import computed_once
 from funcarr.core.program import Program, Var
@@ -25,6 +24,7 @@ from funcarr.core.types import FLOAT64, ArrayType, is_inexact, real_dtype
 from funcarr.foreign.remembered import remembered
 from funcarr.primitives.masks import Cotangent
 from funcarr.transforms.batch import batch_program
+from funcarr.transforms.collector import collector_paused
 from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.executables import Executables
 from funcarr.transforms.flags import Flags, chosen, cut, negated, spread

@@ -18,12 +18,12 @@ import numpy as np
 from jax.interpreters import mlir
 
 from funcarr.backends.cpu.executable import CpuExecutable
-from funcarr.core.collector import collector_paused
 from funcarr.core.devices import CPU
 from funcarr.core.modes import outside_traces
 from funcarr.core.program import Program
 from funcarr.jax import ffi
 from funcarr.jax.handler import new_handler, plan_of
+from funcarr.transforms.collector import collector_paused
 
 _TARGET = "funcarr_call"
 _word = ctypes.c_int64.from_address

@@ -9,7 +9,6 @@ import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive, jaxpr_as_fun
 from jax.interpreters import mlir
 
-from funcarr.core.collector import collector_paused
 from funcarr.core.keys import computed_once
 from funcarr.core.program import Program
 from funcarr.jax import custom_call, internals
@@ -19,6 +18,7 @@ from funcarr.jax.records import noted
 from funcarr.jax.rules.control import is_sharded
 from funcarr.jax.translation import translated
 from funcarr.jax.values import Unsupported
+from funcarr.transforms.collector import collector_paused
 from funcarr.transforms.donation import overwritten
 
 _SHARDED = "`jit` is sharded"

@@ -18,4 +18,8 @@ from funcarr.lax.scans import *
 from funcarr.lax.slicing import *
 from funcarr.lax.windows import *
 
-_export_gathered(__name__, "linalg")
+# These pass pytrees on to the user's functions, and convert their leaves as a transform does.
+_CONTROL = (
+    "associative_scan cond custom_linear_solve custom_root fori_loop map scan switch while_loop"
+)
+_export_gathered(__name__, "linalg", leaving=_CONTROL.split())

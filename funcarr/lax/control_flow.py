@@ -10,8 +10,10 @@ from funcarr import primitives as p
 from funcarr import pytree
 from funcarr.core.array import Array, ArrayLike, scalar
 from funcarr.core.errors import error
+from funcarr.core.modes import narrows
 from funcarr.core.tracer import is_weak, weak_array
 from funcarr.core.types import BOOL, INT64, UINT64, ArrayType, DType, NDArray, T
+from funcarr.eager.precision import narrowed
 from funcarr.lax import stepping
 from funcarr.lax.promotion import Operand
 from funcarr.lax.stepping import Step, Test
@@ -207,7 +209,10 @@ def fori_loop(
     dtype = dtype if dtype.kind in "iu" else INT64
 
     def advance(i: Array, value: PyTree) -> PyTree:
-        return body_fun(p.cast(i, dtype) if strong else weak_array(i), value)
+        return body_fun(
+            p.cast(i, dtype) if strong else weak_array(narrowed(i, False) if narrows() else i),
+            value,
+        )
 
     start, stop = map(stepping.known, (first, last))
     if start is None or stop is None:
@@ -337,10 +342,14 @@ def _common_result_types(name: str, branches: Sequence[Recording]) -> list[Array
     for k, choices in enumerate(results):
         strong = [type for type, weak in choices if not weak]
         best = (
-            strong[0] if strong else ArrayType((), np.result_type(*(t.dtype for t, _ in choices)))
+            strong[0]
+            if strong
+            else choices[0][0]._replace(dtype=np.result_type(*(t.dtype for t, _ in choices)))
         )
         for type, weak in choices:
-            if type != best and not (weak and not best.shape and weak_fits(type.dtype, best.dtype)):
+            if type != best and not (
+                weak and type.shape == best.shape and weak_fits(type.dtype, best.dtype)
+            ):
                 path = pytree.leaf_paths(structure, "result")[k]
                 raise error(
                     TypeError,

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.modes import UNCHECKED, state
 from funcarr.core.types import BOOL, INT64, ArrayType, Axes, DType, Shape, is_inexact
 from funcarr.eager.plans import planned
 from funcarr.lax.arrays import as_shape, expand_dims, one_each, squeeze
@@ -144,6 +145,8 @@ class _Slices:
         return p.broadcast_along(values, shape, range(len(self.points)))
 
     def checked(self, y: Array) -> Array:
+        if state.options & UNCHECKED:
+            return y
         return p.checked(y, self.fits, IndexError, "a slice is out of bounds for its operand")
 
     def _orders(self) -> tuple[Axes, Axes, Axes]:
@@ -220,7 +223,7 @@ def _scatter(write: Scatter, x: Array, index: Array, new: Array, numbers: Any, m
     numbers = _checked_numbers(x, index, numbers)
     slices = _Slices(x, index, numbers, _window_sizes(x, index, new, numbers), mode, in_place=True)
     new, positions = slices.from_user(new), slices.positions
-    if mode not in ("fill", "drop"):
+    if mode not in ("fill", "drop") and (mode == "clip" or not state.options & UNCHECKED):
         y = write(x, new, *positions, batch=0)
         return y if mode == "clip" else slices.checked(y)
     fits = slices.for_each_point(slices.fits, positions[0].shape)

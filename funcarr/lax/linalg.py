@@ -7,11 +7,13 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import INT32, INT64
 from funcarr.eager.plans import planned
+from funcarr.eager.precision import follow_precision
 from funcarr.lax.householder import hessenberg, householder_product, tridiagonal
 from funcarr.lax.matrices import (
     as_inexact,
     as_matrices,
     hermitian_part,
+    quiet,
     regular,
     require_option,
     solve_system,
@@ -30,7 +32,7 @@ __all__ = [
 def cholesky(x: ArrayLike, *, symmetrize_input: bool = True) -> Array:
     """The lower factor. An indefinite matrix raises `LinAlgError`."""
     a = as_matrices("cholesky", x)
-    return p.cholesky(hermitian_part(a) if symmetrize_input else a)
+    return p.cholesky(hermitian_part(a) if symmetrize_input else a, **quiet())
 
 
 @planned(1)
@@ -140,3 +142,6 @@ def triangular_solve(
         return x if left_side or x.ndim < 2 else p.swap_last(x)
 
     return sided(solve_system("triangular_solve", solver, a.conj() if conjugate_a else a, sided(b)))
+
+
+follow_precision(__name__)

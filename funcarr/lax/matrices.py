@@ -8,6 +8,7 @@ from numpy.linalg import LinAlgError
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.modes import UNCHECKED, state
 from funcarr.core.types import FLOAT64, Shape, is_inexact, real_dtype
 from funcarr.lax.promotion import common_dtype, common_shape
 
@@ -38,7 +39,13 @@ def hermitian_part(a: Array) -> Array:
 
 def regular(triangular: Array) -> Array:
     """The matrix, which must have no zero on its diagonal."""
-    return p.checked(triangular, p.diagonal_of(triangular) != 0, LinAlgError, "Singular matrix")
+    is_regular = p.diagonal_of(triangular) != 0
+    return p.checked_or_nan(triangular, is_regular, "Singular matrix", bool(quiet()))
+
+
+def quiet() -> dict[str, bool]:
+    """The parameter that makes a factorisation give NaN, if checks are off."""
+    return {"quiet": True} if state.options & UNCHECKED else {}
 
 
 def require_option(name: str, value: object, options: Sequence[object]) -> None:

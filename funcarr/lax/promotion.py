@@ -11,7 +11,9 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array, scalar
 from funcarr.core.errors import error
 from funcarr.core.keys import BoundedCache
+from funcarr.core.modes import state
 from funcarr.core.primitive import Primitive, quiet_context
+from funcarr.core.tracer import WEAK_TYPES
 from funcarr.core.types import (
     BOOL,
     FLOAT32,
@@ -170,7 +172,11 @@ def binary(
     def promoting(x1: ArrayLike, x2: ArrayLike) -> Array:
         return primitive(*ufunc_operands(ufunc, x1, x2))
 
+    general = planned(2)(promoting)
+
     def function(x1: Any, x2: Any, /) -> Any:
+        if state.narrows or (type(x1) in WEAK_TYPES and type(x2) in WEAK_TYPES):
+            return general(x1, x2)
         if not isinstance(x1, Array):
             if type(x1) not in _REAL or not isinstance(x2, Array) or x2.type.dtype.kind != "f":
                 return otherwise(x1, x2)
@@ -191,6 +197,7 @@ def binary(
         x1, x2 = _beside(x1, x2), _beside(x2, x1)
         return (function if isinstance(x1, Array) and isinstance(x2, Array) else promoting)(x1, x2)
 
+    function.follows_precision = True  # type: ignore[attr-defined]
     return _named_like(ufunc, function)
 
 

@@ -97,7 +97,7 @@ def _matching_reduction(combine: Combine, start: Array) -> Reduce | None:
     if len(trace.equations) != 1 or getattr(result, "recorder", None) is not trace:
         return None
     primitive, inputs, _, outputs = trace.equations[0]
-    if sorted(inputs) != trace.arguments or outputs != (result.variable,):
+    if sorted(inputs) != trace.arguments or outputs != (result.var_id,):
         return None
     return (_REDUCTIONS | _LOGICAL if start.dtype == BOOL else _REDUCTIONS).get(primitive)
 

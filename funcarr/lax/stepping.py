@@ -52,7 +52,9 @@ def _next_carry(name: str, carry: PyTree, returned: PyTree) -> PyTree:
     for k, (before, after) in enumerate(zip(old, new)):
         if after.weak and not before.weak and weak_fits(after.dtype, before.dtype):
             after = new[k] = as_strong(p.cast_number(after, before.dtype))
-        adopts = before.weak and weak_fits(before.dtype, after.dtype) and not after.shape
+        adopts = (
+            before.weak and weak_fits(before.dtype, after.dtype) and before.shape == after.shape
+        )
         if before.type != after.type and not adopts:
             raise error(
                 TypeError,

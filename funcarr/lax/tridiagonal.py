@@ -1,5 +1,6 @@
 """Tridiagonal systems, in time proportional to their length."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from numpy.linalg import LinAlgError
@@ -10,7 +11,7 @@ from funcarr.core.errors import error
 from funcarr.lax.arrays import expand_dims, pad
 from funcarr.lax.control_flow import scan
 from funcarr.lax.elementwise import select
-from funcarr.lax.matrices import as_inexact
+from funcarr.lax.matrices import as_inexact, quiet
 
 
 def _eliminate(
@@ -35,6 +36,14 @@ def _with_zero_row(x: Array) -> Array:
     return pad(x, 0, [(0, 1, 0), *[(0, 0, 0)] * (x.ndim - 1)])
 
 
+def _checked_pivots(x: Array) -> Array:
+    return p.checked(x, x != 0, LinAlgError, "Singular matrix")
+
+
+def _pivots_or_nan(x: Array) -> Array:
+    return p.select(x != 0, x, p.like(math.nan, x))
+
+
 def tridiagonal_solve(dl: ArrayLike, d: ArrayLike, du: ArrayLike, b: ArrayLike) -> Array:
     """`x` with `a @ x = b`, where row `i` of `a` is `dl[i], d[i], du[i]` around the diagonal.
 
@@ -47,7 +56,7 @@ def tridiagonal_solve(dl: ArrayLike, d: ArrayLike, du: ArrayLike, b: ArrayLike) 
     if rhs.ndim < 2 or any(x.shape != rhs.shape[:-1] for x in bands):
         shapes = [x.shape for x in (*bands, rhs)]
         raise error(ValueError, f"expected three bands (..., m) and b (..., m, k), not {shapes}")
-    return solve_bands(bands, rhs, lambda x: p.checked(x, x != 0, LinAlgError, "Singular matrix"))
+    return solve_bands(bands, rhs, _pivots_or_nan if quiet() else _checked_pivots)
 
 
 def solve_bands(bands: Sequence[Array], rhs: Array, vetted: Callable[[Array], Array]) -> Array:

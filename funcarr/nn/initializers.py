@@ -15,8 +15,9 @@ from funcarr import lax, random
 from funcarr import numpy as fnp
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import FLOAT64, DType, DTypeLike, Shape, canonical_dtype, real_dtype
+from funcarr.core.types import FLOAT64, DType, DTypeLike, Shape, real_dtype
 from funcarr.lax.arrays import as_shape
+from funcarr.random.arguments import named_or
 
 __all__ = [
     "Initializer", "constant", "delta_orthogonal", "glorot_normal", "glorot_uniform", "he_normal",
@@ -50,7 +51,7 @@ class Initializer(Protocol):
 
 def _initializer(draw: Draw, default: DTypeLike | None) -> Initializer:
     def initialize(key: ArrayLike, shape: Sequence[int], dtype: DTypeLike | None = None) -> Array:
-        chosen = canonical_dtype(next(t for t in (dtype, default, FLOAT64) if t is not None))
+        chosen = named_or(default if dtype is None else dtype, FLOAT64)
         return lax.convert_element_type(draw(key, as_shape(shape), chosen), chosen)
 
     return initialize

@@ -12,6 +12,7 @@ from funcarr.core.devices import Device
 from funcarr.core.errors import error
 from funcarr.core.tracer import WeakArray, WeakTracer, as_weak, is_weak, weak_array
 from funcarr.core.types import DTypeLike, NDArray
+from funcarr.eager.precision import following_precision
 from funcarr.numpy import (
     conversion,
     dispatch,
@@ -266,8 +267,11 @@ def _staying_weak(name: str, weaken: Callable[[Array], Array]) -> Callable[..., 
 def install() -> None:
     """Give `Array` and its kinds their methods. This is the one place where `core` is changed."""
     for name, member in vars(ArrayMethods).items():
+        is_function = callable(member) and (name[0] != "_" or name.endswith(("pow__", "matmul__")))
         if callable(member) or isinstance(member, property):
-            setattr(Array, name, member)
+            setattr(Array, name, following_precision(member) if is_function else member)
+    for kind in (WeakTracer, WeakArray):
+        kind.__getitem__ = lambda x, index: weak_array(Array.__getitem__(x, index))
     for name in (*_COUNTING, *_LOGICAL):
         setattr(WeakTracer, f"__{name}__", _staying_weak(name, as_weak))
         setattr(WeakArray, f"__{name}__", _staying_weak(name, weak_array))

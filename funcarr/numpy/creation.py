@@ -9,9 +9,11 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy, scalar
 from funcarr.core.errors import error
+from funcarr.core.tracer import is_weak
 from funcarr.core.types import FLOAT32, FLOAT64, INT64, DTypeLike
 from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
+from funcarr.eager.precision import weakened
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.keywords import by_keyword
 from funcarr.lax.promotion import promote_inexact
@@ -32,8 +34,9 @@ def full(
     shape: Integers, fill_value: ArrayLike, dtype: DTypeLike | None = None, *,
     device: DeviceLike = None,
 ) -> Array:  # fmt: skip
-    """An array filled with a value, whose dtype it takes by default."""
-    return broadcast_to(asarray(fill_value, dtype, device=device), as_shape(shape))
+    """An array filled with a value, whose dtype it takes by default. A number's is weak."""
+    filled = broadcast_to(asarray(fill_value, dtype, device=device), as_shape(shape))
+    return weakened(filled) if dtype is None and is_weak(fill_value) else filled
 
 
 def _filled(value: int, shape: Integers, dtype: DTypeLike | None, device: DeviceLike) -> Array:

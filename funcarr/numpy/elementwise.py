@@ -10,8 +10,10 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.tracer import as_strong, is_weak
 from funcarr.core.types import FLOAT32, FLOAT64, NDArray, is_inexact
 from funcarr.eager.plans import planned
+from funcarr.eager.precision import weakened
 from funcarr.lax import complex_order
 from funcarr.lax.promotion import aligned, promote, promote_inexact
 from funcarr.numpy import ufuncs
@@ -51,7 +53,8 @@ def where(
         return asarray(condition).nonzero(size=size, fill_value=fill_value)
     if x is None or y is None or size is not None or fill_value is not None:
         raise error(ValueError, "`where` takes both `x` and `y`, or else `size` and `fill_value`")
-    return _chosen(condition, x, y)
+    chosen = _chosen(condition, x, y)
+    return weakened(chosen) if is_weak(x) and is_weak(y) else as_strong(chosen)
 
 
 @planned(3, np.where)

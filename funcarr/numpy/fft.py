@@ -15,6 +15,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import FLOAT32, DTypeLike, spliced
 from funcarr.eager.plans import planned
+from funcarr.eager.precision import follow_precision
 from funcarr.lax.promotion import common_dtype, promote_inexact
 from funcarr.numpy.analysis.common import cut, require
 from funcarr.numpy.arguments import Axis, DeviceLike, as_axes, as_axis, check_option
@@ -166,3 +167,6 @@ def fftshift(x: ArrayLike, axes: Axis = None) -> Array:
 def ifftshift(x: ArrayLike, axes: Axis = None) -> Array:
     """The inverse of `fftshift`."""
     return _rolled_halfway(as_array(x), axes, -1)
+
+
+follow_precision(__name__)

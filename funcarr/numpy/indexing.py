@@ -9,6 +9,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
+from funcarr.core.modes import state
 from funcarr.core.types import INT64, UINT64, NDArray, Shape, is_inexact, spliced
 from funcarr.eager.direct import REFUSALS, adopted, at_once, is_eager
 from funcarr.eager.plans import Plans, planned
@@ -26,6 +27,7 @@ from funcarr.numpy.subscripts import (
     in_bounds,
     parse,
     point_indices,
+    unless_unchecked,
 )
 from funcarr.transforms.scope import may_not_run
 
@@ -59,6 +61,7 @@ def resolve(
     shape: Shape, entries: Sequence[Entry], mode: str, wraps: bool
 ) -> tuple[Subscript, list[Any], Array | None]:
     """The subscript, its picks with positions for its arrays, and what is valid of its `core`."""
+    mode = unless_unchecked(mode, "clip")
     if mode != "raise" or not wraps or (may_not_run() and _is_refused(shape, entries)):
         entries = [from_numpy(max(-_FAR, min(e, _FAR))) if type(e) is int else e for e in entries]
     subscript, arrays = parse(shape, entries)
@@ -92,10 +95,11 @@ def getitem(x: Array, index: Index) -> Array:
     key = index if type(index) is int else _static_key(index)
     if key is None:
         return read(x, as_entries(index))
-    if plan := _plans.get((x.type, key)):
+    signature = x.type, key, state.options
+    if plan := _plans.get(signature):
         return plan.apply(x)  # type: ignore[no-any-return]
     select = operator.itemgetter(index)
-    return _plans.miss((x.type, key), lambda x: read(x, as_entries(index)), x, equivalent=select)
+    return _plans.miss(signature, lambda x: read(x, as_entries(index)), x, equivalent=select)
 
 
 def _read_on_numpy(data: NDArray, index: Index) -> Any:

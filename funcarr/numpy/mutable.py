@@ -88,7 +88,7 @@ class MutableTracer(Tracer):
     def snapshot(self) -> Tracer:
         if self.recorder is SUPERSEDED:
             raise self.leaked()
-        return Tracer(self.recorder, self.variable, self.type)
+        return Tracer(self.recorder, self.var_id, self.type)
 
     def __copy__(self) -> Array:
         return MutableTracer(self.snapshot(), self.is_certain)
@@ -140,7 +140,7 @@ class MutableTracer(Tracer):
         self._show(value)
 
     def _show(self, value: Array) -> None:
-        self.variable = self.recorder.lift(value)
+        self.var_id = self.recorder.lift(value)
         for view in list(self._live_views()):
             if view.index is _NO_INDEX:
                 _supersede(view)

@@ -11,6 +11,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy, scalar
 from funcarr.core.errors import error
+from funcarr.core.modes import UNCHECKED, state
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import BOOL, INT64, UINT64, Shape
 from funcarr.eager.direct import adopted
@@ -151,7 +152,7 @@ def _points(entries: list[Hashable]) -> tuple[Shape, int]:
 def _pick(entry: Any, axis: int, extent: int) -> range | int | None:
     if type(entry) is int:
         if not -extent <= entry < extent:
-            raise error(IndexError, out_of_bounds(axis, extent).format(entry))
+            raise p.Failure(IndexError, out_of_bounds(axis, extent)).exception(entry)
         return entry % extent
     if type(entry) is not _Points:
         return range(extent)[slice(*entry)]
@@ -198,6 +199,10 @@ def out_of_bounds(axis: int, extent: int) -> str:
     return f"index {{}} is out of bounds for axis {axis} with size {extent}"
 
 
+def unless_unchecked(mode: str, instead: str) -> str:
+    return instead if mode == "raise" and state.options & UNCHECKED else mode
+
+
 def in_bounds(
     index: Array, axis: int, extent: int, mode: str = "raise", wraps: bool = True
 ) -> tuple[Array, Array | None]:
@@ -205,6 +210,7 @@ def in_bounds(
 
     With `wraps`, negative integers count from the end.
     """
+    mode = unless_unchecked(mode, "clip")
     if mode == "raise" or (mode == "clip" and not extent):
         if not isinstance(index, Tracer):
             try:
@@ -229,7 +235,9 @@ def _known_in_bounds(index: Array, axis: int, extent: int, wraps: bool) -> Array
     values = index.concrete("indexing")
     low, high = (int(values.min()), int(values.max())) if values.size else (0, -1)
     if low < -extent * wraps or high >= extent:
-        raise error(IndexError, out_of_bounds(axis, extent).format(high if high >= extent else low))
+        raise p.Failure(IndexError, out_of_bounds(axis, extent)).exception(
+            high if high >= extent else low
+        )
     if low < 0:
         return from_numpy(values.astype(INT64) % extent)
     return index if index.dtype == INT64 else from_numpy(values, INT64)

@@ -20,7 +20,15 @@ from funcarr.numpy.arguments import lay_along
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.indexing import as_mode, read, reading_mode, resolve
 from funcarr.numpy.shapes import broadcast_to
-from funcarr.numpy.subscripts import Entry, Index, as_entries, for_numpy, parse, point_indices
+from funcarr.numpy.subscripts import (
+    Entry,
+    Index,
+    as_entries,
+    for_numpy,
+    parse,
+    point_indices,
+    unless_unchecked,
+)
 from funcarr.numpy.ufuncs import divide, power
 from funcarr.primitives.kinds import Scatter
 
@@ -239,7 +247,7 @@ def _fitted(values: Array, shape: Shape) -> Array:
 def _write(
     update: _Update, x: Array, entries: list[Entry], values: Array, mode: str, wraps: bool
 ) -> Array:
-    subscript, picks, valid = resolve(x.shape, entries, mode, wraps)
+    subscript, picks, valid = resolve(x.shape, entries, unless_unchecked(mode, "fill"), wraps)
     values = p.reshape_to(_fitted(values, subscript.shape), subscript.core)
     if not values.size or (valid is not None and not x.size):
         return x

@@ -5,7 +5,9 @@ from typing import TypeAlias
 
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.modes import IN_32_BITS, state
 from funcarr.core.types import FLOAT64, INT64, DType, DTypeLike, Shape, canonical_dtype, kind_of
+from funcarr.eager.precision import NARROWER
 from funcarr.lax.arrays import as_shape
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import common_shape
@@ -14,15 +16,22 @@ Size: TypeAlias = Sequence[int] | None
 """The shape of a sample. None means that of the parameters, broadcast together."""
 
 
+def named_or(dtype: DTypeLike | None, default: DType) -> DType:
+    """The dtype to draw in. Narrowing a draw afterwards would not give JAX's."""
+    if dtype is not None:
+        return canonical_dtype(dtype)
+    return NARROWER[default] if state.options & IN_32_BITS else default
+
+
 def float_dtype(dtype: DTypeLike | None) -> DType:
-    found = FLOAT64 if dtype is None else canonical_dtype(dtype)
+    found = named_or(dtype, FLOAT64)
     if kind_of(found) != "f":
         raise error(ValueError, f"this distribution needs a floating dtype, not {found}")
     return found
 
 
 def integer_dtype(dtype: DTypeLike | None) -> DType:
-    found = INT64 if dtype is None else canonical_dtype(dtype)
+    found = named_or(dtype, INT64)
     if found.kind not in "iu":
         raise error(ValueError, f"this distribution needs an integer dtype, not {found}")
     return found

@@ -12,11 +12,12 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array, scalar
 from funcarr.core.errors import error
-from funcarr.core.types import INT64, UINT64, DType, DTypeLike, Shape, canonical_dtype
+from funcarr.core.tracer import is_weak
+from funcarr.core.types import INT64, UINT64, DType, DTypeLike, Shape
 from funcarr.lax.arrays import as_shape
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
-from funcarr.random.arguments import Size, integer_dtype, sample_shape
+from funcarr.random.arguments import Size, float_dtype, integer_dtype, named_or, sample_shape
 from funcarr.random.continuous import fine_unit, gumbel, is_fine, random_signs, unit
 from funcarr.random.keys import bits, one_key, split
 from funcarr.random.staging import compiled_if_large, staged
@@ -27,6 +28,8 @@ __all__ = ["bernoulli", "categorical", "choice", "permutation", "rademacher", "r
 
 def _chances(x: ArrayLike) -> Array:
     """In at least single precision, since the steps of a coarser uniform number would show."""
+    if is_weak(x):
+        return cast_whole(as_array(x), float_dtype(None))
     return p.at_least_single(*promote_inexact(x))
 
 
@@ -42,7 +45,7 @@ def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Size = None, mode: str 
 
 def rademacher(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """1 or -1, with equal chances."""
-    dtype = INT64 if dtype is None else canonical_dtype(dtype)
+    dtype = named_or(dtype, INT64)
     if dtype.kind in "bu":
         raise error(ValueError, f"the dtype {dtype} cannot hold -1")
     return random_signs(key, shape, dtype)

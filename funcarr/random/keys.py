@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array, scalar
 from funcarr.core.errors import error
-from funcarr.core.types import UINT64, DType, DTypeLike, Shape, canonical_dtype
+from funcarr.core.types import UINT64, DType, DTypeLike, Shape
 from funcarr.lax.arrays import as_shape
+from funcarr.random.arguments import named_or
 from funcarr.random.staging import staged
 from funcarr.random.threefry import UINT32, encrypt, encrypt_positions, joined
 
@@ -109,7 +110,7 @@ def random_bits(key: Array, shape: Shape, dtype: DType) -> Array:
 
 def bits(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """Uniform unsigned integers, by default of 64 bits."""
-    dtype = UINT64 if dtype is None else canonical_dtype(dtype)
+    dtype = named_or(dtype, UINT64)
     if dtype.kind != "u":
         raise error(ValueError, f"random bits have an unsigned dtype, not {dtype}")
     return staged(random_bits, [one_key(key)], as_shape(shape), dtype)

@@ -10,6 +10,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.eager.plans import planned
+from funcarr.eager.precision import follow_precision
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.arguments import Axis, Integers, as_axes, as_integers
 from funcarr.numpy.fft import checked_norm, resized, signal_lengths
@@ -96,3 +97,6 @@ def idct(
 ) -> Array:
     """The inverse of `dct` of this type."""
     return idctn(x, type, n, axis, norm)
+
+
+follow_precision(__name__)

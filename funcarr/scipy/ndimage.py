@@ -12,6 +12,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.types import INT64, is_inexact, real_dtype
 from funcarr.eager.plans import planned
+from funcarr.eager.precision import follow_precision
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import as_operand, promote_inexact
 from funcarr.numpy.analysis.common import require
@@ -96,3 +97,6 @@ def map_coordinates(
     ]
     mixed = blend(value_at, intervals)
     return p.cast(mixed if is_inexact(x.dtype) else lax.round(mixed), x.dtype)
+
+
+follow_precision(__name__)

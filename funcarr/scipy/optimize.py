@@ -18,6 +18,7 @@ from funcarr import tree
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.types import NDArray, is_inexact
+from funcarr.eager.precision import follow_precision
 from funcarr.flatten_util import ravel_pytree
 from funcarr.pytree import PyTree
 from funcarr.transforms.derivatives import grad, jvp, value_and_grad
@@ -285,3 +286,6 @@ def least_squares(
     if unknowns.has_failed(found, options):
         raise _failure("least_squares", found, "max_nfev=...")
     return unknowns.result(found)
+
+
+follow_precision(__name__)

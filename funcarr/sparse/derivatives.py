@@ -5,13 +5,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, ParamSpec, TypeAlias
 
 from funcarr.core.errors import error
+from funcarr.core.interpret import build, interpret
 from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import state
+from funcarr.core.program import Program
 from funcarr.pytree import PyTree
 from funcarr.transforms.derivatives import grad
 from funcarr.transforms.differentiated import Differentiated, Options
 from funcarr.transforms.record import named_after
-from funcarr.transforms.runner import flattened
+from funcarr.transforms.runner import derive
 
 if TYPE_CHECKING:  # SciPy is slow to import
     from scipy.sparse import csr_array
@@ -25,6 +27,11 @@ _PROGRAMS_KEPT = 8
 P = ParamSpec("P")
 _Cache: TypeAlias = BoundedCache[Hashable, "SparseJacobian"]
 _caches: weakref.WeakKeyDictionary[object, _Cache] = weakref.WeakKeyDictionary()
+
+
+def _renumbered(program: Program) -> Program:
+    """A trace numbers its variables otherwise once the functions that it calls have plans."""
+    return build(lambda *inputs: interpret(program, inputs), program.input_types)
 
 
 def _cache_of(fun: Callable[P, PyTree]) -> _Cache:
@@ -48,7 +55,7 @@ def _sparse(
         for type in traced.argument_types + traced.result_types:
             if type.dtype.kind == "c":
                 raise error(TypeError, f"`{name}` needs real arguments and results, not {type}")
-        key = flattened(traced.program), traced.count
+        key = derive(_renumbered, traced.program).program, traced.count
         jacobian = cache.get(key) or cache.remember(key, SparseJacobian(*key))
         matrix = jacobian(traced.inputs)
         return matrix.to_scipy() if state.trace is None else matrix

@@ -76,3 +76,11 @@ def test_a_value_is_computed_from_a_deep_graph_without_recursion():
         return y if y > 0 else -y
 
     close(funcarr.value_and_grad(f)(-1.0), (3001, -3001))
+
+
+def test_a_tracer_has_no_attribute_that_xarray_takes_for_the_data():
+    def f(x):
+        assert not hasattr(x, "variable")
+        return x * x
+
+    assert funcarr.grad(f)(3.0) == 6

@@ -52,7 +52,7 @@ def test_asarray_refuses_what_is_no_array():
 def test_python_numbers_are_weak_until_they_are_made_arrays(run):
     def f(x, k):
         weak = xp.array([x[0], k, 1]), xp.append(x, k), xp.where(x > 0, x, k), xp.dot(x, k)
-        return weak, (xp.asarray(k) * x, xp.sum(k) * x, xp.float64(k) * x, xp.ravel(k) * x)
+        return (*weak, xp.sum(k) * x, xp.ravel(k) * x), (xp.asarray(k) * x, xp.float64(k) * x)
 
     weak, strong = run(f)(xp.ones(2, xp.float32), 0.5)
     assert {y.dtype for y in weak} == {xp.float32}

@@ -18,6 +18,7 @@ from funcarr.primitives.library import type_of
 from funcarr.pytree import PyTree
 from funcarr.transforms.control.varying import run_control
 from funcarr.transforms.flags import cut
+from funcarr.transforms.prune import restrict
 from funcarr.transforms.record import Recording, as_leaf, record
 
 
@@ -136,15 +137,33 @@ def _require_same_types(
 ) -> None:
     for k, (before, after) in enumerate(zip(types, traced.program.output_types)):
         converts = (
-            traced.weak_outputs[k] and not before.shape and weak_fits(after.dtype, before.dtype)
+            traced.weak_outputs[k]
+            and before.shape == after.shape
+            and weak_fits(after.dtype, before.dtype)
         )
         if before != after and not converts:
             raise error(
                 TypeError,
                 f"the carry of `{name}` must keep its shape and dtype, but "
                 f"{pytree.leaf_paths(structure, 'carry')[k]} goes in as {before} "
-                f"and comes out as {after}",
+                f"and comes out as {after}{_where_widened(traced, k)}",
             )
+
+
+def _where_widened(traced: Recording, position: int) -> str:
+    """The user's line at which the carry first became what it is returned as."""
+    program = traced.program
+    wanted, start = program.output_types[position].dtype, program.inputs[position]
+    made = restrict(program, program.inputs, [program.outputs[position]]).equations
+    reached = program.dependents([start])
+    of_type = [v for e in made for v in e.outputs if program.types[v].dtype == wanted]
+    first = next((v for v in of_type if v in reached), program.outputs[position])
+    line = traced.trace.origins.lines.get(first)
+    return (
+        f".\n  It became {wanted} at {line}"
+        if line and wanted != program.types[start].dtype
+        else ""
+    )
 
 
 def sample_program(function: Callable[..., Sequence[Array]], *examples: ArrayLike) -> Program:

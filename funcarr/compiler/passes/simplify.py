@@ -75,7 +75,7 @@ class _Simplifier(Trace):
         if key not in self._recorded or primitive.has_effect or primitive.is_unique or is_control:
             result = self._recorded[key] = super().record(primitive, operands, params)
             if isinstance(result, Tracer):
-                self._makers[result.variable] = self.equations[-1], operands
+                self._makers[result.var_id] = self.equations[-1], operands
         return cast("T", self._recorded[key])
 
     def _rewritten(
@@ -139,7 +139,7 @@ class _Simplifier(Trace):
     # What follows is for the rules, and `rewrites.Simplifier` describes it.
 
     def made_by(self, primitive: Primitive[Array], x: Array) -> Made | None:
-        found = self._makers.get(x.variable) if isinstance(x, Tracer) else None
+        found = self._makers.get(x.var_id) if isinstance(x, Tracer) else None
         is_maker = found is not None and found[0].primitive is primitive
         return Made(found[1], dict(found[0].params)) if found and is_maker else None
 

@@ -12,7 +12,7 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import NDArray
 from funcarr.eager.plans import planned
-from funcarr.lax.matrices import as_matrices, hermitian_part, require_option
+from funcarr.lax.matrices import as_matrices, hermitian_part, quiet, require_option
 
 __all__ = ["cholesky", "eig", "eigh", "eigvals", "eigvalsh", "qr", "svd", "svdvals"]
 
@@ -51,7 +51,7 @@ def cholesky(a: ArrayLike, *, upper: bool = False, symmetrize_input: bool = True
     a = as_matrices("cholesky", a)
     if symmetrize_input:
         a = hermitian_part(a)
-    return p.swap_last(p.cholesky(p.swap_last(a))) if upper else p.cholesky(a)
+    return p.swap_last(p.cholesky(p.swap_last(a), **quiet())) if upper else p.cholesky(a, **quiet())
 
 
 def _numpy_qr(a: NDArray, mode: Any = "reduced") -> Any:

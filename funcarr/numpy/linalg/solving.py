@@ -14,7 +14,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.eager.plans import planned
-from funcarr.lax.matrices import as_matrices, require_option, solve_system
+from funcarr.lax.matrices import as_matrices, quiet, require_option, solve_system
 from funcarr.primitives.linalg import raising_at_user_line
 
 __all__ = ["det", "inv", "slogdet", "solve", "tensorinv", "tensorsolve"]
@@ -34,14 +34,14 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     >>> solve([[2, 0], [1, 1]], [4, 5])
     Array([2., 3.], dtype=float64)
     """
-    return solve_system("solve", lambda a, b: p.solve(a, b, transpose=False), a, b)
+    return solve_system("solve", lambda a, b: p.solve(a, b, transpose=False, **quiet()), a, b)
 
 
 @planned(1, functools.partial(raising_at_user_line, np.linalg.inv))
 def inv(a: ArrayLike) -> Array:
     """The inverse. A singular matrix raises `LinAlgError`."""
     a = as_matrices("inv", a)
-    return p.solve(a, p.identity_like(a), transpose=False)
+    return p.solve(a, p.identity_like(a), transpose=False, **quiet())
 
 
 @planned(1)

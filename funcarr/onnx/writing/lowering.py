@@ -67,7 +67,7 @@ class Lowering(Trace):
         if primitive is operator:
             results = super().record(primitive, operands, params)
             if dict(params)["op"] == "Expand":
-                self._unexpanded[results[0].variable] = operands[0]
+                self._unexpanded[results[0].var_id] = operands[0]
             return results
         if primitive is p.constant:
             return evaluate(primitive, (), params)
@@ -155,7 +155,7 @@ class Lowering(Trace):
         if not isinstance(x, Tracer):
             return Pair(evaluate(p.real, [x], ()), evaluate(p.imag, [x], ()))
         unknown = p.zeros(ArrayType(x.shape, real_dtype(x.dtype)))  # its source has been refused
-        return self._pairs.get(x.variable, Pair(unknown, unknown))
+        return self._pairs.get(x.var_id, Pair(unknown, unknown))
 
     def _elementwise(
         self,

@@ -6,6 +6,7 @@ Arrays are immutable, so the permission that `overwrite_a` and its like give is 
 
 from numpy.linalg import LinAlgError
 
+from funcarr.eager.precision import follow_precision
 from funcarr.scipy.linalg.decompositions import *
 from funcarr.scipy.linalg.matrix_functions import *
 from funcarr.scipy.linalg.solving import *
@@ -20,3 +21,6 @@ __all__ = [
     "polar", "qr", "qr_multiply", "rsf2csf", "schur", "solve", "solve_sylvester",
     "solve_triangular", "sqrtm", "svd", "toeplitz",
 ]  # fmt: skip
+
+
+follow_precision(__name__)

@@ -11,7 +11,7 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import INT64
 from funcarr.eager.plans import planned
-from funcarr.lax.matrices import as_inexact, as_matrices, hermitian_part, require_option
+from funcarr.lax.matrices import as_inexact, as_matrices, hermitian_part, quiet, require_option
 from funcarr.numpy import linalg
 from funcarr.primitives.decompositions import shared
 from funcarr.scipy.linalg.operands import finite_if, in_scipy, is_one_matrix
@@ -139,7 +139,7 @@ def eigh(
 
     a, *metric = map(completed, as_inexact(a) if b is None else as_inexact(a, b))
     if metric:
-        results = _generalized(a, p.cholesky(metric[0]), type, not eigvals_only)
+        results = _generalized(a, p.cholesky(metric[0], **quiet()), type, not eigvals_only)
     else:
         results = p.eigh(a, vectors=not eigvals_only)
     return _subset(results, *_index_range(subset_by_index or eigvals, a.shape[-1]))

@@ -10,6 +10,7 @@ from funcarr.eager.plans import planned
 from funcarr.lax.matrices import (
     as_inexact,
     as_matrices,
+    quiet,
     regular,
     require_option,
     solve_system,
@@ -61,7 +62,7 @@ def solve(
     a, structure = as_matrices("solve", a), (assume_a or "gen")[:3]
     if structure == "pos":
         # Read by its upper triangle, a matrix is the transpose of one read by its lower.
-        solver = functools.partial(p.solve, transpose=not lower, definite=True)
+        solver = functools.partial(p.solve, transpose=not lower, definite=True, **quiet())
         return solve_system("solve", solver, a if lower else p.swap_last(a), b)
     if structure == "her":
         a = p.hermitian_from_lower(a if lower else p.adjoint(a))

@@ -1,5 +1,6 @@
 """Special functions, under SciPy's names. Integers become float64, and floats keep their dtype."""
 
+from funcarr.eager.precision import follow_precision
 from funcarr.nn import logsumexp
 from funcarr.scipy.special import (
     bessel,
@@ -26,3 +27,6 @@ __all__ += harmonics.__all__
 __all__ += integrals.__all__
 __all__ += logarithmic.__all__
 __all__ += series.__all__
+
+
+follow_precision(__name__)

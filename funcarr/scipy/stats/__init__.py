@@ -1,5 +1,6 @@
 """Distributions, each a module with SciPy's functions and arguments, and statistics of samples."""
 
+from funcarr.eager.precision import follow_precision
 from funcarr.scipy.stats import (
     bernoulli,
     beta,
@@ -38,3 +39,6 @@ __all__ = [
     "mode", "multinomial", "multivariate_normal", "nbinom", "norm", "pareto", "poisson", "rankdata",
     "sem", "t", "truncnorm", "uniform", "vonmises", "wrapcauchy",
 ]  # fmt: skip
+
+
+follow_precision(__name__)

@@ -80,7 +80,7 @@ class Table:
             return self.row(
                 _ARRAY, slot, dtype, type.ndim, self.reference(type), type.nbytes, *type.shape
             )
-        if type.dtype.kind in "fi":
+        if type.dtype.kind in "fi" and type.dtype.itemsize == 8 and not type.shape:
             return self.row(_FLOAT if type.dtype.kind == "f" else _INT, slot)
         raise Unsupported
 

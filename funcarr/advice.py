@@ -2,10 +2,7 @@
 
 import importlib
 import itertools
-import sys
 from types import FrameType
-
-from funcarr.core.lines import is_users
 
 _COMPUTING = (
     "use `funcarr.numpy`, `funcarr.scipy` or `funcarr.random`, not `numpy`, `math` or `scipy`"
@@ -25,26 +22,15 @@ def for_a_size(transform: str) -> str:
     return _STATIC_BY_TRANSFORM.get(transform, "close over it, and do not pass it as an operand")
 
 
-def for_computing() -> str:
+def for_computing(frames: list[FrameType]) -> str:
     """What computes on traced arrays, in the place of the function that the user has called."""
-    frames = _library_frames()
     modules = [str(frame.f_globals.get("__name__")) for frame in frames]
-    if modules[:1] == ["funcarr.scipy.optimize"]:
+    if "funcarr.scipy.optimize" in modules:
         return _SOLVING
     for frame, module in zip(frames, modules):
         if module.startswith("scipy.") and (name := _counterpart(frame, module)):
             return f"use `funcarr.{name}`, not `{name}`"
     return _COMPUTING
-
-
-def _library_frames() -> list[FrameType]:
-    """The running calls within the user's latest line, from the outermost."""
-    frame: FrameType | None = sys._getframe(1)
-    frames = []
-    while frame and not is_users(frame):
-        frames.append(frame)
-        frame = frame.f_back
-    return frames[::-1]
 
 
 def _counterpart(frame: FrameType, module: str) -> str | None:
