@@ -176,6 +176,7 @@ def ring(n):
 
 MATRICES = {
     "_written_out": lambda: ring(9),
+    "band_solver": lambda: np.kron(np.eye(2) + np.eye(2, k=1) / 9, ring(20)),
     "_by_tables": lambda: np.kron(ring(12), np.eye(11)) + np.kron(np.eye(12), np.triu(ring(11))),
     "_dense": lambda: np.random.default_rng(0).uniform(size=(12, 12)) - 12 * np.eye(12),
 }

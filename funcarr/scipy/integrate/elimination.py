@@ -1,7 +1,8 @@
 """Solving `(I + A) x = b` many times, where `A` has a constant pattern.
 
 The order of elimination and the fill-in are worked out once, while tracing. A small system then
-becomes straight-line code, a sparse one loops over tables, and a dense one goes to LAPACK.
+becomes straight-line code, and a narrow band is swept. Any other sparse one loops over tables, and
+a dense one goes to LAPACK.
 
 Only LAPACK pivots. `A` is a multiple of a step, so a bad pivot spoils that step's estimate of its
 error, and a shorter one is tried, whose matrix is nearer the identity.
@@ -17,12 +18,14 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.types import NDArray
+from funcarr.scipy.integrate.bands import Band, band_of, band_solver
 from funcarr.transforms.control.scan import scan_trees
 from funcarr.transforms.control.while_loop import while_trees
 
 __all__ = ["Pattern", "factored"]
 
 _MOST_WRITTEN_OUT = 100  # entries of the factors; each is compiled again for every solve
+_WIDEST_BAND = 6  # on each side of the diagonal; wider rows would not stay in registers
 _DENSE = 0.25  # the part of the factors' entries from which LAPACK is quicker than tables
 
 Inverse: TypeAlias = Callable[[Array], Array]
@@ -63,17 +66,22 @@ def factored(pattern: Pattern, entries: Array) -> Inverse:
     factors = _analysed(pattern)
     if factors is None:
         return _dense(pattern, entries)
+    if isinstance(factors, Band):
+        return band_solver(factors, entries)
     return (_written_out if len(factors.rows) <= _MOST_WRITTEN_OUT else _by_tables)(
         factors, entries
     )
 
 
 @functools.lru_cache(32)
-def _analysed(pattern: Pattern) -> _Factors | None:
+def _analysed(pattern: Pattern) -> _Factors | Band | None:
     """None if the factors are dense. The pattern is taken to be symmetric."""
     size, most = pattern.size, max(_MOST_WRITTEN_OUT, _DENSE * pattern.size**2)
     if len(pattern.places[0]) > most:
         return None
+    band = band_of(size, *pattern.places)
+    if band.width <= _WIDEST_BAND and len(pattern.places[0]) > _MOST_WRITTEN_OUT:
+        return band
     rank = _minimum_degree(pattern)
     rows, columns = (rank[x] for x in pattern.places)
     later: list[set[int]] = [set() for _ in range(size)]
