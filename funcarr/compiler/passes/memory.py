@@ -79,9 +79,11 @@ def _keep_on_stack(statements: list[Statement]) -> None:
             for access in statement.loads + [store.access for store in statement.stores]:
                 if any(entry.terms for entry in access.index):
                     owners[access.buffer] = None
+        # A long loop is cut into functions, but each statement in it may still fit into one.
+        is_cut = isinstance(owner, Loop) and owner.length > tuning.LONGEST_FUNCTION
         for block in statement.blocks:
             for inner in block:
-                visit(inner, owner)
+                visit(inner, inner if is_cut else owner)
 
     for statement in statements:
         visit(statement, statement)
