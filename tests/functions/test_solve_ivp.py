@@ -176,7 +176,7 @@ def ring(n):
 
 MATRICES = {
     "_written_out": lambda: ring(9),
-    "band_solver": lambda: np.kron(np.eye(2) + np.eye(2, k=1) / 9, ring(20)),
+    "band_solver": lambda: np.kron(np.eye(2), ring(20)) + np.eye(40, k=20),
     "_by_tables": lambda: np.kron(ring(12), np.eye(11)) + np.kron(np.eye(12), np.triu(ring(11))),
     "_dense": lambda: np.random.default_rng(0).uniform(size=(12, 12)) - 12 * np.eye(12),
 }
@@ -195,6 +195,20 @@ def test_each_kind_of_factorisation(kind, monkeypatch):
     assert_allclose(found.y[:, 0], scipy.linalg.expm(rates) @ feed, 1e-5, 1e-9)
     assert used
     assert found.nlu < 600  # with a wrong inverse it would be a million
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", MATRICES)
+def test_each_kind_of_factorisation_in_a_batch_of_gradients(kind):
+    matrix = 100 * MATRICES[kind]()
+    feed = np.cos(np.arange(len(matrix)))
+
+    def total(k):
+        slope = lambda t, y: k * (matrix @ y)
+        return feed @ solve_ivp(slope, (0, 0.02), feed, "BDF", [0.02], **TIGHT).y[:, 0]
+
+    expected = [0.02 * feed @ matrix @ scipy.linalg.expm(0.02 * k * matrix) @ feed for k in (0, 1)]
+    assert_allclose(vmap(grad(total))(np.arange(2.0)), expected, 1e-6)
 
 
 @pytest.mark.slow

@@ -55,7 +55,9 @@ def band_solver(band: Band, entries: Array) -> Callable[[Array], Array]:
             before = _substituted(before, p.gather(b, row[0], batch=0), row[1])
             return before, before[-1]
 
-        def up(carry: _Solved, row: tuple[Array, Array, Array, list[Array]]) -> tuple[_Solved, None]:
+        def up(
+            carry: _Solved, row: tuple[Array, Array, Array, list[Array]]
+        ) -> tuple[_Solved, None]:
             (before, x), (place, y, scale, weights) = carry, row
             before = _substituted(before, y * scale, weights)
             return (before, p.scatter_set(x, before[-1], place, batch=0)), None

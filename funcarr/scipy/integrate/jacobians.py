@@ -9,10 +9,10 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.interpret import build, interpret
+from funcarr.core.modes import outside_traces
 from funcarr.core.program import Program
 from funcarr.scipy.integrate.elimination import Pattern
 from funcarr.transforms.prune import prune
-from funcarr.transforms.record import is_traced
 
 if TYPE_CHECKING:  # SciPy is slow to import
     from funcarr.sparse.compression import SparseJacobian
@@ -28,9 +28,12 @@ class Jacobian(NamedTuple):
 
 
 def jacobian_of(func: Program, closure: Sequence[Array]) -> Jacobian:
-    """Of `func(y, t, *closure)`. Zeros and indices in the closure count, unless they are traced."""
-    known = [None, None, *(None if is_traced(x) else x for x in closure)]
-    plan = _sparse_jacobian(func).plan(known)
+    """Of `func(y, t, *closure)`. Zeros and indices in the closure count, if they are constant."""
+    from funcarr.sparse.parsing import is_constant
+
+    known = [None, None, *(x if is_constant(x) else None for x in closure)]
+    with outside_traces():
+        plan = _sparse_jacobian(func).plan(known)
     size, starts = func.output_types[0].size, plan.pattern.indptr
     places = np.repeat(np.arange(size), np.diff(starts)), plan.pattern.indices
 

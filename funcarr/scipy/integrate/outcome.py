@@ -17,7 +17,7 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr import tree
 from funcarr.core.array import Array, from_numpy
-from funcarr.core.demand import peek
+from funcarr.core.demand import catch_up, peek
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.interpret import interpret
 from funcarr.core.modes import state
@@ -108,7 +108,7 @@ def _values_of(given: Given) -> Given | None:
 
 def _whole_log(func: Program, request: Request, given: Given) -> tuple[Position, Log]:
     logs_steps, capacity = request.is_dense or not request.has_times, len(given.times)
-    if logs_steps or request.events:
+    if varies := logs_steps or request.events:
         capacity += min(_ROWS_AT_ONCE, _BYTES_AT_ONCE // max(1, given.y0.nbytes))
     course, parts = request.course(logs_steps, capacity), []
     position: Position | None = None
@@ -116,7 +116,10 @@ def _whole_log(func: Program, request: Request, given: Given) -> tuple[Position,
         position, log = travel(func, course, given, position)
         parts.append([x[: int(log.length)] for x in log[:3]])
     t, y, kinds = map(fnp.concatenate, zip(*parts))
-    return position, Log(t, y, kinds, fnp.asarray(len(t)))
+    log = Log(t, y, kinds, fnp.asarray(len(t)))
+    # A power of two, so that a few programs for the derivatives serve logs of any length.
+    is_padded = varies and may_be_differentiated()
+    return position, _resized(log, 1 << (len(t) - 1).bit_length()) if is_padded else log
 
 
 def _fixed_log(func: Program, request: Request, given: Given) -> tuple[Position, Log]:
@@ -131,8 +134,11 @@ def _fixed_log(func: Program, request: Request, given: Given) -> tuple[Position,
     message = (
         f"event {{}} of `solve_ivp` happens over {request.max_events} times; raise `max_events`"
     )
-    length = p.checked(log.length, fits, RuntimeError, message, p.iota(size=fits.size))
-    return position, _resized(log._replace(length=length), capacity)
+    status, length = (
+        p.checked(x, fits, RuntimeError, message, p.iota(size=fits.size))
+        for x in (position.status, log.length)
+    )
+    return position._replace(status=status), _resized(log._replace(length=length), capacity)
 
 
 def _resized(log: Log, size: int) -> Log:
@@ -175,11 +181,14 @@ class _Outcome:
         self.is_whole, self.position = is_whole, position
         self.solver = Solver("solve_ivp", request.method)
         self.rest = [*given.closure, *_scalar_limits(given.limits)]
+        self._pause()
         self.log = self._differentiable(log)
+        self._pause()
 
     def result(self) -> OdeResult:
         request, position = self.request, self.position
         events = [self._event(k) for k in range(len(request.terminal))]
+        self._pause()
         t, y = self._at_times() if request.has_times else self._at_steps(events)
         as_time = functools.partial(p.cast, dtype=request.time_dtype)
         as_state = as_complex if request.is_split else lambda y: y
@@ -204,18 +213,26 @@ class _Outcome:
         return fnp.where(log.kinds > STEP, times, log.t)
 
     def _differentiable(self, log: Log) -> Log:
-        request, given, size = self.request, self.given, len(log.t)
-        varies = self.is_whole and (request.events or request.is_dense or not request.has_times)
-        settles = request.method.is_stiff and request.events is not None
+        given, t = self.given, self._moving_times(log)
+        settles = self.request.method.is_stiff and self.request.events is not None
 
         def solved() -> Array:
-            # A power of two, so that a few programs serve logs of any length.
-            rows = _resized(log, 1 << (size - 1).bit_length()) if varies else log
-            times = fnp.concatenate([given.times[:1], self._moving_times(rows)])
-            solver = self.solver._replace(settles=settles)
-            return solve(self.func, solver, given.y0, times, *self.rest)[0][:size]
+            times, solver = (
+                fnp.concatenate([given.times[:1], t]),
+                self.solver._replace(settles=settles),
+            )
+            return solve(self.func, solver, given.y0, times, *self.rest)[0]
 
-        return log._replace(t=self._moving_times(log), y=_with_derivatives(log.y, solved))
+        return log._replace(t=t, y=_with_derivatives(log.y, solved))
+
+    def _pause(self) -> None:
+        """Under plain `grad`, keep the solves apart from the work whose shapes change with the log.
+
+        Each is then a segment of its own, which is compiled once.
+        """
+        trace, varies = state.trace, self.request.is_dense or not self.request.has_times
+        if self.is_whole and varies and trace and not trace.parent and trace.known.differentiates:
+            catch_up(trace)
 
     def _rows(self, is_wanted: Array, room: int) -> tuple[Array, Array, Array]:
         """The times and states of some rows, and which of the `room` places have one."""
@@ -231,7 +248,8 @@ class _Outcome:
         return (t, y) if self.is_whole else (times, fnp.where(is_filled[:, None], y, np.nan))
 
     def _at_steps(self, events: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-        t, y, _ = self._rows(self.log.kinds >= STEP, 0)
+        kinds = self.log.kinds
+        t, y, _ = self._rows((kinds >= STEP) & (fnp.arange(len(kinds)) < self.log.length), 0)
         for (times, states), most in zip(events, self.request.terminal):
             if 0 < most == len(times):  # the last step ends on this event, and moves with it
                 t, y = fnp.concatenate([t[:-1], times[-1:]]), fnp.concatenate([y[:-1], states[-1:]])
@@ -242,7 +260,8 @@ class _Outcome:
         return fnp.concatenate([given.times[:1], t]), fnp.concatenate([given.y0[None], y])
 
     def _solution(self) -> OdeSolution:
-        t, y = self._after_start(*self.log[:2])
+        size = int(self.log.length) if self.is_whole else None
+        t, y = self._after_start(self.log.t[:size], self.log.y[:size])
         return OdeSolution(t, y, self.rest, self.func, self.solver, self.request.is_split)
 
     def _event(self, k: int) -> tuple[Array, Array]:
