@@ -17,9 +17,7 @@ from funcarr.scipy.integrate.sensitivity import (
     traced_once,
 )
 from funcarr.scipy.integrate.stepping import Stepper
-from funcarr.scipy.integrate.tolerances import (
-    LaneTolerance,
-)
+from funcarr.scipy.integrate.tolerances import LaneTolerance
 from funcarr.transforms.derivatives import jvp
 from funcarr.transforms.flags import Flags, chosen, cut
 from funcarr.transforms.vmap import vmap
