@@ -58,17 +58,8 @@ bench: .venv/has-bench .venv/libraries/ready
 	.venv/libraries/bin/python benchmarks/jax_calls.py
 
 # This installs nothing, since GPU machines are often offline: docs/gpu.md says what $(PYTHON) needs.
-# Every part runs even if one before it fails.
-gpu-check: export PYTHONPATH := $(CURDIR)$(if $(PYTHONPATH),:$(PYTHONPATH))
-gpu-check: export PYTHONUNBUFFERED := 1
 gpu-check:
-	$(PYTHON) benchmarks/bandwidth.py --describe
-	status=0; \
-	$(PYTHON) -m pytest tests/gpu -m gpu -n 4 -q --tb=short || status=1; \
-	$(PYTHON) -m pytest tests/gpu/test_cupy_api.py -q --tb=short || status=1; \
-	$(PYTHON) benchmarks/bandwidth.py || status=1; \
-	$(PYTHON) benchmarks/race.py --device gpu || status=1; \
-	exit $$status
+	$(PYTHON) -m tests.gpu
 
 # The wheel is built from the sdist, and run outside the checkout with only what it declares.
 demo-from-wheel: .venv/has-package

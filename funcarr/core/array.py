@@ -298,7 +298,12 @@ def _have_same_bits(x: NDArray, y: NDArray) -> bool:
 def _copied(value: object, dtype: DTypeLike | None) -> Array:
     if type(value) is not np.ndarray and isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise error(ValueError, "funcarr would lose a masked array's mask; pass `x.filled(value)`")
-    data = np.array(value, dtype, order="C")
+    try:
+        data = np.array(value, dtype, order="C")
+    except TypeError:
+        if not hasattr(value, "__cuda_array_interface__"):
+            raise
+        return Array._of_gpu(value, dtype)
     if data.dtype is FLOAT64 or data.dtype is FLOAT32:
         return Array(data, ArrayType(data.shape, data.dtype))
     if type(value) is int and data.dtype == object:

@@ -112,7 +112,7 @@ class ArrayMethods:
     __array_ufunc__ = dispatch.array_ufunc
     __array_function__ = dispatch.array_function
     __dlpack__, __dlpack_device__ = exchange.to_dlpack, exchange.dlpack_device
-    _of_nested = staticmethod(conversion.asarray)
+    _of_nested, _of_gpu = staticmethod(conversion.asarray), staticmethod(exchange.copied_on_gpu)
 
     # fmt: off
     def __radd__(self, other: ArrayLike) -> Array: return ufuncs.add(other, self)

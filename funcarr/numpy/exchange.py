@@ -30,12 +30,17 @@ def from_dlpack(x: Any, /, *, device: DeviceLike = None, copy: bool | None = Non
     if x.__dlpack_device__()[0] == DLPACK_CUDA:
         from funcarr.backends.cuda.arrays import adopt  # slow to import
 
-        shared = adopt(x)
-        return on_device(p.stop_gradient(shared) if copy else shared, device)
+        return on_device(adopt(x, bool(copy)), device)
     data = np.from_dlpack(x)
     if copy is not False:
         return on_device(from_numpy(data), device)
     return on_device(Array(data, ArrayType(data.shape, canonical_dtype(data.dtype))), device)
+
+
+def copied_on_gpu(x: object, dtype: DTypeLike | None) -> Array:
+    """What `asarray` makes of a CuPy array, which refuses to become NumPy's."""
+    copy = from_dlpack(x, copy=True)
+    return copy if dtype is None else p.cast(copy, canonical_dtype(dtype))
 
 
 def frombuffer(buffer: Any, dtype: DTypeLike = float, count: int = -1, offset: int = 0) -> Array:

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-ARCHITECTURES = ("sm_80", "sm_90")
+ARCHITECTURES = ("sm_75", "sm_90")
 
 
 def _ptxas():

@@ -75,6 +75,7 @@ def emulated(monkeypatch):
     monkeypatch.setattr(driver, "_drivers", {})
     monkeypatch.setattr(machine, "order", "shuffled")
     monkeypatch.setattr(machine, "overruns", [])
+    monkeypatch.setattr(machine, "opened", set())
     yield Gpu(monkeypatch, list(emulator.ORDERS))
     for allocation in list(machine.allocations):
         allocation.check()

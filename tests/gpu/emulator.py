@@ -65,6 +65,23 @@ define i32 @emu.received(i32 %distance) {{
   %place = getelementptr i64, {INBOX}, i32 %other
   %word = load i32, ptr %place
   ret i32 %word
+}}
+define float @emu.flushed(float %x) {{
+  %bits = bitcast float %x to i32
+  %exponent = and i32 %bits, u0x7F800000
+  %is_small = icmp eq i32 %exponent, 0
+  %zero = fmul float %x, 0.0
+  %y = select i1 %is_small, float %zero, float %x
+  ret float %y
+}}
+define float @emu.add_flushing(ptr %place, float %x) {{
+  %old = load float, ptr %place
+  %a = call float @emu.flushed(float %old)
+  %b = call float @emu.flushed(float %x)
+  %sum = fadd float %a, %b
+  %new = call float @emu.flushed(float %sum)
+  store float %new, ptr %place
+  ret float %old
 }}"""
 
 
@@ -80,6 +97,7 @@ _KERNEL = re.compile(
     r"^define ptx_kernel void @(\w+)\((.*?)\)(.*?)\{\nentry:\n(.*?)\n\}", re.M | re.S
 )
 _SHUFFLE = re.compile(r"(\S+) = call i32 @\S+shfl.sync.bfly.i32\(i32 -1, (.+), (i32 \d+), i32 31\)")
+_FLUSHING = re.compile(r"atomicrmw fadd (ptr .+, float \S+) monotonic")
 _BARRIER = "call void @llvm.nvvm.barrier0()"
 _SHARED = re.compile(r"^(@\S+) = internal addrspace\(3\) global \[(\d+) x i8\]", re.M)
 
@@ -122,7 +140,7 @@ def _as_thread(kernel):
 def _for_host(ir):
     assert ir.startswith(ptx.HEADER)
     text = re.sub(r"^declare .*@llvm\.nvvm\..*$", "", ir.removeprefix(ptx.HEADER), flags=re.M)
-    text = _KERNEL.sub(_as_thread, text)
+    text = _FLUSHING.sub(r"call float @emu.add_flushing(\1)", _KERNEL.sub(_as_thread, text))
     for name, place in (("tid", TID), ("ctaid", CTAID)):
         text = text.replace(f"call i32 @llvm.nvvm.read.ptx.sreg.{name}.x()", f"load i32, {place}")
     assert "llvm.nvvm" not in text, "an intrinsic that is not emulated, or not in a kernel"

@@ -16,13 +16,16 @@ from tests.gpu.assembler import assembling
 from tests.gpu.emulator import EmulatedModule
 
 POISON, MARGIN, CAPACITY = 0xFF, 256, 1 << 32
-machine = SimpleNamespace(order="forward", sources={}, allocations=weakref.WeakSet(), overruns=[])
+machine = SimpleNamespace(
+    order="forward", sources={}, allocations=weakref.WeakSet(), overruns=[], opened=set(),
+    is_behind=False,  # whether the events that are recorded have yet to happen
+)  # fmt: skip
 _freed = deque(maxlen=64)  # so that a use after free reads poison
 
 
 class _Current(threading.local):
     def __init__(self):
-        self.devices, self.streams = [0], [None]
+        self.context, self.streams = 0, [None]  # a context is its device's number plus 1, or 0
 
 
 _current = _Current()
@@ -38,15 +41,18 @@ class Device:
     def __init__(self, device):
         self._id = device
 
-    def __enter__(self):
-        _current.devices.append(self._id)
-
-    def __exit__(self, *_):
-        _current.devices.pop()
+    def use(self):
+        machine.opened.add(self._id)
+        _current.context = self._id + 1
 
 
 class Event:
-    done = False
+    def __init__(self):
+        self.ptr = id(self)
+
+    @property
+    def done(self):
+        return not machine.is_behind
 
     def synchronize(self):
         pass
@@ -60,10 +66,11 @@ class Graph:
 
 class Stream:
     def __init__(self, null=False, non_blocking=False):
-        self.ptr, self._device, self._graph = id(self), _current.devices[-1], None
+        self.ptr, self._device, self._graph = id(self), _current.context, None
+        assert self._device, "this would open a context on GPU 0"
 
     def _use(self):
-        assert self._device == _current.devices[-1], "a stream of another device"
+        assert self._device == _current.context, "a stream of another device"
 
     def __enter__(self):
         self._use()
@@ -72,10 +79,9 @@ class Stream:
     def __exit__(self, *_):
         _current.streams.pop()
 
-    def synchronize(self):
-        assert not self._graph
-
     def record(self):
+        self._use()
+        assert not self._graph
         return Event()
 
     def begin_capture(self):
@@ -212,6 +218,9 @@ class ndarray:
     def __bool__(self):
         return bool(self._a)
 
+    def __array__(self, dtype=None, copy=None):
+        raise TypeError("CuPy's arrays are not converted implicitly")
+
     def all(self):
         return _call(np.all, self)
 
@@ -239,7 +248,7 @@ class ndarray:
 
     @property
     def __cuda_array_interface__(self):
-        return {**self._a.__array_interface__, "stream": _current.streams[-1].ptr}
+        return {**self._a.__array_interface__, "stream": getattr(_current.streams[-1], "ptr", 1)}
 
 
 class ReductionKernel:
@@ -322,7 +331,11 @@ vars(cupy).update(
         runtime=SimpleNamespace(
             CUDARuntimeError=CUDARuntimeError,
             getDeviceCount=lambda: 2,
-            streamQuery=lambda stream: 0,
+            eventQuery=lambda event: 0,
+        ),
+        driver=SimpleNamespace(
+            ctxGetCurrent=lambda: _current.context,
+            ctxSetCurrent=lambda ctx: setattr(_current, "context", ctx),
         ),
         device=SimpleNamespace(get_cublas_handle=_handle, get_cusolver_handle=_handle),
         cublas=fake_libraries.cublas,

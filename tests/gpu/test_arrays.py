@@ -1,6 +1,7 @@
 """Arrays on a GPU as users meet them: placement, graphs, errors and exchange."""
 
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -148,7 +149,7 @@ def test_out_of_memory_leaves_the_process_usable(gpu):
 
 def test_exchange_with_cupy_shares_memory(gpu):
     x = gpu.put(np.arange(12.0).reshape(3, 4)) + 1
-    with driver.driver(0)._stream:
+    with driver.driver(0)._working():
         theirs = sys.modules["cupy"].from_dlpack(x)
     address = lambda y: y.__cuda_array_interface__["data"][0]
     assert theirs.data.ptr == address(x)
@@ -188,17 +189,65 @@ def test_missing_driver_is_named(emulated, monkeypatch):
 def test_waiting_returns_to_python_so_that_it_can_be_interrupted(emulated, monkeypatch):
     answers = iter([600] * 3)
 
-    def query(stream):
+    def query(event):
         if answer := next(answers, None):
             return answer
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(fake_cupy.cupy.cuda.runtime, "streamQuery", query)
+    monkeypatch.setattr(fake_cupy.cupy.cuda.runtime, "eventQuery", query)
     with pytest.raises(KeyboardInterrupt):
         np.asarray(emulated.put(np.ones(3)))
 
 
 def test_old_card_is_refused(emulated, monkeypatch):
-    monkeypatch.setattr(fake_cupy.Device, "compute_capability", "75")
-    with pytest.raises(RuntimeError, match=r"sm_75.*sm_80"):
+    monkeypatch.setattr(fake_cupy.Device, "compute_capability", "70")
+    with pytest.raises(RuntimeError, match=r"sm_70.*sm_75"):
         emulated.put(np.ones(3))
+
+
+def test_a_t4_is_taken(emulated, monkeypatch):
+    monkeypatch.setattr(fake_cupy.Device, "compute_capability", "75")
+    close(emulated.put(np.ones(3)) + 1, [2, 2, 2])
+
+
+def test_the_second_gpu_alone_opens_no_context_on_the_first(emulated):
+    close(funcarr.device_put(np.ones(3), funcarr.devices("gpu")[1]) + 1, [2, 2, 2])
+    assert fake_cupy.machine.opened == {1}
+    assert not fake_cupy.cupy.cuda.driver.ctxGetCurrent()
+
+
+def test_a_callback_may_call_its_own_jitted_function(gpu):
+    def countdown(x):
+        return x if x[0] < 1 else np.asarray(f(gpu.put(x - 1)))
+
+    f = funcarr.jit(lambda x: funcarr.pure_callback(countdown, x, x) + 10 * x)
+    close(f(gpu.put(np.array([2.0, 5.0]))), [30, 123])
+
+
+def cupy_array(gpu, x):
+    with driver.driver(0)._working():
+        return sys.modules["cupy"].from_dlpack(gpu.put(x))
+
+
+def test_cupy_arrays_are_copied_and_stay_on_their_device(gpu):
+    takers = fnp.asarray, funcarr.device_put, funcarr.jit(abs), lambda x: fnp.asarray(x, "f4")
+    theirs = cupy_array(gpu, np.arange(3.0))
+    results = [take(theirs) for take in takers]
+    theirs[:] = 7
+    assert {y.device for y in results} == {gpu.device}
+    assert results[-1].dtype == "f4"
+    close(tuple(results), (np.arange(3.0),) * 4)
+
+
+@pytest.mark.parametrize("copy", [False, True])
+def test_borrowed_memory_is_kept_until_its_kernels_have_run(emulated, monkeypatch, copy):
+    theirs = cupy_array(emulated, np.arange(3.0))
+    owner = weakref.ref(theirs)
+    monkeypatch.setattr(fake_cupy.machine, "is_behind", True)
+    doubled = 2 * fnp.from_dlpack(theirs, copy=copy)
+    del theirs
+    emulated.put(np.ones(3))
+    assert owner() is not None
+    fake_cupy.machine.is_behind = False
+    close(doubled, [0, 2, 4])
+    assert owner() is None

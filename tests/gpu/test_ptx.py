@@ -43,3 +43,16 @@ def test_elementwise_kernels_move_16_bytes_of_global_memory_at_once(instructions
     found = instructions(lambda x: 2 * x, np.ones(1 << 16, "f4"))
     for access in ("ld", "st"):
         assert any(re.fullmatch(rf"{access}\.global.*\.(v4\..32|v2\..64)", op) for op in found)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "u4", "i8"])
+def test_integer_extremes_are_single_atomic_instructions(instructions, dtype):
+    def extremes(x, i):
+        return fnp.zeros(5, dtype).at[i].max(x), fnp.zeros(5, dtype).at[i].min(x)
+
+    found = instructions(extremes, np.arange(50_000, dtype=dtype), np.arange(50_000) % 5)
+    kind = dtype.replace("i", "s")[0] + str(8 * int(dtype[1]))
+    assert all(
+        any(op.endswith(f"{name}.{kind}") and op.startswith(("atom", "red")) for op in found)
+        for name in ("max", "min")
+    )

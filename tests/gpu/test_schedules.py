@@ -184,3 +184,9 @@ def test_arithmetic_has_numpy_bits(gpu, dtype):
     x, y = (normal(20_000, dtype=dtype, seed=seed) for seed in range(2))
     x[::3] = indices(1000, 6667) * tiny
     gpu.check(lambda x, y: (x * y + x, x - y * y, x / y, x / 3, fnp.sqrt(abs(x))), x, y, exact=True)
+
+
+def test_a_scattered_float32_sum_keeps_subnormals(gpu):
+    terms = np.tile(np.array([1e-44, 0, 1e-44, 2**-99, 1, 1], "f4"), 10_000)
+    places = np.arange(60_000) // 2
+    gpu.check(lambda x, i: fnp.zeros(30_000, "f4").at[i].add(x), terms, places, exact=True)

@@ -116,7 +116,7 @@ def put(x: Array, device: Device) -> GpuArray:
     return GpuArray(device, memory, x.type)
 
 
-def adopt(producer: Any) -> GpuArray:
-    """An array that shares the memory of another library's, through DLPack."""
+def adopt(producer: Any, copy: bool) -> GpuArray:
+    """An array that shares or copies the memory of another library's, through DLPack."""
     number = int(producer.__dlpack_device__()[1])
-    return GpuArray(Device("gpu", number), *driver.driver(number).adopt(producer))
+    return GpuArray(Device("gpu", number), *driver.driver(number).adopt(producer, copy))

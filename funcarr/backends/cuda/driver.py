@@ -4,8 +4,10 @@ import functools
 import importlib
 import threading
 import time
+import weakref
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -20,7 +22,7 @@ from funcarr.core.types import ArrayType, NDArray, canonical_dtype
 __all__ = ["Driver", "Exported", "Kernel", "Located", "Memory", "device_count", "driver"]
 
 Memory: TypeAlias = Any
-"""A `cupy.cuda.MemoryPointer`. It goes back to the pool, in stream order, when it is dropped."""
+"""A `_Loan`, or a `cupy.cuda.MemoryPointer`, which goes back to the pool in stream order."""
 Kernel: TypeAlias = Callable[[int, int, Sequence[int]], None]
 """From `(blocks, threads, arguments)` to a launch. Each argument is passed in 64 bits."""
 Located: TypeAlias = tuple[Memory, int, ArrayType]
@@ -71,6 +73,17 @@ class _Capture(threading.local):
     kernels: list[object]
 
 
+class _Loan:
+    """Another library's memory. It may give that to a stream that does not wait for ours."""
+
+    def __init__(self, memory: Memory, ended: deque[Memory]) -> None:
+        self._memory, self.ptr = memory, memory.ptr
+        weakref.finalize(self, ended.append, memory)
+
+    def __add__(self, offset: int) -> Memory:
+        return self._memory + offset
+
+
 class Driver:
     """All work on one GPU, in the order of one stream. Any thread may use it."""
 
@@ -80,19 +93,49 @@ class Driver:
         self._id, self._cupy = device_id, _cupy()
         self._device = self._cupy.cuda.Device(device_id)
         if int(found := self._device.compute_capability) < ptx.OLDEST_ARCHITECTURE:
-            message = f"gpu:{device_id} is sm_{found}; funcarr needs sm_80 (Ampere) or later"
+            message = f"gpu:{device_id} is sm_{found}; funcarr needs sm_75 (Turing) or later"
             raise error(RuntimeError, message)
-        with self._device:
+        with self._current():
             # It takes turns with the default stream, where CuPy and PyTorch work. So neither side
             # can reuse memory that was shared with the other, while the other's kernels read it.
             self._stream = self._cupy.cuda.Stream(non_blocking=False)
         self._pool = self._cupy.get_default_memory_pool()
         self._capture, self._lock = _Capture(), threading.RLock()
         self._staged: deque[tuple[Any, Any]] = deque()
+        self._ended_loans: deque[Memory] = deque()
+        self._still_read: deque[tuple[Any, Memory]] = deque()
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        """Leaving CuPy's `with device` would open a context on GPU 0, even if nobody uses it."""
+        contexts = self._cupy.cuda.driver
+        previous = contexts.ctxGetCurrent()
+        self._device.use()
+        try:
+            yield
+        finally:
+            contexts.ctxSetCurrent(previous)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        """For CuPy's own functions, which use the current stream."""
+        with self._current(), self._stream:
+            yield
+
+    def _give_back_loans(self) -> None:
+        """Let go of each once the kernels that were launched before its end have run."""
+        if not (self._ended_loans or self._still_read):
+            return
+        with self._lock, self._current():
+            while self._ended_loans:
+                self._still_read.append((self._stream.record(), self._ended_loans.popleft()))
+            while self._still_read and self._still_read[0][0].done:
+                self._still_read.popleft()
 
     def allocate(self, nbytes: int) -> Memory:
+        self._give_back_loans()
         try:
-            with self._device, self._stream:  # the pool keeps each stream's memory apart
+            with self._working():  # the pool keeps each stream's memory apart
                 return self._pool.malloc(min(max(nbytes, 1), 1 << 60))
         except MemoryError:
             message = f"gpu:{self._id} is out of memory: {nbytes:,} more bytes are needed"
@@ -103,7 +146,7 @@ class Driver:
 
     def write(self, memory: Memory, data: NDArray) -> None:
         """Send contiguous bytes. They are copied at once, and arrive in their turn."""
-        with self._device:
+        with self._current():
             if data.nbytes <= _INLINE_COPY_BYTES:
                 own = data.copy()  # `data` might be pinned, and then CUDA would read it later
                 memory.copy_from_host_async(own.ctypes.data, own.nbytes, self._stream)
@@ -128,29 +171,31 @@ class Driver:
         """Wait for all work so far, and copy an array to the host."""
         data = np.empty(type.shape, type.dtype)
         self.synchronize()
-        with self._device:
+        with self._current():
             (memory + offset).copy_to_host_async(data.ctypes.data, data.nbytes, self._stream)
-            self._stream.synchronize()
+            self._stream.record().synchronize()
         return data
 
     def synchronize(self) -> None:
         """Wait for all work so far. It polls, since Ctrl-C cannot interrupt CUDA's own wait."""
-        query, stream, start = self._cupy.cuda.runtime.streamQuery, self._stream, time.monotonic()
-        with self._device:
-            while query(stream.ptr) == _NOT_READY:
+        query, start = self._cupy.cuda.runtime.eventQuery, time.monotonic()
+        with self._current():
+            event = self._stream.record()  # other threads may keep the stream itself busy for ever
+            while query(event.ptr) == _NOT_READY:
                 if time.monotonic() - start > _SPIN_SECONDS:
                     time.sleep(_NAP_SECONDS)
-            stream.synchronize()  # raises if a kernel has failed
+            event.synchronize()  # raises if a kernel has failed
+        self._give_back_loans()
 
     def load(self, ir: str) -> Callable[[str], Kernel]:
         """Compile a module, and give a function that finds its kernels by name."""
         # `RawModule` would compile from source, with subnormals flushed to zero.
         module, code = self._cupy.cuda.Module(), ptx.assemble(ir).encode()
-        with self._device:
+        with self._current():
             module.load(code)
 
         def kernel(name: str) -> Kernel:
-            with self._device:
+            with self._current():
                 return functools.partial(self._launch, module.get_function(name))
 
         return kernel
@@ -160,13 +205,13 @@ class Driver:
     ) -> None:
         if (stream := self._capture.stream) is not None:
             self._capture.kernels.append(function)
-        with self._device:
+        with self._current():
             function((blocks,), (threads,), arguments, 0, stream or self._stream)
 
     def record(self, launch_all: Callable[[], None]) -> Callable[[], None]:
         """Capture kernel launches without running them, and give a function that replays them."""
         kernels = self._capture.kernels = []
-        with self._device:
+        with self._current():
             # On a stream apart, other threads' work neither joins the graph nor spoils it.
             stream = self._cupy.cuda.Stream(non_blocking=True)
             stream.begin_capture()
@@ -178,7 +223,7 @@ class Driver:
                 graph = stream.end_capture()
 
         def replay(_kept_loaded: object = kernels) -> None:
-            with self._lock, self._device:
+            with self._lock, self._current():
                 graph.launch(self._stream)
 
         return replay
@@ -194,7 +239,7 @@ class Driver:
         arrays = [*operands, *results]
         if primitive in library.ROUTINES and all(type.size for _, _, type in arrays):
             try:
-                with self._device, self._stream:
+                with self._working():
                     routine = library.ROUTINES[primitive]
                     return routine(self._cupy, *(self._view(*x) for x in arrays), **params)
             except library.Declined:
@@ -211,29 +256,29 @@ class Driver:
 
     def export(self, memory: Memory, type: ArrayType) -> "Exported":
         """The memory as an array that other libraries can share."""
-        return Exported(self._view(memory, 0, type), self._device, self._stream)
+        return Exported(self._view(memory, 0, type), self._working)
 
-    def adopt(self, producer: Any) -> tuple[Memory, ArrayType]:
+    def adopt(self, producer: Any, copy: bool) -> tuple[Memory, ArrayType]:
         """Another library's array on this GPU, shared if kernels can read it as it is."""
         kind, number = producer.__dlpack_device__()
         if kind not in (DLPACK_CUDA, _DLPACK_MANAGED) or number != self._id:
             raise error(ValueError, f"this {type(producer).__name__} is not on gpu:{self._id}")
-        with self._device, self._stream:  # which the producer is told to order after its own work
+        with self._working():  # which the producer is told to order after its own work
             x = self._cupy.from_dlpack(producer)
-            if not x.flags.c_contiguous or x.data.ptr % 16:
-                x = x.copy()
-        memory = x.data if x.size else self.allocate(0)
-        return memory, ArrayType(x.shape, canonical_dtype(x.dtype))
+            memory = _Loan(x.data, self._ended_loans)  # which a copy reads too
+            if copy or not x.flags.c_contiguous or x.data.ptr % 16:
+                memory = x.copy().data
+        return memory if x.size else self.allocate(0), ArrayType(x.shape, canonical_dtype(x.dtype))
 
 
 class Exported:
     """CuPy orders a consumer after the current stream, so ours is made current for the exchange."""
 
-    def __init__(self, array: Any, device: Any, stream: Any) -> None:
-        self._array, self._device, self._stream = array, device, stream
+    def __init__(self, array: Any, working: Callable[[], AbstractContextManager[None]]) -> None:
+        self._array, self._working = array, working
 
     def __dlpack__(self, *, copy: object = None, **options: object) -> object:
-        with self._device, self._stream:
+        with self._working():
             if copy:  # CuPy itself copies only to the host
                 return self._array.copy().__dlpack__(**options)
             return self._array.__dlpack__(copy=copy, **options)
@@ -243,5 +288,5 @@ class Exported:
 
     @property
     def __cuda_array_interface__(self) -> object:
-        with self._device, self._stream:
+        with self._working():
             return self._array.__cuda_array_interface__

@@ -34,6 +34,7 @@ class _Run:
     arguments: list[driver.Memory]
     arena: driver.Memory
     status: Status | None
+    frame: list[int]
     counters: dict[Counter, int] = field(default_factory=dict)
 
 
@@ -64,6 +65,7 @@ class GpuExecutable:
         self._frame = self._driver.allocate(8 * (FIRST_SLOT + slots))
         self._constants: dict[Buffer, driver.Memory] = {}
         self._lock = threading.RLock()  # calls share the frame
+        self._uploaded: list[int] = []
         runs = groupby(statements, lambda s: _launch_count(s) <= _LARGEST_GRAPH)
         self._steps = [self._step(list(run), is_fixed) for is_fixed, run in runs]
 
@@ -108,11 +110,11 @@ class GpuExecutable:
         outputs = [gpu.allocate(type.nbytes) for type in self._output_types]
         status = Status(self._device, failures) if failures else None
         arena = gpu.allocate(self._kernels.arena_bytes)
-        run = _Run([x.memory for x in inputs] + outputs, arena, status)
-        frame = [gpu.address(status.memory) if status else 0, gpu.address(arena)]
-        frame += map(gpu.address, run.arguments)
+        memories = [x.memory for x in inputs] + outputs
+        frame = [gpu.address(status.memory) if status else 0, *map(gpu.address, [arena, *memories])]
+        run = _Run(memories, arena, status, frame)
         with self._lock:
-            gpu.write(self._frame, np.array(frame, np.uint64))
+            self._upload_frame(run)
             for step in self._steps:
                 step(run)
         statuses = inherited(inputs) + ([status] if status else [])
@@ -120,6 +122,12 @@ class GpuExecutable:
             GpuArray(self._device, memory, type, statuses)
             for memory, type in zip(outputs, self._output_types)
         ]
+
+    def _upload_frame(self, run: _Run) -> None:
+        if run.frame != self._uploaded:
+            self._uploaded = []  # in case the write fails half-way
+            self._driver.write(self._frame, np.array(run.frame, np.uint64))
+            self._uploaded = run.frame
 
     def overwritable(self, x: Array, is_alone: bool) -> Array:
         return x  # results always get new memory
@@ -148,6 +156,7 @@ class GpuExecutable:
                 located = [self._locate(x.buffer, run) for x in statement.arguments]
                 count = len(located) - len(statement.written)
                 self._driver.evaluate(*statement.callee, located[:count], located[count:])
+                self._upload_frame(run)  # a callback may have called this very program
 
     def _loop(self, loop: Loop, run: _Run) -> None:
         self._run(loop.before, run)

@@ -9,7 +9,7 @@ from funcarr.backends.llvm.binding import compiling, parsed
 
 __all__ = ["HEADER", "OLDEST_ARCHITECTURE", "assemble"]
 
-OLDEST_ARCHITECTURE = 80
+OLDEST_ARCHITECTURE = 75
 _TRIPLE = "nvptx64-nvidia-cuda"
 HEADER = f"""target triple = "{_TRIPLE}"
 target datalayout = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64\""""

@@ -10,6 +10,11 @@ from funcarr.compiler.ir.buffers import Store
 
 WARP = 32
 _BITS = {"float": 32, "double": 64}
+_ATOMIC_OPERATIONS = {
+    ("sum", "f"): "fadd", ("sum", "i"): "add", ("sum", "u"): "add",
+    ("max", "i"): "max", ("max", "u"): "umax", ("min", "i"): "min", ("min", "u"): "umin",
+}  # fmt: skip
+_LARGE_TERM = (127 - 100) << 23  # 2**-100: a sum with it is 0 or normal, and absorbs a subnormal
 
 
 class Span(enum.Enum):
@@ -98,16 +103,31 @@ class Team:
 def update_atomically(f: Function, store: Store, pointer: Value, x: Value) -> None:
     """Combine `x` into memory that other threads update too."""
     assert store.combine
-    monoid, dtype, bits = store.combine, store.value.dtype, f"i{8 * store.value.dtype.itemsize}"
-    # The instruction for float32 flushes subnormals, so LLVM uses it only where it may.
-    if monoid.name == "sum" and dtype.kind != "b":
-        operation = "fadd" if dtype.kind == "f" else "add"
-        f.here(f"atomicrmw {operation} {pointer}, {x} monotonic", x.element)
+    name, dtype = store.combine.name, store.value.dtype
+    operation = _ATOMIC_OPERATIONS.get((name, dtype.kind))
+    if operation is None:
+        return _swap_in(f, store, pointer, x)
+    update = f"atomicrmw {operation} {pointer}, {x} monotonic"
+    if x.element != "float":
+        f.here(update, x.element)
         return
+    # The instruction for float32 flushes subnormals. Beside a large term, none would have counted.
+    size = f.op("and", f.cast("bitcast", x, "i32"), 0x7FFFFFFF)
+    with f.when(f.op("icmp uge", size, _LARGE_TERM)):
+        f.here(update, x.element)
+    with f.when(f.op("icmp ult", size, _LARGE_TERM)):
+        _swap_in(f, store, pointer, x)
+
+
+def _swap_in(f: Function, store: Store, pointer: Value, x: Value) -> None:
+    """Any update, as a loop of compare and swap. One that changes nothing writes nothing."""
+    assert store.combine
+    dtype, bits = store.value.dtype, f"i{8 * store.value.dtype.itemsize}"
     to_bits, from_bits = ("zext", "trunc") if dtype.kind == "b" else ("bitcast", "bitcast")
     with f.forever() as leave_if:
         old = f.here(f"load atomic {bits}, {pointer} monotonic, align {dtype.itemsize}", bits)
-        updated = combined(f, monoid, dtype, f.cast(from_bits, old, x.element), x)
+        updated = combined(f, store.combine, dtype, f.cast(from_bits, old, x.element), x)
         new = f.cast(to_bits, updated, bits)
+        leave_if(f.op("icmp eq", new, old))
         outcome = f.here(f"cmpxchg {pointer}, {old}, {new} monotonic monotonic", f"{{{bits}, i1}}")
         leave_if(f.here(f"extractvalue {outcome}, 1", "i1"))
