@@ -393,7 +393,10 @@ class Smooth(Hazards):
 
     def descended(self, x, y):
         """A step on some rows of a table."""
-        table, rate = self.waves(x, (self.pick([60, 150]), 9)), self.pick([0.5, -0.5, np.mean(y)])
+        table, rate = (
+            self.waves(x, (self.pick([60, 150]), 9)),
+            self.pick([0.5, -0.5, np.sum(y) / 9]),
+        )
         rows = self.unknown(x, self.rng.integers(len(table) // 9, size=(2, self.pick([3, 7]))))
         loss = lambda t: np.sum(np.sin(t[rows])) + self.pick([0, np.sum(t[rows[0] + 1] ** 2)])
         return self.pick([np.add, np.subtract])(table, rate * funcarr.grad(loss)(table))
