@@ -190,3 +190,10 @@ def test_a_scattered_float32_sum_keeps_subnormals(gpu):
     terms = np.tile(np.array([1e-44, 0, 1e-44, 2**-99, 1, 1], "f4"), 10_000)
     places = np.arange(60_000) // 2
     gpu.check(lambda x, i: fnp.zeros(30_000, "f4").at[i].add(x), terms, places, exact=True)
+
+
+def test_a_step_on_repeated_rows_has_no_race(gpu):
+    def step(table, rows):
+        return table - 0.5 * funcarr.grad(lambda t: fnp.sum(fnp.sin(t[rows])))(table)
+
+    gpu.check(step, np.linspace(0, 1, 9000).reshape(1000, 9), np.arange(70) % 9)

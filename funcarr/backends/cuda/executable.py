@@ -19,6 +19,7 @@ from funcarr.compiler import to_loops
 from funcarr.compiler.ir.buffers import Buffer, Place
 from funcarr.compiler.ir.loops import Branch, Call, Evaluation, Loop, Statement, Tile
 from funcarr.compiler.passes.memory import plan_memory
+from funcarr.compiler.passes.simplify import simplify
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
 from funcarr.core.program import Program
@@ -54,7 +55,8 @@ class GpuExecutable:
     def __init__(self, program: Program, device: Device) -> None:
         self._device, self._driver = device, driver.driver(device.id)
         self._output_types = program.output_types
-        statements = to_loops(parallel(program), GpuTarget())
+        # Simplifying makes scatters of its own, so it comes first.
+        statements = to_loops(parallel(simplify(program)), GpuTarget())
         spans = partition(statements)
         self._kernels = Kernels(plan_memory(statements))
         self._launches: dict[Tile, Launch] = {}
