@@ -122,7 +122,13 @@ def jacrev(
     holomorphic: bool = False,
     allow_int: bool = False,
 ) -> Callable[P, PyTree]:
-    """The same as `jacfwd` by reverse mode, which suits more inputs than outputs."""
+    """The same as `jacfwd` by reverse mode, which suits more inputs than outputs.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> funcarr.jacrev(lambda x: x[0] * x)(np.array([2.0, 3.0]))
+    Array([[4., 0.],
+           [3., 2.]], dtype=float64)
+    """
     return _jacobian("jacrev", fun, Options(argnums, has_aux, holomorphic, allow_int))
 
 

@@ -284,7 +284,12 @@ def cond(
 def switch(
     index: ArrayLike, branches: Sequence[Branch[PyTree]], *operands: PyTree, **named: PyTree
 ) -> PyTree:
-    """`branches[index](*operands)`, with the index clipped to their range. See `cond`."""
+    """`branches[index](*operands)`, with the index clipped to their range. See `cond`.
+
+    >>> from funcarr import lax
+    >>> lax.switch(1, [lambda x: x + 1, lambda x: 10 * x], 2.0)
+    Array(20., dtype=float64)
+    """
     if not branches:
         raise error(ValueError, "`switch` needs at least one branch")
     chosen = _integer_scalar(index, "the indices of `switch`")

@@ -202,7 +202,12 @@ def select_n(which: ArrayLike, *cases: ArrayLike) -> Array:
 
 
 def stop_gradient(x: T) -> T:
-    """The same pytree, which derivatives treat as a constant."""
+    """The same pytree, which derivatives treat as a constant.
+
+    >>> from funcarr import grad, lax
+    >>> grad(lambda x: x * lax.stop_gradient(x))(3.0)
+    Array(3., dtype=float64)
+    """
     return tree.map(lambda leaf: p.stop_gradient(as_array(leaf)), x)  # type: ignore[no-any-return]
 
 

@@ -98,6 +98,10 @@ def map(f: Callable[[PyTree], PyTree], xs: PyTree, *, batch_size: int | None = N
     """`f` applied to each row of `xs` in a loop, and the results stacked.
 
     With `batch_size`, each step takes that many rows at once through `vmap`; 0 means all of them.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> funcarr.lax.map(np.sum, np.array([[1, 2], [3, 4]]))
+    Array([3, 7], dtype=int64)
     """
     if batch_size is None:
         return scan(lambda _, x: (None, f(x)), None, xs)[1]

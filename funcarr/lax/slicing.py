@@ -137,7 +137,12 @@ def dynamic_update_slice(
     operand: ArrayLike, update: ArrayLike, start_indices: Starts, *,
     allow_negative_indices: bool = True,
 ) -> Array:  # fmt: skip
-    """The operand with a slice replaced. Starts are moved as in `dynamic_slice`."""
+    """The operand with a slice replaced. Starts are moved as in `dynamic_slice`.
+
+    >>> import funcarr, funcarr.numpy as np
+    >>> funcarr.lax.dynamic_update_slice(np.zeros(4), np.ones(2), [1])
+    Array([0., 1., 1., 0.], dtype=float64)
+    """
     x = as_array(operand)
     new = as_update(update, x)
     starts = _starts(x, start_indices, new.shape, allow_negative_indices)

@@ -36,7 +36,12 @@ def identity(x: ArrayLike) -> Array:
 
 @planned(1)
 def relu(x: ArrayLike) -> Array:
-    """`max(x, 0)`, with slope 0 at 0."""
+    """`max(x, 0)`, with slope 0 at 0.
+
+    >>> from funcarr import nn
+    >>> nn.relu([-1.0, 2.0])
+    Array([0., 2.], dtype=float64)
+    """
     x = as_array(x)
     return x if x.dtype.kind == "b" else p.relu(x)
 

@@ -62,7 +62,12 @@ def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Ar
 
 @planned(1)
 def log_softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
-    """`x - logsumexp(x)` along an axis. What `where` leaves out gets the value -inf."""
+    """`x - logsumexp(x)` along an axis. What `where` leaves out gets the value -inf.
+
+    >>> from funcarr import nn
+    >>> nn.log_softmax([0.0, 1000.0])
+    Array([-1000.,     0.], dtype=float64)
+    """
     return _masked(_normalised(p.log_softmax, x, axis, where), where)
 
 

@@ -123,7 +123,12 @@ def array(
     object: ArrayLike, dtype: DTypeLike | None = None, copy: bool | None = True,
     order: str | None = "K", ndmin: int = 0, *, device: DeviceLike = None,
 ) -> Array:  # fmt: skip
-    """Like `asarray`, with at least `ndmin` axes."""
+    """Like `asarray`, with at least `ndmin` axes.
+
+    >>> import funcarr.numpy as np
+    >>> np.array([1, 2], np.float32, ndmin=2)
+    Array([[1., 2.]], dtype=float32)
+    """
     x = asarray(object, dtype, order, copy=copy, device=device)
     return p.reshape_to(x.__copy__() if copy else x, (1,) * (ndmin - x.ndim) + x.shape)
 

@@ -46,7 +46,12 @@ def _filled(value: int, shape: Integers, dtype: DTypeLike | None, device: Device
 
 @planned(0)
 def zeros(shape: Integers, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
-    """An array of zeros, float64 by default."""
+    """An array of zeros, float64 by default.
+
+    >>> import funcarr.numpy as np
+    >>> np.zeros((1, 2), np.int32)
+    Array([[0, 0]], dtype=int32)
+    """
     return _filled(0, shape, dtype, device)
 
 
@@ -148,7 +153,12 @@ def linspace(
     start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, retstep: bool = False,
     dtype: DTypeLike | None = None, axis: int = 0, *, device: DeviceLike = None,
 ) -> Any:  # fmt: skip
-    """`num` evenly spaced values from `start` to `stop`, and with `retstep` their spacing."""
+    """`num` evenly spaced values from `start` to `stop`, and with `retstep` their spacing.
+
+    >>> import funcarr.numpy as np
+    >>> np.linspace(0, 1, 5)
+    Array([0.  , 0.25, 0.5 , 0.75, 1.  ], dtype=float64)
+    """
     if (num := operator.index(num)) < 0:
         raise error(ValueError, f"the number of samples, {num}, must not be negative")
     first, last = (on_device(x, device) for x in promote_inexact(start, stop))

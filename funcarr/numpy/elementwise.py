@@ -81,7 +81,12 @@ def clip(
     x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None, out: None = None,
     *, a_min: ArrayLike | None = None, a_max: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
-    """`x` limited to a range. The slope is 1 on the closed range and 0 outside it."""
+    """`x` limited to a range. The slope is 1 on the closed range and 0 outside it.
+
+    >>> import funcarr.numpy as np
+    >>> np.clip(np.array([-2.0, 0.5, 2.0]), 0, 1)
+    Array([0. , 0.5, 1. ], dtype=float64)
+    """
     no_out(out)
     if a_min is not None or a_max is not None:
         if min is not None or max is not None:

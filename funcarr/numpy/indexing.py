@@ -180,6 +180,10 @@ def take(
 
     An index that is out of range raises `IndexError`, unless `mode` is "clip", "wrap" or "fill".
     `unique_indices` and `indices_are_sorted` are promises that change no result.
+
+    >>> import funcarr.numpy as np
+    >>> np.take(np.array([10, 20, 30]), np.array([0, 7]), mode="clip")
+    Array([10, 30], dtype=int64)
     """
     no_out(out)
     (x, axis), mode = with_axis(a, axis), reading_mode(mode, fill_value)

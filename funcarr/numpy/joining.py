@@ -50,7 +50,12 @@ def _is_plain_join(*args: object, axis: Axis = 0, **options: object) -> bool:
 
 @planned(1, np.concatenate, _is_plain_join)
 def concatenate(arrays: Arrays, axis: int | None = 0, dtype: DTypeLike | None = None) -> Array:
-    """Arrays joined along an axis that they have. With `axis=None` they are flattened first."""
+    """Arrays joined along an axis that they have. With `axis=None` they are flattened first.
+
+    >>> import funcarr.numpy as np
+    >>> np.concatenate([np.zeros(2), np.ones(1)])
+    Array([0., 0., 1.], dtype=float64)
+    """
     if isinstance(arrays, Array | np.ndarray) and arrays.ndim > 1 and axis is not None:
         axis = as_axis(axis, arrays.ndim - 1)
         x = p.move_axis(asarray(arrays, dtype), 0, axis)
@@ -70,7 +75,12 @@ concat = concatenate
 
 @planned(1)
 def stack(arrays: Arrays, axis: int = 0, out: None = None, dtype: DTypeLike | None = None) -> Array:
-    """Arrays of one shape, joined along a new axis."""
+    """Arrays of one shape, joined along a new axis.
+
+    >>> import funcarr.numpy as np
+    >>> np.stack([np.zeros(3), np.ones(3)], axis=1).shape
+    (3, 2)
+    """
     no_out(out)
     if isinstance(arrays, Array | np.ndarray):
         return shapes.moveaxis(asarray(arrays, dtype), 0, axis)

@@ -101,6 +101,10 @@ def matmul(
     """`a @ b`: the product of matrices or vectors, broadcast over leading axes.
 
     One of them may be a `scipy.sparse` matrix.
+
+    >>> import funcarr.numpy as np
+    >>> np.matmul(np.ones((5, 2, 3)), np.ones((3, 4))).shape
+    (5, 2, 4)
     """
     if not (isinstance(a, Array) and isinstance(b, Array)) and (is_sparse(a) or is_sparse(b)):
         return asarray(sparse_matmul(a, b), preferred_element_type)
@@ -156,7 +160,12 @@ def dot(
     a: ArrayLike, b: ArrayLike, out: None = None, *, precision: PrecisionLike = None,
     preferred_element_type: DTypeLike | None = None,
 ) -> Array:  # fmt: skip
-    """The sum of products over the last axis of `a` and the last but one of `b`."""
+    """The sum of products over the last axis of `a` and the last but one of `b`.
+
+    >>> import funcarr.numpy as np
+    >>> np.dot(np.array([[1, 2], [3, 4]]), np.array([1, 10]))
+    Array([21, 43], dtype=int64)
+    """
     no_out(out)
     x, y = factors((a, b), preferred_element_type, precision)
     if not (x.ndim and y.ndim):

@@ -131,7 +131,12 @@ def max(
     a: ArrayLike, axis: Axis = None, out: None = None, keepdims: bool = False,
     initial: ArrayLike | None = None, where: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
-    """The greatest element, or NaN if there is one. Ties share the derivative equally."""
+    """The greatest element, or NaN if there is one. Ties share the derivative equally.
+
+    >>> import funcarr.numpy as np
+    >>> np.max(np.array([[1, 2], [3, 4]]), axis=1)
+    Array([2, 4], dtype=int64)
+    """
     x = _with_an_extreme(a, axis, initial, where)
     return _reduce(p.reduce_max, x, axis, out, keepdims, initial, where)
 
@@ -192,7 +197,12 @@ def mean(
     a: ArrayLike, axis: Axis = None, dtype: DTypeLike | None = None, out: None = None,
     keepdims: bool = False, *, where: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
-    """The sum divided by the number of elements."""
+    """The sum divided by the number of elements.
+
+    >>> import funcarr.numpy as np
+    >>> np.mean(np.array([[1, 2], [3, 4]]), axis=0)
+    Array([2., 3.], dtype=float64)
+    """
     x, dtype = _to_average(a, dtype)
     axes, mask = _axes(x, axis), _mask(where, x)
     total = _reduce(p.reduce_sum, x, axis, out, False, None, mask)
@@ -231,7 +241,12 @@ def var(
     ddof: float | Array = 0, keepdims: bool = False, *, where: ArrayLike | None = None,
     mean: ArrayLike | None = None, correction: float | Array | None = None,
 ) -> Array:  # fmt: skip
-    """The squared distances from the mean, summed and divided by their number less `ddof`."""
+    """The squared distances from the mean, summed and divided by their number less `ddof`.
+
+    >>> import funcarr.numpy as np
+    >>> np.var(np.array([1.0, 2.0, 3.0]), ddof=1)
+    Array(1., dtype=float64)
+    """
     no_out(out)
     return _spread(a, axis, dtype, ddof, keepdims, where, mean, correction, squared=True)
 
@@ -267,7 +282,12 @@ def _first_extreme(
 def argmax(
     a: ArrayLike, axis: int | None = None, out: None = None, keepdims: bool | None = None
 ) -> Array:
-    """The position of the first greatest element, or of the first NaN."""
+    """The position of the first greatest element, or of the first NaN.
+
+    >>> import funcarr.numpy as np
+    >>> np.argmax(np.array([1, 5, 5]))
+    Array(1, dtype=int64)
+    """
     no_out(out)
     return _first_extreme(max, a, axis, keepdims)
 
@@ -298,7 +318,12 @@ def _running(
 def cumsum(
     a: ArrayLike, axis: int | None = None, dtype: DTypeLike | None = None, out: None = None
 ) -> Array:
-    """The running sum along an axis, or through the flattened array."""
+    """The running sum along an axis, or through the flattened array.
+
+    >>> import funcarr.numpy as np
+    >>> np.cumsum(np.array([1, 2, 3]))
+    Array([1, 3, 6], dtype=int64)
+    """
     no_out(out)
     return _running(p.cumsum, a, axis, dtype)
 

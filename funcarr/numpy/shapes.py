@@ -52,6 +52,11 @@ def reshape(a: ArrayLike, shape: Integers, order: str = "C", *, copy: bool | Non
     """The elements in a new shape, in which one length may be -1 for whatever fits.
 
     With `copy=False` it raises, as NumPy's does, if the result cannot share the array's memory.
+
+    >>> import funcarr.numpy as np
+    >>> np.reshape(np.arange(6), (2, -1))
+    Array([[0, 1, 2],
+           [3, 4, 5]], dtype=int64)
     """
     if copy is None:
         return _reshaped(a, shape, order)
@@ -90,7 +95,12 @@ def with_axis(a: ArrayLike, axis: int | None) -> tuple[Array, int]:
 
 @planned(1)
 def transpose(a: ArrayLike, axes: Axis = None) -> Array:
-    """The array with its axes in a new order, reversed by default."""
+    """The array with its axes in a new order, reversed by default.
+
+    >>> import funcarr.numpy as np
+    >>> np.transpose(np.zeros((2, 3, 4)), (1, 0, 2)).shape
+    (3, 2, 4)
+    """
     x = asarray(a)
     order = range(x.ndim)[::-1] if axes is None else as_axes(axes, x.ndim)
     if len(order) != x.ndim:

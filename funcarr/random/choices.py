@@ -34,7 +34,12 @@ def _chances(x: ArrayLike) -> Array:
 
 
 def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Size = None, mode: str = "low") -> Array:
-    """True with the chance `p`. `mode="high"` resolves chances below the dtype's epsilon."""
+    """True with the chance `p`. `mode="high"` resolves chances below the dtype's epsilon.
+
+    >>> from funcarr import random
+    >>> random.bernoulli(random.key(0), 0.5, (4,))
+    Array([ True,  True, False, False], dtype=bool)
+    """
     chance = _chances(p)
     shape = sample_shape(shape, chance.shape)
     if not is_fine(mode):
@@ -78,7 +83,12 @@ def randint(
     key: ArrayLike, shape: Sequence[int], minval: ArrayLike, maxval: ArrayLike,
     dtype: DTypeLike | None = None,
 ) -> Array:  # fmt: skip
-    """Uniform integers in `[minval, maxval)` that fit the dtype; `minval` if there are none."""
+    """Uniform integers in `[minval, maxval)` that fit the dtype; `minval` if there are none.
+
+    >>> from funcarr import random
+    >>> random.randint(random.key(0), (4,), 1, 7)
+    Array([4, 6, 6, 6], dtype=int64)
+    """
     dtype = integer_dtype(dtype)
     low, last = _nearest(minval, 0, dtype), _nearest(maxval, 1, dtype)
     return staged(_between, [one_key(key), low, last], sample_shape(shape, low.shape, last.shape))
@@ -105,6 +115,10 @@ def permutation(key: ArrayLike, x: ArrayLike, axis: int = 0, independent: bool =
     """An array shuffled along an axis, or for an integer, its `arange` shuffled.
 
     With `independent`, each line along the axis gets an order of its own.
+
+    >>> from funcarr import random
+    >>> random.permutation(random.key(0), 5)
+    Array([0, 1, 4, 3, 2], dtype=int64)
     """
     array, count = _population(x)
     array = p.iota(size=count) if array is None else array
@@ -126,6 +140,10 @@ def categorical(
 
     `shape` ends with the other axes of `logits`. Without `replace`, the draws along its leading
     axes all differ. `mode` is that of `gumbel`.
+
+    >>> from funcarr import random
+    >>> random.categorical(random.key(0), [0.0, 0.0, 2.0], shape=(5,))
+    Array([2, 2, 2, 1, 1], dtype=int64)
     """
     logits = _chances(logits)
     axis = normalize_axis_index(axis, logits.ndim)
@@ -168,7 +186,12 @@ def choice(
     axis: int = 0,
     mode: str | None = None,
 ) -> Array:
-    """Draws from along an axis of `a`, or for an integer, from its `arange`, with weights `p`."""
+    """Draws from along an axis of `a`, or for an integer, from its `arange`, with weights `p`.
+
+    >>> from funcarr import random
+    >>> random.choice(random.key(0), 10, (3,), replace=False)
+    Array([0, 1, 8], dtype=int64)
+    """
     (array, count), shape = _population(a), as_shape(shape)
     count = count if array is None else array.shape[normalize_axis_index(axis, array.ndim)]
     draws = math.prod(shape)

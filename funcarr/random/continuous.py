@@ -92,7 +92,12 @@ def _normal_quantile(u: Array) -> Array:
 
 
 def normal(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
-    """Normal with mean 0 and variance 1. With a complex dtype, each part has half that variance."""
+    """Normal with mean 0 and variance 1. With a complex dtype, each part has half that variance.
+
+    >>> from funcarr import random
+    >>> random.normal(random.key(0), (3,)).round(3)
+    Array([-0.206, -0.785,  1.816], dtype=float64)
+    """
     if dtype is not None and canonical_dtype(dtype).kind == "c":
         parts = (normal(k, shape, real_dtype(canonical_dtype(dtype))) for k in split(key))
         return p.make_complex(*parts) * math.sqrt(0.5)

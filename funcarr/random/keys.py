@@ -91,7 +91,12 @@ def _fold_in(key: Array, data: Array) -> Array:
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
-    """A new key for each 32-bit integer."""
+    """A new key for each 32-bit integer.
+
+    >>> from funcarr import random
+    >>> [float(random.uniform(random.fold_in(random.key(0), step)).round(2)) for step in range(3)]
+    [0.97, 0.08, 0.65]
+    """
     message = "the data of `fold_in` must fit in 32 bits, but is {}"
     if isinstance(data, int) and not -(2**31) <= data < 2**32:
         raise error(OverflowError, message.format(data))

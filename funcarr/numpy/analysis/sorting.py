@@ -54,7 +54,12 @@ def argsort(
     a: ArrayLike, axis: int | None = -1, *, kind: str | None = None, order: None = None,
     stable: bool = True, descending: bool = False, dtype: DTypeLike | None = None,
 ) -> Array:  # fmt: skip
-    """The indices that `sort` takes its elements from, as int64 or as `dtype`."""
+    """The indices that `sort` takes its elements from, as int64 or as `dtype`.
+
+    >>> import funcarr.numpy as np
+    >>> np.argsort(np.array([30, 10, 20]))
+    Array([1, 2, 0], dtype=int64)
+    """
     check_option("order", order, (None,))
     check_option("kind", kind, _KINDS)
     x, axis = with_axis(fnp.atleast_1d(a), axis)

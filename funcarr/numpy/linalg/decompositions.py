@@ -132,6 +132,10 @@ def svd(
         full_matrices: Whether `U` and `Vh` are square.
         hermitian: Whether to average `a` with its adjoint first.
         subset_by_index: The start and stop of the singular values to keep.
+
+    >>> import funcarr.numpy as np
+    >>> np.linalg.svd(np.array([[0.0, 2.0], [-3.0, 0.0]]), compute_uv=False)
+    Array([3., 2.], dtype=float64)
     """
     a = as_matrices("svd", a, square=hermitian)
     a = hermitian_part(a) if hermitian else a

@@ -39,7 +39,13 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
 
 @planned(1, functools.partial(raising_at_user_line, np.linalg.inv))
 def inv(a: ArrayLike) -> Array:
-    """The inverse. A singular matrix raises `LinAlgError`."""
+    """The inverse. A singular matrix raises `LinAlgError`.
+
+    >>> import funcarr.numpy as np
+    >>> np.linalg.inv(np.array([[2.0, 1.0], [0.0, 4.0]]))
+    Array([[ 0.5  , -0.125],
+           [ 0.   ,  0.25 ]], dtype=float64)
+    """
     a = as_matrices("inv", a)
     return p.solve(a, p.identity_like(a), transpose=False, **quiet())
 
