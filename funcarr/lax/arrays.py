@@ -23,7 +23,7 @@ from funcarr.transforms.shapes import ShapeDtypeStruct, stood_in
 __all__ = [
     "broadcast", "broadcast_in_dim", "broadcast_shapes", "broadcast_to_rank", "broadcasted_iota",
     "collapse", "concatenate", "expand_dims", "full", "full_like", "iota", "pad", "reshape", "rev",
-    "split", "squeeze", "transpose",
+    "split", "squeeze", "stack", "transpose", "unstack",
 ]  # fmt: skip
 
 Entries = TypeVar("Entries", bound=Sized)
@@ -185,6 +185,20 @@ def split(operand: ArrayLike, sizes: Sequence[int], axis: int = 0) -> list[Array
     if ends[-1] != x.shape[axis]:
         raise error(ValueError, f"the sizes {sizes} do not add up to axis {axis} of {x.shape}")
     return [p.take_range(x, axis, range(a, b)) for a, b in itertools.pairwise(ends)]
+
+
+@planned(1)
+def stack(operands: Sequence[ArrayLike], axis: int = 0) -> Array:
+    """Operands of one shape, joined along a new axis."""
+    return concatenate([expand_dims(x, [axis]) for x in promote(*operands)], axis)
+
+
+@planned(1)
+def unstack(x: ArrayLike, axis: int = 0) -> tuple[Array, ...]:
+    """The slices along an axis, each without that axis."""
+    x = as_array(x)
+    axis = normalize_axis_index(axis, x.ndim)
+    return tuple(squeeze(piece, [axis]) for piece in split(x, [1] * x.shape[axis], axis))
 
 
 def is_known_to_be(x: Array, value: object) -> bool:

@@ -1,5 +1,6 @@
 """Factorisations and structured solves, with `lax`'s arguments and order of results."""
 
+import enum
 from typing import Any
 
 from funcarr import primitives as p
@@ -22,7 +23,7 @@ from funcarr.lax.tridiagonal import tridiagonal_solve
 from funcarr.primitives.decompositions import shared
 
 __all__ = [
-    "cholesky", "eig", "eigh", "hessenberg", "householder_product", "lu",
+    "SvdAlgorithm", "cholesky", "eig", "eigh", "hessenberg", "householder_product", "lu",
     "lu_pivots_to_permutation", "qr", "schur", "svd", "triangular_solve", "tridiagonal",
     "tridiagonal_solve",
 ]  # fmt: skip
@@ -109,9 +110,23 @@ def qr(x: ArrayLike, *, full_matrices: bool = True) -> tuple[Array, Array]:
     return q, r
 
 
+class SvdAlgorithm(enum.Enum):
+    """The methods that a program may ask of `svd`. Each gives the same factorisation."""
+
+    DEFAULT = "default"
+    QR = "QR"
+    JACOBI = "Jacobi"
+    POLAR = "polar"
+    DIVIDE_AND_CONQUER = "divide_and_conquer"
+
+
 @planned(1)
-def svd(x: ArrayLike, *, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+def svd(
+    x: ArrayLike, *, full_matrices: bool = True, compute_uv: bool = True,
+    algorithm: SvdAlgorithm | None = None,
+) -> Any:  # fmt: skip
     """`u`, descending `s` and `vh` with `x = u * s @ vh`, or `s` alone without `compute_uv`."""
+    require_option("algorithm", algorithm, [None, *SvdAlgorithm])
     a = as_matrices("svd", x, square=False)
     return tuple(p.svd(a, full=bool(full_matrices))) if compute_uv else p.singular_values(a)
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from funcarr import lax
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
@@ -14,7 +15,7 @@ from funcarr.core.types import DTypeLike, NDArray, Shape, spliced
 from funcarr.eager.plans import planned
 from funcarr.lax.promotion import promote
 from funcarr.numpy import shapes
-from funcarr.numpy.arguments import Axis, Integers, along, as_axis, as_integers, is_several, no_out
+from funcarr.numpy.arguments import Axis, Integers, as_axis, as_integers, is_several, no_out
 from funcarr.numpy.conversion import array, asarray
 from funcarr.numpy.shapes import atleast_1d, atleast_2d, atleast_3d, ravel
 
@@ -166,8 +167,7 @@ def _arranged(nested: ArrayLike, blocks: Iterator[Array], axis: int) -> tuple[Sh
 def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
     """The slices along an axis, each without that axis."""
     x = asarray(x)
-    axis = as_axis(axis, x.ndim)
-    return tuple(x[along(axis, k)] for k in range(x.shape[axis]))
+    return lax.unstack(x, as_axis(axis, x.ndim))
 
 
 @planned(1)

@@ -206,6 +206,8 @@ ROWS = [
     row("lax.rev", CUBE, (0, 2), reference=np.flip),
     row("lax.concatenate", [X, Y[:, :1]], 1, reference=np.concatenate),
     lax_row("split", lambda x: np.split(x, [1], 1), X, (1, 3), 1),
+    row("lax.stack", [X, X * 2], -1, reference=np.stack),
+    lax_row("unstack", lambda x: tuple(x.T), X, -1),
     lax_row(
         "pad",
         lambda x, v: replaced(np.full((4, 7), v), np.s_[1:, 1:6:2], x[:, 1:]),
