@@ -12,7 +12,7 @@ import numpy as np
 from funcarr import pytree
 from funcarr.core.array import Array, ArrayLike, as_array, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.modes import narrows, state
+from funcarr.core.modes import state
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer, is_weak
 from funcarr.core.tracing import Mode, Scope, Trace
@@ -104,7 +104,7 @@ def as_leaf(x: object, context: str) -> Array:
     """A leaf of a pytree as an array."""
     if type(x) is not np.ndarray and not is_array_like(x):
         raise error(TypeError, f"{context} a {type(x).__name__}, which is not an array or a number")
-    if state.narrows and narrows() and (not isinstance(x, Array) or x.weak):
+    if state.narrows and (not isinstance(x, Array) or x.weak):
         return narrowed(as_array(x))
     return from_numpy(x) if type(x) is np.ndarray else as_array(x)
 

@@ -207,9 +207,14 @@ class Closure:
     ) -> Program:
         """The rule's program. A tracer that it closes over stands for the operand that it was."""
         trace = Trace(self.name, Mode.CLOSED, Scope(takes_leaks=True))
-        options, narrows = map(switched, ("options", "narrows"), self.options)
-        with self.bindings.restored(), binding(self.axes), options, narrows:
-            traced = record_in(trace, rule, types, chain(weak, repeat(False)))
+        options, narrows = self.options
+
+        def as_at_its_call(*xs: Array) -> object:
+            with switched("narrows", narrows):
+                return rule(*xs)
+
+        with self.bindings.restored(), binding(self.axes), switched("options", options):
+            traced = record_in(trace, as_at_its_call, types, chain(weak, repeat(False)))
         if not set(map(_place, traced.captured)).issubset(self.places):
             raise error(
                 LeakedTracerError,

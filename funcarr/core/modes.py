@@ -76,8 +76,3 @@ def switched(name: str, value: object) -> Iterator[None]:
 def outside_traces() -> contextlib.AbstractContextManager[None]:
     """For work that is done at once in the middle of a trace, such as a callback."""
     return switched("trace", None)
-
-
-def narrows() -> bool:
-    """`state.narrows`, but never in the closed traces of plans and transforms."""
-    return state.narrows and not (state.trace and state.trace.is_closed)

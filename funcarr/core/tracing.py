@@ -67,7 +67,7 @@ class Trace:
     def __init__(self, name: str, mode: Mode, scope: Scope = Scope()) -> None:  # noqa: B008
         self.name, self.mode, self.scope = name, mode, scope
         self.staged = mode is not EAGER  # whether work on concrete arrays is recorded too
-        self.active, self.is_closed = False, mode is CLOSED
+        self.active = False
         self.types: list[ArrayType] = []
         self.equations: list[Equation] = []
         self.arguments: list[Var] = []
@@ -78,6 +78,8 @@ class Trace:
 
     def __enter__(self) -> Self:
         self.parent, state.trace, self.active = state.trace, self, True
+        if self.mode is CLOSED:  # rules keep their 64 bits, also in the loops that they trace
+            self._narrows, state.narrows = state.narrows, False
         if self.parent is not None:
             self.staged |= self.parent.staged
             self.scope = self.scope.inside(self.parent)
@@ -88,6 +90,8 @@ class Trace:
 
     def __exit__(self, *exception: object) -> None:
         state.trace, self.active = self.parent, False
+        if self.mode is CLOSED:
+            state.narrows = self._narrows
         if self._takes_notes:
             self.origins.close()
 

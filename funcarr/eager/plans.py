@@ -14,7 +14,7 @@ from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.interpret import interpret
 from funcarr.core.keys import BoundedCache
-from funcarr.core.modes import narrows, state
+from funcarr.core.modes import state
 from funcarr.core.primitive import Evaluate, Primitive, quiet_context
 from funcarr.core.program import Program
 from funcarr.core.tracer import WEAK_TYPES, Tracer
@@ -173,7 +173,7 @@ def planned(
 
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: object) -> object:
-            if (mode := state.options) and narrows():
+            if (mode := state.options) and state.narrows:
                 return in_32_bits(wrapper, args, kwargs)
             if len(args) == 1 and not kwargs and type(args[0]) in _STRONG:
                 plan = plans.get((args[0].type, mode) if mode else args[0].type)

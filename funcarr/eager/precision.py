@@ -15,10 +15,10 @@ from funcarr import primitives as p
 from funcarr import pytree
 from funcarr.core.array import Array, as_array
 from funcarr.core.errors import error
-from funcarr.core.modes import narrows, state, switched
+from funcarr.core.modes import state, switched
 from funcarr.core.primitive import quiet_context
 from funcarr.core.tracer import is_weak, weak_array
-from funcarr.core.types import DType
+from funcarr.core.types import DType, NDArray
 
 F = TypeVar("F", bound=Callable[..., object])
 R = TypeVar("R")
@@ -50,15 +50,25 @@ def weakened(result: R) -> R:
     return cast("R", weak_array(cast("Array", result))) if is_default else result
 
 
+def _is_wide_integer(x: object) -> bool:
+    is_array = isinstance(x, Array | np.ndarray | np.integer)
+    return is_array and x.dtype in NARROWER and x.dtype.kind in "iu"  # type: ignore[attr-defined]
+
+
+def _require_fit(x: NDArray) -> None:
+    limits = np.iinfo(dtype := NARROWER[x.dtype])
+    for n in (x.min().item(), x.max().item()) if x.size else ():
+        if not limits.min <= n <= limits.max:
+            advice = f"with x64 off, ask for {x.dtype} by name"
+            raise error(OverflowError, f"{n} does not fit {dtype}; {advice}")
+
+
 def narrowed(x: Array, is_checked: bool = True) -> Array:
     """In 32 bits if it has 64. An integer that does not fit raises, or unchecked wraps round."""
     if (dtype := NARROWER.get(x.dtype)) is None:
         return x
-    if is_checked and dtype.kind in "iu" and x.is_plain and x.size:
-        ends = x.buffer.min().item(), x.buffer.max().item()
-        if beyond := [n for n in ends if not np.iinfo(dtype).min <= n <= np.iinfo(dtype).max]:
-            advice = f"with x64 off, ask for {x.dtype} by name"
-            raise error(OverflowError, f"{beyond[0]} does not fit {dtype}; {advice}")
+    if is_checked and dtype.kind in "iu" and x.is_plain:
+        _require_fit(x.buffer)
     if x.is_plain and not x.is_committed:  # at once, so that no trace holds the wide one
         y = as_array(quiet_context().run(x.buffer.astype, dtype))
     else:
@@ -75,7 +85,12 @@ def _asks_for_64_bits(x: object) -> bool:
     if isinstance(x, type) and x not in _FOR_BUILT_IN:
         is_numpys = issubclass(x, np.generic)
         return _asks_for_64_bits(np.dtype(x) if is_numpys else getattr(x, "dtype", None))
-    return x in _WIDE_NAMES if isinstance(x, str) else isinstance(x, np.dtype) and x in NARROWER
+    if isinstance(x, str | np.dtype):
+        return x in (_WIDE_NAMES if isinstance(x, str) else NARROWER)
+    if x is None or isinstance(x, int | float | np.ndarray):
+        return False
+    # Any other pytree, such as a dict or a sparse array.
+    return any(isinstance(y, Array) and _asks_for_64_bits(y) for y in pytree.flatten(x)[0])
 
 
 def _as_given_in_32_bits(x: object, is_wide: bool) -> object:
@@ -106,8 +121,11 @@ def in_32_bits(
     is_wide = any(map(_asks_for_64_bits, given))
     state.narrows = False
     try:
+        operands = [_as_given_in_32_bits(x, is_wide) for x in args]
+        if not is_wide and (promoted := getattr(function, "promoted_in_32_bits", None)):
+            operands = promoted(operands)
         result = function(
-            *[_as_given_in_32_bits(x, is_wide) for x in args],
+            *operands,
             **{name: _as_given_in_32_bits(x, is_wide) for name, x in kwargs.items()},
         )
         if is_wide or (isinstance(result, Array) and result.dtype not in NARROWER):
@@ -117,6 +135,10 @@ def in_32_bits(
         # Arithmetic on arrays wraps round, as it would have in 32 bits.
         is_checked = not any(isinstance(x, Array) and not x.weak for x in given)
         leaves, structure = pytree.flatten(result)
+        if not is_checked and any(map(_is_wide_integer, leaves)):
+            for x in given:  # NumPy's integers have not been made to fit yet
+                if isinstance(x, np.ndarray | np.integer) and _is_wide_integer(x):
+                    _require_fit(np.asarray(x))
         narrow = (narrowed(y, is_checked) if isinstance(y, Array) else y for y in leaves)
         return cast("R", structure.unflatten(narrow))
     finally:
@@ -130,7 +152,7 @@ def following_precision(function: F) -> F:
 
     @functools.wraps(function)
     def wrapper(*args: object, **kwargs: object) -> object:
-        if state.narrows and narrows():
+        if state.narrows:
             return in_32_bits(function, args, kwargs)
         return function(*args, **kwargs)
 

@@ -7,7 +7,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.errors import error
-from funcarr.core.modes import outside_traces, switched
+from funcarr.core.modes import outside_traces, state, switched
 from funcarr.core.tracer import as_weak, is_weak
 from funcarr.core.tracing import Mode
 from funcarr.core.types import ArrayType, DType, kind_of
@@ -42,11 +42,13 @@ def exported_call(
     """The function at one signature, with what it closes over, and how to rebuild its result."""
     rebuild: Rebuild
     weak_results: Flags = ()
+    narrows = state.narrows
 
     def flat(*tracers: Array) -> list[Array]:
         nonlocal rebuild, weak_results
         args, kwargs = arguments(_as_number(x) if flag else x for x, flag in zip(tracers, weak))
-        leaves, rebuild, _ = split(fun(*args, **kwargs))
+        with switched("narrows", narrows):
+            leaves, rebuild, _ = split(fun(*args, **kwargs))
         weak_results = tuple(map(is_weak, leaves))
         results = [as_leaf(y, f"the function given to `{name}` returned") for y in leaves]
         return [p.cast(y, _NARROWER.get(y.dtype, y.dtype)) if is_narrow else y for y in results]

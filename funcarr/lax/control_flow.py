@@ -10,7 +10,7 @@ from funcarr import primitives as p
 from funcarr import pytree
 from funcarr.core.array import Array, ArrayLike, scalar
 from funcarr.core.errors import error
-from funcarr.core.modes import narrows
+from funcarr.core.modes import state
 from funcarr.core.tracer import is_weak, weak_array
 from funcarr.core.types import BOOL, INT64, UINT64, ArrayType, DType, NDArray, T
 from funcarr.eager.precision import narrowed
@@ -210,7 +210,7 @@ def fori_loop(
 
     def advance(i: Array, value: PyTree) -> PyTree:
         return body_fun(
-            p.cast(i, dtype) if strong else weak_array(narrowed(i, False) if narrows() else i),
+            p.cast(i, dtype) if strong else weak_array(narrowed(i, False) if state.narrows else i),
             value,
         )
 

@@ -125,6 +125,28 @@ def ufunc_operands(ufunc: np.ufunc, *values: ArrayLike) -> list[Array]:
     return aligned(*map(as_dtype, operands, loop_dtypes(ufunc, *map(signature, operands))))
 
 
+def _promoted_in_32_bits(ufunc: np.ufunc, values: Sequence[ArrayLike]) -> Sequence[ArrayLike]:
+    """As in JAX, integers become the float that they meet, or else float32, whatever their size."""
+    dtypes = [x.dtype for x in values if isinstance(x, Array | np.ndarray)]
+    if len(values) != ufunc.nin or not any(dtype.kind in "biu" for dtype in dtypes):
+        return values
+    operands = list(map(as_operand, values))
+    signatures = list(map(signature, operands))
+    strong = [s for s in signatures if isinstance(s, np.dtype)]
+    target = next(filter(is_inexact, strong), FLOAT32)
+    return [
+        as_dtype(x, target)
+        if isinstance(s, np.dtype) and not is_inexact(s) and is_inexact(to)
+        else x
+        for x, s, to in zip(operands, signatures, loop_dtypes(ufunc, *signatures))
+    ]
+
+
+def _promoting_as(ufunc: np.ufunc, function: F) -> F:
+    function.promoted_in_32_bits = functools.partial(_promoted_in_32_bits, ufunc)  # type: ignore[attr-defined]
+    return function
+
+
 def unary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike], Array]:
     """A primitive as a function that takes what the NumPy ufunc does."""
 
@@ -132,7 +154,7 @@ def unary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike],
     def promoting(x: ArrayLike, /) -> Array:
         return primitive(*ufunc_operands(ufunc, x))
 
-    return _named_like(ufunc, promoting)
+    return _named_like(ufunc, _promoting_as(ufunc, promoting))
 
 
 _numbers: defaultdict[DType, BoundedCache[float | str, Array]] = defaultdict(
@@ -172,7 +194,7 @@ def binary(
     def promoting(x1: ArrayLike, x2: ArrayLike) -> Array:
         return primitive(*ufunc_operands(ufunc, x1, x2))
 
-    general = planned(2)(promoting)
+    general = _promoting_as(ufunc, planned(2)(promoting))
 
     def function(x1: Any, x2: Any, /) -> Any:
         if state.narrows or (type(x1) in WEAK_TYPES and type(x2) in WEAK_TYPES):

@@ -13,6 +13,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.types import DTypeLike, NDArray
+from funcarr.eager.precision import following_precision
 from funcarr.lax.promotion import as_operand, common_shape
 from funcarr.numpy.sparse.matrix import SparseMatrix, as_sparse, is_sparse, sparse_matmul
 from funcarr.numpy.sparse.pattern import summed_into, taken
@@ -36,6 +37,7 @@ class SparseArray(SparseMatrix):
     format: ClassVar[str]
     ndim = 2
 
+    @following_precision
     def __new__(
         cls, arg1: Source, shape: Sequence[int] | None = None, dtype: DTypeLike | None = None,
         copy: bool = False,
@@ -137,6 +139,7 @@ class SparseArray(SparseMatrix):
         """The sum of a diagonal."""
         return fnp.sum(self.diagonal(offset))
 
+    @following_precision
     def sum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
         """The sum of all elements, or a dense vector of the sums along an axis."""
         if axis is None:
@@ -154,16 +157,19 @@ class SparseArray(SparseMatrix):
     ) -> Self:
         return self.of(operation(self, other))
 
+    @following_precision
     def __matmul__(self, other: MatrixLike) -> Self | Array:
         if is_sparse(other):
             return self._with(algebra.matrix_product, as_sparse(other))
         return sparse_matmul(self, other)
 
+    @following_precision
     def __rmatmul__(self, other: MatrixLike) -> Self | Array:
         return self.of(as_sparse(other)) @ self if is_sparse(other) else sparse_matmul(other, self)
 
     dot = __matmul__
 
+    @following_precision
     def _combined(self, other: MatrixLike, signs: tuple[bool, bool]) -> Self | Array:
         """The sum, with the flagged operands negated once they have their common dtype."""
         if isinstance(other, int | float) and not other:  # which is where `sum` starts
@@ -209,6 +215,7 @@ class SparseArray(SparseMatrix):
         pairs = zip((self.pattern.rows, self.pattern.indices), x.shape)
         return p.gather(x, *(from_numpy(k * (n > 1), np.int64) for k, n in pairs), batch=0)
 
+    @following_precision
     def __mul__(self, other: MatrixLike) -> Self:
         if is_sparse(other):
             return self._with(algebra.elementwise_product, as_sparse(other))
@@ -222,6 +229,7 @@ class SparseArray(SparseMatrix):
             raise error(TypeError, message)
         return self * other
 
+    @following_precision
     def __truediv__(self, other: ArrayLike) -> Self:
         if is_sparse(other):
             raise error(TypeError, "a sparse array can be divided only by a dense one or a number")

@@ -10,8 +10,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from numpy.linalg import LinAlgError
-
 from funcarr import lax
 from funcarr import numpy as fnp
 from funcarr import primitives as p
@@ -20,7 +18,7 @@ from funcarr.core.errors import error
 from funcarr.core.interpret import interpret
 from funcarr.core.types import is_inexact
 from funcarr.lax.implicit import record_closure
-from funcarr.lax.matrices import as_matrices, hermitian_part
+from funcarr.lax.matrices import as_matrices, hermitian_part, quiet
 from funcarr.primitives.decompositions.shared import epsilon
 from funcarr.scipy.linalg.divided_differences import Differences, Functions
 from funcarr.transforms.checkpoint import checkpoint
@@ -163,5 +161,6 @@ def funm(
         result, estimate = _of_general(func, a)
         if disp:
             message = "`funm` needs a matrix that has a full set of independent eigenvectors"
-            result = p.checked(result, ~(estimate > math.sqrt(epsilon(a))), LinAlgError, message)
+            is_sound = ~(estimate > math.sqrt(epsilon(a)))
+            result = p.checked_or_nan(result, is_sound, message, bool(quiet()))
     return result if disp else (result, estimate)

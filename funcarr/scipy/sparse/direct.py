@@ -9,7 +9,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.lax.implicit import custom_linear_solve
-from funcarr.lax.matrices import as_inexact
+from funcarr.lax.matrices import as_inexact, quiet
 from funcarr.numpy.arguments import check_option
 from funcarr.numpy.sparse import is_sparse
 from funcarr.sparse.arrays import csr_array
@@ -85,4 +85,4 @@ def spsolve(
     b = b.ravel() if b.shape[1:] == (1,) else b
     if not len(b):
         return b
-    return factorised(matrix.with_data(data), permc_spec or "")(b)
+    return factorised(matrix.with_data(data), permc_spec or "", raises=not quiet())(b)

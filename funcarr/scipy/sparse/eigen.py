@@ -12,7 +12,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
 from funcarr.core.types import ArrayType, NDArray, real_dtype
-from funcarr.lax.matrices import as_inexact
+from funcarr.lax.matrices import as_inexact, quiet
 from funcarr.numpy.arguments import check_option
 from funcarr.primitives.decompositions.shared import nan_unless, rounding
 from funcarr.scipy.sparse.construction import eye_array
@@ -47,9 +47,14 @@ def _generic(type: ArrayType) -> Array:
 @functools.lru_cache(64)  # so that programs which hold it recur
 class _Arpack:
     def __init__(
-        self, k: int, which: str, ncv: int | None, maxiter: int | None, tol: float
+        self, k: int, which: str, ncv: int | None, maxiter: int | None, tol: float, is_quiet: bool
     ) -> None:
+        self.is_quiet = is_quiet
         self.k, self.options = k, {"which": which, "ncv": ncv, "maxiter": maxiter, "tol": tol}
+
+    def _nans(self, start: NDArray) -> tuple[NDArray, NDArray]:
+        values = np.full(self.k, np.nan, real_dtype(start.dtype))
+        return values, np.full((len(start), self.k), np.nan, start.dtype)
 
     def __call__(self, problem: _Problem) -> tuple[NDArray, NDArray]:
         from scipy.sparse import linalg
@@ -58,13 +63,15 @@ class _Arpack:
         start, real = np.asarray(problem.start), real_dtype(problem.start.dtype)
         given = [x.data for x in (a, m) if x is not None] + [start]
         if not all(np.isfinite(x).all() for x in given):
-            return np.full(self.k, np.nan, real), np.full((len(start), self.k), np.nan, start.dtype)
+            return self._nans(start)
         sigma = None if problem.sigma is None else float(problem.sigma)
         try:
             w, v = linalg.eigsh(a, self.k, m, sigma, v0=start, **self.options)
         except RuntimeError as failure:
             if "singular" not in str(failure):
                 raise
+            if self.is_quiet:
+                return self._nans(start)
             culprit = "`M`" if sigma is None else "`A - sigma * M`, so move `sigma` a little"
             raise error(np.linalg.LinAlgError, f"Singular matrix: {culprit}") from None
         w, v = np.sort(w), v[:, np.argsort(w)]
@@ -177,5 +184,5 @@ def eigsh(
         raise error(ValueError, f"`eigsh` needs {need}")
     shift = None if sigma is None else fnp.asarray(sigma, real_dtype(a.dtype)).reshape(())
     problem = _Problem(a, m[0] if m else None, start, shift)
-    w, v = eigenpairs(_Arpack(k, which, ncv, maxiter, tol), problem)
+    w, v = eigenpairs(_Arpack(k, which, ncv, maxiter, tol, bool(quiet())), problem)
     return (w, v) if return_eigenvectors else w
