@@ -120,3 +120,12 @@ def test_svd_takes_any_algorithm():
         close(lax.linalg.svd(np.diag(VECTOR), compute_uv=False, algorithm=algorithm), [2, 1])
     with pytest.raises(ValueError, match="algorithm must be one of"):
         lax.linalg.svd(np.eye(2), algorithm="fast")
+
+
+def test_dense_output_in_32_bits():
+    with enable_x64(False):
+        for start in [1.0], np.ones(1), np.ones(1, "float64"):
+            sol = solve_ivp(lambda t, y: -y, (0, 1), start, dense_output=True, rtol=1e-6).sol
+            assert sol(0.5).dtype == np.asarray(start).dtype
+            close(sol([0.25, 0.5]), [numpy.exp([-0.25, -0.5])], 1e-5)
+            close(grad(lambda t, sol=sol: sol(t)[0])(0.5), -numpy.exp(-0.5), 1e-5)

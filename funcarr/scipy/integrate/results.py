@@ -10,6 +10,7 @@ from funcarr.core.errors import error
 from funcarr.core.interpret import build
 from funcarr.core.program import Program
 from funcarr.core.types import FLOAT64
+from funcarr.eager.precision import following_precision
 from funcarr.scipy.integrate.primitives import shared_types, solve
 from funcarr.scipy.integrate.stepping import Solver
 from funcarr.transforms.control.scan import scan_trees
@@ -51,6 +52,7 @@ class OdeSolution:
     def t_max(self) -> Array:
         return fnp.maximum(self.ts[0], self.ts[-1])
 
+    @following_precision
     def __call__(self, t: ArrayLike) -> Array:
         wanted, nodes = fnp.asarray(t), p.cast(self.ts, FLOAT64)
         if wanted.ndim > 1 or wanted.dtype.kind == "c":
@@ -59,7 +61,9 @@ class OdeSolution:
         rows = fnp.maximum(fnp.searchsorted(sign * nodes, sign * stops, "right") - 1, 0)
         spans = fnp.stack([nodes[rows], stops], 1)
         runner = derive(_across, self._func, self._solver, len(stops))
-        (y,) = runner([self._states[rows], spans, *self._rest])
+        # In the 32-bit mode, what it holds has been narrowed with the rest of the result.
+        held = zip([self._states[rows], spans, *self._rest], shared_types(self._func, 2))
+        (y,) = runner([p.cast(x, type.dtype) for x, type in held])
         y = as_complex(y) if self._is_split else y
         return y.T if wanted.ndim else y[0]
 
