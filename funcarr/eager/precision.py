@@ -27,7 +27,6 @@ NARROWER: dict[DType, DType] = {
     np.dtype(wide): np.dtype(narrow)
     for wide, narrow in (("i8", "i4"), ("u8", "u4"), ("f8", "f4"), ("c16", "c8"))
 }
-_FOR_BUILT_IN: dict[object, DType] = {x: NARROWER[np.dtype(x)] for x in (int, float, complex)}
 _WIDE_NAMES = {name for x in NARROWER for name in (x.name, x.str, x.str[1:], x.char)} - {"l", "L"}
 _DEFAULTS = set(map(np.dtype, (int, float, complex)))
 
@@ -76,13 +75,18 @@ def narrowed(x: Array, is_checked: bool = True) -> Array:
     return weak_array(y) if x.weak else y
 
 
+def _is_default(kind: type) -> bool:
+    """Whether a type, such as `float` or `float_`, names a kind of number and no width."""
+    return kind is float or kind is int or kind is complex or hasattr(kind, "is_default")
+
+
 def _asks_for_64_bits(x: object) -> bool:
     if isinstance(x, Array):
         return x.dtype in NARROWER and not x.weak
     if isinstance(x, list | tuple):
         is_of_numbers = bool(x) and type(x[0]) is type(x[-1]) and is_weak(x[0]) and len(x) > 64
         return not is_of_numbers and any(map(_asks_for_64_bits, x))
-    if isinstance(x, type) and x not in _FOR_BUILT_IN:
+    if isinstance(x, type) and not _is_default(x):
         is_numpys = issubclass(x, np.generic)
         return _asks_for_64_bits(np.dtype(x) if is_numpys else getattr(x, "dtype", None))
     if isinstance(x, str | np.dtype):
@@ -95,7 +99,7 @@ def _asks_for_64_bits(x: object) -> bool:
 
 def _as_given_in_32_bits(x: object, is_wide: bool) -> object:
     if isinstance(x, type):
-        return _FOR_BUILT_IN.get(x, x)
+        return NARROWER[np.dtype(x)] if _is_default(x) else x
     if callable(x) and not getattr(x, "follows_precision", False):
         return _called_back(x)
     is_narrowed = not is_wide and type(x) is np.ndarray and x.dtype.kind == "f" and x.itemsize == 8

@@ -14,6 +14,7 @@ from funcarr.lax.arrays import collapse, rev
 from funcarr.lax.control_flow import scan
 from funcarr.lax.promotion import promote, promote_inexact
 from funcarr.pytree import PyTree
+from funcarr.transforms.record import as_leaf
 from funcarr.transforms.vmap import vmap
 
 __all__ = ["associative_scan", "cumlogsumexp", "cummax", "cummin", "cumprod", "cumsum", "map"]
@@ -79,7 +80,7 @@ def associative_scan(
     Array([ 0,  1,  3,  6, 10], dtype=int64)
     """
     leaves, structure = tree.flatten(elems)
-    xs = [as_array(x) for x in leaves]
+    xs = [as_leaf(x, "associative_scan got") for x in leaves]
     axes = [normalize_axis_index(axis, x.ndim) for x in xs]
     if len({x.shape[axis] for x in xs}) != 1:
         shapes = [x.shape for x in xs]
@@ -105,7 +106,7 @@ def map(f: Callable[[PyTree], PyTree], xs: PyTree, *, batch_size: int | None = N
     """
     if batch_size is None:
         return scan(lambda _, x: (None, f(x)), None, xs)[1]
-    xs = tree.map(as_array, xs)
+    xs = tree.map(lambda x: as_leaf(x, "map got"), xs)
     lengths = {len(x) for x in tree.leaves(xs)}
     if len(lengths) != 1 or batch_size < 0:
         raise error(ValueError, f"cannot map over lengths {lengths} in batches of {batch_size}")

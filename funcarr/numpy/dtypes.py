@@ -39,6 +39,7 @@ from funcarr.core.types import (
     is_inexact,
     real_dtype,
 )
+from funcarr.eager.precision import following_precision
 from funcarr.lax.promotion import Signature, common_dtype, signature
 from funcarr.numpy.arguments import DeviceLike, check_device
 from funcarr.numpy.conversion import asarray
@@ -65,7 +66,7 @@ class ScalarType(type):
         return _named(cls.__name__)  # on first use, as bfloat16 needs a slow import
 
     def __call__(cls, x: ArrayLike = 0) -> Array:
-        return asarray(x, cls.dtype)
+        return _converted(x, cls)
 
     def __eq__(cls, other: object) -> builtins.bool:
         return isinstance(other, type | np.dtype) and cls.dtype == other
@@ -78,10 +79,17 @@ class ScalarType(type):
 
 
 _named = functools.cache(canonical_dtype)
+_converted = following_precision(asarray)
 
 
 def _scalar_type(name: str) -> ScalarType:
     return ScalarType(name, (), {"__module__": "funcarr.numpy", "__doc__": f"The {name} dtype."})
+
+
+def _default_type(alias: str, name: str) -> ScalarType:
+    """Equal to the type of that name, but with x64 off it does not ask for 64 bits."""
+    members = {"__qualname__": alias, "__doc__": f"{name}, or half of it with x64 off."}
+    return ScalarType(name, (), {"__module__": "funcarr.numpy", "is_default": True, **members})
 
 
 bool = bool_ = _scalar_type("bool")
@@ -90,9 +98,9 @@ uint8, uint16, uint32, uint64 = (_scalar_type(f"uint{bits}") for bits in (8, 16,
 float16, float32, float64 = (_scalar_type(f"float{bits}") for bits in (16, 32, 64))
 complex64, complex128 = (_scalar_type(f"complex{bits}") for bits in (64, 128))
 bfloat16 = _scalar_type("bfloat16")
-int_, intp, uint = int64, int64, uint64
-single, double, float_ = float32, float64, float64
-csingle, cdouble, complex_ = complex64, complex128, complex128
+intp, single, double, csingle, cdouble = int64, float32, float64, complex64, complex128
+int_, uint = _default_type("int_", "int64"), _default_type("uint", "uint64")
+float_, complex_ = _default_type("float_", "float64"), _default_type("complex_", "complex128")
 
 
 def _dtype_of(x: DTypeLike | Array | NDArray) -> DType:

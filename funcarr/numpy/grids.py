@@ -9,6 +9,7 @@ from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import BOOL, INT64, DTypeLike, spliced
 from funcarr.eager.plans import planned
+from funcarr.eager.precision import following_precision
 from funcarr.lax.promotion import promote
 from funcarr.numpy.arguments import Integers, as_shape, check_option, dtype_or
 from funcarr.numpy.conversion import array, asarray
@@ -80,6 +81,7 @@ class _Grid:
     def __init__(self, sparse: bool) -> None:
         self._sparse = sparse
 
+    @following_precision
     def __getitem__(self, key: slice | tuple[slice, ...]) -> Any:
         if isinstance(key, slice):
             return _from_slice(key)
@@ -97,6 +99,7 @@ class _Joiner:
     def __init__(self, *settings: int) -> None:
         self._settings = settings
 
+    @following_precision
     def __getitem__(
         self, key: ArrayLike | slice | str | tuple[ArrayLike | slice | str, ...]
     ) -> Array:

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr import pytree, tree
-from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.array import Array, ArrayLike
 from funcarr.eager.plans import planned
+from funcarr.eager.precision import following_precision
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import as_operand, promote_inexact
 from funcarr.numpy.analysis.common import require, vector
@@ -22,6 +23,7 @@ __all__ = ["RegularGridInterpolator"]
 _METHODS = ("linear", "nearest")
 
 
+@following_precision
 def _monotonic(points: ArrayLike) -> Array:
     lines = vector("each array of `points`", points)
     rises, falls = (lines[1:] > lines[:-1]).all(), (lines[1:] < lines[:-1]).all()
@@ -91,7 +93,8 @@ class RegularGridInterpolator:
     ) -> None:  # fmt: skip
         check_option("method", method, _METHODS)
         self.method, self.bounds_error = method, bool(bounds_error)
-        self.grid, (self.values,) = tuple(map(_monotonic, points)), promote_inexact(values)
+        self.grid = tuple(map(_monotonic, points))
+        (self.values,) = following_precision(promote_inexact)(values)
         shape, dtype = tuple(map(len, self.grid)), self.values.dtype
         fits = min(shape, default=0) > 0 and self.values.shape[: len(shape)] == shape
         require(fits, f"a grid of shape {shape} cannot have the values {self.values.type}")
@@ -104,7 +107,7 @@ class RegularGridInterpolator:
         if isinstance(xi, tuple) and len(xi) > 1:
             points = fnp.stack(fnp.broadcast_arrays(*xi), -1)
         else:
-            points = as_array(xi[0] if isinstance(xi, tuple) else xi)
+            points = fnp.asarray(xi[0] if isinstance(xi, tuple) else xi)
             points = points.reshape(-1, count) if points.ndim == 1 else points
             points = points if points.ndim else points[None]
         require(points.shape[-1] == count, f"{points.type} holds no points of {count} dimensions")

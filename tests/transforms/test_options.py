@@ -10,6 +10,8 @@ import funcarr
 import funcarr.numpy as np
 from funcarr import checks, enable_x64, grad, jit, lax, nn, ops, random, vmap
 from funcarr.scipy import integrate, linalg, special, stats
+from funcarr.scipy.interpolate import RegularGridInterpolator
+from funcarr.scipy.spatial.transform import Rotation
 from tests.checks import close, refused
 
 F32 = np.ones(3, "float32")
@@ -87,6 +89,14 @@ IN_32_BITS = {
         lambda: integrate.odeint(lambda y, t: -y * np.ones(2), np.ones(2), np.arange(3.0)),
         lambda: np.apply_along_axis(lambda x: x + np.ones(2), 0, np.eye(2)),
         lambda: np.ones(3).at[np.arange(2)].set(numpy.zeros(2))[numpy.arange(2)],
+        lambda: np.mgrid[0:2, 0:1:3j], lambda: np.c_[np.ones(2), np.arange(2)],
+        lambda: np.r_[numpy.ones(2), 1], lambda: np.zeros(2, np.float_), lambda: np.float_(1),
+        lambda: lax.associative_scan(lambda a, b: a + b, numpy.ones(4)),
+        lambda: lax.map(np.sin, numpy.ones(3), batch_size=2),
+        lambda: Rotation.from_euler("z", 90, degrees=True).apply(numpy.ones(3)),
+        lambda: Rotation.from_quat([0, 0, 1, 1]).as_matrix(),
+        lambda: stats.gaussian_kde([0, 1, 3], weights=[1, 2, 1])(numpy.ones(2)),
+        lambda: RegularGridInterpolator([numpy.arange(2.0)], [1, 2])([0.5]),
     ],
     "i4": [
         lambda: np.array(3), lambda: np.argmax(np.ones(2)), lambda: (np.ones(2) > 0).sum(),
@@ -95,7 +105,7 @@ IN_32_BITS = {
         lambda: lax.fori_loop(0, 2, lambda i, n: n + i, 0), lambda: lax.top_k(np.ones(3), 1)[1],
         lambda: lax.while_loop(lambda n: n < 3, lambda n: n + 1, 0), lambda: np.full(2, 7),
         lambda: random.categorical(random.key(0), np.ones(3)),
-        lambda: np.arange(2, dtype="u4") + np.arange(2),
+        lambda: np.arange(2, dtype="u4") + np.arange(2), lambda: np.ones(2).astype(np.int_),
     ],
     "c8": [lambda: np.fft.fft(np.arange(4)), lambda: np.exp(1j)],
     "f8": [
@@ -103,6 +113,7 @@ IN_32_BITS = {
         lambda: np.array([0.1], np.float64) + 1, lambda: np.sum(np.ones(2), dtype="f8"),
         lambda: np.ones(2).astype(numpy.float64) * np.ones(2), lambda: grad(np.sin)(np.float64(1)),
         lambda: random.normal(random.key(0), (), np.float64),
+        lambda: np.r_[np.ones(2, "f8"), 1], lambda: Rotation.from_quat(np.ones(4, "f8")).quat,
     ],
 }  # fmt: skip
 
@@ -112,6 +123,16 @@ def test_dtypes_with_x64_off(run, dtype):
     with enable_x64(False):
         found = [run(make)().dtype for make in IN_32_BITS[dtype] for _ in range(2)]
     assert found == [numpy.dtype(dtype)] * len(found)
+
+
+@pytest.mark.parametrize("tenth", [0.1, numpy.float64(0.1), numpy.array([0.1])])
+def test_comparisons_with_x64_off_round_both_sides(run, tenth):
+    def compared(x):
+        return np.stack([x == tenth, tenth == x, x <= tenth, x > tenth, x != tenth])
+
+    with enable_x64(False):
+        for x in (np.array([0.1]), np.array([0.1], "float64")):
+            assert run(compared)(x)[:, 0].tolist() == [True, True, True, False, False]
 
 
 def test_what_was_asked_for_in_64_bits_keeps_its_digits(tmp_path):
@@ -150,6 +171,7 @@ def test_the_option_holds_in_new_threads_and_public_functions_still_pickle():
         funcarr.config.update("jax_enable_x64", True)
     assert found == ["float32"] and np.ones(1).dtype == "float64"
     assert all(pickle.loads(pickle.dumps(f)) is f for f in (np.array, np.sum, np.linalg.norm))
+    assert pickle.loads(pickle.dumps(np.float_)) is np.float_ == np.float64 == np.float_(1).dtype
 
 
 X, BAD = np.arange(3.0), np.array([[[4.0, 0], [0, 1]], [[0, 0], [0, 0]]])

@@ -10,6 +10,7 @@ from funcarr import primitives as p
 from funcarr import pytree, random
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.eager.plans import planned
+from funcarr.eager.precision import following_precision
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import require
 from funcarr.numpy.arguments import Integers, as_shape, check_option
@@ -23,6 +24,7 @@ __all__ = ["gaussian_kde"]
 Bandwidth: TypeAlias = "str | ArrayLike | Callable[[gaussian_kde], ArrayLike] | None"
 
 
+@following_precision
 def _columns(points: ArrayLike) -> Array:
     x: Array = fnp.atleast_2d(as_array(points))
     require(x.dtype.kind != "c", "gaussian_kde takes real points", NotImplementedError)
@@ -79,7 +81,8 @@ class gaussian_kde:
     ) -> None:
         x = _columns(dataset)
         require(x.shape[1] > 1, f"a density cannot be estimated from {x.shape[1]} points")
-        x, given = promote_inexact(x, 1.0 if weights is None else as_array(weights))
+        masses = 1.0 if weights is None else fnp.asarray(weights)
+        x, given = following_precision(promote_inexact)(x, masses)
         shares = fnp.broadcast_to(given, x.shape[1:]) if weights is None else given
         require(shares.shape == x.shape[1:], f"{x.shape[1]} points have the weights {shares.type}")
         self.dataset, shares = p.at_least_single(x), p.at_least_single(shares)

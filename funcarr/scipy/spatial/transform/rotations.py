@@ -10,11 +10,13 @@ from funcarr import primitives as p
 from funcarr import pytree, random
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.types import DTypeLike, Shape
+from funcarr.eager.precision import following_precision
 from funcarr.lax.promotion import promote_inexact
 from funcarr.numpy.analysis.common import require, vector
 from funcarr.scipy.spatial.transform import quaternions
 
 
+@following_precision
 def _ending_in(shape: Shape, name: str, value: ArrayLike) -> Array:
     (x,) = promote_inexact(value)
     require(x.dtype.kind != "c", f"`{name}` must be real", TypeError)
@@ -69,7 +71,7 @@ class Rotation:
     @classmethod
     def from_euler(cls, seq: str, angles: ArrayLike, degrees: bool = False) -> "Rotation":
         """From turns about fixed axes, such as "xyz", or about the body's own, such as "ZXZ"."""
-        (turns,), axes = promote_inexact(angles), _euler_axes(seq)
+        turns, axes = following_precision(promote_inexact)(angles)[0], _euler_axes(seq)
         turns = turns[..., None] if len(seq) == 1 and turns.shape[-1:] != (1,) else turns
         turns = _ending_in((len(seq),), "angles", fnp.where(degrees, fnp.deg2rad(turns), turns))
         return cls(quaternions.from_euler(turns, *axes))
