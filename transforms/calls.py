@@ -31,7 +31,7 @@ from funcarr.transforms.cotangents import as_arrays, from_arrays
 from funcarr.transforms.flags import Flags, chosen, cut, negated, present, spread
 from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, from_duals, jvp_program, unzipped
-from funcarr.transforms.kinks import has_kinks
+from funcarr.transforms.kinks import has_kinks, kinks_cross
 from funcarr.transforms.prune import prune, restrict, used_inputs
 from funcarr.transforms.split import partial_eval, residuals
 from funcarr.transforms.transpose import Transposer, are_linear
@@ -217,9 +217,12 @@ def inlined(program: Program, is_wanted: Callable[[Equation], bool] = _is_transp
 def inlined_for_transforms(program: Program) -> Program:
     """Without the transparent calls, but for large ones that recur, such as a model's layers."""
     kept = recurring_calls(program, _SMALLEST_KEPT_CALLEE)
-    if kept and has_kinks(program):  # the power of a kink must be seen together with it
-        kept.clear()
-    return inlined(program, lambda e: _is_transparent(e) and e.params not in kept)
+    flat = inlined(program, lambda e: _is_transparent(e) and e.params not in kept)
+    if not kept or not has_kinks(flat):
+        return flat
+    calls = list(filter(_is_transparent, flat.equations))
+    callees = [inlined(dict(params)["program"]) for params in kept]
+    return inlined(flat) if kinks_cross(flat, calls, callees) else flat
 
 
 def recurring_calls(program: Program, smallest: int) -> set[Params]:

@@ -47,6 +47,32 @@ def has_kinks(program: Program) -> bool:
     )
 
 
+def kinks_cross(program: Program, calls: Sequence[Equation], callees: Sequence[Program]) -> bool:
+    """Whether a kink and what decides its curvature might lie on two sides of one of the calls."""
+    if any(_absolutes(c) or not _scaled_kinks(c).isdisjoint(c.outputs) for c in callees):
+        return True
+    absolutes = _absolutes(program)  # whether one is a penalty depends on all that follows it
+    if absolutes and any(map(has_kinks, callees)):
+        return True
+    reached = _scaled_kinks(program) | program.dependents(absolutes)
+    return any(not reached.isdisjoint(call.inputs) for call in calls)
+
+
+def _absolutes(program: Program) -> list[Var]:
+    return [e.outputs[0] for e in program.equations if e.primitive is p.absolute]
+
+
+def _scaled_kinks(program: Program) -> set[Var]:
+    """The variables for which `_followed` might give a `square`."""
+    found = set[Var]()
+    for e in program.equations:
+        passes = e.primitive in (p.negative, p.with_tangent_of, p.multiply, p.divide)
+        followed = e.inputs[:1] if e.primitive is p.divide else e.inputs
+        if e.primitive.square or (not found.isdisjoint(followed) and (passes or _only_moves(e))):
+            found.update(e.outputs)
+    return found
+
+
 def with_penalties(program: Program, count: int) -> Program:
     """A whole function of `count` inputs, with each `abs` that it is linear in as a `penalty`."""
     kinks = [e.outputs[0] for e in program.equations if e.primitive.square]

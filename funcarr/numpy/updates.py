@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array, ArrayLike
+from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
+from funcarr.core.modes import IN_32_BITS, state
 from funcarr.core.primitive import quiet_context
 from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray, Shape, spliced
 from funcarr.eager.direct import REFUSALS, is_eager
+from funcarr.eager.precision import narrowed
 from funcarr.lax.control_flow import fori_loop
 from funcarr.lax.dropping import scatter_where
 from funcarr.lax.promotion import Operand, as_dtype, as_operand, common_dtype, promote, signature
@@ -161,6 +163,9 @@ class Selection:
 
     def _operand(self, values: ArrayLike) -> Array:
         """The values in the array's dtype, which must be of a kind that can hold them."""
+        is_numpys = state.options & IN_32_BITS and isinstance(values, np.ndarray | np.integer)
+        if is_numpys and self._array.dtype in (np.int32, np.uint32):
+            values = narrowed(as_array(values))  # which raises if an integer does not fit
         values, dtype = as_operand(values), self._array.type.dtype
         if _rank(values) > _RANKS[dtype.kind]:
             given = common_dtype([signature(values)])

@@ -1,5 +1,7 @@
 """Inner `jit`s as equations, kept through the transforms or inlined before them."""
 
+import functools
+
 import numpy
 import pytest
 
@@ -73,3 +75,28 @@ def test_the_square_of_a_kink_is_seen_across_calls():
 def test_a_result_that_needs_no_traced_value_can_be_looked_at():
     both = jit(lambda n, x: (n + 1, np.sin(x)))
     assert jit(lambda x: np.zeros(int(both(2, x)[0])))(1.0).shape == (3,)
+
+
+@pytest.mark.parametrize(
+    ("inside", "after", "stays"),
+    [
+        (lambda x: np.linalg.norm(x) ** 2, np.sum, True),
+        (lambda x: x / (1 + np.std(x)), np.sum, True),
+        (np.sin, lambda x: np.sum(np.abs(x)), True),
+        (lambda x: np.abs(x) ** 2, np.sum, False),
+        (lambda x: np.linalg.norm(x) ** 2, lambda x: np.sum(np.abs(x)), False),
+    ],
+)
+def test_layers_stay_calls_unless_a_kink_may_cross(inside, after, stays):
+    def layer(x):
+        return x + inside(sum(x * k for k in range(1, 20)) / 1000)
+
+    def network(layer):
+        return lambda x: after(functools.reduce(lambda x, _: layer(x), range(8), x))
+
+    x, staged = np.zeros(2), network(jit(layer))
+    program = calls.inlined_for_transforms(make_jaxpr(staged)(x))
+    assert (len(program.equations) < 20) == stays
+    for point in (x, np.array([1.0, -2.0])):
+        got, wanted = jit(hessian(staged))(point), hessian(network(layer))(point)
+        numpy.testing.assert_allclose(got, wanted, 1e-12)

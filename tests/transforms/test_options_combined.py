@@ -129,3 +129,8 @@ def test_dense_output_in_32_bits():
             assert sol(0.5).dtype == np.asarray(start).dtype
             close(sol([0.25, 0.5]), [numpy.exp([-0.25, -0.5])], 1e-5)
             close(grad(lambda t, sol=sol: sol(t)[0])(0.5), -numpy.exp(-0.5), 1e-5)
+
+
+def test_a_written_integer_that_does_not_fit_32_bits_raises():
+    with enable_x64(False), pytest.raises(OverflowError):
+        np.arange(3).at[0].set(numpy.int64(2**40))
