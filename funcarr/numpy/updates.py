@@ -111,7 +111,7 @@ class Selection:
 
     def set(self, values: ArrayLike, **options: Unpack[Options]) -> Array:
         """`x[index] = values`. Where an index repeats, the last write stays."""
-        values, dtype = as_operand(values), self._array.type.dtype
+        values, dtype = self._given(values), self._array.type.dtype
         if _rank(values) == _RANKS["c"] and dtype.kind != "c":
             raise error(TypeError, f"cannot put complex values into a {self._array.type}")
         return self._update(_SET, _in_dtype(values, dtype), options)
@@ -161,12 +161,15 @@ class Selection:
         again = lambda k, y: p.select(k < times, asarray(func(y), x.dtype), y)
         return self.set(fori_loop(0, counts.max(), again, picked), **options)
 
-    def _operand(self, values: ArrayLike) -> Array:
-        """The values in the array's dtype, which must be of a kind that can hold them."""
+    def _given(self, values: ArrayLike) -> Operand:
         is_numpys = state.options & IN_32_BITS and isinstance(values, np.ndarray | np.integer)
         if is_numpys and self._array.dtype in (np.int32, np.uint32):
-            values = narrowed(as_array(values))  # which raises if an integer does not fit
-        values, dtype = as_operand(values), self._array.type.dtype
+            return narrowed(as_array(values))  # which raises if an integer does not fit
+        return as_operand(values)
+
+    def _operand(self, values: ArrayLike) -> Array:
+        """The values in the array's dtype, which must be of a kind that can hold them."""
+        values, dtype = self._given(values), self._array.type.dtype
         if _rank(values) > _RANKS[dtype.kind]:
             given = common_dtype([signature(values)])
             raise error(TypeError, f"cannot combine {given} values into a {self._array.type}")
