@@ -103,7 +103,9 @@ def test_two_hosts(remote_shell, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(ACROSS_THE_CABLE)
     if "Open MPI" in output_of([MPIEXEC, "--version"]):
-        options = f"--prtemca plm_ssh_agent {remote_shell} --mca pml ob1 --mca btl self,tcp --host"
+        # Bound, both ranks would spin on the first core.
+        options = "--bind-to none "
+        options += f"--prtemca plm_ssh_agent {remote_shell} --mca pml ob1 --mca btl self,tcp --host"
     else:
         options = f"-launcher ssh -launcher-exec {remote_shell} -iface eth0 -hosts"
     launch = [MPIEXEC, *options.split(), ",".join(HOSTS), "-n", "2", sys.executable, script]
