@@ -39,7 +39,7 @@ lint: .venv/has-lint
 docs: .venv/has-docs
 	$(BIN)/mkdocs build --strict
 
-# The first two rewrite the figures that docs/performance.md draws.
+# Those with --json rewrite the figures that docs/performance.md draws.
 bench: .venv/has-bench .venv/libraries/ready
 	$(BIN)/python benchmarks/race.py --json docs/race.json
 	$(BIN)/python benchmarks/race.py --programs benchmarks/more_programs.py --json docs/race_more.json
@@ -48,7 +48,7 @@ bench: .venv/has-bench .venv/libraries/ready
 	$(BIN)/python benchmarks/targets.py
 	$(BIN)/python benchmarks/first_call.py
 	$(BIN)/python benchmarks/first_call.py --again
-	$(BIN)/python benchmarks/deep.py
+	$(BIN)/python benchmarks/deep.py --json docs/deep.json
 	$(BIN)/python benchmarks/parallelism.py
 	$(BIN)/python benchmarks/ode.py
 	$(BIN)/python benchmarks/sparse.py
