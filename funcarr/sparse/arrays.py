@@ -247,12 +247,9 @@ class csr_array(SparseArray):
 
     Entries are sorted by rows and then by columns, and those in one place are summed.
 
-    Args:
-        arg1: `(data, (rows, columns))`, `(data, indices, indptr)`, a dense or sparse matrix, or a
-            shape. Indices must be known while tracing.
-        shape: By default, the least that holds the entries.
-        dtype: That of the values.
-        copy: Changes nothing, since arrays are immutable.
+    As SciPy's, it is called as `csr_array(arg1, shape=None, dtype=None, copy=False)`. `arg1` is
+    `(data, (rows, columns))`, `(data, indices, indptr)`, a dense or sparse matrix, or a shape.
+    Indices must be known while tracing. The default shape is the least that holds the entries.
 
     Raises:
         ValueError: If an index is negative or out of range.
