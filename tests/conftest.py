@@ -5,6 +5,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy
 import pytest
 
 import funcarr
@@ -13,6 +14,12 @@ import funcarr
 @pytest.fixture(scope="session", autouse=True)
 def fresh_cache(tmp_path_factory):
     os.environ["FUNCARR_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def reseeded(request):
+    """Restarts the module's `RNG`, so that a test's draws do not depend on which ran before it."""
+    request.module.RNG.bit_generator.state = numpy.random.default_rng(1).bit_generator.state
 
 
 @pytest.fixture(params=["eager", "jit"])

@@ -25,6 +25,7 @@ from funcarr.autograd.scipy.stats import norm
 from funcarr.autograd.test_util import check_grads
 
 RNG = onp.random.default_rng(0)
+pytestmark = pytest.mark.usefixtures("reseeded")
 X, G = onp.array([0.7, 0.2, 1.3]), RNG.uniform(size=(3, 3)) + onp.diag([2, 4, 6])
 S, BANDS = G @ G.T, RNG.uniform(size=(4, 5)) + onp.array([[0], [4], [0], [0]])
 

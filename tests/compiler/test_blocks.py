@@ -18,6 +18,7 @@ from funcarr.compiler.passes.memory import plan_memory
 from tests.compiler.test_process import output_of
 
 RNG = numpy.random.default_rng(0)
+pytestmark = pytest.mark.usefixtures("reseeded")
 
 
 def loops(f, *shapes):

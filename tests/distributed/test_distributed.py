@@ -46,11 +46,23 @@ def test_the_same_script_runs_alone_without_mpi4py():
         (START + f"1 / {LAUNCHED_RANK}; funcarr.jit(psum)(1.0)", "ZeroDivisionError"),
         (START + "1 / rank(); time.sleep(500)", "ZeroDivisionError"),
         (START + "rank() and sys.exit(0); psum(1.0)", "another rank has finished"),
-        (START + "psum(funcarr.numpy.ones(rank() + 1))", "same shapes"),
+        pytest.param(
+            START + "psum(funcarr.numpy.ones(rank() + 1))", "same shapes", marks=pytest.mark.slow
+        ),
         (START + "funcarr.jit(psum)({'ab'[rank()]: 1.0})", "reached psum of x['"),
-        (START + "all_gather([1.0] * rank()); all_gather([1.0])", "reached all_gather of"),
-        (START + "pmean([1, 1.0][rank()])", "reached psum of x: "),
-        (START + "funcarr.grad(lambda *xs: sum(psum(xs)), rank())(1.0, 1.0)", "same leaves"),
+        pytest.param(
+            START + "all_gather([1.0] * rank()); all_gather([1.0])",
+            "reached all_gather of",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            START + "pmean([1, 1.0][rank()])", "reached psum of x: ", marks=pytest.mark.slow
+        ),
+        pytest.param(
+            START + "funcarr.grad(lambda *xs: sum(psum(xs)), rank())(1.0, 1.0)",
+            "same leaves",
+            marks=pytest.mark.slow,
+        ),
         ("import sys; sys.modules['mpi4py'] = None; " + START, "pip install 'funcarr[mpi]'"),
     ],
 )

@@ -13,6 +13,7 @@ from funcarr.scipy.linalg import expm, funm, spectral
 from tests.checks import close, refused
 
 RNG = np.random.default_rng(0)
+pytestmark = pytest.mark.usefixtures("reseeded")
 Q = np.linalg.qr(RNG.normal(size=(4, 4)))[0]
 E, W = (x + x.T for x in RNG.normal(size=(2, 4, 4)))
 GAPS = [0, 1e-15, 1e-12, 1e-9, 1e-6, 1e-4, 1e-3, 1e-2, 0.1]

@@ -15,6 +15,7 @@ from funcarr.test_util import check_grads
 from tests.checks import close, refused
 
 RNG = np.random.default_rng(0)
+pytestmark = pytest.mark.usefixtures("reseeded")
 
 
 def random(shape, density=0.3):

@@ -21,6 +21,7 @@ from funcarr.test_util import check_grads
 from tests.checks import close, refused
 
 RNG = np.random.default_rng(0)
+pytestmark = pytest.mark.usefixtures("reseeded")
 DENSE = RNG.normal(size=(8, 8)) * (RNG.random((8, 8)) < 0.3) + 4 * np.eye(8)
 A, B = sparse.csr_array(DENSE), RNG.normal(size=8)
 

@@ -17,6 +17,7 @@ from tests import test_primitives as declared
 from tests.checks import close, refused
 
 RNG = np.random.default_rng(0)
+pytestmark = pytest.mark.usefixtures("reseeded")
 X, SPD = np.array([0.3, 0.8, 1.4]), np.array([[3.0, 1, 0], [1, 4, 1], [0, 1, 6]])
 
 
