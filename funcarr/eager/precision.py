@@ -13,7 +13,7 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr import pytree
-from funcarr.core.array import Array, as_array
+from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
 from funcarr.core.modes import state, switched
 from funcarr.core.primitive import quiet_context
@@ -115,6 +115,20 @@ def _called_back(function: Callable[..., R]) -> Callable[..., R]:
             return function(*args, **kwargs)
 
     return wrapper if isinstance(function, FunctionType | functools.partial) else function
+
+
+def compares_two(function: F) -> F:
+    """For a search. Narrowing its result would not undo comparing with a float of 64 bits."""
+
+    def rounded(x: ArrayLike) -> ArrayLike:
+        y = as_array(x)
+        return narrowed(y) if y.dtype.kind in "fc" else x
+
+    def promoted(operands: list[ArrayLike]) -> list[ArrayLike]:
+        return [*map(rounded, operands[:2]), *operands[2:]]
+
+    function.promoted_in_32_bits = promoted  # type: ignore[attr-defined]
+    return function
 
 
 def in_32_bits(

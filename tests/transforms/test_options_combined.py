@@ -134,3 +134,13 @@ def test_dense_output_in_32_bits():
 def test_a_written_integer_that_does_not_fit_32_bits_raises():
     with enable_x64(False), pytest.raises(OverflowError):
         np.arange(3).at[0].set(numpy.int64(2**40))
+
+
+def test_searches_round_python_floats_in_32_bits(run):
+    def searches(x):
+        found = np.searchsorted(x, 0.1, "right"), np.digitize(0.1, x), np.isin(x, [0.1])[1]
+        return np.stack(found)
+
+    with enable_x64(False):
+        for _ in range(3):
+            assert run(searches)(np.array([0, 0.1, 1])).tolist() == [2, 2, 1]
