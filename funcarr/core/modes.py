@@ -48,9 +48,8 @@ class _State(threading.local):
     is_debugging = False  # either of the two above, for hot paths to read at once
     on_compile: Callable[..., None] | None = None
     options = 0  # the bits below. What is traced under some is never used under others.
-    narrows = (
-        False  # whether 64 bits give way to 32 just now, as they do outside funcarr's own code
-    )
+    # Whether 64 bits give way to 32 just now, as they do outside funcarr's own code.
+    narrows = False
 
 
 state = _State()

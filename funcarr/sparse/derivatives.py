@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, ParamSpec, TypeAlias
 
 from funcarr.core.errors import error
-from funcarr.core.interpret import build, interpret
+from funcarr.core.interpret import apply, rebuilt
 from funcarr.core.keys import BoundedCache
 from funcarr.core.modes import state
 from funcarr.core.program import Program
@@ -31,7 +31,7 @@ _caches: weakref.WeakKeyDictionary[object, _Cache] = weakref.WeakKeyDictionary()
 
 def _renumbered(program: Program) -> Program:
     """A trace numbers its variables otherwise once the functions that it calls have plans."""
-    return build(lambda *inputs: interpret(program, inputs), program.input_types)
+    return rebuilt(program, apply)
 
 
 def _cache_of(fun: Callable[P, PyTree]) -> _Cache:

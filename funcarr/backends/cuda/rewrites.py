@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from funcarr import primitives as p
 from funcarr.backends.cuda import tuning
 from funcarr.core.array import Array
-from funcarr.core.interpret import apply, build, interpret
+from funcarr.core.interpret import apply, rebuilt
 from funcarr.core.program import Equation, Program
 from funcarr.primitives import kinds
 from funcarr.primitives.indexing import last_writers
@@ -17,7 +17,7 @@ _COMBINE = {SUM: p.add, PRODUCT: p.multiply, MAXIMUM: p.maximum, MINIMUM: p.mini
 
 def parallel(program: Program) -> Program:
     """The program with its running totals and its overwriting scatters rewritten."""
-    return build(lambda *inputs: interpret(program, inputs, _step), program.input_types)
+    return rebuilt(program, _step)
 
 
 def _step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
