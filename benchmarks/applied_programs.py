@@ -3,7 +3,8 @@
 python race.py --programs applied_programs.py
 
 They were written and sized under JAX alone. Random numbers are arguments, since JAX's releases draw
-different ones from one key.
+different ones from one key. `ising_sweeps` and `synthesiser_fit` cast their results, which does
+nothing in JAX: funcarr follows NumPy, whose `mean` of int32 and `interp` give float64.
 """
 
 import importlib
@@ -255,7 +256,7 @@ def ising_sweeps(lib, rng):
             for colour in black, ~black:
                 accepted = uniform < np.exp(-2 * coldness * (s * neighbours(s)).astype(f32))
                 s = np.where(colour & accepted, -s, s)
-            return s, (-np.mean(s * neighbours(s)) / 2, np.mean(s))
+            return s, ((-np.mean(s * neighbours(s)) / 2).astype(f32), np.mean(s).astype(f32))
 
         return lib.lax.scan(sweep, spins, uniforms)
 
@@ -278,7 +279,8 @@ def synthesiser_fit(lib, rng):
         harmonics = np.arange(1, len(log_amplitudes) + 1, dtype=f32)[:, None]
         sound = np.sum(envelopes * np.sin(2 * np.pi * pitch * harmonics * times), axis=0)
         pairs = [(spectrogram(sound, n), spectrogram(recording, n)) for n in (256, 512, 1024)]
-        return sum(np.mean((a - b) ** 2 + (np.log1p(a) - np.log1p(b)) ** 2) for a, b in pairs)
+        total = sum(np.mean((a - b) ** 2 + (np.log1p(a) - np.log1p(b)) ** 2) for a, b in pairs)
+        return total.astype(f32)
 
     args = rng.normal(-3, 0.5, (24, frames)), onp.array(110), 0.1 * rng.normal(size=rate)
     return lib.fa.value_and_grad(loss), tuple(x.astype(f32) for x in args)
