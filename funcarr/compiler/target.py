@@ -34,6 +34,7 @@ class Target(Protocol):
     skips_blocks: bool
     overwrites_inputs: bool
     swaps_carries: bool
+    packs_factors: bool
 
     @property
     def cache_bytes(self) -> int:

@@ -2,11 +2,13 @@
 
 import contextlib
 import importlib.util
+import re
 import subprocess
 import tempfile
+from collections import deque
 from pathlib import Path
 
-ARCHITECTURES = ("sm_75", "sm_90")
+reports = deque(maxlen=1)  # of the last module's registers and spills
 
 
 def _ptxas():
@@ -16,18 +18,15 @@ def _ptxas():
 
 @contextlib.contextmanager
 def assembling(code):
-    """While the block runs, ptxas must accept the code for each architecture."""
+    """While the block runs, ptxas must accept the code for the architecture that it names."""
     if not importlib.util.find_spec("nvidia"):  # only on Linux, and not in `make test-platforms`
         yield
         return
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+    with tempfile.TemporaryDirectory() as folder:
         Path(folder, "module.ptx").write_bytes(code)
-        commands = [[_ptxas(), "-arch", a, "-o", a, "module.ptx"] for a in ARCHITECTURES]
-        runs = [
-            stack.enter_context(subprocess.Popen(c, cwd=folder, stderr=subprocess.PIPE, text=True))
-            for c in commands
-        ]
-        yield
-        for run in runs:
-            complaint = run.communicate()[1]
+        (oldest,) = re.findall(rb"\.target (sm_\d+)", code)
+        command = [_ptxas(), "-v", "-arch", oldest, "-o", "module.cubin", "module.ptx"]
+        with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as run:
+            yield
+            reports.append(complaint := run.communicate()[1])
             assert run.returncode == 0, complaint

@@ -19,7 +19,7 @@ class Gpu:
 
     def __init__(self, patch, orders):
         self.device, self.orders, self.calls = funcarr.devices("gpu")[0], orders, Counter()
-        for name in ("_launch", "record", "evaluate", "read", "synchronize"):
+        for name in ("_launch", "record", "_replay", "evaluate", "multiply", "read", "synchronize"):
             patch.setattr(driver.Driver, name, self._counted(name.lstrip("_"), name))
 
     def _counted(self, key, name):
@@ -72,6 +72,9 @@ def emulated(monkeypatch):
     monkeypatch.setattr(machine, "sources", {})
     monkeypatch.setitem(sys.modules, "cupy", fake_cupy.cupy)
     monkeypatch.setitem(sys.modules, "cupyx", fake_cupy.cupyx)
+    for name, module in fake_cupy.NVIDIA_BINDINGS.items():
+        monkeypatch.setitem(sys.modules, name, module)
+    monkeypatch.setattr(driver, "is_installed", lambda name: True)
     monkeypatch.setattr(driver, "_drivers", {})
     monkeypatch.setattr(machine, "order", "shuffled")
     monkeypatch.setattr(machine, "overruns", [])

@@ -140,6 +140,7 @@ def _as_thread(kernel):
 def _for_host(ir):
     assert ir.startswith(ptx.HEADER)
     text = re.sub(r"^declare .*@llvm\.nvvm\..*$", "", ir.removeprefix(ptx.HEADER), flags=re.M)
+    text = text.replace(ptx.WAIT_FOR_PREVIOUS, "")
     text = _FLUSHING.sub(r"call float @emu.add_flushing(\1)", _KERNEL.sub(_as_thread, text))
     for name, place in (("tid", TID), ("ctaid", CTAID)):
         text = text.replace(f"call i32 @llvm.nvvm.read.ptx.sreg.{name}.x()", f"load i32, {place}")
@@ -247,6 +248,11 @@ class EmulatedModule:
         if engine := getattr(self, "_engine", None):
             with compiling:
                 engine.close()  # before the context that owns its types
+
+    def waits_first(self, name):
+        """Whether it reads only the frame and constants before the previous kernel has ended."""
+        before, *after = self._kernels[name][2].split(ptx.WAIT_FOR_PREVIOUS)
+        return after and not re.search(r"^store|atomic|= load(?!.*invariant)", before, re.M)
 
     def launch(self, name, blocks, threads, arguments, order):
         count, most_threads, body = self._kernels[name]

@@ -3,7 +3,9 @@
 It has no name that CuPy lacks, as `test_cupy_api` checks, and it insists on the rules of streams.
 """
 
+import contextlib
 import ctypes
+import sys
 import threading
 import weakref
 from collections import deque
@@ -18,6 +20,7 @@ from tests.gpu.emulator import EmulatedModule
 POISON, MARGIN, CAPACITY = 0xFF, 256, 1 << 32
 machine = SimpleNamespace(
     order="forward", sources={}, allocations=weakref.WeakSet(), overruns=[], opened=set(),
+    graph_launches=0, functions=weakref.WeakValueDictionary(), streams=weakref.WeakValueDictionary(),
     is_behind=False,  # whether the events that are recorded have yet to happen
 )  # fmt: skip
 _freed = deque(maxlen=64)  # so that a use after free reads poison
@@ -26,6 +29,7 @@ _freed = deque(maxlen=64)  # so that a use after free reads poison
 class _Current(threading.local):
     def __init__(self):
         self.context, self.streams = 0, [None]  # a context is its device's number plus 1, or 0
+        self.allocator = None
 
 
 _current = _Current()
@@ -36,7 +40,7 @@ def _on_own_stream():
 
 
 class Device:
-    compute_capability = "80"
+    compute_capability = "90"
 
     def __init__(self, device):
         self._id = device
@@ -47,7 +51,7 @@ class Device:
 
 
 class Event:
-    def __init__(self):
+    def __init__(self, block=False, disable_timing=False):
         self.ptr = id(self)
 
     @property
@@ -60,14 +64,22 @@ class Event:
 
 class Graph:
     def launch(self, stream):
-        for function, arguments in self._launches:
-            function()(*arguments, stream)  # a graph does not keep its modules loaded
+        machine.graph_launches += 1
+        with stream:
+            for work in self._work:
+                work()
 
 
 class Stream:
     def __init__(self, null=False, non_blocking=False):
         self.ptr, self._device, self._graph = id(self), _current.context, None
         assert self._device, "this would open a context on GPU 0"
+        machine.streams[self.ptr] = self
+
+    def _do(self, work):
+        """Now, or whenever the graph that is being recorded is launched."""
+        self._use()
+        self._graph._work.append(work) if self._graph else work()
 
     def _use(self):
         assert self._device == _current.context, "a stream of another device"
@@ -79,14 +91,14 @@ class Stream:
     def __exit__(self, *_):
         _current.streams.pop()
 
-    def record(self):
+    def record(self, event=None):
         self._use()
         assert not self._graph
-        return Event()
+        return event or Event()
 
     def begin_capture(self):
         self._graph = Graph()
-        self._graph._launches = []
+        self._graph._work = []
 
     def end_capture(self):
         graph, self._graph = self._graph, None
@@ -95,11 +107,11 @@ class Stream:
 
 class Function:
     def __call__(self, grid, block, args, shared_mem, stream):
-        stream._use()
-        if stream._graph:
-            stream._graph._launches.append((weakref.ref(self), (grid, block, list(args), 0)))
-        else:
-            self._module.launch(self._name, *grid, *block, args, machine.order)
+        function, args = weakref.ref(self), list(args)  # a graph does not keep its modules loaded
+        stream._do(lambda: function()._run(*grid, *block, args))
+
+    def _run(self, blocks, threads, args):
+        self._module.launch(self._name, blocks, threads, args, machine.order)
 
 
 class Module:
@@ -109,7 +121,8 @@ class Module:
 
     def get_function(self, name):
         function = Function()
-        function._module, function._name = self._module, name
+        function._module, function._name, function.ptr = self._module, name, id(function)
+        machine.functions[function.ptr] = function
         return function
 
 
@@ -127,7 +140,9 @@ class Allocation:
             machine.overruns.append(f"a write outside {len(self.inner)} bytes")
             self.whole[:MARGIN] = self.whole[-MARGIN:] = POISON
 
-    def __del__(self):
+    def __del__(self, is_finalizing=sys.is_finalizing):
+        if is_finalizing():
+            return
         self.check()
         self.whole[:] = POISON
         _freed.append(self.whole)
@@ -149,6 +164,9 @@ class MemoryPointer:
 
     def copy_from_host_async(self, mem, size, stream):
         self._copy(self.ptr, mem, size, stream)
+
+    def copy_from_device_async(self, src, size, stream):
+        self._copy(self.ptr, src.ptr, size, stream)
 
     def copy_to_host_async(self, mem, size, stream):
         self._copy(mem, self.ptr, size, stream)
@@ -184,8 +202,25 @@ def _unwrap(value):
 
 def _call(function, *args, **kwargs):
     _on_own_stream()
+    args, kwargs = list(map(_unwrap, args)), {k: _unwrap(x) for k, x in kwargs.items()}
     with np.errstate(all="ignore"):
-        return _wrap(function(*map(_unwrap, args), **{k: _unwrap(x) for k, x in kwargs.items()}))
+        if not (stream := _current.streams[-1])._graph:
+            return _wrap(function(*args, **kwargs))
+        assert function in _RECORDABLE and _current.allocator, "the shared pool would reuse this"
+        result = None if function is np.copyto else function(*args, **kwargs)
+    again = lambda: function(*args, **kwargs)
+    stream._do(again if result is None else lambda: np.copyto(result, again()))
+    return _wrap(result)
+
+
+_RECORDABLE = np.copyto, np.empty, np.arange, np.ndarray.copy
+
+
+@contextlib.contextmanager
+def using_allocator(allocator):
+    _current.allocator = allocator
+    yield
+    _current.allocator = None
 
 
 def _attribute(name):
@@ -230,14 +265,8 @@ class ndarray:
     def copy(self):
         return _call(np.ndarray.copy, self)
 
-    def reshape(self, *shape):
-        return _wrap(self._a.reshape(*shape), self)
-
     def swapaxes(self, axis1, axis2):
         return _wrap(self._a.swapaxes(axis1, axis2), self)
-
-    def transpose(self, *axes):
-        return _wrap(self._a.transpose(*axes), self)
 
     def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         assert not copy
@@ -292,7 +321,18 @@ def _ufunc(function):
 
 def _handle():
     _on_own_stream()
-    return 1
+    assert not _current.streams[-1]._graph, "CuPy's bindings refuse to be recorded"
+    return fake_libraries.Handle(_current.streams[-1])
+
+
+def cuLaunchKernelEx(config, f, kernelParams, extra):
+    (early,), (values, types) = config.attrs, kernelParams
+    assert (early.id, early.value.programmaticStreamSerializationAllowed, config.numAttrs) == (6, 1, 1)
+    assert set(types) == {ctypes.c_uint64} and len(types) == len(values)
+    function = machine.functions[f]
+    assert function._module.waits_first(function._name), "it would race with the kernel before"
+    function((config.gridDimX,), (config.blockDimX,), values, 0, machine.streams[config.hStream])
+    return (SimpleNamespace(value=0),)
 
 
 cupy = ModuleType("cupy")
@@ -307,7 +347,6 @@ vars(cupy).update(
     copyto=lambda dst, src, casting: _call(np.copyto, dst, src, casting),
     where=lambda condition, x, y: _call(np.where, condition, x, y),
     **{f.__name__: _ufunc(f) for f in (np.isnan, np.isfinite, np.subtract)},
-    matmul=lambda *args, out: _call(np.matmul, *args, out=out),
     sort=lambda a: _call(lambda x: np.take_along_axis(x, _radix_order(x), -1), a),
     argsort=lambda a: _call(_radix_order, a),
     fft=SimpleNamespace(
@@ -327,6 +366,8 @@ vars(cupy).update(
     cuda=SimpleNamespace(
         **{x.__name__: x for x in (Device, Event, Function, Graph, Module, Stream)},
         **{x.__name__: x for x in (MemoryPointer, MemoryPool, PinnedMemoryPointer)},
+        using_allocator=using_allocator,
+        get_current_stream=lambda: _current.streams[-1],
         alloc_pinned_memory=lambda size: PinnedMemoryPointer(size),
         runtime=SimpleNamespace(
             CUDARuntimeError=CUDARuntimeError,
@@ -338,8 +379,18 @@ vars(cupy).update(
             ctxSetCurrent=lambda ctx: setattr(_current, "context", ctx),
         ),
         device=SimpleNamespace(get_cublas_handle=_handle, get_cusolver_handle=_handle),
-        cublas=fake_libraries.cublas,
-        cusolver=fake_libraries.cusolver,
+        cublas=fake_libraries.of_cupy(fake_libraries.BLAS),
+        cusolver=fake_libraries.of_cupy(fake_libraries.SOLVER),
     ),
 )
 cupyx = SimpleNamespace(errstate=lambda *, linalg: np.errstate())
+NVIDIA_BINDINGS = {
+    "nvmath.bindings.cublas": fake_libraries.of_nvidia(fake_libraries.BLAS, machine.streams),
+    "nvmath.bindings.cusolverDn": fake_libraries.of_nvidia(fake_libraries.SOLVER, machine.streams),
+    "cuda.bindings.driver": SimpleNamespace(
+        CUlaunchAttribute=lambda: SimpleNamespace(value=SimpleNamespace()),
+        CUlaunchAttributeID=SimpleNamespace(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION=6),
+        CUlaunchConfig=lambda: SimpleNamespace(),
+        cuLaunchKernelEx=cuLaunchKernelEx,
+    ),
+}

@@ -30,7 +30,7 @@ def test_round_trip(gpu, dtype):
 def test_written_data_may_change_at_once(gpu, size):
     device, data = driver.driver(0), np.arange(size)
     memory = device.allocate(data.nbytes)
-    assert device.address(memory) % 64 == 0
+    assert memory.pointer.ptr % 64 == 0
     device.write(memory, data)
     data[:] = 0
     found = device.read(memory, ArrayType((size - 1,), data.dtype), offset=8)
@@ -98,7 +98,7 @@ def test_graph_is_replayed_with_new_arguments_and_no_waiting(gpu):
     results = [f(x) for x in placed[:2]]
     launches = gpu.calls["launch"]
     results += [f(x) for x in placed[2:]]
-    assert gpu.calls == {"launch": launches, "record": 1}
+    assert gpu.calls == {"launch": launches, "record": 1, "replay": 4}
     np.testing.assert_allclose(np.array(results), list(map(centred, inputs)), atol=1e-12)
 
 
@@ -211,6 +211,7 @@ def test_a_t4_is_taken(emulated, monkeypatch):
 
 
 def test_the_second_gpu_alone_opens_no_context_on_the_first(emulated):
+    fake_cupy.cupy.cuda.driver.ctxSetCurrent(0)
     close(funcarr.device_put(np.ones(3), funcarr.devices("gpu")[1]) + 1, [2, 2, 2])
     assert fake_cupy.machine.opened == {1}
     assert not fake_cupy.cupy.cuda.driver.ctxGetCurrent()

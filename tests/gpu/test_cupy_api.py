@@ -1,4 +1,4 @@
-"""Every name of the stand-in, and so every name that funcarr uses, is in the installed CuPy."""
+"""Every name of the stand-in, and so every name that funcarr uses, is in the real packages."""
 
 import contextlib
 import functools
@@ -12,7 +12,8 @@ from types import ModuleType, SimpleNamespace
 import pytest
 
 import funcarr
-from tests.gpu import fake_cupy, fake_libraries
+from funcarr.backends.cuda import driver
+from tests.gpu import fake_cupy
 
 cupy = pytest.importorskip("cupy")
 CALLED_METHODS = {"__init__", "__call__", "__add__", "__enter__", "__dlpack__", "__dlpack_device__"}
@@ -72,9 +73,33 @@ def test_library_signatures(name):
     """Importing these needs gigabytes of CUDA, so their docstrings are read from the files."""
     folders = importlib.util.find_spec("cupy_backends.cuda.libs").submodule_search_locations
     binary = Path(importlib.machinery.PathFinder.find_spec(name, folders).origin).read_bytes()
-    for routine, fake in vars(getattr(fake_libraries, name)).items():
+    for routine, fake in vars(getattr(fake_cupy.cupy.cuda, name)).items():
         found = re.search(rb"%b\(intptr_t handle[^)]*\)" % routine.encode(), binary)
-        assert declared(found[0].decode()) == list(inspect.signature(fake).parameters), routine
+        assert_alike(declared(found[0].decode()), fake)
+
+
+def assert_alike(names, fake):
+    """The two sets of bindings spell arrays differently, but not their sizes and layouts."""
+    ours = list(inspect.signature(fake).parameters)
+    sizes = {"handle", "m", "n", "k", "nrhs", "lda", "ldb", "ldc", "uplo", "side", "trans", "diag"}
+    assert [x in sizes and x for x in ours] == [x in sizes and x for x in names], fake
+
+
+@pytest.mark.parametrize("name", ["nvmath.bindings.cublas", "nvmath.bindings.cusolverDn"])
+def test_nvidias_signatures(name):
+    real = pytest.importorskip(name)
+    for routine, fake in vars(fake_cupy.NVIDIA_BINDINGS[name]).items():
+        assert_alike(declared(getattr(real, routine).__doc__), fake)
+
+
+def test_an_early_launch_is_described_in_nvidias_own_types(monkeypatch):
+    real, launches = pytest.importorskip("cuda.bindings.driver"), []
+    launch = lambda *args: launches.append(args) or (real.CUresult.CUDA_SUCCESS,)
+    monkeypatch.setattr(real, "cuLaunchKernelEx", launch)
+    driver._launch_early(1, 20, 64, [3], 4)
+    config = launches[0][0]
+    assert (config.gridDimX, config.blockDimX, int(config.hStream)) == (20, 64, 4)
+    assert int(config.attrs[0].id) == 6
 
 
 def test_without_a_driver_the_message_says_so():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from funcarr.backends.cuda import driver, ptx
-from funcarr.backends.cuda.teams import shared_memory, special_register
+from funcarr.backends.cuda.teams import SharedMemory, special_register
 from funcarr.backends.llvm.builder import Module, integer
 from tests.gpu import fake_cupy
 from tests.gpu.assembler import assembling
@@ -38,7 +38,7 @@ def shuffle(f, thread):
 
 def broadcast(wait):
     def body(f, thread):
-        shared = shared_memory(f, 8)
+        shared = SharedMemory(f).region("block", 8)
         with f.when(f.op("icmp eq", thread, 0)):
             f.store(integer(7), shared)
         wait(f, thread)
@@ -60,7 +60,7 @@ def test_missing_barrier_is_found(wait):
 
 
 def test_shared_memory_starts_as_poison():
-    assert launched(lambda f, thread: f.load("i64", shared_memory(f, 8))) == [-1] * 64
+    assert launched(lambda f, thread: f.load("i64", SharedMemory(f).region("block", 8))) == [-1] * 64
 
 
 @pytest.mark.parametrize(("blocks", "threads"), [(1, 2), (2, 1)])
@@ -90,7 +90,7 @@ def test_shuffle_needs_a_whole_warp():
 
 def test_vectors_must_be_aligned():
     def body(f, thread):
-        f.here(f"load <2 x i64>, {f.offset(shared_memory(f, 32), 8)}, align 16", "i64", 2)
+        f.here(f"load <2 x i64>, {f.offset(SharedMemory(f).region('block', 32), 8)}, align 16", "i64", 2)
         return thread
 
     with pytest.raises(KernelFault, match="misaligned"):
@@ -99,7 +99,7 @@ def test_vectors_must_be_aligned():
 
 def test_write_beyond_an_allocation_is_noticed(emulated):
     memory = driver.driver(0).allocate(8)
-    memory._owner.whole[fake_cupy.MARGIN + 8] = 0
+    memory.pointer._owner.whole[fake_cupy.MARGIN + 8] = 0
     del memory
     assert fake_cupy.machine.overruns.pop() == "a write outside 8 bytes"
 

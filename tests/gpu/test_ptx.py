@@ -40,7 +40,7 @@ def test_math_routines_use_nothing_approximate(instructions):
 
 
 def test_elementwise_kernels_move_16_bytes_of_global_memory_at_once(instructions):
-    found = instructions(lambda x: 2 * x, np.ones(1 << 16, "f4"))
+    found = instructions(lambda x: 2 * x, np.ones(1 << 19, "f4"))
     for access in ("ld", "st"):
         assert any(re.fullmatch(rf"{access}\.global.*\.(v4\..32|v2\..64)", op) for op in found)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from funcarr import primitives as p
-from funcarr.backends.cuda import driver, library
+from funcarr.backends.cuda import blas, driver, library
 from funcarr.core.primitive import sample
 from funcarr.primitives.rules import random_array
 from tests import test_primitives as common
@@ -55,7 +55,7 @@ def evaluated(primitive, case):
     place = lambda type: (gpu.allocate(offset + type.nbytes), offset, type)
     operands = [place(common.type_of(x)) for x in case.operands]
     for (memory, *_), x in zip(operands, case.operands):
-        gpu.write(memory + offset, x.copy())
+        gpu.write(memory, x.copy(), offset)
     results = [place(common.type_of(x)) for x in common.reference(primitive, *case)]
     gpu.evaluate(primitive, case.params, operands, results)
     read = lambda places: [gpu.read(memory, type, offset) for memory, _, type in places]
@@ -63,28 +63,13 @@ def evaluated(primitive, case):
     return read(results)
 
 
-@pytest.mark.parametrize("primitive", library.ROUTINES, ids=str)
+@pytest.mark.parametrize("primitive", blas.ROUTINES | library.ROUTINES, ids=str)
 def test_library_routine(gpu, primitive):
     for case in common.samples(primitive):
         gpu.calls.clear()
         assert_matches(primitive, case, evaluated(primitive, case))
         arrays = len(case.operands) + len(common.reference(primitive, *case))
         assert gpu.calls["read"] == arrays, "it went through the host"
-
-
-def test_products_in_any_layout(gpu):
-    rng = np.random.default_rng(0)
-    for dtype in ["f4", "f8", "c8", "c16", "f2", "i4"] * 30:
-        kept, summed = int(rng.integers(5)), int(rng.integers(3))
-        extents = {k: int(rng.integers(1, 5)) for k in range(-summed, kept)}
-        sides = {k: 2 if k < 0 else rng.integers(3) for k in extents}
-        left, right = (
-            tuple(int(k) for k in rng.permutation(list(extents)) if sides[k] != other)
-            for other in (1, 0)
-        )
-        x, y = (random_array(rng, tuple(map(extents.get, side)), dtype) for side in (left, right))
-        case = sample(x, y, left=left, right=right)
-        assert_matches(p.contract, case, evaluated(p.contract, case))
 
 
 NAN = float("nan")

@@ -87,7 +87,7 @@ CASES = {
         normal(130, 70),
         normal(70, 90),
     ),
-    "products: cuBLAS": (
+    "products: blocked": (
         lambda a, b: fnp.tanh(a.T @ b) @ b.T,
         normal(200, 190, dtype="f4") / 200,
         normal(200, 180, dtype="f4"),
@@ -171,11 +171,6 @@ ONE_LAUNCH = {
 def test_one_launch(gpu, name):
     assert gpu.check(*ONE_LAUNCH[name]) == 1
     assert not gpu.calls["evaluate"]
-
-
-def test_large_products_go_to_the_library(gpu):
-    gpu.check(*CASES["products: cuBLAS"])
-    assert gpu.calls["evaluate"] == 2 * len(gpu.orders)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

@@ -14,7 +14,7 @@ FOLDER = Path(os.environ.get("PLATFORMS_DIR") or ROOT / ".platforms_cache").abso
 TOOLS = FOLDER / "tools" / "bin"
 PROJECT = ROOT / "pyproject.toml"
 EXTRAS = tomllib.loads(PROJECT.read_text("utf-8"))["project"]["optional-dependencies"]
-NOT_EVERYWHERE = "cupy", "mpi", "nvidia", "onnx"
+NOT_EVERYWHERE = "cuda", "cupy", "mpi", "nvidia", "nvmath", "onnx"
 TEST_PACKAGES = [name for name in EXTRAS["test"] if not name.startswith(NOT_EVERYWHERE)]
 
 # py-rattler is conda's installer as a library, so pip alone is enough to get micromamba.

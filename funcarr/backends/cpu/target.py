@@ -8,6 +8,7 @@ from funcarr.backends.cpu import products, tuning
 from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.runtime.threads import thread_count
 from funcarr.backends.cpu.schedule import native_lanes
+from funcarr.backends.llvm.strides import power_below
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Nest, Statement, descendants, waits, work
 from funcarr.compiler.passes.cuts import SHARED, Cut, Use, once_per_cut
@@ -78,6 +79,7 @@ def _is_efficient(cut: Cut) -> bool:
 
 class CpuTarget:
     calls_fortran = has_procedures = skips_blocks = overwrites_inputs = swaps_carries = True
+    packs_factors = True
 
     @property
     def cache_bytes(self) -> int:
@@ -212,7 +214,7 @@ def _bytes_per_index(cut: Cut, inside: list[Statement]) -> float:
 def _most_tasks(work: float) -> int:
     """Short tasks up to a number that balances a desktop's cores, and long ones beyond it."""
     count = work / tuning.TASK_WORK if work >= tuning.JOB_WORK else 1
-    return _power_below(min(count, max(tuning.USUAL_TASKS, min(count / 256, tuning.MOST_TASKS))))
+    return power_below(min(count, max(tuning.USUAL_TASKS, min(count / 256, tuning.MOST_TASKS))))
 
 
 def _chunks(cut: Cut, work: float, outer: Sequence[Division]) -> int:
@@ -225,11 +227,7 @@ def _chunks(cut: Cut, work: float, outer: Sequence[Division]) -> int:
         affordable = max(2 * (passes > 16), min(passes / 256, 16), passes / 1024)
         most = min(affordable, tuning.MOST_PARTIAL_BYTES / combined)
         count = min(count, most / copies)
-    return _power_below(count)
-
-
-def _power_below(count: float) -> int:
-    return 1 << max(0, int(count).bit_length() - 1)
+    return power_below(count)
 
 
 def _is_even_enough(blocks: int) -> bool:

@@ -15,20 +15,29 @@ from funcarr.primitives.checks import Failure
 
 _STATUS_TYPE = ArrayType((2,), INT64)
 _MOST_PENDING = 64
+DELETED = driver.Memory(None)
 
 
 class Status:
     """Where one call's kernels note a failed check: its number from 1, and its detail."""
 
-    def __init__(self, device: Device, failures: Sequence[Failure]) -> None:
-        self._driver, self._failures = driver.driver(device.id), failures
-        self.memory = self._driver.allocate(_STATUS_TYPE.nbytes)
-        self._driver.write(self.memory, np.zeros(*_STATUS_TYPE))
-        self.has_passed = False
+    def __init__(
+        self, gpu: driver.Driver, failures: Sequence[Failure], earlier: Status | None
+    ) -> None:
+        """An earlier one that has passed still holds zeros, and so can give its memory."""
+        self._driver, self._failures, self.has_passed = gpu, failures, False
+        if earlier and earlier.has_passed:
+            self.memory: driver.Memory = earlier.memory
+        else:
+            self.memory = gpu.allocate(_STATUS_TYPE.nbytes)
+            gpu.write_words(self.memory, (0, 0))
 
     def failure(self) -> Exception | None:
         """Wait for the device, and give the exception if there is one."""
         if self.has_passed:
+            return None
+        self._driver.synchronize()
+        if not self._driver.alarm[0]:
             return None
         number, detail = self._driver.read(self.memory, _STATUS_TYPE)
         return self._failures[number - 1].exception(int(detail)) if number else None
@@ -60,7 +69,8 @@ class GpuArray(Array):
         type: ArrayType,
         statuses: Sequence[Status] = (),
     ) -> None:
-        self._device, self.memory, self.type, self.statuses = device, memory, type, statuses
+        self._device, self.type, self.statuses = device, type, statuses
+        self.memory: driver.Memory = memory
 
     @property
     def device(self) -> Device:
@@ -71,19 +81,21 @@ class GpuArray(Array):
         self._raise_failures()
         return driver.driver(self._device.id).read(self.memory, self.type)
 
-    def __copy__(self) -> Array:
+    def __copy__(self) -> GpuArray:
+        self.memory.holders += 1
         return GpuArray(self._device, self.memory, self.type, self.statuses)
 
     def delete(self) -> None:
-        self.memory = None
+        self.memory.holders -= 1
+        self.memory = DELETED
 
     def is_deleted(self) -> bool:
-        return self.memory is None
+        return self.memory is DELETED
 
     def _raise_failures(self) -> None:
-        if self.is_deleted():
+        if self.memory is DELETED:
             raise donated_error(self)
-        for status in _failed(self.statuses):
+        for status in self.statuses and _failed(self.statuses):
             raise status.failure() or AssertionError
 
     def block_until_ready(self) -> Array:

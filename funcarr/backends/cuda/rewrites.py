@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from funcarr import primitives as p
 from funcarr.backends.cuda import tuning
+from funcarr.compiler.passes.simplify import simplify
 from funcarr.core.array import Array
 from funcarr.core.interpret import apply, rebuilt
 from funcarr.core.program import Equation, Program
@@ -17,7 +19,18 @@ _COMBINE = {SUM: p.add, PRODUCT: p.multiply, MAXIMUM: p.maximum, MINIMUM: p.mini
 
 def parallel(program: Program) -> Program:
     """The program with its running totals and its overwriting scatters rewritten."""
-    return rebuilt(program, _step)
+    if not _is_sequential(program):
+        return program
+    return replace(simplify(rebuilt(program, _step)), overwrites=program.overwrites)
+
+
+def _is_sequential(program: Program) -> bool:
+    return any(
+        isinstance(equation.primitive, kinds.Cumulative)
+        or equation.primitive is p.scatter_set
+        or any(map(_is_sequential, equation.subprograms()))
+        for equation in program.equations
+    )
 
 
 def _step(equation: Equation, operands: list[Array]) -> Sequence[Array]:

@@ -1,20 +1,17 @@
-"""The threads that run a nest together: one alone, one block, or the whole grid."""
+"""The threads that run a nest together: one alone, one block, or the blocks of a grid."""
 
 import enum
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from funcarr.backends.cuda import tuning
 from funcarr.backends.llvm.builder import Function, Value, integer
 from funcarr.backends.llvm.combining import combined
 from funcarr.compiler.ir.buffers import Store
 
 WARP = 32
 _BITS = {"float": 32, "double": 64}
-_ATOMIC_OPERATIONS = {
-    ("sum", "f"): "fadd", ("sum", "i"): "add", ("sum", "u"): "add",
-    ("max", "i"): "max", ("max", "u"): "umax", ("min", "i"): "min", ("min", "u"): "umin",
-}  # fmt: skip
-_LARGE_TERM = (127 - 100) << 23  # 2**-100: a sum with it is 0 or normal, and absorbs a subnormal
 
 
 class Span(enum.Enum):
@@ -30,28 +27,37 @@ def special_register(f: Function, name: str) -> Value:
     return f.cast("zext", f.pure(text, "i32", 1), "i64")
 
 
-def shared_memory(f: Function, size: int) -> Value:
-    """A pointer to new memory, of which each block has its own."""
-    name = f"shared{len(f.module.definitions)}"
-    f.module.definitions[name] = (
-        f"@{name} = internal addrspace(3) global [{size} x i8] undef, align 16"
-    )
-    return Value(f"addrspacecast (ptr addrspace(3) @{name} to ptr)", "ptr")
+class SharedMemory:
+    """A kernel's regions of the memory that each block has to itself."""
+
+    def __init__(self, f: Function) -> None:
+        self._f = f
+        self._sizes: dict[str, int] = {}
+
+    def region(self, purpose: str, size: int) -> Value:
+        """The one region for this purpose, which grows to the most that is asked of it."""
+        name = f"{self._f.name}.{purpose}"
+        size = self._sizes[name] = max(size, self._sizes.get(name, 0))
+        self._f.module.definitions[name] = (
+            f"@{name} = internal addrspace(3) global [{size} x i8] undef, align 16"
+        )
+        return Value(f"addrspacecast (ptr addrspace(3) @{name} to ptr)", "ptr")
 
 
 class Team:
-    """`size` threads, of which this one is `rank`. Only a block can wait for its members."""
+    """A block's `size` threads, of which this one is `rank`. In a grid, the block is `part`."""
 
-    def __init__(self, f: Function, span: Span, rank: Value, size: int) -> None:
+    def __init__(
+        self, f: Function, span: Span, rank: Value, size: int, part: Value, shared: SharedMemory
+    ) -> None:
         self.f, self.span, self.rank, self.size = f, span, rank, size
-        self._exchange: Value | None = None
+        self.part, self.shared = part, shared
 
-    @staticmethod
-    def alone(f: Function) -> "Team":
-        return Team(f, Span.THREAD, integer(0), 1)
+    def alone(self) -> "Team":
+        return Team(self.f, Span.THREAD, integer(0), 1, integer(0), self.shared)
 
     def barrier(self) -> None:
-        if self.span is Span.BLOCK:
+        if self.span is not Span.THREAD:
             self.f.call("llvm.nvvm.barrier0", "void")
 
     @contextmanager
@@ -60,23 +66,41 @@ class Team:
         with self.f.when(self.f.op("icmp eq", rank or self.rank, 0)):
             yield
 
-    def reduce(self, store: Store, x: Value, group: int) -> Value:
-        """Combine a value over each run of `group` threads. The first of each gets the result."""
-        assert store.combine
-        f, monoid, dtype = self.f, store.combine, store.value.dtype
-        distance = min(group, WARP) // 2
-        while distance:
-            x, distance = combined(f, monoid, dtype, x, self._shuffled(x, distance)), distance // 2
-        if group <= WARP:
-            return x
-        self._exchange = exchange = self._exchange or shared_memory(f, 8 * WARP)
-        lane, warps = f.op("urem", self.rank, WARP), group // WARP
-        with self.first(lane):
-            f.store(x, f.offset(exchange, f.op("udiv", self.rank, WARP), "i64"))
-        self.barrier()
-        x = f.load(x.element, f.offset(exchange, f.op("urem", lane, warps), "i64"))
-        self.barrier()
-        return self.reduce(store, x, warps)
+    def totals(
+        self, parts: Sequence[tuple[Store, Value]], group: int, stride: int = 1
+    ) -> Iterator[tuple[int, Value]]:
+        """Combine each value over groups of threads whose ranks are `stride` apart.
+
+        The totals come numbered, inside code that only the first of each group runs.
+        """
+        f, near = self.f, min(group, max(1, WARP // stride))
+        member = f.op("urem", f.op("udiv", self.rank, stride), group)
+        values = [self._within_warp(store, x, near, stride) for store, x in parts]
+        if near == group:
+            with self.first(member):
+                yield from enumerate(values)
+            return
+        row = f.op("mul", f.op("udiv", self.rank, near * stride), stride)
+        slot, slots = f.op("add", row, f.op("urem", self.rank, stride)), self.size // near
+        at_once = min(len(values), tuning.EXCHANGE_BYTES // (8 * slots))
+        own = f.offset(self.shared.region("exchange", 8 * slots * at_once), slot, "i64")
+        for start in range(0, len(values), at_once):
+            offsets = dict(zip(range(start, len(values)), range(0, 8 * slots * at_once, 8 * slots)))
+            with self.first(f.op("urem", member, near)):
+                for k, offset in offsets.items():
+                    f.store(values[k], own, offset)
+            self.barrier()
+            with self.first(member):
+                for k, offset in offsets.items():
+                    others = range(offset, offset + 8 * stride * group // near, 8 * stride)
+                    found = [f.load(values[k].element, own, other) for other in others]
+                    yield k, functools.reduce(functools.partial(_combined, f, parts[k][0]), found)
+            self.barrier()
+
+    def _within_warp(self, store: Store, x: Value, count: int, stride: int) -> Value:
+        while count := count // 2:
+            x = _combined(self.f, store, x, self._shuffled(x, count * stride))
+        return x
 
     def _shuffled(self, x: Value, distance: int) -> Value:
         """The value of the thread whose rank differs in one bit. Shuffles move 32 bits."""
@@ -100,34 +124,6 @@ class Team:
         return f.cast("bitcast", raw, x.element) if x.element in _BITS else raw
 
 
-def update_atomically(f: Function, store: Store, pointer: Value, x: Value) -> None:
-    """Combine `x` into memory that other threads update too."""
+def _combined(f: Function, store: Store, x: Value, y: Value) -> Value:
     assert store.combine
-    name, dtype = store.combine.name, store.value.dtype
-    operation = _ATOMIC_OPERATIONS.get((name, dtype.kind))
-    if operation is None:
-        return _swap_in(f, store, pointer, x)
-    update = f"atomicrmw {operation} {pointer}, {x} monotonic"
-    if x.element != "float":
-        f.here(update, x.element)
-        return
-    # The instruction for float32 flushes subnormals. Beside a large term, none would have counted.
-    size = f.op("and", f.cast("bitcast", x, "i32"), 0x7FFFFFFF)
-    with f.when(f.op("icmp uge", size, _LARGE_TERM)):
-        f.here(update, x.element)
-    with f.when(f.op("icmp ult", size, _LARGE_TERM)):
-        _swap_in(f, store, pointer, x)
-
-
-def _swap_in(f: Function, store: Store, pointer: Value, x: Value) -> None:
-    """Any update, as a loop of compare and swap. One that changes nothing writes nothing."""
-    assert store.combine
-    dtype, bits = store.value.dtype, f"i{8 * store.value.dtype.itemsize}"
-    to_bits, from_bits = ("zext", "trunc") if dtype.kind == "b" else ("bitcast", "bitcast")
-    with f.forever() as leave_if:
-        old = f.here(f"load atomic {bits}, {pointer} monotonic, align {dtype.itemsize}", bits)
-        updated = combined(f, store.combine, dtype, f.cast(from_bits, old, x.element), x)
-        new = f.cast(to_bits, updated, bits)
-        leave_if(f.op("icmp eq", new, old))
-        outcome = f.here(f"cmpxchg {pointer}, {old}, {new} monotonic monotonic", f"{{{bits}, i1}}")
-        leave_if(f.here(f"extractvalue {outcome}, 1", "i1"))
+    return combined(f, store.combine, store.value.dtype, x, y)

@@ -309,8 +309,6 @@ class Iteration:
         if self.lanes.width == 1 or not (stride or varying):
             return place
         offsets = self._sum(varying) if varying else None
-        if self.lanes.aligned:
-            place = place._replace(size=min(16, place.size * self.lanes.width))
         return place._replace(
             lanes=self.lanes.width, stride=stride, offsets=offsets, mask=self.lanes.mask
         )

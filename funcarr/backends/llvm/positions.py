@@ -67,4 +67,3 @@ class Lanes(NamedTuple):
     width: int = 1
     mask: Value | None = None
     active: Value | int = 1
-    aligned: bool = False  # whether each vector in memory starts at a multiple of its size

@@ -16,6 +16,10 @@ def power_of_two(at_least: int) -> int:
     return 1 << (at_least - 1).bit_length()
 
 
+def power_below(count: float) -> int:
+    return 1 << max(0, int(count).bit_length() - 1)
+
+
 class Strides:
     """How each access of a nest moves through memory along each axis. None is a gather."""
 
@@ -39,6 +43,9 @@ class Strides:
             for a in accesses
             if a.buffer.place is not Place.NOWHERE
         ]
+
+    def axes_of(self, node: Expr) -> frozenset[Axis]:
+        return self._depends[node]
 
     def along(self, flat: Affine, axis: Axis) -> int | None:
         return None if any(axis in self._depends[x] for x in flat.data) else flat.terms.get(axis, 0)

@@ -67,6 +67,7 @@ class Nest(_Statement):
     shape: Shape
     actions: list[Store | Check]
     is_product: bool = False  # a matrix product, which is scheduled on its own
+    is_coarse: bool = False  # one whose factors are only widened from 16 bits, or may be rounded
 
     @computed_once
     def nodes(self) -> list[Expr]:
@@ -106,7 +107,7 @@ class Nest(_Statement):
 
     def set_actions(self, actions: list[Store | Check]) -> None:
         """Replace the actions, and forget all that was worked out from them."""
-        self.__dict__ = vars(Nest(self.shape, actions, self.is_product))
+        self.__dict__ = vars(Nest(self.shape, actions, self.is_product, self.is_coarse))
 
     @computed_once
     def cost(self) -> int:
@@ -285,7 +286,7 @@ def count_users(statements: Sequence[Statement]) -> collections.Counter[Buffer]:
     return collections.Counter(buffer for reads, writes in uses for buffer in {*reads, *writes})
 
 
-def work(statements: Sequence[Statement], lanes: Callable[[Nest], int]) -> float:
+def work(statements: Sequence[Statement], lanes: Callable[[Nest], float]) -> float:
     """Roughly the instructions that the statements take."""
     total = 0.0
     for s in statements:

@@ -81,16 +81,8 @@ def _matrix_product(step: AnyStep, x: _Factor, y: _Factor) -> Elements:
     block, order = step.home, (*p.other_axes(step.type.ndim, [along]), along)
     result = Buffer(step.type, order)
     x.elements.for_repeated_reads()
-    itemsize = result.dtype.itemsize
-    is_wide = y.size([along]) * itemsize >= tuning.ALIASING_BYTES // 2
-    is_large = (
-        is_wide and y.size(y.summed + y.own_labels(x)) * itemsize > block.target.cache_bytes // 2
-    )
-    # Outside a loop, padding the rows of a large operand costs next to nothing.
-    if y.elements.cost or not _runs_along(y, along) or (is_large and y.elements.block is not block):
-        y = _packed(y, sorted(y.labels, key=lambda k: (k == along, k < 0)))
-    if _aliases_in_cache(x):
-        x = _packed(x, x.labels)
+    if block.target.packs_factors:
+        x, y = _for_vectors(block, x, y, along)
     labels = [*result.order, *x.summed]
     terms = _terms(block, x, y, labels, result.dtype)
     domain = as_loops(terms.type.shape)
@@ -99,6 +91,19 @@ def _matrix_product(step: AnyStep, x: _Factor, y: _Factor) -> Elements:
     stores = result.stores(target, terms.at(index), SUM, fresh=True)
     block.statements.append(Nest(domain.extents, list(stores), is_product=True))
     return Elements.of(result, block)
+
+
+def _for_vectors(block: Block, x: _Factor, y: _Factor, along: int) -> tuple[_Factor, _Factor]:
+    """The factors, each copied if a processor's cache would take badly to its layout."""
+    itemsize = y.elements.type.dtype.itemsize
+    is_wide = y.size([along]) * itemsize >= tuning.ALIASING_BYTES // 2
+    is_large = (
+        is_wide and y.size(y.summed + y.own_labels(x)) * itemsize > block.target.cache_bytes // 2
+    )
+    # Outside a loop, padding the rows of a large operand costs next to nothing.
+    if y.elements.cost or not _runs_along(y, along) or (is_large and y.elements.block is not block):
+        y = _packed(y, sorted(y.labels, key=lambda k: (k == along, k < 0)))
+    return _packed(x, x.labels) if _aliases_in_cache(x) else x, y
 
 
 def _vector_label(step: AnyStep, x: _Factor, y: _Factor) -> int:
@@ -115,7 +120,7 @@ def _vector_label(step: AnyStep, x: _Factor, y: _Factor) -> int:
         copied = (0 if is_free else factor.elements.type.size) + (label != usual) * step.type.size
         return (arithmetic + tuning.TRANSPOSING_TERMS * copied) * (1 if label == usual else 1.1)
 
-    if terms < tuning.SMALLEST_TURNED_PRODUCT:
+    if terms < tuning.SMALLEST_TURNED_PRODUCT or not step.home.target.packs_factors:
         return usual
     return min(
         [usual, *(k for k in x.own_labels(y) + y.own_labels(x) if shape[k] >= lanes)], key=cost

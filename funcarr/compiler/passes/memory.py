@@ -36,7 +36,7 @@ def _planned(statements: list[Statement], start: int) -> Arena:
     """Procedures run one at a time, so they all start where their caller's buffers end."""
     lifetimes = _Lifetimes(statements).spans
     for buffer in lifetimes:
-        _lay_out(buffer)
+        lay_out(buffer)
     _keep_on_stack(statements)
     sizes = [
         _allocate([(*span, buffer) for buffer, span in lifetimes.items() if buffer.place is place])
@@ -51,7 +51,8 @@ def _rounded(size: int) -> int:
     return size + -size % tuning.CACHE_LINE
 
 
-def _lay_out(buffer: Buffer) -> None:
+def lay_out(buffer: Buffer) -> None:
+    """Give a buffer its strides, and the bytes that they span."""
     shape = [buffer.windows.get(axis, n) for axis, n in enumerate(buffer.shape)]
     strides, itemsize = [0] * len(shape), buffer.dtype.itemsize
     size = itemsize

@@ -1,0 +1,94 @@
+"""Matrix products: in blocks through shared memory, and by cuBLAS."""
+
+import numpy as np
+import pytest
+
+import funcarr
+import funcarr.numpy as fnp
+from funcarr import grad, lax
+from funcarr.backends.cuda import driver, tuning
+from tests.gpu.test_schedules import normal
+
+
+@pytest.fixture
+def all_heavy(monkeypatch):
+    """So that small products are treated as large ones are."""
+    for name in ("LIGHT_PRODUCT", "LIGHT_REUSE", "SMALL_WORK", "LAUNCH_CYCLES"):
+        monkeypatch.setattr(tuning, name, 0)
+
+
+@pytest.fixture
+def by_library(all_heavy, monkeypatch):
+    monkeypatch.setattr(tuning, "LIBRARY_PRODUCT", dict.fromkeys((2, 4, 8), 0))
+
+
+def random_product(seed):
+    rng = np.random.default_rng(seed)
+    sizes = dict(zip("mnk", rng.choice([9, 16, 37, 64, 132], 3))) | {"b": 3, "c": 5, "j": 6}
+    labels = [rng.choice(["", "b", "bc"]), "m", "n", rng.choice(["k", "k", "kj"])]
+    sides = ("".join(labels[k] for k in side) for side in ((0, 1, 3), (0, 2, 3), (0, 1, 2)))
+    x, y, z = (own[:-2] + own[-2:][:: rng.choice([1, -1])] for own in sides)
+    if seed % 3 == 0:
+        x, y, z = ("".join(rng.permutation(list(own))) for own in (x, y, z))
+    dtype = ["f4", "f8", "f4", "i4", "f8"][seed % 5]
+    arrays = (normal(*map(sizes.get, own), seed=k) * 5 for k, own in enumerate((x, y)))
+    return lambda a, b: fnp.einsum(f"{x},{y}->{z}", a, b), *(a.astype(dtype) for a in arrays)
+
+
+@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("way", ["all_heavy", "by_library"])
+def test_any_layout(gpu, request, way, seed):
+    request.getfixturevalue(way)
+    gpu.check(*random_product(seed))
+
+
+@pytest.mark.parametrize("part", tuning.OWN_PARTS, ids=str)
+def test_each_share_of_a_thread(gpu, all_heavy, monkeypatch, part):
+    monkeypatch.setattr(tuning, "OWN_PARTS", [part])
+    x, y = normal(140, 76, dtype="f4"), normal(76, 133, dtype="f4")
+    gpu.check(lambda x, y: (x @ y, y.T @ y), x, y)
+
+
+def test_padding_spreads_no_nan(gpu, all_heavy):
+    x, y = normal(20, 37), normal(37, 20)
+    x[-1, -1], y[-1, -1] = np.inf, np.nan
+    gpu.check(fnp.matmul, x, y)
+
+
+@pytest.mark.parametrize("layout", [("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW")], ids=str)
+def test_convolution_and_its_gradients(gpu, all_heavy, layout):
+    sizes = {"N": 2, "H": 11, "W": 10, "C": 12, "I": 12, "O": 20}
+    x = normal(*map(sizes.get, layout[0]), dtype="f4")
+    w = normal(*map((sizes | {"H": 3, "W": 3}).get, layout[1]), dtype="f4")
+    convolve = lambda x, w: lax.conv_general_dilated(x, w, (1, 2), "SAME", None, None, layout)
+    gpu.check(grad(lambda x, w: (convolve(x, w) ** 2).sum(), (0, 1)), x, w)
+
+
+def recurrent(w, xs):
+    factor = fnp.linalg.cholesky(w @ w.T + fnp.eye(len(w)))
+    step = lambda h, x: (fnp.tanh(fnp.linalg.solve(factor, h) + x @ w), h.sum())
+    return lax.scan(step, xs[0], xs)
+
+
+@pytest.mark.parametrize("may_record", [True, False])
+def test_libraries_are_inside_the_graph_if_nvidias_bindings_are_there(
+    gpu, by_library, monkeypatch, may_record
+):
+    if may_record > driver.driver(0).libraries.may_record:
+        pytest.skip("nvmath-python is not installed")
+    monkeypatch.setattr(driver.driver(0).libraries, "may_record", may_record)
+    args = normal(40, 40) / 9, normal(3, 40, 40)
+    gpu.check(recurrent, *args)
+    compiled, placed = funcarr.jit(recurrent), gpu.put(args)
+    for _ in range(5):
+        gpu.calls.clear()
+        compiled(*placed)
+    assert bool(gpu.calls["multiply"] and gpu.calls["evaluate"]) != may_record
+    assert (gpu.calls == {"replay": 1}) == may_record
+
+
+def test_a_graph_never_reads_an_earlier_calls_matrices(gpu, by_library):
+    compiled, matrices = funcarr.jit(lambda x: x @ x + 1), normal(12, 30, 30)
+    placed = [gpu.put(x) for x in matrices]
+    for k in [0, 0, 0, 1, 0, 1, 1, *range(12), 0]:
+        np.testing.assert_allclose(compiled(placed[k]), matrices[k] @ matrices[k] + 1, 1e-10, 1e-12)
