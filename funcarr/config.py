@@ -10,6 +10,7 @@ from funcarr.backends import disk_cache
 from funcarr.core.errors import error
 from funcarr.core.modes import IN_32_BITS, UNCHECKED, state, switched
 from funcarr.debug import debug_nans, disable_jit, log_compiles
+from funcarr.lax.products import with_precision
 
 __all__ = ["checks", "enable_x64", "update"]
 
@@ -23,7 +24,6 @@ _SWITCHES: dict[str, Callable[[], AbstractContextManager[object]]] = {
 # For each option, the values that it takes, and why it takes no other.
 _FIXED = {
     "platform_name": (("cpu",), "work runs where its arrays are; move them with `device_put`"),
-    "default_matmul_precision": (("highest", "float32"), "products always have full precision"),
 }
 _FIXED["platforms"] = _FIXED["platform_name"]
 _OF_DISK_CACHE = {
@@ -40,8 +40,8 @@ def update(name: str, value: object) -> None:
     """Set an option by JAX's name, with or without its `jax_`.
 
     `debug_nans`, `disable_jit` and `log_compiles` hold in this thread until they are set again.
-    `enable_x64`, `checks` and the options of the cache on disk hold in new threads too.
-    `platforms` and `default_matmul_precision` take only what funcarr does anyway.
+    `enable_x64`, `checks`, `default_matmul_precision` and the options of the cache on disk hold in
+    new threads too. `platforms` takes only what funcarr does anyway.
 
     >>> import funcarr
     >>> funcarr.config.update("jax_enable_x64", True)
@@ -55,10 +55,13 @@ def update(name: str, value: object) -> None:
     elif option in _TURNED_OFF:
         for holder in (type(state), state):  # the class has what other threads start from
             holder.options, holder.narrows = _with_option(holder.options, option, value)
+    elif option == "default_matmul_precision":
+        for holder in (type(state), state):
+            holder.options = with_precision(holder.options, value)
     elif option in _OF_DISK_CACHE:
         _set_for_disk_cache(name, _OF_DISK_CACHE[option], value)
     elif option not in _FIXED:
-        options = [*_SWITCHES, *_TURNED_OFF, *_OF_DISK_CACHE, *_FIXED]
+        options = [*_SWITCHES, *_TURNED_OFF, "default_matmul_precision", *_OF_DISK_CACHE, *_FIXED]
         raise error(AttributeError, f"{name!r} is none of the options {options}")
     elif value not in _FIXED[option][0]:
         raise error(ValueError, f"{name!r} cannot be {value!r}: {_FIXED[option][1]}")

@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterator
 
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
-from funcarr.core.modes import state
+from funcarr.core.modes import state, switched
 from funcarr.lax.placement import devices
+from funcarr.lax.products import with_precision
 from funcarr.transforms.record import P, R
-
-_PRECISIONS = (
-    None, "default", "fastest", "high", "highest", "bfloat16", "bfloat16_3x", "tensorfloat32",
-    "float32",
-)  # fmt: skip
 
 
 @contextlib.contextmanager
@@ -56,10 +52,9 @@ def named_call(fun: Callable[P, R], *, name: str | None = None) -> Callable[P, R
 
 @contextlib.contextmanager
 def default_matmul_precision(precision: str | None) -> Iterator[None]:
-    """Ask for products of at least this precision. They always have their dtype's full one."""
-    if precision not in _PRECISIONS:
-        raise error(ValueError, f"the precision {precision!r} is none of {_PRECISIONS}")
-    yield
+    """The least precision of products that name none. See `lax.Precision`."""
+    with switched("options", with_precision(state.options, precision)):
+        yield
 
 
 @contextlib.contextmanager

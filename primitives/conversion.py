@@ -16,6 +16,7 @@ from funcarr.scalar import expr, formats
 __all__ = [
     "barrier",
     "bitcast",
+    "coarse",
     "conjugate",
     "convert",
     "imag",
@@ -100,6 +101,20 @@ barrier: Operation = mixed_elementwise(
     onnx="Identity",
 )
 """The same values, on which the compiler does not share work that was done before."""
+
+
+coarse: Operation = mixed_elementwise(
+    "coarse",
+    lambda x: x.dtype,
+    lambda x: x,
+    lambda x: x,
+    jvp=(lambda t, *_: t,),
+    transpose=lambda ct, x: (ct,),
+    is_exact=True,
+    samples=lambda rng: [sample(random_array(rng, (5,), "f4"))],
+    onnx="Identity",
+)
+"""The same values, as a factor of products that may round both their factors to TF32."""
 
 
 with_tangent_of: Operation = mixed_elementwise(

@@ -1,4 +1,4 @@
-"""From an array program to loops, for any target."""
+"""From an array program to loops. A GPU takes the first of these passes, and adds its own."""
 
 from dataclasses import replace
 
@@ -25,16 +25,14 @@ def to_loops(program: Program, target: Target) -> list[Statement]:
 
 def scheduled(program: Program, target: Target, first_slot: int = 0) -> list[Statement]:
     """`to_loops`, for a program that has been simplified."""
-    overwrites = program.overwrites if target.overwrites_inputs else ()
+    overwrites = program.overwrites
     statements = lower(program, target, overwrites, first_slot)
     for procedure in procedures(statements):
         procedure.first_slot = len(program.inputs) + len(program.outputs) - len(overwrites)
         procedure.statements = scheduled(procedure.program, target, procedure.first_slot)
     fuse(statements)
     tile(statements, target)
-    if target.skips_blocks:
-        skip_hidden(statements)
+    skip_hidden(statements)
     stage(statements, target)
-    if target.swaps_carries:
-        alternate(statements)
+    alternate(statements)
     return statements

@@ -31,10 +31,8 @@ class Target(Protocol):
 
     calls_fortran: bool
     has_procedures: bool
-    skips_blocks: bool
-    overwrites_inputs: bool
-    swaps_carries: bool
     packs_factors: bool
+    has_tensor_cores: bool
 
     @property
     def cache_bytes(self) -> int:
@@ -46,6 +44,9 @@ class Target(Protocol):
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         """Whether to leave an operation, with these operands and results, to a library."""
+
+    def keeps_whole(self, statement: Statement) -> bool:
+        """Whether a loop or a branch is better off with no tiles inside it."""
 
     def worthwhile(self, statement: Statement, cuts: list[Cut]) -> list[Cut]:
         """Those of a statement's cuts that it would run well with."""

@@ -53,7 +53,7 @@ class _State(threading.local):
 
 
 state = _State()
-IN_32_BITS, UNCHECKED = 1, 2
+IN_32_BITS, UNCHECKED, COARSE = 1, 2, 4
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 """Products of arrays, summed over chosen axes."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -9,7 +9,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.errors import error
-from funcarr.core.types import DTypeLike, canonical_dtype
+from funcarr.core.modes import COARSE, state
+from funcarr.core.types import FLOAT32, DTypeLike, canonical_dtype
 from funcarr.eager.plans import planned
 from funcarr.lax.casting import require_whole
 from funcarr.lax.promotion import common_dtype, promote
@@ -18,7 +19,10 @@ __all__ = ["Precision", "batch_matmul", "dot", "dot_general"]
 
 
 class Precision(enum.Enum):
-    """The least precision that a product may use. Products always have their dtype's in full."""
+    """The least precision that a product may use.
+
+    Products have their dtype's in full, but `HIGH` lets a GPU round float32 factors to TF32.
+    """
 
     DEFAULT = "default"
     HIGH = "high"
@@ -26,34 +30,44 @@ class Precision(enum.Enum):
 
 
 PrecisionLike: TypeAlias = Precision | str | tuple[Precision | str | None, ...] | None
-_PRECISIONS = (
-    None,
-    *Precision,
-    *["default", "fastest", "bfloat16", "high", "tensorfloat32", "highest", "float32"],
-)
+_IS_COARSE: dict[object, bool | None] = {
+    **dict.fromkeys([None, Precision.DEFAULT, "default"]),
+    **dict.fromkeys([Precision.HIGHEST, "highest", "float32"], False),
+    **dict.fromkeys([Precision.HIGH, "high", "tensorfloat32"], True),
+    **dict.fromkeys(["bfloat16_3x", "bfloat16", "fastest"], True),
+}
 
 
-def require_precision(precision: PrecisionLike) -> None:
-    """Refuse what is not a level, or a pair of them."""
-    for level in precision if isinstance(precision, tuple | list) else [precision]:
-        if level not in _PRECISIONS:
-            raise error(ValueError, f"{level!r} is not a precision")
+def require_precision(precision: object) -> bool | None:
+    """Refuse what is not a level, or a pair. Gives whether factors may be rounded, if it says."""
+    levels = precision if isinstance(precision, tuple | list) else [precision]
+    for level in levels:
+        if not isinstance(level, Hashable) or level not in _IS_COARSE:
+            raise error(ValueError, f"{level!r} is not a precision, such as 'high' or 'highest'")
+    answers = {_IS_COARSE[level] for level in levels}
+    return answers == {True} if answers - {None} else None
+
+
+def with_precision(options: int, precision: object) -> int:
+    """A thread's options, with this as the default of products."""
+    return options | COARSE if require_precision(precision) else options & ~COARSE
 
 
 def factors(
     operands: Sequence[ArrayLike], preferred: DTypeLike | None, precision: PrecisionLike = None
 ) -> list[Array]:
     """The operands in one dtype, which is at least as wide as the preferred one."""
-    if precision is not None:
-        require_precision(precision)
+    may_round = None if precision is None else require_precision(precision)
     arrays: list[Any] = list(operands)
     if not all(isinstance(x, Array) and x.type.dtype is arrays[0].type.dtype for x in arrays):
         arrays = promote(*arrays)
-    if preferred is None:
-        return arrays
-    require_whole(arrays[0].dtype, canonical_dtype(preferred))
-    dtype = common_dtype([arrays[0].dtype, canonical_dtype(preferred)])
-    return [p.cast(x, dtype) for x in arrays]
+    if preferred is not None:
+        require_whole(arrays[0].dtype, canonical_dtype(preferred))
+        dtype = common_dtype([arrays[0].dtype, canonical_dtype(preferred)])
+        arrays = [p.cast(x, dtype) for x in arrays]
+    if state.options & COARSE if may_round is None else may_round:
+        return [p.coarse(x) if x.dtype == FLOAT32 and state.trace else x for x in arrays]
+    return arrays
 
 
 def as_preferred(x: Array, preferred: DTypeLike | None) -> Array:

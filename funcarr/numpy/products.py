@@ -1,6 +1,6 @@
 """Products of vectors, matrices and tensors.
 
-Products always run at their dtype's full precision, which meets any `precision` that is asked for.
+Products have their dtype's full precision, unless `precision` lets a GPU use TF32: see `Precision`.
 """
 
 import functools

@@ -12,8 +12,8 @@ def test_fixed_options_take_only_what_funcarr_does():
     config.update("jax_enable_x64", True)
     config.update("jax_platforms", funcarr.default_backend())
     assert funcarr.local_device_count() == len(funcarr.local_devices()) == 1
-    with refused(ValueError, "full precision"):
-        config.update("jax_default_matmul_precision", "bfloat16")
+    with refused(ValueError, "where its arrays are"):
+        config.update("jax_platforms", "tpu")
     with refused(AttributeError, "jax_nothing", "debug_nans"):
         config.update("jax_nothing", True)
 

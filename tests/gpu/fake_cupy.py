@@ -20,7 +20,7 @@ from tests.gpu.emulator import EmulatedModule
 POISON, MARGIN, CAPACITY = 0xFF, 256, 1 << 32
 machine = SimpleNamespace(
     order="forward", sources={}, allocations=weakref.WeakSet(), overruns=[], opened=set(),
-    graph_launches=0, functions=weakref.WeakValueDictionary(), streams=weakref.WeakValueDictionary(),
+    functions=weakref.WeakValueDictionary(), streams=weakref.WeakValueDictionary(),
     is_behind=False,  # whether the events that are recorded have yet to happen
 )  # fmt: skip
 _freed = deque(maxlen=64)  # so that a use after free reads poison
@@ -64,7 +64,6 @@ class Event:
 
 class Graph:
     def launch(self, stream):
-        machine.graph_launches += 1
         with stream:
             for work in self._work:
                 work()
@@ -327,7 +326,11 @@ def _handle():
 
 def cuLaunchKernelEx(config, f, kernelParams, extra):
     (early,), (values, types) = config.attrs, kernelParams
-    assert (early.id, early.value.programmaticStreamSerializationAllowed, config.numAttrs) == (6, 1, 1)
+    assert (early.id, early.value.programmaticStreamSerializationAllowed, config.numAttrs) == (
+        6,
+        1,
+        1,
+    )
     assert set(types) == {ctypes.c_uint64} and len(types) == len(values)
     function = machine.functions[f]
     assert function._module.waits_first(function._name), "it would race with the kernel before"
@@ -389,7 +392,9 @@ NVIDIA_BINDINGS = {
     "nvmath.bindings.cusolverDn": fake_libraries.of_nvidia(fake_libraries.SOLVER, machine.streams),
     "cuda.bindings.driver": SimpleNamespace(
         CUlaunchAttribute=lambda: SimpleNamespace(value=SimpleNamespace()),
-        CUlaunchAttributeID=SimpleNamespace(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION=6),
+        CUlaunchAttributeID=SimpleNamespace(
+            CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION=6
+        ),
         CUlaunchConfig=lambda: SimpleNamespace(),
         cuLaunchKernelEx=cuLaunchKernelEx,
     ),

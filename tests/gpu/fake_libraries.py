@@ -19,7 +19,9 @@ def _matrix(address, dtype, rows, columns, pitch, transposed=False):
         return _matrix(address, dtype, columns, rows, pitch).T
     assert pitch >= rows, "the libraries refuse this leading dimension"
     flat = _array(address, dtype, pitch * (columns - 1) + rows)
-    return np.ndarray((rows, columns), dtype, flat.view(np.uint8), strides=(flat.itemsize, pitch * flat.itemsize))
+    return np.ndarray(
+        (rows, columns), dtype, flat.view(np.uint8), strides=(flat.itemsize, pitch * flat.itemsize)
+    )
 
 
 def _table(address, count):
@@ -39,7 +41,13 @@ def gemm_strided_batched_ex(
     beta, c, ctype, ldc, stride_c, batch_count, compute_type, algo,
 ):  # fmt: skip
     dtype, wide = (np.dtype({0: "f4", 1: "f8", 2: "f2", 14: "bfloat16"}[x]) for x in (atype, ctype))
-    assert (atype, ctype, compute_type) in {(0, 0, 68), (0, 0, 77), (1, 1, 70), (2, 0, 68), (14, 0, 68)}
+    assert (atype, ctype, compute_type) in {
+        (0, 0, 68),
+        (0, 0, 77),
+        (1, 1, 70),
+        (2, 0, 68),
+        (14, 0, 68),
+    }
     assert (btype, algo, _array(alpha, wide, 1)) == (atype, -1, 1)
     for j in range(batch_count):
         x = _matrix(a + j * stride_a * dtype.itemsize, dtype, m, k, lda, transa).astype(wide)
@@ -98,7 +106,9 @@ def getrs(dtype, handle, trans, n, nrhs, A, lda, devIpiv, B, ldb, devInfo):
     b[:], _array(devInfo, np.int32, 1)[:] = solution
 
 
-def getrs_batched(dtype, handle, trans, n, nrhs, Aarray, lda, devIpiv, Barray, ldb, info, batchSize):
+def getrs_batched(
+    dtype, handle, trans, n, nrhs, Aarray, lda, devIpiv, Barray, ldb, info, batchSize
+):
     for k, (a, b) in enumerate(zip(_table(Aarray, batchSize), _table(Barray, batchSize))):
         getrs(dtype, handle, trans, n, nrhs, a, lda, devIpiv + 4 * n * k, b, ldb, info)
 

@@ -252,3 +252,53 @@ def test_borrowed_memory_is_kept_until_its_kernels_have_run(emulated, monkeypatc
     fake_cupy.machine.is_behind = False
     close(doubled, [0, 2, 4])
     assert owner() is None
+
+
+def test_donated_memory_is_reused_unless_something_else_can_see_it(gpu):
+    step, x = funcarr.jit(lambda x: x + 1, donate_argnums=0), np.arange(5000.0)
+    address = lambda y: y.memory.pointer.ptr
+    alone, exported, captured = (gpu.put(x) for _ in range(3))
+    start, reader = address(alone), funcarr.jit(lambda: captured * 2)
+    result = step(step(alone))
+    assert address(result) == start
+    assert alone.is_deleted()
+    with driver.driver(0)._working():
+        theirs = sys.modules["cupy"].from_dlpack(exported)
+    reader()
+    close((result, step(exported), step(captured), step(x)), (x + 2, x + 1, x + 1, x + 1))
+    close((fnp.from_dlpack(theirs), reader()), (x, 2 * x))
+
+
+def test_a_result_that_was_exported_is_never_recycled(gpu):
+    double, x = funcarr.jit(lambda x: 2 * x), gpu.put(np.arange(3.0))
+    with driver.driver(0)._working():
+        theirs = sys.modules["cupy"].from_dlpack(double(x))
+    for _ in range(3):
+        double(x + 1)
+    close(fnp.from_dlpack(theirs), [0, 2, 4])
+
+
+def test_a_repeated_call_allocates_and_uploads_nothing(gpu, monkeypatch):
+    take, args = (
+        funcarr.jit(lambda p, i: {"y": p["x"][i]}),
+        gpu.put(({"x": np.ones(5)}, np.array(1))),
+    )
+    for _ in range(3):
+        funcarr.block_until_ready(take(*args))
+    for name in ("allocate", "write", "write_words", "read"):
+        monkeypatch.setattr(driver.Driver, name, None)
+    monkeypatch.setattr(take, "_specialize", None)
+    monkeypatch.setattr(driver.driver(0), "alarm", [0])  # which another test may have raised
+    gpu.calls.clear()
+    assert take(*args)["y"].block_until_ready().shape == ()
+    assert gpu.calls["replay"] == 1
+
+
+def test_the_quick_path_takes_only_what_it_was_made_for(gpu):
+    f, x = funcarr.jit(lambda a, b=1.0: a * b), gpu.put(np.arange(3.0))
+    for _ in range(2):
+        results = f(x), f(x, x), f(x, b=x + 1), f(x[:2]), f(x, 2.0), f(np.ones(3)), f(x > 0)
+        close(results, ([0, 1, 2], [0, 1, 4], [0, 2, 6], [0, 1], [0, 2, 4], [1, 1, 1], [0, 1, 1]))
+    x.delete()
+    with pytest.raises(RuntimeError, match="donated"):
+        f(x)

@@ -60,7 +60,9 @@ def test_missing_barrier_is_found(wait):
 
 
 def test_shared_memory_starts_as_poison():
-    assert launched(lambda f, thread: f.load("i64", SharedMemory(f).region("block", 8))) == [-1] * 64
+    assert (
+        launched(lambda f, thread: f.load("i64", SharedMemory(f).region("block", 8))) == [-1] * 64
+    )
 
 
 @pytest.mark.parametrize(("blocks", "threads"), [(1, 2), (2, 1)])
@@ -90,7 +92,11 @@ def test_shuffle_needs_a_whole_warp():
 
 def test_vectors_must_be_aligned():
     def body(f, thread):
-        f.here(f"load <2 x i64>, {f.offset(SharedMemory(f).region('block', 32), 8)}, align 16", "i64", 2)
+        f.here(
+            f"load <2 x i64>, {f.offset(SharedMemory(f).region('block', 32), 8)}, align 16",
+            "i64",
+            2,
+        )
         return thread
 
     with pytest.raises(KernelFault, match="misaligned"):

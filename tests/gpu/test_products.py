@@ -1,12 +1,15 @@
 """Matrix products: in blocks through shared memory, and by cuBLAS."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import funcarr
 import funcarr.numpy as fnp
 from funcarr import grad, lax
-from funcarr.backends.cuda import driver, tuning
+from funcarr.backends.cuda import blas, driver, slabs, tuning
+from funcarr.transforms import huge
 from tests.gpu.test_schedules import normal
 
 
@@ -92,3 +95,65 @@ def test_a_graph_never_reads_an_earlier_calls_matrices(gpu, by_library):
     placed = [gpu.put(x) for x in matrices]
     for k in [0, 0, 0, 1, 0, 1, 1, *range(12), 0]:
         np.testing.assert_allclose(compiled(placed[k]), matrices[k] @ matrices[k] + 1, 1e-10, 1e-12)
+
+
+@pytest.fixture
+def library_calls(by_library, monkeypatch):
+    """The dtype of the factors of each call, and whether it may round them."""
+    calls, multiply = set(), blas.multiply
+
+    def noted(cuda, gemm, addresses):
+        calls.add((gemm.left.buffer.dtype.name, gemm.is_coarse))
+        multiply(cuda, gemm, addresses)
+
+    monkeypatch.setattr(blas, "multiply", noted)
+    return calls
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_precision_goes_to_tensor_cores_with_single_precision_sums(gpu, library_calls, dtype):
+    x, w = (fnp.asarray(abs(normal(*shape)), dtype) for shape in [(24, 2000), (2000, 40)])
+    gpu.check(lambda x, w: fnp.matmul(x + x, w, preferred_element_type="f4"), x, w, rtol=1e-4)
+    loss = lambda x, w: (fnp.tanh(x @ w / 1000) ** 2).sum()
+    for found in gpu.results(grad(loss, (0, 1)), x, w):
+        for got, want in zip(found, grad(loss, (0, 1))(x.astype("f4"), w.astype("f4"))):
+            np.testing.assert_allclose(got.astype("f4"), np.asarray(want), 0.05)
+    assert library_calls == {(dtype, True)}
+
+
+@pytest.mark.parametrize(
+    ("default", "precision", "is_coarse"),
+    [
+        (None, None, False),
+        (None, lax.Precision.DEFAULT, False),
+        (None, "tensorfloat32", True),
+        (None, ("high", "highest"), False),
+        ("bfloat16", None, True),
+        ("high", "highest", False),
+    ],
+)
+def test_tf32_only_when_it_is_asked_for(gpu, library_calls, default, precision, is_coarse):
+    x, w = normal(64, 96, dtype="f4"), normal(96, 32, dtype="f4")
+    loss = lambda x, w: (fnp.matmul(x, w, precision=precision) ** 2).sum()
+    with funcarr.default_matmul_precision(default):
+        gpu.check(grad(loss, (0, 1)), x, w, rtol=3e-3 if is_coarse else None)
+    assert library_calls == {("float32", is_coarse)}
+
+
+def attention(q, k, v):
+    scores = fnp.einsum("bqhd,bkhd->bhqk", q, k) / 4
+    seen = fnp.tril(fnp.ones(scores.shape[2:], bool))
+    return fnp.einsum("bhqk,bkhd->bqhd", funcarr.nn.softmax(fnp.where(seen, scores, -1e30)), v)
+
+
+@pytest.mark.parametrize("shape", [(2, 150, 3, 9), (1, 331, 1, 12), (7, 100, 1, 8)], ids=str)
+@pytest.mark.parametrize("way", ["all_heavy", "by_library", "monkeypatch"])
+def test_attention_in_slabs(gpu, request, monkeypatch, way, shape):
+    request.getfixturevalue(way)
+    monkeypatch.setattr(huge, "HUGE_SIZE", 50_000)
+    monkeypatch.setattr(tuning, "SLAB_BYTES", 180_000)
+    moved, count = slabs._moved, itertools.count()
+    monkeypatch.setattr(slabs, "_moved", lambda *args: (next(count), moved(*args))[1])
+    args = [normal(*shape, seed=seed) for seed in range(3)]
+    gpu.check(grad(lambda *args: fnp.sin(attention(*args)).sum(), (0, 1, 2)), *args)
+    assert next(count)

@@ -6,7 +6,6 @@ import pytest
 from funcarr import primitives as p
 from funcarr.backends.cuda import blas, driver, library
 from funcarr.core.primitive import sample
-from funcarr.primitives.rules import random_array
 from tests import test_primitives as common
 
 

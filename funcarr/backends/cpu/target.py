@@ -78,8 +78,8 @@ def _is_efficient(cut: Cut) -> bool:
 
 
 class CpuTarget:
-    calls_fortran = has_procedures = skips_blocks = overwrites_inputs = swaps_carries = True
-    packs_factors = True
+    calls_fortran = has_procedures = packs_factors = True
+    has_tensor_cores = False
 
     @property
     def cache_bytes(self) -> int:
@@ -92,6 +92,9 @@ class CpuTarget:
 
     def prefers_library(self, primitive: Primitive[Any], types: Sequence[ArrayType]) -> bool:
         return False  # generated products keep up with BLAS, and do not depend on its threads
+
+    def keeps_whole(self, statement: Statement) -> bool:
+        return False
 
     def worthwhile(self, statement: Statement, cuts: list[Cut]) -> list[Cut]:
         cuts = [

@@ -25,7 +25,8 @@ def work_of(statements: Sequence[Statement]) -> float:
 def is_heavy_product(nest: Nest) -> bool:
     """Whether it needs a kernel that shares its factors among threads."""
     least = max(tuning.LIGHT_PRODUCT, tuning.LIGHT_REUSE * largest_array(nest))
-    return nest.is_product and math.prod(nest.shape) > least
+    is_split = any(buffer.is_partial for buffer in nest.uses[1])
+    return nest.is_product and (math.prod(nest.shape) > least or is_split)
 
 
 def largest_array(nest: Nest) -> int:

@@ -47,7 +47,12 @@ def as_gemm(nest: Nest, product: Product) -> Gemm | None:
     sizes = product.sizes[0] // calls, *product.sizes[1:]
     least = tuning.LIBRARY_PRODUCT[2 if nest.is_coarse else store.value.dtype.itemsize]
     is_taken = store.value.dtype.kind == "f" and right.buffer.dtype == dtype
-    if not is_taken or math.prod(sizes) < least or max(sizes) > _LARGEST_EXTENT:
+    if (
+        not is_taken
+        or store.access.buffer.is_partial
+        or math.prod(sizes) < least
+        or max(sizes) > _LARGEST_EXTENT
+    ):
         return None
     a, b = _matrices(left, batch, rows, summed), _matrices(right, batch, summed, columns)
     c = _matrices(store.access, batch, rows, columns)

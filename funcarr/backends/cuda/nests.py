@@ -34,7 +34,8 @@ def emit_nest(
             own = {axis: n for axis, n in extents.items() if axis in axes_in(store)}
             emit_nest(around, team, Nest(nest.shape, [store.cleared()]), own, origin, tiled)
         team.barrier()
-    _NestEmitter(around, team, nest, plan).emit(origin)
+    with around.f.scope():  # what it loads is not to be taken for what a later nest finds there
+        _NestEmitter(around, team, nest, plan).emit(origin)
 
 
 class _NestEmitter:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from funcarr.backends.cuda import costs, tuning
 from funcarr.backends.cuda.gemm import Gemm, as_gemm
-from funcarr.backends.cuda.parts import Part, in_one_block, nest_parts, product_parts, tile_part
+from funcarr.backends.cuda.parts import Part, in_one_block, nest_parts, product_part, tile_part
 from funcarr.backends.cuda.products import as_product
 from funcarr.compiler.ir.buffers import Buffer, Place
 from funcarr.compiler.ir.loops import Nest, Statement, Tile, calls_python, may_fail, waits
 from funcarr.compiler.passes.cuts import Cutter
-from funcarr.compiler.passes.memory import lay_out
 from funcarr.compiler.tuning import LONGEST_FUNCTION
 from funcarr.scalar.affine import Counter
 
@@ -26,9 +25,6 @@ class Partition(NamedTuple):
 
 
 def partition(statements: list[Statement]) -> Partition:
-    for buffer in {b for s in statements for used in s.uses for b in used}:
-        buffer.dense = True  # a GPU's caches hash addresses, so rows need no padding
-        lay_out(buffer)
     found = Partition({}, {})
     _partition(statements, found)
     cutter = Cutter(statements)
@@ -65,7 +61,8 @@ def _partition(statements: list[Statement], found: Partition) -> None:
 def _items(statement: Statement, found: Partition) -> Iterable[Part | Statement]:
     if isinstance(statement, Tile):
         return [tile_part(statement)]
-    if costs.fits_block(statement):
+    is_split = isinstance(statement, Nest) and costs.is_heavy_product(statement)
+    if costs.fits_block(statement) and not is_split:
         return [in_one_block([statement])]
     if not isinstance(statement, Nest):
         for block in statement.blocks:
@@ -76,7 +73,7 @@ def _items(statement: Statement, found: Partition) -> Iterable[Part | Statement]
     elif gemm := as_gemm(statement, product):
         found.gemms[statement] = gemm
     else:
-        return product_parts(statement, product)
+        return [product_part(statement, product)]
     return [statement]
 
 

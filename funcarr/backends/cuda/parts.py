@@ -13,12 +13,7 @@ from funcarr.backends.llvm.positions import Block, loops_of
 from funcarr.backends.llvm.strides import axes_in, power_of_two
 from funcarr.compiler.ir.buffers import Store
 from funcarr.compiler.ir.loops import Nest, Statement, Tile, descendants
-from funcarr.compiler.passes.cuts import Cutter, Use
-from funcarr.compiler.passes.memory import lay_out
-from funcarr.compiler.passes.tile import as_tile
-from funcarr.compiler.target import Division
 from funcarr.scalar.affine import Axis, Counter
-from funcarr.transforms.huge import dwarfs
 
 
 @dataclass(eq=False)
@@ -91,18 +86,12 @@ def _clearing(nest: Nest, store: Store) -> Nest:
     return Nest(shape, [store.cleared()])
 
 
-def product_parts(nest: Nest, product: Product) -> list[Part]:
-    """If blocks share a sum, each writes its own copy, and a later part adds those up in order."""
-    batch, rows, columns, depth = product.sizes
-    is_huge = dwarfs(batch * rows * columns, batch * max(rows, columns) * depth)
-    plan, adding, split = best_blocking(product, not is_huge), list[Statement](), None
-    if plan.splits > 1:
-        cut = next(c for c in Cutter([]).cuts(nest) if Use.COMBINED in c.uses.values())
-        _, tile, adding = as_tile([nest], [Division(cut, cut.extent, plan.splits)], set())
-        nest.change_stores(lambda store: store._replace(fresh=True))
-        (parts,), split = nest.uses[1], tile.chunk
-        parts.dense = True
-        lay_out(parts)
-    own = Part(_wrapped([nest], split), Span.GRID, plan.blocks(product), tuning.THREADS)
-    own.product = product, plan
-    return [own, *(part for other in costs.nests_in(adding) for part in nest_parts(other))]
+def product_part(nest: Nest, product: Product) -> Part:
+    """If blocks share its sums, the counter in its result's index says which copy each writes."""
+    (store,) = nest.stores
+    (split,) = store.access.index[0].terms if store.access.buffer.is_partial else [Counter(1)]
+    assert isinstance(split, Counter)
+    plan = best_blocking(product, [split.extent])
+    return Part(
+        _wrapped([nest], split), Span.GRID, plan.blocks(product), tuning.THREADS, (product, plan)
+    )

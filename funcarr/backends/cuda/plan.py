@@ -9,9 +9,7 @@ from funcarr.backends.cuda import blas, driver, tuning
 from funcarr.backends.cuda.arrays import Status, put
 from funcarr.backends.cuda.kernels import ARENA, FIRST_SLOT, Kernels, Launch
 from funcarr.backends.cuda.partition import partition
-from funcarr.backends.cuda.rewrites import parallel
-from funcarr.backends.cuda.target import GpuTarget
-from funcarr.compiler import scheduled, simplified
+from funcarr.backends.cuda.scheduling import scheduled
 from funcarr.compiler.ir.buffers import Buffer, Place
 from funcarr.compiler.ir.loops import Branch, Call, Evaluation, Loop, Nest, Statement, Tile
 from funcarr.compiler.passes.memory import plan_memory
@@ -53,8 +51,8 @@ class Plan:
     """A program's kernels on one GPU, with their frame. One thread at a time may run it."""
 
     def __init__(self, program: Program, device: Device) -> None:
-        self._device, self._driver, target = device, driver.driver(device.id), GpuTarget()
-        statements = scheduled(parallel(simplified(program, target)), target)
+        self._device, self._driver = device, driver.driver(device.id)
+        statements = scheduled(program)
         self._parts, self._gemms = partition(statements)
         self._kernels = Kernels(plan_memory(statements), self._driver.overlaps)
         self._launches: dict[Tile, Launch] = {}

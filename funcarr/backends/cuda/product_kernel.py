@@ -16,7 +16,7 @@ from funcarr.backends.cuda.teams import Team
 from funcarr.backends.llvm import vectors
 from funcarr.backends.llvm.builder import Value, integer
 from funcarr.backends.llvm.combining import identity
-from funcarr.backends.llvm.expressions import intrinsic, lane, shuffle, splat
+from funcarr.backends.llvm.expressions import intrinsic, lane, splat
 from funcarr.backends.llvm.iteration import Surroundings
 from funcarr.backends.llvm.positions import Lanes, loops_of
 from funcarr.backends.llvm.strides import Strides

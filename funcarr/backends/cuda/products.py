@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from funcarr.backends.cuda import tuning
@@ -35,13 +36,14 @@ def as_product(nest: Nest) -> Product | None:
         return None
     strides, kept = Strides(nest), axes_in(store)
     extents, (left, right) = loops_of(nest)[0], store.value.args
-    if max(kept, key=lambda axis: axis.position) not in strides.axes_of(right):
+    if max(kept, key=lambda axis: axis.position, default=None) not in strides.axes_of(right):
         left, right = right, left
     on_left, on_right = (strides.axes_of(x) & kept for x in (left, right))
     kinds = on_left & on_right, on_left - on_right, kept - on_left, extents.keys() - kept
     loops = (strides.in_memory_order({axis: extents[axis] for axis in axes}) for axes in kinds)
     product = Product(left, right, *map(strides.merged, loops))
-    return product if min(product.sizes[1:3]) >= tuning.NARROWEST_SHARED_PRODUCT else None
+    is_wide = min(product.sizes[1:3]) >= tuning.NARROWEST_SHARED_PRODUCT
+    return product if is_wide and product.summed else None
 
 
 class Blocking(NamedTuple):
@@ -69,7 +71,7 @@ class Blocking(NamedTuple):
         return math.prod(self.counts(product)[:3]) * self.splits
 
 
-def best_blocking(product: Product, may_split: bool) -> Blocking:
+def best_blocking(product: Product, splits: Sequence[int]) -> Blocking:
     itemsize, k = product.left.dtype.itemsize, product.sizes[3]
     options = []
     for (rows, columns), across in itertools.product(tuning.OWN_PARTS, (4, 8, 16, 32, 64)):
@@ -77,9 +79,7 @@ def best_blocking(product: Product, may_split: bool) -> Blocking:
         deepest = tuning.PANEL_BYTES // ((m + n) * itemsize)
         if min(m, n, deepest) >= 16 and rows * columns * itemsize <= tuning.OWN_BYTES:
             depth = min(power_below(deepest), max(16, power_of_two(k)))
-            steps = math.ceil(k / depth) if may_split else 1
-            splits = {math.ceil(steps / math.ceil(steps / most)) for most in tuning.SPLITS}
-            options += [Blocking(m, n, rows, columns, depth, count) for count in sorted(splits)]
+            options += [Blocking(m, n, rows, columns, depth, count) for count in splits]
     return min(options, key=functools.partial(_cycles, product))
 
 

@@ -55,26 +55,25 @@ def _without_races(x: Array, updates: Array, *indices: Array, batch: int) -> Arr
 def _in_runs(
     primitive: kinds.Cumulative, operands: Sequence[Array], axis: int, reverse: bool
 ) -> Array:
-    """Accumulate within short runs, then over the runs' totals, and combine the two."""
+    """Accumulate within short runs, then over their totals, and again from what each is given."""
     x = operands[0]
     length = x.shape[axis]
-    if length <= 4 * tuning.CUMULATIVE_RUN or x.size // length >= tuning.ENOUGH_ROWS or not x.size:
+    # Along memory, neighbouring threads must have neighbouring runs.
+    is_along = math.prod(x.shape[axis + 1 :]) < tuning.SHORT_RUN
+    run = tuning.SHORT_RUN if is_along else tuning.CUMULATIVE_RUN
+    if length <= 4 * run or not x.size or (x.size // length >= tuning.ENOUGH_ROWS and not is_along):
         return primitive(*operands, axis=axis, reverse=reverse)
     monoid, order = primitive.monoid, range(length)[:: -1 if reverse else 1]
-    wide, count = monoid.accumulator(x.dtype, length), math.ceil(length / tuning.CUMULATIVE_RUN)
+    wide, count = monoid.accumulator(x.dtype, length), math.ceil(length / run)
     before, after = x.shape[:axis], x.shape[axis + 1 :]
 
     def as_runs(v: Array) -> Array:
         v = p.take_range(p.cast(v, wide), axis, order)
-        padding = p.zeros(
-            v.type.with_shape((*before, count * tuning.CUMULATIVE_RUN - length, *after))
-        )
-        return p.reshape_to(
-            p.concatenate([v, padding], axis), (*before, count, tuning.CUMULATIVE_RUN, *after)
-        )
+        padding = p.zeros(v.type.with_shape((*before, count * run - length, *after)))
+        return p.reshape_to(p.concatenate([v, padding], axis), (*before, count, run, *after))
 
     def totals(v: Array) -> Array:
-        last = p.take_range(v, axis + 1, range(tuning.CUMULATIVE_RUN - 1, tuning.CUMULATIVE_RUN))
+        last = p.take_range(v, axis + 1, range(run - 1, run))
         return p.reshape_to(last, (*before, count, *after))
 
     runs, along = list(map(as_runs, operands)), {"axis": axis + 1, "reverse": False}
@@ -83,6 +82,8 @@ def _in_runs(
     over_runs = _in_runs(primitive, [*map(totals, factors), totals(within)], axis, False)
     earlier = p.previous(over_runs, monoid.identity(wide), axis, False)
     carried = p.unreduce(earlier, within, (axis + 1,))
-    whole = _COMBINE[monoid](carried * factors[0] if factors else carried, within)
-    flat = p.reshape_to(whole, (*before, count * tuning.CUMULATIVE_RUN, *after))
-    return p.cast(p.take_range(flat, axis, order), x.dtype)
+    seeded = _COMBINE[monoid](carried * runs[0] if factors else carried, runs[-1])
+    is_first = p.broadcast_along(p.iota(size=run) == 0, within.shape, [axis + 1])
+    whole = primitive(*runs[:-1], p.select(is_first, seeded, runs[-1]), **along)
+    flat = p.reshape_to(p.cast(whole, x.dtype), (*before, count * run, *after))
+    return p.take_range(flat, axis, order)

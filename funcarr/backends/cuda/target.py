@@ -18,13 +18,16 @@ from funcarr.primitives import kinds
 class GpuTarget:
     """The compiler's `Target` for a GPU."""
 
-    calls_fortran = has_procedures = skips_blocks = swaps_carries = packs_factors = False
-    overwrites_inputs = True
+    calls_fortran = has_procedures = packs_factors = False
+    has_tensor_cores = True
     cache_bytes = tuning.CACHE_BYTES
     scatter_buckets = 1
 
     def prefers_library(self, primitive: Primitive[object], types: Sequence[ArrayType]) -> bool:
         return isinstance(primitive, kinds.Fourier)
+
+    def keeps_whole(self, statement: Statement) -> bool:
+        return costs.fits_block(statement)
 
     def worthwhile(self, statement: Statement, cuts: list[Cut]) -> list[Cut]:
         nests = costs.nests_in([statement])
@@ -32,9 +35,11 @@ class GpuTarget:
             return []
         # Atomic updates, or a product's own kernel, do better than a copy for each chunk.
         adds_better = any(n.is_product or any(s.access.data for s in n.stores) for n in nests)
-        return [cut for cut in cuts if not cut.bytes_used(Use.COMBINED) or (
-            not adds_better and _most_chunks(cut) >= min(cut.extent, tuning.MULTIPROCESSORS) // 2
-        )]  # fmt: skip
+        return [
+            cut
+            for cut in cuts
+            if not cut.bytes_used(Use.COMBINED) or (not adds_better and _affords_copies(cut))
+        ]
 
     def cost(self, cut: Cut) -> tuple[float, ...]:
         return _granule(cut), -min(cut.extent, tuning.MOST_BLOCKS), cut.bytes_used(Use.COMBINED)
@@ -81,6 +86,12 @@ def _most_chunks(cut: Cut) -> int:
         return tuning.MOST_BLOCKS
     affordable = max(tuning.FREE_PARTIAL_BYTES, max(cut.touched.values()) // 8)
     return max(1, min(tuning.MOST_REDUCING_BLOCKS, affordable // combined))
+
+
+def _affords_copies(cut: Cut) -> bool:
+    """Not of a buffer that the nest reaches only a part of, as in a slab."""
+    is_whole = all(cut.touched[b] == b.nbytes for b, use in cut.uses.items() if use is Use.COMBINED)
+    return is_whole and _most_chunks(cut) >= min(cut.extent, tuning.MULTIPROCESSORS) // 2
 
 
 def _tasks(cut: Cut) -> int:

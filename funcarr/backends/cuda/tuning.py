@@ -104,6 +104,9 @@ PANEL_BYTES: Final = 18 << 10
 SPLITS: Final = 1, 2, 3, 4, 6, 8, 12, 16, 22, 33, 44, 66, 88, 132, 264
 """The numbers of blocks that may share a product's sums."""
 
+MOST_ADDED_COPIES: Final = 16
+"""Shares of a sum that one thread adds up, in a nest that fuses with those after it."""
+
 FETCH_CYCLES: Final = 600
 """The wait for a panel."""
 
@@ -116,10 +119,16 @@ LIBRARY_PRODUCT: Final = {2: 1 << 24, 4: 1 << 29, 8: 1 << 27}
 CUMULATIVE_RUN: Final = 64
 """Elements of a running total that one thread accumulates by itself."""
 
+SHORT_RUN: Final = 8
+"""The same where they are adjacent in memory, and so fill a sector of the cache."""
+
 ENOUGH_ROWS: Final = 1 << 14
 """With a thread for each of so many rows, a running total fills the card as it is."""
 
 # Memory
+
+SLAB_BYTES: Final = 16 << 20
+"""The part of a huge temporary that is made at one go. Two of them stay in the second cache."""
 
 LARGEST_SPARE: Final = 256 << 10
 """Bytes of a result that its program keeps for the next call, as allocating would show."""

@@ -9,11 +9,12 @@ from funcarr.compiler.ir.loops import Check
 from funcarr.compiler.lowering.elements import Elements
 from funcarr.compiler.lowering.step import Step
 from funcarr.core.program import Literal
-from funcarr.core.types import INT64
+from funcarr.core.types import FLOAT32, INT64
 from funcarr.primitives import kinds
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Index, position_arithmetic
 from funcarr.scalar.expr import Expr, walk
+from funcarr.scalar.formats import is_half
 from funcarr.scalar.routine import cost
 
 
@@ -52,7 +53,11 @@ def elementwise(
         known = position_arithmetic(op, *values) if op else None
         return lower(*values, **params) if known is None else known
 
-    return step.computed(element, price)
+    widens = step.primitive is p.convert and is_half(operands[0].type.dtype)
+    is_widened = widens and step.type.dtype == FLOAT32 and step.block.target.has_tensor_cores
+    result = step.computed(element, 0 if is_widened else price)
+    result.is_widened, result.may_round = is_widened, step.primitive is p.coarse
+    return result
 
 
 def view(step: Step[kinds.View], x: Elements, **params: object) -> Elements:

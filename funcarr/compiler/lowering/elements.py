@@ -107,6 +107,8 @@ class Elements:
         uses: How many reads by the array program are still to come.
         packed: The copies that products have made of it, by the order of their axes.
         write: Fills a buffer with these elements, if there is a better way than one by one.
+        is_widened: Whether it only widens its operand from 16 bits, which tensor cores take.
+        may_round: Whether a product may round it, and the other factor, to TF32.
     """
 
     def __init__(
@@ -125,6 +127,7 @@ class Elements:
         self.uses = 0
         self.packed: dict[Axes, Buffer] = {}
         self.write: Callable[[Block, Buffer], None] | None = None
+        self.is_widened = self.may_round = False
         self._operands = operands  # which keeps the way from a buffer to each of its readers
         self._readers: list[weakref.ref[Elements]] = []  # weak, so that no collection is needed
         self._known: dict[tuple[Index, Expr], Expr] = {}
@@ -142,7 +145,7 @@ class Elements:
 
     def _held_in(self, buffer: Buffer) -> Elements:
         self.buffer, self._function, self.sources = buffer, buffer.load, frozenset([buffer])
-        self.cost, self.depth, self._known = 0, 1, {}
+        self.cost, self.depth, self._known, self.is_widened = 0, 1, {}, False
         return self
 
     def at(self, index: Index, guard: Expr = TRUE) -> Expr:
@@ -152,9 +155,11 @@ class Elements:
         return element
 
     def viewed(self, type: ArrayType, source_index: Callable[[Index], Index]) -> Elements:
-        return Elements(
+        view = Elements(
             type, self.block, lambda index, guard: self.at(source_index(index), guard), [self]
         )
+        view.may_round = self.may_round
+        return view
 
     def converted(self, type: ArrayType) -> Elements:
         if type == self.type:
@@ -189,7 +194,10 @@ class Elements:
 
     def for_repeated_reads(self, affordable: int = 0) -> Elements:
         """Get ready for each element to be read many times."""
-        if self.cost > affordable and not self.is_index:
+        if self.cost > affordable and self.is_widened:
+            self._operands[0].for_repeated_reads()
+            self.cost, self._known = 0, {}
+        elif self.cost > affordable and not self.is_index:
             self.stored()
         return self
 

@@ -89,7 +89,9 @@ def _matrix_product(step: AnyStep, x: _Factor, y: _Factor) -> Elements:
     (index,) = domain.indices()
     target = tuple(index[labels.index(k)] for k in range(result.type.ndim))
     stores = result.stores(target, terms.at(index), SUM, fresh=True)
-    block.statements.append(Nest(domain.extents, list(stores), is_product=True))
+    a, b = x.elements, y.elements
+    is_coarse = a.may_round or b.may_round or (a.is_widened and b.is_widened)
+    block.statements.append(Nest(domain.extents, list(stores), True, is_coarse))
     return Elements.of(result, block)
 
 

@@ -65,7 +65,7 @@ def _merge(target: Target, a: _Options, b: _Options) -> _Options | None:
     return merged if target.span(cuts, merged.work) <= tuning.LOST_SPAN * merged.span else None
 
 
-def _huge_buffers(statements: list[Statement]) -> frozenset[Buffer]:
+def huge_buffers(statements: list[Statement]) -> frozenset[Buffer]:
     """The results of products that dwarf their operands, and what is made of them at that size."""
     found: set[Buffer] = set()
     for nest in statements:
@@ -95,7 +95,7 @@ def _tile_block(statements: list[Statement], target: Target, cutter: Cutter) -> 
     result: list[Statement] = []
     for members, options in group(
         statements,
-        partial(_start, target, cutter, _huge_buffers(statements)),
+        partial(_start, target, cutter, huge_buffers(statements)),
         partial(_merge, target),
     ):
         private = cutter.private_to(members) if options else set()
@@ -106,7 +106,8 @@ def _tile_block(statements: list[Statement], target: Target, cutter: Cutter) -> 
             result += [*clearing, tiled, *adding]
             continue
         for statement in members:
-            for block in () if isinstance(statement, Tile) else statement.blocks:
+            is_whole = isinstance(statement, Tile) or target.keeps_whole(statement)
+            for block in () if is_whole else statement.blocks:
                 _tile_block(block, target, cutter)
         result += members
     statements[:] = result
