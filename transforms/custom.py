@@ -11,9 +11,11 @@ from funcarr import primitives as p
 from funcarr import pytree
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
+from funcarr.core.modes import state
 from funcarr.core.program import Program
 from funcarr.core.tracer import Tracer
 from funcarr.core.types import ArrayType, NDArray, is_inexact
+from funcarr.eager.precision import is_wide_numpy, narrowed_numpy
 from funcarr.pytree import PyTree
 from funcarr.transforms.callbacks import pure_callback
 from funcarr.transforms.closures import Bindings
@@ -89,7 +91,7 @@ class _Custom(BindsAsMethod, Generic[P, Result]):
         if not may_be_differentiated() or not any(
             isinstance(x, Tracer) for x in pytree.flatten((args, kwargs))[0]
         ):
-            return self.fun(*args, **kwargs)
+            return self._in_32_bits(args, kwargs) if state.narrows else self.fun(*args, **kwargs)
         try:
             positional = self._positional(args, kwargs)
         except TypeError as refusal:
@@ -98,6 +100,17 @@ class _Custom(BindsAsMethod, Generic[P, Result]):
             return _refusing(functools.partial(self.fun, **kwargs), refusal)(*args)
         result: Result = RuledCall(self, positional).record(derivative_order())
         return result
+
+    def _in_32_bits(self, args: Sequence[object], kwargs: dict[str, object]) -> Result:
+        """The function of NumPy's arrays as a derivative would see them."""
+
+        def narrow(tree: PyTree) -> PyTree:
+            wide, rebuild = sift(tree, is_wide_numpy)
+            return rebuild(map(narrowed_numpy, wide)) if wide else tree
+
+        fixed = {k % len(args) for k in self.nondiff_argnums if -len(args) <= k < len(args)}
+        given = [x if k in fixed else narrow(x) for k, x in enumerate(args)]
+        return self.fun(*given, **narrow(kwargs))
 
     def _pair(self, returned: object, rule: str, expected: str) -> tuple[PyTree, PyTree]:
         if not isinstance(returned, tuple | list) or len(returned) != 2:

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from funcarr.core.array import Array
+from funcarr.core.modes import state
 from funcarr.core.tracer import is_weak, weak_array
 from funcarr.core.types import ArrayType, DTypeLike, T, canonical_dtype
+from funcarr.eager.precision import NARROWER, default_in_32_bits
 from funcarr.pytree import PyTree, PyTreeDef
 from funcarr.transforms.record import as_leaf, is_array_like, record, sift
 
@@ -22,6 +24,7 @@ class ShapeDtypeStruct:
         sharding: None = None,
         weak_type: bool = False,
     ) -> None:
+        dtype = default_in_32_bits(dtype) if state.narrows else dtype
         self.type = ArrayType(tuple(map(int, shape)), canonical_dtype(dtype))
         (self.shape, self.dtype), self.ndim, self.size = self.type, self.type.ndim, self.type.size
         self.weak_type = weak_type
@@ -55,7 +58,10 @@ def stood_in(x: T | ShapeDtypeStruct) -> T | Array:
 def type_of(x: object) -> ArrayType:
     """The type of an array, a number, or anything with a shape and a dtype."""
     if hasattr(x, "shape") and hasattr(x, "dtype"):
-        return ArrayType(tuple(x.shape), canonical_dtype(x.dtype))
+        dtype = canonical_dtype(x.dtype)
+        is_kept = isinstance(x, ShapeDtypeStruct) or (isinstance(x, Array) and not x.weak)
+        is_narrowed = state.narrows and not is_kept  # as `as_leaf` would, which copies it
+        return ArrayType(tuple(x.shape), NARROWER.get(dtype, dtype) if is_narrowed else dtype)
     return as_leaf(x, "expected something with a shape and a dtype, but got").type
 
 

@@ -174,7 +174,7 @@ def planned(
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: object) -> object:
             if (mode := state.options) and state.narrows:
-                return in_32_bits(wrapper, args, kwargs)
+                return in_32_bits(wrapper, args, kwargs, arrays)
             if len(args) == 1 and not kwargs and type(args[0]) in _STRONG:
                 plan = plans.get((args[0].type, mode) if mode else args[0].type)
                 if plan:

@@ -1,6 +1,7 @@
 """Sorting several arrays together, and picking the greatest elements."""
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
@@ -14,7 +15,12 @@ __all__ = ["approx_max_k", "approx_min_k", "sort", "sort_key_val", "top_k"]
 
 
 @planned(1)
-def sort(operand: ArrayLike, dimension: int = -1, is_stable: bool = True, num_keys: int = 1) -> Any:
+def sort(
+    operand: ArrayLike | Sequence[ArrayLike],
+    dimension: int = -1,
+    is_stable: bool = True,
+    num_keys: int = 1,
+) -> Any:
     """Sort an array along an axis, or a tuple or list of arrays by its first `num_keys`.
 
     NaN comes last. Ties keep their order, which `is_stable=False` allows as well.

@@ -27,7 +27,7 @@ from funcarr.core.types import (
 from funcarr.eager.borrowing import on_numpy_arrays
 from funcarr.eager.plans import Plans, planned
 
-F = TypeVar("F", bound=Callable[..., Array])
+F = TypeVar("F", bound=Callable[..., object])
 Operand: TypeAlias = Array | complex
 Signature: TypeAlias = DType | type
 """What decides a result's dtype: an array's dtype, or `int`, `float` or `complex` if it is weak."""
@@ -128,21 +128,24 @@ def ufunc_operands(ufunc: np.ufunc, *values: ArrayLike) -> list[Array]:
 def _promoted_in_32_bits(ufunc: np.ufunc, values: Sequence[ArrayLike]) -> Sequence[ArrayLike]:
     """As in JAX, integers become the float that they meet, or else float32, whatever their size."""
     dtypes = [x.dtype for x in values if isinstance(x, Array | np.ndarray)]
-    if len(values) != ufunc.nin or not any(dtype.kind in "biu" for dtype in dtypes):
+    if len(values) != ufunc.nin or (dtypes and not any(dtype.kind in "biu" for dtype in dtypes)):
         return values
     operands = list(map(as_operand, values))
     signatures = list(map(signature, operands))
     strong = [s for s in signatures if isinstance(s, np.dtype)]
     target = next(filter(is_inexact, strong), FLOAT32)
     return [
-        as_dtype(x, target)
-        if isinstance(s, np.dtype) and not is_inexact(s) and is_inexact(to)
-        else x
+        as_dtype(x, target) if _is_whole(s) and is_inexact(to) else x
         for x, s, to in zip(operands, signatures, loop_dtypes(ufunc, *signatures))
     ]
 
 
-def _promoting_as(ufunc: np.ufunc, function: F) -> F:
+def _is_whole(signature: Signature) -> bool:
+    return not is_inexact(signature) if isinstance(signature, np.dtype) else signature is int
+
+
+def promoting_as(ufunc: np.ufunc, function: F) -> F:
+    """Mark a function as taking what this ufunc does, for the 32-bit mode."""
     function.promoted_in_32_bits = functools.partial(_promoted_in_32_bits, ufunc)  # type: ignore[attr-defined]
     return function
 
@@ -154,7 +157,7 @@ def unary(ufunc: np.ufunc, primitive: Primitive[Array]) -> Callable[[ArrayLike],
     def promoting(x: ArrayLike, /) -> Array:
         return primitive(*ufunc_operands(ufunc, x))
 
-    return _named_like(ufunc, _promoting_as(ufunc, promoting))
+    return _named_like(ufunc, promoting_as(ufunc, promoting))
 
 
 _numbers: defaultdict[DType, BoundedCache[float | str, Array]] = defaultdict(
@@ -194,7 +197,7 @@ def binary(
     def promoting(x1: ArrayLike, x2: ArrayLike) -> Array:
         return primitive(*ufunc_operands(ufunc, x1, x2))
 
-    general = _promoting_as(ufunc, planned(2)(promoting))
+    general = promoting_as(ufunc, planned(2)(promoting))
 
     def function(x1: Any, x2: Any, /) -> Any:
         if state.narrows or (type(x1) in WEAK_TYPES and type(x2) in WEAK_TYPES):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 from numpy.exceptions import AxisError
 
 from funcarr import primitives as p
-from funcarr.core.array import Array
+from funcarr.core.array import Array, ArrayLike
 from funcarr.core.devices import CPU, Device
 from funcarr.core.errors import error
 from funcarr.core.types import Axes, DType, DTypeLike, Shape, T, canonical_dtype
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 """One integer or several, as for a shape. An array of integers will do."""
+Fills: TypeAlias = ArrayLike | tuple[ArrayLike, ...] | None
+"""What pads a list of positions: one value, or one for each axis."""
 Axis: TypeAlias = Integers | None
 """One axis or several. None stands for all of them."""
 DeviceLike: TypeAlias = Device | str | None

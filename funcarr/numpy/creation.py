@@ -13,7 +13,7 @@ from funcarr.core.tracer import is_weak
 from funcarr.core.types import FLOAT32, FLOAT64, INT64, DTypeLike
 from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
-from funcarr.eager.precision import weakened
+from funcarr.eager.precision import Unrounded, weakened
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.keywords import by_keyword
 from funcarr.lax.promotion import promote_inexact
@@ -92,7 +92,7 @@ empty, empty_like = zeros, by_keyword("prototype")(zeros_like)
 
 
 def arange(
-    start: ArrayLike, stop: ArrayLike | None = None, step: ArrayLike | None = None,
+    start: Unrounded, stop: Unrounded | None = None, step: Unrounded | None = None,
     dtype: DTypeLike | None = None, *, device: DeviceLike = None,
 ) -> Array:  # fmt: skip
     """Values from `start`, `step` apart, that stop short of `stop`. Under `jit` they are static.
@@ -150,7 +150,7 @@ def linspace(
     dtype: DTypeLike | None = None, axis: int = 0, *, device: DeviceLike = None) -> Any: ...
 # fmt: on
 def linspace(
-    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, retstep: bool = False,
+    start: Unrounded, stop: Unrounded, num: int = 50, endpoint: bool = True, retstep: bool = False,
     dtype: DTypeLike | None = None, axis: int = 0, *, device: DeviceLike = None,
 ) -> Any:  # fmt: skip
     """`num` evenly spaced values from `start` to `stop`, and with `retstep` their spacing.
@@ -195,7 +195,7 @@ def _evenly_spaced(
 
 
 def logspace(
-    start: ArrayLike, stop: ArrayLike, num: int = 50, endpoint: bool = True, base: ArrayLike = 10.0,
+    start: Unrounded, stop: Unrounded, num: int = 50, endpoint: bool = True, base: ArrayLike = 10.0,
     dtype: DTypeLike | None = None, axis: int = 0,
 ) -> Array:  # fmt: skip
     """`base` to the powers that `linspace` gives."""

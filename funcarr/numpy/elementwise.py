@@ -17,7 +17,7 @@ from funcarr.eager.precision import weakened
 from funcarr.lax import complex_order
 from funcarr.lax.promotion import aligned, promote, promote_inexact
 from funcarr.numpy import ufuncs
-from funcarr.numpy.arguments import no_out
+from funcarr.numpy.arguments import Fills, no_out
 from funcarr.numpy.conversion import asarray
 from funcarr.numpy.dtypes import finfo, iscomplexobj
 from funcarr.numpy.lifting import by_parts
@@ -35,11 +35,11 @@ _SINC_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
 def where(condition: ArrayLike, x: ArrayLike, y: ArrayLike, /) -> Array: ...
 @overload
 def where(
-    condition: ArrayLike, /, *, size: int | None = None, fill_value: ArrayLike | None = None
+    condition: ArrayLike, /, *, size: int | None = None, fill_value: Fills = None
 ) -> tuple[Array, ...]: ...
 def where(
     condition: ArrayLike, x: ArrayLike | None = None, y: ArrayLike | None = None, /, *,
-    size: int | None = None, fill_value: ArrayLike | None = None,
+    size: int | None = None, fill_value: Fills = None,
 ) -> Array | tuple[Array, ...]:  # fmt: skip
     """`x` where the condition holds and `y` elsewhere; with neither, `nonzero(condition)`.
 

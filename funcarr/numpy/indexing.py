@@ -9,7 +9,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, from_numpy
 from funcarr.core.errors import error
-from funcarr.core.modes import state
+from funcarr.core.modes import UNCHECKED, state
 from funcarr.core.types import INT64, UINT64, NDArray, Shape, is_inexact, spliced
 from funcarr.eager.direct import REFUSALS, adopted, at_once, is_eager
 from funcarr.eager.plans import Plans, planned
@@ -55,6 +55,11 @@ def as_mode(mode: str | None) -> str:
 def reading_mode(mode: str | None, fill_value: ArrayLike | None) -> str | None:
     """A `fill_value` implies the mode "fill"."""
     return "fill" if mode is None and fill_value is not None else mode
+
+
+def _taking_mode(mode: str | None) -> str | None:
+    """With checks off, `take` fills by default, as JAX's does, where an index would clip."""
+    return "fill" if mode is None and state.options & UNCHECKED else mode
 
 
 def resolve(
@@ -187,7 +192,7 @@ def take(
     """
     no_out(out)
     (x, axis), mode = with_axis(a, axis), reading_mode(mode, fill_value)
-    if type(indices) is int and mode is None:
+    if type(indices) is int and _taking_mode(mode) is None:
         return x[along(axis, indices)]
     index = as_indices(indices)
     if mode in (None, "raise", "wrap", "clip") and index.dtype != UINT64:
@@ -195,7 +200,7 @@ def take(
         found = at_once(_take_on_numpy, x, index, axis, "clip" if mode == "clip" else "raise")
         if found is not None:
             return found
-    index, mode, wraps = numpy_mode(index, x.shape[axis], mode)
+    index, mode, wraps = numpy_mode(index, x.shape[axis], _taking_mode(mode))
     return read(x, along(axis, index), mode, fill_value, wraps)
 
 
@@ -234,7 +239,7 @@ def take_along_axis(
            [3]], dtype=int64)
     """
     x, index, axis = along_axis(arr, indices, axis)
-    mode = as_mode(reading_mode(mode, fill_value))
+    mode = as_mode(_taking_mode(reading_mode(mode, fill_value)))
     index, valid = in_bounds(index, axis, x.shape[axis], mode, wrap_negative_indices)
     shape = common_shape(spliced(x.shape, axis, 1), index.shape)
     batch = [k for k in range(x.ndim) if k != axis and x.shape[k] == shape[k]]

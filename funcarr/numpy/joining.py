@@ -125,7 +125,7 @@ def append(arr: ArrayLike, values: ArrayLike, axis: int | None = None) -> Array:
     return concatenate([arr, values], axis)
 
 
-def block(arrays: ArrayLike) -> Array:
+def block(arrays: ArrayLike | list[ArrayLike]) -> Array:
     """An array from nested lists of blocks. The innermost lists join along the last axis."""
     depth, blocks = _blocks_in(arrays)
     ndim = max(depth, *(x.ndim for x in blocks))

@@ -10,7 +10,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.eager.plans import planned
-from funcarr.lax.promotion import ufunc_operands
+from funcarr.lax.promotion import promoting_as, ufunc_operands
 from funcarr.numpy.conversion import asarray
 
 Result = TypeVar("Result")
@@ -49,7 +49,7 @@ def with_converted_operands(function: Callable[..., Result]) -> Callable[..., Re
             raise error(TypeError, f"{ufunc.__name__} takes {ufunc.nin} operands, and no `out`")
         return function(*map(asarray, ufunc_operands(ufunc, *operands)))
 
-    return converted
+    return promoting_as(ufunc, converted)
 
 
 def promoting(function: Callable[[Array], Result]) -> Callable[[ArrayLike], Result]:

@@ -54,9 +54,8 @@ def _comparison(
     def compare(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         if _promotes_exactly(x1) and _promotes_exactly(x2):
             return promoted(x1, x2)
-        if state.narrows:  # NumPy's float64, a scalar too, is rounded before it is compared
-            operands = [np.asarray(x) if type(x) is np.float64 else x for x in (x1, x2)]
-            return in_32_bits(compare, operands, {})
+        if state.narrows:
+            return in_32_bits(compare, (x1, x2), {}, 2)
         if type(x1) is np.ndarray or type(x2) is np.ndarray:
             return on_numpy_arrays(compare, x1, x2)
         x1, x2 = as_operand(x1), as_operand(x2)

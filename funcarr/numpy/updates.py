@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 import numpy as np
 
 from funcarr import primitives as p
-from funcarr.core.array import Array, ArrayLike, as_array
+from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.modes import IN_32_BITS, state
+from funcarr.core.modes import state
 from funcarr.core.primitive import quiet_context
+from funcarr.core.tracer import is_weak
 from funcarr.core.types import BOOL, INT64, ArrayType, DType, NDArray, Shape, spliced
 from funcarr.eager.direct import REFUSALS, is_eager
-from funcarr.eager.precision import narrowed
+from funcarr.eager.precision import in_32_bits
 from funcarr.lax.control_flow import fori_loop
 from funcarr.lax.dropping import scatter_where
 from funcarr.lax.promotion import Operand, as_dtype, as_operand, common_dtype, promote, signature
@@ -111,7 +112,7 @@ class Selection:
 
     def set(self, values: ArrayLike, **options: Unpack[Options]) -> Array:
         """`x[index] = values`. Where an index repeats, the last write stays."""
-        values, dtype = self._given(values), self._array.type.dtype
+        values, dtype = _beside(self._array, values), self._array.type.dtype
         if _rank(values) == _RANKS["c"] and dtype.kind != "c":
             raise error(TypeError, f"cannot put complex values into a {self._array.type}")
         return self._update(_SET, _in_dtype(values, dtype), options)
@@ -161,15 +162,9 @@ class Selection:
         again = lambda k, y: p.select(k < times, asarray(func(y), x.dtype), y)
         return self.set(fori_loop(0, counts.max(), again, picked), **options)
 
-    def _given(self, values: ArrayLike) -> Operand:
-        is_numpys = state.options & IN_32_BITS and isinstance(values, np.ndarray | np.integer)
-        if is_numpys and self._array.dtype in (np.int32, np.uint32):
-            return narrowed(as_array(values))  # which raises if an integer does not fit
-        return as_operand(values)
-
     def _operand(self, values: ArrayLike) -> Array:
         """The values in the array's dtype, which must be of a kind that can hold them."""
-        values, dtype = self._given(values), self._array.type.dtype
+        values, dtype = _beside(self._array, values), self._array.type.dtype
         if _rank(values) > _RANKS[dtype.kind]:
             given = common_dtype([signature(values)])
             raise error(TypeError, f"cannot combine {given} values into a {self._array.type}")
@@ -200,6 +195,17 @@ class Selection:
         mode, wraps = _options(**options)
         masked = _through_mask(update, x, self._entries, values) if wraps else None
         return _write(update, x, self._entries, values, mode, wraps) if masked is None else masked
+
+
+def _beside(x: Array, values: ArrayLike) -> Operand:
+    """The values as an operand. With x64 off, `x` decides whether they keep 64 bits."""
+    if not state.narrows or isinstance(values, Array) or is_weak(values):
+        return as_operand(values)
+    return in_32_bits(_second, (x, values), {})
+
+
+def _second(x: Array, values: ArrayLike) -> Operand:
+    return as_operand(values)
 
 
 def _rank(values: Operand) -> int:

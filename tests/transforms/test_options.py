@@ -135,6 +135,69 @@ def test_comparisons_with_x64_off_round_both_sides(run, tenth):
             assert run(compared)(x)[:, 0].tolist() == [True, True, True, False, False]
 
 
+NEXT, LARGEST = 1 + 2.0**-23, float(numpy.finfo("f4").max)
+OF_THEIR_WIDTH = [
+    (np.nextafter, (1.0, 2.0), NEXT),
+    (np.nextafter, (1, 2), NEXT),
+    (lambda x: lax.nextafter(x2=2.0, x1=x), (1.0,), NEXT),
+    (np.spacing, (1,), 2.0**-23),
+    (np.nan_to_num, (numpy.inf,), LARGEST),
+    (lambda x: np.nan_to_num(x, nan=np.zeros(())), (numpy.inf,), LARGEST),
+    (np.isinf, (1e300,), True),
+    (np.floor, (1 - 1e-10,), 1),
+    (np.less, (1.0, 1 + 1e-10), False),
+    (lax.clz, (1,), 31),
+    (lax.population_count, (-1,), 32),
+    (lax.shift_right_logical, (-1, 28), 15),
+    (lambda x: lax.bitcast_convert_type(x, np.int32), (1.0,), 0x3F800000),
+    (lambda x: np.array_equal(np.full(np.shape(x), 0.1, "f4"), x), (0.1,), True),
+    (lambda x: np.searchsorted(np.array([0.1]), x, "right"), (0.1,), 1),
+]
+
+
+@pytest.mark.parametrize(
+    "form", [lambda x: x, lambda x: [x], numpy.array, lambda x: numpy.r_[x][0]]
+)
+def test_operands_enter_in_32_bits(form):
+    with enable_x64(False):
+        for f, numbers, wanted in OF_THEIR_WIDTH * 2:
+            assert f(*map(form, numbers)).item() == wanted
+
+
+def test_numbers_enter_in_32_bits_under_jit():
+    every = lambda numbers: [f(*xs) for (f, _, _), xs in zip(OF_THEIR_WIDTH, numbers)]
+    _, numbers, wanted = zip(*OF_THEIR_WIDTH)
+    with enable_x64(False):
+        for found in jit(every)(numbers), jit(lambda: every(numbers))():
+            assert tuple(y.item() for y in found) == wanted
+
+
+def test_narrowing_leaves_options_structure_and_weakness_alone():
+    with enable_x64(False):
+        assert len(np.arange(0, 0.7, 0.1)) == len(numpy.arange(0, 0.7, 0.1))
+        assert np.quantile(np.arange(11.0), 0.3, method="higher") == 3
+        assert np.asarray(2.0**24 + 1, "i4") == 2**24 + 1 and np.mean([2**40, 0]) == 2.0**39
+        assert (np.ones(1, "u4") & 0xFFFFFFFF) == 1 and np.right_shift(2**40, 20) == 2**20
+        assert np.argwhere(np.zeros((1, 1)), size=1, fill_value=(3, 4)).tolist() == [[3, 4]]
+        assert np.concatenate([[1], [2, 3]]).shape == (3,) and len(lax.sort(([2, 1], [3, 4]))) == 2
+        assert np.lexsort(([2**24 + 1, 2**24], [0.5, 0.5])).tolist() == [1, 0]
+        assert (np.ones(1, "f2") * np.nextafter(1.0, 2) * lax.clz(1)).dtype == "f2"
+        with refused(OverflowError, "int32"):
+            np.multiply(2**20, 2**20)
+
+
+def test_descriptions_and_custom_rules_with_x64_off():
+    described = funcarr.ShapeDtypeStruct
+    twice = funcarr.custom_jvp(lambda table, x: (table, 2 * x["a"]), nondiff_argnums=(0,))
+    with enable_x64(False):
+        for x in numpy.ones(2), numpy.float64(1), 1.0, described((2,), float):
+            assert funcarr.eval_shape(lambda x: x, x).dtype == "f4"
+        assert described((), int).dtype == "i4" and described((), np.complex_).dtype == "c8"
+        for x in np.ones(2, "f8"), described((2,), np.float64):
+            assert funcarr.eval_shape(np.sin, x).dtype == "f8"
+        assert [y.dtype for y in twice(numpy.ones(1), {"a": numpy.ones(2)})] == ["f8", "f4"]
+
+
 def test_what_was_asked_for_in_64_bits_keeps_its_digits(tmp_path):
     tenth, double = numpy.array([0.1]), jit(lambda x: 2 * x)
     funcarr.save(tmp_path / "x", tenth)
@@ -180,7 +243,10 @@ NAN = numpy.nan
 UNCHECKED = [
     (lambda i: X[i], 5, 2),
     (lambda i: X[7] + X[-i], 5, 2),
-    (lambda i: np.take(X, i), [1, 5], [1, 2]),
+    (lambda i: np.take(X, i), [-1, 5], [2, NAN]),
+    (lambda i: X.take(7) + X[i], 5, NAN),
+    (lambda i: np.take_along_axis(X, i, 0), [1, -4], [1, NAN]),
+    (lambda i: np.take_along_axis(X, i, 0, mode="promise_in_bounds"), [1, 5], [1, 2]),
     (lambda i: X.at[i].set(9), [0, 5], [9, 1, 2]),
     (lambda i: X.at[i].add(9).at[4].set(1), 5, [0, 1, 2]),
     (lambda i: lax.scatter_add(X, i, np.ones(2), ROWS), [[0], [5]], [1, 1, 2]),

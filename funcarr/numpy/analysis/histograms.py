@@ -158,7 +158,7 @@ def _is_sequence(x: object) -> bool:
 
 @planned(1)
 def histogramdd(
-    sample: ArrayLike,
+    sample: ArrayLike | Sequence[ArrayLike],
     bins: Any = 10,
     range: Any = None,
     weights: ArrayLike | None = None,

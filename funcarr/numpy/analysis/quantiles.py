@@ -9,6 +9,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import FLOAT64, INT64, DType, is_inexact
 from funcarr.eager.plans import planned
+from funcarr.eager.precision import Unrounded
 from funcarr.lax.promotion import Operand, as_operand, common_dtype, promote_inexact, signature
 from funcarr.numpy.analysis.common import require, to_rows
 from funcarr.numpy.analysis.statistics import spread_weights
@@ -128,7 +129,7 @@ def _quantile_function(name: str, whole: int, skip_nan: bool) -> Callable[..., A
 
     def function(
         a: ArrayLike,
-        q: ArrayLike,
+        q: Unrounded,
         axis: Axis = None,
         out: None = None,
         overwrite_input: bool = False,

@@ -4,7 +4,6 @@ import funcarr.numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.eager.plans import planned
-from funcarr.eager.precision import compares_two
 from funcarr.lax.promotion import promote
 from funcarr.numpy.analysis.common import require, vector
 from funcarr.numpy.arguments import check_option
@@ -16,7 +15,6 @@ __all__ = ["digitize", "searchsorted"]
 _METHODS = ("scan", "scan_unrolled", "sort", "compare_all")
 
 
-@compares_two
 @planned(2)
 def searchsorted(
     a: ArrayLike,
@@ -42,7 +40,6 @@ def searchsorted(
     return p.reshape_to(p.searchsorted(table, ravel(values), right=side == "right"), values.shape)
 
 
-@compares_two
 @planned(2)
 def digitize(
     x: ArrayLike, bins: ArrayLike, right: bool = False, *, method: str | None = None

@@ -14,7 +14,7 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import BOOL, INT64, ArrayType
 from funcarr.eager.direct import adopted, at_once
 from funcarr.numpy.analysis.common import cut, natural, require, vector
-from funcarr.numpy.arguments import Axis, as_axes, check_option, no_out
+from funcarr.numpy.arguments import Axis, Fills, as_axes, check_option, no_out
 from funcarr.numpy.positions import coordinates
 from funcarr.numpy.shapes import ravel, with_axis
 
@@ -54,9 +54,7 @@ def true_positions(name: str, condition: ArrayLike, size: int | None) -> Positio
     return Positions(cut(positions, 0, 0, size), p.iota(size=size) < fnp.sum(counts))
 
 
-def _coordinates(
-    name: str, x: Array, size: int | None, fill: ArrayLike | None
-) -> tuple[Array, ...]:
+def _coordinates(name: str, x: Array, size: int | None, fill: Fills) -> tuple[Array, ...]:
     fills = fill if isinstance(fill, tuple) else (fill,) * x.ndim
     require(len(fills) == x.ndim, f"fill_value needs one entry for each of {x.ndim} axes")
     selection = true_positions(name, x, size)
@@ -64,7 +62,7 @@ def _coordinates(
 
 
 def nonzero(
-    a: ArrayLike, *, size: int | None = None, fill_value: ArrayLike | None = None
+    a: ArrayLike, *, size: int | None = None, fill_value: Fills = None
 ) -> tuple[Array, ...]:
     """The indices of the elements that are not zero, as one array for each axis.
 
@@ -77,16 +75,12 @@ def nonzero(
     return _coordinates("nonzero", x, size, fill_value)
 
 
-def flatnonzero(
-    a: ArrayLike, *, size: int | None = None, fill_value: ArrayLike | None = None
-) -> Array:
+def flatnonzero(a: ArrayLike, *, size: int | None = None, fill_value: Fills = None) -> Array:
     """`nonzero` of the flattened array."""
     return _coordinates("flatnonzero", ravel(a), size, fill_value)[0]
 
 
-def argwhere(
-    a: ArrayLike, *, size: int | None = None, fill_value: ArrayLike | None = None
-) -> Array:
+def argwhere(a: ArrayLike, *, size: int | None = None, fill_value: Fills = None) -> Array:
     """The indices of the elements that are not zero, as one row for each element."""
     x = as_array(a)
     return fnp.stack(_coordinates("argwhere", fnp.atleast_1d(x), size, fill_value), 1)[:, : x.ndim]

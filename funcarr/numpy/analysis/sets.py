@@ -14,7 +14,6 @@ from funcarr.core.array import Array, ArrayLike, as_array
 from funcarr.core.types import BOOL, INT64, UINT64, ArrayType
 from funcarr.eager.direct import at_once
 from funcarr.eager.plans import planned
-from funcarr.eager.precision import compares_two
 from funcarr.lax.control_flow import cond
 from funcarr.lax.promotion import promote
 from funcarr.numpy.analysis.common import to_rows
@@ -183,7 +182,6 @@ def _isin(x: Array, members: Array, method: str, invert: bool) -> Array:
     return p.reshape_to(~found if invert else found, x.shape)
 
 
-@compares_two
 def isin(
     element: ArrayLike,
     test_elements: ArrayLike,

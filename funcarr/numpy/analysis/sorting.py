@@ -70,7 +70,7 @@ def argsort(
 
 
 @planned(1)
-def lexsort(keys: ArrayLike, axis: int = -1) -> Array:
+def lexsort(keys: ArrayLike | Sequence[ArrayLike], axis: int = -1) -> Array:
     """The indices that sort by the last key, with ties broken by the one before, and so on."""
     arrays = [as_array(key) for key in (keys if isinstance(keys, tuple | list) else as_array(keys))]
     require(bool(arrays), "lexsort needs at least one key", TypeError)
