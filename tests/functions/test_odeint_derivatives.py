@@ -171,3 +171,26 @@ def test_many_tangents_that_are_only_rounding():
         return odeint(slope, np.zeros(300), 10 * UNIT, mxstep=20_000)[1]
 
     assert_allclose(jacfwd(end)(1.0), 0, atol=1e-10)
+
+
+JUMPS = {
+    "step": lambda y, t, s: fnp.where(t < s, 1.0, 0.0),
+    "of a state at rest": lambda y, t, s: 1 - y * fnp.heaviside(t - s, 1),
+    "periodic": lambda y, t, s: funcarr.lax.cond(t % 0.25 < s / 4, lambda: 1.0, lambda: -y),
+}
+
+
+@pytest.mark.parametrize("name, mode", list(zip(JUMPS, [jacfwd, jacrev, jacfwd])))
+def test_the_time_of_a_jump_is_refused(name, mode):
+    with pytest.raises(NotImplementedError, match="slope jumps at t = 0.[41]"):
+        mode(lambda s: odeint(JUMPS[name], 0.0, UNIT, s)[1])(0.4375)
+
+
+def test_switching_times_that_lose_no_slope():
+    def slope(y, t, s):
+        ramp, table = fnp.where(t < s, 0, t - s), fnp.interp(t - s, UNIT / 4, UNIT)
+        held, late = s * (t < funcarr.lax.stop_gradient(s)), 1.0 * (t < s + 1)
+        return fnp.stack([ramp, table, held, late, fnp.where(t < s, fnp.sin(np.pi * t / s), 0)])
+
+    found = jacfwd(lambda s: odeint(slope, np.zeros(5), UNIT, s)[1])(0.4)
+    assert_allclose(found, [-0.6, -1, 0.4, 0, 2 / np.pi], atol=1e-5)

@@ -33,6 +33,7 @@ from funcarr.scipy.integrate.gradients import gradient
 from funcarr.scipy.integrate.runge_kutta import DORMAND_PRINCE
 from funcarr.scipy.integrate.sensitivity import Problem
 from funcarr.scipy.integrate.stepping import Solver
+from funcarr.scipy.integrate.switches import without_moving_jumps
 from funcarr.scipy.integrate.tolerances import Limits
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.calls import calling
@@ -108,6 +109,8 @@ def _program(func: Program, task: _Task) -> Program:
         cotangents, counted, directions, shared = _Operands.of(flat, func, task)
         inputs, limits = cut(shared, len(func.inputs))
         problem = Problem(func, task.solver, Limits(*limits), inputs, directions)
+        if moving := [flags for flags in (*task.directions, task.wanted) if flags]:
+            problem = without_moving_jumps(problem, tuple(map(any, zip(*moving))))
         if task.wanted:
             return gradient(problem, list(cotangents), list(counted), task.wanted)
         return problem.derivative() if directions else problem.solution()
