@@ -1,6 +1,7 @@
 """Arithmetic on two operands, and powers."""
 
 import operator
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Unpack
 
@@ -13,7 +14,7 @@ from funcarr.core.types import NDArray
 from funcarr.primitives import portable
 from funcarr.primitives.elementwise import ElementwiseFields, elementwise
 from funcarr.primitives.rewrites import SMALL, Simplifier, dropping_neutral
-from funcarr.primitives.rules import Operation, is_linear, random_array
+from funcarr.primitives.rules import Operation, Tangents, is_linear, random_array
 from funcarr.primitives.sparse_steps import on_named_rows
 from funcarr.scalar import arithmetic, expr, formats, math
 from funcarr.scalar.expr import Expr
@@ -269,10 +270,19 @@ clip: Operation = elementwise(
     kinds="biuf", is_exact=True, onnx="Clip",
 )  # fmt: skip
 
+
+def _copysign_jvp(operands: Sequence[Array], tangents: Tangents) -> tuple[Array, Array | None]:
+    """It has the kink of an absolute value."""
+    (x, y), t = operands, tangents[0]
+    out, direction = copysign(x, y), copysign(p.like(1, y), y)
+    if t is None:
+        return out, None
+    return p.with_tangent_of(out, p.kinked(x) * direction), t * (p.sign(x) * direction)
+
+
 copysign: Operation = elementwise(
-    "copysign", np.copysign, expr.copysign,
-    lambda t, out, x, y: t * (p.sign(x) * p.sign(out)),
-    None,
+    "copysign", np.copysign, expr.copysign, arity=2, joint_jvp=_copysign_jvp,
+    square=lambda x, y: p.broadcast_to(x**2, x.shape or y.shape),
     kinds="f", is_exact=True, portable=portable.copysign,
 )  # fmt: skip
 

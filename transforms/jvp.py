@@ -11,7 +11,8 @@ from funcarr.core.interpret import apply, build, interpret
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import is_inexact
 from funcarr.transforms.flags import Flags, either, present
-from funcarr.transforms.kinks import with_smooth_powers
+from funcarr.transforms.kinks import has_kinks, with_smooth_powers
+from funcarr.transforms.prune import prune
 
 
 class Dual(NamedTuple):
@@ -71,6 +72,19 @@ def jvp_program(program: Program, moving: Flags, forced: Flags = ()) -> tuple[Pr
 
     types = [t for t, moves in zip(program.input_types, moving) for _ in range(1 + moves)]
     return build(pushed, types), moving_outputs
+
+
+def as_inside_derivative(program: Program, moving: Flags) -> Program:
+    """The same values, with kinks as a derivative has them. `moving` is for the last inputs."""
+    if not has_kinks(program):
+        return program
+    moving = (False,) * (len(program.inputs) - len(moving)) + moving
+
+    def values(*xs: Array) -> list[Array]:
+        duals = [Dual(x, p.zeros(x.type) if moves else None) for x, moves in zip(xs, moving)]
+        return [y.value for y in push_forward(program, duals)]
+
+    return prune(build(values, program.input_types))
 
 
 def to_duals(flat: Iterable[Array], moving: Flags) -> list[Dual]:

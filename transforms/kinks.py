@@ -20,6 +20,8 @@ from funcarr.core.types import is_inexact, kind_of
 from funcarr.primitives import kinds
 from funcarr.transforms.sharing import with_work_shared
 
+_KEEP_SQUARES = p.negative, p.with_tangent_of
+
 
 class _Value(NamedTuple):
     """An array. If it has a kink at 0, `square` makes its square without one.
@@ -66,11 +68,16 @@ def _scaled_kinks(program: Program) -> set[Var]:
     """The variables for which `_followed` might give a `square`."""
     found = set[Var]()
     for e in program.equations:
-        passes = e.primitive in (p.negative, p.with_tangent_of, p.multiply, p.divide)
-        followed = e.inputs[:1] if e.primitive is p.divide else e.inputs
-        if e.primitive.square or (not found.isdisjoint(followed) and (passes or _only_moves(e))):
+        if e.primitive.square or any(v in found and _carries(e, k) for k, v in enumerate(e.inputs)):
             found.update(e.outputs)
     return found
+
+
+def _carries(equation: Equation, position: int) -> bool:
+    """Whether a kink in this operand is in the result too, at most scaled or rearranged."""
+    if equation.primitive is p.divide:
+        return position == 0
+    return equation.primitive in (*_KEEP_SQUARES, p.multiply) or _only_moves(equation)
 
 
 def with_penalties(program: Program, count: int) -> Program:
@@ -148,17 +155,16 @@ def _followed(equation: Equation, operands: list[_Value], y: Array) -> _Value:
         return _Value(p.with_tangent_of(y, p.contract(squares, ones, **params)))
     if primitive is p.power and x.square:
         return _Value(_real_power(x, y, other.array))
-    if primitive is p.negative or primitive is p.with_tangent_of:
+    if not all(_carries(equation, k) for k, v in enumerate(operands) if v.square):
+        return _Value(y)
+    if primitive in _KEEP_SQUARES:
         return other._replace(array=y)
 
     def applied(part: Callable[[_Value], Array]) -> Callable[[], Array]:
         given = lambda v: part(v) if is_inexact(v.array.dtype) else v.array
         return lambda: apply(equation, list(map(given, operands)))[0]
 
-    is_scaling = primitive is p.multiply or (primitive is p.divide and not other.square)
-    if not (is_scaling or _only_moves(equation)):
-        return _Value(y)
-    is_scaled = is_scaling or any(v.gain for v in operands)
+    is_scaled = not _only_moves(equation) or any(v.gain for v in operands)
     return _Value(y, applied(_Value.squared), applied(_Value.squared_factor) if is_scaled else None)
 
 

@@ -6,7 +6,7 @@ another back end, they could differ in their last bits, and a guard that held mi
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,24 +23,40 @@ from funcarr.primitives.reference import is_one_operation
 from funcarr.primitives.rules import Tangents, batch_size
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.exactness import is_decision, is_exact
-from funcarr.transforms.flags import Flags, T, cut
-from funcarr.transforms.jvp import Dual, push_forward, tangent_of
+from funcarr.transforms.flags import Flags, T, cut, present
+from funcarr.transforms.jvp import Dual, as_inside_derivative, push_forward, tangent_of
 from funcarr.transforms.kinks import has_kinks
 from funcarr.transforms.sharing import first_copies
 
+Place: TypeAlias = Literal["after", "inside"] | None
+
 
 class Derivation(NamedTuple):
-    """How known values were reached. It never runs, so it is no subprogram of its equation."""
+    """How known values were reached. It never runs, so it is no subprogram of its equation.
+
+    The results of a derivative get their own slopes back `"after"` it. If it was taken in a custom
+    rule, they are still `"inside"` the derivative that applies the rule.
+    """
 
     program: Program
+    place: Place = None
 
     def __repr__(self) -> str:
         return ", ".join(dict.fromkeys(str(e.primitive) for e in self.program.equations))
 
 
-def recall(program: Program, inputs: Iterable[Array], outputs: Iterable[Array]) -> list[Array]:
+def recall(
+    program: Program, inputs: Iterable[Array], outputs: Iterable[Array], place: Place = None
+) -> list[Array]:
     """A program's known outputs, with the derivatives that computing them would give."""
-    return recalled(*inputs, *outputs, of=Derivation(program))
+    return recalled(*inputs, *outputs, of=Derivation(program, place))
+
+
+def apply_inside_derivative(equation: Equation, operands: Sequence[Array]) -> Sequence[Array]:
+    """A step of a custom rule."""
+    if equation.primitive is recalled and (of := equation.param("of")).place:
+        return recalled(*operands, of=of._replace(place="inside"))
+    return apply(equation, operands)
 
 
 def _jvp(
@@ -50,10 +66,13 @@ def _jvp(
     inputs, moves = operands[:count], tangents[:count]
     if all(t is None for t in moves):
         return results, [None] * len(results)
-    if is_one_operation(of.program) and (only := of.program.equations[0]).primitive.jvp:
+    program = of.program
+    if of.place == "inside":
+        program = as_inside_derivative(program, present(moves))
+    if is_one_operation(program) and (only := program.equations[0]).primitive.jvp:
         return results, [tangent_of(only, results[0], inputs, moves)]  # which reuses the result
-    duals = push_forward(of.program, map(Dual, inputs, moves))
-    if has_kinks(of.program):  # inside a derivative, their own slopes at 0 are NaN
+    duals = push_forward(program, map(Dual, inputs, moves))
+    if has_kinks(program):  # inside a derivative, their own slopes at 0 are NaN
         results = list(map(_derived_as, results, (y.value for y in duals)))
     return results, [y.tangent for y in duals]
 
@@ -68,7 +87,7 @@ def _batch(
     size, (own, given) = batch_size(operands, batched), cut(batched, len(of.program.inputs))
     mapped, flags = batch_program(of.program, size, tuple(own), tuple(given))
     operands = ensure_batched(operands, batched, [*own, *flags], size)
-    return recalled(*operands, of=Derivation(mapped)), flags
+    return recalled(*operands, of=of._replace(program=mapped)), flags
 
 
 def _outputs(*operands: T, of: Derivation) -> list[T]:

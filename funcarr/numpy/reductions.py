@@ -221,13 +221,14 @@ def _spread(
     result = real_dtype(dtype_or(dtype, x.dtype if is_inexact(x.dtype) else FLOAT64))
     x, _ = _to_average(x, result if is_inexact(result) and x.dtype.kind != "c" else None)
     axes, mask = _axes(x, axis), _mask(where, x)
+    is_lone = centre is None and {x.shape[k] for k in axes} <= {1}  # so it is 0, with no kink
     if centre is None:
         centre = p.unreduce(mean(x, axes, where=mask), x, axes)
     gap = x - broadcast_to(asarray(centre, x.dtype), x.shape)
     freedom = _count(x, axes, mask) - (ddof if correction is None else correction)
     freedom = freedom.clip(0) if isinstance(freedom, Array) else builtins.max(freedom, 0)
     freedom = asarray(freedom, real_dtype(x.dtype))
-    if squared:
+    if squared or is_lone:
         spread = sum(p.squared_size(gap), axes, where=mask) / freedom
     else:
         gap = gap if mask is None else p.select(mask, gap, p.like(0, gap))

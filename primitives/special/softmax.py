@@ -46,13 +46,15 @@ class _Terms:
     def softmax(self) -> Array:
         return self.terms * self.spread(p.reciprocal(self.total))
 
+    def log_total(self, rest: Array) -> Array:
+        """What a total near 1 lost of the `rest` may be all that its logarithm holds."""
+        return p.log(self.total) + p.gate(self.total < 1 / _LEADING, rest - (self.total - 1))
+
     def log_softmax(self, rest: Array) -> Array:
-        """What the total lost of the `rest` is all that the leading entry's logarithm holds."""
-        lost = p.gate(self.total < 1 / _LEADING, rest - (self.total - 1))
-        return self.shifted - self.spread(p.log(self.total) + lost)
+        return self.shifted - self.spread(self.log_total(rest))
 
     def logsumexp(self) -> Array:
-        return p.log(self.total) + self.peak
+        return self.log_total(self.rest()) + self.peak
 
 
 def _expand_log_softmax(x: Array, axes: Axes, masked: bool) -> Array:

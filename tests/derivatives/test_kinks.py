@@ -13,6 +13,25 @@ from tests.checks import close
 
 MODES = pytest.mark.parametrize("outer, inner", list(itertools.product([jacfwd, jacrev], repeat=2)))
 length = lambda x: p.length(x, (0,))
+
+
+def ruled_like(f):
+    ruled = funcarr.custom_jvp(lambda x: f(x))
+    ruled.defjvp(lambda xs, ts: funcarr.jvp(f, xs, ts))
+    return ruled
+
+
+def root_at(f):
+    newton, divide = (lambda g, y: y - g(y)), (lambda g, y: y / g(1.0))
+    return lambda x: lax.custom_root(lambda y: y - f(x), 0.0, newton, divide)
+
+
+def over_one_plus_size(x):
+    return lax.custom_linear_solve(
+        lambda y: (1 + abs(x)) * y, 1.0, lambda g, b: b / g(1.0), symmetric=True
+    )
+
+
 SQUARES = {
     "power": (lambda x: np.sum(abs(x) ** 2), 2),
     "float power": (lambda x: np.sum(abs(x) ** np.array(2.0)), 2),
@@ -25,6 +44,7 @@ SQUARES = {
     "cube": (lambda x: np.sum(abs(x) ** 3 + abs(x) ** 2.5 + abs(x) ** 4), 0),
     "complex": (lambda x: np.sum(abs(x * (1 + 2j)) ** 2), 10),
     "hypot": (lambda x: np.hypot(*x) ** 2, 2),
+    "copysign": (lambda x: np.sum(np.copysign(x, -1) ** 2), 2),
     "bump": (lambda x: np.exp(-((length(x) / 2) ** 2)), -0.5),
     "jitted": (lambda x: jit(length)(x) ** 2, 2),
     "in a loop": (lambda x: lax.fori_loop(0, 2, lambda _, s: s + length(x) ** 2, 0.0), 4),
@@ -51,6 +71,11 @@ def test_a_square_is_true_after_python_has_looked_at_the_length():
         (lambda x: np.cos(length(x[None])), -1),
         (lambda x: value_and_grad(abs)(x)[0] ** 2, 2),
         (lambda x: grad(lambda y: abs(x) * y)(1.0) ** 2, 2),
+        (lambda x: np.cos(np.copysign(x, -1)), -1),
+        (lambda x: ruled_like(abs)(x) ** 2, 2),
+        (lambda x: ruled_like(jit(abs))(x) ** 2, 2),
+        (lambda x: root_at(abs)(x) ** 2, 2),
+        (lambda x: (over_one_plus_size(x) - 1) ** 2 * over_one_plus_size(x) ** -2, 2),
         (lambda x: funcarr.checkpoint(np.square)(abs(x)), 2),
         (lambda x: lax.scan(lambda c, _: (abs(x), c**2), x, length=2)[1][1], 2),
     ],
@@ -64,6 +89,19 @@ def test_other_smooth_functions_have_it_or_nan(run, f, true, outer, inner):
 def test_an_l1_penalty_has_no_slope_and_no_curvature(run, outer, inner):
     cost = lambda v: v[0] * np.sum(abs(v[1:])) + np.sum(v**2)
     close(run(outer(inner(cost)))(np.array([0.5, 0.0])), 2 * numpy.eye(2))
+
+
+@pytest.mark.parametrize("through", [ruled_like, root_at])
+def test_rules_and_roots_keep_what_is_true(through):
+    assert hessian(through(lambda x: abs(x) ** 2))(0.0) == 2 and hessian(through(abs))(0.0) == 0
+    assert hessian(lambda x: through(abs)(x) ** 2)(-1.0) == 2
+    assert grad(lambda x: value_and_grad(through(abs))(x)[0])(0.0) == 0
+
+
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_the_deviation_of_one_element_is_constant(shape):
+    x, std = np.ones(shape), np.std
+    assert std(x) == grad(std)(x) == hessian(std)(x) == 0 and np.isnan(std(x, ddof=1))
 
 
 def test_a_kink_spoils_only_its_own_entry():

@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from funcarr import grad, hessian, jacfwd, jacrev, nn, optim
+from funcarr import grad, hessian, jacfwd, jacrev, nn, optim, value_and_grad
 
 mp = mpmath.mp.clone()
 mp.dps = 80
@@ -68,3 +68,10 @@ def test_log_cosh_of_small_and_huge_errors(run):
     expected = [float(mp.log1p(2 * mp.sinh(v / 2) ** 2)) for v in x[:-1]] + [1e300]
     np.testing.assert_allclose(run(optim.log_cosh)(x), expected, 1e-14)
     np.testing.assert_allclose(run(grad(lambda x: optim.log_cosh(x).sum()))(x), np.tanh(x), 1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_logsumexp_keeps_a_term_far_below_the_leader(run, dtype):
+    x = np.array([0, -50], dtype)
+    for f in nn.logsumexp, lambda x: value_and_grad(nn.logsumexp)(x)[0]:
+        np.testing.assert_allclose(run(f)(x), np.exp(-50), 1e-6)

@@ -182,7 +182,7 @@ JUMPS = {
 
 @pytest.mark.parametrize("name, mode", list(zip(JUMPS, [jacfwd, jacrev, jacfwd])))
 def test_the_time_of_a_jump_is_refused(name, mode):
-    with pytest.raises(NotImplementedError, match="slope jumps at t = 0.[41]"):
+    with pytest.raises(NotImplementedError, match=r"slope jumps at t = 0\.[41]"):
         mode(lambda s: odeint(JUMPS[name], 0.0, UNIT, s)[1])(0.4375)
 
 

@@ -26,7 +26,7 @@ from funcarr.transforms.control.staging import sample_program
 from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import cut, present
 from funcarr.transforms.guard import guarded
-from funcarr.transforms.jvp import Dual, push_forward
+from funcarr.transforms.jvp import Dual, as_inside_derivative, push_forward
 from funcarr.transforms.transpose import are_linear
 
 
@@ -69,7 +69,8 @@ def _drift(
 def _root_jvp(
     operands: Sequence[Array], tangents: Tangents, **params: Any
 ) -> tuple[list[Array], Tangents]:
-    results = root(*operands, **params)
+    residual = as_inside_derivative(params["residual"], present(tangents))
+    results = root(*operands, **params | {"residual": residual})
     x, aux = cut(results, len(params["residual"].outputs))
     drift = _drift(params["residual"], x, operands, tangents)
     if not any(present(drift)):
@@ -100,7 +101,9 @@ root = _solver("root", joint_jvp=_root_jvp, samples=_root_samples)
 def _solve_jvp(
     operands: Sequence[Array], tangents: Tangents, **params: Any
 ) -> tuple[list[Array], Tangents]:
-    results, count = linear_solve(*operands, **params), len(params["matvec"].outputs)
+    count = len(params["matvec"].outputs)
+    matvec = as_inside_derivative(params["matvec"], present(tangents[count:]))
+    results = linear_solve(*operands, **params | {"matvec": matvec})
     (x, aux), closure = cut(results, count), operands[count:]
     drift = _drift(params["matvec"], x, closure, tangents[count:])
     if not any(present([*tangents[:count], *drift])):

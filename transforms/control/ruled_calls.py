@@ -25,6 +25,7 @@ from funcarr.transforms.cotangents import materialized
 from funcarr.transforms.flags import Flags, chosen, cut, present, spread
 from funcarr.transforms.guard import guarded
 from funcarr.transforms.jvp import Dual, push_forward
+from funcarr.transforms.known import apply_inside_derivative
 from funcarr.transforms.linearity import apply_transpose, nonlinear_part
 from funcarr.transforms.prune import prune
 
@@ -111,9 +112,8 @@ def _custom_jvp(
         return custom(*operands, program=program, rule=rule, count=count), by_closure
     rule = rule if isinstance(rule, Program) else rule(moving)
     given = [p.zeros(x.type) if t is None else t for x, t in zip(operands[:count], tangents)]
-    flat = interpret(
-        rule, [*operands[:count], *chosen(given, _differentiable(given)), *operands[count:]]
-    )
+    inputs = [*operands[:count], *chosen(given, _differentiable(given)), *operands[count:]]
+    flat = interpret(rule, inputs, apply_inside_derivative)
     results, moved = cut(flat, len(program.outputs))
     slopes = spread(moved, _differentiable(results))
     if any(present(tangents[count:])):  # the rule says nothing of what the function closes over
