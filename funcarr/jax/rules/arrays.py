@@ -12,6 +12,7 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import Axes, Shape, spliced
 from funcarr.jax import internals
+from funcarr.jax.rules.elementwise import with_signed_zeros
 from funcarr.jax.translation import RULES, AnyJaxpr, Rule, applied, result_types, rule
 from funcarr.jax.values import Aval, Unsupported, as_array, is_key, keys_of
 from funcarr.transforms.vmap import vmap
@@ -130,7 +131,12 @@ def _scatter(
         return x
     if write is lax.scatter and update_jaxpr is not None:  # `x.at[i].apply(f)`
         return _applying(update_jaxpr, x, index, new, dimension_numbers, _mode(mode, "fill"))
-    return write(x, index, new, dimension_numbers, mode=_mode(mode, "fill"))
+
+    def written(x: Array, new: Array) -> Array:
+        return write(x, index, new, dimension_numbers, mode=_mode(mode, "fill"))
+
+    is_extreme = write in (lax.scatter_max, lax.scatter_min)
+    return with_signed_zeros(written, x, new) if is_extreme else written(x, new)
 
 
 def _applying(

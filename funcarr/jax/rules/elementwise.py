@@ -114,6 +114,17 @@ def _by_sign(extreme: Callable[..., Array], join: Callable[..., Array]) -> Calla
     return signed
 
 
+_signed_max, _signed_min = _by_sign(maximum, p.bitwise_and), _by_sign(minimum, p.bitwise_or)
+
+
+def with_signed_zeros(extreme: Callable[..., Array], *xs: Array) -> Array:
+    """A maximum or minimum of many. That of their bits, read as integers, has the right sign."""
+    if kind_of(xs[0].dtype) != "f":
+        return extreme(*xs)
+    bits = extreme(*(p.bitcast(x, dtype=np.dtype(f"i{x.itemsize}")) for x in xs))
+    return p.copysign(extreme(*xs), p.bitcast(bits, dtype=xs[0].dtype))
+
+
 def _at_poles(q: Array, is_even: Array, y: Array) -> Array:
     """Of zeta and its kin. A pole of odd order has two signs, and is NaN."""
     pole = p.select(is_even, p.like(math.inf, q), p.like(math.nan, q))
@@ -177,9 +188,9 @@ _OTHERS: dict[str, Callable[..., Array]] = {
     "sign": _sign,
     "integer_pow": _power,
     "logistic": _logistic,
-    "max": _by_sign(maximum, p.bitwise_and),
-    "min": _by_sign(minimum, p.bitwise_or),
-    "clamp": lambda low, x, high: p.clip(x, low, high),
+    "max": _signed_max,
+    "min": _signed_min,
+    "clamp": lambda low, x, high: _signed_min(_signed_max(x, low), high),
     "round": lambda x, rounding_method: lax.round(x, lax.RoundingMethod(int(rounding_method))),
     "reduce_precision": lax.reduce_precision,
     "lt": operator.lt,

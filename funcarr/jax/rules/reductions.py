@@ -22,7 +22,7 @@ from funcarr.core.types import (
     real_dtype,
 )
 from funcarr.jax.rules.arrays import plain
-from funcarr.jax.rules.elementwise import in_single, in_total_order, maximum, minimum
+from funcarr.jax.rules.elementwise import in_single, in_total_order, maximum, minimum, with_signed_zeros
 from funcarr.jax.translation import RULES, AnyJaxpr, applied, result_types, rule
 from funcarr.lax.windows import windowed
 from funcarr.numpy import fft
@@ -52,6 +52,10 @@ def _identity(name: str, x: Array) -> Array:
     return p.like(_MONOIDS[name][0].monoid.identity(real_dtype(x.dtype)), x)
 
 
+def _signed(name: str, function: Callable[[Array], Array], x: Array) -> Array:
+    return with_signed_zeros(function, x) if name in ("max", "min") else function(x)
+
+
 def _reduced(name: str, _: JaxprEqn, x: Array, axes: Axes) -> Array:
     reduction, combine = _MONOIDS[name]
     if x.dtype.kind == "c" and name in ("max", "min"):
@@ -59,12 +63,16 @@ def _reduced(name: str, _: JaxprEqn, x: Array, axes: Axes) -> Array:
         return total
     if not x.size:
         return _identity(name, x)
-    return reduction(x, axes=tuple(sorted(axes))) if axes else x
+    return _signed(name, lambda x: reduction(x, axes=tuple(sorted(axes))), x) if axes else x
 
 
 def _pooled(name: str, _: JaxprEqn, x: Array, **window: Any) -> Array:
-    pooled: Array = lax.reduce_window(x, _identity(name, x), _MONOIDS[name][1], **window)
-    return pooled
+    combine = _MONOIDS[name][1]
+    return _signed(name, lambda x: lax.reduce_window(x, _identity(name, x), combine, **window), x)
+
+
+def _running(name: str, x: Array, **params: object) -> Array:
+    return _signed(name, functools.partial(getattr(lax, f"cum{name}"), **params), x)
 
 
 for _name, _monoid in {"sum": "add", "prod": "mul", "max": "max", "min": "min"}.items():
@@ -73,8 +81,8 @@ for _name, _monoid in {"sum": "add", "max": "max", "min": "min"}.items():
     RULES[f"reduce_window_{_name}"] = functools.partial(_pooled, _monoid)
 for _name in ("and", "or", "xor"):
     RULES[f"reduce_{_name}"] = plain(_over_axes(getattr(lax, f"reduce_{_name}")))
-for _name in ("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp"):
-    RULES[_name] = plain(getattr(lax, _name))
+for _name in ("sum", "prod", "max", "min", "logsumexp"):
+    RULES[f"cum{_name}"] = plain(functools.partial(_running, _name))
 RULES.update(argmax=plain(_position(lax.argmax)), argmin=plain(_position(lax.argmin)))
 
 
