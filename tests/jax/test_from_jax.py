@@ -1,6 +1,7 @@
 """JAX's functions under funcarr's transforms. JAX's own transforms give the expected values."""
 
 import dataclasses
+import functools
 import pickle
 
 import numpy as np
@@ -10,19 +11,14 @@ import funcarr
 import funcarr.numpy as fnp
 from funcarr import lax
 from funcarr.jax import from_jax, report
+from tests.jax.agreement import agree
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
 
 X = np.array([0.3, -1.2, 2.0], np.float32)
 ROWS = np.stack([X, 2 * X])
-
-
-def close(actual, expected):
-    for a, b in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
-        assert isinstance(a, funcarr.Array)
-        assert (a.shape, a.dtype) == (np.shape(b), np.asarray(b).dtype)
-        np.testing.assert_allclose(a, b, rtol=2e-5, atol=1e-6)
+close = functools.partial(agree, kind=funcarr.Array, rtol=2e-5, atol=1e-6)
 
 
 def looped(x):

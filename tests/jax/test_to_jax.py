@@ -1,5 +1,6 @@
 """funcarr's functions under JAX's transforms. JAX's own twin gives the expected values."""
 
+import functools
 import gc
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import funcarr
 import funcarr.numpy as fnp
 from funcarr.jax import from_jax, install, report, to_jax, uninstall
+from tests.jax.agreement import agree
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -15,13 +17,7 @@ jnp = jax.numpy
 X = np.array([0.3, -1.2, 2.0], np.float32)
 ROWS = np.stack([X, 2 * X])
 DATA = np.linspace(0.5, 1.5, 300).reshape(100, 3)  # of 64 bits, whatever JAX has
-
-
-def close(actual, expected):
-    for a, b in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
-        assert isinstance(a, jax.Array)
-        assert (a.shape, a.dtype) == (np.shape(b), np.asarray(b).dtype)
-        np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-5)
+close = functools.partial(agree, kind=jax.Array, rtol=1e-4, atol=1e-5)
 
 
 def density(library):
