@@ -9,23 +9,50 @@ import functools
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
+from funcarr.core.errors import error
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import canonical_dtype
 from funcarr.primitives import kinds
 from funcarr.random.implicit import log_gamma_draw, wald_draw
+from funcarr.transforms.custom import custom_jvp
 
-__all__ = ["DOMAIN", "STOPS_GRADIENT", "VERSION", "decode", "encode", "is_storable", "storable"]
+__all__ = [
+    "DOMAIN", "LOST_RULE", "MARKS", "STOPS_GRADIENT", "VERSION", "decode", "encode", "is_storable",
+    "storable",
+]  # fmt: skip
 
 DOMAIN, VERSION = "funcarr", 1
 
 STOPS_GRADIENT = "funcarr.stop_gradient"
 """The doc string of an `Identity` node that stands for `stop_gradient`."""
+
+LOST_RULE = "funcarr.custom_rule"
+"""That of one after a function with a custom rule, which a model cannot hold."""
+
+_without_rule: custom_jvp[[Array], Array] = custom_jvp(lambda x: x)
+
+
+def _refuse_derivative(*_: object) -> NoReturn:
+    raise error(
+        NotImplementedError,
+        "this part of the model had a custom rule for its derivative, which ONNX cannot hold. "
+        "Export the gradient, or export the function without its rule.",
+    )
+
+
+_without_rule.defjvp(_refuse_derivative, symbolic_zeros=True)  # so only if its operand moves
+
+MARKS: dict[str, Callable[[Array], Array]] = {
+    STOPS_GRADIENT: p.stop_gradient,
+    LOST_RULE: _without_rule,
+}
+"""What such nodes are read as."""
 
 _EXCEPTIONS = {
     kind.__name__: kind

@@ -88,6 +88,16 @@ LOSSES = [
 ]
 
 
+@pytest.mark.parametrize("portable", [True, False])
+def test_a_derivative_whose_rule_was_left_behind_is_refused(run, portable):
+    f = lambda a, b: steeper(a) * b + steeper(fnp.exp(1j * a)).real
+    function, params = from_onnx(to_onnx(f, 0.0, 3.0, portable=portable))
+    loaded = lambda a, b: function(params, a, b)[0]
+    assert loaded(0.0, 3.0) == 1 and run(funcarr.grad(loaded, 1))(2.0, 3.0) == 2
+    with pytest.raises(NotImplementedError, match="custom rule"):
+        run(funcarr.grad(loaded))(2.0, 3.0)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_gradients_agree_in_onnxruntime(loss):
     f = funcarr.value_and_grad(loss, (0, 1))

@@ -22,7 +22,13 @@ from funcarr.core.types import (
     real_dtype,
 )
 from funcarr.jax.rules.arrays import plain
-from funcarr.jax.rules.elementwise import in_single, in_total_order, maximum, minimum, with_signed_zeros
+from funcarr.jax.rules.elementwise import (
+    in_single,
+    in_total_order,
+    maximum,
+    minimum,
+    with_signed_zeros,
+)
 from funcarr.jax.translation import RULES, AnyJaxpr, applied, result_types, rule
 from funcarr.lax.windows import windowed
 from funcarr.numpy import fft

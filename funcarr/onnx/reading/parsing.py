@@ -9,7 +9,6 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto, helper
 
 from funcarr import numpy as fnp
-from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import ArrayType
 from funcarr.onnx import domain
@@ -126,8 +125,8 @@ class Parser:
         if proto.domain in _STANDARD and op in DEFINED_BY_ONNX:
             return node._replace(function=self._defined_by_onnx(proto, opset))
         if proto.domain in _STANDARD and op in IMPORTERS:
-            if op == "Identity" and proto.doc_string == domain.STOPS_GRADIENT:
-                return node._replace(function=p.stop_gradient)
+            if op == "Identity" and proto.doc_string in domain.MARKS:
+                return node._replace(function=domain.MARKS[proto.doc_string])
             return self._imported(node, attributes, opset)
         prefix = "" if proto.domain in _STANDARD else f"{proto.domain}."
         self.missing.add(f"{prefix}{op}")

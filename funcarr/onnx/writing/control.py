@@ -8,14 +8,17 @@ from typing import TypeAlias
 
 import numpy as np
 
+from funcarr import lax
 from funcarr import primitives as p
 from funcarr.core.array import Array, from_numpy
 from funcarr.core.interpret import interpret
 from funcarr.core.primitive import Primitive
 from funcarr.core.program import Program
-from funcarr.core.types import BOOL, INT64, ArrayType
-from funcarr.onnx.writing.nodes import nodes
+from funcarr.core.types import BOOL, INT64, ArrayType, is_inexact
+from funcarr.onnx.domain import LOST_RULE
+from funcarr.onnx.writing.nodes import node, nodes
 from funcarr.transforms.control.cond import cond
+from funcarr.transforms.control.ruled_calls import custom
 from funcarr.transforms.control.scan import scan
 from funcarr.transforms.control.while_loop import while_loop
 from funcarr.transforms.flags import cut
@@ -84,8 +87,22 @@ def _cond(
     return choose(0, len(branches), *operands)
 
 
+def _custom(
+    lower: Lower, out: Sequence[ArrayType], *operands: Array, program: Program, **_: object
+) -> list[Array]:
+    """The function alone. Its results are marked, so that none gets another derivative."""
+
+    def marked(y: Array) -> Array:
+        if y.dtype.kind == "c":
+            return lax.complex(marked(y.real), marked(y.imag))
+        return node("Identity", y.shape, y, doc_string=LOST_RULE) if is_inexact(y.dtype) else y
+
+    return list(map(marked, interpret(program, operands)))
+
+
 CONTROL: dict[Primitive[list[Array]], Callable[..., list[Array]]] = {
     scan: _scan,
     while_loop: _while_loop,
     cond: _cond,
+    custom: _custom,
 }

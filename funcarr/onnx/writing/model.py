@@ -46,7 +46,7 @@ def to_onnx(
     leaves, structure = pytree.flatten(example_args)
     types = [as_leaf(x, "an example given to `to_onnx` is").type for x in leaves]
     flat = lambda *xs: f(*structure.unflatten(xs))
-    traced = record("to_onnx", flat, types, map(is_weak, leaves))
+    traced = record("to_onnx", flat, types, map(is_weak, leaves), is_kept=True)  # rules show
     if not traced.program.outputs:
         raise error(ValueError, "the function given to `to_onnx` returned no arrays")
     source, lowering = prune(traced.program), Lowering(portable, set())
