@@ -38,7 +38,7 @@ from funcarr.transforms.record import (
     sift,
 )
 from funcarr.transforms.ruled import Closure, Like, RuledCall, floats
-from funcarr.transforms.scope import derivative_order, may_be_differentiated
+from funcarr.transforms.scope import derivative_order, is_settled, may_be_differentiated
 from funcarr.transforms.shapes import ShapeDtypeStruct
 from funcarr.transforms.zeros import SymbolicZero, instantiated, marked
 
@@ -89,7 +89,7 @@ class _Custom(BindsAsMethod, Generic[P, Result]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Result:
         if not may_be_differentiated() or not any(
-            isinstance(x, Tracer) for x in pytree.flatten((args, kwargs))[0]
+            isinstance(x, Tracer) and not is_settled(x) for x in pytree.flatten((args, kwargs))[0]
         ):
             return self._in_32_bits(args, kwargs) if state.narrows else self.fun(*args, **kwargs)
         try:

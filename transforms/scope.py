@@ -3,6 +3,7 @@
 import threading
 
 from funcarr.core.modes import state
+from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import Mode
 
 
@@ -30,3 +31,15 @@ def may_be_differentiated() -> bool:
 def may_not_run() -> bool:
     """Whether this is the body of a branch or a loop, whose errors must wait until it runs."""
     return state.trace is not None and state.trace.scope.is_conditional
+
+
+def is_settled(x: Tracer) -> bool:
+    """Whether it is a primal of the rule that an outermost `vjp` or `linearize` is tracing.
+
+    Their function may be differentiated later, but only in what it takes, so this never moves.
+    """
+    rule = x.recorder
+    if rule is not state.trace or rule.scope.order or x.var_id not in rule.known.sources:
+        return False
+    outer = rule.parent
+    return outer is not None and outer.parent is None and outer.name in ("vjp", "linearize")

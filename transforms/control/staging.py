@@ -63,6 +63,8 @@ def with_output_types(program: Program, types: Sequence[ArrayType]) -> Program:
 def sharing_captures(recordings: Sequence[Recording]) -> tuple[list[Program], list[Array]]:
     """The programs, each taking after its own arguments all that any of them closes over."""
     captured = {id(x): x for traced in recordings for x in traced.captured}
+    if not captured:
+        return [traced.program for traced in recordings], []
 
     def widened(traced: Recording) -> Program:
         arguments, closure = cut(
