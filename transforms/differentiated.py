@@ -151,7 +151,7 @@ class Differentiated:
         )
         if not has_kinks(program) or (program := prune(program, effects=False)).has_effect:
             return outputs
-        return recall(program, self.inputs, outputs, "after")
+        return recall(program, self.inputs, outputs, place="after")
 
     def _require_inexact_arguments(self) -> None:
         for k, type in enumerate(self.argument_types):

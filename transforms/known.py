@@ -46,7 +46,7 @@ class Derivation(NamedTuple):
 
 
 def recall(
-    program: Program, inputs: Iterable[Array], outputs: Iterable[Array], place: Place = None
+    program: Program, inputs: Iterable[Array], outputs: Iterable[Array], *, place: Place = None
 ) -> list[Array]:
     """A program's known outputs, with the derivatives that computing them would give."""
     return recalled(*inputs, *outputs, of=Derivation(program, place))
