@@ -19,7 +19,7 @@ from funcarr.core.errors import error
 from funcarr.core.modes import state, switched
 from funcarr.core.primitive import quiet_context
 from funcarr.core.tracer import as_strong, is_weak, weak_array
-from funcarr.core.types import DType, NDArray
+from funcarr.core.types import FLOAT32, DType, NDArray
 
 F = TypeVar("F", bound=Callable[..., object])
 R = TypeVar("R")
@@ -235,6 +235,11 @@ def _leaving(result: R, given: Sequence[object], entered: Sequence[object]) -> R
     return cast("R", structure.unflatten(narrow))
 
 
+def _is_single(x: object) -> bool:
+    """Whether it is the usual operand, which enters as it is."""
+    return isinstance(x, Array) and x.type.dtype is FLOAT32 and not x.weak
+
+
 def in_32_bits(
     function: Callable[..., R],
     args: Sequence[object],
@@ -246,9 +251,12 @@ def in_32_bits(
     `arrays` is as for `planned`: if those arguments are weak, so is the result.
     """
     given = (*args, *kwargs.values())
-    is_wide = any(map(_asks_for_64_bits, given))
+    is_ready = all(map(_is_single, given))
+    is_wide = not is_ready and any(map(_asks_for_64_bits, given))
     state.narrows = False
     try:
+        if is_ready:
+            return _leaving(function(*args, **kwargs), given, given)
         entered = (
             [*map(_as_option, given)] if is_wide else _entering(function, given, kwargs, arrays)
         )
