@@ -25,13 +25,13 @@ PARTS = [
     ([*PYTEST, "tests/gpu/test_arrays.py", "tests/gpu/test_schedules.py", "-m", "gpu"], ["pytest"]),
     (["benchmarks/bandwidth.py"], []),
     (["benchmarks/race.py", "--device", "gpu"], ["jax"]),
-    ([*PYTEST, "tests/gpu", "-m", "gpu", "-n", "4"], ["pytest", "xdist"]),
+    ([*PYTEST, "tests/gpu", "-m", "gpu", "-n", "auto"], ["pytest", "xdist"]),
     ([*PYTEST, "tests/gpu/test_cupy_api.py"], ["pytest"]),
 ]
 
 
 def main():
-    wanted = {*NEEDED, *(name for _, names in PARTS for name in names)}
+    wanted = {*NEEDED, "nvmath", *(name for _, names in PARTS for name in names)}
     missing = {name for name in wanted if not importlib.util.find_spec(name)}
     print("Missing packages:", ", ".join(sorted(missing)) or "none", flush=True)
     if missing.intersection(NEEDED):

@@ -14,8 +14,9 @@ from tests.gpu.test_schedules import normal
 
 
 @pytest.fixture
-def all_heavy(monkeypatch):
+def all_heavy(gpu, monkeypatch):
     """So that small products are treated as large ones are."""
+    gpu.orders = gpu.orders[1:]  # which saves a third of the emulator's time
     for name in ("LIGHT_PRODUCT", "LIGHT_REUSE", "SMALL_WORK", "LAUNCH_CYCLES"):
         monkeypatch.setattr(tuning, name, 0)
 

@@ -13,6 +13,8 @@ PROGRAMS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "progra
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.__name__)
 def test_program(gpu, program):
+    if "shuffled" in gpu.orders:
+        gpu.orders = ["shuffled"]  # the emulator takes seconds for each
     lib = load_library("funcarr")
     function, args = program(lib, np.random.default_rng(0))
     wanted = lib.fa.tree.leaves(lib.fa.jit(function, backend="numpy")(*args))

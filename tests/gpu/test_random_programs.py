@@ -5,6 +5,7 @@ import pytest
 
 import funcarr.numpy as fnp
 from funcarr import grad, lax, nn, vmap
+from funcarr.backends.cuda import tuning
 
 EXTENTS = [1, 2, 3, 4, 7, 16, 31, 33, 64, 100, 257, 1024, 1100, 5000, 20_000, 70_001]
 
@@ -74,9 +75,24 @@ def random_program(rng, shape, length, depth):
     return program
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_matches_numpy(gpu, seed):
+THRESHOLDS = {
+    "LIGHT_PRODUCT": 1000, "LIGHT_REUSE": 2, "SMALL_WORK": 3000, "LAUNCH_WORK": 5000,
+    "BARRIER_WORK": 100, "MULTIPROCESSORS": 3, "BUSY_THREADS": 1024, "SHARED_BYTES": 2048,
+    "MOST_BLOCKS": 50, "MOST_GRID_BLOCKS": 7, "MOST_REDUCING_BLOCKS": 11, "LEAST_SPLIT_WORK": 8,
+    "HOISTED_BYTES": 0, "LAUNCH_CYCLES": 0, "MOST_ADDED_COPIES": 2, "LARGEST_GRAPH": 2,
+    "LIBRARY_PRODUCT": dict.fromkeys((2, 4, 8), 0),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(24), *(pytest.param(n, marks=pytest.mark.slow) for n in range(24, 400))]
+)
+def test_matches_numpy(gpu, monkeypatch, seed):
+    """Half the programs meet other thresholds, as larger ones or another card's would."""
     rng = np.random.default_rng(seed)
+    for name, value in THRESHOLDS.items() if seed % 4 > 1 else ():
+        if rng.random() < 0.5:
+            monkeypatch.setattr(tuning, name, value)
     shape = random_shape(rng)
     program, (x, y) = random_program(rng, shape, 4, depth=1), rng.normal(size=(2, *shape))
     gradient = grad(lambda x, y: fnp.sin(program(x, y)).sum(), (0, 1))

@@ -10,12 +10,12 @@ from tests import test_primitives as common
 
 
 def up_to_freedom(primitive, params, results):
-    """Without what a library may choose: the phases of vectors, and a triangle that is unused."""
+    """Without what a library may choose: the phases of vectors, those of close values, and an unused triangle."""
     if primitive is p.potrf:
         return [np.tril(results[0]), results[1]]
     if primitive in (p.eigh, p.syevd) and params["vectors"]:
         w, v = results[:2]
-        return [w, abs(v), (v * w[..., None, :]) @ v.conj().mT, *results[2:]]
+        return [w, v.conj().mT @ v + 1, (v * w[..., None, :]) @ v.conj().mT, *results[2:]]
     if primitive in (p.svd, p.gesdd):
         u, s, vh = results[:3]
         k = s.shape[-1]

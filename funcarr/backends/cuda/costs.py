@@ -38,12 +38,18 @@ def _repeats(statement: Statement) -> list[tuple[int, list[Statement]]]:
     return list(zip(counts, statement.blocks))
 
 
+def shared_by(blocks: float, work: float) -> float:
+    """The time that blocks take. Over a long one, it shows that each is alone with its waits."""
+    each = work / min(blocks, tuning.MULTIPROCESSORS)
+    return each + max(0, each - 4 * tuning.LAUNCH_WORK) * (blocks < 2 * tuning.MULTIPROCESSORS)
+
+
 def in_blocks(statements: Sequence[Statement], blocks: float = 1) -> float:
     """The time if this many blocks each take an equal part of every nest."""
     total = 0.0
     for s in statements:
         if isinstance(s, Nest):
-            total += tuning.BARRIER_WORK + work_of([s]) / min(blocks, tuning.MULTIPROCESSORS)
+            total += tuning.BARRIER_WORK + shared_by(blocks, work_of([s]))
         total += sum(count * in_blocks(block, blocks) for count, block in _repeats(s))
     return total
 

@@ -72,9 +72,9 @@ def tile_part(tile: Tile) -> Part:
 
 def nest_parts(nest: Nest) -> list[Part]:
     """A grid cannot wait for itself, so an earlier part clears what it adds to with atomics."""
-    if costs.fits_block(nest):
-        return [in_one_block([nest])]
     plan = Distribution(nest, loops_of(nest)[0], Span.GRID, tuning.THREADS, {})
+    if costs.fits_block(nest) or plan.blocks == 1:
+        return [in_one_block([nest])]
     clearing = [_clearing(nest, store) for store in plan.crossing if store.fresh]
     own = Part(_wrapped([nest]), Span.GRID, plan.blocks, tuning.THREADS)
     return [*(part for other in clearing for part in nest_parts(other)), own]

@@ -1,18 +1,16 @@
 """What the host does in a call: launching kernels, calling libraries, and replaying both."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, TypeAlias, cast
 
 from funcarr.backends.cuda import blas, driver, tuning
 from funcarr.backends.cuda.arrays import Status, put
-from funcarr.backends.cuda.kernels import ARENA, FIRST_SLOT, Kernels, Launch
-from funcarr.backends.cuda.partition import partition
-from funcarr.backends.cuda.scheduling import scheduled
+from funcarr.backends.cuda.compilation import Compiled
+from funcarr.backends.cuda.kernels import ARENA, FIRST_SLOT, Launch
 from funcarr.compiler.ir.buffers import Buffer, Place
 from funcarr.compiler.ir.loops import Branch, Call, Evaluation, Loop, Nest, Statement, Tile
-from funcarr.compiler.passes.memory import plan_memory
 from funcarr.core.array import Array
 from funcarr.core.devices import Device
 from funcarr.core.keys import BoundedCache
@@ -52,33 +50,17 @@ class Plan:
 
     def __init__(self, program: Program, device: Device) -> None:
         self._device, self._driver = device, driver.driver(device.id)
-        statements = scheduled(program)
-        self._parts, self._gemms = partition(statements)
-        self._kernels = Kernels(plan_memory(statements), self._driver.overlaps)
-        self._launches: dict[Tile, Launch] = {}
-        self._emit(statements, ())
-        self.failures, self.arena_bytes = self._kernels.failures, self._kernels.arena_bytes
+        compiled = Compiled(program, self._driver.overlaps)
+        self._launches, self._gemms, kernels = compiled.launches, compiled.gemms, compiled.kernels
+        self.failures, self.arena_bytes = kernels.failures, kernels.arena_bytes
         if self._launches:
-            self._kernel_named = functools.cache(self._driver.load(str(self._kernels.module)))
+            self._kernel_named = functools.cache(self._driver.load(str(kernels.module)))
         slots = len(program.inputs) + len(program.outputs)
         self._frame = self._driver.allocate(8 * (FIRST_SLOT + slots))
         self._alarm = self._driver.alarm.ctypes.data
         self._constants: dict[Buffer, driver.Memory] = {}
         self._uploaded: list[int] = []
-        self._main = self._replaying(statements, with_libraries=True)
-
-    def _emit(self, statements: Sequence[Statement], counters: tuple[Counter, ...]) -> None:
-        """A kernel for each tile. `counters` are those of the host's loops around it."""
-        for statement in statements:
-            if isinstance(statement, Tile):
-                self._launches[statement] = self._kernels.add(self._parts[statement], counters)
-            elif isinstance(statement, Loop) and isinstance(statement.control, Counter):
-                self._emit(statement.before, counters)
-                self._emit(statement.body, (*counters, statement.control))
-                self._emit(statement.after, counters)
-            else:
-                for block in statement.blocks:
-                    self._emit(block, counters)
+        self._main = self._replaying(compiled.statements, with_libraries=True)
 
     def run(self, run: Run) -> None:
         self._upload_frame(run)
@@ -127,7 +109,7 @@ class Plan:
 
     def _graph(self, statements: list[Statement]) -> Step:
         """Libraries are given addresses and not the frame, so each set of those has its graph."""
-        used = [b for s in _library_calls(statements) for buffers in s.uses for b in buffers]
+        used = list(_used_by_libraries(statements))
         positions = sorted({_position(b) for b in used if b.place is not Place.CONSTANT})
         directly = self._directly(statements)
         otherwise = self._replaying(statements, with_libraries=False) if used else directly
@@ -214,13 +196,10 @@ class Plan:
         return self._constants[buffer], 0, buffer.type
 
 
-def _library_calls(statements: Sequence[Statement]) -> list[Statement]:
-    inside = (
-        s
-        for outer in statements
-        if isinstance(outer, Loop)
-        for s in map(_library_calls, outer.blocks)
-    )
-    return [s for s in statements if isinstance(s, Nest | Call)] + [
-        s for found in inside for s in found
-    ]
+def _used_by_libraries(statements: Sequence[Statement]) -> Iterator[Buffer]:
+    for statement in statements:
+        if isinstance(statement, Nest | Call):
+            yield from (buffer for buffers in statement.uses for buffer in buffers)
+        elif not isinstance(statement, Tile):
+            for block in statement.blocks:
+                yield from _used_by_libraries(block)

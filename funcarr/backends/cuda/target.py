@@ -52,7 +52,7 @@ class GpuTarget:
 
     def span(self, cuts: list[Cut], work: float) -> float:
         tasks = math.prod(map(_tasks, _crossing(cuts)))
-        return tuning.LAUNCH_WORK + work / min(tasks, tuning.MULTIPROCESSORS)
+        return tuning.LAUNCH_WORK + costs.shared_by(tasks, work)
 
     def choose(
         self, statements: list[Statement], cuts: list[Cut], private: set[Buffer]
