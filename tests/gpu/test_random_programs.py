@@ -95,5 +95,6 @@ def test_matches_numpy(gpu, monkeypatch, seed):
             monkeypatch.setattr(tuning, name, value)
     shape = random_shape(rng)
     program, (x, y) = random_program(rng, shape, 4, depth=1), rng.normal(size=(2, *shape))
-    gradient = grad(lambda x, y: fnp.sin(program(x, y)).sum(), (0, 1))
-    gpu.check(gradient if seed % 2 else program, x, y, rtol=1e-9)
+    # The last term gives a size to results that would be all rounding error.
+    value = lambda x, y: fnp.sin(program(x, y)) + (x + y) / 1e4
+    gpu.check(grad(lambda *xs: value(*xs).sum(), (0, 1)) if seed % 2 else value, x, y, rtol=1e-9)

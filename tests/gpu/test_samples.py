@@ -10,7 +10,7 @@ from tests import test_primitives as common
 
 
 def up_to_freedom(primitive, params, results):
-    """Without what a library may choose: the phases of vectors, those of close values, and an unused triangle."""
+    """Without what a library may choose: the bases of eigenspaces, and an unused triangle."""
     if primitive is p.potrf:
         return [np.tril(results[0]), results[1]]
     if primitive in (p.eigh, p.syevd) and params["vectors"]:

@@ -96,6 +96,7 @@ class _OfThread(threading.local):
     event: Any = None
     stream: Any = None
     kept: list[object]
+    follows_kernel = False  # one of ours, and not a library's work
 
 
 def _in_context(
@@ -164,7 +165,7 @@ class Driver:
             with self._current(), self._thread.stream or self._stream:
                 yield
         finally:
-            self._latest = object()
+            self._latest, self._thread.follows_kernel = object(), False
 
     def _give_back_loans(self) -> None:
         """Another library may give its memory to a stream that does not wait for our kernels."""
@@ -273,10 +274,11 @@ class Driver:
             self._latest = object()
             return
         self._thread.kept.append(function)
-        if self.overlaps:
+        if self.overlaps and self._thread.follows_kernel:
             _launch_early(function.ptr, blocks, threads, arguments, stream.ptr)
         else:
             function((blocks,), (threads,), arguments, 0, stream)
+        self._thread.follows_kernel = True
 
     @_in_context
     def record(self, launch_all: Callable[[], None]) -> Callable[[], None]:
@@ -287,7 +289,7 @@ class Driver:
         kept = self._thread.kept = [temporaries]
         stream.begin_capture()
         try:
-            self._thread.stream = stream
+            self._thread.stream, self._thread.follows_kernel = stream, False
             with cuda.using_allocator(temporaries.malloc):
                 launch_all()
         finally:
