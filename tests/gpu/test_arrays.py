@@ -207,7 +207,8 @@ def test_old_card_is_refused(emulated, monkeypatch):
 
 def test_a_t4_is_taken(emulated, monkeypatch):
     monkeypatch.setattr(fake_cupy.Device, "compute_capability", "75")
-    close(emulated.put(np.ones(3)) + 1, [2, 2, 2])
+    emulated.check(centred, np.arange(100_000.0))
+    assert not any("griddepcontrol" in code for code in fake_cupy.machine.sources)
 
 
 def test_the_second_gpu_alone_opens_no_context_on_the_first(emulated):

@@ -1,4 +1,4 @@
-"""The GPU's tuning figures, each with its reason. They were measured on an H100.
+"""The GPU's tuning figures, each with its reason. They suit an H100.
 
 Work is counted in instructions of one thread. A multiprocessor does about 100,000 in a microsecond.
 """
