@@ -158,3 +158,15 @@ def test_attention_in_slabs(gpu, request, monkeypatch, way, shape):
     args = [normal(*shape, seed=seed) for seed in range(3)]
     gpu.check(grad(lambda *args: fnp.sin(attention(*args)).sum(), (0, 1, 2)), *args)
     assert next(count)
+
+
+def test_slabs_inside_a_loop_share_what_was_made_before_it(gpu, monkeypatch):
+    monkeypatch.setattr(huge, "HUGE_SIZE", 50_000)
+    monkeypatch.setattr(tuning, "SLAB_BYTES", 180_000)
+    gpu.orders = gpu.orders[2:]
+
+    def layers(q, k, v):
+        k, v = fnp.sin(k), fnp.cos(v)
+        return lax.fori_loop(0, 3, lambda _, h: funcarr.nn.softmax(h @ k.T / 4) @ v, 2 * q)
+
+    gpu.check(layers, *(normal(331, 12, seed=seed) for seed in range(3)))

@@ -29,7 +29,7 @@ def scheduled(program: Program) -> list[Statement]:
     target = GpuTarget()
     statements = lower(parallel(simplified(program, target)), target, program.overwrites)
     fuse(statements)
-    in_slabs(statements)
+    in_slabs(statements, statements)
     _lay_out(statements)
     _split_sums(statements, costs.is_heavy_product)
     fuse(statements)

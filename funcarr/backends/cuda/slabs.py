@@ -19,16 +19,17 @@ from funcarr.scalar.affine import ZERO, Affine, Atom, Axis, Counter, combine
 from funcarr.scalar.expr import Expr
 
 
-def in_slabs(statements: list[Statement]) -> None:
+def in_slabs(statements: list[Statement], whole: list[Statement]) -> None:
+    """The statements are a block of the `whole` program, whose other parts may use its buffers."""
+    for statement in statements:
+        for block in statement.blocks:
+            in_slabs(block, whole)
+        statement.forget_uses()
     huge = huge_buffers(statements)
     is_wanted = any(buffer.nbytes > 2 * tuning.SLAB_BYTES for buffer in huge)
     if is_wanted and not any(_compares(s, huge) for s in statements):
-        tile(statements, _SlabTarget())
+        tile(statements, _SlabTarget(), whole)
         statements[:] = [inner for s in statements for inner in _as_loops(s, {}, {})]
-    for statement in statements:
-        for block in statement.blocks:
-            in_slabs(block)
-        statement.forget_uses()
 
 
 def _compares(statement: Statement, huge: frozenset[Buffer]) -> bool:

@@ -22,9 +22,12 @@ from funcarr.scalar.affine import Affine, Counter, Index, combine, row_major_str
 from funcarr.transforms.huge import dwarfs
 
 
-def tile(statements: list[Statement], target: Target) -> None:
-    """Replace groups of statements by tiles, at the outermost level that allows it."""
-    _tile_block(statements, target, Cutter(statements))
+def tile(statements: list[Statement], target: Target, whole: list[Statement] | None = None) -> None:
+    """Replace groups of statements by tiles, at the outermost level that allows it.
+
+    `whole` is the program, if they are only a block inside it.
+    """
+    _tile_block(statements, target, Cutter(whole or statements))
 
 
 class _Options(NamedTuple):
