@@ -14,6 +14,7 @@ from funcarr.backends.cuda.compilation import Compiled
 from funcarr.backends.cuda.teams import Span
 from funcarr.compiler.ir.loops import Loop, descendants, waits
 from tests.gpu import assembler
+from tests.gpu.test_schedules import there_and_back
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 PROGRAMS = load_programs(str(BENCHMARKS / "programs.py"))
@@ -67,3 +68,10 @@ def test_temporaries_are_small_beside_arguments_and_results(function, shapes):
     program = funcarr.make_jaxpr(function)(*(funcarr.ShapeDtypeStruct(s, "f4") for s in shapes))
     given = sum(type.nbytes for type in (*program.input_types, *program.output_types))
     assert Compiled(program, overlaps=False).kernels.arena_bytes < given
+
+
+def test_a_threads_stack_does_not_grow_with_a_loops_length():
+    """CUDA refuses more than 512 KiB, and runs out of memory long before."""
+    simulate = funcarr.make_jaxpr(lambda a: there_and_back(a, 20_000))
+    compiled = Compiled(simulate(funcarr.ShapeDtypeStruct((3000, 4), "f8")), overlaps=False)
+    assert sum(map(int, re.findall(r"alloca \[(\d+)", str(compiled.kernels.module)))) < 1024

@@ -20,6 +20,11 @@ def decay(start, xs):
     return lax.scan(lambda h, x: (fnp.tanh(0.9 * h + x), h), start, xs)
 
 
+def there_and_back(a, steps=100):
+    path = lax.scan(lambda x, _: (x + fnp.sin(a * x) / 100, x), a, length=steps)[1]
+    return lax.scan(lambda x, y: (x * fnp.cos(y) + a, None), a, path, reverse=True)[0]
+
+
 def collatz(n):
     step = lambda s: (fnp.where(s[0] % 2 == 0, s[0] // 2, 3 * s[0] + 1), s[1] + 1)
     return lax.while_loop(lambda s: s[0] != 1, step, (n, 0))[1]
@@ -142,6 +147,7 @@ CASES = {
     "cumulative: long": (lambda x: (x.cumsum(), lax.cummax(x, reverse=True)), normal(100_003)),
     "cumulative: rows": (lambda x: (x.cumsum(1), x.cumsum(0)), normal(70, 1001, dtype="f4")),
     "cumulative: gradient": (grad(lambda x: fnp.cumprod(1 + x / 100).sum()), normal(5001)),
+    "a long temporary for each thread": (there_and_back, normal(1001, 4)),
     "random": (lambda: funcarr.random.normal(funcarr.random.key(1), (30_001,)),),
     "empty": (lambda x: (x + 1, x.sum(0)), np.zeros((0, 5))),
 }

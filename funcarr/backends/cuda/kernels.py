@@ -23,6 +23,8 @@ from funcarr.scalar.affine import Axis, Counter
 
 # The frame is a table of addresses on the device, so that one graph serves any arguments.
 STATUS, ALARM, ARENA, FIRST_SLOT = range(4)
+# CUDA sets a thread's stack aside for as many threads as the card can hold, however few run.
+_LARGEST_ON_STACK = 512
 
 
 class Launch(NamedTuple):
@@ -88,11 +90,13 @@ class _PartEmitter:
         self._whole = whole_blocks(part.tile)
         self._on_stack: dict[Buffer, Value] = {}
         self._of_team = self._used_together([part.tile]) if part.span is Span.BLOCK else {}
+        self._chunk = team.part
+        if part.span is Span.THREAD:
+            self._chunk = f.op("add", f.op("mul", team.part, team.size), team.rank)
 
     def emit(self) -> None:
-        f, part, team, chunk = self.f, self.part, self.team, self.team.part
-        if part.span is Span.THREAD:
-            chunk, team = f.op("add", f.op("mul", chunk, team.size), team.rank), team.alone()
+        f, part, chunk = self.f, self.part, self._chunk
+        team = self.team.alone() if part.span is Span.THREAD else self.team
         with f.when(f.op("icmp ult", chunk, part.teams)):
             # The frame was read outside this scope, while the kernel before still ran.
             if self.kernels.overlaps:
@@ -136,16 +140,18 @@ class _PartEmitter:
             return f.module.constant(buffer.data.tobytes())._replace(depth=self._frame.depth)
         if buffer.place is Place.SHARED:
             return f.offset(self._from_frame(ARENA), buffer.offset)
-        if self.part.span is Span.BLOCK and buffer in self._offsets:
-            return f.offset(self._block_memory, self._offsets[buffer])
+        if buffer in self._offsets:
+            return f.offset(self._team_memory, self._offsets[buffer])
         if buffer not in self._on_stack:
             self._on_stack[buffer] = f.alloca(buffer.nbytes, 16)._replace(depth=self._frame.depth)
         return self._on_stack[buffer]
 
     @computed_once
     def _offsets(self) -> dict[Buffer, int]:
-        """Of the block's temporaries, but those that one thread can keep in registers."""
+        """Of the team's temporaries, but those that one thread can keep to itself."""
         offsets = {b: b.offset for b in self.part.tile.private if b.place is Place.PRIVATE}
+        if self.part.span is Span.THREAD:
+            return {b: offset for b, offset in offsets.items() if b.nbytes > _LARGEST_ON_STACK}
         end = max((b.offset + b.nbytes for b in offsets), default=0)
         for buffer in self._of_team:
             if buffer.place is Place.STACK:
@@ -154,14 +160,14 @@ class _PartEmitter:
         return offsets
 
     @computed_once
-    def _block_memory(self) -> Value:
-        """Shared memory for the block's temporaries if they fit, or else a part of the arena."""
+    def _team_memory(self) -> Value:
+        """Shared memory for a block's temporaries if they fit, or else a part of the arena."""
         f, size = self.f, max(offset + b.nbytes for b, offset in self._offsets.items())
-        if size <= tuning.SHARED_BYTES * 5 // 4:
+        if self.part.span is Span.BLOCK and size <= tuning.SHARED_BYTES * 5 // 4:
             return self.team.shared.region("block", size)._replace(depth=self._frame.depth)
         size += -size % 64
         start = self.kernels.take_from_arena(size * self.part.teams)
-        return f.offset(f.offset(self._from_frame(ARENA), start), f.op("mul", self.team.part, size))
+        return f.offset(f.offset(self._from_frame(ARENA), start), f.op("mul", self._chunk, size))
 
     def _has_failed(self) -> Value:
         status = self.f.here(
