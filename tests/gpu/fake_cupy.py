@@ -174,6 +174,7 @@ class MemoryPointer:
 class MemoryPool:
     def malloc(self, size):
         _on_own_stream()
+        assert not _current.streams[-1]._graph, "a recording stream's memory is never reused"
         if size > CAPACITY:
             raise MemoryError
         start = (allocation := Allocation(size)).inner.ctypes.data
@@ -207,6 +208,10 @@ def _call(function, *args, **kwargs):
             return _wrap(function(*args, **kwargs))
         assert function in _RECORDABLE and _current.allocator, "the shared pool would reuse this"
         result = None if function is np.copyto else function(*args, **kwargs)
+    if result is not None:
+        first, pointer = result, _current.allocator(result.nbytes)
+        result = ndarray(first.shape, first.dtype, pointer)._a
+        result[...] = first
     again = lambda: function(*args, **kwargs)
     stream._do(again if result is None else lambda: np.copyto(result, again()))
     return _wrap(result)

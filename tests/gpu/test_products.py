@@ -1,5 +1,6 @@
 """Matrix products: in blocks through shared memory, and by cuBLAS."""
 
+import gc
 import itertools
 
 import numpy as np
@@ -10,6 +11,7 @@ import funcarr.numpy as fnp
 from funcarr import grad, lax
 from funcarr.backends.cuda import blas, driver, slabs, tuning
 from funcarr.transforms import huge
+from tests.gpu import fake_cupy
 from tests.gpu.test_schedules import normal
 
 
@@ -170,3 +172,23 @@ def test_slabs_inside_a_loop_share_what_was_made_before_it(gpu, monkeypatch):
         return lax.fori_loop(0, 3, lambda _, h: funcarr.nn.softmax(h @ k.T / 4) @ v, 2 * q)
 
     gpu.check(layers, *(normal(331, 12, seed=seed) for seed in range(3)))
+
+
+def test_a_graphs_library_calls_share_temporaries_that_end_with_it(emulated):
+    def in_use():
+        gc.collect()
+        return sum(len(x.inner) for x in fake_cupy.machine.allocations)
+
+    def solves(a, b):
+        return lax.fori_loop(0, 30, lambda _, x: fnp.linalg.solve(a + x[0, 0], x), b)
+
+    a, b = emulated.put((normal(40, 40) + 40 * np.eye(40), normal(40, 40)))
+    funcarr.jit(fnp.linalg.solve)(a, b)
+    before, compiled = in_use(), funcarr.jit(solves)
+    wanted = np.asarray(compiled(a, b))
+    for _ in range(5):
+        np.testing.assert_array_equal(compiled(a, b), wanted)
+    assert emulated.calls["record"] and in_use() - before < 30 * a.nbytes
+    del compiled
+    funcarr.clear_caches()
+    assert in_use() <= before

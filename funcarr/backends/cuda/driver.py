@@ -96,6 +96,7 @@ class _OfThread(threading.local):
     event: Any = None
     stream: Any = None
     kept: list[object]
+    taken: tuple[int, ...] = ()  # the sizes of the temporaries of the library's current call
     follows_kernel = False  # one of ours, and not a library's work
 
 
@@ -165,7 +166,7 @@ class Driver:
             with self._current(), self._thread.stream or self._stream:
                 yield
         finally:
-            self._latest, self._thread.follows_kernel = object(), False
+            self._latest, self._thread.follows_kernel, self._thread.taken = object(), False, ()
 
     def _give_back_loans(self) -> None:
         """Another library may give its memory to a stream that does not wait for our kernels."""
@@ -285,17 +286,28 @@ class Driver:
         """Capture work without running it, and give a function that replays it."""
         cuda = self._cupy.cuda
         # On a stream apart, other threads' work neither joins the graph nor spoils it.
-        stream, temporaries = cuda.Stream(non_blocking=True), cuda.MemoryPool()
+        stream, temporaries = cuda.Stream(non_blocking=True), dict[tuple[int, int], Memory]()
         kept = self._thread.kept = [temporaries]
         stream.begin_capture()
         try:
             self._thread.stream, self._thread.follows_kernel = stream, False
-            with cuda.using_allocator(temporaries.malloc):
+            with cuda.using_allocator(functools.partial(self._temporary, temporaries)):
                 launch_all()
         finally:
             del self._thread.stream, self._thread.kept
             graph = stream.end_capture()
         return functools.partial(self._replay, graph, kept)
+
+    def _temporary(self, temporaries: dict[tuple[int, int], Memory], nbytes: int) -> Pointer:
+        """A graph's library calls run in turn, and so share memory that lasts as long as it does.
+
+        A pool of the graph's own would never give its memory back: CuPy's free chunks outlive it.
+        """
+        key = nbytes, self._thread.taken.count(nbytes)
+        self._thread.taken += (nbytes,)
+        if key not in temporaries:
+            temporaries[key] = self.allocate(nbytes)
+        return temporaries[key].pointer
 
     @_in_context
     def _replay(self, graph: Any, _kept: object) -> None:
