@@ -132,6 +132,20 @@ def test_bad_index_writes_nothing_outside_and_ends_its_loop(gpu):
             np.asarray(result)
 
 
+def test_no_callback_runs_after_a_bad_index(gpu):
+    seen = []
+
+    @funcarr.jit
+    def logged(x, i):
+        funcarr.io_callback(lambda y: seen.append(float(y)), None, x[i])
+
+    x = gpu.put(np.arange(5.0))
+    with pytest.raises(IndexError):
+        logged(x, 9)
+    logged(x, 2)
+    assert seen == [2]
+
+
 def test_linear_algebra_raises_as_on_the_cpu(gpu):
     for n in (3, 20):
         with pytest.raises(np.linalg.LinAlgError, match="positive definite"):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, TypeAlias, cast
 
-from funcarr.backends.cuda import blas, driver, tuning
+from funcarr.backends.cuda import blas, driver, library, tuning
 from funcarr.backends.cuda.arrays import Status, put
 from funcarr.backends.cuda.compilation import Compiled
 from funcarr.backends.cuda.kernels import ARENA, FIRST_SLOT, Launch
@@ -19,6 +19,7 @@ from funcarr.scalar.affine import Affine, Counter
 
 _GRAPHS_KEPT = 8
 _NEVER = float("inf")
+_BY_LIBRARIES = blas.ROUTINES | library.ROUTINES
 
 
 class Run(NamedTuple):
@@ -168,6 +169,12 @@ class Plan:
 
     def _evaluate(self, call: Call, run: Run) -> None:
         assert isinstance(call.callee, Evaluation)
+        primitive = call.callee.primitive
+        # As on a processor, Python never sees what follows from a failed check.
+        if primitive not in _BY_LIBRARIES and run.status and (failure := run.status.failure()):
+            if primitive.has_effect:  # which must not be dropped in silence
+                raise failure
+            return
         located = [self._locate(x.buffer, run) for x in call.arguments]
         count = len(located) - len(call.written)
         self._driver.evaluate(*call.callee, located[:count], located[count:])
