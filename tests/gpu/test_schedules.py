@@ -6,6 +6,7 @@ import pytest
 import funcarr
 import funcarr.numpy as fnp
 from funcarr import grad, lax, nn, vmap
+from funcarr import primitives as p
 
 
 def normal(*shape, dtype="f8", seed=0):
@@ -198,3 +199,11 @@ def test_a_step_on_repeated_rows_has_no_race(gpu):
         return table - 0.5 * funcarr.grad(lambda t: fnp.sum(fnp.sin(t[rows])))(table)
 
     gpu.check(step, np.linspace(0, 1, 9000).reshape(1000, 9), np.arange(70) % 9)
+
+
+def test_running_totals_carry_negative_zeros_and_infinities(gpu):
+    factors = np.where(np.arange(100) == 16, np.inf, 0.5)
+    both = lambda x, a: (x.cumsum(), p.recurrence(a, fnp.ones(100), axis=0, reverse=False))
+    for sums, states in gpu.results(both, -np.zeros(100), factors):
+        assert np.signbit(sums).all()
+        np.testing.assert_array_equal(states[15:], [2 - 0.5**15, *[np.inf] * 84])

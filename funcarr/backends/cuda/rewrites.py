@@ -77,13 +77,15 @@ def _in_runs(
         return p.reshape_to(last, (*before, count, *after))
 
     runs, along = list(map(as_runs, operands)), {"axis": axis + 1, "reverse": False}
-    within = primitive(*runs, **along)
+    is_first = p.broadcast_along(p.iota(size=run) == 0, runs[0].shape, [axis + 1])
+    later = [p.select(is_first, p.like(0, a), a) for a in runs[:-1]]  # an inf times 0 would be NaN
+    within = primitive(*later, runs[-1], **along)
     factors = [p.cumprod(runs[0], **along)] if primitive is p.recurrence else []
     over_runs = _in_runs(primitive, [*map(totals, factors), totals(within)], axis, False)
-    earlier = p.previous(over_runs, monoid.identity(wide), axis, False)
+    start = -0.0 if monoid is SUM else monoid.identity(wide)  # 0.0 would change a first -0.0
+    earlier = p.previous(over_runs, start, axis, False)
     carried = p.unreduce(earlier, within, (axis + 1,))
     seeded = _COMBINE[monoid](carried * runs[0] if factors else carried, runs[-1])
-    is_first = p.broadcast_along(p.iota(size=run) == 0, within.shape, [axis + 1])
-    whole = primitive(*runs[:-1], p.select(is_first, seeded, runs[-1]), **along)
+    whole = primitive(*later, p.select(is_first, seeded, runs[-1]), **along)
     flat = p.reshape_to(p.cast(whole, x.dtype), (*before, count * run, *after))
     return p.take_range(flat, axis, order)
