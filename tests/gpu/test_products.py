@@ -192,3 +192,17 @@ def test_a_graphs_library_calls_share_temporaries_that_end_with_it(emulated):
     del compiled
     funcarr.clear_caches()
     assert in_use() <= before
+
+
+def test_a_library_that_refuses_to_be_recorded_is_called_between_graphs(emulated, monkeypatch):
+    solver = fake_cupy.NVIDIA_BINDINGS["nvmath.bindings.cusolverDn"]
+    factor = solver.dpotrf
+
+    def refusing(handle, *args):
+        if handle.stream._graph:
+            raise RuntimeError("CUSOLVER_STATUS_EXECUTION_FAILED")
+        factor(handle, *args)
+
+    monkeypatch.setattr(solver, "dpotrf", refusing)
+    emulated.check(lambda x: fnp.linalg.cholesky(x @ x.T + fnp.eye(20)), normal(20, 20))
+    assert emulated.calls["evaluate"] == 4  # three runs and the attempt

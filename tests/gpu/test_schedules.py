@@ -207,3 +207,9 @@ def test_running_totals_carry_negative_zeros_and_infinities(gpu):
     for sums, states in gpu.results(both, -np.zeros(100), factors):
         assert np.signbit(sums).all()
         np.testing.assert_array_equal(states[15:], [2 - 0.5**15, *[np.inf] * 84])
+
+
+def test_a_running_product_stays_zero_until_it_meets_an_infinity(gpu):
+    x = np.full(1000, 1e30, "f4")
+    x[0], x[-1] = 0, np.inf
+    gpu.check(fnp.cumprod, x, exact=True)

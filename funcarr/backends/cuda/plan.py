@@ -114,19 +114,26 @@ class Plan:
         positions = sorted({_position(b) for b in used if b.place is not Place.CONSTANT})
         directly = self._directly(statements)
         otherwise = self._replaying(statements, with_libraries=False) if used else directly
-        graphs: BoundedCache[tuple[int, ...], Callable[[], None] | None] = BoundedCache(
-            _GRAPHS_KEPT
-        )
+        graphs = BoundedCache[tuple[int, ...], Step | None](_GRAPHS_KEPT)
+
+        def record(run: Run) -> Step:
+            try:
+                graph = self._driver.record(lambda: directly(run))
+            except Exception:  # NVIDIA does not promise that cuSOLVER can be recorded
+                if not used:
+                    raise
+                return otherwise
+            return lambda _: graph()
 
         def replay(run: Run) -> None:
             key = tuple([run.memories[k].pointer.ptr for k in positions])
-            if not (graph := graphs.get(key)):
+            if not (step := graphs.get(key)):
                 if key not in graphs:
-                    otherwise(run)
+                    otherwise(run)  # which also loads and allocates what a recording could not
                     graphs.remember(key, None)
                     return
-                graph = graphs[key] = self._driver.record(lambda: directly(run))
-            graph()
+                step = graphs[key] = record(run)
+            step(run)
 
         return replay
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 from funcarr import primitives as p
 from funcarr.backends.cuda import tuning
@@ -10,6 +11,7 @@ from funcarr.compiler.passes.simplify import simplify
 from funcarr.core.array import Array
 from funcarr.core.interpret import apply, rebuilt
 from funcarr.core.program import Equation, Program
+from funcarr.core.types import INT32, ArrayType, is_inexact
 from funcarr.primitives import kinds
 from funcarr.primitives.indexing import last_writers
 from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM
@@ -36,6 +38,8 @@ def _is_sequential(program: Program) -> bool:
 def _step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
     equation = equation.with_subprograms(parallel)
     primitive, params = equation.primitive, dict(equation.params)
+    if primitive is p.cumprod and is_inexact(operands[0].dtype):
+        return [_running_product(*operands, **params)]
     if isinstance(primitive, kinds.Cumulative):
         return [_in_runs(primitive, operands, **params)]
     if primitive is p.scatter_set:
@@ -50,6 +54,16 @@ def _without_races(x: Array, updates: Array, *indices: Array, batch: int) -> Arr
         rows = p.reshape_to(updates, (indices[0].size, *updates.shape[len(points) :]))
         updates = p.gather(rows, last_writers(x, indices, batch)[1], batch=0)
     return p.scatter_set(x, updates, *indices, batch=batch)
+
+
+def _running_product(x: Array, axis: int, reverse: bool) -> Array:
+    """After a zero it stays 0, even if the product of a later run by itself overflows."""
+    y = _in_runs(cast("kinds.Cumulative", p.cumprod), [x], axis, reverse)
+    if x.shape[axis] <= 4 * tuning.SHORT_RUN:
+        return y
+    kind = p.select(abs(x) < math.inf, p.cast(x == 0, INT32), p.full(2, ArrayType(x.shape, INT32)))
+    seen = _in_runs(cast("kinds.Cumulative", p.cummax), [kind], axis, reverse)
+    return p.select((seen == 1) & (y != y), p.like(0, y), y)
 
 
 def _in_runs(
