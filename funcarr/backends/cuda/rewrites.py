@@ -39,7 +39,7 @@ def _step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
     equation = equation.with_subprograms(parallel)
     primitive, params = equation.primitive, dict(equation.params)
     if primitive is p.cumprod and is_inexact(operands[0].dtype):
-        return [_running_product(*operands, **params)]
+        return [_running_product(operands[0], **params)]
     if isinstance(primitive, kinds.Cumulative):
         return [_in_runs(primitive, operands, **params)]
     if primitive is p.scatter_set:
