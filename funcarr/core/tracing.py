@@ -104,21 +104,19 @@ class Trace:
     def record(self, primitive: Primitive[T], operands: Sequence[Array], params: Params) -> T:
         """Add an equation, and give tracers for its results."""
         result = result_type(primitive, [x.type for x in operands], params)
+        inputs = tuple(map(self.lift, operands))
         if not primitive.multiple_results:
-            return cast("T", self.append(primitive, operands, params, result))
-        inputs, outputs = tuple(map(self.lift, operands)), tuple(map(self._new_var, result))
+            return cast("T", self.append(primitive, inputs, params, result))
+        outputs = tuple(map(self._new_var, result))
         self.equations.append(Equation(primitive, inputs, params, outputs))
         if self._takes_notes:
             self._takes_notes = self.origins.note(self.equations, self.types[-1], not self.staged)
         return cast("T", [Tracer(self, var, type) for var, type in zip(outputs, result)])
 
     def append(
-        self, primitive: Primitive[T], operands: Sequence[Array], params: Params, type: ArrayType
+        self, primitive: Primitive[T], inputs: tuple[Var, ...], params: Params, type: ArrayType
     ) -> Tracer:
         """`record`, for one result whose type is known. Plain `grad` spends its time here."""
-        inputs: tuple[Var, ...] = ()
-        for x in operands:
-            inputs += (x.var_id if x.recorder is self else self._lifted.get(id(x)) or self.lift(x),)
         result = _new_object(Tracer)
         result.recorder, result.var_id, result.type = self, (var := len(self.types)), type
         self.types.append(type)
@@ -129,10 +127,12 @@ class Trace:
 
     def lift(self, x: Array) -> Var:
         """The variable that stands for an array in this trace."""
+        if x.recorder is self:
+            return x.var_id
+        if var := self._lifted.get(id(x)):
+            return var
         key: object
         if isinstance(x, Tracer):
-            if x.recorder is self:
-                return x.var_id
             if not (x.recorder.active or self.scope.takes_leaks):
                 raise x.leaked()
             key, x = (x.recorder, x.var_id), x.snapshot()

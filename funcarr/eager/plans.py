@@ -98,24 +98,36 @@ class Plan:
                 raise _Unplannable
             self.program = trace.finish(results)
         self._type = results[0].type if self._structure.is_leaf() else None
-        self._primitive, self._acts = None, self.program.acts
+        self._primitive = None
         if self.program.equations:
             self._primitive = _as_primitive(self.program, self._type is not None, equivalent)
+        # The one equation that an eager trace takes for it. A check must be shown to the trace.
+        self.step = None
+        if self._primitive and self._type and not self.program.acts:
+            self.step = self._primitive, self._type
+
+    def apply_to(self, x: Array) -> PyTree:
+        """`apply`, quicker for one operand that an eager trace is following."""
+        trace = x.recorder
+        if trace and trace is state.trace and self.step and trace.mode is EAGER and not trace.staged:
+            primitive, type = self.step
+            return trace.append(primitive, (x.var_id,), (), type)
+        return self.apply(x)
 
     def apply(self, *operands: Array) -> PyTree:
         trace, primitive, type = state.trace, self._primitive, self._type
         if trace is not None and trace.staged:
             if type and primitive is not None and not isinstance(primitive, kinds.Call):
                 return trace.record(primitive, operands, ())
-        elif primitive is not None:  # a trace is shown a check, to make it at its line
+        elif primitive is not None:
             data = []
             for x in operands:
                 if x.is_plain:
                     data.append(x.buffer)
-                elif type and trace is not None and x.recorder is not None and not self._acts:
+                elif type and trace is not None and x.recorder is not None and self.step:
                     if trace.mode is not EAGER:  # under `ensure_compile_time_eval`
                         break
-                    return trace.append(primitive, operands, (), type)
+                    return trace.append(primitive, tuple(map(trace.lift, operands)), (), type)
             if len(data) == len(operands) and not state.watcher:
                 found = quiet_context().run(primitive.evaluate, *data)
                 if type:
@@ -175,10 +187,10 @@ def planned(
         def wrapper(*args: Any, **kwargs: object) -> object:
             if (mode := state.options) and state.narrows:
                 return in_32_bits(wrapper, args, kwargs, arrays)
-            if len(args) == 1 and not kwargs and type(args[0]) in _STRONG:
-                plan = plans.get((args[0].type, mode) if mode else args[0].type)
+            if len(args) == 1 and not kwargs and type(x := args[0]) in _STRONG:
+                plan = plans.get((x.type, mode) if mode else x.type)
                 if plan:
-                    return plan.apply(args[0])
+                    return plan.apply_to(x)
             options = (*args[arrays:], *kwargs.values()) if kwargs else args[arrays:]
             result = call(args, kwargs, options)
             is_of_numbers = arrays and args and type(args[0]) in WEAK_TYPES
@@ -228,7 +240,7 @@ def planned(
                 refused.remember(key, None)
                 return None
 
-        wrapper.follows_precision = True  # type: ignore[attr-defined]
+        vars(wrapper).update(follows_precision=True, plans=plans)
         return cast("F", wrapper)
 
     return decorate

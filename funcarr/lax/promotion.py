@@ -165,7 +165,7 @@ _numbers: defaultdict[DType, BoundedCache[float | str, Array]] = defaultdict(
 )
 
 
-def _number(x: float, dtype: DType) -> Array:
+def recurring_number(x: float, dtype: DType) -> Array:
     """Numbers that recur are one array, so one input of a trace. The key tells 0.0 from -0.0."""
     known, key = _numbers[dtype], x or str(x)
     found = known.get(key)
@@ -178,11 +178,11 @@ def _beside(x: Any, other: ArrayLike) -> Any:
         return as_operand(x)
     dtype = other.type.dtype
     if is_inexact(dtype):
-        return _number(x, dtype)
+        return recurring_number(x, dtype)
     if type(x) is float:
-        return _number(x, FLOAT64)
+        return recurring_number(x, FLOAT64)
     dtype = INT64 if dtype.kind == "b" else dtype
-    return _number(x, dtype) if 0 <= x < 128 or (dtype is INT64 and abs(x) < 1 << 63) else x
+    return recurring_number(x, dtype) if 0 <= x < 128 or (dtype is INT64 and abs(x) < 1 << 63) else x
 
 
 def binary(
@@ -205,12 +205,12 @@ def binary(
         if not isinstance(x1, Array):
             if type(x1) not in _REAL or not isinstance(x2, Array) or x2.type.dtype.kind != "f":
                 return otherwise(x1, x2)
-            x1 = _number(x1, x2.type.dtype)
+            x1 = recurring_number(x1, x2.type.dtype)
         elif not isinstance(x2, Array):
             if type(x2) not in _REAL or x1.type.dtype.kind != "f":
                 return otherwise(x1, x2)
-            x2 = _number(x2, x1.type.dtype)
-        key = x1.type, x2.type, x1.weak, x2.weak
+            x2 = recurring_number(x2, x1.type.dtype)
+        key = (x1.type, x2.type, x1.weak, x2.weak) if x1.weak or x2.weak else (x1.type, x2.type)
         plan = plans.get(key)
         if plan:
             return plan.apply(x1, x2)
@@ -222,7 +222,7 @@ def binary(
         x1, x2 = _beside(x1, x2), _beside(x2, x1)
         return (function if isinstance(x1, Array) and isinstance(x2, Array) else promoting)(x1, x2)
 
-    function.follows_precision = True  # type: ignore[attr-defined]
+    vars(function).update(follows_precision=True, plans=plans)
     return _named_like(ufunc, function)
 
 

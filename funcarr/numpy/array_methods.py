@@ -23,6 +23,7 @@ from funcarr.numpy import (
     matrices,
     mutable,
     products,
+    recording,
     reductions,
     repeating,
     shapes,
@@ -270,6 +271,7 @@ def install() -> None:
         is_function = callable(member) and (name[0] != "_" or name.endswith(("pow__", "matmul__")))
         if callable(member) or isinstance(member, property):
             setattr(Array, name, following_precision(member) if is_function else member)
+    recording.install()
     for kind in (WeakTracer, WeakArray):
         kind.__getitem__ = lambda x, index: weak_array(Array.__getitem__(x, index))
     for name in (*_COUNTING, *_LOGICAL):

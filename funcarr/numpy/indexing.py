@@ -1,5 +1,6 @@
 """Reading elements by their positions."""
 
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
@@ -95,16 +96,16 @@ def getitem(x: Array, index: Index) -> Array:
             return adopted(_read_on_numpy(x.buffer, index))
         except REFUSALS:
             pass  # what follows either can, or says why not
-    if isinstance(index, Array | np.ndarray) and index.dtype.kind == "i" and x.shape and x.size:
-        return p.gather(x, in_bounds(asarray(index), 0, len(x))[0], batch=0)  # a look-up of rows
     key = index if type(index) is int else _static_key(index)
     if key is None:
+        if isinstance(index, Array | np.ndarray) and index.dtype.kind == "i" and x.shape and x.size:
+            return p.gather(x, in_bounds(asarray(index), 0, len(x))[0], batch=0)  # some rows
         return read(x, as_entries(index))
     signature = x.type, key, state.options
     if plan := _plans.get(signature):
-        return plan.apply(x)  # type: ignore[no-any-return]
-    select = operator.itemgetter(index)
-    return _plans.miss(signature, lambda x: read(x, as_entries(index)), x, equivalent=select)
+        return plan.apply_to(x)  # type: ignore[no-any-return]
+    reading = functools.partial(read, entries=as_entries(index))
+    return _plans.miss(signature, reading, x, equivalent=operator.itemgetter(index))
 
 
 def _read_on_numpy(data: NDArray, index: Index) -> Any:
@@ -121,8 +122,8 @@ def _static_key(index: Index) -> tuple[object, ...] | None:
     parts: list[object] = []
     for entry in index if type(index) is tuple else (index,):
         if type(entry) is slice:
-            entry = entry.start, entry.stop, entry.step
-            if not _BOUNDS.issuperset(map(type, entry)):
+            entry = start, stop, step = entry.start, entry.stop, entry.step
+            if not (type(start) in _BOUNDS and type(stop) in _BOUNDS and type(step) in _BOUNDS):
                 return None
         elif type(entry) not in _BOUNDS and entry is not ...:
             return None
