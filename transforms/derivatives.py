@@ -25,7 +25,7 @@ from funcarr.transforms.pickling import made_by
 from funcarr.transforms.record import P, as_leaf
 from funcarr.transforms.reverse import Linearized, reverse_passes
 from funcarr.transforms.runner import Runner, derive
-from funcarr.transforms.segments import gradient_by_segments, suits_segments
+from funcarr.transforms.segments import route_of
 
 
 def jvp(
@@ -174,8 +174,8 @@ def _gradient_with_known_values(traced: Differentiated, keeps_value: bool) -> li
 
     if trace.origins.watcher:
         return gradient(traced.program)(traced.inputs)
-    if suits_segments(trace, traced.program):
-        return gradient_by_segments(trace, traced.program, traced.count)
+    if route := route_of(trace, traced.program, traced.count):
+        return route.gradient(trace, traced.program, traced.count)
     program, known, decisions = with_decisions_shown(traced.program, tuple(trace.known.values))
     is_checked = not program.has_effect  # or a second run would repeat it
     if is_checked:

@@ -3,11 +3,13 @@
 import functools
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from itertools import count
 from typing import overload
 
 import numpy as np
 
 from funcarr.core.array import Array, common_device, scalar
+from funcarr.core.backend import Shortcut, Slot
 from funcarr.core.devices import CPU
 from funcarr.core.errors import NoNativeCodeError
 from funcarr.core.interpret import build, interpret
@@ -36,7 +38,7 @@ _COMPILE_WORK_PER_SCALAR, _COMPILE_WORK_PER_ARRAY = 40_000, 150_000
 _ASSUMED_TRIPS = 5_000  # enough that any `while_loop`, which may be long, is compiled at once
 
 
-def _work(program: Program) -> tuple[int, int]:
+def work_of(program: Program) -> tuple[int, int]:
     """What one run on NumPy takes, and what compiling the equations does."""
     running = compiling = 0
     for equation in program.equations:
@@ -48,7 +50,7 @@ def _work(program: Program) -> tuple[int, int]:
         compiling += _COMPILE_WORK_PER_ARRAY if size > 1 else _COMPILE_WORK_PER_SCALAR
         params = dict(equation.params)
         for subprogram in equation.subprograms():
-            inner = _work(subprogram)
+            inner = work_of(subprogram)
             running += inner[0] * (params.get("length", _ASSUMED_TRIPS) if "body" in params else 1)
             compiling += inner[1]
     return running, compiling
@@ -62,6 +64,7 @@ class Runner:
         self.results: int | None = None  # if its last outputs are only saved, how many are not
         self._executables = Executables(program)
         self._runs_to_go = 0 if compile_at_once else None
+        self._shortcut: Shortcut | None = None
 
     def __call__(self, arguments: Sequence[Array]) -> list[Array]:
         trace, device = state.trace, CPU
@@ -76,7 +79,7 @@ class Runner:
                 device = common_device(arguments)
                 return self._executables[device.platform, device](arguments)
         if self._runs_to_go is None:
-            running, compiling = _work(self.program)
+            running, compiling = work_of(self.program)
             self._runs_to_go = (_COMPILE_WORK + compiling) // (running + 1)
         self._runs_to_go -= 1
         try:
@@ -87,6 +90,17 @@ class Runner:
             self._runs_to_go = sys.maxsize  # nobody asked for native code
             executable = self._executables["numpy", device]
         return executable(arguments)
+
+    def on_buffers(self, operands: list[NDArray]) -> list[Array]:
+        """A call outside any trace, on NumPy's arrays."""
+        if self._shortcut and (outputs := self._shortcut(operands, None)) is not NotImplemented:
+            return outputs  # type: ignore[no-any-return]
+        types = self.program.input_types
+        outputs = self([Array(np.asarray(x, t.dtype), t) for x, t in zip(operands, types)])
+        if self._shortcut is None and (native := self._executables.get(("cpu", CPU))):
+            given, found = (list(map(Slot, count(), x)) for x in (types, self.program.output_types))
+            self._shortcut = native.shortcut(given, None, (), found)
+        return outputs
 
     def beside(self, first: "Runner") -> "Runner":
         """This as the second of two passes, given the first, which has just run.
@@ -192,10 +206,8 @@ def run_now(runner: Runner, operands: Iterable[NDArray]) -> list[NDArray]:
     if state.watcher:
         found = quiet_context().run(reference_function(runner.program), *map(np.asarray, operands))
         return list(found)
-    types = runner.program.input_types
     with outside_traces():
-        outputs = runner([Array(np.asarray(x, t.dtype), t) for x, t in zip(operands, types)])
-    return [y.buffer for y in outputs]
+        return [y.buffer for y in runner.on_buffers(list(map(np.asarray, operands)))]
 
 
 call = plain_call(
