@@ -6,11 +6,11 @@ import pickle
 import time
 
 from funcarr.backends import disk_cache
-from funcarr.backends.cpu import pieces
 from funcarr.backends.cpu.emit import ProgramEmitter
 from funcarr.backends.cpu.fingerprint import Fingerprint
 from funcarr.backends.cpu.image import Image, function_address
-from funcarr.backends.cpu.machine import compiled
+from funcarr.backends.cpu.machine import compilers, host
+from funcarr.backends.cpu.pieces import Pieces
 from funcarr.backends.cpu.runtime.threads import thread_count
 from funcarr.backends.cpu.target import CpuTarget, work_of
 from funcarr.backends.cpu.tuning import WORK_WORTH_THE_GIL
@@ -39,15 +39,17 @@ def image_of(program: Program) -> Image:
 def _compiled(program: Program, progress: Progress) -> Image:
     progress.stage = "turning it into loops"
     statements = scheduled(program, CpuTarget())
-    progress.stage = "writing LLVM IR"
-    emitter = ProgramEmitter(statements, plan_memory(statements))
-    texts, exports = pieces.divided(emitter.module, len(emitter.links), thread_count())
     progress.stage = "generating machine code"
-    names = [link for link in emitter.links if isinstance(link, str)]  # LAPACK is slow to import
+    with compilers(threads := thread_count()) as llvm:
+        pieces = Pieces(host().module(), threads, llvm.start)
+        emitter = ProgramEmitter(statements, plan_memory(statements), pieces)
+        for link in emitter.links:  # LAPACK is slow to import, and LLVM is busy meanwhile
+            if isinstance(link, str):
+                function_address(link)
+        objects = llvm.finish(pieces.rest())
     return Image(
-        compiled(texts, meanwhile=lambda: [function_address(x) for x in names]),
+        objects,
         emitter.links,
-        exports,
         emitter.failures,
         emitter.arena,
         emitter.spare_slots,

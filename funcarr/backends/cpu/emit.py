@@ -6,11 +6,12 @@ import collections
 import math
 from collections.abc import Callable, Hashable, Sequence
 
+import numpy as np
+
 from funcarr.backends.cpu import tuning
 from funcarr.backends.cpu.image import Callback, Link
-from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.nests import emit_nest
-from funcarr.backends.cpu.pieces import linked
+from funcarr.backends.cpu.pieces import Part, Pieces, linked
 from funcarr.backends.cpu.runtime import fortran, frame
 from funcarr.backends.cpu.runtime.blas_threads import LARGEST_SERIAL_WORK, SMALLEST_THREADED_WORK
 from funcarr.backends.cpu.target import work_of
@@ -61,13 +62,13 @@ def _calls_library(tile: Tile) -> bool:
 class ProgramEmitter:
     """Emits `main(frame)`, and collects what the caller needs to run it."""
 
-    def __init__(self, statements: Sequence[Statement], arena: Arena) -> None:
-        self.module, self.arena = host().module(), arena
+    def __init__(self, statements: Sequence[Statement], arena: Arena, pieces: Pieces) -> None:
+        self.module, self.arena, self.pieces = pieces.module, arena, pieces
         self.failures: list[Failure] = []
         self.links: list[Link] = []
         self._numbers: dict[Hashable, int] = {}
         self.uses_threads = False
-        self.nests: dict[Hashable, str] = {}  # the function for each signature
+        self.nests: dict[Hashable, Part] = {}  # the function for each signature
         self.spare_slots = 0
         everything = list(descendants(with_procedures(statements)))
         calls = [s for s in everything if isinstance(s, Call)]
@@ -82,19 +83,22 @@ class ProgramEmitter:
         self.procedures = {p: self._define(p.statements) for p in procedures(statements)}
         self._define(statements, "main")
 
-    def _define(self, statements: Sequence[Statement], name: str | None = None) -> str:
+    def _define(self, statements: Sequence[Statement], name: str | None = None) -> Part:
         f = self.module.function(name, "void", ["ptr"]) if name else self.function(["ptr"])
         _FunctionEmitter(self, f, f.parameters[0], integer(0)).emit(statements)
+        return self.finished(f)
+
+    def finished(self, f: Function) -> Part:
         f.ret()
-        return f.name
+        return self.pieces.add(f)
 
     def link(self, f: Function, link: Link) -> Value:
         """The address of something outside the code."""
         number = self._numbers.setdefault(
-            link if isinstance(link, str) else id(link), len(self.links)
+            link if isinstance(link, str | Part) else id(link), len(self.links)
         )
         self.links[number : number + 1] = [link]
-        return linked(f, number)
+        return linked(f, number, is_hoisted=isinstance(link, np.ndarray))
 
     def constant(self, f: Function, data: NDArray) -> Value:
         """Large tables stay where they are, as LLVM would take long to read them."""
@@ -161,20 +165,22 @@ class _FunctionEmitter:
         runs = in_functions(statements)
         if len(runs) > 1:
             for run in runs:
-                name, closure = self._outlined(lambda inner, _, run=run: inner.emit(run))  # type: ignore[misc]
-                self.f.call(name, "void", closure, integer(0), self.worker)
+                part, closure = self._outlined(lambda inner, _, run=run: inner.emit(run))  # type: ignore[misc]
+                self._run(part, closure, integer(0), self.worker)
             return
         for statement in statements:
             getattr(self, f"_{type(statement).__name__.lower()}")(statement)
 
-    def _outlined(self, body: Callable[[_FunctionEmitter, Value], None]) -> tuple[str, Value]:
+    def _run(self, link: Link, *arguments: Value) -> None:
+        self.f.call(self.program.link(self.f, link), "void", *arguments)
+
+    def _outlined(self, body: Callable[[_FunctionEmitter, Value], None]) -> tuple[Part, Value]:
         """A function of `(closure, chunk, worker)`, and its closure, with the loops' counters."""
         f = self.program.function(["ptr", "i64", "i64"])
         closure, chunk, worker = f.parameters
         received = [f.load("i64", closure, 8 * k) for k, _ in enumerate(self._positions, 1)]
         body(self._inner(f, f.load("ptr", closure), worker, received), chunk)
-        f.ret()
-        return f.name, self._packed([self.frame, *self._positions])
+        return self.program.finished(f), self._packed([self.frame, *self._positions])
 
     @property
     def _positions(self) -> list[Value]:
@@ -218,9 +224,8 @@ class _FunctionEmitter:
             inner = self._inner(f, frame, worker, rest[len(buffers) :])
             inner._known = dict(zip(buffers, rest))
             inner._nest_here(nest)
-            f.ret()
-            self.program.nests[key] = f.name
-        self.f.call(self.program.nests[key], "void", *arguments)
+            self.program.nests[key] = self.program.finished(f)
+        self._run(self.program.nests[key], *arguments)
 
     def _nest_here(self, nest: Nest) -> None:
         element_work = work_of([nest]) / max(1, math.prod(nest.shape))
@@ -243,7 +248,7 @@ class _FunctionEmitter:
         )
         is_due = f.op("icmp eq", f.op("and", count, period - 1), period - 1)
         with f.when(is_due, likely=False):
-            f.call(self.program.link(f, "poll"), "void", self.frame, self.worker)
+            self._run("poll", self.frame, self.worker)
 
     def _loop(self, loop: Loop) -> None:
         f, body_work = self.f, self._work(loop.body)
@@ -283,20 +288,18 @@ class _FunctionEmitter:
         ]
         with f.when(f.op("icmp eq", frame.read_error(f, self.frame), 0)):
             if isinstance(call.callee, str):
-                f.call(self.program.link(f, call.callee), "void", *pointers)
-                return
+                return self._run(call.callee, *pointers)
             if isinstance(call.callee, Procedure):
                 return self._procedure(call.callee, pointers)
             types = tuple(x.buffer.type for x in call.arguments)
             callback = self.program.link(f, Callback(call.callee, types, len(call.written)))
-            caller = self.program.link(f, "call_python")
-            f.call(caller, "void", self.frame, callback, self._packed(pointers))
+            self._run("call_python", self.frame, callback, self._packed(pointers))
 
     def _procedure(self, procedure: Procedure, pointers: Sequence[Value]) -> None:
         for slot, pointer in enumerate(pointers, procedure.first_slot):
             self.f.store(pointer, self.frame, frame.slot(slot))
         self.program.spare_slots = max(self.program.spare_slots, len(pointers))
-        self.f.call(self.program.procedures[procedure], "void", self.frame)
+        self._run(self.program.procedures[procedure], self.frame)
 
     def _packed(self, values: Sequence[Value]) -> Value:
         words = self.f.alloca(8 * len(values), 8)
@@ -309,14 +312,14 @@ class _FunctionEmitter:
             return self._chunk(tile)
         f, counters = self.f, tile.chunks()
         chunks = math.prod(counter.extent for counter in counters)
-        name, closure = self._outlined(lambda inner, task: inner._task(tile, task))
+        part, closure = self._outlined(lambda inner, task: inner._task(tile, task))
         if chunks == 1 or (self.program.leaves_threads_to_blas and _calls_library(tile)):
             with f.loop(chunks) as loop:
-                f.call(name, "void", closure, loop.index, integer(0))
+                self._run(part, closure, loop.index, integer(0))
             return
         self.program.uses_threads = True
         sizes = integer(chunks), integer(min(int(work_of([tile])), 1 << 62))
-        f.call(self.program.link(f, "parallel"), "void", Value(f"@{name}", "ptr"), closure, *sizes)
+        self._run("parallel", self.program.link(f, part), closure, *sizes)
 
     def _task(self, tile: Tile, number: Value) -> None:
         """One chunk of a tile, and of each inside it."""

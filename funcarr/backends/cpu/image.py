@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from funcarr.backends.cpu.machine import NativeCode
+from funcarr.backends.cpu.pieces import Part
 from funcarr.backends.cpu.runtime import callbacks, fortran
 from funcarr.backends.cpu.runtime.entry import runtime
 from funcarr.compiler.ir.loops import Evaluation
@@ -22,21 +23,19 @@ class Callback(NamedTuple):
     results: int
 
 
-Link: TypeAlias = str | Callback | NDArray
-"""The name of one of the run time's functions or of a Fortran routine, a callback, or a table."""
+Link: TypeAlias = str | Part | Callback | NDArray
+"""What code has the address of. A name is that of a Fortran routine or of one of the run time's."""
 
 
 class Image(NamedTuple):
     """The object code of each piece, and what it takes to call it.
 
     Attributes:
-        exports: The piece and the name of each function whose address follows those of `links`.
         spare_slots: How many the frame needs beyond the arguments', for calls of inner programs.
     """
 
     objects: list[bytes]
     links: list[Link]
-    exports: list[tuple[int, str]]
     failures: list[Failure]
     arena: Arena
     spare_slots: int
@@ -54,15 +53,16 @@ class Loaded:
 
     def __init__(self, image: Image) -> None:
         self._pieces, self._referenced = list(map(NativeCode, image.objects)), list[object]()
-        addresses = list(map(self._address, image.links))
-        addresses += [self._pieces[piece].address(name) for piece, name in image.exports]
-        for piece in self._pieces if addresses else ():
-            (ctypes.c_int64 * len(addresses)).from_address(piece.address("links"))[:] = [*addresses]
-        self.main = self._pieces[0].address("main")
+        self._table = (ctypes.c_int64 * len(image.links))(*map(self._address, image.links))
+        for piece in self._pieces:
+            ctypes.c_int64.from_address(piece.address("links")).value = ctypes.addressof(self._table)
+        self.main = self._pieces[-1].address("main")
 
     def _address(self, link: Link) -> int:
         if isinstance(link, str):
             return function_address(link)
+        if isinstance(link, Part):
+            return self._pieces[link.piece].address(link.name)
         if isinstance(link, Callback):
             self._referenced.append(function := callbacks.callback(*link))
             return id(function)

@@ -2,7 +2,7 @@
 
 from funcarr.backends.cpu.emit import ProgramEmitter
 from funcarr.backends.cpu.machine import host
-from funcarr.backends.cpu.pieces import divided
+from funcarr.backends.cpu.pieces import Pieces
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.backends.llvm.binding import parsed
 from funcarr.compiler import simplified, to_loops
@@ -18,8 +18,8 @@ def _loops(program: Program) -> str:
 
 def _llvm(program: Program) -> str:
     statements = to_loops(program, CpuTarget())
-    emitter = ProgramEmitter(statements, plan_memory(statements))
-    return divided(emitter.module, len(emitter.links), most=1).texts[0]
+    ProgramEmitter(statements, plan_memory(statements), pieces := Pieces(host().module()))
+    return pieces.rest()
 
 
 def _assembly(program: Program) -> str:

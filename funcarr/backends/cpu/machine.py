@@ -4,13 +4,12 @@ import ctypes
 import functools
 import os
 import sys
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from funcarr.backends.llvm.binding import compiling, object_codes
+from funcarr.backends.llvm.binding import Compilers, compiling
 from funcarr.backends.llvm.builder import Module
 from funcarr.core.errors import NoNativeCodeError
 
@@ -108,15 +107,12 @@ def _require_support(triple: str) -> None:
 
 
 @functools.cache
-def _target(optimizes: bool, piece: int) -> Any:
+def _target(optimizes: bool, thread: int) -> Any:
     return host().target_machine(optimizes)
 
 
-def compiled(
-    texts: Sequence[str], optimizes: bool = True, meanwhile: Callable[[], object] = lambda: None
-) -> list[bytes]:
-    """The object code of each module."""
-    return object_codes(texts, [_target(optimizes, k) for k in range(len(texts))], meanwhile)
+def compilers(threads: int, optimizes: bool = True) -> Compilers:
+    return Compilers(functools.partial(_target, optimizes), threads)
 
 
 class NativeCode:
@@ -139,7 +135,8 @@ class NativeCode:
 
     @staticmethod
     def of(module: Module, optimizes: bool = True) -> "NativeCode":
-        return NativeCode(*compiled([str(module)], optimizes))
+        with compilers(1, optimizes) as compiler:
+            return NativeCode(*compiler.finish(str(module)))
 
     def address(self, name: str) -> int:
         return int(self._linker.get_global_value_address(name))

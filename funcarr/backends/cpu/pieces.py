@@ -1,10 +1,11 @@
-"""Dividing a module into pieces that LLVM can compile at the same time.
+"""Dividing a module into pieces, so that LLVM compiles some while the next are being written.
 
-Code has no address of the outside in it. It reads them from the table `links`, which is filled in
-when it is loaded. So it can be stored, and a piece reaches another's functions in the same way.
+Code has no address of the outside in it. It reads them from the table that `links` points to, which
+is made when it is loaded. So it can be stored, and its functions reach each other in the same way.
 """
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from funcarr.backends.cpu import tuning
@@ -13,63 +14,51 @@ from funcarr.backends.llvm.builder import Function, Module, Value
 _SYMBOL = re.compile(r"@([\w.]+)")
 
 
-def linked(f: Function, number: int) -> Value:
+def linked(f: Function, number: int, is_hoisted: bool) -> Value:
     """An entry of the table."""
-    return f.pure(_load(number), "ptr", 1)
+    load = f.pure if is_hoisted else f.here
+    table = load("load ptr, ptr @links, !invariant.load !{}", "ptr", 1)
+    return load(f"load ptr, {f.offset(table, 8 * number)}, !invariant.load !{{}}", "ptr", 1)
 
 
-def _load(number: int) -> str:
-    return f"load ptr, ptr getelementptr (ptr, ptr @links, i64 {number}), !invariant.load !{{}}"
+class Part(NamedTuple):
+    """A function of the program, and the piece that has it."""
+
+    piece: int
+    name: str
 
 
-class Pieces(NamedTuple):
-    """Their IR, and for each entry that the table has gained, the piece and name of a function."""
+class Pieces:
+    """Takes functions as they are finished. With `threads` to compile them, it sends pieces off."""
 
-    texts: list[str]
-    exports: list[tuple[int, str]]
+    def __init__(
+        self, module: Module, threads: int = 1, send: Callable[[str], object] = lambda _: None
+    ) -> None:
+        self.module, self._threads, self._send = module, threads, send
+        self._bodies: list[str] = []
+        self._piece = self._sent_lines = self._lines = 0
 
+    def add(self, function: Function) -> Part:
+        part = Part(self._piece, function.name)
+        self._bodies.append(body := str(function))
+        self._lines += body.count("\n")
+        # Pieces grow with the program, so that a long one has few.
+        due = self._sent_lines / (tuning.PIECES_PER_THREAD * self._threads)
+        is_long = self._lines >= max(tuning.SHORTEST_PIECE, due)
+        if is_long and self._threads > 1 and function.name != "main":
+            self._send(self.rest())
+            self._piece, self._sent_lines = self._piece + 1, self._sent_lines + self._lines
+            self._bodies, self._lines = [], 0
+        return part
 
-def divided(module: Module, links: int, most: int) -> Pieces:
-    """`main` is in the first. Each has its own copy of the routines and constants that it uses."""
-    bodies = {f.name: str(f) for f in module.functions}
-    movable = {f.name: f for f in module.functions if f.prefix != "internal"}
-    homes = _dealt({name: bodies[name].count("\n") for name in movable}, most)
-    local = {
-        name: text for name, text in (module.definitions | bodies).items() if name not in homes
-    }
-    exports: dict[str, int] = {}
-    pieces = []
-    for piece in range(max(homes.values()) + 1):
-        parts = {name: bodies[name] for name, home in homes.items() if home == piece}
-        pending = list(parts.values())
+    def rest(self) -> str:
+        """The piece that has not been sent, with its own copy of the routines and constants used."""
+        routines = {f.name: f for f in self.module.functions if f.prefix == "internal"}
+        used, pending = {"links": "@links = global ptr null"}, list(self._bodies)
         while pending:
-            for name in sorted(set(_SYMBOL.findall(pending.pop())).difference(parts)):
-                if name in homes:
-                    parts[name] = _relay(
-                        movable[name], exports.setdefault(name, links + len(exports))
-                    )
-                elif name in local:
-                    parts[name] = local[name]
-                    pending += [local[name]] * (name in bodies)
-        pieces.append(list(parts.values()))
-    table = f"@links = global [{links + len(exports) + 1} x ptr] zeroinitializer"
-    return Pieces(
-        [module.text([table, *parts]) for parts in pieces], [(homes[x], x) for x in exports]
-    )
-
-
-def _dealt(lengths: dict[str, int], most: int) -> dict[str, int]:
-    """Each function goes to the shortest piece, the longest function first."""
-    totals = [0] * max(1, min(most, len(lengths), sum(lengths.values()) // tuning.SHORTEST_PIECE))
-    homes = {}
-    for name in sorted(lengths, key=lambda name: (name != "main", -lengths[name])):
-        homes[name] = totals.index(min(totals))
-        totals[homes[name]] += lengths[name]
-    return homes
-
-
-def _relay(function: Function, number: int) -> str:
-    """What stands for a function of another piece."""
-    arguments = ", ".join(map(str, function.parameters))
-    body = f"%target = {_load(number)}\ntail call void %target({arguments})\nret void"
-    return f"define internal {function.signature} #0 {{\n{body}\n}}"
+            for name in sorted(set(_SYMBOL.findall(pending.pop())).difference(used)):
+                if name in routines:
+                    pending.append(used.setdefault(name, str(routines[name])))
+                else:
+                    used[name] = self.module.definitions[name]
+        return self.module.text([*used.values(), *self._bodies])

@@ -84,6 +84,9 @@ LARGEST_IN_CODE: Final = 16 << 10
 SHORTEST_PIECE: Final = 150
 """Lines of IR, or some milliseconds of LLVM's time, that repay a thread and a linker."""
 
+PIECES_PER_THREAD: Final = 3
+"""A piece is this share of what a thread has had so far. The threads then end close together."""
+
 WORK_BETWEEN_POLLS: Final = 1e8
 """Ctrl-C is seen within some hundredths of a second."""
 

@@ -4,9 +4,10 @@ import contextlib
 import ctypes
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
+from typing import Any, Self
 
 import llvmlite.binding as llvm
 
@@ -32,31 +33,47 @@ def _passes() -> Any:
     return passes
 
 
-def object_codes(
-    texts: Sequence[str], targets: Sequence[Any], meanwhile: Callable[[], object]
-) -> list[bytes]:
-    """Each module compiled for its own target machine, all at once, while Python goes on."""
-    with compiling, contextlib.ExitStack() as modules:
-        if len(texts) == 1:
-            return [targets[0].emit_object(modules.enter_context(parsed(texts[0], targets[0])))]
-        # The threads need no lock, as no two share a context or a machine.
-        emit = llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
-        with ThreadPoolExecutor(len(texts)) as threads:
-            jobs = [
-                threads.submit(
-                    emit, target, modules.enter_context(parsed(text, target)), 1, _no_error()
-                )
-                for text, target in zip(texts, targets)
-            ]
-            try:
-                meanwhile()
-            finally:
-                _wait_for(jobs)
-        return [_contents(job.result()) for job in jobs]
+class Compilers(contextlib.ExitStack):
+    """Threads that compile modules while Python goes on, inside a `with` block.
 
+    They need no lock, as no two share a context or a machine. `target(0)` is the caller's machine.
+    """
 
-def _no_error() -> object:
-    return ctypes.byref(ctypes.c_char_p())
+    def __init__(self, target: Callable[[int], Any], threads: int) -> None:
+        super().__init__()
+        self._target, self._count = target, threads
+        self._idle: list[Any] = []
+        self._jobs: list[Future[object]] = []
+
+    def __enter__(self) -> Self:
+        self.enter_context(compiling)
+        self._modules = self.enter_context(contextlib.ExitStack())
+        self._threads = self.enter_context(ThreadPoolExecutor(self._count))
+        self.callback(_wait_for, self._jobs)
+        return self
+
+    def start(self, text: str) -> None:
+        """Return once a thread has taken it, which would else wait milliseconds for the GIL."""
+        if len(self._jobs) < self._count:
+            self._idle.append(self._target(len(self._jobs) + 1))
+        module, is_taken = self._parsed(text), threading.Event()
+        self._jobs.append(self._threads.submit(self._emit, module, is_taken))
+        is_taken.wait()
+
+    def finish(self, text: str) -> list[bytes]:
+        """The object code of each module. This last one is compiled on the caller's thread."""
+        last = self._target(0).emit_object(self._parsed(text))
+        return [*(_contents(job.result()) for job in self._jobs), last]
+
+    def _parsed(self, text: str) -> object:
+        return self._modules.enter_context(parsed(text, self._target(0)))
+
+    def _emit(self, module: object, is_taken: threading.Event) -> object:
+        is_taken.set()
+        target, no_error = self._idle.pop(), ctypes.byref(ctypes.c_char_p())
+        buffer = llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn(target, module, 1, no_error)
+        self._idle.append(target)
+        return buffer
 
 
 def _wait_for(jobs: Sequence[Future[Any]]) -> None:
