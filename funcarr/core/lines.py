@@ -45,8 +45,10 @@ def is_users(frame: FrameType) -> bool:
 def user_frame() -> FrameType:
     """The innermost frame outside funcarr, or else the outermost."""
     frame = sys._getframe(1)
-    while not is_users(frame) and frame.f_back:
-        frame = frame.f_back
+    while caller := frame.f_back:
+        if _is_users_module.get(frame.f_globals.get("__name__")) is not False and is_users(frame):
+            break
+        frame = caller
     return frame
 
 

@@ -109,7 +109,13 @@ class Plan:
     def apply_to(self, x: Array) -> PyTree:
         """`apply`, quicker for one operand that an eager trace is following."""
         trace = x.recorder
-        if trace and trace is state.trace and self.step and trace.mode is EAGER and not trace.staged:
+        if (
+            trace
+            and trace is state.trace
+            and self.step
+            and trace.mode is EAGER
+            and not trace.staged
+        ):
             primitive, type = self.step
             return trace.append(primitive, (x.var_id,), (), type)
         return self.apply(x)

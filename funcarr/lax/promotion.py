@@ -182,7 +182,9 @@ def _beside(x: Any, other: ArrayLike) -> Any:
     if type(x) is float:
         return recurring_number(x, FLOAT64)
     dtype = INT64 if dtype.kind == "b" else dtype
-    return recurring_number(x, dtype) if 0 <= x < 128 or (dtype is INT64 and abs(x) < 1 << 63) else x
+    return (
+        recurring_number(x, dtype) if 0 <= x < 128 or (dtype is INT64 and abs(x) < 1 << 63) else x
+    )
 
 
 def binary(

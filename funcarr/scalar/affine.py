@@ -44,7 +44,7 @@ class Affine:
     def __init__(self, offset: int = 0, terms: dict[Atom, int] | None = None) -> None:
         self.offset = offset
         self.terms = terms or {}
-        self._hash = hash((offset, frozenset(terms.items()))) if terms else offset
+        self._hash = None if terms else offset
 
     @staticmethod
     def of(atom: Atom) -> Affine:
@@ -74,6 +74,8 @@ class Affine:
         )
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash((self.offset, frozenset(self.terms.items())))
         return self._hash
 
     def __repr__(self) -> str:
@@ -83,7 +85,11 @@ class Affine:
     @property
     def data(self) -> tuple[Expr, ...]:
         """The atoms that depend on data."""
-        return tuple([atom for atom in self.terms if type(atom) is Expr])
+        found: tuple[Expr, ...] = ()
+        for atom in self.terms:
+            if type(atom) is Expr:
+                found += (atom,)
+        return found
 
     def bounds(self) -> Bounds:
         """The least and the greatest value."""
@@ -115,12 +121,13 @@ Index: TypeAlias = tuple[Affine, ...]
 
 def combine(parts: Iterable[Affine], factors: Iterable[int]) -> Affine:
     """The sum of the parts, each times its factor."""
-    offset, terms = 0, dict[Atom, int]()
+    offset = 0
+    terms: dict[Atom, int] = {}
     for part, factor in zip(parts, factors):
         offset += part.offset * factor
         for atom, k in part.terms.items():
             terms[atom] = terms.get(atom, 0) + k * factor
-    return Affine(offset, {atom: k for atom, k in terms.items() if k})
+    return Affine(offset, {a: k for a, k in terms.items() if k} if 0 in terms.values() else terms)
 
 
 def position_arithmetic(op: str, x: Expr, y: Expr) -> Expr | None:

@@ -149,9 +149,10 @@ def walk(roots: Iterable[Expr], seen: set[Expr] | None = None) -> Iterator[Expr]
             if node in seen:
                 stack.pop()
                 continue
-            waiting = [arg for arg in node.args if arg not in seen]
-            if waiting:
-                stack += reversed(waiting)
+            for arg in node.args:
+                if arg not in seen:
+                    stack += node.args[::-1]
+                    break
             else:
                 seen.add(node)
                 yield stack.pop()

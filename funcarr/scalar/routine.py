@@ -20,11 +20,14 @@ class Definition(NamedTuple):
         return self.name
 
 
+_COSTS = {"const": 0, "parameter": 0, "div": 8, "rem": 8, "sqrt": 8}
+
+
 def cost(node: Expr) -> int:
     """Roughly the instructions that one node takes, on its common path."""
     if node.op == "call":
         return int(node.attr.cost)
-    return {"const": 0, "parameter": 0, "div": 8, "rem": 8, "sqrt": 8}.get(node.op, 1)
+    return _COSTS.get(node.op, 1)
 
 
 class Routine:

@@ -115,7 +115,8 @@ class _FunctionEmitter:
     def __init__(self, program: ProgramEmitter, f: Function, frame: Value, worker: Value) -> None:
         self.program, self.f, self.frame, self.worker = program, f, frame, worker
         self.counters: dict[Counter, Value] = {}
-        self._known: dict[Buffer, Value] = {}  # those on the stack, and those passed in
+        self._known: dict[Buffer, Value] = {}  # those that were passed in
+        self._homes: dict[Buffer, Value] = {}
         self._blocks: tuple[Block, ...] = ()
         self._loops: tuple[Loop, ...] = ()  # those around that swap buffers
         self.inlines_routines = program.inlining
@@ -128,7 +129,7 @@ class _FunctionEmitter:
     def _swapped(self, buffer: Buffer, loops: Sequence[Loop]) -> Value:
         """Where a buffer is inside these loops, which may have it change places with another."""
         if not loops:
-            return self._home(buffer)
+            return self._homes.get(buffer) or self._homes.setdefault(buffer, self._home(buffer))
         *outer, loop = loops
         own = self._swapped(buffer, outer)
         for pair in loop.swaps:
@@ -146,7 +147,7 @@ class _FunctionEmitter:
             assert buffer.data is not None
             return self.program.constant(f, buffer.data)
         if buffer.place is Place.STACK:
-            return self._known.setdefault(buffer, f.alloca(buffer.nbytes, 8))
+            return f.alloca(buffer.nbytes, 8)
         base, (shared, private) = self._from_frame(frame.ARENA), self.program.arena
         if buffer.place is Place.PRIVATE:
             base = f.offset(f.offset(base, shared), f.op("mul", self.worker, private))

@@ -55,7 +55,9 @@ class Loaded:
         self._pieces, self._referenced = list(map(NativeCode, image.objects)), list[object]()
         self._table = (ctypes.c_int64 * len(image.links))(*map(self._address, image.links))
         for piece in self._pieces:
-            ctypes.c_int64.from_address(piece.address("links")).value = ctypes.addressof(self._table)
+            ctypes.c_int64.from_address(piece.address("links")).value = ctypes.addressof(
+                self._table
+            )
         self.main = self._pieces[-1].address("main")
 
     def _address(self, link: Link) -> int:

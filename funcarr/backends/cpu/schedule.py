@@ -35,14 +35,7 @@ class Schedule(NamedTuple):
 
 def native_lanes(nest: Nest) -> int:
     """The lanes that fill a register with the nest's narrowest numbers."""
-    if not nest.shape:
-        return 1
-    values = [n.dtype for n in nest.nodes if n.op in ("load", "call")] + [
-        s.value.dtype for s in nest.stores
-    ]
-    sizes = [dtype.itemsize for dtype in values if dtype.kind != "b"] or [1]
-    has_indices = any(node.op == "index" for node in nest.nodes)
-    return host().vector_bytes // max(min(sizes), max(sizes) // 2, 4 * has_indices)
+    return host().vector_bytes // nest.lane_bytes if nest.shape else 1
 
 
 def schedule(nest: Nest, extents: dict[Axis, int]) -> Schedule:

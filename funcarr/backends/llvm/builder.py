@@ -19,8 +19,14 @@ class Value(NamedTuple):
     def type(self) -> str:
         return self.element if self.lanes == 1 else f"<{self.lanes} x {self.element}>"
 
-    def __str__(self) -> str:
-        return f"{self.type} {self.name}"
+    def __format__(self, _: str = "") -> str:
+        name, element, lanes, _depth = self
+        return f"{element} {name}" if lanes == 1 else f"<{lanes} x {element}> {name}"
+
+    __str__ = __format__
+
+
+_new = tuple.__new__  # makes a `Value` in half the time
 
 
 def type_text(element: str, lanes: int) -> str:
@@ -28,7 +34,7 @@ def type_text(element: str, lanes: int) -> str:
 
 
 def integer(value: int, element: str = "i64") -> Value:
-    return Value(str(value), element)
+    return _new(Value, (str(value), element, 1, 0))
 
 
 def address(location: int) -> Value:
@@ -127,18 +133,17 @@ class Function:
         scope = self._scopes[depth]
         value = scope.known.get(text)
         if value is None:
-            value = scope.known[text] = Value(self.fresh(), element, lanes, depth)
-            scope.lines.append(f"{value.name} = {text}")
+            value = scope.known[text] = self.at_depth(depth, text, element, lanes)
         return value
 
     def at_depth(self, depth: int, text: str, element: str, lanes: int = 1) -> Value:
         """An instruction at the current end of an enclosing scope."""
-        value = Value(self.fresh(), element, lanes, depth)
-        self._scopes[depth].lines.append(f"{value.name} = {text}")
-        return value
+        self._count += 1
+        self._scopes[depth].lines.append(f"{(name := f'%v{self._count}')} = {text}")
+        return _new(Value, (name, element, lanes, depth))
 
     def here(self, text: str, element: str, lanes: int = 1) -> Value:
-        return self.at_depth(self.depth, text, element, lanes)
+        return self.at_depth(len(self._scopes) - 1, text, element, lanes)
 
     def do(self, text: str) -> None:
         self._scopes[-1].lines.append(text)
@@ -170,9 +175,11 @@ class Function:
         return self.pure(f"select {condition}, {x}, {y}", x.element, x.lanes, condition, x, y)
 
     def offset(self, pointer: Value, count: Value | int, element: str = "i8") -> Value:
-        if count == 0:
-            return pointer
-        count = integer(count) if isinstance(count, int) else count
+        if isinstance(count, int):
+            if not count:
+                return pointer
+            text = f"getelementptr {element}, {pointer}, i64 {count}"
+            return self.pure(text, "ptr", pointer.lanes, pointer)
         text = f"getelementptr {element}, {pointer}, {count}"
         return self.pure(text, "ptr", max(pointer.lanes, count.lanes), pointer, count)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ def mangled(element: str, lanes: int) -> str:
 
 
 def constant(number: Any, dtype: DType) -> Value:
-    number = np.array(number, dtype)
+    number = number if type(number) is dtype.type else np.array(number, dtype)
     if dtype.kind == "b":
         return Value("true" if number else "false", "i1")
     if dtype.kind == "f" and not is_half(dtype):
@@ -66,7 +67,12 @@ def constant(number: Any, dtype: DType) -> Value:
     return integer(int(number.view(f"i{dtype.itemsize}")), element_type(dtype))
 
 
-def vector(numbers: Sequence[int], element: str) -> Value:
+def vector(numbers: Iterable[int], element: str) -> Value:
+    return _vector(tuple(numbers), element)
+
+
+@functools.lru_cache(1024)
+def _vector(numbers: tuple[int, ...], element: str) -> Value:
     return Value(f"<{', '.join(f'{element} {n}' for n in numbers)}>", element, len(numbers))
 
 
@@ -140,8 +146,9 @@ class Expressions:
 
     def __call__(self, root: Expr) -> Value:
         values = self.values
-        for node in walk([root], self._seen):
-            values[node] = self._node(node, [values[arg] for arg in node.args])
+        if root not in values:
+            for node in walk([root], self._seen):
+                values[node] = self._node(node, [*map(values.__getitem__, node.args)])
         return values[root]
 
     def expand(self, definition: Definition, arguments: Sequence[Value]) -> Value:
@@ -157,9 +164,8 @@ class Expressions:
             return self.leaf(node, args)
         if op == "call" and self.inline_routines:
             return self.expand(node.attr, args)
-        lanes = max([x.lanes for x in args])
-        if lanes > 1:
-            args = [splat(f, x, lanes) for x in args]
+        if len(widths := {x.lanes for x in args}) > 1:
+            args = [splat(f, x, max(widths)) for x in args]
         if op in _BINARY:
             return f.op(_BINARY[op][_COLUMN[node.args[0].dtype.kind]], *args)
         if op in _INTRINSICS:

@@ -210,7 +210,7 @@ class Iteration:
         if node.op == "index":
             return self._index(node.attr, element_type(node.dtype))
         f, access = self.f, node.attr
-        if known := self._written.get(access.buffer, {}).get(access):
+        if (written := self._written.get(access.buffer)) and (known := written.get(access)):
             return known
         self._catch_up(access.buffer)
         place, guard = self._place(access), args[-1] if len(args) > len(access.data) else None
@@ -254,9 +254,9 @@ class Iteration:
             if isinstance(atom, Axis):
                 value, shift, start = self.positions[atom]
                 offset += k * shift
-                terms += (
-                    [(value, k), (start, k)] if start and atom not in relative else [(value, k)]
-                )
+                terms.append((value, k))
+                if start and atom not in relative:
+                    terms.append((start, k))
             else:
                 terms.append(
                     (self.value(atom) if isinstance(atom, Expr) else self.around.counters[atom], k)
@@ -266,15 +266,14 @@ class Iteration:
             if value.name[0] != "%" and value.lanes == 1:
                 offset += k * int(value.name)
             else:
-                values.append(
-                    value
-                    if k == 1
-                    else self.f.op("mul", value, splat(self.f, integer(k), value.lanes))
-                )
+                values.append(value if k == 1 else self._times(value, k))
         return offset, values
 
-    def _sum(self, values: list[Value]) -> Value:
+    def _times(self, x: Value, k: int) -> Value:
+        factor = k if x.lanes == 1 else f"splat (i64 {k})"
+        return self.f.pure(f"mul {x}, {factor}", x.element, x.lanes, x)
 
+    def _sum(self, values: list[Value]) -> Value:
         def add(x: Value, y: Value) -> Value:
             return self.f.op("add", *(splat(self.f, v, max(x.lanes, y.lanes)) for v in (x, y)))
 
@@ -302,16 +301,13 @@ class Iteration:
         pointer = self.around.pointer(buffer)
         for value in values:
             pointer = f.offset(pointer, value, element) if value.lanes == 1 else pointer
-        place = vectors.Place(
-            f.offset(pointer, offset + shift, element), element, buffer.dtype.itemsize
-        )
-        stride, varying = flat.terms.get(self.lanes.axis, 0), [x for x in values if x.lanes > 1]  # type: ignore[arg-type]
-        if self.lanes.width == 1 or not (stride or varying):
-            return place
+        pointer, size = f.offset(pointer, offset + shift, element), buffer.dtype.itemsize
+        axis, width, mask, _ = self.lanes
+        stride, varying = flat.terms.get(axis, 0), [x for x in values if x.lanes > 1]  # type: ignore[arg-type]
+        if width == 1 or not (stride or varying):
+            return vectors.Place(pointer, element, size)
         offsets = self._sum(varying) if varying else None
-        return place._replace(
-            lanes=self.lanes.width, stride=stride, offsets=offsets, mask=self.lanes.mask
-        )
+        return vectors.Place(pointer, element, size, width, stride, offsets, mask)
 
 
 def _overshoot(access: Access) -> int:

@@ -37,7 +37,7 @@ class Place(NamedTuple):
 
     def contiguous(self, f: Function) -> tuple["Place", list[int]] | None:
         """The run of memory that holds the lanes, if it is dense enough, and where each is."""
-        if self.offsets or self.stride not in (-1, *range(2, LARGEST_SHUFFLED_STRIDE + 1)):
+        if self.offsets or not (self.stride == -1 or 2 <= self.stride <= LARGEST_SHUFFLED_STRIDE):
             return None
         first = min(0, (self.lanes - 1) * self.stride)
         positions = [k * self.stride - first for k in range(self.lanes)]
@@ -133,7 +133,7 @@ def load(f: Function, place: Place, depth: int | None) -> Value:
         text = f.call_text(name, type, [_aligned(pointer, place.size), mask, rest])
     if depth is None:
         return f.here(text, element, lanes)
-    return f.pure(text, element, lanes, pointer, mask or pointer, pointer._replace(depth=depth))
+    return f.pure(text, element, lanes, pointer, mask or pointer, Value("", "", 1, depth))
 
 
 def store(f: Function, place: Place, value: Value) -> None:

@@ -77,7 +77,7 @@ class Buffer:
 
     def load(self, index: Index, guard: Expr = TRUE) -> Expr:
         """An element. Where `guard` is false the index may be wild, and the value is any."""
-        data = tuple(atom for entry in index for atom in entry.data)
+        data = tuple(Access(self, index).data)
         if guard is not TRUE and any(i.within(0, n) is not TRUE for i, n in zip(index, self.shape)):
             data = (*data, guard)
         loads = [Expr("load", self.dtype, data, access) for access in self._parts(index)]
@@ -103,7 +103,7 @@ class Access(NamedTuple):
 
     @property
     def data(self) -> list[Expr]:
-        return [atom for entry in self.index for atom in entry.data]
+        return [atom for entry in self.index for atom in entry.terms if type(atom) is Expr]
 
     def __repr__(self) -> str:
         return f"{self.buffer}{list(self.index)}"

@@ -77,7 +77,7 @@ class Nest(_Statement):
     def loads(self) -> list[Access]:
         return [node.attr for node in self.nodes if node.op == "load"]
 
-    @property
+    @computed_once
     def stores(self) -> list[Store]:
         return [action for action in self.actions if isinstance(action, Store)]
 
@@ -103,6 +103,7 @@ class Nest(_Statement):
 
     def change_stores(self, change: Callable[[Store], Store]) -> None:
         self.actions = [change(a) if isinstance(a, Store) else a for a in self.actions]
+        vars(self).pop("stores", None)
         self.forget_uses()
 
     def set_actions(self, actions: list[Store | Check]) -> None:
@@ -113,6 +114,15 @@ class Nest(_Statement):
     def cost(self) -> int:
         """Roughly the instructions in one iteration."""
         return sum(map(cost, self.nodes)) + len(self.actions)
+
+    @computed_once
+    def lane_bytes(self) -> int:
+        """What one lane of its vectors takes: that of its narrowest numbers, within reason."""
+        values = [n for n in self.nodes if n.op in ("load", "call")] + [
+            s.value for s in self.stores
+        ]
+        sizes = [x.dtype.itemsize for x in values if x.dtype.kind != "b"] or [1]
+        return max(min(sizes), max(sizes) // 2, 4 * any(n.op == "index" for n in self.nodes))
 
     def own_uses(self) -> tuple[list[Buffer], list[Buffer]]:
         updated = [s.access.buffer for s in self.stores if s.combine and not s.fresh]
