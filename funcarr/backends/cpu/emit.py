@@ -44,7 +44,8 @@ from funcarr.scalar.affine import Counter
 
 def _outline(nest: Nest) -> Hashable:
     """What nests must have in common if their code is to be the same."""
-    return nest.shape, len(nest.nodes), len(nest.actions)
+    buffers = [(buffer.shape, *buffer.strides) for buffer in nest.uses[0] | nest.uses[1]]
+    return nest.shape, len(nest.actions), *buffers, *[node.op for node in nest.nodes]
 
 
 def _may_use_blas(call: Call) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from funcarr.backends.llvm.builder import Function, Value, integer
@@ -45,16 +46,22 @@ def loops_of(nest: Nest, *blocks: Block) -> tuple[dict[Axis, int], dict[Axis, Po
 def blocks_of(f: Function, tile: Tile, chunk: Value) -> Iterator[Block]:
     """Open the loop over a chunk's whole blocks, and then the shorter last one if it has that."""
     whole, rest = divmod(tile.extent, tile.block)
-    ends = (f.op("mul", k, whole + bool(rest)) for k in (chunk, f.op("add", chunk, 1)))
-    first, last = (f.op("udiv", end, tile.chunk.extent) for end in ends)
-    if tile.chunk.extent == whole and not rest:
-        yield Block(tile, f.op("mul", chunk, tile.block), tile.block)
-        return
-    stop, step = intrinsic(f, "smin", last, integer(whole)), 1
-    if tile.alternates:
-        first, stop, step = chunk, integer(whole), tile.chunk.extent
-    with f.when(f.op("icmp slt", first, stop)), f.loop(stop, first, step) as loop:
-        yield Block(tile, f.op("mul", loop.index, tile.block), tile.block)
+    count, chunks = whole + bool(rest), tile.chunk.extent
+    # LLVM spends as long on a branch as on a dozen instructions, so none is written in vain.
+    if chunks == count:
+        last = f.op("add", chunk, 1)
+        with f.when(f.op("icmp slt", chunk, whole)) if rest else nullcontext():
+            yield Block(tile, f.op("mul", chunk, tile.block), tile.block)
+    else:
+        ends = (f.op("mul", k, count) for k in (chunk, f.op("add", chunk, 1)))
+        first, last = (f.op("udiv", end, chunks) for end in ends)
+        stop, step = intrinsic(f, "smin", last, integer(whole)) if rest else last, 1
+        if tile.alternates:
+            first, stop, step = chunk, integer(whole), chunks
+        may_be_empty = count < (2 * chunks if rest else chunks)
+        guard = f.when(f.op("icmp slt", first, stop)) if may_be_empty else nullcontext()
+        with guard, f.loop(stop, first, step) as loop:
+            yield Block(tile, f.op("mul", loop.index, tile.block), tile.block)
     if rest:
         with f.when(f.op("icmp sgt", last, whole)):
             yield Block(tile, integer(whole * tile.block), rest)
