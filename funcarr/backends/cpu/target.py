@@ -1,5 +1,7 @@
 """Tiles on a processor. Their sizes never depend on the number of threads, so nor do results."""
 
+import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -237,17 +239,21 @@ def _is_even_enough(blocks: int) -> bool:
     return blocks % 2 == 0 or blocks > 8
 
 
+@functools.lru_cache(1024)
+def _divisors(n: int, low: int, high: int) -> list[int]:
+    """Those from `low` to `high`, as far as a short search finds them."""
+    counts = range(math.ceil(n / high), n // low + 1)
+    tried = range(low, high + 1) if high - low < len(counts) else (n // k for k in counts)
+    return [size for size in itertools.islice(tried, 4096) if n % size == 0]
+
+
 def _block_size(extent: int, wanted: float, granule: int) -> int:
     """Near the size wanted. A divisor is best, since a shorter last block needs its own code."""
     units = [granule] if granule > 1 else [16, 8, 1] if wanted >= 24 else [1]
     for unit in units:
         nearest = max(1, round(wanted / unit))
-        close = range(
-            max(math.ceil(0.6 * nearest), nearest - 500), min(int(1.4 * nearest), nearest + 500) + 1
-        )
-        divisors = [
-            k for k in close if extent % (k * unit) == 0 and _is_even_enough(extent // (k * unit))
-        ]
+        close = _divisors(extent, unit * math.ceil(0.6 * nearest), unit * int(1.4 * nearest))
+        divisors = [n for n in close if n % unit == 0 and _is_even_enough(extent // n)]
         if divisors:
-            return unit * min(divisors, key=lambda k: abs(k - nearest))
+            return min(divisors, key=lambda n: (abs(n - unit * nearest), n))
     return units[0] * max(1, round(wanted / units[0]))
