@@ -53,12 +53,14 @@ class Compilers(contextlib.ExitStack):
         return self
 
     def start(self, text: str) -> None:
-        """Return once a thread has taken it, which would else wait milliseconds for the GIL."""
+        """Compile a module as soon as a thread is free."""
         if len(self._jobs) < self._count:
             self._idle.append(self._target(len(self._jobs) + 1))
         module, is_taken = self._parsed(text), threading.Event()
+        has_free_thread = sum(not job.done() for job in self._jobs) < self._count
         self._jobs.append(self._threads.submit(self._emit, module, is_taken))
-        is_taken.wait()
+        if has_free_thread:  # which would else wait milliseconds for the GIL
+            is_taken.wait()
 
     def finish(self, text: str) -> list[bytes]:
         """The object code of each module. This last one is compiled on the caller's thread."""
