@@ -40,6 +40,8 @@ def select_arguments(
 ) -> tuple[Callable[..., PyTree], PyTree]:
     """`fun` as a function of the chosen arguments alone, and those: one, or a tuple of them."""
     if type(argnums) is int and not argnums and args:
+        if len(args) == 1 and not kwargs:
+            return fun, args[0]
         return lambda x: fun(x, *args[1:], **kwargs), args[0]
     positions = (argnums,) if type(argnums) is int else as_positions(argnums)
     if not all(-len(args) <= k < len(args) for k in positions):
@@ -166,7 +168,7 @@ class Differentiated:
     def require_scalar_result(self, holomorphic: bool) -> None:
         if not self.out_structure.is_leaf():
             problem = f"a {self.out_structure}. For extra results, pass has_aux=True"
-        elif (result := self.result_types[0]).shape:
+        elif (result := self.program.types[self.program.outputs[0]]).shape:
             problem = (
                 f"{result}, of shape {result.shape}. Sum it, or use `jacrev` or `vmap(grad(f))`"
             )

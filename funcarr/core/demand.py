@@ -82,7 +82,7 @@ def peek(x: Array) -> NDArray | None:
 
 def _value(x: Tracer, pauses: bool = False) -> NDArray:
     trace, known = x.recorder, x.recorder.known
-    if x.var_id not in known.values:
+    if (var := x.var_id) not in known.values:
         if pauses and trace.parent is None and known.differentiates:
             catch_up(trace)
         else:
@@ -90,7 +90,7 @@ def _value(x: Tracer, pauses: bool = False) -> NDArray:
             if not known.is_live and any(equation.has_effect for equation in needed):
                 raise _Unknown(trace.name)  # the effect would happen again when the program runs
             quiet_context().run(_compute, trace, needed)
-    return np.asarray(known_value(trace, x.var_id))
+    return np.asarray(known.values[var] if var in known.values else known_value(trace, var))
 
 
 def catch_up(trace: Trace) -> None:

@@ -103,7 +103,7 @@ class Program:
     overwrites: tuple[tuple[int, int], ...] = ()  # inputs whose memory an output may take over
 
     def types_of(self, variables: Iterable[Var]) -> list[ArrayType]:
-        return [self.types[v] for v in variables]
+        return [*map(self.types.__getitem__, variables)]
 
     @property
     def input_types(self) -> list[ArrayType]:
@@ -152,7 +152,8 @@ class Program:
     def __hash__(self) -> int:
         known = self.__dict__
         if "hash" not in known:  # the other types follow from those of the inputs
-            known["hash"] = hash((*self.input_types, self.inputs, self.equations, self.outputs))
+            types = map(self.types.__getitem__, self.inputs)
+            known["hash"] = hash((*types, self.inputs, self.equations, self.outputs))
         return known["hash"]  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:

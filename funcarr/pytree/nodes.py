@@ -8,9 +8,12 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import nullcontext
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
 import optree
 
+from funcarr.core.array import Array
 from funcarr.core.errors import error
+from funcarr.core.tracer import Tracer
 from funcarr.pytree.exact_keys import exact_key
 from funcarr.pytree.paths import GetAttrKey, NodeEntry
 
@@ -24,10 +27,13 @@ Children: TypeAlias = tuple[PyTree, ...]
 
 _LEAF_TYPES_KEPT = 1024
 _leaf_types: set[type] = set()
+_ARRAYS, _LEAF = {np.ndarray, Array, Tracer}, optree.treespec_leaf()
 
 
 def flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], PyTreeDef]:
     """The leaves of a tree, with dicts in the order of their sorted keys, and its structure."""
+    if type(tree) in _ARRAYS and is_leaf is None:  # as most arguments and results are
+        return [tree], _LEAF
     flat = optree.tree_flatten(tree, is_leaf, namespace=NAMESPACE)
     if _leaf_types.issuperset(map(type, flat[0])):
         return flat
