@@ -9,7 +9,7 @@ import numpy as np
 
 from funcarr.core.constant import constant
 from funcarr.core.primitive import Evaluate
-from funcarr.core.program import Equation, Program
+from funcarr.core.program import Equation, Program, Var
 from funcarr.core.types import FLOAT32, FLOAT64, ArrayType, NDArray
 
 # On NumPy's floating scalars these give the same bits as the ufuncs, in a tenth of the time.
@@ -45,7 +45,8 @@ def as_numpy_function(program: Program, single: bool = False) -> Evaluate:
     if single and is_one_operation(program) and not program.equations[0].primitive.multiple_results:
         return _bound(program, program.equations[0])
     start: list[Any] = [None] * len(program.types)
-    steps, floats = [], [v for v in program.inputs if program.types[v] in _FLOATS]
+    steps: list[tuple[Evaluate, tuple[Var, ...], Any, list[Var] | None]] = []
+    floats = [v for v in program.inputs if program.types[v] in _FLOATS]
     for equation, dying in zip(program.equations, program.last_uses()):
         primitive, inputs, _, outputs = equation
         if primitive is constant:
@@ -53,7 +54,9 @@ def as_numpy_function(program: Program, single: bool = False) -> Evaluate:
             continue
         target = outputs if primitive.multiple_results else outputs[0]
         large = [v for v in dying if program.types[v].size > _WORTH_DROPPING]
-        steps.append((_bound(program, equation), inputs, target, large))
+        # Most steps of a long program only combine two small values.
+        is_plain = len(inputs) == 2 and not (large or primitive.multiple_results)
+        steps.append((_bound(program, equation), inputs, target, None if is_plain else large))
 
     def run(*arguments: NDArray) -> object:
         values = start.copy()
@@ -63,6 +66,9 @@ def as_numpy_function(program: Program, single: bool = False) -> Evaluate:
         for var in floats:
             values[var] = values[var][()]
         for evaluate, inputs, output, dying in steps:
+            if dying is None:
+                values[output] = evaluate(values[inputs[0]], values[inputs[1]])
+                continue
             if isinstance(output, int):
                 values[output] = evaluate(*map(read, inputs))
             else:

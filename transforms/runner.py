@@ -31,7 +31,7 @@ from funcarr.transforms.sharing import with_work_shared
 
 # Work is counted, not timed, so that a seeded run repeats exactly. The unit is what NumPy spends
 # on one element, about a nanosecond.
-_WORK_PER_OPERATION = 1_000
+_WORK_PER_RUN, _WORK_PER_OPERATION = 5_000, 1_000
 _WORK_PER_FACTORED_ELEMENT = 16  # what NumPy's copies and threads add to a factorisation
 _COMPILE_WORK = 8_000_000
 _COMPILE_WORK_PER_SCALAR, _COMPILE_WORK_PER_ARRAY = 40_000, 150_000
@@ -80,7 +80,7 @@ class Runner:
                 return self._executables[device.platform, device](arguments)
         if self._runs_to_go is None:
             running, compiling = work_of(self.program)
-            self._runs_to_go = (_COMPILE_WORK + compiling) // (running + 1)
+            self._runs_to_go = (_COMPILE_WORK + compiling) // (_WORK_PER_RUN + running)
         self._runs_to_go -= 1
         try:
             executable = self._executables["cpu" if self._runs_to_go < 0 else "numpy", device]

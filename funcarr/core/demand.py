@@ -11,6 +11,7 @@ from funcarr import advice
 from funcarr.core.array import Array
 from funcarr.core.errors import TracerValueError, error
 from funcarr.core.lines import library_frames
+from funcarr.core.modes import state
 from funcarr.core.primitive import quiet_context
 from funcarr.core.program import Equation, Var
 from funcarr.core.tracer import Tracer
@@ -70,6 +71,19 @@ def demand(x: Tracer, use: str, keeps_derivative: bool) -> NDArray:
     return value
 
 
+def truth(x: Tracer) -> bool:
+    """For Python's `if` and `while`, which may ask a plain derivative on every line."""
+    trace, known, var = x.recorder, x.recorder.known, x.var_id
+    if trace is state.trace and trace.parent is None and known.differentiates:
+        try:
+            if var not in known.values:
+                catch_up(trace)
+            return bool(known.values[var] if var in known.values else known_value(trace, var))
+        except _Unknown:
+            pass  # `demand` explains it
+    return Array.__bool__(x)
+
+
 def peek(x: Array) -> NDArray | None:
     """The value of `x`, if it has one. Only what leads to it is computed."""
     if not isinstance(x, Tracer):
@@ -116,17 +130,15 @@ def known_value(trace: Trace, var: Var) -> NDArray:
 def _compute(trace: Trace, equations: list[Equation]) -> None:
     values = trace.known.values
     for primitive, inputs, params, outputs in equations:
-        if outputs and outputs[0] in values and (len(outputs) == 1 or values.keys() >= {*outputs}):
-            continue
-        operands = []
-        for var in inputs:
-            operands.append(values[var] if var in values else known_value(trace, var))
-        evaluate = primitive.evaluate
-        result = evaluate(*operands, **dict(params)) if params else evaluate(*operands)
-        if primitive.multiple_results:
-            values.update(zip(outputs, result))
-        else:
-            values[outputs[0]] = result
+        if params or primitive.multiple_results:
+            if not (outputs and values.keys() >= {*outputs}):
+                found = primitive.evaluate(*[known_value(trace, v) for v in inputs], **dict(params))
+                values.update(zip(outputs, primitive.as_list(found)))
+        elif (var := outputs[0]) not in values:  # as every plan is
+            operands = []
+            for v in inputs:
+                operands.append(values[v] if v in values else known_value(trace, v))
+            values[var] = primitive.evaluate(*operands)
 
 
 def unknown_history(x: Tracer) -> list[Equation]:

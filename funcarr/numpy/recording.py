@@ -8,12 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 from funcarr.core.array import Array
+from funcarr.core.demand import truth
 from funcarr.core.modes import state
 from funcarr.core.tracer import Tracer
 from funcarr.core.tracing import EAGER
 from funcarr.eager.plans import Plans
 from funcarr.lax.promotion import recurring_number
 from funcarr.numpy import logic, products, ufuncs
+from funcarr.primitives.arithmetic import LARGEST_INTEGER_POWER
 
 # Each function, its operator, and the operator that gives it the operands the other way round.
 _OPERATORS: list[tuple[Any, str, str]] = [
@@ -48,8 +50,15 @@ def _recording(name: str, plans: Plans, is_reflected: bool) -> Callable[[Tracer,
     return method
 
 
+def _power(x: Tracer, exponent: Any) -> object:
+    if type(exponent) is int and 0 < exponent <= LARGEST_INTEGER_POWER and not state.options:
+        return ufuncs.raising_to(exponent)(x)
+    return Array.__pow__(x, exponent)
+
+
 def install() -> None:
     """Give `Tracer` these operators. `Array` must have its own already."""
+    Tracer.__bool__, Tracer.__pow__ = truth, _power  # type: ignore[assignment]
     for function, name, reflection in _OPERATORS:
         setattr(Tracer, name, _recording(name, function.plans, False))
         setattr(Tracer, reflection, _recording(reflection, function.plans, True))

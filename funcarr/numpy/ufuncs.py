@@ -83,19 +83,17 @@ float_power = planned(2, np.float_power)(binary(np.float_power, p.power))
 @as_ufunc
 def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 ** x2`, element by element. A small whole Python exponent becomes products."""
-    if type(x2) is int and 0 < x2 <= LARGEST_INTEGER_POWER:  # the usual case, found soonest
-        return _raising_to(x2)(x1)
     if type(x1) is type(x2) is Array:
         return _power_of_arrays(x1, x2)
     if (type(x2) is not int and type(x2) is not float) or not (
         x2 == 0.5 or (-LARGEST_INTEGER_POWER <= x2 <= LARGEST_INTEGER_POWER and x2 == int(x2))
     ):
         return _general_power(x1, x2)
-    return _raising_to(x2)(x1)
+    return raising_to(x2)(x1)
 
 
 @functools.lru_cache(None, typed=True)
-def _raising_to(exponent: float) -> Callable[[ArrayLike], Array]:
+def raising_to(exponent: float) -> Callable[[ArrayLike], Array]:
     """A function for each literal exponent, as those of one array find their plans soonest."""
 
     @planned(1)

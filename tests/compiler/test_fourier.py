@@ -9,6 +9,8 @@ import pytest
 import funcarr
 import funcarr.numpy as np
 from funcarr.backends.cpu.emit import ProgramEmitter
+from funcarr.backends.cpu.machine import host
+from funcarr.backends.cpu.pieces import Pieces
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
 from funcarr.compiler.passes.memory import plan_memory
@@ -27,6 +29,10 @@ CASES = [
     ((40, 38), (1, 0)),
     ((9, 3, 20), (2, 0)),
 ]
+
+
+def emitted(statements):
+    return ProgramEmitter(statements, plan_memory(statements), Pieces(host().module()))
 
 
 @pytest.mark.parametrize("name", ["fftn", "ifftn", "rfftn", "irfftn"])
@@ -57,7 +63,7 @@ def test_equal_transforms_share_their_code():
             return x
 
         statements = to_loops(funcarr.make_jaxpr(f)(np.ones(4096, complex)), CpuTarget())
-        return str(ProgramEmitter(statements, plan_memory(statements)).module)
+        return str(emitted(statements).module)
 
     assert len(code(8)) < 1.5 * len(code(2))
 
@@ -71,8 +77,8 @@ def test_equal_transforms_share_their_tables_and_free_them(length):
             return x
 
         statements = to_loops(funcarr.make_jaxpr(f)(np.ones(length)), CpuTarget())
-        links = ProgramEmitter(statements, plan_memory(statements)).links
-        return [x for x in links if not isinstance(x, str)]
+        links = emitted(statements).links
+        return [x for x in links if isinstance(x, numpy.ndarray)]
 
     def size(arrays):
         return sum({x.ctypes.data: x.nbytes for x in arrays}.values())
