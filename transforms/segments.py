@@ -57,7 +57,7 @@ def route_of(trace: Trace, program: Program, count: int) -> "Route | None":
         return None
     seen = _times_seen.remember(hash(program), _times_seen.get(hash(program), 0) + 1)
     recurs = seen >= _TIMES_SEEN_TO_RECUR
-    if recurs and (found := _routes.get((program, count), False)) is not False:
+    if recurs and not isinstance(found := _routes.get((program, count), False), bool):
         return found
     # After a collective, a rank must go backwards just as the others do.
     is_whole = any(e.primitive.has_effect for e in program.equations)

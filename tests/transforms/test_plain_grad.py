@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import pickle
 import tracemalloc
 
@@ -13,7 +14,7 @@ import funcarr.numpy as np
 from funcarr import TracerValueError, grad, jacfwd, jit, lax
 from funcarr.backends import cpu
 from funcarr.core.keys import BoundedCache
-from funcarr.transforms import live, runner
+from funcarr.transforms import live, runner, segments
 from tests.checks import close, refused
 
 
@@ -178,6 +179,46 @@ def test_branches_that_never_recur_share_their_stretches():
             funcarr.jvp(lambda x: f(x)[0], (x,), (x,))[:1]
             + (funcarr.jacfwd(lambda x: f(x)[0])(x),),
         )
+
+
+@pytest.mark.parametrize("compile_work", [10**9, -(10**9)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_branches_that_recur_keep_their_route(compile_work, dtype, monkeypatch):
+    def f(x, w, unused):
+        total = np.sum(x)
+        while np.sum(x * x) > 0.05:
+            root = np.where(x > 0, np.sqrt(x), 0)  # NaN where it is not selected
+            x = 0.5 * np.tanh(w.T @ x) if x[0] > 0 else (x[::-1] - root / 4) / 3
+            total = total + x[np.argmax(x)] ** 2
+        return total
+
+    monkeypatch.setattr(runner, "_COMPILE_WORK", compile_work)
+    monkeypatch.setattr(segments, "_reversed", BoundedCache(99))
+    monkeypatch.setattr(segments, "_routes", routes := BoundedCache(99))
+    rng = numpy.random.default_rng(0)
+    w = rng.normal(size=(3, 3)).astype(dtype) / 2
+    for x in rng.normal(size=(3, 3)).astype(dtype) * 3:
+        for scale in numpy.linspace(1, 1.001, 6, dtype=dtype):
+            found = grad(f, (0, 1, 2))(x * scale, w, x)
+        for a, b in zip(found, jacfwd(f, (0, 1, 2))(x * scale, w, x), strict=True):
+            assert a.dtype == dtype
+            numpy.testing.assert_allclose(a, b, 1e-4, 1e-6)
+    assert any(routes.values())
+
+
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "pow", "lt", "le", "gt", "ge"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_operator_records_the_same_once_it_has_a_plan(name, dtype):
+    operation, x = getattr(operator, name), np.array([0.5, 2, 3], dtype)
+
+    def results(x):
+        others = [2, 2.0, -0.0, np.sqrt(2), np.array([3.0, 2, 1]), np.arange(3), x[::-1], x[1]]
+        return [operation(*pair) for y in others for pair in ((x, y), (y, x))]
+
+    for _ in range(4):
+        found = grad(lambda x: (np.sum(x), results(x)), has_aux=True)(x)[1]
+        for a, b in zip(found, results(x), strict=True):
+            numpy.testing.assert_allclose(a, b, 1e-6, strict=True)
 
 
 def test_a_while_loop_may_be_long_and_is_compiled_at_once(compilations):

@@ -52,7 +52,7 @@ class Pieces:
         return part
 
     def rest(self) -> str:
-        """The piece that has not been sent, with its own copy of the routines and constants used."""
+        """The piece not sent yet, with its own copy of the routines and constants that it uses."""
         routines = {f.name: f for f in self.module.functions if f.prefix == "internal"}
         used, pending = {"links": "@links = global ptr null"}, list(self._bodies)
         while pending:

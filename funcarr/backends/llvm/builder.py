@@ -19,11 +19,12 @@ class Value(NamedTuple):
     def type(self) -> str:
         return self.element if self.lanes == 1 else f"<{self.lanes} x {self.element}>"
 
-    def __format__(self, _: str = "") -> str:
+    def __format__(self, _: str) -> str:
         name, element, lanes, _depth = self
         return f"{element} {name}" if lanes == 1 else f"<{lanes} x {element}> {name}"
 
-    __str__ = __format__
+    def __str__(self) -> str:
+        return f"{self}"
 
 
 _new = tuple.__new__  # makes a `Value` in half the time
