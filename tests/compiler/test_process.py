@@ -73,7 +73,8 @@ def test_code_for_arm_compiles():
         machine._detect = lambda: arm
         class Assembled:
             def of(module, optimizes):
-                print(len(*machine.compiled([str(module)], optimizes)))
+                with machine.compilers(1, optimizes) as compiler:
+                    print(len(*compiler.finish(str(module))))
                 return Assembled()
             address = lambda self, name: 1
         entry.NativeCode = Assembled
