@@ -5,21 +5,27 @@
 
 The first form times each program here with an empty cache. The second times the first call of
 race.py's programs in a second process, which finds the first one's cache, against JAX's cold call.
+A program that takes over --limit seconds, or whose process dies, is given an infinite time.
 """
 
 import argparse
+import faulthandler
+import functools
+import math
 import multiprocessing
 import os
 import statistics
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
 import numpy
 import race
 
 RNG = numpy.random.default_rng(0)
+RACES = str(Path(__file__).with_name("programs.py"))
 
 
 def first(lib, f, *args):
@@ -163,18 +169,33 @@ CLIFFS = [
 ]  # fmt: skip
 
 
-def measure(library, names, is_race):
+@functools.cache
+def started(library):
     lib = race.load_library(library)
     first(lib, lib.np.exp, numpy.ones(3))  # the compiler starts up
-    if not is_race:
-        return [globals()[name](lib) for name in names]
-    programs = race.load_programs(str(Path(__file__).with_name("programs.py")))
-    return [race.Entry(lib, programs[name], "cpu").first()[0] for name in names]
+    return lib
 
 
-def in_new_process(*arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(measure, *arguments).result()
+def measure(library, name, options):
+    lib = started(library)
+    faulthandler.dump_traceback_later(options.limit, exit=True)
+    if not options.again:
+        return globals()[name](lib)
+    return race.Entry(lib, race.load_programs(RACES)[name], "cpu").first()[0]
+
+
+def in_new_process(library, names, options):
+    """The time of each program. After one that ends the process, the rest get another."""
+    times = []
+    while len(times) < len(names):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            try:
+                for name in names[len(times) :]:
+                    times.append(process.submit(measure, library, name, options).result())
+            except BrokenProcessPool:
+                print(f"{library} did not finish {name}", flush=True)
+                times.append(math.inf)
+    return times
 
 
 def main():
@@ -182,18 +203,19 @@ def main():
     parser.add_argument("names", nargs="*")
     parser.add_argument("--libs", default="funcarr,jax")
     parser.add_argument("--again", action="store_true")
+    parser.add_argument("--limit", type=float, default=300)
     options = parser.parse_args()
-    races = race.load_programs(str(Path(__file__).with_name("programs.py")))
+    races = race.load_programs(RACES)
     names = options.names or (list(races) if options.again else [f.__name__ for f in CLIFFS])
     with tempfile.TemporaryDirectory() as cache:
         os.environ["FUNCARR_CACHE_DIR"] = cache
         if options.again:
-            in_new_process("funcarr", names, True)
-        columns = [in_new_process(lib, names, options.again) for lib in options.libs.split(",")]
+            in_new_process("funcarr", names, options)
+        columns = [in_new_process(lib, names, options) for lib in options.libs.split(",")]
     print(f"{options.libs + ', ms':32}")
     for name, times in zip(names, zip(*columns)):
         print(f"{name:32}", *(f"{t * 1e3:11.2f}" for t in times), f"{times[-1] / times[0]:8.2f}")
-    ratios = [b / a for a, b in zip(columns[0], columns[-1])]
+    ratios = [b / a for a, b in zip(columns[0], columns[-1]) if a + b < math.inf] or [math.nan]
     print(f"ratio: geometric mean {statistics.geometric_mean(ratios):.2f}, worst {min(ratios):.2f}")
 
 

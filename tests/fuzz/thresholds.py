@@ -41,6 +41,7 @@ THRESHOLDS = {
     "backends.cpu.tuning.MOST_PRODUCT_ROWS": 8,
     "backends.cpu.tuning.LONGEST_UNPOLLED": 300,
     "backends.cpu.tuning.WORK_WORTH_A_CALL": 4,
+    "backends.cpu.tuning.COPIES_WORTH_A_CALL": 2,
     "backends.cpu.tuning.LARGEST_IN_CODE": 64,
     "backends.cpu.tuning.WORTH_SQUARES": 64,
     "backends.cpu.tuning.LIGHT_BODY": None,

@@ -205,10 +205,13 @@ class _FunctionEmitter:
         return inner
 
     def _nest(self, nest: Nest) -> None:
-        is_repeated = self.program.lookalikes[_outline(nest)] > 1
+        copies = self.program.lookalikes[_outline(nest)]
+        runs_once = not (self.f.depth or self.counters or self._blocks)
+        if runs_once and nest.shape and copies >= tuning.COPIES_WORTH_A_CALL:
+            return self._call_nest(nest)
         # Short functions share out evenly among the threads that compile them.
         is_apart = self.f.size > tuning.SHORTEST_PIECE
-        fewest = tuning.WORK_WORTH_A_CALL * (1 if is_repeated else 8 if is_apart else math.inf)
+        fewest = tuning.WORK_WORTH_A_CALL * (1 if copies > 1 else 8 if is_apart else math.inf)
         if self._work([nest]) > fewest:
             self._call_nest(nest)
         else:

@@ -36,20 +36,26 @@ class Pieces:
     ) -> None:
         self.module, self._threads, self._send = module, threads, send
         self._bodies: list[str] = []
-        self._piece = self._sent_lines = self._lines = 0
+        self._piece = self._sent = self._lines = 0
 
     def add(self, function: Function) -> Part:
-        part = Part(self._piece, function.name)
-        self._bodies.append(body := str(function))
-        self._lines += body.count("\n")
+        body = str(function)
         # Pieces grow with the program, so that a long one has few.
-        due = self._sent_lines / (tuning.PIECES_PER_THREAD * self._threads)
-        is_long = self._lines >= max(tuning.SHORTEST_PIECE, due)
-        if is_long and self._threads > 1 and function.name != "main":
-            self._send(self.rest())
-            self._piece, self._sent_lines = self._piece + 1, self._sent_lines + self._lines
-            self._bodies, self._lines = [], 0
+        due = max(tuning.SHORTEST_PIECE, self._sent // (tuning.PIECES_PER_THREAD * self._threads))
+        if (lines := body.count("\n")) >= due and 2 * self._lines >= due:
+            self._send_rest()  # which need not wait for a long function
+        self._bodies.append(body)
+        self._lines += lines
+        part = Part(self._piece, function.name)
+        if self._lines >= due and function.name != "main":
+            self._send_rest()
         return part
+
+    def _send_rest(self) -> None:
+        if self._threads > 1:
+            self._send(self.rest())
+            self._piece, self._sent = self._piece + 1, self._sent + self._lines
+            self._bodies, self._lines = [], 0
 
     def rest(self) -> str:
         """The piece not sent yet, with its own copy of the routines and constants that it uses."""

@@ -78,6 +78,9 @@ WORTH_SQUARES: Final = 1 << 15
 WORK_WORTH_A_CALL: Final = 250
 """Equal nests share one function if calling it costs only a few percent."""
 
+COPIES_WORTH_A_CALL: Final = 16
+"""So many share one however short they are, outside loops, where fetching code costs more."""
+
 LARGEST_IN_CODE: Final = 16 << 10
 """Bytes of a constant that LLVM is given as text. It would take long to read more."""
 
