@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+import tracemalloc
 
 import numpy
 import pytest
@@ -276,3 +277,16 @@ def test_a_long_compile_speaks_only_to_a_terminal(monkeypatch, is_terminal):
         while not sys.stderr.getvalue() and time.monotonic() < end:
             time.sleep(0.001)
     assert ("simplifying" in sys.stderr.getvalue()) == is_terminal
+
+
+def test_the_key_of_nested_programs_takes_memory_in_proportion():
+    def nest(depth, x):
+        return lax.cond(x > depth, lambda y: nest(depth - 1, y), np.sin, x) if depth else x
+
+    program = funcarr.make_jaxpr(lambda x: nest(22, x))(1.0)
+    assert fingerprint.Fingerprint(funcarr.make_jaxpr(np.sin)(1.0)).key  # which reads the source
+    tracemalloc.start()
+    key, peak = fingerprint.Fingerprint(program).key, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert key
+    assert peak < 1 << 20

@@ -77,9 +77,10 @@ class Fingerprint:
             if not (is_evaluated or _is_own(primitive)):
                 raise _Unknown
             name = primitive.name if _is_own(primitive) else kinds.of(primitive).__name__
-            texts = [(key, self._text(value, is_evaluated)) for key, value in params]
+            # Not quoted, as each program around this one would double the backslashes.
+            texts = ", ".join([f"{key}={self._text(x, is_evaluated)}" for key, x in params])
             number = self._number((primitive, params), equation)
-            yield f"{name} {number} {inputs} {texts} {outputs} {program.types_of(outputs)}"
+            yield f"{name} {number} {inputs} ({texts}) {outputs} {program.types_of(outputs)}"
 
     def _text(self, x: object, may_be_opaque: bool) -> str:
         if isinstance(x, Literal):
