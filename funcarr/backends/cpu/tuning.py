@@ -84,11 +84,11 @@ COPIES_WORTH_A_CALL: Final = 16
 LARGEST_IN_CODE: Final = 16 << 10
 """Bytes of a constant that LLVM is given as text. It would take long to read more."""
 
-SHORTEST_PIECE: Final = 150
+SHORTEST_PIECE: Final = 250
 """Lines of IR, or some milliseconds of LLVM's time, that repay a thread and a linker."""
 
-PIECES_PER_THREAD: Final = 3
-"""A piece is this share of what a thread has had so far. The threads then end close together."""
+PIECES_PER_THREAD: Final = 2
+"""What a thread has had so far is this many pieces long. The threads then end close together."""
 
 WORK_BETWEEN_POLLS: Final = 1e8
 """Ctrl-C is seen within some hundredths of a second."""
