@@ -52,7 +52,7 @@ def _recording(name: str, plans: Plans, is_reflected: bool) -> Callable[[Tracer,
 
 def _power(x: Tracer, exponent: Any) -> object:
     if type(exponent) is int and 0 < exponent <= LARGEST_INTEGER_POWER and not state.options:
-        return ufuncs.raising_to(exponent)(x)
+        return ufuncs._raising_to(exponent)(x)
     return Array.__pow__(x, exponent)
 
 

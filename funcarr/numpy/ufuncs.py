@@ -89,11 +89,11 @@ def power(x1: ArrayLike, x2: ArrayLike, /) -> Array:
         x2 == 0.5 or (-LARGEST_INTEGER_POWER <= x2 <= LARGEST_INTEGER_POWER and x2 == int(x2))
     ):
         return _general_power(x1, x2)
-    return raising_to(x2)(x1)
+    return _raising_to(x2)(x1)
 
 
 @functools.lru_cache(None, typed=True)
-def raising_to(exponent: float) -> Callable[[ArrayLike], Array]:
+def _raising_to(exponent: float) -> Callable[[ArrayLike], Array]:
     """A function for each literal exponent, as those of one array find their plans soonest."""
 
     @planned(1)

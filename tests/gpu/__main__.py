@@ -25,7 +25,7 @@ PARTS = [
     ([*PYTEST, "tests/gpu/test_arrays.py", "tests/gpu/test_schedules.py", "-m", "gpu"], ["pytest"]),
     (["benchmarks/bandwidth.py"], []),
     (["benchmarks/race.py", "--device", "gpu"], ["jax"]),
-    ([*PYTEST, "tests/gpu", "-m", "gpu", "-n", "auto"], ["pytest", "xdist"]),
+    ([*PYTEST, "tests/gpu", "-m", "gpu and not slow", "-n", "auto"], ["pytest", "xdist"]),
     ([*PYTEST, "tests/gpu/test_cupy_api.py"], ["pytest"]),
 ]
 

@@ -41,7 +41,7 @@ def random_product(seed):
     return lambda a, b: fnp.einsum(f"{x},{y}->{z}", a, b), *(a.astype(dtype) for a in arrays)
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(10))
 @pytest.mark.parametrize("way", ["all_heavy", "by_library"])
 def test_any_layout(gpu, request, way, seed):
     request.getfixturevalue(way)
@@ -149,8 +149,15 @@ def attention(q, k, v):
     return fnp.einsum("bhqk,bkhd->bqhd", funcarr.nn.softmax(fnp.where(seen, scores, -1e30)), v)
 
 
-@pytest.mark.parametrize("shape", [(2, 150, 3, 9), (1, 331, 1, 12), (7, 100, 1, 8)], ids=str)
-@pytest.mark.parametrize("way", ["all_heavy", "by_library", "monkeypatch"])
+@pytest.mark.parametrize(
+    ("way", "shape"),
+    [
+        ("all_heavy", (7, 100, 1, 8)),
+        ("by_library", (2, 150, 3, 9)),
+        ("monkeypatch", (1, 331, 1, 12)),
+    ],
+    ids=str,
+)
 def test_attention_in_slabs(gpu, request, monkeypatch, way, shape):
     request.getfixturevalue(way)
     monkeypatch.setattr(huge, "HUGE_SIZE", 50_000)

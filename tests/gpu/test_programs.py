@@ -11,7 +11,28 @@ from benchmarks.race import TOLERANCE, load_library
 PROGRAMS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "programs.py"))["PROGRAMS"]
 
 
-@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.__name__)
+LONG_TO_EMULATE = (
+    "transformer",
+    "large_mlp",
+    "physics",
+    "gaussian",
+    "gru",
+    "layer_norm",
+    "ode",
+    "pair",
+)
+
+
+def runs(program):
+    name = program.__name__
+    marks = [pytest.mark.slow] * name.startswith(LONG_TO_EMULATE)
+    yield pytest.param("emulated", program, marks=marks, id=f"emulated-{name}")
+    yield pytest.param("hardware", program, marks=pytest.mark.gpu, id=f"hardware-{name}")
+
+
+@pytest.mark.parametrize(
+    ("gpu", "program"), [run for program in PROGRAMS for run in runs(program)], indirect=["gpu"]
+)
 def test_program(gpu, program):
     if "shuffled" in gpu.orders:
         gpu.orders = ["shuffled"]  # the emulator takes seconds for each
