@@ -39,23 +39,106 @@ lint: .venv/has-lint
 docs: .venv/has-docs
 	$(BIN)/mkdocs build --strict
 
-# Those with --json rewrite the figures that docs/performance.md draws.
-bench: .venv/has-bench .venv/libraries/ready
-	$(BIN)/python benchmarks/race.py --json docs/race.json
-	$(BIN)/python benchmarks/race.py --programs benchmarks/more_programs.py --json docs/race_more.json
-	$(BIN)/python benchmarks/eager.py
-	$(BIN)/python benchmarks/eager_checked.py
-	$(BIN)/python benchmarks/targets.py
-	$(BIN)/python benchmarks/first_call.py
-	$(BIN)/python benchmarks/first_call.py --again
-	$(BIN)/python benchmarks/deep.py --json docs/deep.json
-	$(BIN)/python benchmarks/parallelism.py
-	$(BIN)/python benchmarks/ode.py
-	$(BIN)/python benchmarks/sparse.py
-	.venv/libraries/bin/python benchmarks/stiff.py
-	.venv/libraries/bin/python benchmarks/libraries.py
-	.venv/libraries/bin/python benchmarks/libraries.py --whole
-	.venv/libraries/bin/python benchmarks/jax_calls.py
+# Each part can be run alone. It writes JSON into docs/figures, and draws the manual's tables from it.
+RACES := programs applied_programs more_programs hard_programs
+NATIVE_RACES := $(RACES:%=bench-%)
+AVX2_RACES := $(RACES:%=bench-%-avx2)
+SWEEPS := bench-sweep-jit bench-sweep-grad bench-sweep-vmap
+BENCHES := $(NATIVE_RACES) bench-untuned $(AVX2_RACES) bench-libraries bench-deep bench-deep-avx2 \
+	bench-onnx bench-eager bench-solvers bench-compiling $(SWEEPS) bench-sweep-eager
+.PHONY: $(BENCHES) bench-race bench-avx2 bench-sweep
+.NOTPARALLEL:
+
+bench: $(BENCHES)
+bench-race: $(NATIVE_RACES)
+bench-avx2: $(AVX2_RACES) bench-deep-avx2
+bench-sweep: $(SWEEPS) bench-sweep-eager
+$(BENCHES): .venv/has-bench
+
+# OpenBLAS chooses its own kernels, and nothing comes from an earlier run's cache.
+TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE FUNCARR_CACHE_DIR=
+AVX2 := FUNCARR_CPU=haswell:avx,avx2,fma XLA_FLAGS=--xla_cpu_max_isa=AVX2
+AVX2_PEERS := OPENBLAS_CORETYPE=Haswell ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 \
+	MKL_ENABLE_INSTRUCTIONS=AVX2
+FIGURES := docs/figures
+LIBRARIES := .venv/libraries/bin/python
+RACE := $(BIN)/python benchmarks/race.py
+OLDER_JAX := --peer .venv/older-jax/bin/python
+RECORD := $(TIMED) $(BIN)/python benchmarks/record.py
+SWEEP := $(TIMED) $(BIN)/python benchmarks/sweep.py
+DRAW := $(BIN)/python benchmarks/tables.py
+
+$(NATIVE_RACES): bench-%: .venv/older-jax/ready
+	$(TIMED) $(RACE) $(OLDER_JAX) --programs benchmarks/$*.py --json $(FIGURES)/$*.json
+	$(DRAW)
+
+# The older JAX cannot be held to AVX2.
+$(AVX2_RACES): bench-%-avx2:
+	$(TIMED) $(AVX2) $(RACE) --programs benchmarks/$*.py --json $(FIGURES)/$*_avx2.json
+	$(DRAW)
+
+# This commit is the last before the applied programs were written.
+UNTUNED := c5dd89a
+bench-untuned: .venv/older-jax/ready
+	mkdir -p .venv/untuned
+	git archive $(UNTUNED) funcarr primitives transforms | tar -x -C .venv/untuned
+	$(TIMED) PYTHONPATH=.venv/untuned $(RACE) $(OLDER_JAX) --programs benchmarks/applied_programs.py \
+		--json $(FIGURES)/applied_programs_untuned.json
+	$(DRAW)
+
+bench-libraries: .venv/libraries/ready
+	$(TIMED) $(LIBRARIES) benchmarks/libraries.py --json $(FIGURES)/libraries.json
+	$(TIMED) $(LIBRARIES) benchmarks/libraries.py --whole --json $(FIGURES)/jobs.json
+	$(RECORD) $(FIGURES)/jax_calls.json $(LIBRARIES) benchmarks/jax_calls.py
+	$(DRAW)
+
+bench-deep:
+	$(TIMED) $(BIN)/python benchmarks/deep.py --json $(FIGURES)/deep.json
+	$(RECORD) $(FIGURES)/parallelism.json $(BIN)/python benchmarks/parallelism.py
+	$(DRAW)
+
+bench-deep-avx2:
+	$(TIMED) $(AVX2) $(AVX2_PEERS) $(BIN)/python benchmarks/deep.py --libs torch,numpy \
+		--json $(FIGURES)/deep_avx2.json
+	$(DRAW)
+
+bench-onnx: .venv/libraries/ready
+	$(RECORD) $(FIGURES)/onnx_encoder.json $(LIBRARIES) benchmarks/onnx_encoder.py
+	$(DRAW)
+
+bench-eager:
+	$(RECORD) $(FIGURES)/eager.json $(BIN)/python benchmarks/eager.py
+	$(RECORD) $(FIGURES)/eager_checked.json $(BIN)/python benchmarks/eager_checked.py
+	$(RECORD) $(FIGURES)/eager_autograd.json $(BIN)/python benchmarks/eager.py \
+		--libs funcarr.autograd,autograd
+	$(DRAW)
+
+bench-solvers: .venv/libraries/ready
+	$(RECORD) $(FIGURES)/ode.json $(BIN)/python benchmarks/ode.py
+	$(RECORD) $(FIGURES)/stiff.json $(LIBRARIES) benchmarks/stiff.py
+	$(RECORD) $(FIGURES)/sparse.json $(BIN)/python benchmarks/sparse.py
+	$(DRAW)
+
+bench-compiling:
+	$(RECORD) $(FIGURES)/first_call_again.json $(BIN)/python benchmarks/first_call.py --again
+	$(RECORD) $(FIGURES)/first_call.json $(BIN)/python benchmarks/first_call.py
+	$(RECORD) $(FIGURES)/growth.json $(BIN)/python benchmarks/targets.py compile
+	$(RECORD) $(FIGURES)/memory.json $(BIN)/python benchmarks/targets.py memory
+	$(RECORD) $(FIGURES)/sharing.json $(BIN)/python benchmarks/targets.py sharing
+	$(DRAW)
+
+bench-sweep-jit: WAY = jit
+bench-sweep-grad: WAY = jit(grad)
+bench-sweep-vmap: WAY = jit(vmap)
+$(SWEEPS): bench-sweep-%:
+	$(SWEEP) '*.*' --ways '$(WAY)' --sizes large --dtypes float64 --json $(FIGURES)/sweep_$*_float64.json
+	$(SWEEP) '*.*' --ways '$(WAY)' --sizes large --dtypes float32 --json $(FIGURES)/sweep_$*_float32.json
+	$(DRAW)
+
+bench-sweep-eager:
+	$(SWEEP) '*.*' --ways eager --dtypes float64 --no-jax --json $(FIGURES)/sweep_eager.json
+	$(SWEEP) save import --json $(FIGURES)/sweep_others.json
+	$(DRAW)
 
 # This installs nothing, since GPU machines are often offline: docs/gpu.md says what $(PYTHON) needs.
 gpu-check:
@@ -80,10 +163,12 @@ $(BIN)/pip:
 	@touch $@
 
 # The libraries that are timed pin their JAX and NumPy, so they too stay out of the main environment.
-.venv/libraries/ready: PACKAGES = --requirement benchmarks/libraries.txt casadi==3.8.2
+.venv/libraries/ready: PACKAGES = --requirement benchmarks/libraries.txt casadi==3.8.2 \
+	huggingface-hub onnx onnxruntime
 .venv/libraries/ready: benchmarks/libraries.txt
+.venv/older-jax/ready: PACKAGES = jax==0.4.31 jaxlib==0.4.31
 .venv/torch/ready: PACKAGES = pytest '$(TORCH)'
-.venv/libraries/ready .venv/torch/ready: pyproject.toml | $(BIN)/pip
+.venv/libraries/ready .venv/older-jax/ready .venv/torch/ready: pyproject.toml | $(BIN)/pip
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --editable . $(PACKAGES)
 	@touch $@

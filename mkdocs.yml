@@ -20,7 +20,6 @@ nav:
   - Home: index.md
   - Coming from JAX, autograd or NumPy: switching.md
   - Running JAX programs: jax.md
-  - Performance: performance.md
   - Tutorials:
       - Derivatives with grad: tutorials/grad.md
       - Batches with vmap: tutorials/vmap.md
@@ -34,27 +33,47 @@ nav:
       - Recovering a conductivity field: tutorials/conductivity.md
       - Finding a NaN: tutorials/nan.md
       - Adding a primitive: tutorials/primitive.md
-  - Manual:
+  - Transforms:
       - Promises: promises.md
       - Debugging: debugging.md
+      - Pytrees: pytrees.md
       - Compiling and its cache: compiling.md
-      - Custom rules, callbacks and memory: rules.md
+      - Custom derivatives: rules.md
+      - Callbacks: callbacks.md
+      - Saving memory: memory.md
+      - Sparse derivatives: sparse.md
+      - High derivatives: taylor.md
+  - Functions:
       - NumPy functions: numpy.md
       - Special functions: special.md
       - Signals, images and geometry: signals.md
-      - Equations and solvers: solvers.md
+      - Functions of a matrix: matrix_functions.md
       - Sparse arrays: sparse_arrays.md
-      - Sparse derivatives: sparse.md
-      - High derivatives, and functions of matrices: taylor.md
-      - Accuracy: accuracy.md
-      - ONNX: onnx.md
-      - GPUs: gpu.md
-      - NumPy code and other libraries: ecosystem.md
-      - Programs written for autograd: autograd.md
+      - Differential equations: odes.md
+      - Roots and linear systems: solvers.md
       - Optimisers: optimisers.md
-      - Saving: saving.md
-      - Many machines: distributed.md
+      - Accuracy: accuracy.md
+  - Other libraries and files:
+      - Differences from JAX: differences.md
+      - Mixing with JAX and PyTorch: bridges.md
+      - Programs written for autograd: autograd.md
+      - Plain NumPy code: numpy_code.md
+      - Other libraries: ecosystem.md
+      - ONNX: onnx.md
+      - Saving to a file: saving.md
+  - Hardware:
       - Platforms: platforms.md
+      - GPUs: gpu.md
+      - Many machines: distributed.md
+  - Speed:
+      - Performance: performance.md
+      - Programs under jit: speed/jit.md
+      - JAX's libraries: speed/libraries.md
+      - Deep networks: speed/deep.md
+      - Without jit: speed/eager.md
+      - ODEs and sparse arrays: speed/solvers.md
+      - Compiling and memory: speed/compiling.md
+      - Single functions: speed/functions.md
   - Internals:
       - Architecture: architecture.md
       - Contributing: contributing.md
@@ -62,6 +81,7 @@ nav:
       - Masks: masks.md
       - The loop IR: loop_ir.md
       - The CPU's run time: runtime.md
+      - The bridge to JAX: jax_internals.md
       - Testing the compiler: testing.md
   - API:
       - funcarr: api/funcarr.md

@@ -46,7 +46,7 @@ def compare(name, ours, theirs, shape, rounds):
     onp.testing.assert_allclose(ours(arrays[0]), theirs(given[0]), 1e-9, 1e-9)
     timings = [(best(ours, arrays), best(theirs, given)) for _ in range(rounds)]
     own, other = 1e3 * onp.min(timings, 0)
-    print(f"{name:42} {own:10.2f} {other:9.2f} {other / own:6.1f}")
+    print(f"{name:42} {own:10.2f} {other:9.2f} {other / own:6.2f}")
 
 
 def products(side, rounds):
@@ -71,7 +71,7 @@ def products(side, rounds):
     }.items():
         b = sparse.csr_array(other)
         compare(name, jit(b.dot), other.dot, (size,), rounds)
-        compare("    on the right", jit(b.__rmatmul__), other.__rmatmul__, (size,), rounds)
+        compare(f"{name}, on the right", jit(b.__rmatmul__), other.__rmatmul__, (size,), rounds)
 
 
 def gradient(side, rounds):
@@ -89,11 +89,11 @@ def gradient(side, rounds):
     factors = splu((columns + scipy.sparse.diags_array(given[0])).tocsc())
     u = factors.solve(heat)
     wanted, once = -2 * factors.solve(u, "T") * u, best(splu, [columns] * rounds)
-    print(f"One splu takes {once:.2f} s.")
+    gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e6)
+    print(f"{'gradient':42} {'funcarr s':>10} {'splu s':>9} {'ratio':>6} {'peak GB':>8}")
     for name, seconds in times.items():
         onp.testing.assert_allclose(found[name], wanted, 1e-8)
-        print(f"{name} takes {seconds:.2f} s, which is {seconds / once:.2f} times that.")
-    print(f"They needed {peak / (1e9 if sys.platform == 'darwin' else 1e6):.2f} GB at most.\n")
+        print(f"{name:42} {seconds:10.2f} {once:9.2f} {once / seconds:6.2f} {gigabytes:8.2f}")
 
 
 def main():

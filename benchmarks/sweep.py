@@ -312,10 +312,16 @@ def main():
             signal.alarm(0)
             if options.json:
                 options.json.write_text(json.dumps(results))
-    report([*results, *(storage() if is_chosen("save") else ())])
+    if is_chosen("save"):
+        results += storage()
     if jax and is_chosen("import"):
         ours, theirs = map(import_time, ("funcarr.numpy", "jax.numpy"))
-        print(f"import: {ours:.3f} s against {theirs:.3f} s, a share of {ours / theirs:.2f}")
+        results.append(
+            result("import funcarr.numpy", "import", "tiny", ours, {"jax": theirs / ours})
+        )
+    if options.json:
+        options.json.write_text(json.dumps(results))
+    report(results)
 
 
 if __name__ == "__main__":

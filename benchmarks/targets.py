@@ -6,6 +6,7 @@ Every measurement runs in a fresh process. The memory figures need Linux.
 """
 
 import multiprocessing
+import os
 import re
 import statistics
 import sys
@@ -13,10 +14,12 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import deep_programs
 import numpy as onp
 import programs
 import race
 
+os.environ["FUNCARR_CACHE_DIR"] = ""  # or a second run would compile nothing
 SPAWN = multiprocessing.get_context("spawn")
 
 
@@ -75,10 +78,24 @@ def resident_megabytes(field):
 
 
 def peak_megabytes(name, program, points=None):
-    """The growth of the resident set over compiling and three calls."""
     lib, function, args = prepared(name, program)
     if points:
         args = lib.fa.device_put((onp.random.default_rng(0).uniform(0, 30, (points, 3)),))
+    return growth_megabytes(lib, function, args)
+
+
+def attention_megabytes(differentiate):
+    """Causal attention at 8,192 positions, with 8 heads of 64. Its results count too."""
+    lib = warm_library("funcarr")
+    attend = lambda *qkv: deep_programs.attend(lib, *qkv, deep_programs.causal(lib, 8192))
+    gradient = lib.fa.grad(lambda *qkv: lib.np.sum(attend(*qkv) ** 2), (0, 1, 2))
+    qkv = onp.random.default_rng(0).standard_normal((3, 8, 8192, 64), onp.float32)
+    function = lib.fa.jit(gradient if differentiate else attend)
+    return growth_megabytes(lib, function, lib.fa.device_put(tuple(qkv)))
+
+
+def growth_megabytes(lib, function, args):
+    """The growth of the resident set over compiling and three calls."""
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident_megabytes("VmRSS")
     for _ in range(3):
@@ -92,7 +109,10 @@ def peak_memory():
         ours, theirs = in_new_processes(peak_megabytes, ("funcarr", program), ("jax", program))
         print(f"{program:28}{ours:9.1f}{theirs:9.1f}", flush=True)
     (large,) = in_new_processes(peak_megabytes, ("funcarr", "pair_forces", 20_000))
-    print(f"{'pair_forces, 20,000 points':28}{large:9.1f}")
+    print(f"{'Pair forces of 20,000 points':56}{large:9.1f}")
+    for name, differentiate in ("Causal attention", False), ("Its gradient", True):
+        (peak,) = in_new_processes(attention_megabytes, (differentiate,))
+        print(f"{name + ', 8 heads of 8,192 positions':56}{peak:9.1f}")
 
 
 def mean_seconds(barrier):
