@@ -60,10 +60,23 @@ def _floored_quotient(x: Expr, y: Expr) -> Expr:
     return _long_quotient.rarely(abs(wide) >= 2.0**52, (x, y), quotient)
 
 
+def _quotient_by_constant(x: Expr, y: Expr) -> Expr:
+    """Floored, for a positive `y`. LLVM makes it a multiplication."""
+    if x.dtype.kind == "u":
+        return expr.quotient(x, y)
+    # The floored quotient of a negative number is the complement of its complement's.
+    sign, unsigned = x >> (8 * x.dtype.itemsize - 1), np.dtype(f"u{x.dtype.itemsize}")
+    quotient = expr.quotient(bitcast(x ^ sign, unsigned), expr.const(y.attr, unsigned))
+    return bitcast(quotient, x.dtype) ^ sign
+
+
 def integer_divmod(x: Expr, y: Expr) -> tuple[Expr, Expr]:
     """Floored quotient and remainder. Both are 0 for a divisor of 0, and `MIN // -1` wraps."""
     if y.op == "const" and y.attr > 0 and int(y.attr).bit_count() == 1:
         return x >> (int(y.attr).bit_length() - 1), x & (int(y.attr) - 1)
+    if y.op == "const" and y.attr > 0:
+        quotient = _quotient_by_constant(x, y)
+        return quotient, x - quotient * y
     traps = y.eq(0) | y.eq(-1) if x.dtype.kind == "i" else y.eq(0)
     divisor = select(traps, 1, y)
     quotient = _floored_quotient(x, divisor)

@@ -28,7 +28,8 @@ def test_every_pair(dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_constant_divisors(dtype):
-    x, divisors = around_powers_of_two(dtype), [0, 1, 2, 7, 64, onp.iinfo(dtype).max // 2 + 1]
+    x, most = around_powers_of_two(dtype), onp.iinfo(dtype).max
+    divisors = [0, 1, 2, 3, 7, 64, 100, most // 2 + 1, most - 1, most]
     divisors += [-1, -2, onp.iinfo(dtype).min] if dtype[0] == "i" else []
     results = jit(lambda x: [np.divmod(x, y) for y in divisors])(x)
     for got, y in zip(results, divisors):
