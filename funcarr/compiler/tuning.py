@@ -48,6 +48,9 @@ MOST_SELECTED_PIECES: Final = 4
 MOST_OVERLAPPING_PIECES: Final = 12
 """The same for a stencil's shifted copies, which would each take a whole pass."""
 
+SMALLEST_WRITTEN_JOIN: Final = 1 << 14
+"""Elements of a stored join that repay a nest for each piece, which then needs no masks."""
+
 # Products
 
 TRANSPOSING_TERMS: Final = 16

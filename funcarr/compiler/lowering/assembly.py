@@ -27,6 +27,8 @@ def assemble(
         result = _selected_pieces(step, placed, add)
         if len(placed) == 1 and step.home.unrolling(shape).loops:
             result.write = functools.partial(_write_padded, *placed[0])
+        elif not add and _is_large_join(step, placed):
+            result.write = functools.partial(_write_joined, placed)
         return result
     # A stencil's cotangent is a few shifted copies of the inside, and the thin edges around it.
     large = [piece for piece in placed if 2 * piece[0].type.size > step.type.size]
@@ -51,6 +53,12 @@ def _can_select(step: AnyStep, placed: Pieces, add: bool) -> bool:
     in_steps_of_one = all(len(run) == 1 or run.step == 1 for _, window in placed for run in window)
     needs_wider_sums = add and formats.is_half(step.type.dtype)
     return (is_few or _is_static(step, placed)) and in_steps_of_one and not needs_wider_sums
+
+
+def _is_large_join(step: AnyStep, placed: Pieces) -> bool:
+    covered = sum(x.type.size for x, _ in placed)
+    is_large = covered == step.type.size >= tuning.SMALLEST_WRITTEN_JOIN
+    return is_large and not _is_static(step, placed)
 
 
 def _is_small_update(step: AnyStep, placed: Pieces) -> bool:
@@ -104,6 +112,11 @@ def _write_padded(x: Elements, window: p.Window, block: Block, result: Buffer) -
             zeros = Elements.uniform(x.type.with_shape(p.window_shape(margin)), block, 0)
             block.copy(zeros, result, _in_window(margin))
     block.copy(x, result, _in_window(window))
+
+
+def _write_joined(placed: Pieces, block: Block, result: Buffer) -> None:
+    for x, window in placed:
+        block.copy(x, result, _in_window(window))
 
 
 def _in_window(window: p.Window) -> Callable[[Index], Index]:
