@@ -56,8 +56,27 @@ def schedule(nest: Nest, extents: dict[Axis, int]) -> Schedule:
     sums = (store for store in nest.stores if store.combine and not store.access.data)
     if is_light and any(vector not in axes_in(store) for store in sums):
         return _along_rows(nest, loops, vector, lanes)
+    if extent >= 8 * lanes and _waits_on_routines(nest):
+        lanes *= 2
+    if extent > lanes and nest.cost > tuning.HEAVY_BODY and _may_repeat(nest):
+        return Schedule(loops, vector, lanes, overlaps=True)
     masks_always = extent % lanes > 0 and nest.cost > tuning.HEAVY_BODY and host().has_masked_memory
     return Schedule(loops, vector, lanes, masks_always=masks_always)
+
+
+def _waits_on_routines(nest: Nest) -> bool:
+    """A polynomial is one long chain, which a second vector overlaps.
+
+    AVX-512 is left out, as its instruction for scaling takes exactly one register.
+    """
+    is_long = math.prod(nest.shape) >= tuning.WORTH_TWO_VECTORS and host().vector_bytes < 64
+    return is_long and any(node.op == "call" for node in nest.nodes)
+
+
+def _may_repeat(nest: Nest) -> bool:
+    """Whether running some iterations a second time changes nothing."""
+    reads, writes = nest.uses
+    return reads.keys().isdisjoint(writes) and not any(s.combine for s in nest.stores)
 
 
 def _kept_by_sums(nest: Nest, loops: dict[Axis, int]) -> frozenset[Axis]:
@@ -190,6 +209,5 @@ def _in_squares(
     order = [*(axis for axis in loops if axis not in (rows, vector))]
     is_summed = any(s.combine and rows not in axes_in(s) for s in nest.stores)
     order += (vector, rows) if is_summed or loops[rows] < loops[vector] else (rows, vector)
-    reads, writes = nest.uses
-    may_repeat = reads.keys().isdisjoint(writes) and not any(s.combine for s in nest.stores)
-    return Schedule({a: loops[a] for a in order}, vector, side, rows, side, overlaps=may_repeat)
+    ordered = {axis: loops[axis] for axis in order}
+    return Schedule(ordered, vector, side, rows, side, overlaps=_may_repeat(nest))

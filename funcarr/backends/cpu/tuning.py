@@ -59,7 +59,10 @@ LIGHT_BODY: Final = 16
 """A body this short waits for memory or for its own sums, so it gets several copies."""
 
 HEAVY_BODY: Final = 48
-"""A body this long is masked throughout, and not written again for the last vector."""
+"""A body this long is not written again for the last vector, which overlaps or is masked."""
+
+WORTH_TWO_VECTORS: Final = 1 << 15
+"""Iterations of a nest that repay compiling its math routines twice over."""
 
 SMALLEST_SQUARE: Final = 4
 """The side of a block that is transposed in registers. Smaller ones are gathered."""

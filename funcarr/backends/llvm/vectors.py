@@ -4,7 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from funcarr.backends.llvm.builder import FALSE, TRUE, Function, Value, type_text
-from funcarr.backends.llvm.expressions import has_avx512, lane, mangled, shuffle, splat, vector
+from funcarr.backends.llvm.expressions import (
+    any_lane,
+    has_avx512,
+    lane,
+    mangled,
+    shuffle,
+    splat,
+    vector,
+)
 from funcarr.backends.llvm.strides import power_of_two
 
 LARGEST_SHUFFLED_STRIDE = 4
@@ -98,11 +106,11 @@ def _whole_register(f: Function, place: Place) -> Place | None:
 def _known_span(f: Function, place: Place) -> tuple[Place, range, list[int]] | None:
     """For a run with a constant mask: its lanes from the first that is on to the last, unmasked.
 
-    Without masked instructions, as on ARM, LLVM would go lane by lane. The lanes that are off
-    inside the span lie between two elements of one array, so they are safe to read.
+    The lanes that are off inside the span lie between two elements of one array, so they are safe
+    to read.
     """
     is_run = place.stride == 1 and not place.offsets and place.lanes > 1
-    bits = place.mask and is_run and not f.module.has_masked_memory and known_bits(place.mask)
+    bits = place.mask and is_run and known_bits(place.mask)
     if not bits or 1 not in bits:
         return None
     span = range(bits.index(1), len(bits) - bits[::-1].index(1))
@@ -118,7 +126,8 @@ def load(f: Function, place: Place, depth: int | None) -> Value:
         return shuffle(f, load(f, run[0], depth), None, run[1])
     if longer := _whole_register(f, place):
         return shuffle(f, load(f, longer, depth), None, range(lanes))
-    if known := _known_span(f, place):
+    # Without masked instructions, as on ARM, LLVM would go lane by lane.
+    if not f.module.has_masked_memory and (known := _known_span(f, place)):
         whole, span, bits = known
         values = splat(f, load(f, whole, depth), max(2, whole.lanes))
         picks = [k - span.start if bit else values.lanes for k, bit in enumerate(bits)]
@@ -149,20 +158,38 @@ def store(f: Function, place: Place, value: Value) -> None:
         return store(
             f, longer, shuffle(f, value, None, [k % place.lanes for k in range(longer.lanes)])
         )
-    if (known := _known_span(f, place)) and sum(known[2]) == len(known[1]):  # it has no gaps
-        return store(f, known[0], shuffle(f, value, None, known[1]))
     is_run = place.lanes == 1 or (place.stride == 1 and not place.offsets)
     if is_run and not place.mask:
         return f.do(f"store {value}, {pointer}, align {place.size}")
-    pointer = pointer if is_run else place.pointers(f)
-    name = _masked("store" if is_run else "scatter", value.element, value.lanes, pointer)
-    f.call(
-        name,
-        "void",
-        value,
-        _aligned(pointer, place.size),
-        place.mask or splat(f, TRUE, place.lanes),
-    )
+    if is_run and not has_avx512(f):
+        return _store_sparing_masks(f, place, value)
+    _masked_store(f, "store" if is_run else "scatter", place, value)
+
+
+def _masked_store(f: Function, operation: str, place: Place, value: Value) -> None:
+    pointer = place.pointer if operation == "store" else place.pointers(f)
+    name, mask = _masked(operation, value.element, value.lanes, pointer), place.mask
+    f.call(name, "void", value, _aligned(pointer, place.size), mask or splat(f, TRUE, place.lanes))
+
+
+def _store_sparing_masks(f: Function, place: Place, value: Value) -> None:
+    """ARM has no masked store, and AMD's before AVX-512 takes as long as a dozen plain ones."""
+    assert place.mask
+    if known := _known_span(f, place):
+        whole, span, bits = known
+        if sum(bits) == len(span):
+            return store(f, whole, shuffle(f, value, None, span))
+        for k in (k for k in span if bits[k]):
+            one = Place(f.offset(place.pointer, k, place.element), place.element, place.size)
+            store(f, one, lane(f, value, k))
+    elif place.lanes > 1 and not known_bits(place.mask):
+        is_partial = any_lane(f, f.op("xor", place.mask, splat(f, TRUE, place.lanes)))
+        with f.when(is_partial, likely=False):
+            _masked_store(f, "store", place, value)
+        with f.when(f.negated(is_partial), likely=True):
+            store(f, place._replace(mask=None), value)
+    else:
+        _masked_store(f, "store", place, value)
 
 
 def load_transposed(f: Function, place: Place, row: int, step: int, depth: int) -> Value:
