@@ -61,6 +61,9 @@ SMALLEST_TURNED_PRODUCT: Final = 1 << 20
 
 # Scatters
 
+FEWEST_NARROWED_INDICES: Final = 256
+"""Indices of a gather or a scatter in a loop that repay clamping them before it."""
+
 POINT_WORK: Final = 16
 """What finding a point's place costs, in elements written. Sorting it costs twice that."""
 

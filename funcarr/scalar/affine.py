@@ -146,6 +146,11 @@ def position_arithmetic(op: str, x: Expr, y: Expr) -> Expr | None:
     return difference.within(*ranges[op]) if op in ranges else None
 
 
+def as_position(x: Expr, extent: int) -> Expr:
+    """A narrower integer that is known to lie in `range(extent)`, as an int64 with those bounds."""
+    return Expr("cast", INT64, (x,), np.int64(extent))
+
+
 def row_major_strides(shape: Shape) -> list[int]:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
@@ -158,6 +163,8 @@ def _bounds(x: Expr, depth: int = 4) -> Bounds:
         return int(x.attr), int(x.attr)
     if x.op == "index":
         return x.attr.bounds()  # type: ignore[no-any-return]
+    if x.op == "cast" and x.attr is not None:
+        return 0, int(x.attr) - 1
     if x.op in ("max", "min") and depth:
         pick = max if x.op == "max" else min
         (a, b), (c, d) = (_bounds(arg, depth - 1) for arg in x.args)

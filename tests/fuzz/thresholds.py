@@ -21,6 +21,7 @@ THRESHOLDS = {
     "backends.cpu.tuning.PANEL_COLUMNS": 8,
     "backends.cpu.tuning.LONGEST_NEAR_ROW": 64,
     "compiler.tuning.SMALLEST_SHARED_SCATTER": 64,
+    "compiler.tuning.FEWEST_NARROWED_INDICES": 2,
     "compiler.tuning.SORTED_RUNS": 2,
     "compiler.tuning.POINT_WORK": 1,
     "compiler.tuning.SHORTEST_MASKED_AXIS": 8,

@@ -106,6 +106,7 @@ class Elements:
         buffer: The buffer that holds exactly these elements, if one does.
         uses: How many reads by the array program are still to come.
         packed: The copies that products have made of it, by the order of their axes.
+        narrowed: For indices, their clamped copies, by the length of the axis that they index.
         write: Fills a buffer with these elements, if there is a better way than one by one.
         is_widened: Whether it only widens its operand from 16 bits, which tensor cores take.
         may_round: Whether a product may round it, and the other factor, to TF32.
@@ -126,6 +127,7 @@ class Elements:
         self.buffer: Buffer | None = None
         self.uses = 0
         self.packed: dict[Axes, Buffer] = {}
+        self.narrowed: dict[int, Buffer] = {}
         self.write: Callable[[Block, Buffer], None] | None = None
         self.is_widened = self.may_round = False
         self._operands = operands  # which keeps the way from a buffer to each of its readers

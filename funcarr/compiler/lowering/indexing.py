@@ -4,17 +4,21 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from funcarr.compiler import tuning
 from funcarr.compiler.lowering.buckets import by_destination
 from funcarr.compiler.lowering.elements import Block, Elements
-from funcarr.compiler.lowering.step import Step
+from funcarr.compiler.lowering.step import AnyStep, Step
 from funcarr.compiler.lowering.unrolling import as_loops
 from funcarr.core.types import Shape
 from funcarr.primitives import kinds
 from funcarr.scalar import expr, formats
-from funcarr.scalar.affine import Affine, Index
+from funcarr.scalar.affine import Affine, Index, as_position
 from funcarr.scalar.expr import TRUE, Expr
 from funcarr.scalar.monoids import SUM
+
+_NARROW = np.dtype("u4")
 
 
 def _clamped(position: Expr, extent: int, guard: Expr) -> Affine:
@@ -43,10 +47,32 @@ def _addressed(
     return (*point[:batch], *chosen, *window)
 
 
-def _prepare(indices: Sequence[Elements], elements: int) -> None:
+def _prepared(
+    step: AnyStep, indices: Sequence[Elements], extents: Shape, elements: int
+) -> list[Elements]:
     for i in indices:
         if i.type.size < elements:
             i.for_repeated_reads()
+    return [
+        _narrowed(i, extent) if _is_steady(step, i) and 0 < extent < 1 << 31 else i
+        for i, extent in zip(indices, extents)
+    ]
+
+
+def _is_steady(step: AnyStep, i: Elements) -> bool:
+    """Whether these are many indices in memory, which a loop reads in every step."""
+    is_outside = i.block.floor is step.home.floor and i.block.depth < step.home.depth
+    return is_outside and bool(i.sources) and i.type.size >= tuning.FEWEST_NARROWED_INDICES
+
+
+def _narrowed(i: Elements, extent: int) -> Elements:
+    """The indices clamped once, ahead of the loop, and kept in half the memory."""
+    if extent not in i.narrowed:
+        clamped = lambda at, guard: expr.cast(_clamped(i.at(at), extent, TRUE).as_expr(), _NARROW)
+        i.narrowed[extent] = Elements(i.type._replace(dtype=_NARROW), i.block, clamped).copied()
+    narrow = Elements.of(i.narrowed[extent], i.block)
+    widened = lambda at, guard: as_position(narrow.at(at, guard), extent)
+    return Elements(i.type, i.block, widened, [narrow])
 
 
 def gather(step: Step[kinds.Gather], x: Elements, *indices: Elements, batch: int) -> Elements:
@@ -54,12 +80,13 @@ def gather(step: Step[kinds.Gather], x: Elements, *indices: Elements, batch: int
         return Elements.uniform(step.type, step.home, 0)
     if step.type.size > x.type.size:
         x.for_repeated_reads()
-    _prepare(indices, step.type.size)
+    chosen = _prepared(step, indices, x.type.shape[batch:], step.type.size)
 
     def element(index: Index, guard: Expr) -> Expr:
-        return x.at(_addressed(index, guard, indices, x.type.shape, batch), guard)
+        return x.at(_addressed(index, guard, chosen, x.type.shape, batch), guard)
 
-    return step.computed(element, 0 if all(i.is_index for i in indices) else 4)
+    price = 0 if all(i.is_index for i in indices) else 4
+    return Elements(step.type, step.home, element, [x, *chosen], price)
 
 
 def scatter(
@@ -73,7 +100,7 @@ def scatter(
     # A wider copy pays off only where many updates must be landing on each element.
     count = math.prod(points[batch:]) if updates.type.size >= 4 * x.type.size else 1
     wide = x.type._replace(dtype=monoid.accumulator(x.type.dtype, count)) if monoid else x.type
-    _prepare(indices, updates.type.size)
+    chosen = _prepared(step, indices, x.type.shape[batch:], updates.type.size)
     # In a large array each point misses the cache, so its window should lie in one line.
     order = tuple(range(x.type.ndim)) if x.type.nbytes > block.target.cache_bytes // 2 else None
     if wide == x.type:
@@ -86,10 +113,10 @@ def scatter(
 
     def stores(index: Index) -> Any:
         value = formats.convert(updates.at(index), wide.dtype)
-        return result.stores(_addressed(index, TRUE, indices, x.type.shape, batch), value, monoid)
+        return result.stores(_addressed(index, TRUE, chosen, x.type.shape, batch), value, monoid)
 
     if not batch and _is_worth_dividing(block, x, updates, points):
-        row = lambda point: _clamped(indices[0].at(point), x.type.shape[0], TRUE)
+        row = lambda point: _clamped(chosen[0].at(point), x.type.shape[0], TRUE)
         window = as_loops(updates.type.shape[len(points) :])
         block.statements += by_destination(
             block.target.scatter_buckets, points, window, row, stores
