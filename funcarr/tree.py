@@ -44,6 +44,12 @@ def structure(tree: PyTree, is_leaf: IsLeaf = None) -> PyTreeDef:
 def map(f: Callable[..., object], tree: PyTree, *rest: PyTree, is_leaf: IsLeaf = None) -> PyTree:
     """The tree with `f` applied to each leaf, and to what the other trees have in its place.
 
+    Args:
+        f: Takes a leaf of `tree`, and one argument for each of `rest`.
+        tree: The pytree whose structure the result has.
+        *rest: Trees of the same structure, which may go deeper at its leaves.
+        is_leaf: Says which containers to treat as leaves.
+
     >>> from funcarr import tree
     >>> tree.map(lambda x, y: x + y, {"a": 1, "b": [2]}, {"a": 10, "b": [20]})
     {'a': 11, 'b': [22]}

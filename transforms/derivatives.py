@@ -36,7 +36,11 @@ def jvp(
 ) -> tuple[PyTree, ...]:
     """`fun(*primals)` and its derivative in the direction of `tangents`, by forward mode.
 
-    With `has_aux`, `fun` returns `(result, aux)`, and `aux` comes back third.
+    Args:
+        fun: A function of pytrees.
+        primals: A tuple or list of its arguments.
+        tangents: The direction, with the structure, shapes and dtypes of `primals`.
+        has_aux: Whether `fun` returns `(result, aux)`, and `aux` comes back third.
 
     >>> import funcarr
     >>> funcarr.jvp(lambda x: x * x, (3.0,), (1.0,))
@@ -139,7 +143,10 @@ pytree.register_node(
 def vjp(fun: Callable[..., PyTree], *primals: PyTree, has_aux: bool = False) -> tuple[PyTree, ...]:
     """`fun(*primals)`, and a function from its cotangent to a tuple of those of the primals.
 
-    With `has_aux`, `fun` returns `(result, aux)`, and `aux` comes back third.
+    Args:
+        fun: A function of pytrees.
+        *primals: Its arguments, all of which are differentiated.
+        has_aux: Whether `fun` returns `(result, aux)`, and `aux` comes back third.
 
     >>> import funcarr
     >>> y, pullback = funcarr.vjp(lambda a, b: a * b, 2.0, 5.0)
@@ -256,6 +263,13 @@ def value_and_grad(
     allow_int: bool = False,
 ) -> Callable[P, tuple[PyTree, PyTree]]:
     """Like `grad`, giving `(value, gradient)`, or `((value, aux), gradient)` with `has_aux`.
+
+    Args:
+        fun: A function that returns a real scalar.
+        argnums: The position of the argument to differentiate in, or a tuple of positions.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+        holomorphic: Whether to take the complex derivative of a complex function.
+        allow_int: Whether an argument may hold integers.
 
     >>> import funcarr
     >>> funcarr.value_and_grad(lambda x: x * x)(3.0)

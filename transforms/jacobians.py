@@ -140,6 +140,12 @@ def hessian(
 ) -> Callable[P, PyTree]:
     """The matrix of second derivatives: `jacfwd` of `jacrev`.
 
+    Args:
+        fun: A function of pytrees.
+        argnums: The position of the argument to differentiate in, or a tuple of positions.
+        has_aux: Whether `fun` returns `(result, aux)`, where `aux` is not differentiated.
+        holomorphic: Whether to take the complex derivative of a complex function.
+
     >>> import funcarr, funcarr.numpy as np
     >>> funcarr.hessian(lambda x: x[0] ** 2 * x[1])(np.array([1.0, 5.0]))
     Array([[10.,  2.],

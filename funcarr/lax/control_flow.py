@@ -138,6 +138,11 @@ def while_loop(cond_fun: Condition, body_fun: Step, init_val: PyTree) -> PyTree:
 def while_loop(cond_fun: Condition, body_fun: Step, init_val: PyTree) -> PyTree:
     """`while cond_fun(value): value = body_fun(value)`, for a value that keeps its type.
 
+    Args:
+        cond_fun: Takes the value, and returns a boolean scalar.
+        body_fun: Takes the value, and returns one of the same structure, shapes and dtypes.
+        init_val: The first value: any pytree of arrays.
+
     >>> from funcarr import lax
     >>> lax.while_loop(lambda n: n < 100, lambda n: 2 * n, 1)
     Array(128, dtype=int64)
@@ -198,6 +203,12 @@ def fori_loop(
 
     With bounds that are known it is a `scan`, and with traced ones a `while_loop`. Both can be
     differentiated in either mode.
+
+    Args:
+        lower: The first value of `i`.
+        upper: The end, which is left out.
+        body_fun: Takes `i` and the value, and returns one of the same structure, shapes and dtypes.
+        init_val: The first value: any pytree of arrays.
 
     >>> from funcarr import lax
     >>> lax.fori_loop(1, 5, lambda i, product: product * i, 1)
@@ -272,6 +283,12 @@ def cond(
 
     Under `vmap` both run, but the one that is not taken neither raises nor adds to a derivative.
     A single operand may be passed as `operand=`.
+
+    Args:
+        pred: A scalar, which may be traced.
+        true_fun: What to call if it holds.
+        false_fun: What to call if not.
+        *operands: Their arguments: any pytrees of arrays.
 
     >>> from funcarr import lax
     >>> lax.cond(2 > 1, lambda x: x + 1, lambda x: x - 1, 10)

@@ -62,13 +62,21 @@ def leaky_relu(x: ArrayLike, negative_slope: ArrayLike = 0.01) -> Array:
 
 @planned(1)
 def sigmoid(x: ArrayLike) -> Array:
-    """`1 / (1 + exp(-x))`."""
+    """`1 / (1 + exp(-x))`.
+
+    >>> sigmoid(0.0)
+    Array(0.5, dtype=float64)
+    """
     return p.sigmoid(_inexact(x))
 
 
 @planned(1)
 def softplus(x: ArrayLike) -> Array:
-    """`log(1 + exp(x))`."""
+    """`log(1 + exp(x))`.
+
+    >>> softplus(1000.0)
+    Array(1000., dtype=float64)
+    """
     return p.softplus(_inexact(x))
 
 
@@ -103,7 +111,12 @@ def mish(x: ArrayLike) -> Array:
 
 @planned(1)
 def gelu(x: ArrayLike, approximate: bool = True) -> Array:
-    """`x` times the normal distribution function, or by default the usual tanh approximation."""
+    """`x` times the normal distribution function, or by default the usual tanh approximation.
+
+    >>> import funcarr.numpy as np
+    >>> gelu(np.array([-1.0, 1.0])).round(3)
+    Array([-0.159,  0.841], dtype=float64)
+    """
     v = _inexact(x)
     if not approximate:
         return v * p.ndtr(v)

@@ -54,6 +54,11 @@ def _normalised(primitive: Operation, x: ArrayLike, axis: Axis, where: ArrayLike
 def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """`exp(x) / sum(exp(x))` along an axis. What `where` leaves out gets the value 0.
 
+    Args:
+        x: The logits.
+        axis: The axis or axes along which the result sums to 1.
+        where: Which elements take part.
+
     >>> softmax([0.0, 0.0, -float("inf")])
     Array([0.5, 0.5, 0. ], dtype=float64)
     """
@@ -63,6 +68,11 @@ def softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Ar
 @planned(1)
 def log_softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -> Array:
     """`x - logsumexp(x)` along an axis. What `where` leaves out gets the value -inf.
+
+    Args:
+        x: The logits.
+        axis: The axis or axes of the classes.
+        where: Which elements take part.
 
     >>> from funcarr import nn
     >>> nn.log_softmax([0.0, 1000.0])

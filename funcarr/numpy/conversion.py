@@ -39,6 +39,11 @@ def asarray(
 
     Anything but an `Array` is copied, so changing it later changes nothing here.
 
+    Args:
+        a: The values.
+        dtype: The result's. By default it follows from the values.
+        device: Where to put it.
+
     >>> import funcarr.numpy as np
     >>> np.asarray([[1, 2], [3, 4]], np.float32)
     Array([[1., 2.],
@@ -124,6 +129,11 @@ def array(
     order: str | None = "K", ndmin: int = 0, *, device: DeviceLike = None,
 ) -> Array:  # fmt: skip
     """Like `asarray`, with at least `ndmin` axes.
+
+    Args:
+        object: Anything that `asarray` takes.
+        dtype: The result's. By default it follows from the values.
+        ndmin: Axes of length 1 are put in front until there are this many.
 
     >>> import funcarr.numpy as np
     >>> np.array([1, 2], np.float32, ndmin=2)

@@ -34,7 +34,18 @@ def full(
     shape: Integers, fill_value: ArrayLike, dtype: DTypeLike | None = None, *,
     device: DeviceLike = None,
 ) -> Array:  # fmt: skip
-    """An array filled with a value, whose dtype it takes by default. A number's is weak."""
+    """An array filled with a value, whose dtype it takes by default. A number's is weak.
+
+    Args:
+        shape: A length, or a tuple of them. Under `jit` it must be static.
+        fill_value: A number, or an array that broadcasts to `shape`. It may be traced.
+        dtype: The result's.
+        device: Where to put it.
+
+    >>> import funcarr.numpy as np
+    >>> np.full(3, 0.5, "float32")
+    Array([0.5, 0.5, 0.5], dtype=float32)
+    """
     filled = broadcast_to(asarray(fill_value, dtype, device=device), as_shape(shape))
     return weakened(filled) if dtype is None and is_weak(fill_value) else filled
 
@@ -48,6 +59,11 @@ def _filled(value: int, shape: Integers, dtype: DTypeLike | None, device: Device
 def zeros(shape: Integers, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
     """An array of zeros, float64 by default.
 
+    Args:
+        shape: A length, or a tuple of them. Under `jit` it must be static.
+        dtype: The result's.
+        device: Where to put it.
+
     >>> import funcarr.numpy as np
     >>> np.zeros((1, 2), np.int32)
     Array([[0, 0]], dtype=int32)
@@ -57,7 +73,17 @@ def zeros(shape: Integers, dtype: DTypeLike | None = None, *, device: DeviceLike
 
 @planned(0)
 def ones(shape: Integers, dtype: DTypeLike | None = None, *, device: DeviceLike = None) -> Array:
-    """An array of ones, float64 by default."""
+    """An array of ones, float64 by default.
+
+    Args:
+        shape: A length, or a tuple of them. Under `jit` it must be static.
+        dtype: The result's.
+        device: Where to put it.
+
+    >>> import funcarr.numpy as np
+    >>> np.ones((1, 2), "float32")
+    Array([[1., 1.]], dtype=float32)
+    """
     return _filled(1, shape, dtype, device)
 
 
@@ -76,7 +102,12 @@ def zeros_like(
     a: ArrayLike | ShapeDtypeStruct, dtype: DTypeLike | None = None,
     shape: Integers | None = None, *, device: DeviceLike = None,
 ) -> Array:  # fmt: skip
-    """Zeros with the shape and dtype of `a`."""
+    """Zeros with the shape and dtype of `a`.
+
+    >>> import funcarr.numpy as np
+    >>> np.zeros_like(np.array([3, 4]))
+    Array([0, 0], dtype=int64)
+    """
     return full_like(a, 0, dtype, shape, device=device)
 
 
@@ -96,6 +127,13 @@ def arange(
     dtype: DTypeLike | None = None, *, device: DeviceLike = None,
 ) -> Array:  # fmt: skip
     """Values from `start`, `step` apart, that stop short of `stop`. Under `jit` they are static.
+
+    Args:
+        start: The first value. Given alone it is `stop`, and the values start at 0.
+        stop: The end, which is left out.
+        step: The spacing, by default 1. For a fractional one, `linspace` is safer.
+        dtype: The result's. By default it follows from the arguments.
+        device: Where to put it.
 
     >>> import funcarr.numpy as np
     >>> np.arange(2, 11, 3)
@@ -154,6 +192,16 @@ def linspace(
     dtype: DTypeLike | None = None, axis: int = 0, *, device: DeviceLike = None,
 ) -> Any:  # fmt: skip
     """`num` evenly spaced values from `start` to `stop`, and with `retstep` their spacing.
+
+    Args:
+        start: The first value. An array gives one sequence for each of its elements.
+        stop: The last value, with `endpoint`.
+        num: How many values. Under `jit` it must be static.
+        endpoint: With False, `stop` is one step past the last value.
+        retstep: Whether to return `(values, spacing)`.
+        dtype: The result's.
+        axis: Where the new axis goes, if `start` or `stop` is an array.
+        device: Where to put it.
 
     >>> import funcarr.numpy as np
     >>> np.linspace(0, 1, 5)

@@ -45,6 +45,13 @@ def where(
 
     What is not chosen adds nothing to a derivative, even if it is NaN.
 
+    Args:
+        condition: Booleans, or numbers that count as true unless they are 0.
+        x: The values where it holds. All three are broadcast together.
+        y: The values elsewhere.
+        size: Without `x` and `y`, how many indices to give. `jit` needs it.
+        fill_value: What pads those indices up to `size`.
+
     >>> import funcarr, funcarr.numpy as np
     >>> funcarr.grad(lambda x: np.where(x > 0, np.sqrt(x), 2 * x))(-1.0)
     Array(2., dtype=float64)

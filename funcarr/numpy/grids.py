@@ -27,7 +27,12 @@ __all__ = ["c_", "fromfunction", "indices", "ix_", "meshgrid", "mgrid", "ogrid",
 def meshgrid(
     *xi: ArrayLike, copy: bool = True, sparse: bool = False, indexing: str = "xy"
 ) -> list[Array]:
-    """Each vector repeated along the others' axes. "xy" exchanges the first two axes."""
+    """Each vector repeated along the others' axes. "xy" exchanges the first two axes.
+
+    >>> import funcarr.numpy as np
+    >>> [grid.shape for grid in np.meshgrid(np.arange(2), np.arange(3))]
+    [(3, 2), (3, 2)]
+    """
     check_option("indexing", indexing, ("xy", "ij"))
     vectors, axes = list(map(ravel, xi)), list(range(len(xi)))
     if indexing == "xy":

@@ -53,6 +53,11 @@ def _is_plain_join(*args: object, axis: Axis = 0, **options: object) -> bool:
 def concatenate(arrays: Arrays, axis: int | None = 0, dtype: DTypeLike | None = None) -> Array:
     """Arrays joined along an axis that they have. With `axis=None` they are flattened first.
 
+    Args:
+        arrays: A sequence of arrays, whose shapes differ only along `axis`.
+        axis: The axis that grows.
+        dtype: The result's. By default the arrays are promoted together.
+
     >>> import funcarr.numpy as np
     >>> np.concatenate([np.zeros(2), np.ones(1)])
     Array([0., 0., 1.], dtype=float64)
@@ -77,6 +82,12 @@ concat = concatenate
 @planned(1)
 def stack(arrays: Arrays, axis: int = 0, out: None = None, dtype: DTypeLike | None = None) -> Array:
     """Arrays of one shape, joined along a new axis.
+
+    Args:
+        arrays: A sequence of arrays.
+        axis: Where the new axis is in the result.
+        out: Must be None, as arrays are immutable.
+        dtype: The result's. By default the arrays are promoted together.
 
     >>> import funcarr.numpy as np
     >>> np.stack([np.zeros(3), np.ones(3)], axis=1).shape
@@ -186,7 +197,12 @@ def array_split(ary: ArrayLike, indices_or_sections: Integers, axis: int = 0) ->
 
 @planned(1)
 def split(ary: ArrayLike, indices_or_sections: Integers, axis: int = 0) -> list[Array]:
-    """The array cut along an axis, at some positions or into a number of equal sections."""
+    """The array cut along an axis, at some positions or into a number of equal sections.
+
+    >>> import funcarr.numpy as np
+    >>> np.split(np.arange(3), [1])
+    [Array([0], dtype=int64), Array([1, 2], dtype=int64)]
+    """
     x = asarray(ary)
     pieces = array_split(x, indices_or_sections, axis)
     if not is_several(indices_or_sections) and x.shape[axis] % len(pieces):

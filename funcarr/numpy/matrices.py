@@ -43,7 +43,19 @@ def eye(
     N: int, M: int | None = None, k: SupportsIndex = 0, dtype: DTypeLike | None = None, *,
     device: DeviceLike = None,
 ) -> Array:  # fmt: skip
-    """A matrix with ones on diagonal `k` and zeros elsewhere."""
+    """A matrix with ones on diagonal `k` and zeros elsewhere.
+
+    Args:
+        N: The number of rows.
+        M: The number of columns, by default `N`.
+        k: How far the diagonal lies above the main one.
+        dtype: The result's.
+        device: Where to put it.
+
+    >>> import funcarr.numpy as np
+    >>> np.eye(1, 3, k=1)
+    Array([[0., 1., 0.]], dtype=float64)
+    """
     return on_device(_eye(N, M, k, dtype_or(dtype, FLOAT64)), device)
 
 
@@ -115,7 +127,12 @@ def trace(
 
 @planned(1, lambda v, k=0: np.diag(v, k) if v.ndim == 1 else diagonal_on_numpy(v, k))
 def diag(v: ArrayLike, k: int = 0) -> Array:
-    """Diagonal `k` of a matrix, or a matrix that has a vector there."""
+    """Diagonal `k` of a matrix, or a matrix that has a vector there.
+
+    >>> import funcarr.numpy as np
+    >>> np.diag(np.array([[1, 2], [3, 4]]))
+    Array([1, 4], dtype=int64)
+    """
     x = asarray(v)
     if x.ndim not in (1, 2):
         raise error(ValueError, f"`diag` needs a vector or a matrix, not shape {x.shape}")

@@ -96,6 +96,16 @@ def sum(
 ) -> Array:  # fmt: skip
     """The sum over some axes, or over all.
 
+    Args:
+        a: The array.
+        axis: An axis or a tuple of them. By default all.
+        dtype: The result's. By default that of `a`, with small integers and booleans widened.
+        out: Must be None, as arrays are immutable.
+        keepdims: Whether those axes stay in the result, with length 1.
+        initial: A value to add to each sum.
+        where: Which elements take part. The others add nothing to a derivative.
+        promote_integers: With False, small integers keep their dtype.
+
     >>> import funcarr.numpy as np
     >>> np.sum(np.array([[1, 2], [3, 4]]), axis=0)
     Array([4, 6], dtype=int64)
@@ -132,6 +142,14 @@ def max(
     initial: ArrayLike | None = None, where: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """The greatest element, or NaN if there is one. Ties share the derivative equally.
+
+    Args:
+        a: The array.
+        axis: An axis or a tuple of them. By default all.
+        out: Must be None, as arrays are immutable.
+        keepdims: Whether those axes stay in the result, with length 1.
+        initial: The least that a result can be. It is needed with `where`, or for an empty axis.
+        where: Which elements take part. The others add nothing to a derivative.
 
     >>> import funcarr.numpy as np
     >>> np.max(np.array([[1, 2], [3, 4]]), axis=1)
@@ -198,6 +216,14 @@ def mean(
     keepdims: bool = False, *, where: ArrayLike | None = None,
 ) -> Array:  # fmt: skip
     """The sum divided by the number of elements.
+
+    Args:
+        a: The array.
+        axis: An axis or a tuple of them. By default all.
+        dtype: The result's. By default that of `a`, or float64 for integers.
+        out: Must be None, as arrays are immutable.
+        keepdims: Whether those axes stay in the result, with length 1.
+        where: Which elements take part. The others add nothing to a derivative.
 
     >>> import funcarr.numpy as np
     >>> np.mean(np.array([[1, 2], [3, 4]]), axis=0)

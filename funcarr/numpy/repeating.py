@@ -25,7 +25,12 @@ __all__ = ["repeat", "resize", "roll", "tile"]
 
 @planned(1)
 def tile(A: ArrayLike, reps: Integers) -> Array:
-    """The whole array repeated a number of times along each axis."""
+    """The whole array repeated a number of times along each axis.
+
+    >>> import funcarr.numpy as np
+    >>> np.tile(np.array([1, 2]), 2)
+    Array([1, 2, 1, 2], dtype=int64)
+    """
     counts = as_shape(reps)
     x = array(A, ndmin=len(counts))
     pairs = list(zip((1,) * (x.ndim - len(counts)) + counts, x.shape))
@@ -89,7 +94,17 @@ def _repeated_positions(counts: Array, length: int, total: int) -> Array:
 
 @planned(1, np.roll)
 def roll(a: ArrayLike, shift: Integers, axis: int | Sequence[int] | None = None) -> Array:
-    """The elements moved along some axes, with those that fall off one end entering the other."""
+    """The elements moved along some axes, with those that fall off one end entering the other.
+
+    Args:
+        a: The array.
+        shift: How many places towards the end, or a tuple with an entry for each of `axis`.
+        axis: An axis or a tuple of them. By default the elements move in flattened order.
+
+    >>> import funcarr.numpy as np
+    >>> np.roll(np.array([1, 2, 3]), 1)
+    Array([3, 1, 2], dtype=int64)
+    """
     x = asarray(a)
     if axis is None:
         return p.reshape_to(roll(ravel(x), shift, 0), x.shape)

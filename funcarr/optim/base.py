@@ -146,7 +146,12 @@ multi_transform = partition
 
 
 def apply_updates(params: Params, updates: Updates) -> Params:
-    """The parameters plus the updates, in the parameters' dtypes."""
+    """The parameters plus the updates, in the parameters' dtypes.
+
+    >>> import funcarr.numpy as np
+    >>> apply_updates({"w": np.array([1.0])}, {"w": np.array([-0.25])})
+    {'w': Array([0.75], dtype=float64)}
+    """
     return tree.map(lambda x, step: np.add(x, step).astype(np.result_type(x)), params, updates)
 
 

@@ -30,7 +30,23 @@ def adam(
     learning_rate: ScalarOrSchedule, b1: float = 0.9, b2: float = 0.999, eps: float = 1e-8,
     eps_root: float = 0.0, mu_dtype: DTypeLike | None = None, *, nesterov: bool = False,
 ) -> GradientTransformation:  # fmt: skip
-    """Adam (Kingma and Ba, 2014). `b1` and `b2` are the decays of its two running means."""
+    """Adam (Kingma and Ba, 2014).
+
+    Args:
+        learning_rate: A number, or a schedule: a function from the count of steps to one.
+        b1: The decay of the running mean of the gradients.
+        b2: That of their squares.
+        eps: Added to the root of the latter before dividing by it.
+        eps_root: Added under that root, which keeps the step differentiable at 0.
+        mu_dtype: The dtype in which the first mean is kept.
+        nesterov: Whether to use Nesterov's momentum.
+
+    >>> import funcarr.numpy as np
+    >>> optimizer, params = adam(0.1), np.array([1.0, 1.0])
+    >>> updates, state = optimizer.update(np.array([5.0, -0.2]), optimizer.init(params))
+    >>> updates.round(3)
+    Array([-0.1,  0.1], dtype=float64)
+    """
     moments = scaling.scale_by_adam(b1, b2, eps, eps_root, mu_dtype, nesterov=nesterov)
     return chain(moments, scale_by_learning_rate(learning_rate))
 

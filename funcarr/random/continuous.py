@@ -94,6 +94,11 @@ def _normal_quantile(u: Array) -> Array:
 def normal(key: ArrayLike, shape: Sequence[int] = (), dtype: DTypeLike | None = None) -> Array:
     """Normal with mean 0 and variance 1. With a complex dtype, each part has half that variance.
 
+    Args:
+        key: The same key always gives the same draws.
+        shape: The result's.
+        dtype: The result's, float64 by default.
+
     >>> from funcarr import random
     >>> random.normal(random.key(0), (3,)).round(3)
     Array([-0.206, -0.785,  1.816], dtype=float64)

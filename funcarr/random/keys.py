@@ -81,6 +81,10 @@ def _split(key: Array, shape: Shape) -> Array:
 def split(key: ArrayLike, num: int | Sequence[int] = 2) -> Array:
     """Independent keys: `num` of them, or an array of that shape.
 
+    Args:
+        key: A key, which should not be used again afterwards.
+        num: How many keys, or their shape.
+
     >>> first, second = split(key(0))
     """
     return staged(_split, [one_key(key)], as_shape(num))

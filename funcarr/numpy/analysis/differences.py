@@ -26,7 +26,12 @@ def diff(
     prepend: ArrayLike | None = None,
     append: ArrayLike | None = None,
 ) -> Array:
-    """Each element minus the one before, `n` times over. For booleans, whether they differ."""
+    """Each element minus the one before, `n` times over. For booleans, whether they differ.
+
+    >>> import funcarr.numpy as np
+    >>> np.diff(np.array([1, 4, 9]))
+    Array([3, 5], dtype=int64)
+    """
     x = as_array(a)
     if not natural("n", n):
         return x
