@@ -67,6 +67,7 @@ class Machine:
             attributes += ' "tune-cpu"="x86-64-v3"'
         module = Module(header, attributes, self.has_masked_memory)
         module.hides_counters = self.is_x86  # which computes addresses for free
+        module.converts_long_vectors = not self.is_x86 or "avx512dq" in self.features
         return module
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from funcarr.backends.cpu.schedule import Schedule, schedule
 from funcarr.backends.llvm.builder import Loop, Value, integer
-from funcarr.backends.llvm.combining import across_lanes, identity
+from funcarr.backends.llvm.combining import across_lanes, finished, identity
 from funcarr.backends.llvm.expressions import intrinsic, splat, vector
 from funcarr.backends.llvm.iteration import Iteration, Surroundings
 from funcarr.backends.llvm.positions import Block, Lanes, Position, loops_of
@@ -114,7 +114,7 @@ class _NestEmitter:
 
     def _close(self, store: Store, copy: int, point: _Point, total: Value) -> None:
         across = self.plan.vector not in axes_in(store)
-        total = across_lanes(self.f, store, total) if across else total
+        total = across_lanes(self.f, store, total) if across else finished(self.f, store, total)
         iteration = self._iteration(point, copy, Lanes() if across else None)
         if self._is_written_once(store):
             iteration.write(store.access, total)

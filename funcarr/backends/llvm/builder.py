@@ -54,6 +54,7 @@ class Module:
         self.has_masked_memory = has_masked_memory  # whether a masked load is one instruction
         # LLVM spends a third of its time on the addresses in loops whose counters it can follow.
         self.hides_counters = False
+        self.converts_long_vectors = True  # whether int64 becomes float64 in one instruction
         self.definitions: dict[str, str] = {}
         self.functions: list[Function] = []
         self._constants: dict[bytes, str] = {}

@@ -117,6 +117,16 @@ def intrinsic(f: Function, name: str, *args: Value) -> Value:
     return f.pure(text, x.element, x.lanes, *args)
 
 
+def _long_as_double(f: Function, x: Value) -> Value:
+    """Each half becomes the fraction of a float, and their sum is rounded once."""
+    bits = lambda number: splat(f, integer(number), x.lanes)
+    low = f.op("or", f.op("and", x, bits(0xFFFFFFFF)), bits(0x43300000 << 32))  # 2**52 more
+    high = f.op("xor", f.op("lshr", x, bits(32)), bits(0x45300000_80000000))  # 2**84 + 2**63 more
+    low, high = (f.cast("bitcast", half, "double") for half in (low, high))
+    excess = splat(f, constant(2.0**84 + 2.0**63 + 2.0**52, np.dtype("f8")), x.lanes)
+    return f.op("fadd", f.op("fsub", high, excess), low)
+
+
 def define_routine(module: Module, definition: Definition, lanes: int, prefix: str) -> str:
     """Add a routine to a module as a function, unless it is there, and give its name."""
     name = f"{definition.name}.{lanes}"
@@ -210,6 +220,9 @@ class Expressions:
             x = self.f.cast("fptosi" if target.kind == "i" else "fptoui", x, element)
             return self.f.pure(f"freeze {x}", element, x.lanes, x)
         elif target.kind == "f":
+            is_long = source.kind == "i" and source.itemsize == target.itemsize == 8
+            if is_long and x.lanes > 1 and not self.f.module.converts_long_vectors:
+                return _long_as_double(self.f, x)
             name = "sitofp" if source.kind == "i" else "uitofp"
         else:
             name = ("sext" if source.kind == "i" else "zext") if widens else "trunc"

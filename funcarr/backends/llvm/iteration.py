@@ -120,7 +120,9 @@ class Iteration:
             factors = [splat(f, self.value(x), count) for x in store.value.args]
             after = intrinsic(f, "fmuladd", *factors, before)
         else:
-            after = combined(f, store.combine, dtype, before, self.value(store.value))
+            value = self.value(store.value)
+            value = value if value.element == model.element else _widened(f, value)
+            after = combined(f, store.combine, dtype, before, value)
         is_across_lanes = all(self.lanes.axis not in entry.terms for entry in store.access.index)
         f.store(
             f.select(self.lanes.mask, after, before)

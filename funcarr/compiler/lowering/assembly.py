@@ -1,12 +1,12 @@
 """Lowering `assemble`: as a choice between its pieces, or by writing each into its window."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from funcarr import primitives as p
 from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer
-from funcarr.compiler.lowering.elements import Block, Elements
+from funcarr.compiler.lowering.elements import Block, Elements, Placing
 from funcarr.compiler.lowering.step import AnyStep
 from funcarr.core.types import Shape
 from funcarr.scalar import formats
@@ -26,7 +26,7 @@ def assemble(
     if _can_select(step, placed, add):
         result = _selected_pieces(step, placed, add)
         if len(placed) == 1 and step.home.unrolling(shape).loops:
-            result.write = functools.partial(_write_padded, *placed[0])
+            result.write = functools.partial(_write_padded, *placed[0], shape)
         elif not add and _is_large_join(step, placed):
             result.write = functools.partial(_write_joined, placed)
         return result
@@ -103,24 +103,26 @@ def _selected_pieces(step: AnyStep, placed: Pieces, add: bool) -> Elements:
     return step.computed(element, 0 if is_static and not add else 2 * len(placed))
 
 
-def _write_padded(x: Elements, window: p.Window, block: Block, result: Buffer) -> None:
+def _write_padded(
+    x: Elements, window: p.Window, shape: Shape, block: Block, result: Buffer, place: Placing
+) -> None:
     """The margins, and then the inside, whose nest can fuse with the one that makes `x`."""
-    whole = p.whole_window(result.type.shape)
+    whole = p.whole_window(shape)
     for axis, (run, full) in enumerate(zip(window, whole)):
         for side in filter(None, (full[: run[0]], full[run[-1] + 1 :])):
             margin = (*window[:axis], side, *whole[axis + 1 :])
             zeros = Elements.uniform(x.type.with_shape(p.window_shape(margin)), block, 0)
-            block.copy(zeros, result, _in_window(margin))
-    block.copy(x, result, _in_window(window))
+            block.copy(zeros, result, _in_window(margin, place))
+    x.write_to(block, result, _in_window(window, place))
 
 
-def _write_joined(placed: Pieces, block: Block, result: Buffer) -> None:
+def _write_joined(placed: Pieces, block: Block, result: Buffer, place: Placing) -> None:
     for x, window in placed:
-        block.copy(x, result, _in_window(window))
+        x.write_to(block, result, _in_window(window, place))
 
 
-def _in_window(window: p.Window) -> Callable[[Index], Index]:
-    return lambda index: tuple(i * run.step + run.start for i, run in zip(index, window))
+def _in_window(window: p.Window, place: Placing = lambda index: index) -> Placing:
+    return lambda index: place(tuple(i * run.step + run.start for i, run in zip(index, window)))
 
 
 def _written_pieces(

@@ -25,6 +25,7 @@ from funcarr.scalar.monoids import Monoid
 from funcarr.transforms.huge import dwarfs
 
 ElementFunction = Callable[[Index, Expr], Expr]
+Placing = Callable[[Index], Index]
 
 _DEEPEST_CHAIN = 32  # index functions call each other, so this bounds the recursion
 
@@ -70,7 +71,7 @@ class Block:
         self,
         source: Elements,
         target: Buffer,
-        place: Callable[[Index], Index] = lambda index: index,
+        place: Placing = lambda index: index,
         combine: Monoid | None = None,
     ) -> None:
         """Write each element of `source` to `place(index)` in `target`."""
@@ -107,7 +108,7 @@ class Elements:
         uses: How many reads by the array program are still to come.
         packed: The copies that products have made of it, by the order of their axes.
         narrowed: For indices, their clamped copies, by the length of the axis that they index.
-        write: Fills a buffer with these elements, if there is a better way than one by one.
+        write: Puts these elements into a buffer, if there is a better way than one by one.
         is_widened: Whether it only widens its operand from 16 bits, which tensor cores take.
         may_round: Whether a product may round it, and the other factor, to TF32.
     """
@@ -128,7 +129,7 @@ class Elements:
         self.uses = 0
         self.packed: dict[Axes, Buffer] = {}
         self.narrowed: dict[int, Buffer] = {}
-        self.write: Callable[[Block, Buffer], None] | None = None
+        self.write: Callable[[Block, Buffer, Placing], None] | None = None
         self.is_widened = self.may_round = False
         self._operands = operands  # which keeps the way from a buffer to each of its readers
         self._readers: list[weakref.ref[Elements]] = []  # weak, so that no collection is needed
@@ -181,11 +182,14 @@ class Elements:
         block = block or self.block
         buffer = block.buffer(self.type, order)
         buffer.dense = dense
-        if self.write and not self.buffer:
-            self.write(block, buffer)
-        else:
-            block.copy(self, buffer)
+        self.write_to(block, buffer, lambda index: index)
         return buffer
+
+    def write_to(self, block: Block, buffer: Buffer, place: Placing) -> None:
+        if self.write and not self.buffer:
+            self.write(block, buffer, place)
+        else:
+            block.copy(self, buffer, place)
 
     def stored(self) -> Buffer:
         """The buffer that holds these elements, which later reads then use."""
@@ -221,11 +225,16 @@ class Elements:
             return Elements.of(self.copied(), self.block)
         return self
 
-    def expect_uses(self, count: int) -> None:
-        """Note the reads to come, and store the elements if that is cheaper than repeating them."""
+    def expect_uses(self, count: int, edges: int = 0) -> None:
+        """Note the reads to come, and store the elements if that is cheaper than repeating them.
+
+        `edges` of those reads want only a small part.
+        """
         self.uses += count
         if self.depth > _DEEPEST_CHAIN:
             self.stored()
+        elif count > 1 and self.write and count - edges <= 1:
+            self.for_repeated_reads(tuning.LIGHT_FORMULA)
         elif count > 1:
             streams = sum(2 * source.type.size > self.type.size for source in self.sources)
             is_small = not self.block.unrolling(self.type.shape).loops

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from funcarr.compiler import tuning
 from funcarr.compiler.ir.buffers import Buffer, Place
 from funcarr.compiler.ir.loops import Statement, calls_python, may_fail
 from funcarr.compiler.lowering import (
@@ -20,7 +21,7 @@ from funcarr.compiler.lowering.step import AnyStep, Step
 from funcarr.compiler.lowering.unrolling import Unrolling
 from funcarr.compiler.target import Target
 from funcarr.core.errors import error
-from funcarr.core.program import Program
+from funcarr.core.program import Equation, Program
 from funcarr.primitives import kinds
 
 _BY_KIND: dict[type, Callable[..., Elements | Sequence[Elements] | None]] = {
@@ -88,12 +89,13 @@ def _as_argument(buffer: Buffer, slot: int) -> Buffer:
 def _lower_into(block: Block, program: Program, inputs: Sequence[Elements]) -> list[Elements]:
     """The outputs, each with one use to come."""
     uses = Counter([v for e in program.equations for v in e.inputs] + list(program.outputs))
+    edges = Counter(e.inputs[0] for e in program.equations if _reads_an_edge(program, e))
     values: dict[int, Elements] = {}
 
     def define(variables: Sequence[int], results: Sequence[Elements]) -> None:
         for var, value in zip(variables, results, strict=True):
             values[var] = value
-            value.expect_uses(uses[var])
+            value.expect_uses(uses[var], edges[var])
 
     define(program.inputs, inputs)
     for equation in program.equations:
@@ -106,6 +108,14 @@ def _lower_into(block: Block, program: Program, inputs: Sequence[Elements]) -> l
             operand.uses -= 1
         define(equation.outputs, results)
     return [values[v] for v in program.outputs]
+
+
+def _reads_an_edge(program: Program, equation: Equation) -> bool:
+    """Whether it is a view of a small part of its operand."""
+    if not isinstance(equation.primitive, kinds.View):
+        return False
+    whole, part = program.types_of([*equation.inputs, *equation.outputs])
+    return 0 < tuning.EDGES_IN_ARRAY * part.size <= whole.size
 
 
 def _lower_step(step: AnyStep) -> Sequence[Elements]:
