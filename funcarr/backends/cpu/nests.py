@@ -99,6 +99,7 @@ class _NestEmitter:
             for inner in self._pieces(*self.loops[level], point):
                 self._enter(level + 1, inner)
         else:
+            self._fetch_ahead(point)
             for copy in range(point.copies):
                 self._iteration(point, copy).run(lambda store, copy=copy: self._slot(store, copy))  # type: ignore[misc]
         for store, copy, model in opened:
@@ -108,6 +109,12 @@ class _NestEmitter:
                 point,
                 f.here(f"load {model.type}, {self.slots[store, copy]}", model.element, count),
             )
+
+    def _fetch_ahead(self, point: _Point) -> None:
+        for access, distance in self.plan.ahead:
+            later = self.f.offset(self._iteration(point, 0).address(access), distance)
+            read, keep, data = (integer(k, "i32") for k in (0, 3, 1))
+            self.f.call("llvm.prefetch.p0", "void", later, read, keep, data)
 
     def _slot(self, store: Store, copy: int) -> Value | None:
         return self.slots.get((store, copy if self.plan.jammed in axes_in(store) else 0))

@@ -9,9 +9,9 @@ from funcarr.backends.cpu.machine import host
 from funcarr.backends.llvm.interleaving import is_interleaved
 from funcarr.backends.llvm.strides import Strides, axes_in, power_of_two
 from funcarr.backends.llvm.vectors import LARGEST_SHUFFLED_STRIDE, TRANSPOSABLE_STRIDES
-from funcarr.compiler.ir.buffers import Store
+from funcarr.compiler.ir.buffers import Access, Store
 from funcarr.compiler.ir.loops import Nest
-from funcarr.scalar.affine import Affine, Axis
+from funcarr.scalar.affine import Affine, Axis, combine
 
 
 class Schedule(NamedTuple):
@@ -22,6 +22,7 @@ class Schedule(NamedTuple):
         jammed: The axis whose loop steps by `copies`, with a copy of the body for each.
         masks_always: Whether one masked body serves the whole vector axis, tail and all.
         overlaps: Whether those two axes end with a whole step that repeats some elements.
+        ahead: Loads for which memory so many bytes further on is fetched into the cache.
     """
 
     loops: dict[Axis, int]
@@ -31,6 +32,7 @@ class Schedule(NamedTuple):
     copies: int = 1
     masks_always: bool = False
     overlaps: bool = False
+    ahead: tuple[tuple[Access, int], ...] = ()
 
 
 def native_lanes(nest: Nest) -> int:
@@ -61,7 +63,18 @@ def schedule(nest: Nest, extents: dict[Axis, int]) -> Schedule:
     if extent > lanes and nest.cost > tuning.HEAVY_BODY and _may_repeat(nest):
         return Schedule(loops, vector, lanes, overlaps=True)
     masks_always = extent % lanes > 0 and nest.cost > tuning.HEAVY_BODY and host().has_masked_memory
-    return Schedule(loops, vector, lanes, masks_always=masks_always)
+    return Schedule(loops, vector, lanes, masks_always=masks_always, ahead=_ahead(nest, loops))
+
+
+def _ahead(nest: Nest, loops: dict[Axis, int]) -> tuple[tuple[Access, int], ...]:
+    """A copy of short pieces of long rows, as packing is, outruns the processor's own guesses."""
+    if nest.cost > 2 or len(loops) < 2 or len(nest.loads) != 1:
+        return ()
+    (access,), (*_, rows, columns) = nest.loads, loops
+    steps, size = combine(access.index, access.buffer.strides).terms, access.buffer.dtype.itemsize
+    row, piece = steps.get(rows, 0) * size, loops[columns] * size
+    is_hopping = steps.get(columns) == 1 and 2 * piece <= row > tuning.LONGEST_NEAR_ROW
+    return ((access, row * tuning.ROWS_AHEAD),) if is_hopping else ()
 
 
 def _waits_on_routines(nest: Nest) -> bool:

@@ -64,6 +64,9 @@ HEAVY_BODY: Final = 48
 WORTH_TWO_VECTORS: Final = 1 << 15
 """Iterations of a nest that repay compiling its math routines twice over."""
 
+ROWS_AHEAD: Final = 8
+"""How far ahead a copy of short pieces of rows asks for memory. From 4 to 16 are as good."""
+
 SMALLEST_SQUARE: Final = 4
 """The side of a block that is transposed in registers. Smaller ones are gathered."""
 
