@@ -24,6 +24,8 @@ nav:
       - Derivatives with grad: tutorials/grad.md
       - Batches with vmap: tutorials/vmap.md
       - jit and control flow: tutorials/jit.md
+      - Speeding up a JAX program: tutorials/jax.md
+      - From NumPy code to a compiled gradient: tutorials/numpy.md
       - Fitting a curve: tutorials/curve.md
       - Fitting an ODE: tutorials/ode.md
       - Fitting stiff kinetics: tutorials/stiff.md
@@ -31,6 +33,7 @@ nav:
       - Hamiltonian Monte Carlo: tutorials/hmc.md
       - Sparse Jacobians: tutorials/sparse.md
       - Recovering a conductivity field: tutorials/conductivity.md
+      - A small language model: tutorials/transformer.md
       - Finding a NaN: tutorials/nan.md
       - Adding a primitive: tutorials/primitive.md
   - Transforms:
