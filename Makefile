@@ -65,7 +65,7 @@ LIBRARIES := .venv/libraries/bin/python
 RACE := $(BIN)/python benchmarks/race.py
 OLDER_JAX := --peer .venv/older-jax/bin/python
 RECORD := $(TIMED) $(BIN)/python benchmarks/record.py
-SWEEP := $(TIMED) $(BIN)/python benchmarks/sweep.py
+SWEEP := $(TIMED) taskset --cpu-list 0 $(BIN)/python benchmarks/sweep.py
 DRAW := $(BIN)/python benchmarks/tables.py
 
 $(NATIVE_RACES): bench-%: .venv/older-jax/ready

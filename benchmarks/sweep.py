@@ -8,7 +8,8 @@ The calls are the rows of the test tables, as they are ("tiny") and grown to awk
 are names too. A ratio is a rival's time over funcarr's: above 1, funcarr is faster.
 Each time is the least of several runs; where funcarr seems to lose, all are timed again, each after
 a pause in which the others' threads stop spinning. A row stops growing once its eager call takes
-6 ms.
+6 ms. Confined to one core, as by `taskset`, it counts the processor time of the process, which
+other processes hardly disturb.
 `--growth` compares funcarr with itself on a tenth of the input, in time and memory per element.
 """
 
@@ -27,7 +28,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 import tracemalloc
 import warnings
 from pathlib import Path
@@ -48,16 +48,19 @@ STALLING_JAX = {"polydiv", "poly", "unstack", "hyp1f1", "hyp2f1", "expn", "exp1"
 LARGE, BATCH = 1_000_000, 67
 RUNS, SECONDS, LONGEST_CALL, PATIENCE = 3, 0.015, 0.25, 10
 CLOSE, SETTLING = 0.9, 0.12
+CLOCK = time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
+
+
+def time_of(call):
+    start = CLOCK()
+    call()
+    return CLOCK() - start
 
 
 def least_time(call):
-    start = time.perf_counter()
-    call()
-    times, end = [time.perf_counter() - start], time.perf_counter() + SECONDS
-    while len(times) <= (RUNS if min(times) < LONGEST_CALL else 1) or time.perf_counter() < end:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
+    times, end = [time_of(call)], CLOCK() + SECONDS
+    while len(times) <= (RUNS if min(times) < LONGEST_CALL else 1) or CLOCK() < end:
+        times.append(time_of(call))
     return min(times)
 
 
@@ -152,7 +155,7 @@ def enlarged(row, way):
         smaller, found = found, grown(row, size)
         call = library_call(funcarr, found)
         written = sum(np.size(y) for y in funcarr.tree.leaves(call()))
-        seconds = timeit.timeit(call, number=1)
+        seconds = time_of(call)
         if smaller and seconds > 20 * enough:  # its cost grows much faster than its operands
             return smaller, size // 10
         expected, before = written * written / before, max(written, 1)
