@@ -45,6 +45,7 @@ from tests.functions.table import resolve
 WAYS = ["eager", "jit", "grad", "jit(grad)", "jit(vmap)"]
 # On large inputs JAX takes minutes to compile or to run these, and cannot be interrupted.
 STALLING_JAX = {"polydiv", "poly", "unstack", "hyp1f1", "hyp2f1", "expn", "exp1", "expi"}
+STALLING_JAX |= {"isin", "setdiff1d"}  # it compares all pairs
 LARGE, BATCH = 1_000_000, 67
 RUNS, SECONDS, LONGEST_CALL, PATIENCE = 3, 0.015, 0.25, 10
 CLOSE, SETTLING = 0.9, 0.12
