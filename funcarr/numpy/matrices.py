@@ -16,6 +16,8 @@ from funcarr.numpy.shapes import ravel
 
 __all__ = ["diag", "diagflat", "diagonal", "eye", "identity", "trace", "tri", "tril", "triu"]
 
+_SHORTEST_GATHERED = 256
+
 
 def _positions(N: int, M: int | None, k: SupportsIndex) -> tuple[Array, Array]:
     """Each element's column, and the column of diagonal `k` in its row."""
@@ -110,6 +112,9 @@ def diagonal(a: ArrayLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> A
     rows, columns = x.shape[first : first + 2]
     row, column = max(-offset, 0), max(offset, 0)
     length = max(0, min(rows - row, columns - column))
+    if x.ndim == 2 and length >= _SHORTEST_GATHERED:  # flattening would compute every element
+        steps = p.iota(size=length)
+        return p.gather(x, steps + row, steps + column, batch=0)
     positions = range(row * columns + column, rows * columns, columns + 1)[:length]
     merged = p.reshape_to(x, (*x.shape[:first], rows * columns, *x.shape[first + 2 :]))
     return p.move_axis(p.take_range(merged, first, positions), first, -1)

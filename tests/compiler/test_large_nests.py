@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import funcarr.numpy as np
-from funcarr import checks, jit, lax
+from funcarr import checks, grad, jit, lax
 
 rng = numpy.random.default_rng
 
@@ -57,3 +57,11 @@ def test_steady_indices_are_clamped_for_each_array():
     with checks(False):
         found = jit(walk)(numpy.arange(7.0), numpy.zeros(40), indices)
     assert_array_equal(found, numpy.bincount(indices, 2 * indices.clip(0, 6) + 1))
+
+
+@pytest.mark.parametrize("options", [(0,), (3,), (-7, 1, 0)])
+def test_a_long_diagonal_and_its_gradient(options):
+    x = rng(0).normal(size=(270, 301))
+    assert_array_equal(jit(lambda x: np.diagonal(2 * x, *options))(x), 2 * x.diagonal(*options))
+    on_it = numpy.isin(x, x.diagonal(*options))
+    assert_array_equal(jit(grad(lambda x: np.trace(x, *options)))(x), on_it)
