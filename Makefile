@@ -63,18 +63,19 @@ AVX2_PEERS := OPENBLAS_CORETYPE=Haswell ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_
 FIGURES := docs/figures
 LIBRARIES := .venv/libraries/bin/python
 RACE := $(BIN)/python benchmarks/race.py
+THRICE := $(BIN)/python benchmarks/thrice.py
 OLDER_JAX := --peer .venv/older-jax/bin/python
 RECORD := $(TIMED) $(BIN)/python benchmarks/record.py
 SWEEP := $(TIMED) taskset --cpu-list 0 $(BIN)/python benchmarks/sweep.py
 DRAW := $(BIN)/python benchmarks/tables.py
 
 $(NATIVE_RACES): bench-%: .venv/older-jax/ready
-	$(TIMED) $(RACE) $(OLDER_JAX) --programs benchmarks/$*.py --json $(FIGURES)/$*.json
+	$(TIMED) $(THRICE) $(FIGURES)/$*.json $(RACE) $(OLDER_JAX) --programs benchmarks/$*.py
 	$(DRAW)
 
 # The older JAX cannot be held to AVX2.
 $(AVX2_RACES): bench-%-avx2:
-	$(TIMED) $(AVX2) $(RACE) --programs benchmarks/$*.py --json $(FIGURES)/$*_avx2.json
+	$(TIMED) $(AVX2) $(THRICE) $(FIGURES)/$*_avx2.json $(RACE) --programs benchmarks/$*.py
 	$(DRAW)
 
 # This commit is the last before the applied programs were written.
@@ -82,8 +83,8 @@ UNTUNED := c5dd89a
 bench-untuned: .venv/older-jax/ready
 	mkdir -p .venv/untuned
 	git archive $(UNTUNED) funcarr primitives transforms | tar -x -C .venv/untuned
-	$(TIMED) PYTHONPATH=.venv/untuned $(RACE) $(OLDER_JAX) --programs benchmarks/applied_programs.py \
-		--json $(FIGURES)/applied_programs_untuned.json
+	$(TIMED) PYTHONPATH=.venv/untuned $(THRICE) $(FIGURES)/applied_programs_untuned.json \
+		$(RACE) $(OLDER_JAX) --programs benchmarks/applied_programs.py
 	$(DRAW)
 
 bench-libraries: .venv/libraries/ready

@@ -167,7 +167,8 @@ def soft_sign(x: ArrayLike) -> Array:
     """`x / (1 + abs(x))`."""
     v = _inexact(x)
     size = abs(v)  # beyond 1, the quotient's slope would cancel
-    return p.select(size < 1, v / (size + 1), p.sign(v) * (1 - 1 / (size + 1)))
+    quotient = select(size < 1, v, 1) / (size + 1)
+    return p.select(size < 1, quotient, p.sign(v) * (1 - quotient))
 
 
 def hard_tanh(x: ArrayLike) -> Array:
