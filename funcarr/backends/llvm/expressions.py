@@ -119,7 +119,10 @@ def intrinsic(f: Function, name: str, *args: Value) -> Value:
 
 def _long_as_double(f: Function, x: Value) -> Value:
     """Each half becomes the fraction of a float, and their sum is rounded once."""
-    bits = lambda number: splat(f, integer(number), x.lanes)
+
+    def bits(number: int) -> Value:
+        return splat(f, integer(number), x.lanes)
+
     low = f.op("or", f.op("and", x, bits(0xFFFFFFFF)), bits(0x43300000 << 32))  # 2**52 more
     high = f.op("xor", f.op("lshr", x, bits(32)), bits(0x45300000_80000000))  # 2**84 + 2**63 more
     low, high = (f.cast("bitcast", half, "double") for half in (low, high))
