@@ -65,3 +65,10 @@ def test_a_long_diagonal_and_its_gradient(options):
     assert_array_equal(jit(lambda x: np.diagonal(2 * x, *options))(x), 2 * x.diagonal(*options))
     on_it = numpy.isin(x, x.diagonal(*options))
     assert_array_equal(jit(grad(lambda x: np.trace(x, *options)))(x), on_it)
+
+
+@pytest.mark.parametrize("dtype", [bool, "int8", "int16"])
+def test_narrow_elements_under_a_guard(dtype):
+    x = rng(0).integers(-3, 3, (9, 301)).astype(dtype)
+    shifted = lambda np, x: np.pad(x[:, 2:], ((0, 0), (0, 2))) ^ np.pad(x[1:, 1:], (1, 0))
+    assert_array_equal(jit(lambda x: shifted(np, x))(x), shifted(numpy, x))

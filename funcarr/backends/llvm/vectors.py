@@ -133,16 +133,49 @@ def load(f: Function, place: Place, depth: int | None) -> Value:
         picks = [k - span.start if bit else values.lanes for k, bit in enumerate(bits)]
         return shuffle(f, values, Value("zeroinitializer", element, values.lanes), picks)
     is_run = lanes == 1 or (place.stride == 1 and not place.offsets)
+    if mask and not known_bits(mask) and _lacks_masked_load(f, place):
+        return _load_sparing_masks(f, place)
     if is_run and not mask:
         text = f"load {type}, {pointer}, align {place.size}"
     else:
         pointer, mask = pointer if is_run else place.pointers(f), mask or splat(f, TRUE, lanes)
-        name = _masked("load" if is_run else "gather", element, lanes, pointer)
-        rest = Value("zeroinitializer", element, lanes)
-        text = f.call_text(name, type, [_aligned(pointer, place.size), mask, rest])
+        text = _masked_load(f, place._replace(mask=mask), pointer)
     if depth is None:
         return f.here(text, element, lanes)
     return f.pure(text, element, lanes, pointer, mask or pointer, Value("", "", 1, depth))
+
+
+def _masked_load(f: Function, place: Place, pointer: Value) -> str:
+    assert place.mask
+    name = _masked("load" if pointer.lanes == 1 else "gather", place.element, place.lanes, pointer)
+    rest = Value("zeroinitializer", place.element, place.lanes)
+    return f.call_text(name, rest.type, [_aligned(pointer, place.size), place.mask, rest])
+
+
+def _lacks_masked_load(f: Function, place: Place) -> bool:
+    """Whether this is a run of memory that no instruction loads under a mask."""
+    has_one = has_avx512(f) or (f.module.has_masked_memory and place.size >= 4)
+    return place.lanes > 1 and place.stride == 1 and not place.offsets and not has_one
+
+
+def _is_partial(f: Function, mask: Value) -> Value:
+    return any_lane(f, f.op("xor", mask, splat(f, TRUE, mask.lanes)))
+
+
+def _load_sparing_masks(f: Function, place: Place) -> Value:
+    """LLVM would branch for each lane, though most vectors are whole."""
+    assert place.mask
+    is_partial, slot = (
+        _is_partial(f, place.mask),
+        f.variable(Value("poison", place.element, place.lanes)),
+    )
+    with f.when(is_partial, likely=False):
+        f.store(f.here(_masked_load(f, place, place.pointer), place.element, place.lanes), slot)
+    with f.when(f.negated(is_partial), likely=True):
+        f.store(load(f, place._replace(mask=None), None), slot)
+    return f.here(
+        f"load {type_text(place.element, place.lanes)}, {slot}", place.element, place.lanes
+    )
 
 
 def store(f: Function, place: Place, value: Value) -> None:
@@ -183,7 +216,7 @@ def _store_sparing_masks(f: Function, place: Place, value: Value) -> None:
             one = Place(f.offset(place.pointer, k, place.element), place.element, place.size)
             store(f, one, lane(f, value, k))
     elif place.lanes > 1 and not known_bits(place.mask):
-        is_partial = any_lane(f, f.op("xor", place.mask, splat(f, TRUE, place.lanes)))
+        is_partial = _is_partial(f, place.mask)
         with f.when(is_partial, likely=False):
             _masked_store(f, "store", place, value)
         with f.when(f.negated(is_partial), likely=True):
