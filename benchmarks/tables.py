@@ -200,6 +200,11 @@ def raced(name, key="run_ratio"):
     return " or ".join(peers(rows)), column(rows, key)
 
 
+def over_newest(name):
+    rows = read(name)
+    return peers(rows)[0], [ratios[0] for ratios in column(rows, "run_ratios")]
+
+
 def recorded(name, peer):
     return peer, list(map(last, read(name)))
 
@@ -211,7 +216,7 @@ HEADLINES = {
     ),
     "The same today": partial(raced, "applied_programs"),
     "20 common programs, tuned": partial(raced, "programs"),
-    "The same as AVX2 code": partial(raced, "programs_avx2"),
+    "The same, over the newest JAX alone": partial(over_newest, "programs"),
     "Their first call, compiling included": partial(raced, "programs", "first_ratio"),
     "The same from the cache on disk": partial(recorded, "first_call_again", "JAX 0.10.2"),
     "16 programs from JAX's libraries, unchanged": lambda: (
@@ -220,7 +225,7 @@ HEADLINES = {
     ),
     "11 deep networks": lambda: ("PyTorch or onnxruntime", deep_ratios("deep")),
     "Plain `grad`, with no `jit`": partial(recorded, "eager", "PyTorch or autograd"),
-    "Single functions under `jit`, on large inputs": lambda: (
+    "Single functions under `jit`, on one core": lambda: (
         "JAX 0.10.2",
         over(read("sweep_jit_float64"), "jax"),
     ),
