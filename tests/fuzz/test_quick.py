@@ -179,14 +179,22 @@ BUGS = {
     "emit: interleaved lanes reversed": (interleaving, "_upwards", _in_rising_order),
     "emit: a lost last block": (emit, "blocks_of", _without_short_block),
 }
+# Where to start looking, for those that few programs show.
+FIRST_CASES = {
+    "simplify: an inexact reciprocal": 87,
+    "stacking: steps out of line": 176,
+    "lower: twiddles that turn back": 47,
+    "tile: a cut across a dependence": 37,
+    "alternate: a value in the other place": 59,
+}
 _CAUGHT, _MISSED, _BROKEN = 10, 11, 12
 
 
-def _outcome_with(owner, name, planted):
+def _outcome_with(owner, name, planted, first):
     faulthandler.disable()
     setattr(owner, name, planted(getattr(owner, name)))
     try:
-        for case in QUICK:
+        for case in QUICK[first:] + QUICK[:first]:
             check(case)
     except AssertionError:
         return _CAUGHT
@@ -202,7 +210,7 @@ def test_a_planted_bug_is_caught(bug):
     if not (child := os.fork()):
         try:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-            os._exit(_outcome_with(*BUGS[bug]))
+            os._exit(_outcome_with(*BUGS[bug], FIRST_CASES.get(bug, 0)))
         finally:
             traceback.print_exc()
             os._exit(_BROKEN)
