@@ -22,6 +22,12 @@ def panel_width(nest: Nest) -> int:
     return tuning.PANEL_VECTORS * host().vector_bytes // nest.stores[0].value.dtype.itemsize
 
 
+def _panel_columns(right: Buffer) -> int:
+    """Fewer for short vectors, whose tile would find its column in too few sets of the cache."""
+    fitting = tuning.MOST_VECTORS_IN_PANEL * max(32, host().vector_bytes) // right.dtype.itemsize
+    return min(tuning.PANEL_COLUMNS, fitting)
+
+
 @once_per_cut
 def block_range(cut: Cut) -> tuple[int, int]:
     """The shortest block that uses the products' operands often enough, and the best.
@@ -51,7 +57,7 @@ def _uses_needed(cut: Cut, shared: Buffer, result: Buffer) -> tuple[int, int]:
     if shared.nbytes <= tuning.SECOND_CACHE // 2:
         return tuning.PRODUCT_ROWS, tuning.PRODUCT_ROWS
     if cut.uses[result] == result.innermost:
-        return tuning.PANEL_COLUMNS, tuning.PANEL_COLUMNS
+        return _panel_columns(shared), _panel_columns(shared)
     is_far = cut.touched[shared] > tuning.SECOND_CACHE
     most = tuning.MOST_PRODUCT_ROWS if _is_packed(shared) else tuning.PRODUCT_ROWS
     return tuning.PRODUCT_ROWS << is_far, max(most, tuning.PRODUCT_ROWS << is_far)
@@ -66,10 +72,10 @@ def _is_packed(right: Buffer) -> bool:
 
 def panel(right: Buffer, rows: int, columns: int) -> Panel:
     """For a block of the result with so many rows and columns."""
-    size = right.dtype.itemsize
+    size, usual = right.dtype.itemsize, _panel_columns(right)
     is_copied = _is_packed(right) and rows >= tuning.PRODUCT_ROWS * (2 / 3 if right.dense else 4)
-    width = tuning.PANEL_COLUMNS if is_copied and columns > 1.5 * tuning.PANEL_COLUMNS else columns
-    depth = tuning.PANEL_BYTES // (size * min(width, max(rows, tuning.PANEL_COLUMNS)))
+    width = usual if is_copied and columns > 1.5 * usual else columns
+    depth = tuning.PANEL_BYTES // (size * min(width, max(rows, usual)))
     # A product that is made twice must add up its terms in one order.
     return Panel(width, max(depth, huge.DEEPEST_PRODUCT), is_copied)
 

@@ -41,6 +41,9 @@ MOST_PRODUCT_ROWS: Final = 512
 PANEL_COLUMNS: Final = 64
 """The width of that panel. The other operand then needs about two bytes a cycle from memory."""
 
+MOST_VECTORS_IN_PANEL: Final = 8
+"""Across it. With 16, doubles on AVX2 take a fifth longer."""
+
 LONGEST_NEAR_ROW: Final = 1023
 """Bytes. The processor fetches ahead down a column of rows this long, and a panel needs no copy."""
 
