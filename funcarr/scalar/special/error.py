@@ -3,7 +3,7 @@
 from math import pi, sqrt
 
 from funcarr.scalar.expr import Expr, copysign, fma, select
-from funcarr.scalar.math.exponential import decay, exp_of_sum
+from funcarr.scalar.math.exponential import exp_of_sum
 from funcarr.scalar.math.logarithm import log_of_sum
 from funcarr.scalar.math.toolkit import Polynomial, at_most, by_width, exact_product, ordered_sum
 from funcarr.scalar.routine import Routine
@@ -19,14 +19,17 @@ _ERF_NEAR = Polynomial(
      1.6447515910933282e-06, -1.6209163078513795e-07, 1.3722923487951536e-08,
      -7.801094978325786e-10),
 )  # fmt: skip
-# log(erfc(x)) in powers of x - 1, from 1 to where erf(x) rounds to 1
+# The fourth root of erfc(x) in powers of x - 1.25, from 1 to where erf(x) rounds to 1. Like the
+# logarithm it is gentle enough for a polynomial, and it is far cheaper to undo.
 _ERF_FAR = Polynomial(
-    (-1.8496056, -2.6389585, -0.8432268, -0.041026488, 0.009026745, -0.0011507265),
-    (-1.8496055099332482, -2.6389675142347624, -0.8431072563601671, -0.04156109800902214,
-     0.010033825004416916, -0.001977900094000251, 0.000237311807811003, 2.630926571077595e-05,
-     -2.72243895389477e-05, 9.707262604321515e-06, -2.168840565741439e-06, 2.3257972212276097e-07,
-     4.27789075973339e-08, -2.738536677579261e-08, 6.865492369508948e-09, -1.0181869021329293e-09,
-     8.68530260250533e-11, -3.2948376934660733e-12),
+    (0.52694273, -0.40412948, 0.040249933, 0.04408472, -0.0093103815, -0.0037032682, 0.0016016108,
+     -0.0001714346),
+    (0.5269427260965128, -0.40412870418368196, 0.04025264222708696, 0.044056852309725086,
+     -0.009325383451806404, -0.003444974993091253, 0.0011571316201109216, 0.00013495844757234287,
+     -8.418019228390356e-05, -2.2085668212972495e-08, 3.7591893289756746e-06,
+     -1.6744614147123184e-07, -1.4020752481882855e-07, 9.083813758000681e-09, 5.174542397405603e-09,
+     -2.2761977291412338e-10, -3.85773435839435e-10, 1.0740184006019371e-10,
+     -1.3564652029267245e-11, 8.804544260645705e-13, -2.388768359999023e-14),
 )  # fmt: skip
 # exp(x²) erfc(x) for x >= 0
 _ERFCX = Rational(
@@ -58,7 +61,9 @@ def _gaussian(x: Expr, factor: float) -> Expr:
 @Routine
 def erf(x: Expr) -> Expr:
     """The error function."""
-    far = 1 - decay(_ERF_FAR(at_most(abs(x), by_width(x, 4, 6)) - 1))
+    root = _ERF_FAR(at_most(abs(x), by_width(x, 4, 6)) - 1.25)
+    square = root * root
+    far = fma(-square, square, 1)
     return select(abs(x) < 1, fma(x, _ERF_NEAR(x * x), x), copysign(far, x))
 
 
