@@ -9,6 +9,7 @@ from funcarr.compiler.passes.fuse import fuse
 from funcarr.compiler.passes.simplify import simplify
 from funcarr.compiler.passes.skipping import skip_hidden
 from funcarr.compiler.passes.stages import stage
+from funcarr.compiler.passes.strips import pack_strips
 from funcarr.compiler.passes.tile import tile
 from funcarr.compiler.target import Target
 from funcarr.core.program import Program
@@ -33,6 +34,7 @@ def scheduled(program: Program, target: Target, first_slot: int = 0) -> list[Sta
     fuse(statements)
     tile(statements, target)
     skip_hidden(statements)
+    pack_strips(statements, target)
     stage(statements, target)
     alternate(statements)
     return statements

@@ -57,6 +57,13 @@ class Target(Protocol):
     def panel(self, right: Buffer, rows: int, columns: int) -> Panel | None:
         """How to go through a product's right operand, for a block of the result of this size."""
 
+    def strip_width(self, operand: Buffer, is_vector: bool, depth: int, uses: float) -> int | None:
+        """The columns in a strip, if a product should read its operand so. It is a power of two.
+
+        `is_vector` says that vectors run along the columns. A block's sums go down `depth` rows,
+        and each element is read `uses` times in all.
+        """
+
     def work(self, statement: Statement) -> float:
         """Roughly the instructions that it takes."""
 

@@ -146,6 +146,11 @@ def position_arithmetic(op: str, x: Expr, y: Expr) -> Expr | None:
     return difference.within(*ranges[op]) if op in ranges else None
 
 
+def first_lane(index: Affine) -> Expr:
+    """The value that an index has at the start of a vector, for all of its lanes."""
+    return Expr("first_lane", INT64, (), index)
+
+
 def as_position(x: Expr, extent: int) -> Expr:
     """A narrower integer that is known to lie in `range(extent)`, as an int64 with those bounds."""
     return Expr("cast", INT64, (x,), np.int64(extent))

@@ -132,6 +132,6 @@ def install(patch):
 
     after(compiler, "simplify", check_simplified)
     after(compiler, "lower", lambda _, statements: check_loops(statements, len(inputs)))
-    for name in ("fuse", "tile", "skip_hidden", "stage", "alternate"):
+    for name in ("fuse", "tile", "skip_hidden", "pack_strips", "stage", "alternate"):
         after(compiler, name, lambda statements, _: check_loops(statements, len(inputs)))
     after(compilation, "plan_memory", check_memory)

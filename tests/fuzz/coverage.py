@@ -7,7 +7,7 @@ from funcarr.backends.cpu import compilation, nests
 from funcarr.backends.llvm import interleaving
 from funcarr.compiler.ir.loops import Loop, Nest, Tile, descendants
 from funcarr.compiler.lowering import control, fourier, indexing
-from funcarr.compiler.passes import stages
+from funcarr.compiler.passes import stages, strips
 from funcarr.core.types import canonical_dtype
 from funcarr.primitives import sliding, sparse_steps
 from tests.fuzz.cases import BY_NAME, MEMORY, ORACLES, TRANSFORMS
@@ -44,6 +44,7 @@ _PATHS = {
     "a transform by stages": (fourier, "_radices", lambda radices: len(radices) > 1),
     "a transform by convolution": (fourier, "_by_convolution", bool),
     "a packed panel": (stages, "_with_packing", bool),
+    "an operand in strips": (strips, "_copying", bool),
     "a scatter by destination": (indexing, "by_destination", bool),
     "a step on a few rows": (sparse_steps, "_summed", lambda _: True),
     "taps as a convolution": (sliding, "_with_margins", lambda _: True),

@@ -3,7 +3,7 @@
 Tiles give a task a block of the result, wide and high enough to repay fetching its operands from
 the last cache. The block is made in stages, each with a panel of the right operand that fits in the
 second cache. A few rows of the left one go through the first cache, and their sums stay in
-registers.
+registers. An operand that is used often enough is first copied whole, into strips.
 """
 
 import math
@@ -14,6 +14,7 @@ from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Nest
 from funcarr.compiler.passes.cuts import Cut, once_per_cut
 from funcarr.compiler.target import Panel
+from funcarr.compiler.tuning import CACHE_LINE
 from funcarr.scalar.affine import Axis
 from funcarr.transforms import huge
 
@@ -80,9 +81,29 @@ def panel(right: Buffer, rows: int, columns: int) -> Panel:
     return Panel(width, max(depth, huge.DEEPEST_PRODUCT), is_copied)
 
 
+def _widest_tile(registers: int) -> int:
+    return tuning.PANEL_VECTORS if registers >= 24 else 2 if registers >= 12 else 1
+
+
+def strip_width(operand: Buffer, is_vector: bool, depth: int, uses: float) -> int | None:
+    """As wide as a register tile, or a cache line for the operand that is read number by number."""
+    tile = _widest_tile(sum_registers()) * host().vector_bytes
+    width = (tile if is_vector else CACHE_LINE) // operand.dtype.itemsize
+    columns = operand.shape[operand.innermost or 0]
+    is_wide = columns >= width * (2 if operand.nbytes <= tuning.SECOND_CACHE else 4)
+    is_deep = depth * columns * operand.dtype.itemsize > tuning.FEWEST_STRIP_BYTES
+    repays = uses >= tuning.STRIP_USES and operand.nbytes <= tuning.MOST_STRIP_BYTES
+    return width if is_wide and is_deep and repays else None
+
+
+def sum_registers() -> int:
+    """Those that a register tile's sums may take. The rest hold operands."""
+    return host().vector_registers * 3 // 4
+
+
 def register_tile(width: int, height: int, depth: int, registers: int) -> tuple[int, int]:
     """The vectors and the rows of the block of sums that stays in registers."""
-    widest = tuning.PANEL_VECTORS if registers >= 24 else 2 if registers >= 12 else 1
+    widest = _widest_tile(registers)
 
     def step(vectors: int, rows: int) -> float:
         """Half cycles, bound by arithmetic, loads, the sums' latency or the second cache."""

@@ -167,7 +167,7 @@ def _register_tiled(
     lanes: int,
 ) -> Schedule:
     """Sums innermost, into a tile of the result that stays in registers, as in a matrix product."""
-    registers = host().vector_registers * 3 // 4 // len(nest.stores)
+    registers = products.sum_registers() // len(nest.stores)
     registers //= (
         max(s.value.dtype.itemsize for s in nest.stores) * lanes // host().vector_bytes or 1
     )
@@ -186,13 +186,13 @@ def _register_tiled(
     is_along_rows = any(strides.along(x, rows) == 1 for x in strides.loads) if rows else True
     if nest.is_product and not is_along_rows and loops[vector] <= loops[tiled[1]]:
         tiled.reverse()
-    order = [*outer, *tiled, *(a for a in loops if a not in kept)]
-    depth = math.prod(n for a, n in loops.items() if a not in kept)
+    summed = strides.merged({axis: n for axis, n in loops.items() if axis not in kept})
+    depth = math.prod(summed.values())
     needed = math.ceil(loops[vector] / lanes)
     vectors, copies = products.register_tile(needed, loops[rows] if rows else 1, depth, registers)
     # LLVM handles other widths badly. It drops the registers that a mask leaves unused.
     width = power_of_two(min(vectors * lanes, loops[vector]))
-    return Schedule({axis: loops[axis] for axis in order}, vector, width, rows, copies)
+    return Schedule({a: loops[a] for a in outer + tiled} | summed, vector, width, rows, copies)
 
 
 def _square(

@@ -112,6 +112,9 @@ class CpuTarget:
     def panel(self, right: Buffer, rows: int, columns: int) -> Panel:
         return products.panel(right, rows, columns)
 
+    def strip_width(self, operand: Buffer, is_vector: bool, depth: int, uses: float) -> int | None:
+        return products.strip_width(operand, is_vector, depth, uses)
+
     def work(self, statement: Statement) -> float:
         return work_of([statement])
 

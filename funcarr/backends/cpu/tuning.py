@@ -47,6 +47,15 @@ MOST_VECTORS_IN_PANEL: Final = 8
 LONGEST_NEAR_ROW: Final = 1023
 """Bytes. The processor fetches ahead down a column of rows this long, and a panel needs no copy."""
 
+STRIP_USES: Final = 128
+"""How often a product must use each element of an operand to repay copying it into strips."""
+
+FEWEST_STRIP_BYTES: Final = 32 << 10
+"""In the rows that a sum goes down. Fewer stay in the first cache as they are."""
+
+MOST_STRIP_BYTES: Final = 8 << 20
+"""A larger copy would leave the last cache, and gain little on the panels that blocks pack."""
+
 MOST_HELD_BYTES: Final = 1 << 20
 """Of one temporary in such a block. Each thread holds several."""
 

@@ -47,6 +47,9 @@ class GpuTarget:
     def panel(self, right: Buffer, rows: int, columns: int) -> None:
         return None
 
+    def strip_width(self, operand: Buffer, is_vector: bool, depth: int, uses: float) -> None:
+        return None
+
     def work(self, statement: Statement) -> float:
         return costs.work_of([statement])
 

@@ -172,7 +172,7 @@ class Expressions:
         f, op = self.f, node.op
         if op == "const":
             return constant(node.attr, node.dtype)
-        if op in ("load", "index", "parameter"):
+        if op in ("load", "index", "first_lane", "parameter"):
             assert self.leaf is not None
             return self.leaf(node, args)
         if op == "call" and self.inline_routines:

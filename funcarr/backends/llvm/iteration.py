@@ -211,6 +211,9 @@ class Iteration:
     def _leaf(self, node: Expr, args: list[Value]) -> Value:
         if node.op == "index":
             return self._index(node.attr, element_type(node.dtype))
+        if node.op == "first_lane":
+            offset, values = self._terms(node.attr)
+            return self._sum([*values, integer(offset)])
         f, access = self.f, node.attr
         if (written := self._written.get(access.buffer)) and (known := written.get(access)):
             return known

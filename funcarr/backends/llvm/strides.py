@@ -32,7 +32,8 @@ class Strides:
             )
             axes = {atom for entry in own for atom in entry.terms if isinstance(atom, Axis)}
             self._depends[node] = frozenset(axes).union(*map(self._depends.__getitem__, node.args))
-            self.as_values |= axes if node.op == "index" else set()
+            if node.op in ("index", "first_lane"):
+                self.as_values |= {atom for atom in node.attr.terms if isinstance(atom, Axis)}
         self.loads = self._flattened(set(nest.loads) - {s.access for s in nest.stores})
         self.stores = self._flattened(s.access for s in nest.stores)
 

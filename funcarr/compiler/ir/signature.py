@@ -23,7 +23,7 @@ def signature(nest: Nest, counters: list[Counter]) -> Hashable:
         return buffers.setdefault(x.buffer, len(buffers)), *map(affine, x.index)
 
     def attribute(node: Expr) -> Hashable:
-        if node.op in ("load", "index"):
+        if node.op in ("load", "index", "first_lane"):
             return access(node.attr) if node.op == "load" else affine(node.attr)
         return node.attr.tobytes() if isinstance(node.attr, np.generic) else id(node.attr)
 

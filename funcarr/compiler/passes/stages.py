@@ -10,7 +10,7 @@ from funcarr.compiler.ir.loops import Nest, Statement, Tile
 from funcarr.compiler.target import Target
 from funcarr.core.types import ArrayType
 from funcarr.scalar.affine import Affine, Axis, Counter, Index
-from funcarr.scalar.expr import Expr
+from funcarr.scalar.expr import Expr, walk
 
 Tiles = tuple[Tile, ...]
 
@@ -25,29 +25,22 @@ def stage(statements: list[Statement], target: Target, around: Tiles = ()) -> No
         statement.forget_uses()
 
 
-def _loops_in(index: Index) -> list[int]:
+def loops_in(index: Index) -> list[int]:
     return sorted({a.position for entry in index for a in entry.terms if isinstance(a, Axis)})
 
 
-def _blocks(nest: Nest, around: Tiles) -> dict[int, int]:
+def blocks_in(nest: Nest, around: Tiles) -> dict[int, int]:
     return {tile.axes[nest]: tile.block for tile in around if nest in tile.axes}
 
 
 def _in_stages(product: Nest, target: Target, around: Tiles) -> Statement:
-    (store,), blocks = product.stores, _blocks(product, around)
+    (store,), blocks = product.stores, blocks_in(product, around)
     shape = [blocks.get(k, n) for k, n in enumerate(product.shape)]
-    *others, columns = _loops_in(store.access.index)
-    right = next(
-        (
-            x
-            for x in store.value.args
-            if x.op == "load" and not x.args and columns in _loops_in(x.attr.index)
-        ),
-        None,
-    )
+    *others, columns = loops_in(store.access.index)
+    right = next((x for x in store.value.args if _runs_along(x, columns)), None)
     if right is None:
         return product
-    rows = math.prod(shape[k] for k in others if k not in _loops_in(right.attr.index))
+    rows = math.prod(shape[k] for k in others if k not in loops_in(right.attr.index))
     if not (panel := target.panel(right.attr.buffer, rows, shape[columns])):
         return product
     tiles: list[Tile] = []
@@ -72,13 +65,19 @@ def _in_stages(product: Nest, target: Target, around: Tiles) -> Statement:
     )
 
 
+def _runs_along(x: Expr, position: int) -> bool:
+    """Whether it is a load that follows this loop, with no guard and no index from data."""
+    is_plain = all(n.op in ("first_lane", "shr", "const") for n in walk(x.args))
+    return x.op == "load" and is_plain and position in loops_in(x.attr.index)
+
+
 def _with_packing(product: Nest, right: Expr, around: Tiles, own: list[Tile]) -> Statement:
     """Each stage first copies its panel into a buffer of its own, row after row."""
-    (store,), loops = product.stores, _loops_in(right.attr.index)
-    columns = _loops_in(store.access.index)[-1]
+    (store,), loops = product.stores, loops_in(right.attr.index)
+    columns = loops_in(store.access.index)[-1]
     loops = sorted(loops, key=lambda k: k == columns)
     own = own or [Tile(1, 1, Counter(1), {}, [], [product])]
-    blocks, tiles = _blocks(product, (*around, *own)), (*around, *own)
+    blocks, tiles = blocks_in(product, (*around, *own)), (*around, *own)
     panel = Buffer(ArrayType(tuple(product.shape[k] for k in loops), right.dtype))
     panel.place, panel.windows = (
         Place.PRIVATE,
@@ -100,7 +99,7 @@ def _with_packing(product: Nest, right: Expr, around: Tiles, own: list[Tile]) ->
 def serial_tile(product: Nest, position: int, wanted: int, around: Tiles) -> Tile:
     """A tile of one chunk along a loop. For a summed one, the result is cleared at first."""
     (store,), extent = product.stores, product.shape[position]
-    is_summed = position not in _loops_in(store.access.index)
+    is_summed = position not in loops_in(store.access.index)
     block = _even_block(extent, wanted) if is_summed else wanted
     tile = Tile(extent, block, Counter(1), {product: position}, [], [product])
     if store.fresh and is_summed:
@@ -112,7 +111,7 @@ def serial_tile(product: Nest, position: int, wanted: int, around: Tiles) -> Til
 def clearing(product: Nest, around: Tiles) -> Nest:
     """A nest that zeroes what the product writes."""
     (store,) = product.stores
-    kept = len(_loops_in(store.access.index))
+    kept = len(loops_in(store.access.index))
     nest = Nest(product.shape[:kept], [store.cleared()])
     for tile in around:
         if tile.axes.get(product, kept) < kept:
