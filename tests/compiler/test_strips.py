@@ -1,10 +1,10 @@
-"""Products that read their operands from strips. Small whole numbers make every sum exact."""
+"""Products in strips and in stretches. Small whole numbers make every sum exact."""
 
 import numpy
 import pytest
 
 import funcarr.numpy as np
-from funcarr import jit, lax, make_jaxpr
+from funcarr import grad, jit, lax, make_jaxpr
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
 from funcarr.compiler.ir.loops import Branch, Loop, Nest, descendants
@@ -67,3 +67,12 @@ def test_a_branch_that_is_not_taken_copies_nothing():
     statements = checked(run, *whole_numbers("float32", (160, 160), (160, 160)))
     (branch,) = [s for s in descendants(statements) if isinstance(s, Branch)]
     assert not strips_in([branch]) or writes_strips(branch)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_weight_gradient_adds_up_every_stretch_of_its_sum(dtype):
+    checked(lambda x, g: x.T @ g, *whole_numbers(dtype, (20_011, 33), (20_011, 47)))
+    layout = "NHWC", "HWIO", "NHWC"
+    conv = lambda x, w: lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=layout)
+    args = whole_numbers(dtype, (3, 3, 33, 70), (29, 7, 9, 33), (29, 7, 9, 70))
+    checked(grad(lambda w, x, g: np.sum(conv(x, w) * g)), *args)

@@ -21,6 +21,7 @@ THRESHOLDS = {
     "backends.cpu.tuning.PANEL_BYTES": 512,
     "backends.cpu.tuning.PANEL_COLUMNS": 8,
     "backends.cpu.tuning.LONGEST_NEAR_ROW": 64,
+    "backends.cpu.tuning.STRETCH": 3,
     "backends.cpu.tuning.STRIP_USES": 12,
     "backends.cpu.tuning.FEWEST_STRIP_BYTES": 256,
     "backends.cpu.tuning.MOST_STRIP_BYTES": 12_000,

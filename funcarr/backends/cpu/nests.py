@@ -29,6 +29,7 @@ class _Point(NamedTuple):
     positions: dict[Axis, Position]
     lanes: Lanes
     copies: int
+    stretch: tuple[Value, Value] | None = None  # where its loop stops, and where it starts
 
 
 class _NestEmitter:
@@ -59,9 +60,8 @@ class _NestEmitter:
         return max((k + 1 for k, (axis, _) in enumerate(self.loops) if axis in moving), default=0)
 
     def _is_written_once(self, store: Store) -> bool:
-        return store.fresh and axes_in(store).issuperset(
-            axis for axis, _ in self.loops[: self.levels[store]]
-        )
+        around = (axis for axis, _ in self.loops[: self.levels[store]])
+        return store.fresh and not self.plan.stretch and axes_in(store).issuperset(around)
 
     def emit(self) -> None:
         for store in self.levels:
@@ -96,8 +96,9 @@ class _NestEmitter:
                     self.slots[store, copy] = f.variable(start)
                     opened.append((store, copy, start))
         if level < len(self.loops):
-            for inner in self._pieces(*self.loops[level], point):
-                self._enter(level + 1, inner)
+            for stretched in self._stretches(level, point):
+                for inner in self._pieces(*self.loops[level], stretched):
+                    self._enter(level + 1, inner)
         else:
             self._fetch_ahead(point)
             for copy in range(point.copies):
@@ -128,6 +129,18 @@ class _NestEmitter:
         else:
             iteration.update(store, total)
 
+    def _stretches(self, level: int, point: _Point) -> Iterator[_Point]:
+        """Open the loop over stretches of the sum, just outside the first loop of the result."""
+        kept = axes_in(self.nest.stores[0]) if self.plan.stretch else set()
+        if not self.plan.stretch or point.stretch or self.loops[level][0] not in kept:
+            yield point
+            return
+        f, (axis, length) = self.f, self.plan.stretch
+        extent = self.plan.loops[axis]
+        with f.loop(extent, step=length) as loop:
+            stop = intrinsic(f, "smin", f.op("add", loop.index, length), integer(extent))
+            yield point._replace(stretch=(stop, loop.index))
+
     def _pieces(self, axis: Axis, extent: int, point: _Point) -> Iterator[_Point]:
         """Open the loop over whole steps, and then the remainder."""
         f, plan = self.f, self.plan
@@ -146,7 +159,10 @@ class _NestEmitter:
                 positions=positions, copies=count if axis == plan.jammed else point.copies
             )
 
-        if whole:
+        if point.stretch and plan.stretch and axis == plan.stretch[0]:
+            with f.loop(*point.stretch) as loop:
+                yield at(loop.index, 1)
+        elif whole:
             with f.loop(whole, step=step) as loop:
                 last = integer(extent - step)
                 yield at(intrinsic(f, "smin", loop.index, last) if overlaps else loop.index, step)

@@ -10,6 +10,7 @@ import math
 
 from funcarr.backends.cpu import tuning
 from funcarr.backends.cpu.machine import host
+from funcarr.backends.llvm.strides import Strides, axes_in
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Nest
 from funcarr.compiler.passes.cuts import Cut, once_per_cut
@@ -121,3 +122,32 @@ def register_tile(width: int, height: int, depth: int, registers: int) -> tuple[
         for rows in range(1, max(1, min(12, registers // vectors, height)) + 1)
     ]
     return min(sorted(tiles, reverse=True), key=time)
+
+
+def stretches(
+    nest: Nest, strides: Strides, summed: dict[Axis, int]
+) -> tuple[dict[Axis, int], tuple[Axis, int] | None]:
+    """The summed loops that go outside a block's others, and one that is cut, with its length."""
+    if not _outruns_second_cache(nest, strides, summed):
+        return {}, None
+    early, inside = dict(summed), 1
+    while True:
+        axis, extent = early.popitem()
+        if inside * extent >= tuning.STRETCH:
+            return early, (axis, math.ceil(extent / round(inside * extent / tuning.STRETCH)))
+        inside *= extent
+
+
+def _outruns_second_cache(nest: Nest, strides: Strides, summed: dict[Axis, int]) -> bool:
+    """Whether each term needs a new line of both operands, as in the gradient of a weight.
+
+    Long strips are fetched ahead in time, and a tile with more registers has more to do meanwhile.
+    """
+    terms = math.prod(nest.shape[len(axes_in(nest.stores[0])) :])
+    if not nest.is_product or terms <= huge.DEEPEST_PRODUCT or host().vector_registers > 16:
+        return False
+    inner, size = list(summed)[-1], nest.stores[0].value.dtype.itemsize
+    steps = {abs(x.terms.get(inner, 0)) * size for x in strides.loads}
+    is_streamed = steps == {CACHE_LINE} and summed[inner] >= 2 * tuning.STRETCH
+    is_long = math.prod(summed.values()) >= 3 * tuning.STRETCH
+    return is_long and min(steps, default=0) >= CACHE_LINE and not is_streamed

@@ -22,6 +22,7 @@ class Schedule(NamedTuple):
         jammed: The axis whose loop steps by `copies`, with a copy of the body for each.
         masks_always: Whether one masked body serves the whole vector axis, tail and all.
         overlaps: Whether those two axes end with a whole step that repeats some elements.
+        stretch: A summed axis, and how many of its iterations all the other loops get at a time.
         ahead: Loads for which memory so many bytes further on is fetched into the cache.
     """
 
@@ -33,6 +34,7 @@ class Schedule(NamedTuple):
     masks_always: bool = False
     overlaps: bool = False
     ahead: tuple[tuple[Access, int], ...] = ()
+    stretch: tuple[Axis, int] | None = None
 
 
 def native_lanes(nest: Nest) -> int:
@@ -192,7 +194,9 @@ def _register_tiled(
     vectors, copies = products.register_tile(needed, loops[rows] if rows else 1, depth, registers)
     # LLVM handles other widths badly. It drops the registers that a mask leaves unused.
     width = power_of_two(min(vectors * lanes, loops[vector]))
-    return Schedule({a: loops[a] for a in outer + tiled} | summed, vector, width, rows, copies)
+    ordered = {a: loops[a] for a in outer + tiled} | summed
+    early, stretch = products.stretches(nest, strides, summed)
+    return Schedule(early | ordered, vector, width, rows, copies, stretch=stretch)
 
 
 def _square(

@@ -67,6 +67,9 @@ MOST_PARTIAL_BYTES: Final = 32 << 20
 PANEL_VECTORS: Final = 4
 """The width of a product's register tile. With six rows it fills 24 of 32 registers."""
 
+STRETCH: Final = 64
+"""Terms that a tile adds up at one go, if both its operands are to stay in the first cache."""
+
 LIGHT_BODY: Final = 16
 """A body this short waits for memory or for its own sums, so it gets several copies."""
 
