@@ -113,8 +113,10 @@ def register_tile(width: int, height: int, depth: int, registers: int) -> tuple[
 
     def time(tile: tuple[int, int]) -> float:
         (vectors, rows), (whole, rest) = tile, divmod(height, tile[1])
-        steps = whole * step(vectors, rows) + bool(rest) * step(vectors, rest)
-        return steps / vectors * (1.04 if rest else 1)  # a remainder needs code of its own
+        full, tail = divmod(width, vectors)
+        column = lambda wide: whole * step(wide, rows) + bool(rest) * step(wide, rest)
+        steps = full * column(vectors) + bool(tail) * column(tail)
+        return steps * (1.04 if rest else 1)  # a remainder needs code of its own
 
     tiles = [
         (vectors, rows)
