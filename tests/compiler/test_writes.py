@@ -7,7 +7,7 @@ import funcarr.numpy as np
 from funcarr import jit, lax, make_jaxpr, vmap
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
-from funcarr.compiler.ir.loops import Loop, descendants, work
+from funcarr.compiler.ir.loops import Branch, Loop, descendants, work
 from tests.checks import close
 
 ROWS = lax.ScatterDimensionNumbers((1,), (0,), (0,))
@@ -92,3 +92,9 @@ def test_dropped_points_change_nothing(run, method, rows):
         expected = getattr(np.asarray(x).at[:, index[kept]], method)(new[:, kept])
         found = run(update)(np.asarray(x), given, new)
         assert numpy.asarray(found).tobytes() == numpy.asarray(expected).tobytes()
+
+
+def test_a_reshape_in_a_branch_copies_only_if_the_branch_runs():
+    f = lambda x, flag: lax.cond(flag, lambda: np.cumsum(x.T.ravel())[-1], lambda: x[0, 0])
+    statements = to_loops(make_jaxpr(f)(np.ones((300, 200)), True), CpuTarget())
+    assert work([s for s in statements if not isinstance(s, Branch)], lambda _: 1) < 100

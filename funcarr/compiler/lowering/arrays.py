@@ -81,11 +81,11 @@ def _with_merged_axes(x: Elements, step: Step[kinds.View]) -> Elements:
     type = x.type.with_shape(tuple(b // a for a, b in pairwise(common)))
     if x.buffer and x.buffer.place in (Place.ARGUMENT, Place.CONSTANT) and not x.buffer.is_donated:
         return Elements.of(x.buffer.alias(type), x.block)  # safe, as nothing writes to either
-    merged = x.block.buffer(type)
-    x.block.copy(
+    merged = step.home.buffer(type)
+    step.home.copy(
         x, merged, lambda index: step.primitive.lower(index, type.shape, shape=x.type.shape)
     )
-    return Elements.of(merged, x.block)
+    return Elements.of(merged, step.home)
 
 
 def check(
