@@ -46,11 +46,13 @@ def bitcast_convert_type(operand: ArrayLike, new_dtype: DTypeLike) -> Array:
     words, target = _bitcast(x, unsigned_like(x.dtype)), unsigned_like(dtype)
     narrow, wide = sorted([words.dtype, target], key=lambda word: word.itemsize)
     count = wide.itemsize // narrow.itemsize
-    shifts = p.cast(p.iota(size=count) * (8 * narrow.itemsize), wide)
     if target == narrow:
-        return _bitcast(p.cast(p.reshape(words, shape=(*x.shape, 1)) >> shifts, narrow), dtype)
+        words = p.reshape(words, shape=(*x.shape, 1))
+        parts = [p.cast(words >> 8 * narrow.itemsize * k, narrow) for k in range(count)]
+        return _bitcast(p.concatenate(parts, x.ndim), dtype)
     if x.shape[-1:] != (count,):
         raise error(ValueError, f"to become {dtype}, {x.type} needs a last axis of length {count}")
+    shifts = p.cast(p.iota(size=count) * (8 * narrow.itemsize), wide)
     return _bitcast(p.reduce_sum(p.cast(words, wide) << shifts, axes=(x.ndim - 1,)), dtype)
 
 
