@@ -12,6 +12,7 @@ from funcarr.backends.llvm.combining import combined, identity
 from funcarr.backends.llvm.expressions import (
     Expressions,
     any_lane,
+    constant,
     element_type,
     intrinsic,
     splat,
@@ -219,6 +220,10 @@ class Iteration:
             return known
         self._catch_up(access.buffer)
         place, guard = self._place(access), args[-1] if len(args) > len(access.data) else None
+        if guard and access.buffer.margin and not access.data:
+            value = self._load(place, access.buffer)
+            zero = splat(f, constant(0, node.dtype), lanes := max(value.lanes, guard.lanes))
+            return f.select(splat(f, guard, lanes), splat(f, value, lanes), zero)
         if guard:
             place = self._guarded(place, access, guard)
         elif not (args or self.square) and interleaving.may_interleave(place):
@@ -235,7 +240,7 @@ class Iteration:
     def _guarded(self, place: vectors.Place, access: Access, guard: Value) -> vectors.Place:
         """Where no lane is wanted, point somewhere harmless. Even a masked load is slow if wild."""
         f, buffer = self.f, access.buffer
-        if place.lanes == 1 or _overshoot(access) > _HARMLESS_OVERSHOOT:
+        if place.lanes == 1 or access.overshoot > _HARMLESS_OVERSHOOT:
             start = self.around.pointer(buffer)
             place = place._replace(pointer=f.select(any_lane(f, guard), place.pointer, start))
         if place.lanes == 1:
@@ -313,13 +318,6 @@ class Iteration:
             return vectors.Place(pointer, element, size)
         offsets = self._sum(varying) if varying else None
         return vectors.Place(pointer, element, size, width, stride, offsets, mask)
-
-
-def _overshoot(access: Access) -> int:
-    """The most elements by which an index may leave its buffer along one axis."""
-    ends = zip((entry.bounds() for entry in access.index), access.buffer.shape)
-    spans = zip(ends, access.buffer.strides)
-    return max(max(-low, high + 1 - extent) * stride for ((low, high), extent), stride in spans)
 
 
 def _widened(f: Function, x: Value) -> Value:

@@ -43,6 +43,7 @@ class Buffer:
         self.windows: dict[int, int] = {}  # the axes that tiles shorten, with their lengths
         self.strides: Sequence[int] = ()
         self.nbytes = type.nbytes
+        self.margin = 0  # bytes of `nbytes` at each end, which only guarded loads stray into
 
     @staticmethod
     def constant(data: NDArray) -> Buffer:
@@ -104,6 +105,12 @@ class Access(NamedTuple):
     @property
     def data(self) -> list[Expr]:
         return [atom for entry in self.index for atom in entry.terms if type(atom) is Expr]
+
+    @property
+    def overshoot(self) -> int:
+        """The most elements by which the index may leave its buffer, once that is laid out."""
+        ends = zip((entry.bounds() for entry in self.index), self.buffer.shape, self.buffer.strides)
+        return sum(max(0, -low, high + 1 - n) * stride for (low, high), n, stride in ends)
 
     def __repr__(self) -> str:
         return f"{self.buffer}{list(self.index)}"
