@@ -84,10 +84,13 @@ def tridiagonal(a: ArrayLike, *, lower: bool = True) -> tuple[Array, Array, Arra
 
 
 def _product(a: Array, taus: Array) -> list[Array]:
+    """It is `I - V T V^H` for a triangular `T`, whose inverse comes from the vectors' overlaps."""
     identity = p.cast(p.axis_iota(a.shape, 0) == p.axis_iota(a.shape, 1), a.dtype)
-    vectors = (p.triangle(a, True, strict=True) + identity).T[: len(taus)]
-    step = lambda q, reflection: (_reflected(q, *reflection), None)
-    return [scan(step, identity, (vectors, taus), reverse=True)[0]]
+    vectors = (p.triangle(a, True, strict=True) + identity)[:, : len(taus)]
+    scaled = taus[:, None] * p.adjoint(vectors)
+    options = {"transpose": False, "lower": False, "unit_diagonal": True}
+    weights = p.triangular_solve(scaled @ vectors, scaled[:, : a.shape[1]], **options)
+    return [identity - vectors @ weights]
 
 
 @planned(2)
