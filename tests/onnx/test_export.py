@@ -98,6 +98,12 @@ def test_a_derivative_whose_rule_was_left_behind_is_refused(run, portable):
         run(funcarr.grad(loaded))(2.0, 3.0)
 
 
+def test_a_logistic_density_that_is_read_back_has_its_slope():
+    function, params = from_onnx(to_onnx(funcarr.scipy.stats.logistic.logpdf, 1.0))
+    slope = funcarr.grad(lambda x: function(params, x)[0])(1.0)
+    np.testing.assert_allclose(slope, -np.tanh(0.5), 1e-12)
+
+
 @pytest.mark.parametrize("loss", LOSSES)
 def test_gradients_agree_in_onnxruntime(loss):
     f = funcarr.value_and_grad(loss, (0, 1))
