@@ -84,7 +84,7 @@ def log_softmax(x: ArrayLike, axis: Axis = -1, where: ArrayLike | None = None) -
 def _weighted_sum(shifted: Array, weights: Array, axes: Axes) -> Array:
     """A term of weight 0 adds nothing, even if it overflows, yet keeps its slope in the weight."""
     size = shifted.real + 0 * shifted.imag if shifted.dtype.kind == "c" else shifted
-    usable = (weights != 0) | (size < math.floor(math.log(np.finfo(size.dtype).max)))
+    usable = (weights != 0) | (size < math.log(np.finfo(size.dtype).max) - 1e-5)
     return p.reduce_sum(weights * p.exp(_masked(shifted, usable)), axes=axes)
 
 

@@ -75,3 +75,9 @@ def test_logsumexp_keeps_a_term_far_below_the_leader(run, dtype):
     x = np.array([0, -50], dtype)
     for f in nn.logsumexp, lambda x: value_and_grad(nn.logsumexp)(x)[0]:
         np.testing.assert_allclose(run(f)(x), np.exp(-50), 1e-6)
+
+
+def test_a_weight_of_zero_keeps_its_slope_until_that_overflows(run):
+    logits, weights = np.float32([0, 88.7, 88.8]), np.float32([1, 0, 0])
+    slopes = run(grad(lambda b: nn.logsumexp(logits, b=b)))(weights)
+    np.testing.assert_allclose(slopes, [1, np.exp(logits[1]), 0], 1e-6)
