@@ -5,6 +5,8 @@ import pytest
 
 import funcarr.numpy as np
 from funcarr import grad, jit, lax, make_jaxpr
+from funcarr.backends.cpu import products
+from funcarr.backends.cpu.machine import Machine
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
 from funcarr.compiler.ir.loops import Branch, Loop, Nest, descendants
@@ -51,7 +53,7 @@ def writes_strips(statement):
 
 def test_weights_are_copied_once_for_a_whole_loop():
     run = lambda x, w: lax.fori_loop(0, 20, lambda _, x: np.sign(x @ w - x[::-1]), x)
-    statements = checked(run, *whole_numbers("float32", (8, 128), (128, 128)))
+    statements = checked(run, *whole_numbers("float32", (8, 160), (160, 160)))
     (loop,) = [s for s in descendants(statements) if isinstance(s, Loop)]
     assert strips_in([loop]) and not writes_strips(loop)
 
@@ -63,16 +65,20 @@ def test_an_operand_that_a_loop_changes_is_copied_in_each_step():
 
 
 def test_a_branch_that_is_not_taken_copies_nothing():
-    run = lambda x, w: lax.cond(x.sum() > -1000, lambda: x @ w, lambda: x)
+    run = lambda x, w: lax.cond(x.sum() > -1000, lambda: x + (x @ w).max(), lambda: x)
     statements = checked(run, *whole_numbers("float32", (160, 160), (160, 160)))
     (branch,) = [s for s in descendants(statements) if isinstance(s, Branch)]
-    assert not strips_in([branch]) or writes_strips(branch)
+    assert strips_in([branch]) and writes_strips(branch)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_weight_gradient_adds_up_every_stretch_of_its_sum(dtype):
+def test_a_weight_gradient_adds_up_every_stretch_of_its_sum(dtype, monkeypatch):
+    find, found = products.stretches, []
+    monkeypatch.setattr(Machine, "vector_registers", 16)
+    monkeypatch.setattr(products, "stretches", lambda *a: found.append(find(*a)) or found[-1])
     checked(lambda x, g: x.T @ g, *whole_numbers(dtype, (20_011, 33), (20_011, 47)))
     layout = "NHWC", "HWIO", "NHWC"
     conv = lambda x, w: lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=layout)
     args = whole_numbers(dtype, (3, 3, 33, 70), (29, 7, 9, 33), (29, 7, 9, 70))
     checked(grad(lambda w, x, g: np.sum(conv(x, w) * g)), *args)
+    assert any(stretch for _, stretch in found)

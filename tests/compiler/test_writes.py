@@ -98,3 +98,12 @@ def test_a_reshape_in_a_branch_copies_only_if_the_branch_runs():
     f = lambda x, flag: lax.cond(flag, lambda: np.cumsum(x.T.ravel())[-1], lambda: x[0, 0])
     statements = to_loops(make_jaxpr(f)(np.ones((300, 200)), True), CpuTarget())
     assert work([s for s in statements if not isinstance(s, Branch)], lambda _: 1) < 100
+
+
+def test_a_reshape_in_a_branch_in_a_loop_copies_once():
+    def f(x, flags):
+        step = lambda i, c: lax.cond(flags[i], lambda: c + x.T.ravel()[i], lambda: c)
+        return lax.fori_loop(0, 1000, step, 0.0)
+
+    statements = to_loops(make_jaxpr(f)(np.ones((300, 200)), np.ones(1000, bool)), CpuTarget())
+    assert work(statements, lambda _: 1) < 20 * 300 * 200

@@ -112,11 +112,9 @@ def register_tile(width: int, height: int, depth: int, registers: int) -> tuple[
         return max(vectors * rows, vectors + rows, 8, 4.5 * vectors * streams) + 1 + rows / 2
 
     def time(tile: tuple[int, int]) -> float:
-        (vectors, rows), (whole, rest) = tile, divmod(height, tile[1])
-        full, tail = divmod(width, vectors)
-        column = lambda wide: whole * step(wide, rows) + bool(rest) * step(wide, rest)
-        steps = full * column(vectors) + bool(tail) * column(tail)
-        return steps * (1.04 if rest else 1)  # a remainder needs code of its own
+        across, down = (_runs(n, size) for n, size in zip((width, height), tile))
+        steps = sum(m * n * step(vectors, rows) for m, vectors in across for n, rows in down)
+        return steps * (1.04 if down[1:] else 1)  # a remainder needs code of its own
 
     tiles = [
         (vectors, rows)
@@ -124,6 +122,12 @@ def register_tile(width: int, height: int, depth: int, registers: int) -> tuple[
         for rows in range(1, max(1, min(12, registers // vectors, height)) + 1)
     ]
     return min(sorted(tiles, reverse=True), key=time)
+
+
+def _runs(extent: int, size: int) -> list[tuple[int, int]]:
+    """How many whole pieces there are and their size, and then the same of any remainder."""
+    whole, rest = divmod(extent, size)
+    return [(whole, size), *[(1, rest)] * bool(rest)]
 
 
 def stretches(

@@ -221,9 +221,7 @@ class Iteration:
         self._catch_up(access.buffer)
         place, guard = self._place(access), args[-1] if len(args) > len(access.data) else None
         if guard and access.buffer.margin and not access.data:
-            value = self._load(place, access.buffer)
-            zero = splat(f, constant(0, node.dtype), lanes := max(value.lanes, guard.lanes))
-            return f.select(splat(f, guard, lanes), splat(f, value, lanes), zero)
+            return self._in_margins(place, access.buffer, guard)
         if guard:
             place = self._guarded(place, access, guard)
         elif not (args or self.square) and interleaving.may_interleave(place):
@@ -236,6 +234,12 @@ class Iteration:
                 f, vectors.load_transposed(f, corner, row, step, self.depth), node.dtype
             )
         return self._load(place, access.buffer)
+
+    def _in_margins(self, place: vectors.Place, buffer: Buffer, guard: Value) -> Value:
+        """Load with no mask. What was not wanted becomes 0, as it may serve as an index."""
+        parts = guard, self._load(place, buffer), constant(0, buffer.dtype)
+        lanes = max(x.lanes for x in parts)
+        return self.f.select(*(splat(self.f, x, lanes) for x in parts))
 
     def _guarded(self, place: vectors.Place, access: Access, guard: Value) -> vectors.Place:
         """Where no lane is wanted, point somewhere harmless. Even a masked load is slow if wild."""

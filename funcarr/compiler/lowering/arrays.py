@@ -81,11 +81,11 @@ def _with_merged_axes(x: Elements, step: Step[kinds.View]) -> Elements:
     type = x.type.with_shape(tuple(b // a for a, b in pairwise(common)))
     if x.buffer and x.buffer.place in (Place.ARGUMENT, Place.CONSTANT) and not x.buffer.is_donated:
         return Elements.of(x.buffer.alias(type), x.block)  # safe, as nothing writes to either
-    merged = step.home.buffer(type)
-    step.home.copy(
-        x, merged, lambda index: step.primitive.lower(index, type.shape, shape=x.type.shape)
-    )
-    return Elements.of(merged, step.home)
+    # Inside a branch, which may never run, unless a loop would then copy it again and again.
+    block = step.home if step.home.loops == x.block.loops else x.block
+    merged = block.buffer(type)
+    block.copy(x, merged, lambda index: step.primitive.lower(index, type.shape, shape=x.type.shape))
+    return Elements.of(merged, block)
 
 
 def check(

@@ -37,11 +37,13 @@ class Block:
     Attributes:
         floor: The outermost block that harmless work may move to from here.
         certain: The outermost block that never runs unless this one does, for work that may raise.
+        loops: How many loops are around it.
     """
 
     target: Target
     unrolling: Unrolling
     depth: int = 0
+    loops: int = 0
     statements: list[Statement] = field(default_factory=list)
     procedures: dict[Program, Procedure] = field(default_factory=dict)
     floor: Block = field(init=False)
@@ -52,11 +54,12 @@ class Block:
 
     def loop_body(self, surely_runs: bool) -> Block:
         body = self.branch()
+        body.loops += 1
         body.floor, body.certain = self.floor, self.certain if surely_runs else body
         return body
 
     def branch(self) -> Block:
-        return Block(self.target, self.unrolling, self.depth + 1)
+        return Block(self.target, self.unrolling, self.depth + 1, self.loops)
 
     def deepest(self, values: Iterable[Elements]) -> Block:
         """This block, or a deeper one if a value belongs to one."""

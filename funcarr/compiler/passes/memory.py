@@ -76,14 +76,19 @@ def _add_margins(statements: list[Statement]) -> None:
             buffer = node.attr.buffer
             needed[buffer] = max(needed[buffer], node.attr.overshoot * buffer.dtype.itemsize)
     pairs = [pair for s in everything if isinstance(s, Loop) for pair in s.swaps]
+    for buffer in (b for pair in pairs for b in pair if not _is_temporary(b)):
+        needed[buffer] = buffer.nbytes + 1  # too much, so that its partners get none either
     while unlike := [(a, b) for a, b in pairs if needed[a] != needed[b]]:
         for a, b in unlike:
             needed[a] = needed[b] = max(needed[a], needed[b])
     for buffer, size in needed.items():
-        is_temporary = buffer.place in (Place.SHARED, Place.PRIVATE) and not buffer.dense
-        if is_temporary and size <= buffer.nbytes / tuning.MARGINS_IN_BUFFER:
+        if _is_temporary(buffer) and size <= buffer.nbytes / tuning.MARGINS_IN_BUFFER:
             buffer.margin = _rounded(size)
             buffer.nbytes += 2 * buffer.margin
+
+
+def _is_temporary(buffer: Buffer) -> bool:
+    return buffer.place in (Place.SHARED, Place.PRIVATE) and not buffer.dense
 
 
 def _keep_on_stack(statements: list[Statement]) -> None:
