@@ -11,7 +11,7 @@ test: .venv/has-test
 	$(BIN)/pytest -n auto --dist worksteal -q --ignore=tests/jax --ignore=tests/torch
 
 test-slow: .venv/has-test
-	$(BIN)/pytest -m slow -q
+	$(BIN)/pytest -m "slow and not gpu" -q
 
 test-jax:
 	$(PYTHON) -m tests.platforms jax-oldest jax-newest
