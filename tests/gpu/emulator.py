@@ -12,7 +12,7 @@ import threading
 import llvmlite.binding as llvm
 import numpy as np
 
-from funcarr.backends.cpu.machine import NativeCode, host
+from funcarr.backends.cpu.machine import _WITNESS, NativeCode, host
 from funcarr.backends.cuda import ptx
 from funcarr.backends.llvm.binding import compiling
 from funcarr.backends.llvm.builder import Value, address, integer
@@ -234,20 +234,16 @@ class EmulatedModule:
             for name, parameters, attributes, body in _KERNEL.findall(ir)
         }
         with compiling:
-            target, self._context = host().target_machine(False), llvm.create_context()
-            module = llvm.parse_assembly(_for_host(ir), self._context)
+            target, context = host().target_machine(False), llvm.create_context()
+            module = llvm.parse_assembly(f"{_for_host(ir)}\n{_WITNESS}", context)
             module.triple, module.data_layout = host().triple, str(target.target_data)
             module.verify()
             options = llvm.create_pipeline_tuning_options(speed_level=0)
             builder = llvm.create_pass_builder(target, options)
             builder.getModulePassManager().run(module, builder)  # splits the coroutines
-            self._engine = llvm.create_mcjit_compiler(module, target)
-            self._engine.finalize_object()
-
-    def __del__(self):
-        if engine := getattr(self, "_engine", None):
-            with compiling:
-                engine.close()  # before the context that owns its types
+            code = target.emit_object(module)
+            module.close()  # before the context that owns its types
+        self._code = NativeCode(code)
 
     def waits_first(self, name):
         """Whether it reads only the frame and constants before the previous kernel has ended."""
@@ -263,7 +259,7 @@ class EmulatedModule:
             np.array(arguments, np.int64),
             *(_ordered(order, n) for n in (blocks, warps, WARP)),
         ]
-        functions = map(self._engine.get_function_address, (name, "emu.resume", "emu.poison"))
+        functions = map(self._code.address, (name, "emu.resume", "emu.poison"))
         with _running:
             watch.state[:2] = 0
             _scheduler()[0](*functions, *(x.ctypes.data for x in tables), blocks, warps, threads)
