@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+pytest.importorskip("jax")
+
 PAGE = Path(__file__).parents[2] / "docs" / "tutorials" / "jax.md"
 
 
