@@ -98,7 +98,8 @@ class Distribution:
             return Lanes()
         axis = next(reversed(inner))
         itemsize = max((x.buffer.dtype.itemsize for x in nest.loads), default=4)
-        width = min(4, VECTOR_BYTES // itemsize, most)
+        sums = sum(store.value.dtype.itemsize for store in self.row_sums + self.totals)
+        width = min(4, VECTOR_BYTES // itemsize, most, power_below(tuning.SUM_BYTES / (sums or 1)))
         flats = strides.loads + [s for s in strides.stores if loops.keys() <= s.terms.keys()]
         if width > 1 and is_aligned(strides, flats, loops, axis, width, tiled):
             return Lanes(axis, width, None, width)

@@ -33,6 +33,9 @@ MOST_THREADS: Final = 512
 RESIDENT_THREADS: Final = 512
 """What a multiprocessor must hold at once, which caps each thread at 128 registers."""
 
+SUM_BYTES: Final = 256
+"""Half of those registers, which the sums of all a thread's lanes may take."""
+
 ELEMENTS_IN_TILE: Final = 8
 """For each thread of a tile with many chunks. Fewer threads spend less on each sum and barrier."""
 
