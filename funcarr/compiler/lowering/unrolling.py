@@ -97,7 +97,7 @@ class Unrolling:
         self._is_over_budget = False
         domains = [(self(shape), count) for shape, count in self._counts.items()]
         copies = sum(count * len(domain.indices()) for domain, count in domains if domain.loops)
-        self._is_over_budget = copies > tuning.WRITTEN_OUT_BUDGET + sum(self._counts.values())
+        self._is_over_budget = copies - sum(self._counts.values()) > tuning.WRITTEN_OUT_BUDGET
         # Arguments lie in rows, and gathering their columns pays only if they are read often.
         reduced = (e.inputs[0] for e in program.equations if isinstance(e.primitive, kinds.Reduce))
         self._in_rows.update(
