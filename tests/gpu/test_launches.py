@@ -11,6 +11,7 @@ import pytest
 import funcarr
 from benchmarks.race import load_library
 from funcarr.backends.cuda import driver, plan, ptx
+from funcarr.transforms.collector import collector_paused
 from tests.gpu import fake_cupy
 from tests.gpu.test_plans import PROGRAMS
 
@@ -52,11 +53,12 @@ def python_calls(gpu, function, args):
             names.append(frame.f_code.co_name)
 
     gpu.calls.clear()
-    sys.setprofile(note)
-    try:
-        compiled(*placed)
-    finally:
-        sys.setprofile(None)
+    with collector_paused():  # or its callbacks and finalisers would count, whenever it ran
+        sys.setprofile(note)
+        try:
+            compiled(*placed)
+        finally:
+            sys.setprofile(None)
     return names
 
 
