@@ -13,12 +13,12 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr import pytree
-from funcarr.core.array import Array, scalar
+from funcarr.core.array import Array
 from funcarr.core.errors import error
 from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Primitive, Pruned, Sample, sample
 from funcarr.core.program import Program
-from funcarr.core.types import BOOL, INT64, ArrayType, NDArray
+from funcarr.core.types import BOOL, ArrayType, NDArray
 from funcarr.primitives import kinds
 from funcarr.primitives.masks import Cotangent, Cotangents
 from funcarr.primitives.reference import reference_function
@@ -147,7 +147,7 @@ def while_trees(
 
 
 def _transpose(cts: Sequence[Cotangent | None], *operands: Any, body: Program) -> Cotangents:
-    """Count the steps, and take them backwards from the known carries, computed again."""
+    """Take the steps backwards from the known carries, computed again."""
     carries = len(body.outputs)
     linear, body, _ = fixpoint(partial(partial_eval, body), tuple(are_linear(operands)), carries)
     if linear[0]:
@@ -163,13 +163,12 @@ def _transpose(cts: Sequence[Cotangent | None], *operands: Any, body: Program) -
     def advance(values: list[Array]) -> list[Array]:
         return interpret(forward, values + constants)
 
-    def goes_on(counted: tuple[Array, list[Array]]) -> Array:
-        going = counted[1][0]
+    def goes_on(values: list[Array]) -> Array:
+        going = values[0]
         return p.reduce_sum(going, axes=tuple(range(going.ndim))) if going.ndim else going
 
-    steps, _ = while_trees(goes_on, lambda x: (x[0] + 1, advance(x[1])), (scalar(0, INT64), start))
     state = in_reverse(
-        while_trees, advance, start, steps, lambda state, x: back(state, x)[0], back.first
+        while_trees, advance, start, goes_on, lambda state, x: back(state, x)[0], back.first
     )
     return [ct for part in back.results(state) for ct in part]
 

@@ -11,6 +11,7 @@ from funcarr.compiler import tuning
 from funcarr.compiler.passes.narrowing import with_products_narrowed
 from funcarr.compiler.passes.ordering import with_reads_first
 from funcarr.compiler.passes.recompute import with_huge_recomputed
+from funcarr.compiler.passes.twins import with_twin_loops_merged
 from funcarr.core.array import Array
 from funcarr.core.interpret import build, interpret
 from funcarr.core.primitive import Primitive, evaluate, result_type
@@ -40,7 +41,7 @@ def simplify(program: Program, keeps_calls: bool = False) -> Program:
     with _Simplifier({params: simplify(dict(params)["program"]) for params in kept}) as trace:
         outputs = interpret(prune(program), map(trace.argument, program.input_types))
         trace.forget_results()
-        program = prune(trace.finish(outputs))
+        program = with_twin_loops_merged(prune(trace.finish(outputs)))
     return with_reads_first(with_huge_recomputed(with_products_narrowed(program)))
 
 
