@@ -125,9 +125,6 @@ LARGEST_REPEATED_NEST: Final = 64
 LARGEST_ON_STACK: Final = 64
 """Elements of a buffer that LLVM is asked to keep in registers."""
 
-MARGINS_IN_BUFFER: Final = 8
-"""A margin that spares loads their masks may take this part of its buffer, at each end."""
-
 CACHE_LINE: Final = 64
 """Bytes. Buffers start on one, so that threads never share it."""
 

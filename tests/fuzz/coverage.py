@@ -5,10 +5,9 @@ import itertools
 from funcarr import compiler
 from funcarr.backends.cpu import compilation, nests
 from funcarr.backends.llvm import interleaving
-from funcarr.backends.llvm.iteration import Iteration
 from funcarr.compiler.ir.loops import Loop, Nest, Tile, descendants
 from funcarr.compiler.lowering import control, fourier, indexing
-from funcarr.compiler.passes import stages, strips
+from funcarr.compiler.passes import stages, strips, twins
 from funcarr.core.types import canonical_dtype
 from funcarr.primitives import sliding, sparse_steps
 from tests.fuzz.cases import BY_NAME, MEMORY, ORACLES, TRANSFORMS
@@ -46,7 +45,8 @@ _PATHS = {
     "a transform by convolution": (fourier, "_by_convolution", bool),
     "a packed panel": (stages, "_with_packing", bool),
     "an operand in strips": (strips, "_copying", bool),
-    "a margin": (Iteration, "_in_margins", bool),
+    "an interior": (nests, "interior", bool),
+    "twin loops": (twins, "_merged", bool),
     "a scatter by destination": (indexing, "by_destination", bool),
     "a step on a few rows": (sparse_steps, "_summed", lambda _: True),
     "taps as a convolution": (sliding, "_with_margins", lambda _: True),

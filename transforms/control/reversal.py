@@ -30,9 +30,14 @@ def _push(stacks: Sequence[Array], top: Array, values: Sequence[Array]) -> list[
 
 
 def _counted(
-    loop: WhileLoop, move: Advance, goes_on: Test, first: list[Array], stacks: list[Array], room: int
+    loop: WhileLoop,
+    move: Advance,
+    goes_on: Test,
+    first: list[Array],
+    stacks: list[Array],
+    room: int,
 ) -> tuple[Array, Array, list[Array]]:
-    """The number of steps, the stack's top, and the stack, which has all their states if they fit."""
+    """The number of steps, the top, and the stacks, which hold every state if there was room."""
 
     def step(current: PyTree) -> PyTree:
         point, tape = current

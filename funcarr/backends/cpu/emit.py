@@ -152,7 +152,7 @@ class _FunctionEmitter:
         base, (shared, private) = self._from_frame(frame.ARENA), self.program.arena
         if buffer.place is Place.PRIVATE:
             base = f.offset(f.offset(base, shared), f.op("mul", self.worker, private))
-        return f.offset(base, buffer.offset + buffer.margin)
+        return f.offset(base, buffer.offset)
 
     def _from_frame(self, offset: int) -> Value:
         field = self.f.offset(self.frame, offset)

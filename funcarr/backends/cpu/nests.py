@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from funcarr.backends.cpu.interior import interior
 from funcarr.backends.cpu.schedule import Schedule, schedule
 from funcarr.backends.llvm.builder import Loop, Value, integer
 from funcarr.backends.llvm.combining import across_lanes, finished, identity
@@ -30,6 +31,12 @@ class _Point(NamedTuple):
     lanes: Lanes
     copies: int
     stretch: tuple[Value, Value] | None = None  # where its loop stops, and where it starts
+    is_interior: bool = False
+
+
+def _moved(point: _Point, axis: Axis, value: Value) -> _Point:
+    moved = point.positions[axis]._replace(value=value)
+    return point._replace(positions={**point.positions, axis: moved})
 
 
 class _NestEmitter:
@@ -49,6 +56,7 @@ class _NestEmitter:
         self.origin = positions
         self.plan = schedule(nest, extents) if extents else Schedule({})
         self.loops = list(self.plan.loops.items())
+        self.interior = interior(nest, self.plan)
         # For each reduction, the level from which no loop moves it, so that it stays in registers.
         # A nest without loops may read what it has combined, so it keeps nothing back.
         sums = [s for s in nest.stores if s.combine and not s.access.data and nest.shape]
@@ -81,9 +89,8 @@ class _NestEmitter:
         if copy and axis:
             positions = {**positions, axis: positions[axis]._replace(offset=copy)}
         square = axis if point.copies == point.lanes.width > 2 else None
-        return Iteration(
-            self.around, self.nest, positions, lanes or point.lanes, self.depth, square
-        )
+        nest = self.interior.nest if self.interior and point.is_interior else self.nest
+        return Iteration(self.around, nest, positions, lanes or point.lanes, self.depth, square)
 
     def _enter(self, level: int, point: _Point) -> None:
         """Emit the loops from this level in, between opening and closing its accumulators."""
@@ -102,7 +109,7 @@ class _NestEmitter:
         else:
             self._fetch_ahead(point)
             for copy in range(point.copies):
-                self._iteration(point, copy).run(lambda store, copy=copy: self._slot(store, copy))  # type: ignore[misc]
+                self._run(point, copy)
         for store, copy, model in opened:
             self._close(
                 store,
@@ -110,6 +117,13 @@ class _NestEmitter:
                 point,
                 f.here(f"load {model.type}, {self.slots[store, copy]}", model.element, count),
             )
+
+    def _run(self, point: _Point, copy: int) -> None:
+        iteration = self._iteration(point, copy)
+        slots = {
+            id(a): self._slot(b, copy) for a, b in zip(iteration.nest.stores, self.nest.stores)
+        }
+        iteration.run(lambda store: slots[id(store)])
 
     def _fetch_ahead(self, point: _Point) -> None:
         for access, distance in self.plan.ahead:
@@ -150,26 +164,73 @@ class _NestEmitter:
         whole = extent if overlaps or is_masked else extent - extent % step
 
         def at(value: Value, count: int) -> _Point:
-            positions = {**point.positions, axis: point.positions[axis]._replace(value=value)}
+            moved = _moved(point, axis, value)
             if axis == plan.vector:
-                return point._replace(
-                    positions=positions, lanes=self._lanes(axis, value, extent, count)
-                )
-            return point._replace(
-                positions=positions, copies=count if axis == plan.jammed else point.copies
-            )
+                return moved._replace(lanes=self._lanes(axis, value, extent, count))
+            return moved._replace(copies=count) if axis == plan.jammed else moved
 
         if point.stretch and plan.stretch and axis == plan.stretch[0]:
             with f.loop(*point.stretch) as loop:
                 yield at(loop.index, 1)
         elif whole:
-            with f.loop(whole, step=step) as loop:
-                last = integer(extent - step)
-                yield at(intrinsic(f, "smin", loop.index, last) if overlaps else loop.index, step)
-                inner = math.prod(n for _, n in self.loops[self.loops.index((axis, extent)) + 1 :])
-                self.watch(loop, whole, step, inner * point.lanes.width * point.copies)
+            inner = math.prod(n for _, n in self.loops[self.loops.index((axis, extent)) + 1 :])
+            for start, stop, inside in self._spans(axis, extent, whole, point):
+                with f.loop(stop, start, step) as loop:
+                    index, last = loop.index, integer(extent - step)
+                    if inside:
+                        yield _moved(inside, axis, index)
+                    else:
+                        yield at(intrinsic(f, "smin", index, last) if overlaps else index, step)
+                    self.watch(loop, whole, step, inner * point.lanes.width * point.copies)
         if whole < extent:
             yield at(integer(whole), extent - whole)
+
+    def _spans(
+        self, axis: Axis, extent: int, whole: int, point: _Point
+    ) -> Iterator[tuple[Value | int, Value | int, _Point | None]]:
+        """The bounds of loops that together go up to `whole`, and the state in an interior one.
+
+        The edges before and after the interior share one loop, which is entered twice.
+        """
+        if not self.interior or axis != self.plan.vector:
+            yield 0, whole, None
+            return
+        f, (first, last) = self.f, self._interior_steps(axis, extent, point)
+        with f.loop(2) as side:
+            is_before = f.op("icmp eq", side.index, 0)
+            start = f.select(is_before, integer(0), last)
+            stop = f.select(is_before, first, integer(whole))
+            with f.when(f.op("icmp slt", start, stop)):
+                yield start, stop, None
+            with f.when(f.op("and", is_before, f.op("icmp slt", first, last))):
+                lanes = Lanes(axis, self.plan.lanes, None, self.plan.lanes)
+                inside = point._replace(lanes=lanes, is_interior=True)
+                # Loads without their guards must not be hoisted out of this branch.
+                for tested in [a for a in self.interior.ranges if a != axis]:
+                    pinned = f.here(f"freeze {point.positions[tested].value}", "i64")
+                    inside = _moved(inside, tested, pinned)
+                yield first, last, inside
+
+    def _interior_steps(self, axis: Axis, extent: int, point: _Point) -> tuple[Value, Value]:
+        """Where the whole vectors start and stop that lie in the interior. They may be none."""
+        assert self.interior
+        f, ranges = self.f, {axis: range(axis.extent + extent)} | self.interior.ranges
+
+        def from_block(own: Axis, position: int) -> Value:
+            return f.op("sub", integer(position), point.positions[own].start or integer(0))
+
+        def step_before(position: int) -> Value:
+            within = intrinsic(f, "smin", from_block(axis, position), integer(extent))
+            return f.op("and", intrinsic(f, "smax", within, integer(0)), -self.plan.lanes)
+
+        run = ranges.pop(axis)
+        first = step_before(run.start + self.plan.lanes - 1)
+        last = intrinsic(f, "smax", step_before(run.stop), first)
+        for outer, run in ranges.items():
+            rows = point.copies if outer == self.plan.jammed else 1
+            row = f.op("sub", point.positions[outer].value, from_block(outer, run.start))
+            last = f.select(f.op("icmp ult", row, max(0, len(run) - rows + 1)), last, first)
+        return first, last
 
     def _lanes(self, axis: Axis, position: Value, extent: int, active: int) -> Lanes:
         f, count = self.f, self.plan.lanes

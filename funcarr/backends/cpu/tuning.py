@@ -79,6 +79,15 @@ HEAVY_BODY: Final = 48
 WORTH_TWO_VECTORS: Final = 1 << 15
 """Iterations of a nest that repay compiling its math routines twice over."""
 
+WORTH_AN_INTERIOR: Final = 256
+"""Iterations of a nest that get a second body, without the tests for their edges."""
+
+FEWEST_INTERIOR_VECTORS: Final = 4
+"""Along a row. The first and the last are edges, and changing loops costs as much as another."""
+
+INTERIOR_COST: Final = 0.85
+"""The share of a body's instructions that may be left in that second one."""
+
 ROWS_AHEAD: Final = 8
 """How far ahead a copy of short pieces of rows asks for memory. From 4 to 16 are as good."""
 

@@ -12,7 +12,6 @@ from funcarr.backends.llvm.combining import combined, identity
 from funcarr.backends.llvm.expressions import (
     Expressions,
     any_lane,
-    constant,
     element_type,
     intrinsic,
     splat,
@@ -220,8 +219,6 @@ class Iteration:
             return known
         self._catch_up(access.buffer)
         place, guard = self._place(access), args[-1] if len(args) > len(access.data) else None
-        if guard and access.buffer.margin and not access.data:
-            return self._in_margins(place, access.buffer, guard)
         if guard:
             place = self._guarded(place, access, guard)
         elif not (args or self.square) and interleaving.may_interleave(place):
@@ -234,12 +231,6 @@ class Iteration:
                 f, vectors.load_transposed(f, corner, row, step, self.depth), node.dtype
             )
         return self._load(place, access.buffer)
-
-    def _in_margins(self, place: vectors.Place, buffer: Buffer, guard: Value) -> Value:
-        """Load with no mask. What was not wanted becomes 0, as it may serve as an index."""
-        parts = guard, self._load(place, buffer), constant(0, buffer.dtype)
-        lanes = max(x.lanes for x in parts)
-        return self.f.select(*(splat(self.f, x, lanes) for x in parts))
 
     def _guarded(self, place: vectors.Place, access: Access, guard: Value) -> vectors.Place:
         """Where no lane is wanted, point somewhere harmless. Even a masked load is slow if wild."""

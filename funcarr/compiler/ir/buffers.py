@@ -43,7 +43,6 @@ class Buffer:
         self.windows: dict[int, int] = {}  # the axes that tiles shorten, with their lengths
         self.strides: Sequence[int] = ()
         self.nbytes = type.nbytes
-        self.margin = 0  # bytes of `nbytes` at each end, which only guarded loads stray into
 
     @staticmethod
     def constant(data: NDArray) -> Buffer:

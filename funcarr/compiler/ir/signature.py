@@ -38,4 +38,4 @@ def signature(nest: Nest, counters: list[Counter]) -> Hashable:
 
 
 def _layout(x: Buffer) -> Hashable:
-    return x.dtype, x.shape, x.order, *x.strides, *x.windows, x.place is Place.NOWHERE, x.margin
+    return x.dtype, x.shape, x.order, *x.strides, *x.windows, x.place is Place.NOWHERE

@@ -2,7 +2,6 @@
 
 import bisect
 import heapq
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,7 +38,6 @@ def _planned(statements: list[Statement], start: int) -> Arena:
     for buffer in lifetimes:
         lay_out(buffer)
     _keep_on_stack(statements)
-    _add_margins(statements)
     sizes = [
         _allocate([(*span, buffer) for buffer, span in lifetimes.items() if buffer.place is place])
         for place in (Place.SHARED, Place.PRIVATE)
@@ -65,30 +63,7 @@ def lay_out(buffer: Buffer) -> None:
             size += tuning.CACHE_LINE  # or the rows would evict each other
         strides[axis] = size // itemsize
         size *= shape[axis]
-    buffer.strides, buffer.nbytes, buffer.margin = strides, size, 0
-
-
-def _add_margins(statements: list[Statement]) -> None:
-    """Room around what a stencil reads beyond its edges, so that its loads need no masks."""
-    everything, needed = list(descendants(statements)), Counter[Buffer]()
-    for node in (n for s in everything if isinstance(s, Nest) for n in s.nodes):
-        if node.op == "load" and node.args and not node.attr.data:
-            buffer = node.attr.buffer
-            needed[buffer] = max(needed[buffer], node.attr.overshoot * buffer.dtype.itemsize)
-    pairs = [pair for s in everything if isinstance(s, Loop) for pair in s.swaps]
-    for buffer in (b for pair in pairs for b in pair if not _is_temporary(b)):
-        needed[buffer] = buffer.nbytes + 1  # too much, so that its partners get none either
-    while unlike := [(a, b) for a, b in pairs if needed[a] != needed[b]]:
-        for a, b in unlike:
-            needed[a] = needed[b] = max(needed[a], needed[b])
-    for buffer, size in needed.items():
-        if _is_temporary(buffer) and size <= buffer.nbytes / tuning.MARGINS_IN_BUFFER:
-            buffer.margin = _rounded(size)
-            buffer.nbytes += 2 * buffer.margin
-
-
-def _is_temporary(buffer: Buffer) -> bool:
-    return buffer.place in (Place.SHARED, Place.PRIVATE) and not buffer.dense
+    buffer.strides, buffer.nbytes = strides, size
 
 
 def _keep_on_stack(statements: list[Statement]) -> None:
