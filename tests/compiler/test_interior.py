@@ -30,6 +30,8 @@ STENCILS = {
     "sums of rows": (lambda x: np.sum(np.roll(x, 2, 0) * x, axis=1), (23, 301)),
     "a heavy body": (lambda x: np.floor(np.exp(shifts(x) % 3)), (5, 403)),
     "shifted indices": (lambda x: x[shifts(x.astype(int))] + shifts(x), (777,)),
+    "a diagonal": (lambda x: x + np.eye(*x.shape, 3, x.dtype), (150, 133)),
+    "a band, backwards": (lambda x: x * shifts(np.eye(*x.shape, dtype=int)[:, ::-1]), (170, 140)),
     "a gradient": (grad(lambda x: np.sum(x[2:, 1:-1] * x[:-2, 2:] * x[1:-1, :-2])), (40, 131)),
 }
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from funcarr.backends.cpu.interior import interior
 from funcarr.backends.cpu.schedule import Schedule, schedule
-from funcarr.backends.llvm.builder import Loop, Value, integer
+from funcarr.backends.llvm.builder import Function, Loop, Value, integer
 from funcarr.backends.llvm.combining import across_lanes, finished, identity
 from funcarr.backends.llvm.expressions import intrinsic, splat, vector
 from funcarr.backends.llvm.iteration import Iteration, Surroundings
@@ -14,7 +14,7 @@ from funcarr.backends.llvm.positions import Block, Lanes, Position, loops_of
 from funcarr.backends.llvm.strides import axes_in, power_of_two
 from funcarr.compiler.ir.buffers import Store
 from funcarr.compiler.ir.loops import Nest
-from funcarr.scalar.affine import Axis
+from funcarr.scalar.affine import Affine, Axis
 
 Watch: TypeAlias = Callable[[Loop, int, int, int], None]
 """Ends a loop's body, given the loop, its extent, its step, and the elements in each index."""
@@ -37,6 +37,13 @@ class _Point(NamedTuple):
 def _moved(point: _Point, axis: Axis, value: Value) -> _Point:
     moved = point.positions[axis]._replace(value=value)
     return point._replace(positions={**point.positions, axis: moved})
+
+
+def _picked(f: Function, index: Value, choices: list[Value]) -> Value:
+    result = choices[0]
+    for k, choice in enumerate(choices[1:], 1):
+        result = f.select(f.op("icmp eq", index, k), choice, result)
+    return result
 
 
 class _NestEmitter:
@@ -190,47 +197,52 @@ class _NestEmitter:
     ) -> Iterator[tuple[Value | int, Value | int, _Point | None]]:
         """The bounds of loops that together go up to `whole`, and the state in an interior one.
 
-        The edges before and after the interior share one loop, which is entered twice.
+        Edges and interiors alternate. The edges share one loop, and so do the interiors.
         """
         if not self.interior or axis != self.plan.vector:
             yield 0, whole, None
             return
-        f, (first, last) = self.f, self._interior_steps(axis, extent, point)
-        with f.loop(2) as side:
-            is_before = f.op("icmp eq", side.index, 0)
-            start = f.select(is_before, integer(0), last)
-            stop = f.select(is_before, first, integer(whole))
-            with f.when(f.op("icmp slt", start, stop)):
-                yield start, stop, None
-            with f.when(f.op("and", is_before, f.op("icmp slt", first, last))):
+        f = self.f
+        ends = [integer(0), *self._interior_ends(axis, extent, point), *[integer(whole)] * 2]
+        with f.loop(len(ends) // 2) as turn:
+            start, middle, stop = (
+                _picked(f, turn.index, ends[k : len(ends) - 2 + k : 2]) for k in range(3)
+            )
+            with f.when(f.op("icmp slt", start, middle)):
+                yield start, middle, None
+            with f.when(f.op("icmp slt", middle, stop)):
                 lanes = Lanes(axis, self.plan.lanes, None, self.plan.lanes)
                 inside = point._replace(lanes=lanes, is_interior=True)
                 # Loads without their guards must not be hoisted out of this branch.
-                for tested in [a for a in self.interior.ranges if a != axis]:
-                    pinned = f.here(f"freeze {point.positions[tested].value}", "i64")
-                    inside = _moved(inside, tested, pinned)
-                yield first, last, inside
+                for outer in (a for a in self.interior.ranges if a != axis):
+                    pinned = f.here(f"freeze {point.positions[outer].value}", "i64")
+                    inside = _moved(inside, outer, pinned)
+                yield middle, stop, inside
 
-    def _interior_steps(self, axis: Axis, extent: int, point: _Point) -> tuple[Value, Value]:
-        """Where the whole vectors start and stop that lie in the interior. They may be none."""
+    def _interior_ends(self, axis: Axis, extent: int, point: _Point) -> list[Value]:
+        """Where each run of whole vectors in the interior starts and stops. It may be empty."""
         assert self.interior
-        f, ranges = self.f, {axis: range(axis.extent + extent)} | self.interior.ranges
+        f, lanes = self.f, self.plan.lanes
+        row = self._iteration(_moved(point, axis, integer(0)), 0, Lanes())
 
-        def from_block(own: Axis, position: int) -> Value:
-            return f.op("sub", integer(position), point.positions[own].start or integer(0))
+        def step_before(position: Affine, least: Value, most: Value) -> Value:
+            in_block = row.value((position + Affine(0, {axis: -1})).as_expr())
+            bounded = intrinsic(f, "smax", intrinsic(f, "smin", in_block, most), least)
+            return f.op("and", bounded, -lanes)
 
-        def step_before(position: int) -> Value:
-            within = intrinsic(f, "smin", from_block(axis, position), integer(extent))
-            return f.op("and", intrinsic(f, "smax", within, integer(0)), -self.plan.lanes)
-
-        run = ranges.pop(axis)
-        first = step_before(run.start + self.plan.lanes - 1)
-        last = intrinsic(f, "smax", step_before(run.stop), first)
-        for outer, run in ranges.items():
-            rows = point.copies if outer == self.plan.jammed else 1
-            row = f.op("sub", point.positions[outer].value, from_block(outer, run.start))
-            last = f.select(f.op("icmp ult", row, max(0, len(run) - rows + 1)), last, first)
-        return first, last
+        end = integer(extent)
+        run = self.interior.ranges.get(axis, range(axis.extent + extent))
+        first = step_before(Affine(run.start + lanes - 1), integer(0), end)
+        last = step_before(Affine(run.stop), first, end)
+        for outer, run in self.interior.ranges.items():
+            if outer != axis:
+                rows = point.copies if outer == self.plan.jammed else 1
+                is_inside = Affine.of(outer).within(run.start, max(run.start, run.stop - rows + 1))
+                last = f.select(row.value(is_inside), last, first)
+        if not (band := self.interior.band):
+            return [first, last]
+        around = band.start, band.start + (band.length + lanes - 1)
+        return [first, *(step_before(position, first, last) for position in around), last]
 
     def _lanes(self, axis: Axis, position: Value, extent: int, active: int) -> Lanes:
         f, count = self.f, self.plan.lanes
