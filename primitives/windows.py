@@ -2,7 +2,9 @@
 
 import functools
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
+from itertools import starmap
 from types import EllipsisType
 from typing import TypeAlias
 
@@ -13,12 +15,15 @@ from funcarr.core.array import Array
 from funcarr.core.primitive import sample
 from funcarr.core.types import ArrayType, NDArray, Shape
 from funcarr.primitives import kinds, masks, rules
+from funcarr.primitives.rewrites import Simplifier
 from funcarr.primitives.rules import Operation, Tangents
 from funcarr.primitives.views import view
 
-__all__ = ["Window", "assemble", "take_window", "whole_window", "window_shape"]
+__all__ = ["Window", "assemble", "covers", "take_window", "whole_window", "window_shape"]
 
 Window: TypeAlias = tuple[range, ...]
+
+_MOST_CELLS_TRIED = 1 << 20
 
 
 def whole_window(shape: Shape) -> Window:
@@ -27,6 +32,25 @@ def whole_window(shape: Shape) -> Window:
 
 def window_shape(window: Window) -> Shape:
     return tuple(map(len, window))
+
+
+def covers(windows: Sequence[Window], shape: Shape) -> bool:
+    """Whether the windows plainly cover the whole shape."""
+    if sum(math.prod(window_shape(window)) for window in windows) < math.prod(shape):
+        return False
+    solid = [w for w in windows if all(run.step == 1 for run in w)]
+    # Between two neighbouring edges nothing changes, so one cell stands for each such stretch.
+    edges = [
+        sorted({0, n}.union(*((w[axis].start, w[axis].stop) for w in solid)))
+        for axis, n in enumerate(shape)
+    ]
+    if math.prod(map(len, edges)) > _MOST_CELLS_TRIED:
+        return False
+    covered = np.zeros([len(cuts) - 1 for cuts in edges], bool)
+    for window in solid:
+        cells = ((bisect_left(e, r.start), bisect_left(e, r.stop)) for e, r in zip(edges, window))
+        covered[tuple(starmap(slice, cells))] = True
+    return bool(covered.all())
 
 
 @functools.lru_cache(4096)
@@ -111,6 +135,27 @@ def _assemble_batch(
     )
 
 
+def _simplify_assemble(
+    simplifier: Simplifier, *pieces: Array, shape: Shape, windows: Sequence[Window], add: bool
+) -> Array | None:
+    """Windows that only put an array together again are that array.
+
+    The gradient of `x.at[window].add(y)` makes such, of the window and of the rest.
+    """
+    unmoved: dict[int, tuple[Array, dict[int, Window]]] = {}
+    for k, (piece, window) in enumerate(zip(pieces, windows)):
+        made = simplifier.made_by(take_window, piece)
+        if made and made.params["window"] == window and (x := made.operands[0]).shape == shape:
+            unmoved.setdefault(id(x), (x, {}))[1][k] = window
+    for x, parts in unmoved.values():
+        if sum(pieces[k].size for k in parts) == x.size and covers([*parts.values()], shape):
+            others = [k for k in range(len(pieces)) if k not in parts]
+            placed = (whole_window(shape), *(windows[k] for k in others))
+            kept = [x, *(pieces[k] for k in others)]
+            return assemble(*kept, shape=shape, windows=placed, add=add) if others else x
+    return p.sliding.as_convolution(simplifier, *pieces, shape=shape, windows=windows, add=add)
+
+
 assemble: Operation = kinds.Assemble(
     "assemble",
     type_rule=_assembled_type,
@@ -121,7 +166,7 @@ assemble: Operation = kinds.Assemble(
     onnx="Concat",
     transpose=lambda ct, *_, shape, windows, add: [take_window(ct, window=w) for w in windows],
     masked_transpose=masks.all_moved,
-    simplify=lambda *arguments, **params: p.sliding.as_convolution(*arguments, **params),
+    simplify=_simplify_assemble,
     samples=lambda rng: [
         sample(
             *(rng.normal(size=(6, len(r))) for r in columns),

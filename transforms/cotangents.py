@@ -1,23 +1,16 @@
 """Adding up cotangents, and passing them into subprograms with their masks."""
 
 import functools
-import math
-from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import starmap
 from typing import TypeAlias
-
-import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import BOOL, ArrayType, Shape
+from funcarr.core.types import BOOL, ArrayType
 from funcarr.primitives.masks import Cotangent, Mask
 
 Packed: TypeAlias = tuple[Array, Array | None] | None
 """A cotangent's value and its mask if it has one, or None for zero."""
-
-_MOST_CELLS_TRIED = 1 << 20
 
 
 def materialized(ct: Cotangent | None, type: ArrayType) -> Array:
@@ -87,7 +80,7 @@ class Total:
         value = assemble(*(ct.cleaned() for ct in cts))
         whole = [w for w, ct in self.pieces.items() if ct.mask is None and ct.value.size]
         cut_axes = {axis for w in whole for axis, n in enumerate(shape) if len(w[axis]) < n}
-        if not self.keeps_mask or (self.sum and not self.sum.mask) or _cover(whole, shape):
+        if not self.keeps_mask or (self.sum and not self.sum.mask) or p.covers(whole, shape):
             return Cotangent(value)
         flags = assemble(*(ct.flags() for ct in cts))
         return Cotangent(value, Mask(flags, frozenset(cut_axes) if whole else None))
@@ -95,22 +88,3 @@ class Total:
 
 def _either(a: Array, b: Array) -> Array:
     return p.accumulate(a, b) if a.shape == b.shape else a | b  # the first can be done in place
-
-
-def _cover(windows: Sequence[p.Window], shape: Shape) -> bool:
-    """Whether the windows plainly cover the whole shape."""
-    if sum(math.prod(p.window_shape(window)) for window in windows) < math.prod(shape):
-        return False
-    solid = [w for w in windows if all(run.step == 1 for run in w)]
-    # Between two neighbouring edges nothing changes, so one cell stands for each such stretch.
-    edges = [
-        sorted({0, n}.union(*((w[axis].start, w[axis].stop) for w in solid)))
-        for axis, n in enumerate(shape)
-    ]
-    if math.prod(map(len, edges)) > _MOST_CELLS_TRIED:
-        return False
-    covered = np.zeros([len(cuts) - 1 for cuts in edges], bool)
-    for window in solid:
-        cells = ((bisect_left(e, r.start), bisect_left(e, r.stop)) for e, r in zip(edges, window))
-        covered[tuple(starmap(slice, cells))] = True
-    return bool(covered.all())

@@ -43,6 +43,7 @@ class Transposer:
         # A mask matters only to a cotangent that is yet to meet a slope that might not be finite.
         self.needs_mask = set(compress(self.linear_inputs, masked_inputs))
         self._finite: set[Var] = set()
+        self._harmless: set[Var] = set()  # the results of steps that leave a zero a zero
         for equation in walk(program.equations):
             self._visit(equation)
 
@@ -67,6 +68,12 @@ class Transposer:
         risky = not is_harmless or (
             isinstance(primitive, kinds.Library) and not primitive.masked_transpose
         )
+        if (
+            not risky
+            and isinstance(primitive, kinds.Elementwise)
+            and not primitive.masked_transpose
+        ):
+            self._harmless.update(outputs)
         if risky or not self.needs_mask.isdisjoint(inputs):
             self.needs_mask.update(outputs)
 
@@ -75,11 +82,16 @@ class Transposer:
     ) -> list[Cotangent | None]:
         """From a cotangent for each output, those of the linear inputs, added to any `into`."""
         totals: dict[Var, Total] = {}
+        types = self.program.types
 
         def total(var: Var) -> Total:
             if var not in totals:
-                totals[var] = Total(self.program.types[var], var in self.needs_mask)
+                totals[var] = Total(types[var], var in self.needs_mask)
             return totals[var]
+
+        def take(var: Var) -> Cotangent | None:
+            """An empty cotangent has nothing to pass on."""
+            return totals.pop(var).result() if var in totals and types[var].size else None
 
         for var, start in zip(self.linear_inputs, into):
             if start is not None:
@@ -88,7 +100,7 @@ class Transposer:
             if ct is not None and self._is_linear(var):
                 total(var).add(ct)
         for equation in walk(reversed(self.linear), "transpose"):
-            cts = [totals.pop(v).result() if v in totals else None for v in equation.outputs]
+            cts = list(map(take, equation.outputs))
             # Other ranks wait for a collective, even if this one has nothing to add.
             if not any(cts) and not (
                 equation.primitive.has_effect and equation.primitive.transpose
@@ -99,9 +111,10 @@ class Transposer:
                 params = dict(equation.params)
                 primitive.adds_into(total(equation.inputs[0]), cts[0], *operands[1:], **params)
             else:
+                stays_clean = equation.outputs[0] in self._harmless and cts[0] and cts[0].clean
                 for var, ct in zip(equation.inputs, _transposed(equation, cts, operands)):
                     if ct is not None and self._is_linear(var):
-                        total(var).add(ct)
+                        total(var).add(ct._replace(clean=True) if stays_clean else ct)
         return [total(var).result() for var in self.linear_inputs]
 
 

@@ -51,6 +51,9 @@ MOST_OVERLAPPING_PIECES: Final = 12
 SMALLEST_WRITTEN_JOIN: Final = 1 << 14
 """Elements of a stored join that repay a nest for each piece, which then needs no masks."""
 
+SMALLEST_UPDATED_IN_PLACE: Final = 512
+"""Elements of an array whose window is written alone. Fewer are better fused with their uses."""
+
 EDGES_IN_ARRAY: Final = 32
 """A slice this many times smaller than a join, such as a halo, is no reason to store the join."""
 

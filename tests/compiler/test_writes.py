@@ -4,7 +4,7 @@ import numpy
 import pytest
 
 import funcarr.numpy as np
-from funcarr import jit, lax, make_jaxpr, vmap
+from funcarr import grad, jacfwd, jit, lax, make_jaxpr, tree, vmap
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
 from funcarr.compiler.ir.loops import Branch, Loop, descendants, work
@@ -107,3 +107,60 @@ def test_a_reshape_in_a_branch_in_a_loop_copies_once():
 
     statements = to_loops(make_jaxpr(f)(np.ones((300, 200)), np.ones(1000, bool)), CpuTarget())
     assert work(statements, lambda _: 1) < 20 * 300 * 200
+
+
+def windows_written(seed):
+    """Updates of windows, from the array's own elements, while views of it are still needed."""
+
+    def step(state, _):
+        rng, (x, other), held = numpy.random.default_rng(seed), state, []
+
+        def window(shape):
+            starts = [
+                rng.choice([0, n - k, rng.integers(n - k + 1)]) for n, k in zip(x.shape, shape)
+            ]
+            return tuple(slice(start, start + k) for start, k in zip(starts, shape))
+
+        for _ in range(4):
+            shape = [rng.choice([1, n // 3 + 1, n - 1, n]) for n in x.shape]
+            to = window(shape)
+            sources = x[to], x[to][::-1], x[window(shape)], other[window(shape)] + x[to]
+            held += [x[window(shape)] * 2] * (rng.random() < 0.3)
+            values = sources[rng.integers(4)] * (1j if x.dtype.kind == "c" else -1)
+            x = x.at[to].set(values) if rng.random() < 0.5 else x.at[to].add(values)
+            x, other = (other, x) if rng.random() < 0.3 else (x, other)
+        return (x, other), held
+
+    return lambda x: lax.scan(step, (x, x[::-1] + 1), None, length=3)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_window_written_in_place_changes_nothing_else(seed):
+    shape, dtype = [(700,), (30, 41), (200, 3), (9, 8, 13)][seed % 4], "idD"[seed % 3]
+    x = numpy.random.default_rng(seed).integers(-9, 9, shape).astype(dtype)
+    found, expected = (jit(windows_written(seed), backend=name)(x) for name in ("cpu", "numpy"))
+    for a, b in zip(tree.leaves(found), tree.leaves(expected), strict=True):
+        numpy.testing.assert_array_equal(a, b)
+
+
+def test_a_boundary_condition_costs_only_its_row():
+    def run(x):
+        return lax.fori_loop(0, 9, lambda _, u: u.at[0].set(u[1] + 1).at[-1].add(2.0), x)
+
+    assert work_in_a_step(run, numpy.ones((40, 50))) == work_in_a_step(run, numpy.ones((4000, 50)))
+
+
+def test_the_gradient_of_a_linear_stencil_carries_no_mask_and_no_copy():
+    def loss(u):
+        def step(_, state):
+            u, v = state
+            v = v.at[1:].add(0.5 * np.diff(u))
+            return u.at[:-1].add(0.25 * np.diff(v)), v
+
+        return np.sum(lax.fori_loop(0, 5, step, (u, np.zeros_like(u)))[0][:7] ** 2)
+
+    u = numpy.arange(20.0) ** 2
+    text = jit(grad(loss)).lower(u).as_text("simplified")
+    assert "bool" not in text
+    assert "range(0, 1)" not in text[text.rindex("scan(") :]
+    close(jit(grad(loss))(u), jacfwd(loss)(u))

@@ -6,7 +6,7 @@ from funcarr import compiler
 from funcarr.backends.cpu import compilation, nests
 from funcarr.backends.llvm import interleaving
 from funcarr.compiler.ir.loops import Loop, Nest, Tile, descendants
-from funcarr.compiler.lowering import control, fourier, indexing
+from funcarr.compiler.lowering import assembly, control, fourier, indexing
 from funcarr.compiler.passes import stages, strips, twins
 from funcarr.core.types import canonical_dtype
 from funcarr.primitives import sliding, sparse_steps
@@ -46,6 +46,7 @@ _PATHS = {
     "a packed panel": (stages, "_with_packing", bool),
     "an operand in strips": (strips, "_copying", bool),
     "an interior": (nests, "interior", bool),
+    "a window in place": (assembly, "_updated_in_place", bool),
     "twin loops": (twins, "_merged", bool),
     "a scatter by destination": (indexing, "by_destination", bool),
     "a step on a few rows": (sparse_steps, "_summed", lambda _: True),

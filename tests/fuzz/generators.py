@@ -96,7 +96,8 @@ class Hazards(Generator):
 
     def overwritten(self, x, y):
         """Views of an array are read before and after it is changed."""
-        place = lambda: self.unknown(x, int(self.rng.integers(len(x))))
+        hidden = self.pick([self.unknown, self.unknown, lambda _, row: row])
+        place = lambda: hidden(x, int(self.rng.integers(len(x))))
         stored = x.at[place()].set(x[0])
         views = [stored]
         for _ in range(self.pick([1, 2, 3, 4])):

@@ -15,6 +15,7 @@ THRESHOLDS = {
     "compiler.tuning.MOST_SELECTED_PIECES": None,
     "compiler.tuning.MOST_OVERLAPPING_PIECES": None,
     "compiler.tuning.SMALLEST_WRITTEN_JOIN": 16,
+    "compiler.tuning.SMALLEST_UPDATED_IN_PLACE": 4,
     "compiler.tuning.EDGES_IN_ARRAY": 2,
     "compiler.tuning.SMALL_CARRY": 2,
     "compiler.tuning.SMALLEST_TURNED_PRODUCT": 256,

@@ -126,3 +126,18 @@ def test_masks_go_round_a_stencil_of_any_size(run, side):
     start = numpy.ones((side, side))
     start[0] = start[:, 0] = 0
     assert np.isfinite(run(grad(f))(start)).all()
+
+
+@pytest.mark.parametrize("factor", [3.0, INF, NAN])
+def test_a_constant_factor_lets_nothing_through_a_slice(factor):
+    def total(x):
+        return np.sum((np.cumsum(np.sqrt(x)[::-1])[::-1] * factor)[2:3])
+
+    close(jit(grad(total))(abs(X) + np.array([-4, -1, 0, 1.0]))[:2], [0, 0])
+
+
+def test_an_empty_result_passes_nothing_back():
+    def total(x):
+        return np.sum(lax.conv(np.sqrt(x)[None, None], np.ones((1, 1, 9)), (1,), "VALID"))
+
+    close(grad(total)(X), np.zeros(4))

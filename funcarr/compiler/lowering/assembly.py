@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 from funcarr import primitives as p
 from funcarr.compiler import tuning
-from funcarr.compiler.ir.buffers import Buffer
+from funcarr.compiler.ir.buffers import Access, Buffer
 from funcarr.compiler.lowering.elements import Block, Elements, Placing
 from funcarr.compiler.lowering.step import AnyStep
+from funcarr.compiler.lowering.unrolling import as_loops
 from funcarr.core.types import Shape
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Affine, Index
-from funcarr.scalar.expr import FALSE, TRUE, Expr
+from funcarr.scalar.expr import FALSE, TRUE, Expr, walk
 from funcarr.scalar.monoids import SUM
 
 Pieces = Sequence[tuple[Elements, p.Window]]
@@ -23,6 +24,8 @@ def assemble(
     placed = [(x, window) for x, window in zip(pieces, windows) if x.type.size]
     if add and _is_small_update(step, placed):
         return _written_pieces(step, placed[1:], add, step.overwritable(placed[0][0], step.home))
+    if not add and (updated := _updated_in_place(step, placed)):
+        return updated
     if _can_select(step, placed, add):
         result = _selected_pieces(step, placed, add)
         if len(placed) == 1 and step.home.unrolling(shape).loops:
@@ -73,6 +76,47 @@ def _is_small_update(step: AnyStep, placed: Pieces) -> bool:
         placed[0][0].buffer is not None
         and 64 * sum(x.type.size for x, _ in placed[1:]) < step.type.size
     )
+
+
+def _updated_in_place(step: AnyStep, placed: Pieces) -> Elements | None:
+    """`x.at[window].set(y)` is `y` among windows of `x`, which need not move if `x` ends here."""
+    block, x = step.home, placed[-1][0].base if placed else None
+    is_whole = sum(piece.type.size for piece, _ in placed) == step.type.size
+    if not (x and x.buffer and x.type == step.type and is_whole) or _is_static(step, placed):
+        return None
+    if x.type.size < tuning.SMALLEST_UPDATED_IN_PLACE or not step.may_overwrite(x, block, uses=0):
+        return None
+    changed = [piece for piece in placed if not _lies_at(*piece, x.buffer)]
+    # What reads other elements than it replaces must be made first. Much of that is a stencil,
+    # which is better off writing to a second buffer.
+    early = [y for y, window in changed if _reads_elsewhere(y, window, x.buffer)]
+    if len(changed) == len(placed) or 4 * sum(y.type.size for y in early) > x.type.size:
+        return None
+    for y in early:
+        y.stored()
+    x.store_readers(ending=step.operands)
+    for y, window in changed:
+        block.copy(y, x.buffer, _in_window(window))
+    return Elements.of(x.buffer, block)
+
+
+def _places(y: Elements, window: p.Window, buffer: Buffer) -> tuple[Expr, list[Access]]:
+    """Any one element of a piece, and the parts of the element that it goes to."""
+    (index,) = as_loops(y.type.shape).indices()
+    element = y.at(index)
+    return element, [store.access for store in buffer.stores(_in_window(window)(index), element)]
+
+
+def _lies_at(y: Elements, window: p.Window, buffer: Buffer) -> bool:
+    element, places = _places(y, window, buffer)
+    return all(x.op == "load" and x.attr == at for x, at in zip(formats.parts(element), places))
+
+
+def _reads_elsewhere(y: Elements, window: p.Window, buffer: Buffer) -> bool:
+    """Either part of a complex number would be written before the other is made."""
+    element, places = _places(y, window, buffer)
+    reads = {x.attr for x in walk([element]) if x.op == "load" and x.attr.buffer is buffer}
+    return bool(reads - set(places) if len(places) == 1 else reads)
 
 
 def _selected_pieces(step: AnyStep, placed: Pieces, add: bool) -> Elements:

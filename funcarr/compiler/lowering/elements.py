@@ -108,6 +108,7 @@ class Elements:
     Attributes:
         cost: Roughly the instructions for one element, beyond reading memory.
         buffer: The buffer that holds exactly these elements, if one does.
+        base: The array that it is a view of, if it is one.
         uses: How many reads by the array program are still to come.
         packed: The copies that products have made of it, by the order of their axes.
         narrowed: For indices, their clamped copies, by the length of the axis that they index.
@@ -129,6 +130,7 @@ class Elements:
         self.depth: int = 1 + max((x.depth for x in operands), default=0)
         self.sources: frozenset[Buffer] = frozenset().union(*(x.sources for x in operands))
         self.buffer: Buffer | None = None
+        self.base: Elements | None = None
         self.uses = 0
         self.packed: dict[Axes, Buffer] = {}
         self.narrowed: dict[int, Buffer] = {}
@@ -164,7 +166,7 @@ class Elements:
         view = Elements(
             type, self.block, lambda index, guard: self.at(source_index(index), guard), [self]
         )
-        view.may_round = self.may_round
+        view.base, view.may_round = self, self.may_round
         return view
 
     def converted(self, type: ArrayType) -> Elements:
@@ -247,14 +249,17 @@ class Elements:
     def _live_readers(self) -> list[Elements]:
         return [reader for ref in self._readers if (reader := ref()) is not None]
 
-    def store_readers(self) -> None:
-        """Before the buffer is overwritten, store whatever is still to be read from it."""
+    def store_readers(self, ending: Sequence[Elements] = ()) -> None:
+        """Before the buffer is overwritten, store whatever is still to be read from it.
+
+        The uses that are `ending` do not count.
+        """
         pending, seen = self._live_readers(), set()
         while pending:
             reader = pending.pop()
             if reader.buffer is None and reader not in seen:
                 seen.add(reader)
-                if reader.uses:
+                if reader.uses > ending.count(reader):
                     reader.stored()
                 else:
                     pending += reader._live_readers()

@@ -45,13 +45,13 @@ class Step(Generic[P]):
         """The result, as a function that reads the operands."""
         return Elements(self.type, self.home, function, self.operands, cost)
 
-    def may_overwrite(self, x: Elements, block: Block) -> bool:
-        """Whether `block` may change the buffer of `x`, as nothing else needs it.
+    def may_overwrite(self, x: Elements, block: Block, uses: int = 1) -> bool:
+        """Whether `block` may change the buffer of `x`, as nothing needs it but `uses` here.
 
         Work that is hoisted runs before the loop, whose earlier statements may still read `x`.
         """
         is_own = x.buffer is not None and (x.buffer.place is Place.SHARED or x.buffer.is_donated)
-        return is_own and x.block is block is self.block and x.uses == 1
+        return is_own and x.block is block is self.block and x.uses == uses
 
     def overwritable(self, x: Elements, block: Block, order: Axes | None = None) -> Buffer:
         """A buffer holding `x` that `block` may change: its own, or else a copy."""
