@@ -6,6 +6,8 @@ from funcarr.primitives.decompositions.elimination import *
 from funcarr.primitives.decompositions.matrix_functions import *
 from funcarr.primitives.decompositions.orthogonal import *
 from funcarr.primitives.decompositions.pseudoinverse import *
+from funcarr.primitives.decompositions.reflections import *
 from funcarr.primitives.decompositions.resolvent import *
 from funcarr.primitives.decompositions.routines import *
 from funcarr.primitives.decompositions.singular import *
+from funcarr.primitives.decompositions.subsets import *

@@ -65,10 +65,12 @@ def _of_diagonal(s: NDArray, direction: NDArray | None = None) -> NDArray:
 
 
 def _by_singular_values(a: NDArray, *directions: NDArray) -> Any:
-    u, s, vh = p.svd.evaluate(a, full=False)
+    # In single precision, small singular values and their long products would be lost.
+    u, s, vh = p.svd.evaluate(a.astype(shared.double(a.dtype), copy=False), full=False)
     turned = [u.conj().mT @ direction @ vh.conj().mT for direction in directions]
     sign = np.asarray(np.linalg.det(u) * np.linalg.det(vh))
-    return sign[..., None, None] * (u.conj() @ _of_diagonal(s, *turned) @ vh.conj())
+    found = sign[..., None, None] * (u.conj() @ _of_diagonal(s, *turned) @ vh.conj())
+    return found.astype(a.dtype, copy=False)
 
 
 def _by_replacing_rows(a: NDArray, first: NDArray, *rest: NDArray) -> NDArray:

@@ -7,9 +7,9 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive
-from funcarr.core.types import ArrayType, NDArray
+from funcarr.core.types import FLOAT64, ArrayType, NDArray
 from funcarr.primitives import rules
-from funcarr.primitives.decompositions import routines, shared
+from funcarr.primitives.decompositions import calls, routines, shared
 from funcarr.primitives.decompositions.resolvent import eigenpair_tangents
 from funcarr.primitives.decompositions.shared import column_sums, scale_columns
 from funcarr.primitives.library import for_each_matrix, library, require_matrices, type_of
@@ -34,19 +34,26 @@ def _eigh_types(a: ArrayType, vectors: bool) -> tuple[ArrayType, ...]:
     return (shared.values_type(a), a)[: 1 + vectors]
 
 
+def _eigh(a: NDArray, vectors: bool) -> Sequence[NDArray]:
+    if shared.works_in_single(a):
+        return routines.iterate(calls.syevd, a, vectors=vectors)
+    return np.linalg.eigh(a) if vectors else [np.linalg.eigvalsh(a)]
+
+
 @shared.of_one_operand
 def _eigh_jvp(a: Array, da: Array, vectors: bool) -> shared.WithTangents:
     w, v = eigh(a, vectors=True)
-    slopes = eigenpair_tangents(a, p.hermitian_from_lower(da), w, v)
-    return [w, v][: 1 + vectors], slopes[: 1 + vectors]
+    da = p.hermitian_from_lower(da)
+    if not vectors:
+        return [w], [shared.value_tangents(v, p.matrix_product(da, v))]
+    sharp = shared.sharpened(w, p.hermitian_from_lower(a), shared.conjugated(v), v)
+    return [w, v], eigenpair_tangents(a, da, sharp, v)
 
 
 eigh: Primitive[list[Array]] = library(
     "eigh",
     _eigh_types,
-    shared.nan_on_failure(
-        lambda a, vectors: np.linalg.eigh(a) if vectors else [np.linalg.eigvalsh(a)]
-    ),
+    shared.nan_on_failure(_eigh),
     joint_jvp=_eigh_jvp,
     expand=lambda a, vectors: routines.converged(
         routines.syevd, a, _eigh_types(a.type, vectors), vectors=vectors
@@ -71,25 +78,33 @@ def _tridiagonal(bands: NDArray, vectors: bool) -> list[NDArray]:
     from scipy import linalg  # slow to import
 
     def decompose(matrix: NDArray) -> Sequence[NDArray]:
-        found = linalg.eigh_tridiagonal(matrix[:, 0], matrix[:-1, 1], eigvals_only=not vectors)
+        # In single precision the routine would move equal values further apart than `rounding`.
+        diagonal, band = matrix.astype(FLOAT64).T
+        found = linalg.eigh_tridiagonal(diagonal, band[:-1], eigvals_only=not vectors)
         return found if vectors else [found]
 
     return for_each_matrix(decompose, [bands], _tridiagonal_types(type_of(bands), vectors))
 
 
-@shared.of_one_operand
-def _tridiagonal_jvp(a: Array, da: Array, vectors: bool) -> shared.WithTangents:
-    w, v = eigh_tridiagonal(a, vectors=True)
-    diagonal, beside = (p.reshape_to(shared.columns_of(da, k, k + 1), w.shape) for k in (0, 1))
+def tridiagonal_product(bands: Array, v: Array) -> Array:
+    """The matrix that `eigh_tridiagonal` reads from these bands, times `v`."""
+    diagonal, beside = (
+        p.reshape_to(shared.columns_of(bands, k, k + 1), v.shape[:-1]) for k in (0, 1)
+    )
     above, below = (
         p.previous(shared.scale_rows(v, beside), 0, v.ndim - 2, False),
         shared.scale_rows(p.previous(v, 0, v.ndim - 2, True), beside),
     )
-    moved = p.accumulate(shared.scale_rows(v, diagonal), p.accumulate(above, below))
-    return [w, v][: 1 + vectors], _perturbed(w, v, v, moved, vectors)
+    return p.accumulate(shared.scale_rows(v, diagonal), p.accumulate(above, below))
 
 
-eigh_tridiagonal = library(
+@shared.of_one_operand
+def _tridiagonal_jvp(a: Array, da: Array, vectors: bool) -> shared.WithTangents:
+    w, v = eigh_tridiagonal(a, vectors=True)
+    return [w, v][: 1 + vectors], _perturbed(w, v, v, tridiagonal_product(da, v), vectors)
+
+
+eigh_tridiagonal: Primitive[list[Array]] = library(
     "eigh_tridiagonal",
     _tridiagonal_types,
     shared.nan_on_failure(_tridiagonal),
@@ -106,9 +121,40 @@ def _eig_types(a: ArrayType, vectors: bool) -> tuple[ArrayType, ...]:
     return (v.with_shape(a.shape[:-1]), v)[: 1 + vectors]
 
 
+def _eig_in_single(a: NDArray, vectors: bool) -> list[NDArray]:
+    from scipy import linalg  # slow to import
+
+    # Where `geev` has to scale a matrix itself, some versions do not scale the eigenvalues back.
+    exponent = int(np.frexp(max(abs(a.real).max(), abs(a.imag).max()))[1])
+    scale = 2.0 ** (exponent - min(max(exponent, -30), 30))
+    found = linalg.eig(a / scale, right=vectors, overwrite_a=True, check_finite=False)
+    w, *v = found if vectors else [found]
+    return [w * scale, *v]
+
+
 def _eig(a: NDArray, vectors: bool) -> list[NDArray]:
+    if shared.works_in_single(a):
+        with shared.threads_for(a):
+            types = _eig_types(type_of(a), vectors)
+            return for_each_matrix(lambda x: _eig_in_single(x, vectors), [a], types)
     results = np.linalg.eig(a) if vectors else [np.linalg.eigvals(a)]
     return [x.astype(shared.complex_dtype(a.dtype), copy=False) for x in results]
+
+
+def _has_slope(a: Array, w: Array, sharp: Array, left: Array) -> Array:
+    """A defective eigenvalue has none, and shows as a left eigenvector that is all rounding.
+
+    A single-precision routine splits it too far for that. It then shows as a long left eigenvector,
+    and an error that is not small beside the split.
+    """
+    sound: Array = column_sums(abs(left)) < shared.epsilon(w) ** -0.75
+    if not shared.works_in_single(a):
+        return sound
+    n, rows = w.shape[-1], (a.ndim - 2,)
+    gaps = abs(shared.per_row(w, n) - shared.per_column(w, n))
+    is_near = ~p.on_diagonal(gaps) & (gaps <= shared.per_column(16 * abs(sharp - w), n))
+    is_long = p.reduce_max(abs(left), axes=rows) > shared.epsilon(w) ** -0.25
+    return sound & ~(is_long & p.reduce_sum(is_near, axes=rows))
 
 
 def _normalized(v: Array, dv: Array) -> Array:
@@ -124,10 +170,10 @@ def _normalized(v: Array, dv: Array) -> Array:
 def _eig_jvp(a: Array, da: Array, vectors: bool) -> shared.WithTangents:
     w, v = eig(a, vectors=True)
     left = p.swap_last(p.inverse_or_nan(v))
-    # A defective eigenvalue has no slope, and shows as a left eigenvector that is all rounding.
-    sound = column_sums(abs(left)) < shared.epsilon(v) ** -0.75
+    sharp = shared.sharpened(w, a, left, v, dual=True)
+    sound = _has_slope(a, w, sharp, left)
     moved = p.matrix_product(p.cast(da, v.dtype), v)
-    dw, *dv = _perturbed(w, v, left, moved, vectors)
+    dw, *dv = _perturbed(sharp, v, left, moved, vectors)
     in_sound_column = shared.per_column(sound, v.shape[-2])
     dv = [shared.nan_unless(in_sound_column, _normalized(v, x)) for x in dv]
     return [w, v][: 1 + vectors], [shared.nan_unless(sound, dw), *dv]

@@ -48,11 +48,15 @@ def _sylvester_type(a: ArrayType, b: ArrayType, c: ArrayType, hermitian: bool) -
     return c
 
 
+def _eigh_in_double(a: NDArray) -> list[NDArray]:
+    """In single precision the routine's own error would hide an eigenvalue of 0."""
+    w, v = p.eigh.evaluate(a.astype(shared.double(a.dtype), copy=False), vectors=True)
+    return [w.astype(a.real.dtype, copy=False), v.astype(a.dtype, copy=False)]
+
+
 def _sylvester(a: NDArray, b: NDArray, c: NDArray, hermitian: bool) -> Any:
     """Bartels and Stewart's method: in the bases that make `a` and `b` triangular, substitute."""
-    (r, u), (s, v) = (
-        p.eigh.evaluate(x, vectors=True) if hermitian else schur.evaluate(x) for x in (a, b)
-    )
+    (r, u), (s, v) = map(_eigh_in_double if hermitian else schur.evaluate, (a, b))
     c = u.conj().mT @ c @ v
     if hermitian:
         sums = r[..., None] + s[..., None, :]

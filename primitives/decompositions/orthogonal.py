@@ -1,42 +1,43 @@
 """The QR decomposition."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.types import FLOAT64, INT32, ArrayType, NDArray
+from funcarr.core.primitive import Primitive
+from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives import lapack
-from funcarr.primitives.decompositions import shared
+from funcarr.primitives.decompositions import calls, routines, shared
 from funcarr.primitives.decompositions.shared import columns_of, rows_of
 from funcarr.primitives.library import (
     Composite,
     Inline,
     Recipe,
-    for_each_matrix,
     library,
     require_matrices,
-    type_of,
 )
 from funcarr.primitives.rules import Operation
 from funcarr.scalar import matrices
 
-__all__ = ["column_pivots", "qr"]
+__all__ = ["qr", "qr_triangle"]
 
 
-def _qr_types(a: ArrayType, full: bool) -> tuple[ArrayType, ArrayType]:
+def qr_types(a: ArrayType, full: bool) -> tuple[ArrayType, ArrayType]:
     require_matrices("qr", a, square=False)
     m, n = a.shape[-2:]
     inner = m if full else min(m, n)
     return shared.matrix_type(a, m, inner), shared.matrix_type(a, inner, n)
 
 
-def _thin_tangents(q: Array, r: Array, da: Array) -> tuple[Array, Array]:
+def _thin_tangents(q: Array, r: Array, da: Array, in_single: bool) -> tuple[Array, Array]:
     k = q.shape[-1]
     square = columns_of(r, 0, k)
     # A column that is a combination of those before it, to rounding, has no direction of its own.
-    noise = shared.column_sums(abs(square)) * shared.rounding(r)
+    # A single-precision routine leaves up to 20 epsilons of such a column.
+    noise = shared.column_sums(abs(square)) * (shared.rounding(r) * (8 if in_single else 1))
     own = shared.per_column(abs(p.diagonal_of(square)) > noise, k)
     moved = shared.divide_by_upper(columns_of(da, 0, k), shared.nan_unless(own, square))
     inside = p.matrix_product(p.adjoint(q), moved)
@@ -58,23 +59,46 @@ def _complement_tangent(q: Array, dq: Array) -> Array:
     return p.accumulate(p.matrix_product(dq, z), p.matrix_product(shifted, dz))
 
 
+def factor_tangents(q: Array, r: Array, da: Array, in_single: bool) -> tuple[Array, Array]:
+    k, inner = min(da.shape[-2:]), q.shape[-1]
+    thin = columns_of(q, 0, k)
+    dq, dr = _thin_tangents(thin, rows_of(r, 0, k), da, in_single)
+    if inner > k:
+        dq = p.concatenate([dq, _complement_tangent(thin, dq)], q.ndim - 1)
+        dr = p.concatenate([dr, p.zeros(shared.matrix_type(q.type, inner - k, k))], q.ndim - 2)
+    return dq, dr
+
+
 @shared.of_one_operand
 def _qr_jvp(a: Array, da: Array, full: bool) -> shared.WithTangents:
     q, r = qr(a, full=full)
-    k = min(a.shape[-2:])
-    thin = columns_of(q, 0, k)
-    dq, dr = _thin_tangents(thin, rows_of(r, 0, k), da)
-    if q.shape[-1] > k:
-        dq = p.concatenate([dq, _complement_tangent(thin, dq)], a.ndim - 1)
-        dr = p.concatenate(
-            [dr, p.zeros(shared.matrix_type(a.type, q.shape[-1] - k, k))], a.ndim - 2
-        )
-    return (q, r), (dq, dr)
+    return (q, r), factor_tangents(q, r, da, shared.works_in_single(a))
+
+
+def upper_triangle(packed: NDArray, full: bool = False) -> NDArray:
+    return np.triu(packed if full else packed[..., : packed.shape[-1], :])
+
+
+def unpacked(packed: NDArray, weights: NDArray, full: bool) -> list[NDArray]:
+    """`q` and `r` from the results of `geqrf`."""
+    m, n = packed.shape[-2:]
+    vectors = packed[..., :m]
+    if full and m > n:
+        vectors = np.zeros((*packed.shape[:-1], m), packed.dtype).mT
+        vectors[..., :n] = packed
+    return [*routines.run(calls.orgqr, vectors, weights), upper_triangle(packed, full)]
+
+
+def _qr(a: NDArray, full: bool) -> Sequence[NDArray]:
+    if shared.works_in_single(a):
+        packed, weights = routines.run(calls.geqrf, a)
+        return unpacked(packed, weights, full)
+    return np.linalg.qr(a, "complete" if full else "reduced")
 
 
 def _by_lapack(a: Array, full: bool) -> tuple[Array, Array]:
-    (m, n), inner = a.shape[-2:], _qr_types(a.type, full)[0].shape[-1]
-    packed, weights = p.geqrf(p.cast(a, FLOAT64))
+    (m, n), inner = a.shape[-2:], qr_types(a.type, full)[0].shape[-1]
+    packed, weights = p.geqrf(p.cast(a, shared.working_dtype(a)))
     spare = [p.zeros(shared.matrix_type(packed.type, m, inner - n))] if inner > n else []
     vectors = p.concatenate([columns_of(packed, 0, min(m, n)), *spare], a.ndim - 1)
     r = p.triangle(rows_of(packed, 0, inner), lower=False)
@@ -84,13 +108,13 @@ def _by_lapack(a: Array, full: bool) -> tuple[Array, Array]:
 def _lower_qr(a: ArrayType, full: bool) -> Recipe:
     if lapack.is_inlined(a):
         return Inline(a.ndim - 2, functools.partial(matrices.qr, full=full))
-    return Composite(_by_lapack) if a.dtype.kind == "f" else NotImplemented
+    return Composite(_by_lapack)
 
 
-qr = library(
+qr: Primitive[list[Array]] = library(
     "qr",
-    _qr_types,
-    lambda a, full: np.linalg.qr(a, "complete" if full else "reduced"),
+    qr_types,
+    _qr,
     joint_jvp=_qr_jvp,
     lower=_lower_qr,
     multiple_results=True,
@@ -101,22 +125,24 @@ qr = library(
 """Orthonormal columns and an upper triangle. With `full`, the columns are a whole basis."""
 
 
-def _column_pivots_type(a: ArrayType) -> ArrayType:
-    require_matrices("qr", a, square=False)
-    return ArrayType((*a.shape[:-2], a.shape[-1]), INT32)
+def _qr_triangle(a: NDArray) -> NDArray:
+    if shared.works_in_single(a):
+        return upper_triangle(routines.run(calls.geqrf, a)[0])
+    return np.asarray(np.linalg.qr(a, "r"))
 
 
-def _column_pivots(a: NDArray) -> NDArray:
-    routine = lapack.scipy_routine("geqp3", a.dtype)
-    order = lambda matrix: [routine(matrix)[1] - 1 if len(matrix) else range(a.shape[-1])]
-    return for_each_matrix(order, [a], [_column_pivots_type(type_of(a))])[0]
+@shared.of_one_operand
+def _triangle_jvp(a: Array, da: Array) -> tuple[Array, Array]:
+    q, r = qr(a, full=False)
+    return r, _thin_tangents(q, r, da, shared.works_in_single(a))[1]
 
 
-column_pivots: Operation = library(
-    "column_pivots",
-    _column_pivots_type,
-    _column_pivots,
-    jvp=(None,),
-    samples=shared.general_samples([(3, 3), (2, 3, 5)]),
+qr_triangle: Operation = library(
+    "qr_triangle",
+    lambda a: qr_types(a, full=False)[1],
+    _qr_triangle,
+    joint_jvp=_triangle_jvp,
+    expand=lambda a: qr(a, full=False)[1],  # compiled code drops `q` by itself
+    samples=shared.general_samples([(2, 5, 2), (2, 4)], "dD"),
 )
-"""The order of columns in which the diagonal of `r` never grows."""
+"""`r` alone."""

@@ -1,5 +1,6 @@
 """Least-squares solutions, with derivatives that hold wherever the rank does not change."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,16 +8,16 @@ import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import Sample, sample
+from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.types import ArrayType, NDArray, real_dtype
 from funcarr.primitives import masks, rules
 from funcarr.primitives.decompositions import shared
 from funcarr.primitives.decompositions.shared import conjugated, per_column, per_row
-from funcarr.primitives.library import library, require_matrices
+from funcarr.primitives.library import for_each_matrix, library, require_matrices, type_of
 from funcarr.primitives.linalg import as_more_columns
 from funcarr.primitives.rules import Operation, Tangents, random_array
 
-__all__ = ["least_squares", "significant"]
+__all__ = ["least_squares", "lstsq", "significant"]
 
 
 def significant(s: Array, rtol: Array) -> Array:
@@ -126,3 +127,65 @@ least_squares: Operation = library(
 `truncates` says that the singular values which are dropped may be more than rounding. The results
 of the thin `svd(a)` may follow as operands, to save computing them again.
 """
+
+
+def has_few_columns(a: Array | NDArray, b: Array | NDArray) -> bool:
+    """Whether rotating the columns of `b` is quicker than forming the singular vectors."""
+    fits = shared.is_large(a) and a.shape[-2] * a.shape[-1] <= shared.MOST_ELEMENTS
+    return fits and 0 < 8 * b.shape[-1] <= min(a.shape[-2:])
+
+
+def _lstsq_types(a: ArrayType, b: ArrayType, rtol: float) -> tuple[ArrayType, ArrayType]:
+    require_matrices("lstsq", a, b, square=False)
+    rules.require(0 < rtol < 1, "lstsq", f"a tolerance between 0 and 1, not {rtol}", a)
+    return shared.matrix_type(b, a.shape[-1], b.shape[-1]), shared.values_type(a)
+
+
+def _lstsq(a: NDArray, b: NDArray, rtol: float) -> list[NDArray]:
+    from scipy import linalg  # slow to import
+
+    def by_gelsd(a: NDArray, b: NDArray) -> Sequence[NDArray]:
+        x, _, _, s = linalg.lstsq(a, b, rtol, check_finite=False, lapack_driver="gelsd")
+        return x, s
+
+    if has_few_columns(a, b) and np.isfinite(a).all() and np.isfinite(b).all():
+        with contextlib.suppress(np.linalg.LinAlgError), shared.threads_for(a):
+            return for_each_matrix(by_gelsd, [a, b], _lstsq_types(type_of(a), type_of(b), rtol))
+    u, s, vh = p.svd.evaluate(a, full=False)
+    return [_evaluate(a, np.asarray(rtol, s.dtype), b, u, s, vh, adjoint=False, truncates=False), s]
+
+
+def _with_factors(a: Array, b: Array, rtol: float) -> tuple[list[Array], list[Array]]:
+    """The operands of `least_squares` that stand for those of `lstsq`, and the thin `svd`."""
+    factors = p.svd(a, full=False)
+    limit = p.full(rtol, ArrayType(a.shape[:-2], factors[1].dtype))
+    return [a, limit, b, *map(p.stop_gradient, factors)], factors
+
+
+def lstsq_by_svd(a: Array, b: Array, rtol: float) -> list[Array]:
+    """`lstsq`, for a back end that lacks its routine."""
+    operands, (_, s, _) = _with_factors(a, b, rtol)
+    return [least_squares(*operands, adjoint=False, truncates=False), s]
+
+
+def _lstsq_jvp(operands: Sequence[Array], tangents: Tangents, rtol: float) -> shared.WithTangents:
+    (a, b), (da, db) = operands, tangents
+    operands, (u, s, vh) = _with_factors(a, b, rtol)
+    x, dx = _jvp(operands, (da, None, db), adjoint=False, truncates=False)
+    ds = None if da is None else shared.value_tangents(u, p.matrix_product(da, p.adjoint(vh)))
+    return (x, s), (dx, ds)
+
+
+lstsq: Primitive[list[Array]] = library(
+    "lstsq",
+    _lstsq_types,
+    _lstsq,
+    batch=shared.sharing_the_matrix(lambda: lstsq),
+    joint_jvp=_lstsq_jvp,
+    multiple_results=True,
+    samples=lambda rng: [
+        sample(*(random_array(rng, (*rows, k), dtype) for k in (3, 2)), rtol=1e-12)
+        for rows, dtype in [((2, 5), "f8"), ((2,), "c16")]
+    ],
+)
+"""`least_squares` where `rtol` drops only rounding, and the singular values, with no vectors."""

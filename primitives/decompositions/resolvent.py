@@ -25,7 +25,7 @@ __all__ = ["eigenpair_tangents", "resolvent"]
 def eigenpair_tangents(a: Array, da: Array, w: Array, v: Array) -> tuple[Array, Array]:
     """The tangents of `w, v = eigh(a)`. `da` is Hermitian."""
     moved = p.matrix_product(da, v)
-    return shared.real_part(column_sums(conjugated(v) * moved)), resolvent(a, moved, w, v)
+    return shared.value_tangents(v, moved), resolvent(a, moved, w, v)
 
 
 def _type(a: ArrayType, b: ArrayType, *_: ArrayType) -> ArrayType:

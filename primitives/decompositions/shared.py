@@ -13,17 +13,43 @@ from numpy.linalg import LinAlgError
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
-from funcarr.core.primitive import JointJvp, Sample, Samples, sample
-from funcarr.core.types import ArrayType, DType, NDArray, Shape, real_dtype
-from funcarr.primitives.rules import Rule, random_array
+from funcarr.core.primitive import JointJvp, Primitive, Sample, Samples, sample
+from funcarr.core.types import FLOAT64, ArrayType, DType, NDArray, Shape, real_dtype
+from funcarr.primitives import blas_limit
+from funcarr.primitives.linalg import as_more_columns
+from funcarr.primitives.rules import Rule, batch_all, random_array
 
 WithTangents: TypeAlias = tuple[Sequence[Array], Sequence[Array | None]]
 """What the joint JVP of a decomposition gives: its results, and their tangents."""
+
+# Below these rows single precision saves under a fifth of the time. Double is more accurate, has
+# NumPy's signs, and needs no import of SciPy.
+_FEWEST_LARGE_ROWS = 40
+MOST_ELEMENTS = 1 << 28  # the workspace must be counted in 32 bits
+_MOST_SERIAL_ELEMENTS = 450_000
 
 
 def of_one_operand(rule: Callable[..., tuple[object, object]]) -> JointJvp:
     """A joint JVP from `rule(a, da, **params)`. A lone operand always has a tangent."""
     return lambda operands, tangents, **params: rule(*operands, *tangents, **params)
+
+
+def sharing_the_matrix(primitive: Callable[[], Primitive[list[Array]]]) -> Rule:
+    """A batching rule for `(a, b) -> (x, ...)`, where only `x` depends on the columns `b`."""
+
+    def batch(operands: Sequence[Array], batched: list[bool], **params: object) -> list[Array]:
+        if batched[0]:
+            return primitive()(*batch_all(operands, batched), **params)
+        (a, b), rest = operands, list[Array]()
+
+        def of_columns(columns: Array) -> Array:
+            x, *rest[:] = primitive()(a, columns, **params)
+            return x
+
+        x = as_more_columns(of_columns, b)
+        return [x, *(p.broadcast_to(y, (len(x), *y.shape)) for y in rest)]
+
+    return batch
 
 
 def conjugated(x: Array) -> Array:
@@ -42,10 +68,35 @@ def epsilon(x: Array | NDArray) -> float:
     return float(np.finfo(x.dtype).eps)
 
 
+def is_large(a: Array | NDArray | ArrayType) -> bool:
+    return min(a.shape[-2:]) >= _FEWEST_LARGE_ROWS
+
+
+def works_in_single(a: Array | NDArray | ArrayType) -> bool:
+    """Whether these matrices are decomposed in single precision, eagerly and in compiled code."""
+    fits = a.dtype.char in "fF" and is_large(a)
+    return fits and a.shape[-2] * a.shape[-1] <= MOST_ELEMENTS
+
+
+def double(dtype: DType) -> DType:
+    return np.result_type(dtype, FLOAT64)
+
+
+def working_dtype(a: Array | NDArray | ArrayType) -> DType:
+    return a.dtype if works_in_single(a) else double(a.dtype)
+
+
+def threads_for(a: NDArray) -> contextlib.AbstractContextManager[None]:
+    """One thread where compiled code has one: threads change the rounding, and so the signs."""
+    is_serial = is_large(a) and a.shape[-2] * a.shape[-1] <= _MOST_SERIAL_ELEMENTS
+    return blas_limit.one_thread if is_serial else contextlib.nullcontext()
+
+
 def rounding(x: Array | NDArray) -> float:
     """The share of a matrix's size by which rounding alone may move equal values apart.
 
-    Single precision is decomposed in double, so it has only the rounding of its elements.
+    In single precision this is for the rounding of the elements. The routines' own reaches 50
+    epsilons at 500 rows, which would hide real gaps, so the values are `sharpened` first.
     """
     return epsilon(x) * (8 if x.dtype.char in "fF" else 128)
 
@@ -86,6 +137,11 @@ def column_sums(a: Array) -> Array:
     return p.reduce_sum(a, axes=(a.ndim - 2,))
 
 
+def value_tangents(vectors: Array, moved: Array) -> Array:
+    """Of eigenvalues or singular values, from their left vectors and `da` times the right ones."""
+    return real_part(column_sums(conjugated(vectors) * moved))
+
+
 def rows_of(a: Array, start: int, stop: int) -> Array:
     return p.take_range(a, a.ndim - 2, range(start, stop))
 
@@ -103,6 +159,25 @@ def largest(values: Array) -> Array:
 def noise_in(values: Array) -> Array:
     """How far rounding may have moved each of a matrix's eigenvalues or singular values."""
     return largest(p.stop_gradient(values)) * rounding(values)
+
+
+def sharpened(values: Array, a: Array, left: Array, right: Array, dual: bool = False) -> Array:
+    """Eigenvalues or singular values, less the error of a single-precision routine.
+
+    The Rayleigh quotient `left.T @ a @ right` has only the square of the vectors' error. They have
+    length 1, unless `left` is the `dual` basis of `right`.
+    """
+    if not works_in_single(a):
+        return values
+    a, left, right = (p.cast(p.stop_gradient(x), double(right.dtype)) for x in (a, left, right))
+    if dual:
+        scale = column_sums(left * right)
+    else:
+        first, second = (column_sums(x * conjugated(x)) for x in (left, right))
+        scale = (first + second) / 2  # so near 1, as good as the geometric mean
+    quotient = column_sums(left * p.matrix_product(a, right)) / scale
+    quotient = quotient if values.dtype.kind == "c" else real_part(quotient)
+    return p.with_tangent_of(p.cast(quotient, values.dtype), values)
 
 
 def nan_unless(condition: Array, x: Array) -> Array:

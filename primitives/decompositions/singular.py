@@ -1,12 +1,14 @@
 """The singular value decomposition, and the root that ends a Euclidean norm."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive
-from funcarr.core.types import ArrayType
-from funcarr.primitives.decompositions import routines, shared
+from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives.decompositions import calls, routines, shared
 from funcarr.primitives.decompositions.shared import columns_of, nan_unless, per_column, per_row
 from funcarr.primitives.elementwise import elementwise
 from funcarr.primitives.library import Composite, library, require_matrices
@@ -34,8 +36,16 @@ def _svd_types(a: ArrayType, full: bool) -> tuple[ArrayType, ArrayType, ArrayTyp
     return shared.matrix_type(a, m, left), shared.values_type(a), shared.matrix_type(a, right, n)
 
 
-def _values_tangent(u: Array, moved: Array) -> Array:
-    return shared.real_part(shared.column_sums(shared.conjugated(u) * moved))
+def _svd(a: NDArray, full: bool) -> Sequence[NDArray]:
+    if shared.works_in_single(a):
+        return routines.iterate(calls.svd, a, job="SA"[full])
+    return np.linalg.svd(a, full)
+
+
+def _singular_values(a: NDArray) -> NDArray:
+    if shared.works_in_single(a):
+        return routines.iterate(calls.svd, a, job="N")[0]
+    return np.linalg.svdvals(a)
 
 
 def _rotations(s: Array, projected: Array) -> tuple[Array, Array]:
@@ -73,16 +83,17 @@ def _svd_jvp(a: Array, da: Array, full: bool) -> shared.WithTangents:
     right = p.adjoint(vh)
     u, v = (columns_of(x, 0, s.shape[-1]) for x in (left, right))
     moved = p.matrix_product(da, v)
-    turn_u, turn_v = _rotations(s, p.matrix_product(p.adjoint(u), moved))
-    du = _vectors_tangent(left, s, turn_u, moved)
-    dv = _vectors_tangent(right, s, turn_v, p.matrix_product(p.adjoint(da), u))
-    return (left, s, vh), (du, _values_tangent(u, moved), p.adjoint(dv))
+    sharp = shared.sharpened(s, a, shared.conjugated(u), v)
+    turn_u, turn_v = _rotations(sharp, p.matrix_product(p.adjoint(u), moved))
+    du = _vectors_tangent(left, sharp, turn_u, moved)
+    dv = _vectors_tangent(right, sharp, turn_v, p.matrix_product(p.adjoint(da), u))
+    return (left, s, vh), (du, shared.value_tangents(u, moved), p.adjoint(dv))
 
 
 svd: Primitive[list[Array]] = library(
     "svd",
     _svd_types,
-    shared.nan_on_failure(lambda a, full: np.linalg.svd(a, full)),
+    shared.nan_on_failure(_svd),
     joint_jvp=_svd_jvp,
     expand=lambda a, full: routines.converged(
         routines.gesdd, a, _svd_types(a.type, full), full=full
@@ -96,7 +107,7 @@ svd: Primitive[list[Array]] = library(
 @shared.of_one_operand
 def _singular_values_jvp(a: Array, da: Array) -> tuple[Array, Array]:
     u, s, vh = svd(a, full=False)
-    return s, _values_tangent(u, p.matrix_product(da, p.adjoint(vh)))
+    return s, shared.value_tangents(u, p.matrix_product(da, p.adjoint(vh)))
 
 
 def _by_gesdd(a: Array) -> Array:
@@ -107,7 +118,7 @@ def _by_gesdd(a: Array) -> Array:
 singular_values: Operation = library(
     "singular_values",
     lambda a: _svd_types(a, full=False)[1],
-    shared.nan_on_failure(np.linalg.svdvals),
+    shared.nan_on_failure(_singular_values),
     joint_jvp=_singular_values_jvp,
     lower=lambda a: Composite(_by_gesdd) if routines.is_native(a) else NotImplemented,
     samples=shared.general_samples(_SHAPES, "dD"),

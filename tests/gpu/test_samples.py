@@ -16,6 +16,9 @@ def up_to_freedom(primitive, params, results):
     if primitive in (p.eigh, p.syevd) and params["vectors"]:
         w, v = results[:2]
         return [w, v.conj().mT @ v + 1, (v * w[..., None, :]) @ v.conj().mT, *results[2:]]
+    if primitive is p.eigh_subset and params["vectors"]:
+        w, v = results
+        return [w, v @ v.conj().mT]
     if primitive in (p.svd, p.gesdd):
         u, s, vh = results[:3]
         k = s.shape[-1]

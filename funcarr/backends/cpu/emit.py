@@ -12,7 +12,7 @@ from funcarr.backends.cpu import tuning
 from funcarr.backends.cpu.image import Callback, Link
 from funcarr.backends.cpu.nests import emit_nest
 from funcarr.backends.cpu.pieces import Part, Pieces, linked
-from funcarr.backends.cpu.runtime import fortran, frame
+from funcarr.backends.cpu.runtime import frame
 from funcarr.backends.cpu.runtime.blas_threads import LARGEST_SERIAL_WORK, SMALLEST_THREADED_WORK
 from funcarr.backends.cpu.target import work_of
 from funcarr.backends.llvm import builder
@@ -37,7 +37,7 @@ from funcarr.compiler.ir.loops import (
 from funcarr.compiler.ir.signature import signature
 from funcarr.compiler.passes.memory import Arena
 from funcarr.core.types import NDArray
-from funcarr.primitives import kinds
+from funcarr.primitives import fortran, kinds
 from funcarr.primitives.checks import Failure
 from funcarr.scalar.affine import Counter
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from funcarr.backends.cpu.machine import NativeCode
 from funcarr.backends.cpu.pieces import Part
-from funcarr.backends.cpu.runtime import callbacks, fortran
+from funcarr.backends.cpu.runtime import callbacks
 from funcarr.backends.cpu.runtime.entry import runtime
 from funcarr.compiler.ir.loops import Evaluation
 from funcarr.compiler.passes.memory import Arena
 from funcarr.core.types import ArrayType, NDArray
+from funcarr.primitives import fortran
 from funcarr.primitives.checks import Failure
 
 

@@ -1,7 +1,8 @@
 """Operations that a processor does in sequence, in forms that many threads can do at once."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -13,14 +14,21 @@ from funcarr.core.interpret import apply, rebuilt
 from funcarr.core.program import Equation, Program
 from funcarr.core.types import INT32, ArrayType, is_inexact
 from funcarr.primitives import kinds
+from funcarr.primitives.decompositions import pseudoinverse, reflections, subsets
 from funcarr.primitives.indexing import last_writers
 from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM
 
 _COMBINE = {SUM: p.add, PRODUCT: p.multiply, MAXIMUM: p.maximum, MINIMUM: p.minimum}
+# Only LAPACK has these shortcuts. The whole decompositions stay on the device.
+_IN_WHOLE: dict[object, Callable[..., list[Array]]] = {
+    p.eigh_subset: functools.partial(subsets.sliced, p.eigh),
+    p.lstsq: pseudoinverse.lstsq_by_svd,
+    p.qr_product: reflections.product_by_forming,
+}
 
 
 def parallel(program: Program) -> Program:
-    """The program with its running totals and its overwriting scatters rewritten."""
+    """Rewrite running totals, overwriting scatters and partial decompositions."""
     if not _is_sequential(program):
         return program
     return replace(simplify(rebuilt(program, _step)), overwrites=program.overwrites)
@@ -30,6 +38,7 @@ def _is_sequential(program: Program) -> bool:
     return any(
         isinstance(equation.primitive, kinds.Cumulative)
         or equation.primitive is p.scatter_set
+        or equation.primitive in _IN_WHOLE
         or any(map(_is_sequential, equation.subprograms()))
         for equation in program.equations
     )
@@ -44,6 +53,8 @@ def _step(equation: Equation, operands: list[Array]) -> Sequence[Array]:
         return [_in_runs(primitive, operands, **params)]
     if primitive is p.scatter_set:
         return [_without_races(*operands, **params)]
+    if primitive in _IN_WHOLE:
+        return _IN_WHOLE[primitive](*operands, **params)
     return apply(equation, operands)
 
 

@@ -91,12 +91,12 @@ def _qr(
 
 @rule("geqrf")
 def _reflections(_: JaxprEqn, a: Array) -> Sequence[Array]:
-    return lapack.geqrf(a)[:-1]
+    return lapack.geqrf(a)
 
 
 @rule("geqp3")
 def _pivoted_reflections(_: JaxprEqn, a: Array, order: Array, use_magma: object) -> Sequence[Array]:
-    return lapack.geqp3(a, order)[:-1]
+    return lapack.geqp3(a, order)
 
 
 @rule("householder_product")
@@ -111,12 +111,12 @@ def _reflected(_: JaxprEqn, *operands: Array, left: bool, transpose: bool) -> Ar
 
 @rule("hessenberg")
 def _hessenberg(_: JaxprEqn, a: Array) -> Sequence[Array]:
-    return lapack.gehrd(a)[:-1]
+    return lapack.gehrd(a)
 
 
 @rule("tridiagonal")
 def _tridiagonal(_: JaxprEqn, a: Array, lower: bool) -> Sequence[Array]:
-    return lapack.sytrd(a, lower=bool(lower))[:-1]
+    return lapack.sytrd(a, lower=bool(lower))
 
 
 def _require_usual(a: Array, subset: tuple[int, int] | None, algorithm: object) -> None:
@@ -137,7 +137,7 @@ def _eigh(
     algorithm: object,
 ) -> Sequence[Array]:
     _require_usual(a, subset_by_index, algorithm)
-    return _called(lapack.syevd, a, lower=bool(lower))
+    return _called(lapack.syevd, a, vectors=True, lower=bool(lower))[::-1]
 
 
 @rule("svd")
@@ -152,7 +152,10 @@ def _svd(
     _require_usual(a, subset_by_index, algorithm)
     job = "SA"[bool(full_matrices)] if compute_uv else "N"
     divides = algorithm != linalg.SvdAlgorithm.QR
-    return _iterated(lapack.svd, a, job=job, divides=divides) if min(a.shape[-2:]) else None
+    if not min(a.shape[-2:]):
+        return None
+    results = _iterated(lapack.svd, a, job=job, divides=divides)
+    return [results[1], results[0], results[2]] if compute_uv else results
 
 
 @rule("eig")

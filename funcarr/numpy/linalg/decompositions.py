@@ -5,12 +5,9 @@ A matrix that holds NaN or infinity has NaN for its eigenvalues, singular values
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import NDArray
 from funcarr.eager.plans import planned
 from funcarr.lax.matrices import as_matrices, hermitian_part, quiet, require_option
 
@@ -54,20 +51,15 @@ def cholesky(a: ArrayLike, *, upper: bool = False, symmetrize_input: bool = True
     return p.swap_last(p.cholesky(p.swap_last(a), **quiet())) if upper else p.cholesky(a, **quiet())
 
 
-def _numpy_qr(a: NDArray, mode: Any = "reduced") -> Any:
-    """NumPy makes no `Q` in the mode "r"."""
-    return np.linalg.qr(a, "complete" if mode == "full" else mode)
-
-
-@planned(1, _numpy_qr)
+@planned(1)
 def qr(a: ArrayLike, mode: str = "reduced") -> Any:
     """Orthonormal columns `Q` and an upper triangle `R`, whose product is `a`.
 
     `mode` is "reduced", "complete" (or "full") for a square `Q`, or "r" for `R` alone.
     """
     require_option("mode", mode, ["reduced", "complete", "full", "r"])
-    q, r = p.qr(as_matrices("qr", a, square=False), full=mode in ("complete", "full"))
-    return r if mode == "r" else QRResult(q, r)
+    a = as_matrices("qr", a, square=False)
+    return p.qr_triangle(a) if mode == "r" else QRResult(*p.qr(a, full=mode != "reduced"))
 
 
 def _in_lower_triangle(name: str, a: ArrayLike, uplo: str | None, symmetrize: bool | None) -> Array:

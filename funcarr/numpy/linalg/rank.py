@@ -16,6 +16,7 @@ from funcarr.lax.matrices import (
     with_batch,
 )
 from funcarr.numpy.linalg.decompositions import svd
+from funcarr.primitives.decompositions.pseudoinverse import has_few_columns
 from funcarr.primitives.decompositions.shared import epsilon, per_matrix, real_part
 
 __all__ = ["lstsq", "matrix_rank", "pinv"]
@@ -102,6 +103,21 @@ def lstsq(
     limit = tolerances(_rounding(a) if rcond is None else rcond, a)
     limit = p.select(limit < 0, p.like(epsilon(a), limit), limit)
 
+    x, s = _fitted(a, b, limit, truncates=rcond is not None)
+    rank = p.cast(_count(p.significant(s, limit)), INT32)
+    m, n = a.shape[-2:]
+    if numpy_resid and (m <= n or np.any(rank.concrete("`lstsq` with `numpy_resid`") < n)):
+        return x, p.zeros(ArrayType((0,), s.dtype)), rank, s
+    return x, _squared_residuals(a, x, b), rank, s
+
+
+def _fitted(a: Array, b: Array, limit: Array, truncates: bool) -> tuple[Array, Array]:
+    """The solution and the singular values."""
+    columns = p.reshape_to(b, (*b.shape, 1)) if b.ndim == 1 else b
+    is_plain = not truncates and a.ndim == columns.ndim and a.shape[:-1] == columns.shape[:-1]
+    if is_plain and has_few_columns(a, columns):
+        x, s = p.lstsq(a, columns, rtol=_rounding(a))
+        return x[..., 0] if b.ndim == 1 else x, s
     u, s, vh = p.svd(a, full=False)
 
     def solver(a: Array, b: Array) -> Array:
@@ -111,17 +127,12 @@ def lstsq(
             p.broadcast_to(s, (*batch, s.shape[-1])),
             with_batch(vh, batch),
         )
-        options = {"adjoint": False, "truncates": rcond is not None}
+        options = {"adjoint": False, "truncates": truncates}
         return p.least_squares(
             a, tolerances(limit, a), b, *map(p.stop_gradient, factors), **options
         )
 
-    x = solve_system("lstsq", solver, a, b, square=False)
-    rank = p.cast(_count(p.significant(s, limit)), INT32)
-    m, n = a.shape[-2:]
-    if numpy_resid and (m <= n or np.any(rank.concrete("`lstsq` with `numpy_resid`") < n)):
-        return x, p.zeros(ArrayType((0,), s.dtype)), rank, s
-    return x, _squared_residuals(a, x, b), rank, s
+    return solve_system("lstsq", solver, a, b, square=False), s
 
 
 def _squared_residuals(a: Array, x: Array, b: Array) -> Array:

@@ -9,12 +9,11 @@ from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import INT64
 from funcarr.eager.plans import planned
 from funcarr.lax.matrices import as_inexact, as_matrices, hermitian_part, quiet, require_option
 from funcarr.numpy import linalg
 from funcarr.primitives.decompositions import shared
-from funcarr.scipy.linalg.operands import finite_if, in_scipy, is_one_matrix
+from funcarr.scipy.linalg.operands import finite_if
 
 __all__ = [
     "eigh", "eigh_tridiagonal", "hessenberg", "polar", "qr", "qr_multiply", "rsf2csf", "schur",
@@ -51,24 +50,16 @@ def qr(
     require_option("mode", mode, ["full", "economic", "r"])
     require_option("lwork", lwork, [None, -1])
     a = as_matrices("qr", finite_if(check_finite, a), square=False)
-    is_scipys = pivoting and is_one_matrix(a)
-    return (_qr_by_scipy if is_scipys else _qr)(a, mode=mode, pivoting=bool(pivoting))
+    return _qr(a, mode=mode, pivoting=bool(pivoting))
 
 
 @planned(1)
 def _qr(a: Array, mode: str, pivoting: bool) -> tuple[Array, ...]:
-    order = [p.column_pivots(a)] if pivoting else []
-    if pivoting:
-        a = p.swap_last(p.take_rows(p.swap_last(a), p.cast(order[0], INT64)))
-    q, r = p.qr(a, full=mode == "full")
     if mode != "r":
-        return q, r, *order
+        return tuple(p.pivoted_qr(a, mode=mode) if pivoting else p.qr(a, full=mode == "full"))
+    r, *order = p.pivoted_qr(a, mode=mode) if pivoting else [p.qr_triangle(a)]
     below = p.zeros(shared.matrix_type(a.type, a.shape[-2] - r.shape[-2], a.shape[-1]))
     return p.concatenate([r, below], a.ndim - 2), *order
-
-
-# SciPy finds the pivots and the factors at once.
-_qr_by_scipy = planned(1, in_scipy("qr", check_finite=False))(_qr)
 
 
 @planned(2)
@@ -84,24 +75,37 @@ def qr_multiply(
     """The economic `qr`, with `c @ q` in place of `q`, or `q @ c` in the `mode` "left"."""
     require_option("mode", mode, ["left", "right"])
     a, c = as_inexact(a, c)
+    if a.ndim == 2 and c.ndim in (1, 2) and shared.is_large(a):
+        return _by_reflections(a, c, mode == "right", bool(pivoting), bool(conjugate))
     q, *rest = qr(a, mode="economic", pivoting=pivoting)
     q = shared.conjugated(q) if conjugate else q
     return q @ c if mode == "left" else c @ q, *rest
 
 
-def _subset(results: list[Array], first: int, last: int) -> Array | tuple[Array, ...]:
-    """The eigenvalues, and any eigenvectors, from `first` to `last` inclusive."""
-    kept = [p.take_range(x, x.ndim - 1, range(first, last + 1)) for x in results]
-    return tuple(kept) if kept[1:] else kept[0]
+def _by_reflections(
+    a: Array, c: Array, right: bool, pivoting: bool, conjugate: bool
+) -> tuple[Array, ...]:
+    """Transposes and conjugates make each case a product with `q` or its adjoint on the left."""
+    flip = shared.conjugated if conjugate != right else lambda x: x
+    columns = c[:, None] if c.ndim == 1 else c.T if right else c
+    if len(columns) != (len(a) if right else min(a.shape)):
+        raise error(ValueError, f"qr_multiply cannot multiply {c.type} by the `q` of {a.type}")
+    y, *rest = p.qr_product(a, flip(columns), adjoint=right, pivoting=pivoting)
+    return flip(y[:, 0] if c.ndim == 1 else y.T if right else y), *rest
 
 
-def _index_range(bounds: Any, count: int) -> tuple[int, int]:
+def _alone_or_pair(results: list[Array]) -> Array | tuple[Array, ...]:
+    return tuple(results) if results[1:] else results[0]
+
+
+def _index_range(bounds: Any, count: int) -> range:
+    """The bounds are inclusive."""
     if bounds is None:
-        return 0, count - 1
+        return range(count)
     first, last = bounds
     if not 0 <= first <= last < count:
         raise error(ValueError, f"the indices {bounds} do not select among {count} eigenvalues")
-    return first, last
+    return range(first, last + 1)
 
 
 @planned(2)
@@ -138,18 +142,17 @@ def eigh(
         return p.hermitian_from_lower(x if lower else p.adjoint(x))
 
     a, *metric = map(completed, as_inexact(a) if b is None else as_inexact(a, b))
-    if metric:
-        results = _generalized(a, p.cholesky(metric[0], **quiet()), type, not eigvals_only)
-    else:
-        results = p.eigh(a, vectors=not eigvals_only)
-    return _subset(results, *_index_range(subset_by_index or eigvals, a.shape[-1]))
+    vectors, kept = not eigvals_only, _index_range(subset_by_index or eigvals, a.shape[-1])
+    if not metric:
+        return _alone_or_pair(p.some_eigenpairs(a, vectors, kept))
+    return _alone_or_pair(_generalized(a, p.cholesky(metric[0], **quiet()), type, vectors, kept))
 
 
-def _generalized(a: Array, factor: Array, type: int, vectors: bool) -> list[Array]:
+def _generalized(a: Array, factor: Array, type: int, vectors: bool, kept: range) -> list[Array]:
     # Products keep the masks of unused columns, which solves would drop. Inverting an upper
     # triangle swaps no rows.
     outer = p.inverse_or_nan(p.adjoint(factor)) if type == 1 else factor
-    w, *v = p.eigh(hermitian_part(p.adjoint(outer) @ a @ outer), vectors=vectors)
+    w, *v = p.some_eigenpairs(hermitian_part(p.adjoint(outer) @ a @ outer), vectors, kept)
     back = p.inverse_or_nan(p.adjoint(factor)) if type == 2 else outer
     return [w, *(back @ x for x in v)]
 
@@ -174,12 +177,13 @@ def eigh_tridiagonal(
         raise error(ValueError, f"the band {e.type} must be one shorter than the diagonal {d.type}")
     e = p.concatenate([e, p.zeros(d.type.with_shape((*d.shape[:-1], 1)))], d.ndim - 1)
     bands = p.concatenate([p.reshape_to(x, (*d.shape, 1)) for x in (d, e)], d.ndim)
-    results = p.eigh_tridiagonal(bands, vectors=not eigvals_only)
     if select != "v":
-        return _subset(results, *_index_range(select_range, d.shape[-1]))
+        kept = _index_range(select_range, d.shape[-1])
+        return _alone_or_pair(p.some_tridiagonal_eigenpairs(bands, not eigvals_only, kept))
+    results = p.eigh_tridiagonal(bands, vectors=not eigvals_only)
     values = results[0].concrete("`eigh_tridiagonal` with select='v'")
     first, stop = np.searchsorted(values, np.asarray(select_range), side="right").tolist()
-    return _subset(results, first, stop - 1)
+    return _alone_or_pair([p.take_range(x, x.ndim - 1, range(first, stop)) for x in results])
 
 
 @planned(1)

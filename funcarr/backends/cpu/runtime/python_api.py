@@ -3,13 +3,14 @@
 import ctypes
 import functools
 import sysconfig
-from typing import Any
 
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 from funcarr.backends.llvm.builder import NULL, Function, Value, address
 from funcarr.core.array import Array
+from funcarr.primitives.capsules import c_function as c_function
+from funcarr.primitives.capsules import capsule_contents
 
 # Fields of an object, and those of an ndarray that NumPy's ABI fixes.
 HEADER = object.__basicsize__
@@ -20,19 +21,8 @@ _NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
 _NUMPY_ABI = 0x2000000  # the version in which those are its functions' slots
 
 
-def c_function(name: str, result: Any, *parameters: Any) -> Any:
-    """A function of CPython's, without changing the declaration that other code shares."""
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
-
-
 def keep_for_good(x: object) -> None:
     c_function("Py_IncRef", None, ctypes.py_object)(x)
-
-
-def capsule_contents(capsule: object) -> tuple[bytes, int]:
-    name = c_function("PyCapsule_GetName", ctypes.c_char_p, ctypes.py_object)(capsule)
-    get = c_function("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return name, get(capsule, name)
 
 
 def _numpy_function(slot: int) -> int:
