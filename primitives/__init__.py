@@ -14,6 +14,7 @@ from funcarr.primitives.conversion import *
 from funcarr.primitives.cumulative import *
 from funcarr.primitives.decompositions import *
 from funcarr.primitives.fourier import *
+from funcarr.primitives.grams import *
 from funcarr.primitives.indexing import *
 from funcarr.primitives.lapack import *
 from funcarr.primitives.lengths import *

@@ -7,7 +7,7 @@ import ctypes
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -68,37 +68,76 @@ def _arguments(call: Call, space: ArrayType, size: int) -> list[object]:
     return [*(np.int32(x) if isinstance(x, int) else x for x in found), status]
 
 
-def _run(name: str, arguments: Sequence[object], count: int = 1) -> None:
-    """Make `count` calls. An array that has as many rows gives each call its own."""
-    function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arguments))(routine(name))
-    constants = [as_bytes(x) if isinstance(x, str | np.generic) else None for x in arguments]
-    arrays = {k: x for k, x in enumerate(arguments) if isinstance(x, np.ndarray)}
-    places = [(k, x.ctypes.data, x.strides[0] * (len(x) > 1)) for k, x in arrays.items()]
-    for index in range(count):
-        given = list[object](constants)
-        for k, start, step in places:
-            given[k] = start + index * step
-        function(*given)
+@functools.cache
+def _function(name: str, count: int) -> Callable[..., None]:
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)(routine(name))
+
+
+def _with_constants(arguments: Sequence[object]) -> list[object]:
+    return [as_bytes(x) if isinstance(x, str | np.generic) else x for x in arguments]
 
 
 def _workspace_size(call: Call, a: ArrayType) -> int:
     """Asked with a size of -1, a routine only writes the size that it wants into its workspace."""
-    space, answer, unread = ArrayType((1,), a.dtype), np.zeros(1, a.dtype), np.zeros(1, complex)
+    space, answer = ArrayType((1,), a.dtype), np.zeros(1, a.dtype)
+    # Its other workspaces and its status are written too, so each needs a place of its own.
     given = [
-        answer if x is space else unread if isinstance(x, tuple) else x
-        for x in _arguments(call, space, -1)
+        answer if x is space else np.zeros(1, complex) if isinstance(x, tuple) else x
+        for x in _with_constants(_arguments(call, space, -1))
     ]
-    _run(_name(call, a), given)
+    addresses = [x.ctypes.data if isinstance(x, np.ndarray) else x for x in given]
+    _function(_name(call, a), len(given))(*addresses)
     return int(float(answer[0].real) * 1.001) + 1  # in single precision it may be rounded down
+
+
+def _evaluator(recipe: Fortran, types: Sequence[ArrayType]) -> Callable[..., list[NDArray]]:
+    """What compiled code does with the recipe, as a function of NumPy's arrays."""
+    function = _function(recipe.routine, len(recipe.arguments))
+    arguments, ndim = _with_constants(recipe.arguments), recipe.batch_ndim + 2
+    variables = [(k, x) for k, x in enumerate(arguments) if isinstance(x, tuple)]
+    count = math.prod(types[0].shape[: recipe.batch_ndim])
+
+    def by_columns(t: ArrayType | NDArray) -> NDArray:
+        if t.ndim < ndim:
+            return np.zeros(t.shape, t.dtype)
+        return np.zeros((*t.shape[:-2], t.shape[-1], t.shape[-2]), t.dtype).mT
+
+    def storage(x: object, operands: Sequence[NDArray], results: list[NDArray]) -> NDArray:
+        if isinstance(x, Result):
+            found, source = results[x.position], x.starts_as
+        elif isinstance(x, Operand):
+            found, source = by_columns(operands[x.position]), x.position
+        else:
+            return np.empty(*cast("ArrayType", x))
+        if source is not None:
+            found[...] = operands[source]
+        return found
+
+    def evaluate(*operands: NDArray) -> list[NDArray]:
+        results, given = list(map(by_columns, types)), arguments.copy()
+        arrays = [storage(x, operands, results) for _, x in variables]
+        places = [
+            (k, array.ctypes.data, 0 if isinstance(x, ArrayType) else array.nbytes // (count or 1))
+            for (k, x), array in zip(variables, arrays)
+        ]
+        for index in range(count):
+            for k, start, step in places:
+                given[k] = start + index * step
+            function(*given)
+        return results
+
+    return evaluate
 
 
 class Routine:
     """A routine for stacks, from a function that describes its call for one matrix's types."""
 
     def __init__(self, describe: Callable[..., Call]) -> None:
-        self.name, self._describe = describe.__name__, describe
-        self.types = functools.lru_cache(256)(self._types)
-        self.lower = functools.lru_cache(256)(self._lower)
+        self.name: str = describe.__name__
+        self._describe: Callable[..., Call] = describe
+        self.types: Callable[..., tuple[ArrayType, ...]] = functools.lru_cache(256)(self._types)
+        self.lower: Callable[..., Fortran] = functools.lru_cache(256)(self._lower)
+        self._prepared = functools.lru_cache(256)(self._prepare)
 
     def _call(self, *types: ArrayType, **params: object) -> Call:
         return self._describe(
@@ -118,29 +157,8 @@ class Routine:
         work = 4000 + m * n * min(m, n) * (4 if "q" in call.name else 40)
         return Fortran(a.ndim - 2, _name(call, a), arguments, work, by_columns=True)
 
+    def _prepare(self, *types: ArrayType, **params: object) -> Callable[..., list[NDArray]]:
+        return _evaluator(self.lower(*types, **params), self.types(*types, **params))
+
     def evaluate(self, *operands: NDArray, **params: object) -> list[NDArray]:
-        types = list(map(type_of, operands))
-        recipe = self.lower(*types, **params)
-        batch = types[0].shape[: recipe.batch_ndim]
-        count = math.prod(batch)
-
-        def by_columns(x: NDArray) -> NDArray:
-            return x.mT if x.ndim == len(batch) + 2 else x
-
-        def stored(x: NDArray) -> NDArray:
-            return x.reshape(count, x.size // count)
-
-        def argument(x: object) -> object:
-            if isinstance(x, Result):
-                if x.starts_as is not None:
-                    by_columns(results[x.position])[...] = operands[x.starts_as]
-                return stored(results[x.position])
-            if isinstance(x, Operand):
-                return stored(by_columns(operands[x.position]).copy())
-            return np.empty((1, x.size), x.dtype) if isinstance(x, ArrayType) else x
-
-        outputs = (np.empty(*t) for t in self.types(*types, **params))
-        results = [np.zeros(by_columns(x).shape, x.dtype) for x in outputs]
-        if count:
-            _run(recipe.routine, list(map(argument, recipe.arguments)), count)
-        return list(map(by_columns, results))
+        return self._prepared(*map(type_of, operands), **params)(*operands)

@@ -4,6 +4,8 @@ Compiled code holds LAPACK to one thread. Halving moves most of the work into ma
 are generated and shared out. Each half is the same primitive, so it may be halved again.
 """
 
+import itertools
+
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.types import ArrayType, Shape
@@ -46,6 +48,16 @@ def _quarter_windows(shape: Shape, k: int) -> tuple["p.Window", ...]:
     return tuple((*p.whole_window(shape[:-2]), i, j) for i in rows for j in columns)
 
 
+def lower_product(x: Array, y: Array) -> Array:
+    """The lower triangle of `x @ y`, in strips that skip most of the rest and leave 0 there."""
+    n = len(x)
+    edges = [0, *(middle(n * k // 2) for k in (1, 2, 3)), n]
+    strips = [range(start, stop) for start, stop in itertools.pairwise(edges)]
+    products = [p.matrix_product(x[s.start : s.stop], y[:, : s.stop]) for s in strips]
+    windows = tuple((s, range(s.stop)) for s in strips)
+    return p.assemble(*products, shape=(n, n), windows=windows, add=False)
+
+
 def triangular_solve(
     a: Array, b: Array, transpose: bool, lower: bool, unit_diagonal: bool
 ) -> Array:
@@ -65,7 +77,7 @@ def potrf(a: Array) -> tuple[Array, Array]:
         first, p.adjoint(a[k:, :k]), transpose=False, lower=True, unit_diagonal=False
     )
     below = p.adjoint(beside)
-    second, later_status = p.potrf(a[k:, k:] - p.matrix_product(below, beside))
+    second, later_status = p.potrf(a[k:, k:] - lower_product(below, beside))
     return joined(first, a[:k, k:], below, second), status | later_status
 
 

@@ -1,16 +1,12 @@
 """How LAPACK's decompositions are called. Each function takes the types for one matrix."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from funcarr.core.types import INT32, ArrayType, real_dtype
 from funcarr.primitives.fortran import Call, Routine, Workspace
 from funcarr.primitives.library import Operand, Result
-
-
-def _routine(describe: Callable[..., Call]) -> Routine:
-    return Routine(describe)
 
 
 def _vector(a: ArrayType, size: int) -> ArrayType:
@@ -34,26 +30,26 @@ _IN_PLACE, _COPY = Result(0, starts_as=0), Operand(0, destroys=True)
 _UNUSED = ArrayType((1,), np.dtype(np.complex128))
 
 
-@_routine
+@Routine
 def geqrf(a: ArrayType) -> Call:
     arguments = [*a.shape, *_matrix(_IN_PLACE, a), Result(1), Workspace]
     return Call("geqrf", [a, _vector(a, min(a.shape))], arguments)
 
 
-@_routine
+@Routine
 def geqp3(a: ArrayType, order: ArrayType) -> Call:
     space = Workspace, *_if_complex(a, _reals(a, 2 * a.shape[1]))
     arguments = [*a.shape, *_matrix(_IN_PLACE, a), Result(1, starts_as=1), Result(2), *space]
     return Call("geqp3", [a, order, _vector(a, min(a.shape))], arguments)
 
 
-@_routine
+@Routine
 def orgqr(a: ArrayType, weights: ArrayType) -> Call:
     arguments = [*a.shape, weights.size, *_matrix(_IN_PLACE, a), Operand(1), Workspace]
     return Call("orgqr", [a], arguments)
 
 
-@_routine
+@Routine
 def ormqr(a: ArrayType, weights: ArrayType, c: ArrayType, left: bool, transpose: bool) -> Call:
     """It writes to the vectors' diagonal while it works, so it gets a copy."""
     options = "RL"[left], ("NC" if a.dtype.kind == "c" else "NT")[transpose]
@@ -61,21 +57,21 @@ def ormqr(a: ArrayType, weights: ArrayType, c: ArrayType, left: bool, transpose:
     return Call("ormqr", [c], [*options, *c.shape, weights.size, *matrices, Workspace])
 
 
-@_routine
+@Routine
 def gehrd(a: ArrayType) -> Call:
     n = a.shape[0]
     arguments = [n, 1, n, *_matrix(_IN_PLACE, a), Result(1), Workspace]
     return Call("gehrd", [a, _vector(a, n - 1)], arguments)
 
 
-@_routine
+@Routine
 def sytrd(a: ArrayType, lower: bool) -> Call:
     n = a.shape[0]
     arguments = ["UL"[lower], n, *_matrix(_IN_PLACE, a), *map(Result, (1, 2, 3)), Workspace]
     return Call("sytrd", [a, _reals(a, n), _reals(a, n - 1), _vector(a, n - 1)], arguments)
 
 
-@_routine
+@Routine
 def syevd(a: ArrayType, vectors: bool, lower: bool = True) -> Call:
     n = a.shape[0]
     reals = _reals(a, 1 + 5 * n + 2 * n * n * vectors)
@@ -86,7 +82,7 @@ def syevd(a: ArrayType, vectors: bool, lower: bool = True) -> Call:
     return Call("syevd", [_reals(a, n), a][: 1 + vectors], arguments, may_fail=True)
 
 
-@_routine
+@Routine
 def svd(a: ArrayType, job: str, divides: bool = True) -> Call:
     """`u`, `s` and `vh`, with all the vectors for the job "A", some for "S", or none for "N"."""
     (m, n), k = a.shape, min(a.shape)
@@ -103,7 +99,7 @@ def svd(a: ArrayType, job: str, divides: bool = True) -> Call:
     return Call("gesdd", results, [*arguments, *space], may_fail=True)
 
 
-@_routine
+@Routine
 def geev(a: ArrayType, left: bool, right: bool) -> Call:
     """The values, in two parts for a real matrix, and then the vectors that are asked for."""
     n = a.shape[0]
@@ -117,7 +113,7 @@ def geev(a: ArrayType, left: bool, right: bool) -> Call:
     )
 
 
-@_routine
+@Routine
 def gees(a: ArrayType, vectors: bool) -> Call:
     n = a.shape[0]
     values = [_vector(a, n) for _ in range(1 if a.dtype.kind == "c" else 2)]

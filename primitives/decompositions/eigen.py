@@ -7,7 +7,7 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive
-from funcarr.core.types import FLOAT64, ArrayType, NDArray
+from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives import rules
 from funcarr.primitives.decompositions import calls, routines, shared
 from funcarr.primitives.decompositions.resolvent import eigenpair_tangents
@@ -78,9 +78,7 @@ def _tridiagonal(bands: NDArray, vectors: bool) -> list[NDArray]:
     from scipy import linalg  # slow to import
 
     def decompose(matrix: NDArray) -> Sequence[NDArray]:
-        # In single precision the routine would move equal values further apart than `rounding`.
-        diagonal, band = matrix.astype(FLOAT64).T
-        found = linalg.eigh_tridiagonal(diagonal, band[:-1], eigvals_only=not vectors)
+        found = linalg.eigh_tridiagonal(matrix[:, 0], matrix[:-1, 1], eigvals_only=not vectors)
         return found if vectors else [found]
 
     return for_each_matrix(decompose, [bands], _tridiagonal_types(type_of(bands), vectors))
@@ -101,7 +99,9 @@ def tridiagonal_product(bands: Array, v: Array) -> Array:
 @shared.of_one_operand
 def _tridiagonal_jvp(a: Array, da: Array, vectors: bool) -> shared.WithTangents:
     w, v = eigh_tridiagonal(a, vectors=True)
-    return [w, v][: 1 + vectors], _perturbed(w, v, v, tridiagonal_product(da, v), vectors)
+    in_single = vectors and a.dtype.char == "f"
+    sharp = shared.rayleigh_quotients(w, a, v, v, times=tridiagonal_product) if in_single else w
+    return [w, v][: 1 + vectors], _perturbed(sharp, v, v, tridiagonal_product(da, v), vectors)
 
 
 eigh_tridiagonal: Primitive[list[Array]] = library(
@@ -122,21 +122,25 @@ def _eig_types(a: ArrayType, vectors: bool) -> tuple[ArrayType, ...]:
 
 
 def _eig_in_single(a: NDArray, vectors: bool) -> list[NDArray]:
-    from scipy import linalg  # slow to import
-
     # Where `geev` has to scale a matrix itself, some versions do not scale the eigenvalues back.
-    exponent = int(np.frexp(max(abs(a.real).max(), abs(a.imag).max()))[1])
-    scale = 2.0 ** (exponent - min(max(exponent, -30), 30))
-    found = linalg.eig(a / scale, right=vectors, overwrite_a=True, check_finite=False)
-    w, *v = found if vectors else [found]
-    return [w * scale, *v]
+    exponent = np.frexp(np.maximum(abs(a.real), abs(a.imag)).max((-2, -1)))[1][..., None]
+    scale = np.ldexp(np.float32(1), exponent - exponent.clip(-30, 30))
+    w, *rest = routines.iterate(calls.geev, a / scale[..., None], left=False, right=vectors)
+    if a.dtype.kind == "c":
+        return [w * scale, *rest]
+    imag, *packed = rest
+    return [(w + 1j * imag) * scale, *(_unpacked(v, imag[..., None, :]) for v in packed)]
+
+
+def _unpacked(v: NDArray, imag: NDArray) -> NDArray:
+    """For a conjugate pair, LAPACK gives the real and the imaginary part of the first's vector."""
+    real = np.where(imag < 0, np.roll(v, 1, -1), v)
+    return np.asarray(real + 1j * np.where(imag > 0, np.roll(v, -1, -1), v * np.sign(imag)))
 
 
 def _eig(a: NDArray, vectors: bool) -> list[NDArray]:
     if shared.works_in_single(a):
-        with shared.threads_for(a):
-            types = _eig_types(type_of(a), vectors)
-            return for_each_matrix(lambda x: _eig_in_single(x, vectors), [a], types)
+        return _eig_in_single(a, vectors)
     results = np.linalg.eig(a) if vectors else [np.linalg.eigvals(a)]
     return [x.astype(shared.complex_dtype(a.dtype), copy=False) for x in results]
 
@@ -154,7 +158,7 @@ def _has_slope(a: Array, w: Array, sharp: Array, left: Array) -> Array:
     gaps = abs(shared.per_row(w, n) - shared.per_column(w, n))
     is_near = ~p.on_diagonal(gaps) & (gaps <= shared.per_column(16 * abs(sharp - w), n))
     is_long = p.reduce_max(abs(left), axes=rows) > shared.epsilon(w) ** -0.25
-    return sound & ~(is_long & p.reduce_sum(is_near, axes=rows))
+    return p.gate(~(is_long & p.reduce_sum(is_near, axes=rows)), sound)
 
 
 def _normalized(v: Array, dv: Array) -> Array:

@@ -13,7 +13,11 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive, Samples, sample
 from funcarr.core.types import INT32, ArrayType, NDArray
-from funcarr.primitives.decompositions import calls, shared
+from funcarr.primitives.decompositions import shared
+from funcarr.primitives.decompositions.calls import geqrf as geqrf_call
+from funcarr.primitives.decompositions.calls import orgqr as orgqr_call
+from funcarr.primitives.decompositions.calls import svd as svd_call
+from funcarr.primitives.decompositions.calls import syevd as syevd_call
 from funcarr.primitives.fortran import Routine
 from funcarr.primitives.library import Recipe, library
 from funcarr.primitives.rules import Rule
@@ -82,35 +86,35 @@ def converged(
     ]
 
 
-syevd = _routine(
+syevd: Primitive[list[Array]] = _routine(
     "syevd",
     lambda a, vectors: p.eigh.type_rule(a, vectors=vectors),
     lambda a, vectors: p.eigh.evaluate(a, vectors=vectors),
-    calls.syevd.lower,
+    syevd_call.lower,
     shared.general_samples([(2, 3, 3), (12, 12)], vectors=[False, True]),
 )
 
-gesdd = _routine(
+gesdd: Primitive[list[Array]] = _routine(
     "gesdd",
     lambda a, full: p.svd.type_rule(a, full=full),
     lambda a, full: p.svd.evaluate(a, full=full),
-    lambda a, full: calls.svd.lower(a, job="SA"[full]),
+    lambda a, full: svd_call.lower(a, job="SA"[full]),
     shared.general_samples([(2, 3, 3), (9, 2), (2, 4, 5)], full=[False]),
 )
 
-gesdd_values = _routine(
+gesdd_values: Primitive[list[Array]] = _routine(
     "gesdd_values",
     lambda a: [shared.values_type(a)],
     lambda a: [p.singular_values.evaluate(a)],
-    lambda a: calls.svd.lower(a, job="N"),
+    lambda a: svd_call.lower(a, job="N"),
     shared.general_samples([(2, 3, 3), (9, 2), (2, 4, 5)]),
 )
 
 geqrf: Primitive[list[Array]] = library(
     "geqrf",
-    calls.geqrf.types,
-    calls.geqrf.evaluate,
-    lower=calls.geqrf.lower,
+    geqrf_call.types,
+    geqrf_call.evaluate,
+    lower=geqrf_call.lower,
     multiple_results=True,
     samples=shared.general_samples([(2, 3, 3), (9, 2), (2, 4, 5)]),
 )
@@ -119,8 +123,8 @@ geqrf: Primitive[list[Array]] = library(
 orgqr = library(
     "orgqr",
     lambda vectors, weights: vectors,
-    lambda vectors, weights: calls.orgqr.evaluate(vectors, weights)[0],
-    lower=calls.orgqr.lower,
+    lambda vectors, weights: orgqr_call.evaluate(vectors, weights)[0],
+    lower=orgqr_call.lower,
     samples=lambda rng: [sample(*geqrf.evaluate(rng.normal(size=(2, 5, n)))) for n in (2, 5)],
 )
 """The first columns of `q`, as many as the first operand has, from the results of `geqrf`."""

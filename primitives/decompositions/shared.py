@@ -162,20 +162,31 @@ def noise_in(values: Array) -> Array:
 
 
 def sharpened(values: Array, a: Array, left: Array, right: Array, dual: bool = False) -> Array:
-    """Eigenvalues or singular values, less the error of a single-precision routine.
-
-    The Rayleigh quotient `left.T @ a @ right` has only the square of the vectors' error. They have
-    length 1, unless `left` is the `dual` basis of `right`.
-    """
+    """The values of `a`, less the error of the routine if that worked in single precision."""
     if not works_in_single(a):
         return values
+    return rayleigh_quotients(values, a, left, right, p.matrix_product, dual)
+
+
+def rayleigh_quotients(
+    values: Array,
+    a: Array,
+    left: Array,
+    right: Array,
+    times: Callable[[Array, Array], Array],
+    dual: bool = False,
+) -> Array:
+    """The values as `left.T @ times(a, right)`, which has only the square of the vectors' error.
+
+    The vectors have length 1, unless `left` is the `dual` basis of `right`.
+    """
     a, left, right = (p.cast(p.stop_gradient(x), double(right.dtype)) for x in (a, left, right))
     if dual:
         scale = column_sums(left * right)
     else:
         first, second = (column_sums(x * conjugated(x)) for x in (left, right))
         scale = (first + second) / 2  # so near 1, as good as the geometric mean
-    quotient = column_sums(left * p.matrix_product(a, right)) / scale
+    quotient = column_sums(left * times(a, right)) / scale
     quotient = quotient if values.dtype.kind == "c" else real_part(quotient)
     return p.with_tangent_of(p.cast(quotient, values.dtype), values)
 

@@ -1,5 +1,6 @@
 """Sizes at which decompositions work in single precision, or compute only what is asked for."""
 
+import ctypes
 import itertools
 
 import numpy as np
@@ -50,9 +51,11 @@ def factors(a):
         (N, "c8", "cheevd cgesdd cgeqrf cungqr"),
     ],
 )
-def test_which_routines_run(rows, dtype, wanted):
+def test_which_routines_run(rows, dtype, wanted, capfd):
     code = show(to_loops(funcarr.make_jaxpr(factors)(np.eye(rows, dtype=dtype)), CpuTarget()))
     assert [name for name in wanted.split() if name not in code] == []
+    ctypes.CDLL(None).fflush(None)
+    assert capfd.readouterr() == ("", "")  # LAPACK prints what it refuses
 
 
 @SINGLE
@@ -159,9 +162,17 @@ def test_qr_multiply_applies_the_reflections(shape, dtype):
         sla.qr_multiply(a, c[:, 1:])
 
 
+@pytest.mark.parametrize("shape", [(N + 2, N), (N, N + 2)])
+@pytest.mark.parametrize("mode", ["full", "economic", "r"])
+def test_pivoted_qr_factors_once(shape, mode):
+    a, options = normal(*shape, dtype="f4"), {"mode": mode, "pivoting": True}
+    same(*(lib.qr(a, **options) for lib in (sla, scipy.linalg)))
+    assert not names(lambda a: sla.qr(a, **options), a) & {"qr", "qr_triangle", "column_pivots"}
+
+
 @pytest.mark.parametrize("shape", [(0, 3), (3, 0), (0, 2, 2), (0, 0)])
 def test_pivoted_qr_of_nothing(shape):
-    q, r, order = sla.qr(np.zeros(shape), pivoting=True)
+    q, r, order = p.pivoted_qr(funcarr.device_put(np.zeros(shape)), mode="full")
     same([q, r], np.linalg.qr(np.zeros(shape), "complete"))
     assert (np.asarray(order) == np.arange(shape[-1])).all()
 
@@ -188,3 +199,10 @@ def test_a_gpu_gets_whole_decompositions():
     program = parallel(funcarr.make_jaxpr(partial)(*operands))
     assert not {x.primitive for x in program.equations} & {p.eigh_subset, p.lstsq, p.qr_product}
     same(interpret(program, operands), partial(*operands))
+
+
+def test_repeated_values_of_a_tridiagonal_matrix_have_no_vector_slopes():
+    d, e = normal(100, dtype="f4"), normal(99, dtype="f4", seed=1)
+    d, e = np.r_[d, d[::-1]], np.r_[e, np.float32(0), e[::-1]]
+    slopes = funcarr.jvp(lambda d: sla.eigh_tridiagonal(d, e)[1], (d,), (d,))[1]
+    assert np.isnan(slopes).any(0).all()

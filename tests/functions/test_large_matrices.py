@@ -1,5 +1,6 @@
 """Sizes at which compiled code halves a matrix, or calls LAPACK for each of a stack."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -9,7 +10,7 @@ import scipy.linalg
 import funcarr
 from funcarr import jit, lax
 from funcarr.numpy import linalg as la
-from funcarr.primitives import halving, linalg
+from funcarr.primitives import grams, halving, linalg
 from funcarr.scipy import linalg as sla
 from funcarr.test_util import check_grads
 from tests.functions.table import uniform
@@ -102,3 +103,14 @@ def test_compiled_decompositions_keep_their_operand(shape):
     same((u[..., : s.shape[-1]] * s[..., None, :]) @ vh[..., : s.shape[-1], :], a)
     for q in (u, vh):
         same(q @ q.mT, np.broadcast_to(np.eye(q.shape[-1]), q.shape))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "c16"])
+def test_covariance_from_half_of_the_products(monkeypatch, dtype):
+    monkeypatch.setattr(grams, "_FEWEST_ROWS", 18)
+    x, weights = uniform(67, 19, dtype=dtype), abs(uniform(19))
+    both = lambda lib, x, weights: [lib.cov(x), lib.cov(x, aweights=weights)]
+    ours = functools.partial(both, funcarr.numpy)
+    assert "gram" in str(funcarr.make_jaxpr(ours)(x, weights))
+    same([ours(x, weights), jit(ours)(x, weights)], [both(np, x, weights)] * 2)
+    check_grads(ours, (x, weights + 1), order=1)

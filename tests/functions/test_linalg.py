@@ -254,3 +254,14 @@ def test_a_matrix_that_is_not_finite_spoils_only_its_own_results(run):
 def test_bad_input_is_named(kind, match, call):
     with pytest.raises(kind, match=match):
         call()
+
+
+@pytest.mark.parametrize("n", [1, 2, 9])
+def test_complex_schur_form_from_the_real_one(n):
+    t, z = scipy.linalg.schur(np.random.default_rng(1).normal(size=(n, n)))
+    form, basis = (x.astype(complex) for x in scipy.linalg.rsf2csf(t, z))
+    scales = np.array([1, 1e200, 1e-200])[:, None, None]
+    forms, bases = sla.rsf2csf(t * scales, z)
+    same([forms / scales, bases], [np.stack([form] * 3), np.stack([basis] * 3)])
+    slope = funcarr.grad(lambda t: sum((abs(x) ** 2).sum() for x in sla.rsf2csf(t, z)))(t)
+    same(np.triu(slope), 2 * np.triu(t))

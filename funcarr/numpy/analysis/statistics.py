@@ -95,16 +95,16 @@ def cov(
     """
     x = _joined(m, y, rowvar, dtype)
     ddof = int(not bias) if ddof is None else ddof
-    if fweights is None and aweights is None:  # NumPy then multiplies only half of the pairs
+    if fweights is None and aweights is None:
         centred = x - fnp.mean(x, 1, keepdims=True)
         freedom = fnp.maximum(p.like(x.shape[1], x.real) - ddof, 0)
-        return fnp.squeeze(centred @ fnp.conj(centred).T / freedom)
+        return fnp.squeeze(p.times_adjoint(centred) / freedom)
     trust = _observation_weights("aweights", aweights, x)
     weights = _observation_weights("fweights", fweights, x) * trust
     total = fnp.sum(weights)
     centred = x - fnp.sum(x * weights, 1, keepdims=True) / total
     freedom = fnp.maximum(total - ddof * fnp.sum(weights * trust) / total, 0)
-    return fnp.squeeze(centred @ fnp.conj(centred * weights).T / freedom)
+    return fnp.squeeze(p.times_adjoint(centred, weights) / freedom)
 
 
 def _covariance_in_range(x: Array) -> Array:

@@ -4,16 +4,24 @@ from typing import Any
 
 import numpy as np
 
-from funcarr import lax
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
+from funcarr.core.types import INT64
 from funcarr.eager.plans import planned
-from funcarr.lax.matrices import as_inexact, as_matrices, hermitian_part, quiet, require_option
+from funcarr.lax.matrices import (
+    as_inexact,
+    as_matrices,
+    hermitian_part,
+    quiet,
+    require_option,
+    with_batch,
+)
+from funcarr.lax.promotion import common_shape
 from funcarr.numpy import linalg
 from funcarr.primitives.decompositions import shared
-from funcarr.scipy.linalg.operands import finite_if
+from funcarr.scipy.linalg.operands import finite_if, in_scipy, is_one_matrix
 
 __all__ = [
     "eigh", "eigh_tridiagonal", "hessenberg", "polar", "qr", "qr_multiply", "rsf2csf", "schur",
@@ -50,16 +58,31 @@ def qr(
     require_option("mode", mode, ["full", "economic", "r"])
     require_option("lwork", lwork, [None, -1])
     a = as_matrices("qr", finite_if(check_finite, a), square=False)
-    return _qr(a, mode=mode, pivoting=bool(pivoting))
+    is_scipys = pivoting and is_one_matrix(a) and not shared.is_large(a)
+    return (_qr_by_scipy if is_scipys else _qr)(a, mode=mode, pivoting=bool(pivoting))
+
+
+def _factors(a: Array, mode: str, pivoting: bool) -> list[Array]:
+    if not pivoting:
+        return [p.qr_triangle(a)] if mode == "r" else list(p.qr(a, full=mode == "full"))
+    if shared.is_large(a):
+        return p.pivoted_qr(a, mode=mode)
+    order = p.column_pivots(a)  # native code factors a small matrix again in less than a call
+    ordered = p.swap_last(p.take_rows(p.swap_last(a), p.cast(order, INT64)))
+    return [*_factors(ordered, mode, pivoting=False), order]
 
 
 @planned(1)
 def _qr(a: Array, mode: str, pivoting: bool) -> tuple[Array, ...]:
     if mode != "r":
-        return tuple(p.pivoted_qr(a, mode=mode) if pivoting else p.qr(a, full=mode == "full"))
-    r, *order = p.pivoted_qr(a, mode=mode) if pivoting else [p.qr_triangle(a)]
+        return tuple(_factors(a, mode, pivoting))
+    r, *order = _factors(a, mode, pivoting)
     below = p.zeros(shared.matrix_type(a.type, a.shape[-2] - r.shape[-2], a.shape[-1]))
     return p.concatenate([r, below], a.ndim - 2), *order
+
+
+# SciPy finds the pivots and the factors at once.
+_qr_by_scipy = planned(1, in_scipy("qr", check_finite=False))(_qr)
 
 
 @planned(2)
@@ -149,12 +172,16 @@ def eigh(
 
 
 def _generalized(a: Array, factor: Array, type: int, vectors: bool, kept: range) -> list[Array]:
-    # Products keep the masks of unused columns, which solves would drop. Inverting an upper
-    # triangle swaps no rows.
-    outer = p.inverse_or_nan(p.adjoint(factor)) if type == 1 else factor
-    w, *v = p.some_eigenpairs(hermitian_part(p.adjoint(outer) @ a @ outer), vectors, kept)
-    back = p.inverse_or_nan(p.adjoint(factor)) if type == 2 else outer
-    return [w, *(back @ x for x in v)]
+    upper = p.adjoint(factor)
+
+    def divide(triangle: Array, x: Array) -> Array:
+        options = {"transpose": False, "lower": triangle is factor, "unit_diagonal": False}
+        return p.triangular_solve(with_batch(triangle, x.shape[:-2]), x, **options)
+
+    a = with_batch(a, common_shape(a.shape[:-2], factor.shape[:-2]))
+    reduced = divide(factor, p.adjoint(divide(factor, a))) if type == 1 else upper @ a @ factor
+    w, *v = p.some_eigenpairs(hermitian_part(reduced), vectors, kept)
+    return [w, *(factor @ x if type == 3 else divide(upper, x) for x in v)]
 
 
 @planned(2)
@@ -205,29 +232,35 @@ def rsf2csf(T: ArrayLike, Z: ArrayLike, check_finite: bool = False) -> tuple[Arr
     if t.shape[-1] != z.shape[-1]:
         raise error(ValueError, f"the form {t.type} and the basis {z.type} differ in size")
     t, z = (p.cast(x, shared.complex_dtype(x.dtype)) for x in (t, z))
-    t, z = fnp.vectorize(_without_blocks, signature="(n,n),(n,n)->(n,n),(n,n)")(t, z)
-    return t, z
+    t, z = (with_batch(x, common_shape(t.shape[:-2], z.shape[:-2])) for x in (t, z))
+    if t.shape[-1] < 2:
+        return t, z
+    turns = _triangularising(t)
+    t = p.adjoint(_turned(p.adjoint(_turned(t, *turns)), *turns))
+    return p.triangle(t, lower=False), _turned(z, *turns)
 
 
-def _without_blocks(t: Array, z: Array) -> tuple[Array, Array]:
-    """From the last up, each block of two on the diagonal is rotated until it is triangular."""
+def _triangularising(t: Array) -> tuple[Array, Array, Array]:
+    """For each place on the subdiagonal: whether a block of two is there, and its rotation."""
+    diagonal, above, below = (t.diagonal(k, -2, -1) for k in (0, 1, -1))
+    first, second = diagonal[..., :-1], diagonal[..., 1:]
+    is_block = abs(below) > shared.epsilon(t) * (abs(first) + abs(second))
+    half = (first - second) / 2
+    scale = p.stop_gradient(abs(half) + fnp.sqrt(abs(above)) * fnp.sqrt(abs(below)))
+    half, above, below = (x / (scale + (scale == 0)) for x in (half, above, below))
+    shift = half + 1j * fnp.sqrt(-half * half - above * below)  # an eigenvalue less `second`
+    size = fnp.hypot(abs(shift), abs(below))
+    return is_block, shift / size, below / size
 
-    def step(pair: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], None]:
-        (t, z), both, places = pair, k + fnp.arange(2), fnp.arange(len(pair[0]))
-        block = t[both[:, None], both]
-        below, shift = block[1, 0], linalg.eigvals(block)[0] - block[1, 1]
-        is_block = abs(below) > shared.epsilon(t) * (abs(block[0, 0]) + abs(block[1, 1]))
-        size = fnp.hypot(abs(shift), abs(below))
-        cos, sin = fnp.where(is_block, shift / size, 1), fnp.where(is_block, below / size, 0)
-        turn = fnp.array([[cos.conj(), sin], [-sin, cos]])
-        t = t.at[both].set(fnp.where(places >= k, turn @ t[both], t[both]))
-        columns = fnp.where(places[:, None] <= k + 1, t[:, both] @ p.adjoint(turn), t[:, both])
-        t = t.at[:, both].set(columns).at[k + 1, k].set(0)
-        return (t, z.at[:, both].set(z[:, both] @ p.adjoint(turn))), None
 
-    if len(t) > 1:
-        (t, z), _ = lax.scan(step, (t, z), fnp.arange(len(t) - 1), reverse=True)
-    return t, z
+def _turned(a: Array, is_block: Array, cos: Array, sin: Array) -> Array:
+    """Each block's pair of columns, rotated. No two blocks share a column."""
+    is_block, cos, sin = (x[..., None, :] for x in (is_block, cos, sin))
+    left, right = a[..., :-1], a[..., 1:]
+    firsts = fnp.where(is_block, left * cos + right * sin.conj(), left)
+    a = fnp.concatenate([firsts, a[..., -1:]], -1)
+    seconds = fnp.where(is_block, right * cos.conj() - left * sin, a[..., 1:])
+    return fnp.concatenate([a[..., :1], seconds], -1)
 
 
 @planned(1)
