@@ -89,7 +89,8 @@ def _product(a: Array, taus: Array) -> list[Array]:
     vectors = (p.triangle(a, True, strict=True) + identity)[:, : len(taus)]
     scaled = taus[:, None] * p.adjoint(vectors)
     options = {"transpose": False, "lower": False, "unit_diagonal": True}
-    weights = p.triangular_solve(scaled @ vectors, scaled[:, : a.shape[1]], **options)
+    overlaps = taus[:, None] * p.times_adjoint(p.adjoint(vectors))
+    weights = p.triangular_solve(overlaps, scaled[:, : a.shape[1]], **options)
     return [identity - vectors @ weights]
 
 

@@ -89,9 +89,15 @@ def _jvp(
     da = _truncated_tangent(a, rtol, da) if truncates else da
     m, dm = (p.adjoint(a), p.adjoint(da)) if adjoint else (a, da)
     from_residual = divide(p.matrix_product(p.adjoint(dm), b - p.matrix_product(m, x)), flip=True)
+    moved = from_residual if db is None else p.accumulate(db, from_residual)
+    if m.shape[-1] < min(m.shape[-2], b.shape[-1]):  # few unknowns: their square matrix is small
+        turn = divide(dm)
+        drift = p.matrix_product(p.adjoint(turn), x)
+        lost = p.accumulate(p.matrix_product(turn, x), p.matrix_product(divide(m), drift))
+        return x, p.accumulate(divide(moved) - lost, drift)
     drift = p.matrix_product(p.adjoint(dm), divide(x, flip=True))
-    moved = from_residual - p.matrix_product(dm, x) - p.matrix_product(m, drift)
-    return x, p.accumulate(divide(moved if db is None else p.accumulate(db, moved)), drift)
+    moved = moved - p.matrix_product(dm, x) - p.matrix_product(m, drift)
+    return x, p.accumulate(divide(moved), drift)
 
 
 def _transpose(

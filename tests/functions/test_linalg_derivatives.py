@@ -94,6 +94,8 @@ def test_pinv_and_lstsq_at_constant_deficient_rank(shape, dtype):
     left, right = uniform(shape[0], 2, dtype=dtype), uniform(2, shape[1], dtype=dtype)
     check_grads(lambda x, y: la.pinv(x @ y), (left, right), order=2)
     check_grads(lambda x, y, b: la.lstsq(x @ y, b, 1e-9)[:2], (left, right, uniform(shape[0])), 2)
+    many = uniform(shape[0], 6, dtype=dtype)
+    check_grads(lambda x, y, b: la.lstsq(x @ y, b)[0], (left, right, many), 1)
 
 
 def test_pinv_where_singular_values_repeat_or_are_truncated():
