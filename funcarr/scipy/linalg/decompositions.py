@@ -4,14 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from funcarr import lax
 from funcarr import numpy as fnp
 from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
 from funcarr.core.types import INT64
 from funcarr.eager.plans import planned
-from funcarr.lax.matrices import as_inexact, as_matrices, hermitian_part, quiet, require_option
+from funcarr.lax.matrices import (
+    as_inexact,
+    as_matrices,
+    hermitian_part,
+    quiet,
+    require_option,
+    with_batch,
+)
+from funcarr.lax.promotion import common_shape
 from funcarr.numpy import linalg
 from funcarr.primitives.decompositions import shared
 from funcarr.scipy.linalg.operands import finite_if, in_scipy, is_one_matrix
@@ -51,18 +58,25 @@ def qr(
     require_option("mode", mode, ["full", "economic", "r"])
     require_option("lwork", lwork, [None, -1])
     a = as_matrices("qr", finite_if(check_finite, a), square=False)
-    is_scipys = pivoting and is_one_matrix(a)
+    is_scipys = pivoting and is_one_matrix(a) and not shared.is_large(a)
     return (_qr_by_scipy if is_scipys else _qr)(a, mode=mode, pivoting=bool(pivoting))
+
+
+def _factors(a: Array, mode: str, pivoting: bool) -> list[Array]:
+    if not pivoting:
+        return [p.qr_triangle(a)] if mode == "r" else list(p.qr(a, full=mode == "full"))
+    if shared.is_large(a):
+        return p.pivoted_qr(a, mode=mode)
+    order = p.column_pivots(a)  # native code factors a small matrix again in less than a call
+    ordered = p.swap_last(p.take_rows(p.swap_last(a), p.cast(order, INT64)))
+    return [*_factors(ordered, mode, pivoting=False), order]
 
 
 @planned(1)
 def _qr(a: Array, mode: str, pivoting: bool) -> tuple[Array, ...]:
-    order = [p.column_pivots(a)] if pivoting else []
-    if pivoting:
-        a = p.swap_last(p.take_rows(p.swap_last(a), p.cast(order[0], INT64)))
-    q, r = p.qr(a, full=mode == "full")
     if mode != "r":
-        return q, r, *order
+        return tuple(_factors(a, mode, pivoting))
+    r, *order = _factors(a, mode, pivoting)
     below = p.zeros(shared.matrix_type(a.type, a.shape[-2] - r.shape[-2], a.shape[-1]))
     return p.concatenate([r, below], a.ndim - 2), *order
 
@@ -84,24 +98,37 @@ def qr_multiply(
     """The economic `qr`, with `c @ q` in place of `q`, or `q @ c` in the `mode` "left"."""
     require_option("mode", mode, ["left", "right"])
     a, c = as_inexact(a, c)
+    if a.ndim == 2 and c.ndim in (1, 2) and shared.is_large(a):
+        return _by_reflections(a, c, mode == "right", bool(pivoting), bool(conjugate))
     q, *rest = qr(a, mode="economic", pivoting=pivoting)
     q = shared.conjugated(q) if conjugate else q
     return q @ c if mode == "left" else c @ q, *rest
 
 
-def _subset(results: list[Array], first: int, last: int) -> Array | tuple[Array, ...]:
-    """The eigenvalues, and any eigenvectors, from `first` to `last` inclusive."""
-    kept = [p.take_range(x, x.ndim - 1, range(first, last + 1)) for x in results]
-    return tuple(kept) if kept[1:] else kept[0]
+def _by_reflections(
+    a: Array, c: Array, right: bool, pivoting: bool, conjugate: bool
+) -> tuple[Array, ...]:
+    """Transposes and conjugates make each case a product with `q` or its adjoint on the left."""
+    flip = shared.conjugated if conjugate != right else lambda x: x
+    columns = c[:, None] if c.ndim == 1 else c.T if right else c
+    if len(columns) != (len(a) if right else min(a.shape)):
+        raise error(ValueError, f"qr_multiply cannot multiply {c.type} by the `q` of {a.type}")
+    y, *rest = p.qr_product(a, flip(columns), adjoint=right, pivoting=pivoting)
+    return flip(y[:, 0] if c.ndim == 1 else y.T if right else y), *rest
 
 
-def _index_range(bounds: Any, count: int) -> tuple[int, int]:
+def _alone_or_pair(results: list[Array]) -> Array | tuple[Array, ...]:
+    return tuple(results) if results[1:] else results[0]
+
+
+def _index_range(bounds: Any, count: int) -> range:
+    """The bounds are inclusive."""
     if bounds is None:
-        return 0, count - 1
+        return range(count)
     first, last = bounds
     if not 0 <= first <= last < count:
         raise error(ValueError, f"the indices {bounds} do not select among {count} eigenvalues")
-    return first, last
+    return range(first, last + 1)
 
 
 @planned(2)
@@ -138,20 +165,23 @@ def eigh(
         return p.hermitian_from_lower(x if lower else p.adjoint(x))
 
     a, *metric = map(completed, as_inexact(a) if b is None else as_inexact(a, b))
-    if metric:
-        results = _generalized(a, p.cholesky(metric[0], **quiet()), type, not eigvals_only)
-    else:
-        results = p.eigh(a, vectors=not eigvals_only)
-    return _subset(results, *_index_range(subset_by_index or eigvals, a.shape[-1]))
+    vectors, kept = not eigvals_only, _index_range(subset_by_index or eigvals, a.shape[-1])
+    if not metric:
+        return _alone_or_pair(p.some_eigenpairs(a, vectors, kept))
+    return _alone_or_pair(_generalized(a, p.cholesky(metric[0], **quiet()), type, vectors, kept))
 
 
-def _generalized(a: Array, factor: Array, type: int, vectors: bool) -> list[Array]:
-    # Products keep the masks of unused columns, which solves would drop. Inverting an upper
-    # triangle swaps no rows.
-    outer = p.inverse_or_nan(p.adjoint(factor)) if type == 1 else factor
-    w, *v = p.eigh(hermitian_part(p.adjoint(outer) @ a @ outer), vectors=vectors)
-    back = p.inverse_or_nan(p.adjoint(factor)) if type == 2 else outer
-    return [w, *(back @ x for x in v)]
+def _generalized(a: Array, factor: Array, type: int, vectors: bool, kept: range) -> list[Array]:
+    upper = p.adjoint(factor)
+
+    def divide(triangle: Array, x: Array) -> Array:
+        options = {"transpose": False, "lower": triangle is factor, "unit_diagonal": False}
+        return p.triangular_solve(with_batch(triangle, x.shape[:-2]), x, **options)
+
+    a = with_batch(a, common_shape(a.shape[:-2], factor.shape[:-2]))
+    reduced = divide(factor, p.adjoint(divide(factor, a))) if type == 1 else upper @ a @ factor
+    w, *v = p.some_eigenpairs(hermitian_part(reduced), vectors, kept)
+    return [w, *(factor @ x if type == 3 else divide(upper, x) for x in v)]
 
 
 @planned(2)
@@ -174,12 +204,13 @@ def eigh_tridiagonal(
         raise error(ValueError, f"the band {e.type} must be one shorter than the diagonal {d.type}")
     e = p.concatenate([e, p.zeros(d.type.with_shape((*d.shape[:-1], 1)))], d.ndim - 1)
     bands = p.concatenate([p.reshape_to(x, (*d.shape, 1)) for x in (d, e)], d.ndim)
-    results = p.eigh_tridiagonal(bands, vectors=not eigvals_only)
     if select != "v":
-        return _subset(results, *_index_range(select_range, d.shape[-1]))
+        kept = _index_range(select_range, d.shape[-1])
+        return _alone_or_pair(p.some_tridiagonal_eigenpairs(bands, not eigvals_only, kept))
+    results = p.eigh_tridiagonal(bands, vectors=not eigvals_only)
     values = results[0].concrete("`eigh_tridiagonal` with select='v'")
     first, stop = np.searchsorted(values, np.asarray(select_range), side="right").tolist()
-    return _subset(results, first, stop - 1)
+    return _alone_or_pair([p.take_range(x, x.ndim - 1, range(first, stop)) for x in results])
 
 
 @planned(1)
@@ -201,29 +232,35 @@ def rsf2csf(T: ArrayLike, Z: ArrayLike, check_finite: bool = False) -> tuple[Arr
     if t.shape[-1] != z.shape[-1]:
         raise error(ValueError, f"the form {t.type} and the basis {z.type} differ in size")
     t, z = (p.cast(x, shared.complex_dtype(x.dtype)) for x in (t, z))
-    t, z = fnp.vectorize(_without_blocks, signature="(n,n),(n,n)->(n,n),(n,n)")(t, z)
-    return t, z
+    t, z = (with_batch(x, common_shape(t.shape[:-2], z.shape[:-2])) for x in (t, z))
+    if t.shape[-1] < 2:
+        return t, z
+    turns = _triangularising(t)
+    t = p.adjoint(_turned(p.adjoint(_turned(t, *turns)), *turns))
+    return p.triangle(t, lower=False), _turned(z, *turns)
 
 
-def _without_blocks(t: Array, z: Array) -> tuple[Array, Array]:
-    """From the last up, each block of two on the diagonal is rotated until it is triangular."""
+def _triangularising(t: Array) -> tuple[Array, Array, Array]:
+    """For each place on the subdiagonal: whether a block of two is there, and its rotation."""
+    diagonal, above, below = (t.diagonal(k, -2, -1) for k in (0, 1, -1))
+    first, second = diagonal[..., :-1], diagonal[..., 1:]
+    is_block = abs(below) > shared.epsilon(t) * (abs(first) + abs(second))
+    half = (first - second) / 2
+    scale = p.stop_gradient(abs(half) + fnp.sqrt(abs(above)) * fnp.sqrt(abs(below)))
+    half, above, below = (x / (scale + (scale == 0)) for x in (half, above, below))
+    shift = half + 1j * fnp.sqrt(-half * half - above * below)  # an eigenvalue less `second`
+    size = fnp.hypot(abs(shift), abs(below))
+    return is_block, shift / size, below / size
 
-    def step(pair: tuple[Array, Array], k: Array) -> tuple[tuple[Array, Array], None]:
-        (t, z), both, places = pair, k + fnp.arange(2), fnp.arange(len(pair[0]))
-        block = t[both[:, None], both]
-        below, shift = block[1, 0], linalg.eigvals(block)[0] - block[1, 1]
-        is_block = abs(below) > shared.epsilon(t) * (abs(block[0, 0]) + abs(block[1, 1]))
-        size = fnp.hypot(abs(shift), abs(below))
-        cos, sin = fnp.where(is_block, shift / size, 1), fnp.where(is_block, below / size, 0)
-        turn = fnp.array([[cos.conj(), sin], [-sin, cos]])
-        t = t.at[both].set(fnp.where(places >= k, turn @ t[both], t[both]))
-        columns = fnp.where(places[:, None] <= k + 1, t[:, both] @ p.adjoint(turn), t[:, both])
-        t = t.at[:, both].set(columns).at[k + 1, k].set(0)
-        return (t, z.at[:, both].set(z[:, both] @ p.adjoint(turn))), None
 
-    if len(t) > 1:
-        (t, z), _ = lax.scan(step, (t, z), fnp.arange(len(t) - 1), reverse=True)
-    return t, z
+def _turned(a: Array, is_block: Array, cos: Array, sin: Array) -> Array:
+    """Each block's pair of columns, rotated. No two blocks share a column."""
+    is_block, cos, sin = (x[..., None, :] for x in (is_block, cos, sin))
+    left, right = a[..., :-1], a[..., 1:]
+    firsts = fnp.where(is_block, left * cos + right * sin.conj(), left)
+    a = fnp.concatenate([firsts, a[..., -1:]], -1)
+    seconds = fnp.where(is_block, right * cos.conj() - left * sin, a[..., 1:])
+    return fnp.concatenate([a[..., :1], seconds], -1)
 
 
 @planned(1)
