@@ -1,11 +1,12 @@
 """Random vectors and matrices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from funcarr import numpy as fnp
+from funcarr import primitives as p
 from funcarr.core.array import Array, ArrayLike
 from funcarr.core.errors import error
-from funcarr.core.types import DTypeLike
+from funcarr.core.types import FLOAT32, FLOAT64, DTypeLike
 from funcarr.lax.arrays import as_shape
 from funcarr.lax.casting import cast_whole
 from funcarr.lax.promotion import promote_inexact
@@ -17,18 +18,25 @@ from funcarr.random.keys import split
 __all__ = ["ball", "multivariate_normal", "orthogonal"]
 
 
+def _in_double(decompose: Callable[[Array], Sequence[Array]], cov: Array) -> Sequence[Array]:
+    """A key's draws depend on the signs of vectors, which single precision would change."""
+    if cov.dtype != FLOAT32:
+        return decompose(cov)
+    return [p.cast(x, FLOAT32) for x in decompose(p.cast(cov, FLOAT64))]
+
+
 def _root(cov: Array, method: str) -> Array:
     """A matrix whose product with its transpose is `cov`."""
     if method == "cholesky":
         return fnp.linalg.cholesky(cov)
     if method == "svd":
-        vectors, values, rows = fnp.linalg.svd(cov)
+        vectors, values, rows = _in_double(fnp.linalg.svd, cov)
         # A singular value hides its eigenvalue's sign, which shows as vectors that disagree.
         negative = values * (1 - fnp.vecdot(vectors.mT, rows))
         allowed = fnp.finfo(cov.dtype).eps ** 0.5 * values[..., :1]
         values = fnp.where(abs(negative) <= allowed, values, fnp.nan)
     elif method == "eigh":
-        values, vectors = fnp.linalg.eigh(cov)
+        values, vectors = _in_double(fnp.linalg.eigh, cov)
         rounding = fnp.finfo(cov.dtype).eps * cov.shape[-1] * values[..., -1:]
         values = fnp.where(abs(values) <= rounding, 0, values)
     else:

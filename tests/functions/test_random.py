@@ -330,3 +330,16 @@ def test_samplers_that_iterate_follow_no_other_draws_of_their_key():
         *(random.binomial(key, n, 0.3, shape) for n in (9, 900)),
     ]
     assert abs(np.corrcoef(draws) - np.eye(len(draws))).max() < 0.06
+
+
+@pytest.mark.parametrize("has_x64", [True, False])
+@pytest.mark.parametrize("method", ["svd", "eigh"])
+def test_draws_from_a_large_float32_covariance_have_numpys_signs(method, has_x64):
+    root = np.random.default_rng(0).normal(size=(90, 200))
+    cov, key = (root @ root.T / 200).astype("float32"), random.key(0)
+    factors = getattr(np.linalg, method)(cov)
+    vectors, values = factors[:2] if method == "svd" else factors[::-1]
+    with funcarr.enable_x64(has_x64):
+        z = random.normal(key, (90,), "float32")
+        found = random.multivariate_normal(key, 0 * cov[0], cov, dtype="float32", method=method)
+    assert_allclose(found, vectors * values**0.5 @ np.asarray(z), atol=1e-5)

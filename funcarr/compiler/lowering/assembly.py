@@ -9,7 +9,7 @@ from funcarr.compiler.ir.buffers import Access, Buffer
 from funcarr.compiler.lowering.elements import Block, Elements, Placing
 from funcarr.compiler.lowering.step import AnyStep
 from funcarr.compiler.lowering.unrolling import as_loops
-from funcarr.core.types import Shape
+from funcarr.core.types import ArrayType, Shape
 from funcarr.scalar import formats
 from funcarr.scalar.affine import Affine, Index
 from funcarr.scalar.expr import FALSE, TRUE, Expr, walk
@@ -31,7 +31,7 @@ def assemble(
         if len(placed) == 1 and step.home.unrolling(shape).loops:
             result.write = functools.partial(_write_padded, *placed[0], shape)
         elif not add and _is_large_join(step, placed):
-            result.write = functools.partial(_write_joined, placed)
+            result.write = functools.partial(_write_joined, step.type, placed)
         return result
     # A stencil's cotangent is a few shifted copies of the inside, and the thin edges around it.
     large = [piece for piece in placed if 2 * piece[0].type.size > step.type.size]
@@ -59,9 +59,7 @@ def _can_select(step: AnyStep, placed: Pieces, add: bool) -> bool:
 
 
 def _is_large_join(step: AnyStep, placed: Pieces) -> bool:
-    covered = sum(x.type.size for x, _ in placed)
-    is_large = covered == step.type.size >= tuning.SMALLEST_WRITTEN_JOIN
-    return is_large and not _is_static(step, placed)
+    return step.type.size >= tuning.SMALLEST_WRITTEN_JOIN and not _is_static(step, placed)
 
 
 def _is_small_update(step: AnyStep, placed: Pieces) -> bool:
@@ -160,7 +158,11 @@ def _write_padded(
     x.write_to(block, result, _in_window(window, place))
 
 
-def _write_joined(placed: Pieces, block: Block, result: Buffer, place: Placing) -> None:
+def _write_joined(
+    type: ArrayType, placed: Pieces, block: Block, result: Buffer, place: Placing
+) -> None:
+    if sum(x.type.size for x, _ in placed) < type.size:
+        block.copy(Elements.uniform(type, block, 0), result, place)
     for x, window in placed:
         x.write_to(block, result, _in_window(window, place))
 
