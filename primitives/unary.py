@@ -124,8 +124,8 @@ sinh: Operation = _also_complex("sinh", lambda x, y: cosh(x), "Sinh", portable=p
 cosh: Operation = _also_complex("cosh", lambda x, y: sinh(x), "Cosh", portable=portable.cosh)
 tanh: Operation = _also_complex("tanh", lambda x, y: tanh_slope(x), "Tanh")
 tanh_slope: Operation = smooth(
-    "tanh_slope", _tanh_slope, math.tanh_slope, lambda x, y: -2 * tanh(x) * y,
-    portable=portable.tanh_slope)
+    "tanh_slope", _tanh_slope, complexes.tanh_slope, lambda x, y: -2 * tanh(x) * y,
+    lowers_complex=True, portable=portable.tanh_slope)
 arcsinh: Operation = _also_complex(
     "arcsinh", lambda x, y: _arcsinh_slope(x), "Asinh", portable=portable.arcsinh)
 arccosh: Operation = _also_complex(
@@ -197,6 +197,18 @@ absolute: Operation = elementwise(
     lowers_complex=True,
     onnx="Abs",
 )
+
+
+def _direction_jvp(t: Array, y: Array, z: Array) -> Array:
+    """Only the part of the tangent that is across `z` turns it."""
+    turn = p.gate(z != 0, p.imag(t * p.conjugate(y)) / absolute(z))
+    return p.make_complex(turn * -p.imag(y), turn * p.real(y))
+
+
+direction: Operation = elementwise(
+    "direction", np.sign, complexes.direction, _direction_jvp, kinds="c", lowers_complex=True
+)
+"""The sign of a complex number."""
 
 if not TYPE_CHECKING:  # type checkers take the names that are defined here
     __all__ = [name for name, value in globals().items() if isinstance(value, Primitive)]

@@ -59,7 +59,7 @@ def _quotient(x: Array, y: Array) -> Array:
 
 
 def _sign(x: Array) -> Array:
-    return x / (abs(x) + (x == 0)) if x.dtype.kind == "c" else p.sign(x)
+    return p.direction(x) if x.dtype.kind == "c" else p.sign(x)
 
 
 def _complex(x: Array, y: Array) -> Array:

@@ -140,15 +140,7 @@ conj = conjugate
 @like_ufunc
 def sign(x: Array, /) -> Array:
     """-1, 0 or 1; for a complex number, `x / abs(x)`."""
-    if x.dtype.kind != "c":
-        return p.sign(x)
-    length = p.select(x == 0, p.like(1, p.real(x)), absolute(x))
-    on_an_axis = (absolute(p.real(x)) == math.inf) ^ (absolute(p.imag(x)) == math.inf)
-
-    def scaled(part: Array) -> Array:
-        return p.select(on_an_axis, p.gate(absolute(part) == math.inf, p.sign(part)), part / length)
-
-    return p.gate(x != 0, by_parts(scaled, x))
+    return p.direction(x) if x.dtype.kind == "c" else p.sign(x)
 
 
 @promoting

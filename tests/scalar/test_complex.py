@@ -9,6 +9,7 @@ import funcarr.numpy as fnp
 from funcarr.scalar.math import complexes
 
 NAMES = [name for name, x in vars(complexes).items() if getattr(x, "__name__", "") == "lower"]
+NAMES.remove("tanh_slope")  # NumPy lacks it: see test_complex_slopes.py
 assert "exp" in NAMES
 
 pytestmark = [

@@ -8,6 +8,7 @@ from funcarr.scalar.math.angles import Angle, is_far, reduce_far, reduce_near
 from funcarr.scalar.math.toolkit import (
     LN2,
     ONE,
+    PI,
     Polynomial,
     bits_of,
     exact_product,
@@ -39,6 +40,23 @@ _COT = Polynomial(
      -2.1377907589082893e-05, -2.1640076652332662e-06, -2.201489209431018e-07,
      -2.1025834925963956e-08, -3.1033569497934433e-09),
 )  # fmt: skip
+# (sin(πr) / (πr) - 1) / r² in powers of r², for |r| <= 1/2
+_SINC = Polynomial(
+    (-1.6449335, 0.8117185, -0.19046178, 0.024754714),
+    (-1.6449340668482264, 0.8117424252833418, -0.19075182412155994, 0.026147847806412324,
+     -0.0023460809020392557, 0.00014842786994153818, -6.972165214571415e-06,
+     2.4509140923389254e-07),
+)  # fmt: skip
+
+
+def sine_near_zero(r: Expr) -> Expr:
+    """sin(πr) / π for |r| <= 1/2."""
+    return fma(r * r * r, _SINC(r * r), r)
+
+
+def sine_of_half_turns(r: Expr) -> Expr:
+    """sin(πr) for |r| <= 1/2."""
+    return sine_near_zero(r) * float(PI)
 
 
 def _sine(r: Expr, quadrant: Expr) -> Expr:

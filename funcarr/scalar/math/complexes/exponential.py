@@ -115,6 +115,18 @@ def tanh(x: Expr, y: Expr) -> Parts:
     return copysign(select(is_flat, 1, real), x), select(is_flat, copysign(x.like(0), y), imag)
 
 
+def tanh_slope(x: Expr, y: Expr) -> Parts:
+    """The square of conj(cosh z) / |cosh z|²."""
+    (odd, even, k), (cosine, sine) = _sinh_and_cosh(x), wide_cos_and_sin(y)
+    bottom = odd * odd + (cosine * cosine).scaled(_quartered(k))
+    u, v = even * cosine / bottom, odd * sine / bottom
+
+    def scaled(part: Wide) -> Expr:
+        return select(abs(x).eq(inf), 0, ldexp(part.rounded(), _whole(k * -2)))
+
+    return scaled(u * u + -(v * v)), scaled(u.scaled(-2) * v)
+
+
 def cos(x: Expr, y: Expr) -> Parts:
     return cosh(-y, x)
 

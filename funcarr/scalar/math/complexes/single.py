@@ -1,0 +1,78 @@
+"""Functions of complex64 numbers. Plain formulas in float64 have digits and range to spare."""
+
+from math import inf, nan, pi
+
+from funcarr.scalar import math
+from funcarr.scalar.expr import Expr, copysign, fma, rint, select
+from funcarr.scalar.math.complexes.parts import Parts, circular, is_infinite
+from funcarr.scalar.math.toolkit import within
+from funcarr.scalar.math.trigonometric import sine_of_half_turns
+
+_REACH = 200  # beyond this, e^x times any float32 but 0 overflows, and e^-x times any underflows
+
+
+def _times(size: Expr, wave: Expr) -> Expr:
+    """A product in which a zero outweighs even a NaN."""
+    zero = copysign(size.like(0), size) * copysign(size.like(0), wave)
+    return select(size.eq(0) | wave.eq(0), zero, size * wave)
+
+
+def _turned(x: Expr, y: Expr, along: Expr, across: Expr) -> Parts:
+    has_no_direction = abs(x).eq(inf) & ~(abs(y) < inf)
+    real = select(has_no_direction, copysign(x, along), _times(along, math.cos(y)))
+    return real, _times(across, math.sin(y))
+
+
+def exp(x: Expr, y: Expr) -> Parts:
+    size, vanishes = math.exp(within(x, _REACH)), x.eq(-inf) & ~(abs(y) < inf)
+    real, imag = _turned(x, y, size, size)
+    return select(vanishes, 0, real), select(vanishes, 0, imag)
+
+
+def _sinh_and_cosh(x: Expr) -> tuple[Expr, Expr]:
+    return math.sinh(within(x, _REACH)), math.cosh(within(x, _REACH))
+
+
+def sinh(x: Expr, y: Expr) -> Parts:
+    return _turned(x, y, *_sinh_and_cosh(x))
+
+
+def cosh(x: Expr, y: Expr) -> Parts:
+    return _turned(x, y, *_sinh_and_cosh(x)[::-1])
+
+
+def tanh(x: Expr, y: Expr) -> Parts:
+    """(sinh x cosh x + i sin y cos y) / (sinh² x + cos² y), in which nothing cancels."""
+    (odd, even), cosine = _sinh_and_cosh(x), math.cos(y)
+    inverse, is_flat = 1 / fma(odd, odd, cosine * cosine), abs(x).eq(inf) & ~(abs(y) < inf)
+    real = select(is_flat, copysign(x.like(1), x), _times(odd, even * inverse))
+    return real, select(is_flat, copysign(x.like(0), y), _times(math.sin(y), cosine * inverse))
+
+
+def tanh_slope(x: Expr, y: Expr) -> Parts:
+    """The square of conj(cosh z) / |cosh z|²."""
+    (odd, even), cosine = _sinh_and_cosh(x), math.cos(y)
+    inverse, is_flat = 1 / fma(odd, odd, cosine * cosine), abs(x).eq(inf)
+    u, v = even * cosine * inverse, odd * math.sin(y) * inverse
+    return select(is_flat, 0, (u - v) * (u + v)), select(is_flat, 0, u * v * -2)
+
+
+def cos(x: Expr, y: Expr) -> Parts:
+    return cosh(-y, x)
+
+
+sin, tan = circular(sinh), circular(tanh)
+
+
+def power(x: Expr, y: Expr, u: Expr, v: Expr) -> Parts:
+    """exp(w log z). Angles are in half turns, so that a result on an axis is exactly on it."""
+    length = select(is_infinite(x, y), inf, math.log(fma(x, x, y * y)) * 0.5)
+    angle = math.arctan2(y, x)
+    exponent = _times(u, length) - _times(v, angle)
+    size, turns = math.exp(within(exponent, _REACH)), _times(u, angle / pi) + _times(v / pi, length)
+    rest = fma(rint(turns * 0.5), -2, turns)
+    folded = select(abs(rest) > 0.5, copysign(x.like(1), rest) - rest, rest)
+    real, imag = size * sine_of_half_turns(0.5 - abs(rest)), size * sine_of_half_turns(folded)
+    is_undefined = x.eq(0) & y.eq(0) & (u.ne(0) | v.ne(0))  # unless it vanishes
+    real, imag = select(is_undefined, nan, real), select(is_undefined, nan, imag)
+    return select(exponent.eq(-inf), 0, real), select(exponent.eq(-inf), 0, imag)
