@@ -66,7 +66,7 @@ careful_student = rare("careful_student", saddle.student, (1, 60), (-3, 3))
 
 
 def poisson_log_mass(k: Array, mu: Array) -> Array:
-    plain = _aligned(p.xlogy, k, mu) - mu - p.lgamma(k + 1)
+    plain = _aligned(p.xlogy, k, mu) - mu - p.log_factorial(k)
     return mended(careful_poisson, _is_large(k), plain, k, mu)
 
 
@@ -91,9 +91,8 @@ def student_log_density(df: Array, t: Array) -> Array:
 
 def _log_choose(n: Array, k: Array) -> tuple[Array, Array]:
     """The logarithm of a binomial coefficient, and where that is not exactly 0."""
-    rest = n - k
-    is_inside = k * rest > 0
-    return p.gate(is_inside, -p.log1p(n) - _aligned(p.betaln, rest + 1, k + 1)), is_inside
+    is_inside = k * (n - k) > 0
+    return p.gate(is_inside, _aligned(p.log_choose, n, k)), is_inside
 
 
 def binom_log_mass(k: Array, n: Array, chance: Array) -> Array:
@@ -126,7 +125,7 @@ def _sum_of_shares(
 def multinomial_log_mass(x: Array, n: Array, chances: Array) -> Array:
     """Outcomes lie along the last axis, and `x` sums to `n`."""
     last = (x.ndim - 1,)
-    ways = p.lgamma(n + 1) - p.reduce_sum(p.lgamma(x + 1), axes=last)
+    ways = p.log_factorial(n) - p.reduce_sum(p.log_factorial(x), axes=last)
     is_large = _is_large(n)
     powers = _aligned(p.xlogy, x, chances)
     powers = p.broadcast_to(powers, np.broadcast_shapes(powers.shape, (*is_large.shape, 1)))

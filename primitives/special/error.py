@@ -11,6 +11,9 @@ from funcarr.primitives import portable
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special.declare import polynomial, scipy_special, special
 from funcarr.scalar import special as routines
+from funcarr.scalar.expr import Expr
+from funcarr.scalar.math.complexes import in_double
+from funcarr.scalar.special.faddeeva import complex_erfcx
 
 __all__ = [
     "dawsn", "erf", "erf_inv", "erfc", "erfcx", "log_ndtr", "log_ndtr_slope", "ndtr", "ndtri",
@@ -31,6 +34,10 @@ def _density(x: Array) -> Array:
 def _far_shortfall(u: Array) -> Array:
     """(1 - t R(t)) / u for the Mills ratio R, and small u = 1 / t²."""
     return polynomial(u, _MILLS_SERIES[: 3 * u.itemsize // 2])
+
+
+def _lower_erfcx(x: Expr) -> Expr:
+    return in_double(complex_erfcx, x) if x.dtype.kind == "c" else routines.erfcx(x)
 
 
 def _erfcx_slope(y: Array, x: Array) -> Array:
@@ -63,7 +70,8 @@ erf: Operation = special(
 erfc: Operation = special(
     "erfc", "erfc", lambda y, x: -_ERF_SLOPE * p.exp(-(x * x)), lower=routines.erfc, kinds="fc",
     portable=portable.erfc)
-erfcx: Operation = special("erfcx", "erfcx", _erfcx_slope, lower=routines.erfcx, kinds="fc")
+erfcx: Operation = special(
+    "erfcx", "erfcx", _erfcx_slope, lower=_lower_erfcx, kinds="fc", lowers_complex=True)
 erf_inv: Operation = special(
     "erf_inv", "erfinv", lambda y, x: p.exp(y * y) * (1 / _ERF_SLOPE),
     lower=routines.erf_inv, domain=(-0.9, 0.9))

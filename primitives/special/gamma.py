@@ -7,16 +7,17 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import sample
-from funcarr.core.types import NDArray
+from funcarr.core.types import FLOAT32, NDArray
 from funcarr.primitives.rules import Operation, random_array
 from funcarr.primitives.special.declare import POSITIVE, scipy_special, special
 from funcarr.primitives.special.rare import by_precision, mended, rare
 from funcarr.primitives.special.saddle import digamma_gap, stirling_rest
 from funcarr.scalar import special as routines
+from funcarr.scalar.special import factorials, pochhammer
 
 __all__ = [
-    "beta", "betaln", "binom", "digamma", "gamma", "gammasgn", "lgamma", "loggamma", "poch",
-    "trigamma",
+    "beta", "betaln", "binom", "digamma", "gamma", "gammasgn", "lgamma", "log_choose",
+    "log_factorial", "loggamma", "poch", "trigamma",
 ]  # fmt: skip
 
 # Complex numbers have first derivatives at most, since SciPy has no complex `polygamma`.
@@ -82,6 +83,7 @@ beta: Operation = special(
     "beta", "beta",
     lambda y, a, b: y * _betaln_slope(a, b),
     lambda y, a, b: y * _betaln_slope(b, a),
+    lower=lambda a, b: pochhammer.beta(a, b) if a.dtype == FLOAT32 else NotImplemented,
     domain=POSITIVE)
 poch: Operation = special(
     "poch", "poch",
@@ -93,4 +95,13 @@ binom: Operation = special(
     lambda y, n, k: y * _betaln_slope(n + 1, -k),
     lambda y, n, k: y * (digamma(n - k + 1) - digamma(k + 1)),
     domain=(2, 2.7))
+
+log_factorial: Operation = special(
+    "log_factorial", lambda k: _lgamma(k + 1), lambda y, k: digamma(k + 1),
+    lower=factorials.log_factorial, domain=POSITIVE)
+log_choose: Operation = special(
+    "log_choose", lambda n, k: -np.log1p(n) - _betaln(n - k + 1, k + 1),
+    lambda y, n, k: _betaln_slope(n + 1, -k),
+    lambda y, n, k: digamma(n - k + 1) - digamma(k + 1),
+    lower=factorials.log_choose, domain=(2, 2.7))
 # fmt: on

@@ -19,8 +19,9 @@ from funcarr.primitives.special.densities import (
     student_log_density,
 )
 from funcarr.primitives.special.far_tails import log_lower_gamma
+from funcarr.scalar.special import incomplete_gamma
 
-__all__ = ["betainc", "betaincc", "gammainc", "gammainc_grad_a", "gammaincc", "stdtr"]
+__all__ = ["betainc", "betaincc", "gamma_tail", "gammainc", "gammainc_grad_a", "gammaincc", "stdtr"]
 
 _WITHIN_ONE = (0.2, 0.8)
 
@@ -29,31 +30,46 @@ def _gamma_density(a: Array, x: Array) -> Array:
     return p.select(x == inf, p.like(0, x), p.exp(gamma_log_density(a, x)))
 
 
-def _incomplete_gamma(name: str, sign: int) -> Operation:
-    def evaluate(a: NDArray, x: NDArray) -> Any:
-        """For a large shape, SciPy's series stops long before it has converged."""
-        result = getattr(scipy_special(), name)(a, x)
-        if not np.count_nonzero(a > 1e5):
-            return result
-        is_left = np.asarray((a > 1e5) & (a - x > 4 * np.sqrt(a)) & (x > 0))
-        lower = np.exp(log_lower_gamma.evaluate(is_left, np.asarray(result), a, x, slopes=()))
-        return np.where(is_left, lower if sign > 0 else 1 - lower, result)
+def _scipy_gamma_tail(side: int, a: NDArray, x: NDArray) -> Any:
+    """For a large shape, SciPy's series stops long before it has converged."""
+    result = (scipy_special().gammainc if side > 0 else scipy_special().gammaincc)(a, x)
+    if not np.count_nonzero(a > 1e5):
+        return result
+    is_left = np.asarray((a > 1e5) & (a - x > 4 * np.sqrt(a)) & (x > 0))
+    lower = np.exp(log_lower_gamma.evaluate(is_left, np.asarray(result), a, x, slopes=()))
+    return np.where(is_left, lower if side > 0 else 1 - lower, result)
 
+
+def _either_gamma_tail(side: NDArray, a: NDArray, x: NDArray) -> Any:
+    """SciPy returns at once at 0, so that is where it evaluates the tail that is not wanted."""
+    lower = _scipy_gamma_tail(1, a, np.where(side > 0, x, 0))
+    return np.where(side > 0, lower, _scipy_gamma_tail(-1, a, np.where(side > 0, 0, x)))
+
+
+def _incomplete_gamma(name: str, side: int) -> Operation:
     return special(
-        name, evaluate,
-        lambda y, a, x: sign * gammainc_grad_a(a, x),
-        lambda y, a, x: sign * _gamma_density(a, x),
-        domain=POSITIVE,
+        name, partial(_scipy_gamma_tail, side),
+        lambda y, a, x: side * gammainc_grad_a(a, x),
+        lambda y, a, x: side * _gamma_density(a, x),
+        lower=lambda a, x: incomplete_gamma.gamma_tail(a.like(side), a, x), domain=POSITIVE,
     )  # fmt: skip
 
 
 gammainc, gammaincc = _incomplete_gamma("gammainc", 1), _incomplete_gamma("gammaincc", -1)
 
+gamma_tail: Operation = special(
+    "gamma_tail", _either_gamma_tail, None,
+    lambda y, side, a, x: p.sign(side) * gammainc_grad_a(a, x),
+    lambda y, side, a, x: p.sign(side) * _gamma_density(a, x),
+    lower=incomplete_gamma.gamma_tail, domain=POSITIVE,
+)  # fmt: skip
+"""`gammainc` where the first operand is positive, and `gammaincc` where it is negative."""
+
 gammainc_grad_a: Operation = special(
     "gammainc_grad_a", shape_slopes.gammainc_grad_a,
     unknown_slope("the slope of gammainc in `a`", "`a`"),
     lambda y, a, x: _gamma_density(a, x) * (p.log(x) - p.digamma(a)),
-    domain=POSITIVE,
+    lower=incomplete_gamma.gammainc_grad_a, domain=POSITIVE,
 )  # fmt: skip
 
 

@@ -1,7 +1,7 @@
 """Functions made of logarithms, whose plain formulas fail at an edge, and Lambert's W."""
 
 from collections.abc import Callable
-from math import log
+from math import inf, log
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,13 @@ from funcarr.primitives import portable
 from funcarr.primitives.rules import Operation
 from funcarr.primitives.special.declare import scipy_special, special, whole
 from funcarr.scalar import math
-from funcarr.scalar.expr import Expr, select
+from funcarr.scalar.expr import Expr, fma, select
+from funcarr.scalar.math.toolkit import layout
+from funcarr.scalar.routine import Routine
 
-__all__ = ["lambertw", "log1mexp", "log_cosh", "logit", "xlog1py", "xlogy"]
+__all__ = [
+    "lambertw", "log1mexp", "log_cosh", "log_quotient", "logit", "rel_entr", "xlog1py", "xlogy",
+]  # fmt: skip
 
 
 def log1mexp(x: Array) -> Array:
@@ -43,7 +47,43 @@ def _weighted(logarithm: np.ufunc) -> Callable[[NDArray, NDArray], NDArray]:
 
 
 def _logit(x: Expr) -> Expr:
-    return select(x < 0.25, math.log(x / (1 - x)), math.log1p((2 * x - 1) / (1 - x)))
+    """Around 1/2 the odds are 1 plus a small term, and what that sum loses is added back."""
+    term = select(x < 0.25, x, 2 * x - 1) / (1 - x)
+    odds = select(x < 0.25, term, term + 1)
+    lost = select((x >= 0.25) & (odds < 2), (term - (odds - 1)) * (2 - odds), 0)
+    return math.log(odds) + lost
+
+
+@Routine
+def _difference_of_logs(x: Expr, y: Expr) -> Expr:
+    return math.log(x) - math.log(y)
+
+
+@Routine
+def _log_quotient(x: Expr, y: Expr) -> Expr:
+    """What the division loses is added back, since near 1 that is much of the logarithm."""
+    ratio = x / y
+    fits = (ratio >= layout(x).least_normal) & (ratio < inf)
+    near = math.log(ratio) + select(fits, fma(-ratio, y, x) / x, 0)
+    return _difference_of_logs.rarely(~fits & (x > 0) & (y > 0), (x, y), near)
+
+
+def _numpy_log_quotient(x: NDArray, y: NDArray) -> NDArray:
+    ratio = x / y
+    near = np.where(abs(ratio - 1) < 0.5, np.log1p((x - y) / y), np.log(ratio))
+    is_far = ((ratio < 1e-300) | (ratio == inf)) & (x > 0) & (y > 0)
+    return np.where(is_far, np.log(x) - np.log(y), near) if is_far.any() else near
+
+
+def _portable_rel_entr(x: Array, y: Array) -> Array:
+    return p.select((x == 0) & (y == y), p.like(0, x), x * log_quotient(x, y))
+
+
+def _portable_log_quotient(x: Array, y: Array) -> Array:
+    ratio, limits = x / y, np.finfo(np.float64 if x.itemsize == 8 else np.float32)
+    near = p.select(abs(ratio - 1) < 0.5, p.log1p((x - y) / y), p.log(ratio))
+    fits = (ratio > float(limits.tiny)) & (ratio < inf)
+    return p.select(fits, near, p.log(x) - p.log(y))
 
 
 def _lambertw(k: NDArray, z: NDArray) -> NDArray:
@@ -66,6 +106,23 @@ xlog1py: Operation = special(
     lambda out, x, y: _ratio(x, 1 + y),
     lower=_times(math.log1p), domain=(0.3, 3), portable=portable.xlog1py,
 )  # fmt: skip
+
+log_quotient: Operation = special(
+    "log_quotient", _numpy_log_quotient,
+    lambda out, x, y: 1 / x,
+    lambda out, x, y: -1 / y,
+    lower=_log_quotient, domain=(0.3, 3), portable=_portable_log_quotient,
+)  # fmt: skip
+"""`log(x / y)`, also where the quotient is near 1 or out of range."""
+
+rel_entr: Operation = special(
+    "rel_entr", lambda x, y: np.where((x == 0) & (y == y), 0.0, x * _numpy_log_quotient(x, y)),
+    lambda out, x, y: log_quotient(x, y) + 1,
+    lambda out, x, y: -_ratio(x, y),
+    lower=lambda x, y: select(x.eq(0) & y.eq(y), 0, x * _log_quotient(x, y)),
+    domain=(0.3, 3), portable=_portable_rel_entr,
+)  # fmt: skip
+"""Of numbers that are not negative."""
 
 
 def _log_cosh(x: Array) -> Array:

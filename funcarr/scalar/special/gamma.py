@@ -1,18 +1,22 @@
 """Γ, log|Γ| and its first two derivatives. Negative arguments are reflected, on a path apart."""
 
+import math
 from fractions import Fraction
-from math import exp, inf, nan, pi
+from math import inf, nan, pi
 
 from funcarr.core.types import FLOAT64
 from funcarr.scalar.expr import Expr, cast, copysign, floor, fma, rint, select
-from funcarr.scalar.math.exponential import exp_of_sum
+from funcarr.scalar.math.exponential import exp, exp_of_sum
 from funcarr.scalar.math.logarithm import half_log_extended, log, log1p
 from funcarr.scalar.math.toolkit import Polynomial, at_most, exact_product, exact_sum, pieces
+from funcarr.scalar.math.trigonometric import sine_near_zero
 from funcarr.scalar.routine import Routine
 from funcarr.scalar.special.rational import Rational, ratio_of_either
 
 __all__ = [
-    "alternation", "betaln", "digamma", "gamma", "gammasgn", "lgamma", "sine_over_pi", "trigamma",
+    "alternation", "betaln", "digamma", "gamma", "gammasgn", "lgamma", "lgamma1p",
+    "positive_digamma", "positive_lgamma", "rough_gamma", "sine_over_pi", "stirling_rest",
+    "trigamma",
 ]  # fmt: skip
 
 _LARGE = 8
@@ -78,18 +82,6 @@ _TRIGAMMA = Rational(
          0.0027143597307394476),
     ),
 )  # fmt: skip
-# (sin(πr) / (πr) - 1) / r² in powers of r², for |r| <= 1/2
-_SINC = Polynomial(
-    (-1.6449335, 0.8117185, -0.19046178, 0.024754714),
-    (-1.6449340668482264, 0.8117424252833418, -0.19075182412155994, 0.026147847806412324,
-     -0.0023460809020392557, 0.00014842786994153818, -6.972165214571415e-06,
-     2.4509140923389254e-07),
-)  # fmt: skip
-
-
-def _sine(r: Expr) -> Expr:
-    """sin(πr) / π for |r| <= 1/2."""
-    return fma(r * r * r, _SINC(r * r), r)
 
 
 def alternation(whole: Expr) -> Expr:
@@ -99,37 +91,43 @@ def alternation(whole: Expr) -> Expr:
 
 def sine_over_pi(x: Expr) -> Expr:
     """sin(πx) / π."""
-    return _sine(x - rint(x)) * alternation(rint(x))
+    return sine_near_zero(x - rint(x)) * alternation(rint(x))
 
 
-def _stirling_rest(inverse: Expr) -> Expr:
+def stirling_rest(inverse: Expr) -> Expr:
+    """What Stirling's formula lacks of lgamma(1 / inverse)."""
     return inverse * _STIRLING(inverse * inverse)
 
 
+def lgamma1p(u: Expr) -> Expr:
+    """lgamma(1 + u) for 0 <= u <= 7, with no rounding of the sum."""
+    return u * (u - 1) * _LGAMMA.top(u) / _LGAMMA.bottom(u)
+
+
 @Routine
-def _positive_lgamma(x: Expr) -> Expr:
+def positive_lgamma(x: Expr) -> Expr:
     """Both roots are factored out, so the relative error is small around them too."""
     small, large, logarithm = x < 1, x > _LARGE, log(x)
     u = select(small, x, x - 1)
     ratio = ratio_of_either(large, (x.like(1), x), (_LGAMMA.top(u), _LGAMMA.bottom(u)))
     near = fma(u * select(small, x - 1, x - 2), ratio, select(small, -logarithm, 0))
-    far = fma(x - 0.5, logarithm - 1, _stirling_rest(ratio) + (_LOG_SQRT_TAU - 0.5))
+    far = fma(x - 0.5, logarithm - 1, stirling_rest(ratio) + (_LOG_SQRT_TAU - 0.5))
     return select(large, far, near)
 
 
 @Routine
 def _negative_lgamma(x: Expr) -> Expr:
-    sine = abs(_sine(x - rint(x)))
+    sine = abs(sine_near_zero(x - rint(x)))
     # Below 1 the product with x could underflow, and 1 - x loses nothing that matters.
     small = x > -1
-    reflected = -log(select(small, sine, sine * -x)) - _positive_lgamma(select(small, 1 - x, -x))
+    reflected = -log(select(small, sine, sine * -x)) - positive_lgamma(select(small, 1 - x, -x))
     return select(sine.eq(0) | x.eq(-inf), inf, reflected)
 
 
 @Routine
 def lgamma(x: Expr) -> Expr:
     """log|Γ(x)|."""
-    return _negative_lgamma.rarely(x < 0, (x,), _positive_lgamma(x))
+    return _negative_lgamma.rarely(x < 0, (x,), positive_lgamma(x))
 
 
 @Routine
@@ -143,10 +141,10 @@ def _damped_gamma(x: Expr, damping: Expr) -> Expr:
     u, far = x - floor(x), at_most(x, 300)
     half_log, half_log_low = half_log_extended(far)
     high, low = exact_product(fma(far, 2, -1), half_log)
-    for term in (-far, -damping, _stirling_rest(1 / far) + _LOG_SQRT_TAU):
+    for term in (-far, -damping, stirling_rest(1 / far) + _LOG_SQRT_TAU):
         high, lost = exact_sum(high, term)
         low = low + lost
-    is_near, near = x < _EXACT_FACTORIALS, u * (u - 1) * _LGAMMA.top(u) / _LGAMMA.bottom(u)
+    is_near, near = x < _EXACT_FACTORIALS, lgamma1p(u)
     low = select(is_near, 0, fma(fma(far, 2, -1), half_log_low, low))
     size = exp_of_sum(select(is_near, near, high), low)
     return select(is_near, select(x < 1, size / x, fma(size, product, size * product_low)), size)
@@ -156,16 +154,29 @@ def _damped_gamma(x: Expr, damping: Expr) -> Expr:
 def _negative_gamma(x: Expr) -> Expr:
     sine, is_small, is_far = sine_over_pi(x), x > -1, x < -_DAMPING
     mirrored = _damped_gamma(select(is_small, 1 - x, -x), select(is_far, x.like(_DAMPING), 0))
-    scale = select(is_far, x.like(exp(-_DAMPING)), 1)
+    scale = select(is_far, x.like(math.exp(-_DAMPING)), 1)
     return select(x.eq(rint(x)), nan, scale / select(is_small, sine, sine * -x) / mirrored)
+
+
+@Routine
+def rough_gamma(x: Expr) -> Expr:
+    """Γ of a float64 to 12 digits, for float32 results: Stirling's series, eight steps further."""
+    size = at_most(abs(x), 200)
+    far, pair = size + _LARGE, size * (size + 7)
+    steps = (pair + 6) * (pair + 10) * (pair + 12) * (size + 7)  # (size + 1) ... (size + 7)
+    root = exp(fma(far - 0.5, log(far), stirling_rest(1 / far) + _LOG_SQRT_TAU - far) * 0.5)
+    factorial = root * (root / steps)
+    value = select(x < 0, 1, factorial) / select(x < 0, sine_over_pi(x) * factorial, x)
+    return select((x < 0) & x.eq(rint(x)), nan, select(x.eq(inf), x, value))
 
 
 @Routine
 def gamma(x: Expr) -> Expr:
     """Γ(x), which is exact for whole numbers as far as the dtype allows."""
-    wide = cast(x, FLOAT64)
-    positive = select(wide.eq(inf), inf, _damped_gamma(wide, wide.like(0)))
-    return cast(_negative_gamma.rarely(wide < 0, (wide,), positive), x.dtype)
+    if x.dtype != FLOAT64:
+        return cast(rough_gamma(cast(x, FLOAT64)), x.dtype)
+    positive = select(x.eq(inf), inf, _damped_gamma(x, x.like(0)))
+    return _negative_gamma.rarely(x < 0, (x,), positive)
 
 
 @Routine
@@ -179,7 +190,7 @@ def gammasgn(x: Expr) -> Expr:
 def _stirling_gap(low: Expr, high: Expr) -> Expr:
     """lgamma(high) - lgamma(low + high) - low + low log(high), where both of those are large."""
     total = low + high
-    rests = _stirling_rest(1 / high) - _stirling_rest(1 / total)
+    rests = stirling_rest(1 / high) - stirling_rest(1 / total)
     return fma(0.5 - total, log1p(low / high), rests)
 
 
@@ -195,20 +206,27 @@ def _negative_betaln(low: Expr, high: Expr) -> Expr:
 
 
 @Routine
-def betaln(a: Expr, b: Expr) -> Expr:
-    """log|B(a, b)|. For a large argument, Stirling's series gives the terms that would cancel."""
-    low, high = select(a < b, a, b), select(a < b, b, a)
-    own = _positive_lgamma(low)
-    near = own + (_positive_lgamma(high) - _positive_lgamma(low + high))
+def _far_betaln(low: Expr, high: Expr, own: Expr) -> Expr:
+    """For a large argument, Stirling's series gives the terms that would cancel."""
     # Both are lgamma(low) + low - low log(high).
-    both_large = fma(low, log(low / high), fma(log(low), -0.5, _stirling_rest(1 / low)))
+    both_large = fma(low, log(low / high), fma(log(low), -0.5, stirling_rest(1 / low)))
     first = select(low > _LARGE, both_large + _LOG_SQRT_TAU, own + fma(-low, log(high), low))
-    far = select(high.eq(inf), low - high, first + _stirling_gap(low, high))
-    return _negative_betaln.rarely(low < 0, (low, high), select(high > _LARGE, far, near))
+    return select(high.eq(inf), low - high, first + _stirling_gap(low, high))
 
 
 @Routine
-def _positive_digamma(x: Expr) -> Expr:
+def betaln(a: Expr, b: Expr) -> Expr:
+    """log|B(a, b)|."""
+    low, high = select(a < b, a, b), select(a < b, b, a)
+    of_a, of_b = positive_lgamma(a), positive_lgamma(b)  # either may be the same for a whole loop
+    own = select(a < b, of_a, of_b)
+    near = own + (select(a < b, of_b, of_a) - positive_lgamma(a + b))
+    positive = _far_betaln.rarely(high > _LARGE, (low, high, own), near)
+    return _negative_betaln.rarely(low < 0, (low, high), positive)
+
+
+@Routine
+def positive_digamma(x: Expr) -> Expr:
     root, root_low = pieces(_DIGAMMA_ROOT, x.dtype)
     near = (x - root - root_low) * _DIGAMMA.top(x), x * _DIGAMMA.bottom(x)
     ratio = ratio_of_either(x > _LARGE, (x.like(1), x), near)
@@ -219,14 +237,14 @@ def _positive_digamma(x: Expr) -> Expr:
 @Routine
 def _negative_digamma(x: Expr) -> Expr:
     r = x - rint(x)
-    cotangent = pi * _sine(0.5 - abs(r)) / _sine(r)
-    return select(r.eq(0), nan, _positive_digamma(1 - x) - cotangent)
+    cotangent = pi * sine_near_zero(0.5 - abs(r)) / sine_near_zero(r)
+    return select(r.eq(0), nan, positive_digamma(1 - x) - cotangent)
 
 
 @Routine
 def digamma(x: Expr) -> Expr:
     """The slope of `lgamma`."""
-    return _negative_digamma.rarely(x < 0, (x,), _positive_digamma(x))
+    return _negative_digamma.rarely(x < 0, (x,), positive_digamma(x))
 
 
 def _next_trigamma(x: Expr) -> Expr:
@@ -237,5 +255,5 @@ def _next_trigamma(x: Expr) -> Expr:
 @Routine
 def trigamma(x: Expr) -> Expr:
     """The slope of `digamma`."""
-    pole, rest = 1 / select(x < 0, _sine(x - rint(x)), x), _next_trigamma(x)
+    pole, rest = 1 / select(x < 0, sine_near_zero(x - rint(x)), x), _next_trigamma(x)
     return fma(pole, pole, select(x < 0, -rest, rest))

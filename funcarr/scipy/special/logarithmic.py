@@ -65,12 +65,8 @@ def entr(x: ArrayLike) -> Array:
     return apply(_entr, x, eagerly="entr")
 
 
-def _rel_entr(p: Array, q: Array) -> Array:
-    ratio, limits = p / q, fnp.finfo(p.dtype)
-    ordinary = (ratio > limits.tiny) & (ratio < limits.max)
-    logarithm = where(abs(ratio - 1) < 0.5, fnp.log1p((p - q) / q), fnp.log(ratio))
-    value = where(ordinary | (p == math.inf), p * logarithm, xlogy(p, p) - xlogy(p, q))
-    return where(fnp.minimum(p, q) < 0, math.inf, value)
+def _rel_entr(x: Array, y: Array) -> Array:
+    return where(fnp.minimum(x, y) < 0, math.inf, p.rel_entr(x, y))
 
 
 def rel_entr(p: ArrayLike, q: ArrayLike) -> Array:

@@ -12,6 +12,7 @@ _FAMILY = Discrete(
     shapes=("n", "a", "b"),
     valid=lambda n, a, b: is_count(n) & (a > 0) & (b > 0),
     support=lambda n, a, b: (0, n),
+    has_factorials=True,
     log_density=primitives.betabinom_log_mass,
 )
 logpmf, pmf = _FAMILY.functions(__all__)

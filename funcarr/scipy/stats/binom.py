@@ -15,6 +15,7 @@ _FAMILY = Discrete(
     valid=lambda n, p: is_count(n) & is_probability(p),
     support=lambda n, p: (0, n),
     wide_tails=True,
+    has_factorials=True,
     log_density=primitives.binom_log_mass,
     cdf=lambda k, n, p: special.betaincc(k + 1, n - k, p),
     sf=lambda k, n, p: special.betainc(k + 1, n - k, p),

@@ -198,7 +198,14 @@ class Continuous(_Family):
 
 @dataclass(frozen=True, kw_only=True)
 class Discrete(_Family):
-    """A family on the integers, with a location."""
+    """A family on the integers, with a location.
+
+    Attributes:
+        has_factorials: Whether its mass takes slow paths at points outside the support, which are
+            then kept from it.
+    """
+
+    has_factorials: bool = False
 
     point = "k"
     placement: ClassVar[dict[str, int]] = {"loc": 0}
@@ -210,5 +217,6 @@ class Discrete(_Family):
         if not name.endswith("pmf"):
             return self._tail(name, fnp.floor(k), shapes, k < low, k >= high)
         outside = (k < low) | (k > high) | (k > fnp.floor(k)) | fnp.isinf(k)
+        k = where(outside, low, k) if self.has_factorials else k
         logarithm = _unless(outside, -inf, self.log_density(k, *shapes))
         return fnp.exp(logarithm) if name == "pmf" else logarithm

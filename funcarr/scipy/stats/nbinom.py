@@ -15,6 +15,7 @@ _FAMILY = Discrete(
     valid=lambda n, p: (n > 0) & (p > 0) & (p <= 1),
     support=from_zero,
     wide_tails=True,
+    has_factorials=True,
     log_density=primitives.nbinom_log_mass,
     cdf=lambda k, n, p: special.betainc(n, k + 1, p),
     sf=lambda k, n, p: special.betaincc(n, k + 1, p),

@@ -15,6 +15,7 @@ _FAMILY = Discrete(
     valid=lambda mu: mu >= 0,
     support=from_zero,
     wide_tails=True,
+    has_factorials=True,
     log_density=primitives.poisson_log_mass,
     cdf=lambda k, mu: special.gammaincc(k + 1, mu),
     sf=lambda k, mu: special.gammainc(k + 1, mu),

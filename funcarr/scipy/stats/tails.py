@@ -1,11 +1,12 @@
 """Logarithms of tails. The smaller tail holds all the digits, so only it is computed.
 
-SciPy returns at once at 0, so the function for the other tail is given that in place of the point.
+SciPy returns at once at 0, so the function for the other beta tail is given that as its point.
 """
 
 from math import inf, log
 
 from funcarr import numpy as fnp
+from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.primitives.special.far_tails import (
     log_lower_beta,
@@ -15,7 +16,7 @@ from funcarr.primitives.special.far_tails import (
 )
 from funcarr.primitives.special.rare import mended
 from funcarr.scipy import special
-from funcarr.scipy.special.operands import where
+from funcarr.scipy.special.operands import apply, where
 
 __all__ = ["is_tiny", "log_betainc", "log_betaincc", "log_gammainc", "log_gammaincc", "log_tail"]
 
@@ -33,8 +34,7 @@ def _log_gamma_median(a: Array) -> Array:
 def _smaller_gamma_tail(a: Array, x: Array) -> tuple[Array, Array]:
     """Whether it is the lower one, and its mass."""
     is_lower = fnp.log(x) < _log_gamma_median(a)
-    lower = special.gammainc(a, where(is_lower, x, 0))
-    return is_lower, where(is_lower, lower, special.gammaincc(a, where(is_lower, 0, x)))
+    return is_lower, apply(p.gamma_tail, where(is_lower, 1, -1).astype(x.dtype), a, x)
 
 
 def _smaller_beta_tail(a: Array, b: Array, x: Array) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
 """The uniform distribution from `loc` to `loc + scale`."""
 
+from funcarr.primitives import stop_gradient
 from funcarr.scipy.stats.family import Continuous
 
 __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
@@ -8,7 +9,7 @@ __all__ = ["cdf", "isf", "logcdf", "logpdf", "logsf", "pdf", "ppf", "sf"]
 _FAMILY = Continuous(
     name="uniform",
     support=lambda: (0, 1),
-    log_density=lambda z: 0 * z,
+    log_density=lambda z: stop_gradient(0 * z),
     cdf=lambda z: z,
     sf=lambda z: 1 - z,
     ppf=lambda q: q,
