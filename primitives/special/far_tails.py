@@ -104,18 +104,19 @@ def _log_normal_mass(low: Array, high: Array, peak: Array) -> Array:
     return p.select(spread(low, high) < NARROW, p.log(width) + height + curve, wide)
 
 
-def _peak(a: Array, b: Array) -> Array:
+def normal_peak(a: Array, b: Array) -> Array:
     """The point of the interval that is nearest to 0, mirrored to the left."""
     return p.stop_gradient(-abs(p.clip(p.like(0, a), a, b)))
 
 
 def _truncated_density(z: Array, a: Array, b: Array) -> Array:
-    peak = _peak(a, b)
+    peak = normal_peak(a, b)
     return 0.5 * ((peak - z) * (peak + z) - log(2 * pi)) - _log_normal_mass(a, b, peak)
 
 
 def _truncated_share(low: Array, high: Array, a: Array, b: Array) -> Array:
-    return _log_normal_mass(low, high, _peak(a, b)) - _log_normal_mass(a, b, _peak(a, b))
+    peak = normal_peak(a, b)
+    return _log_normal_mass(low, high, peak) - _log_normal_mass(a, b, peak)
 
 
 # Where the plain formula calls SciPy, a generated routine would only take time to compile.

@@ -29,11 +29,11 @@ def log1mexp(x: Array) -> Array:
 
 def _ratio(x: Array, y: Array) -> Array:
     """`x / y`, with 0/0 as 0. Elsewhere a zero `x` keeps its slope, which Hessians need."""
-    return x / p.select((x == 0) & (y == 0), p.like(1, y), y)
+    return x / p.select(x == 0, p.select(y == 0, p.like(1, y), y), y)
 
 
 def _times(logarithm: Callable[[Expr], Expr]) -> Callable[[Expr, Expr], Expr]:
-    return lambda x, y: select(x.eq(0) & y.eq(y), 0, x * logarithm(y))
+    return lambda x, y: select(x.eq(0), select(y.eq(y), 0, y), x * logarithm(y))
 
 
 def _weighted(logarithm: np.ufunc) -> Callable[[NDArray, NDArray], NDArray]:
@@ -119,7 +119,7 @@ rel_entr: Operation = special(
     "rel_entr", lambda x, y: np.where((x == 0) & (y == y), 0.0, x * _numpy_log_quotient(x, y)),
     lambda out, x, y: log_quotient(x, y) + 1,
     lambda out, x, y: -_ratio(x, y),
-    lower=lambda x, y: select(x.eq(0) & y.eq(y), 0, x * _log_quotient(x, y)),
+    lower=lambda x, y: select(x.eq(0), select(y.eq(y), 0, y), x * _log_quotient(x, y)),
     domain=(0.3, 3), portable=_portable_rel_entr,
 )  # fmt: skip
 """Of numbers that are not negative."""

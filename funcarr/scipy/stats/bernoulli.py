@@ -21,6 +21,7 @@ _FAMILY = Discrete(
     valid=is_probability,
     support=lambda p: (0, 1),
     log_density=lambda k, p: where(k == 0, fnp.log1p(-p), k * fnp.log(p)),
+    density=lambda k, p: where(k == 0, 1 - p, k * p),
     cdf=lambda k, p: 1 - p + k,  # k is 0 here, or NaN
     sf=lambda k, p: p + k,
     logcdf=lambda k, p: fnp.log1p(-p) + k,

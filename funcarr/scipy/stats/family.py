@@ -50,6 +50,13 @@ def _unless(condition: Array | bool, constant: float, value: Array) -> Array:
     return value if condition is False else where(condition, constant, value)
 
 
+def _is_beyond(z: Array, low: Array | float, high: Array | float) -> Array | bool:
+    """Whether a point is outside the support, or infinite. Known bounds save comparisons."""
+    if isinstance(low, Array) or isinstance(high, Array):
+        return (z < low) | (z > high) | fnp.isinf(z)
+    return low > -inf and (z < low) | (z == inf if high == inf else z > high)
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Family:
     """The formulas of a standard form.
@@ -61,6 +68,7 @@ class _Family:
         support: The least and greatest values, from the shapes.
         symmetric: Whether the upper tail mirrors the lower one, and so needs no formulas.
         wide_tails: Whether the tails are computed in double precision, as SciPy's part of them is.
+        density: Only needed where it is simpler than the exponential of `log_density`.
         logcdf: Like `logsf`, it is only needed where it can do better than `cdf` and `sf`.
     """
 
@@ -71,6 +79,7 @@ class _Family:
     symmetric: bool = False
     wide_tails: bool = False
     log_density: Formula
+    density: Formula | None = None
     cdf: Formula | None = None
     sf: Formula | None = None
     logcdf: Formula | None = None
@@ -188,8 +197,10 @@ class Continuous(_Family):
         low, high = self.support(*shapes)
         if not name.endswith("pdf"):
             return self._tail(name, z, shapes, z <= low, z >= high)
-        whole_line = isinstance(low, float) and low == -inf
-        outside = False if whole_line else (z < low) | (z > high) | fnp.isinf(z)
+        outside = _is_beyond(z, low, high)
+        if name == "pdf" and self.density:
+            density = self.density(z, *shapes)
+            return _unless(outside, 0, density / placement[1] if placement else density)
         logarithm = self.log_density(z, *shapes)
         logarithm = logarithm - fnp.log(placement[1]) if placement else logarithm
         logarithm = _unless(outside, -inf, logarithm)
@@ -216,7 +227,9 @@ class Discrete(_Family):
         k, (low, high) = x - placement[0] if placement else x, self.support(*shapes)
         if not name.endswith("pmf"):
             return self._tail(name, fnp.floor(k), shapes, k < low, k >= high)
-        outside = (k < low) | (k > high) | (k > fnp.floor(k)) | fnp.isinf(k)
+        outside = (k > fnp.floor(k)) | _is_beyond(k, low, high)
+        if name == "pmf" and self.density:
+            return where(outside, 0, self.density(k, *shapes))
         k = where(outside, low, k) if self.has_factorials else k
         logarithm = _unless(outside, -inf, self.log_density(k, *shapes))
         return fnp.exp(logarithm) if name == "pmf" else logarithm

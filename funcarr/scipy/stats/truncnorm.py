@@ -9,6 +9,7 @@ from funcarr.primitives.special.far_tails import (
     NARROW,
     log_truncated_density,
     log_truncated_share,
+    normal_peak,
     spread,
 )
 from funcarr.primitives.special.rare import by_precision, mended
@@ -33,8 +34,11 @@ def _cancels(low: Array, high: Array) -> Array:
 
 
 def _log_density(z: Array, a: Array, b: Array) -> Array:
-    plain = -0.5 * z * z - (0.5 * log(2 * pi) + _log_mass(a, b))
-    return mended(log_truncated_density, _cancels(a, b), plain, z, a, b)
+    """Only the height of the peak needs care, and it is the same for every point."""
+    peak = normal_peak(a, b)
+    plain = -0.5 * peak * peak - (0.5 * log(2 * pi) + _log_mass(a, b))
+    height = mended(log_truncated_density, _cancels(a, b), plain, peak, a, b)
+    return height + 0.5 * (peak - z) * (peak + z)
 
 
 def _log_share(low: Array, high: Array, a: Array, b: Array, total: Array) -> Array:
