@@ -13,6 +13,7 @@ from funcarr.primitives.special.declare import polynomial, scipy_special, specia
 from funcarr.scalar import special as routines
 from funcarr.scalar.expr import Expr
 from funcarr.scalar.math.complexes import in_double
+from funcarr.scalar.special import owen
 from funcarr.scalar.special.faddeeva import complex_erfcx
 
 __all__ = [
@@ -89,5 +90,5 @@ dawsn: Operation = special("dawsn", "dawsn", _dawsn_slope, lower=routines.dawsn)
 owens_t: Operation = special(
     "owens_t", "owens_t",
     lambda y, h, a: -0.5 * _density(h) * erf(a * h * sqrt(0.5)),
-    lambda y, h, a: _density(h) * _density(a * h) / (1 + a * a))
+    lambda y, h, a: _density(h) * _density(a * h) / (1 + a * a), lower=owen.owens_t)
 # fmt: on

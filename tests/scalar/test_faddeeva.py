@@ -23,7 +23,7 @@ def errors(count):
     between = lambda size: rng.uniform(-size, size, count)
     x = np.concatenate([between(7), between(25), between(12), spread(-70, 0), spread(0, 35)])
     y = [between(7), between(25), spread(-70, 0), between(9), abs(spread(-9, 35))]
-    z = x + 1j * np.concatenate(y)
+    z = np.append(x + 1j * np.concatenate(y), 1.23456789e9 * (1 - 1j))
     found, wanted = np.asarray(compiled(z)), np.array([*map(exact, z)])
     # Below the real axis, w(z) = 2 exp(-z²) - w(-z) has roots.
     size = np.maximum(abs(wanted), abs(scipy.special.wofz(z.real + 1j * abs(z.imag))))

@@ -55,6 +55,13 @@ def test_within_the_documented_bound():
     assert errors(5).max() < 1e-12
 
 
+def test_a_huge_shape_has_the_tails_of_a_normal_distribution():
+    a = np.full(4, 1.2345e27)
+    x = a + np.array([-3, -0.5, 1, 2]) * a**0.5
+    expected = [float(mp.ncdf(z)) for z in (x - a) / a**0.5]
+    np.testing.assert_allclose(routines()["gammainc"](a, x), expected, 1e-12)
+
+
 @pytest.mark.parametrize("name", ["gammainc", "gammaincc", "gammainc_grad_a"])
 def test_special_values(name):
     values = [-np.inf, -1, 0, 1e-300, 1e-30, 0.25, 1, 3, 12, 800, 1e30, 1e300, np.inf, np.nan]

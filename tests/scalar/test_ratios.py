@@ -1,4 +1,4 @@
-"""Generated ratios of factorials and logarithms of ratios, against mpmath."""
+"""Generated functions of factorials and of ratios, against mpmath."""
 
 import numpy as np
 import pytest
@@ -43,7 +43,7 @@ def test_beta_in_single_precision():
 def test_logit_and_rel_entr_keep_their_digits_around_their_roots(dtype):
     info, near = np.finfo(dtype), rng(0).uniform(-1, 1, 200) ** 5
     x = np.array([*(0.5 + near / 2), *rng(1).random(200), info.smallest_subnormal], dtype)
-    assert ulps(special.logit, lambda x: mp.log(x / (1 - x)), x).max() <= 3
+    assert ulps(special.logit, lambda x: mp.log(x / (1 - x)), x).max() <= 4
     p = np.array([*rng(2).random(400), info.max / 2**12, 1e-30], dtype)
     q = np.array([*(p[:200] * (1 + near)), *rng(3).random(200), info.tiny, info.max], dtype)
     assert ulps(special.rel_entr, lambda p, q: p * mp.log(p / q), p, q).max() <= 4

@@ -5,13 +5,13 @@ clear of z is used (Al Azah and Chandler-Wilde). The real part of the sum is a m
 it keeps its digits near the real axis, where it is far smaller than the imaginary part.
 """
 
-from math import exp, inf, pi, sqrt
+from math import exp, inf, pi
 
 from funcarr.scalar import math
 from funcarr.scalar.expr import Expr, copysign, fma, larger, rint, select
 from funcarr.scalar.math.complexes.parts import Parts
 from funcarr.scalar.math.exponential import exp_of_sum
-from funcarr.scalar.math.toolkit import exact_product, exact_sum, within
+from funcarr.scalar.math.toolkit import exact_product, exact_sum
 from funcarr.scalar.math.trigonometric import sine_of_half_turns
 
 __all__ = ["complex_erfcx"]
@@ -43,8 +43,10 @@ def _gaussian(x: Expr, y: Expr) -> tuple[Expr, Expr, Expr]:
     high, low = exact_product(gap, total)
     size = exp_of_sum(high, fma(gap, total_low, fma(gap_low, total, low)))
     angle, rest = exact_product(x * -2, y)
-    cosine, sine, rest = math.cos(angle), math.sin(angle), within(rest, sqrt(2.0**-52))
-    return size, fma(-rest, sine, cosine), fma(rest, cosine, sine)
+    cosine, sine, is_huge = math.cos(angle), math.sin(angle), (abs(rest) > 2.0**-27) & (size > 0)
+    along = math.cos.rarely(is_huge, (rest,), x.like(1))
+    across = math.sin.rarely(is_huge, (rest,), rest)
+    return size, fma(along, cosine, -across * sine), fma(along, sine, across * cosine)
 
 
 def _pole(x: Expr, y: Expr, offset: Expr) -> Parts:

@@ -68,7 +68,8 @@ def _deviance(a: Expr, x: Expr) -> Expr:
     ratio = at_least(x / a, 1e-300)
     high, low = half_log_extended(ratio)
     lost = fma(-ratio, a, x) / x * (ratio - 1)
-    return at_least(fma(high, -2, ratio - 1) + fma(low, -2, lost), 0)
+    far, u = fma(high, -2, ratio - 1) + fma(low, -2, lost), (x - a) / a
+    return select(abs(u) < 2.0**-10, u * u * horner(-u, [1 / k for k in range(2, 8)]), far)
 
 
 @functools.cache
