@@ -32,6 +32,11 @@ def _is_large(n: Array) -> Array:
     return n > by_precision(n, 100, 2000)
 
 
+def _unless_large(n: Array, k: Array) -> Array:
+    """`k`, or where a careful formula takes over a count whose factorial is quick to look up."""
+    return _aligned(p.gate, ~_is_large(n), k)
+
+
 def _careful_nbinom(k: Array, n: Array, x: Array) -> Array:
     return saddle.binomial(n, k, x, 1 - x, shape_excess(n, k, x)) - p.log1p(k / n)
 
@@ -66,7 +71,7 @@ careful_student = rare("careful_student", saddle.student, (1, 60), (-3, 3))
 
 
 def poisson_log_mass(k: Array, mu: Array) -> Array:
-    plain = _aligned(p.xlogy, k, mu) - mu - p.log_factorial(k)
+    plain = _aligned(p.xlogy, k, mu) - mu - p.log_factorial(_unless_large(k, k))
     return mended(careful_poisson, _is_large(k), plain, k, mu)
 
 
@@ -90,9 +95,10 @@ def student_log_density(df: Array, t: Array) -> Array:
 
 
 def _log_choose(n: Array, k: Array) -> tuple[Array, Array]:
-    """The logarithm of a binomial coefficient, and where that is not exactly 0."""
+    """The logarithm of a binomial coefficient of a modest `n`, and where that is not exactly 0."""
     is_inside = k * (n - k) > 0
-    return p.gate(is_inside, _aligned(p.log_choose, n, k)), is_inside
+    ways = _aligned(p.log_choose, _unless_large(n, n), _unless_large(n, k))
+    return p.gate(is_inside, ways), is_inside
 
 
 def binom_log_mass(k: Array, n: Array, chance: Array) -> Array:

@@ -82,8 +82,8 @@ def _portable_rel_entr(x: Array, y: Array) -> Array:
 def _portable_log_quotient(x: Array, y: Array) -> Array:
     ratio, limits = x / y, np.finfo(np.float64 if x.itemsize == 8 else np.float32)
     near = p.select(abs(ratio - 1) < 0.5, p.log1p((x - y) / y), p.log(ratio))
-    fits = (ratio > float(limits.tiny)) & (ratio < inf)
-    return p.select(fits, near, p.log(x) - p.log(y))
+    is_far = ((ratio < float(limits.tiny)) | (ratio == inf)) & (x > 0) & (y > 0)
+    return p.select(is_far, p.log(x) - p.log(y), near)
 
 
 def _lambertw(k: NDArray, z: NDArray) -> NDArray:
