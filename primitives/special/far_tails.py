@@ -119,10 +119,11 @@ def _truncated_share(low: Array, high: Array, a: Array, b: Array) -> Array:
     return _log_normal_mass(low, high, peak) - _log_normal_mass(a, b, peak)
 
 
-# Where the plain formula calls SciPy, a generated routine would only take time to compile.
 # fmt: off
-log_lower_gamma = rare("log_lower_gamma", _lower_gamma, (20, 30), (1, 2), generated=False)
-log_upper_gamma = rare("log_upper_gamma", _upper_gamma, (1, 3), (30, 40), generated=False)
+log_lower_gamma = rare("log_lower_gamma", _lower_gamma, (20, 30), (1, 2))
+log_upper_gamma = rare("log_upper_gamma", _upper_gamma, (1, 3), (30, 40))
+
+# Where the plain formula calls SciPy, a generated routine would only take time to compile.
 log_lower_beta = rare(
     "log_lower_beta", lambda a, b, x: _beta(a, b, x, 1 - x, shape_excess(a, b, x)),
     (20, 30), (1, 3), (0.2, 0.3), generated=False)

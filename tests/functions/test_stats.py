@@ -133,3 +133,8 @@ def test_multivariate_normal_refusals():
         stats.multivariate_normal.logpdf(np.zeros(3), np.zeros(3), -COV)
     with pytest.raises(NotImplementedError):
         stats.multivariate_normal.logpdf(np.zeros(3), np.zeros(3), COV, allow_singular=True)
+
+
+def test_slopes_at_the_ends_of_a_probability():
+    slope = grad(stats.bernoulli.pmf, 1)
+    assert [slope(0, 1.0), slope(1, 0.0)] == [-1, 1]

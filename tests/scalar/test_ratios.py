@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from funcarr import jit, primitives
+from funcarr import grad, jit, primitives
 from funcarr.scipy import special
 from tests.functions.exact_stats import G, log_choose, mp
 from tests.scalar.test_special import STEPS
@@ -55,3 +55,8 @@ def test_logit_and_rel_entr_at_special_values(dtype):
     np.testing.assert_array_equal(jit(special.logit)(values), scipy.special.logit(values))
     p, q = (x.ravel() for x in np.meshgrid(values, values))
     np.testing.assert_allclose(jit(special.rel_entr)(p, q), scipy.special.rel_entr(p, q), 1e-6)
+
+
+def test_the_slope_of_rel_entr_at_a_tiny_probability():
+    slope = jit(grad(special.rel_entr, 1))(np.float32(0.5), np.float32(1e-30))
+    np.testing.assert_allclose(slope, -5e29, 1e-6)
