@@ -12,6 +12,7 @@ from funcarr.primitives import rules
 from funcarr.primitives.elementwise import elementwise, mixed_elementwise
 from funcarr.primitives.rules import Operation, random_array
 from funcarr.scalar import expr, formats
+from funcarr.scalar.math import complexes
 
 __all__ = [
     "barrier",
@@ -19,6 +20,7 @@ __all__ = [
     "coarse",
     "conjugate",
     "convert",
+    "direction",
     "imag",
     "make_complex",
     "real",
@@ -169,3 +171,15 @@ conjugate: Operation = elementwise(
     transpose=lambda ct, x: (conjugate(ct),),
     kinds="c", lowers_complex=True, is_exact=True,
 )  # fmt: skip
+
+
+def _direction_jvp(t: Array, y: Array, z: Array) -> Array:
+    """Only the part of the tangent that is across `z` turns it."""
+    turn = p.gate(z != 0, imag(t * conjugate(y)) / abs(z))
+    return make_complex(turn * -imag(y), turn * real(y))
+
+
+direction: Operation = elementwise(
+    "direction", np.sign, complexes.direction, _direction_jvp, kinds="c", lowers_complex=True
+)
+"""The sign of a complex number."""

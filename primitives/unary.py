@@ -198,17 +198,5 @@ absolute: Operation = elementwise(
     onnx="Abs",
 )
 
-
-def _direction_jvp(t: Array, y: Array, z: Array) -> Array:
-    """Only the part of the tangent that is across `z` turns it."""
-    turn = p.gate(z != 0, p.imag(t * p.conjugate(y)) / absolute(z))
-    return p.make_complex(turn * -p.imag(y), turn * p.real(y))
-
-
-direction: Operation = elementwise(
-    "direction", np.sign, complexes.direction, _direction_jvp, kinds="c", lowers_complex=True
-)
-"""The sign of a complex number."""
-
 if not TYPE_CHECKING:  # type checkers take the names that are defined here
     __all__ = [name for name, value in globals().items() if isinstance(value, Primitive)]
