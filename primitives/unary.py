@@ -124,8 +124,8 @@ sinh: Operation = _also_complex("sinh", lambda x, y: cosh(x), "Sinh", portable=p
 cosh: Operation = _also_complex("cosh", lambda x, y: sinh(x), "Cosh", portable=portable.cosh)
 tanh: Operation = _also_complex("tanh", lambda x, y: tanh_slope(x), "Tanh")
 tanh_slope: Operation = smooth(
-    "tanh_slope", _tanh_slope, math.tanh_slope, lambda x, y: -2 * tanh(x) * y,
-    portable=portable.tanh_slope)
+    "tanh_slope", _tanh_slope, complexes.tanh_slope, lambda x, y: -2 * tanh(x) * y,
+    lowers_complex=True, portable=portable.tanh_slope)
 arcsinh: Operation = _also_complex(
     "arcsinh", lambda x, y: _arcsinh_slope(x), "Asinh", portable=portable.arcsinh)
 arccosh: Operation = _also_complex(
