@@ -18,8 +18,6 @@ from funcarr.primitives.rules import Operation, Tangents, is_linear, random_arra
 from funcarr.primitives.sparse_steps import on_named_rows
 from funcarr.scalar import arithmetic, expr, formats, math
 from funcarr.scalar.expr import Expr
-from funcarr.scalar.math import complexes
-from funcarr.scalar.math.complexes import single
 
 __all__ = [
     "accumulate", "add", "arctan2", "clip", "copysign", "divide", "floor_divide", "fmod", "hypot",
@@ -163,12 +161,6 @@ def _power(x: NDArray, y: NDArray) -> Any:
     return np.power(x.view(f"u{x.itemsize}"), y.view(f"u{y.itemsize}")).view(x.dtype)
 
 
-def _lower_power(x: Expr, y: Expr) -> Any:
-    if x.dtype.kind != "c":
-        return (math if x.dtype.kind == "f" else arithmetic).power(x, y)
-    return complexes.in_double(single.power, x, y) if x.dtype.itemsize == 8 else NotImplemented
-
-
 def _power_slope_in_base(x: Array, y: Array) -> Array:
     # x**0 is constant, also at 0, where the formula would give 0 * inf.
     exponent = p.select((x == 0) & (y == 0), y, y - 1)
@@ -193,10 +185,10 @@ def _simpler_power(simplifier: Simplifier, x: Array, y: Array) -> Array | None:
 
 
 power: Operation = elementwise(
-    "power", _power, _lower_power,
+    "power", _power, lambda x, y: (math if x.dtype.kind == "f" else arithmetic).power(x, y),
     lambda t, out, x, y: t * _power_slope_in_base(x, y),
     lambda t, out, x, y: t * _power_slope_in_exponent(x, y, out),
-    kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow", lowers_complex=True,
+    kinds="iufc", domain=(0.5, 2), costly=True, onnx="Pow",
     simplify=_simpler_power, portable=portable.power,
 )  # fmt: skip
 

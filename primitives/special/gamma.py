@@ -41,9 +41,28 @@ def _trigamma(x: NDArray) -> NDArray:
     return np.where(x < 0, (np.pi / np.sin(np.pi * (x - np.rint(x)))) ** 2 - mirrored, mirrored)
 
 
+def _log_of_gammas(a: NDArray, b: NDArray) -> NDArray | None:
+    """Where SciPy's own gammas would leave the range of floats, the logarithm of beta; else NaN."""
+    least = np.minimum(np.minimum(a, b), a + b)
+    is_lost = (least < -168) | (np.minimum(abs(a), abs(b)) < 1e-306)
+    if not np.count_nonzero(is_lost):
+        return None
+    is_lost &= np.maximum(abs(a), abs(b)) < 172  # beyond this it takes logarithms itself
+    return np.where(is_lost, _lgamma(a) + _lgamma(b) - _lgamma(a + b), np.nan)
+
+
+def _beta(a: NDArray, b: NDArray) -> NDArray:
+    result, sign = scipy_special().beta(a, b), scipy_special().gammasgn
+    if (size := _log_of_gammas(a, b)) is None:
+        return result
+    return np.where(np.isfinite(size), sign(a) * sign(b) * sign(a + b) * np.exp(size), result)
+
+
 def _betaln(a: NDArray, b: NDArray) -> NDArray:
     """For a large argument SciPy's terms cancel, and Stirling's series gives their difference."""
     result = scipy_special().betaln(a, b)
+    if (size := _log_of_gammas(a, b)) is not None:
+        result = np.where(np.isfinite(size), size, result)
     if not np.count_nonzero(a + b > 2000):
         return result
     low, high, total = np.minimum(a, b), np.maximum(a, b), a + b
@@ -80,7 +99,7 @@ betaln: Operation = special(
     lambda y, a, b: _betaln_slope(b, a),
     lower=routines.betaln, domain=POSITIVE)
 beta: Operation = special(
-    "beta", "beta",
+    "beta", _beta,
     lambda y, a, b: y * _betaln_slope(a, b),
     lambda y, a, b: y * _betaln_slope(b, a),
     lower=lambda a, b: pochhammer.beta(a, b) if a.dtype == FLOAT32 else NotImplemented,

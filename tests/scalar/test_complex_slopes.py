@@ -35,23 +35,3 @@ def test_sign_is_numpys(dtype):
     for part in (np.real, np.imag):
         found = part(np.asarray(funcarr.jit(fnp.sign)(z)))
         np.testing.assert_allclose(found, part(np.sign(z)), 2 * np.finfo(dtype).eps, 1e-44)
-
-
-def test_single_precision_powers_are_within_2_ulp():
-    z = arguments(np.complex64, 100)
-    rng = np.random.default_rng(0)
-    w = (2 ** rng.uniform(-10, 20, len(z)) * np.exp(7j * rng.random(len(z)))).astype(z.dtype)
-    z, w = z[z != 0], w[z != 0]
-    exact = np.exp(w * np.log(z.astype(np.clongdouble)))
-    assert ulps(funcarr.jit(fnp.power)(z, w), exact).max() <= 2
-
-
-def test_single_precision_powers_at_special_values():
-    cases = [
-        (1j, 2, -1), (1 + 1j, 4, -4), (2 + 1j, 2, 3 + 4j), (-4, 0.5, 2j), (-2, -3, -0.125),
-        (0, 0, 1), (np.nan, 0, 1), (0, 2 + 1j, 0), (np.inf, -0.5, 0), (1, 1e30, 1),
-        (0, -1, np.nan), (0, 1j, np.nan), (np.nan, 1, np.nan), (2, np.nan, np.nan),
-        (2, 200, np.inf), (np.inf, 2, np.inf), (2, np.inf, np.inf), (0.5, np.inf, 0),
-    ]  # fmt: skip
-    z, w, expected = np.array(cases, np.complex64).T
-    np.testing.assert_array_equal(funcarr.jit(fnp.power)(z, w), expected)

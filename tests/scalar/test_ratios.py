@@ -60,3 +60,20 @@ def test_logit_and_rel_entr_at_special_values(dtype):
 def test_the_slope_of_rel_entr_at_a_tiny_probability():
     slope = jit(grad(special.rel_entr, 1))(np.float32(0.5), np.float32(1e-30))
     np.testing.assert_allclose(slope, -5e29, 1e-6)
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        (-171.49942, 8.1e-7),
+        (-170.7, 0.3),
+        (-100.5, -70.9),
+        (100.2, -171.5),
+        (1e-310, 2.0),
+        (1e-307, 1e9),
+    ],
+)
+def test_beta_where_a_gamma_leaves_the_range_of_floats(run, point):
+    exact = mp.beta(*point)
+    np.testing.assert_allclose(run(special.beta)(*point), float(exact), rtol=1e-12)
+    np.testing.assert_allclose(run(special.betaln)(*point), float(mp.log(abs(exact))), atol=1e-12)

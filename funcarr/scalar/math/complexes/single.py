@@ -1,12 +1,11 @@
 """Functions of complex64 numbers. Plain formulas in float64 have digits and range to spare."""
 
-from math import inf, nan, pi
+from math import inf
 
 from funcarr.scalar import math
-from funcarr.scalar.expr import Expr, copysign, fma, rint, select
-from funcarr.scalar.math.complexes.parts import Parts, circular, is_infinite
+from funcarr.scalar.expr import Expr, copysign, fma, select
+from funcarr.scalar.math.complexes.parts import Parts, circular
 from funcarr.scalar.math.toolkit import within
-from funcarr.scalar.math.trigonometric import sine_of_half_turns
 
 _REACH = 200  # beyond this, e^x times any float32 but 0 overflows, and e^-x times any underflows
 
@@ -62,17 +61,3 @@ def cos(x: Expr, y: Expr) -> Parts:
 
 
 sin, tan = circular(sinh), circular(tanh)
-
-
-def power(x: Expr, y: Expr, u: Expr, v: Expr) -> Parts:
-    """exp(w log z). Angles are in half turns, so that a result on an axis is exactly on it."""
-    length = select(is_infinite(x, y), inf, math.log(fma(x, x, y * y)) * 0.5)
-    angle = math.arctan2(y, x)
-    exponent = _times(u, length) - _times(v, angle)
-    size, turns = math.exp(within(exponent, _REACH)), _times(u, angle / pi) + _times(v / pi, length)
-    rest = fma(rint(turns * 0.5), -2, turns)
-    folded = select(abs(rest) > 0.5, copysign(x.like(1), rest) - rest, rest)
-    real, imag = size * sine_of_half_turns(0.5 - abs(rest)), size * sine_of_half_turns(folded)
-    is_undefined = x.eq(0) & y.eq(0) & (u.ne(0) | v.ne(0))  # unless it vanishes
-    real, imag = select(is_undefined, nan, real), select(is_undefined, nan, imag)
-    return select(exponent.eq(-inf), 0, real), select(exponent.eq(-inf), 0, imag)
