@@ -24,6 +24,25 @@ def stencil_descent(lib, rng):
     return descend, (rng.normal(size=(256, 256)).astype(f32),)
 
 
+def runge_kutta_gradient(lib, rng):
+    """Lorenz's model on a ring of 1,000 unknowns, where each stage is a stencil of rolls."""
+    np, h = lib.np, 0.005
+
+    def loss(forcing, start):
+        def slope(u):
+            return (np.roll(u, -1) - np.roll(u, 2)) * np.roll(u, 1) - u + forcing
+
+        def step(_, u):
+            a = slope(u)
+            b = slope(u + h / 2 * a)
+            c = slope(u + h / 2 * b)
+            return u + h / 6 * (a + 2 * b + 2 * c + slope(u + h * c))
+
+        return np.sum(lib.lax.fori_loop(0, 200, step, start) ** 2)
+
+    return lib.fa.grad(loss), (onp.array(8.0), rng.uniform(1, 9, 1000))
+
+
 def integer_hashing(lib, rng):
     """64-bit multiplies and shifts, and a remainder by a constant."""
     u64 = onp.uint64

@@ -36,8 +36,10 @@ def _thin_tangents(q: Array, r: Array, da: Array, in_single: bool) -> tuple[Arra
     k = q.shape[-1]
     square = columns_of(r, 0, k)
     # A column that is a combination of those before it, to rounding, has no direction of its own.
-    # A single-precision routine leaves up to 20 epsilons of such a column.
-    noise = shared.column_sums(abs(square)) * (shared.rounding(r) * (8 if in_single else 1))
+    size = shared.column_sums(abs(square))
+    if in_single and k:  # the routine leaves up to 20 epsilons of its largest part
+        size = p.maximum(size, 8 * p.reduce_max(abs(square), axes=(r.ndim - 2,)))
+    noise = size * shared.rounding(r)
     own = shared.per_column(abs(p.diagonal_of(square)) > noise, k)
     moved = shared.divide_by_upper(columns_of(da, 0, k), shared.nan_unless(own, square))
     inside = p.matrix_product(p.adjoint(q), moved)

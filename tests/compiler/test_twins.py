@@ -24,10 +24,10 @@ def loops_in(function, *args):
     return jit(function).lower(*args).as_text("simplified").count("= while_loop(")
 
 
-@pytest.mark.parametrize("size", [1, 3000, 20_000], ids=["a whole tape", "a short one", "none"])
+@pytest.mark.parametrize("size", [1, 1000, 20_000], ids=["a whole tape", "a short one", "none"])
 def test_the_gradient_is_right_on_each_side_of_the_tapes_end(size):
     x, reverse, forward = numpy.full(size, 0.7), jit(grad(drift)), jit(forward_slope)
-    for steps in [0, 1, 2, *range(41, 46), *range(212, 217)] if size < 9000 else [0, 1, 50]:
+    for steps in [0, 1, 2, *range(128, 133), *range(212, 217)] if size < 9000 else [0, 1, 50]:
         numpy.testing.assert_allclose(reverse(x, steps).sum(), forward(x, steps), rtol=1e-10)
 
 
@@ -93,9 +93,21 @@ def one_after_the_other(x, y, n):
     return counted(lambda s: (long_step(s[0]), s[0] + s[1]), n, (x, first + 1))
 
 
+def alike_once_their_inner_loops_are_one(x, y, n):
+    def run(g, copies):
+        def step(s):
+            t, u = counted(lambda c: (long_step(c[0]), g(c[1])), n, (s[0], s[0]))
+            return long_step(s[0]), s[1] + u, *[t] * copies
+
+        return counted(step, n, (x,) * (2 + copies))
+
+    return run(np.sin, 1), run(np.cos, 2), counted(long_step, n, x)
+
+
 @pytest.mark.parametrize(
     ("function", "loops"),
     [
+        (alike_once_their_inner_loops_are_one, 2),
         (with_more_carries, 1),
         (alike_only_at_first, 1),
         (with_other_strides, 2),

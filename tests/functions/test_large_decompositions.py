@@ -206,3 +206,10 @@ def test_repeated_values_of_a_tridiagonal_matrix_have_no_vector_slopes():
     d, e = np.r_[d, d[::-1]], np.r_[e, np.float32(0), e[::-1]]
     slopes = funcarr.jvp(lambda d: sla.eigh_tridiagonal(d, e)[1], (d,), (d,))[1]
     assert np.isnan(slopes).any(0).all()
+
+
+def test_a_nearly_dependent_column_keeps_its_slope():
+    q, r = np.linalg.qr(normal(300, 300))
+    r[-1, -1] = 1e-3
+    a, slope = (q @ r).astype("f4"), funcarr.grad(lambda a: (la.qr(a)[1] ** 2).sum())
+    np.testing.assert_allclose(slope(a), 2 * a, atol=1e-3)

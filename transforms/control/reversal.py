@@ -16,7 +16,7 @@ from funcarr.pytree import PyTree
 
 _SLOTS_FOR_HALVING = 42  # enough for more steps than anyone can wait for
 _MOST_SPARE_SLOTS, _SPARE_BYTES = 214, 1 << 20
-_SHORTEST_TAPE = 16  # few loops would fit in less, and every step pays for writing to it
+_SHORTEST_TAPE = 128  # larger states leave the cache, and cost more to keep than to compute
 
 Advance: TypeAlias = Callable[[list[Array]], list[Array]]
 Test: TypeAlias = Callable[[list[Array]], Array]

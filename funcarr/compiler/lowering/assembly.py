@@ -41,6 +41,11 @@ def assemble(
     return _written_pieces(step, placed, add)
 
 
+def _has_gaps(type: ArrayType, placed: Pieces) -> bool:
+    """Of pieces that do not overlap."""
+    return sum(x.type.size for x, _ in placed) < type.size
+
+
 def _is_static(step: AnyStep, placed: Pieces) -> bool:
     """Whether the windows differ only along axes that are written out."""
     shape = step.type.shape
@@ -78,9 +83,10 @@ def _is_small_update(step: AnyStep, placed: Pieces) -> bool:
 
 def _updated_in_place(step: AnyStep, placed: Pieces) -> Elements | None:
     """`x.at[window].set(y)` is `y` among windows of `x`, which need not move if `x` ends here."""
-    block, x = step.home, placed[-1][0].base if placed else None
-    is_whole = sum(piece.type.size for piece, _ in placed) == step.type.size
-    if not (x and x.buffer and x.type == step.type and is_whole) or _is_static(step, placed):
+    if not placed or _has_gaps(step.type, placed) or _is_static(step, placed):
+        return None
+    block, x = step.home, placed[-1][0].base  # `y` comes first
+    if not (x and x.buffer and x.type == step.type):
         return None
     if x.type.size < tuning.SMALLEST_UPDATED_IN_PLACE or not step.may_overwrite(x, block, uses=0):
         return None
@@ -161,7 +167,7 @@ def _write_padded(
 def _write_joined(
     type: ArrayType, placed: Pieces, block: Block, result: Buffer, place: Placing
 ) -> None:
-    if sum(x.type.size for x, _ in placed) < type.size:
+    if _has_gaps(type, placed):
         block.copy(Elements.uniform(type, block, 0), result, place)
     for x, window in placed:
         x.write_to(block, result, _in_window(window, place))
@@ -177,7 +183,7 @@ def _written_pieces(
     block = step.home
     type = step.type._replace(dtype=SUM.accumulator(step.type.dtype, 1)) if add else step.type
     result = start or block.buffer(type)
-    if not start and (add or sum(x.type.size for x, _ in placed) < type.size):
+    if not start and (add or _has_gaps(type, placed)):
         block.copy(Elements.uniform(type, block, 0), result)
     for x, window in placed:
         block.copy(x, result, _in_window(window), SUM if add else None)

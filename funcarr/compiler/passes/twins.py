@@ -38,7 +38,7 @@ def with_twin_loops_merged(program: Program) -> Program:
         for at, equation in needed:
             slots[at].remove(equation)
         place([*(equation for _, equation in needed), merged[0]], slot)
-        same.update(merged[1])
+        same.update({v: merged[1].get(w, w) for v, w in same.items()} | merged[1])
         return True
 
     for equation in program.equations:
