@@ -102,6 +102,6 @@ def k_means_gradient(lib, rng):
 
 
 PROGRAMS = [
-    stencil_descent, integer_hashing, congruential_streams, mixed_radix_spectra,
-    mixed_radix_spectra_f64, erf_f32, wide_and_narrow_join, k_means_gradient,
+    stencil_descent, runge_kutta_gradient, integer_hashing, congruential_streams,
+    mixed_radix_spectra, mixed_radix_spectra_f64, erf_f32, wide_and_narrow_join, k_means_gradient,
 ]  # fmt: skip

@@ -1,11 +1,14 @@
 """Programs that the compiler once got wrong, each shrunk to its cause."""
 
+import re
+
 import numpy
 import pytest
 
 import funcarr
 import funcarr.numpy as np
 from funcarr import jit, lax
+from funcarr.backends.cpu.machine import host
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
 from funcarr.compiler.ir.printing import show
@@ -164,3 +167,11 @@ def test_a_masked_load_of_a_few_bytes_stays_inside_its_array():
     check(
         Case("smooth", steps, ("grad",), (64, 1, 7), "f8", "native", "after", True, 3000, 2005683)
     )
+
+
+@pytest.mark.skipif(host().vector_bytes != 32, reason="only AVX is sure to spill long vectors")
+def test_a_spilled_vector_never_spans_two_pages():
+    text = jit(np.sin).lower(numpy.ones(100_000, "float32")).as_text("assembly")
+    moves = re.findall(r"(vmov\w+)\s+%ymm\d+, -?\d*\(%rsp\)", text)
+    assert moves
+    assert all(move.startswith(("vmova", "vmovdqa")) for move in moves)

@@ -65,6 +65,10 @@ class Machine:
         header = f'target triple = "{self.triple}"\n{_WITNESS}'
         if self.cpu.startswith("znver"):  # whose own model adds a slow pass, for no gain
             attributes += ' "tune-cpu"="x86-64-v3"'
+        if self.vector_bytes > 16:
+            # LLVM would spill vectors unaligned. Where one spans two pages, as the stack's random
+            # address decides, a math routine takes up to four times as long.
+            attributes += f" alignstack={self.vector_bytes}"
         module = Module(header, attributes, self.has_masked_memory)
         module.hides_counters = self.is_x86  # which computes addresses for free
         module.converts_long_vectors = not self.is_x86 or "avx512dq" in self.features
