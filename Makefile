@@ -53,7 +53,7 @@ bench: $(BENCHES)
 bench-race: $(NATIVE_RACES)
 bench-avx2: $(AVX2_RACES) bench-deep-avx2
 bench-sweep: $(SWEEPS) bench-sweep-eager
-$(BENCHES): .venv/has-bench
+$(BENCHES): .venv/bench/ready
 
 # OpenBLAS chooses its own kernels, and nothing comes from an earlier run's cache.
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE FUNCARR_CACHE_DIR=
@@ -61,13 +61,14 @@ AVX2 := FUNCARR_CPU=haswell:avx,avx2,fma XLA_FLAGS=--xla_cpu_max_isa=AVX2
 AVX2_PEERS := OPENBLAS_CORETYPE=Haswell ATEN_CPU_CAPABILITY=avx2 ONEDNN_MAX_CPU_ISA=AVX2 \
 	MKL_ENABLE_INSTRUCTIONS=AVX2
 FIGURES := docs/figures
+BENCH := .venv/bench/bin/python
 LIBRARIES := .venv/libraries/bin/python
-RACE := $(BIN)/python benchmarks/race.py
-THRICE := $(BIN)/python benchmarks/thrice.py
+RACE := $(BENCH) benchmarks/race.py
+THRICE := $(BENCH) benchmarks/thrice.py
 OLDER_JAX := --peer .venv/older-jax/bin/python
-RECORD := $(TIMED) $(BIN)/python benchmarks/record.py
-SWEEP := $(TIMED) taskset --cpu-list 0 $(BIN)/python benchmarks/sweep.py
-DRAW := $(BIN)/python benchmarks/tables.py
+RECORD := $(TIMED) $(BENCH) benchmarks/record.py
+SWEEP := $(TIMED) taskset --cpu-list 0 $(BENCH) benchmarks/sweep.py
+DRAW := $(BENCH) benchmarks/tables.py
 
 $(NATIVE_RACES): bench-%: .venv/older-jax/ready
 	$(TIMED) $(THRICE) $(FIGURES)/$*.json $(RACE) $(OLDER_JAX) --programs benchmarks/$*.py
@@ -94,12 +95,12 @@ bench-libraries: .venv/libraries/ready
 	$(DRAW)
 
 bench-deep:
-	$(TIMED) $(BIN)/python benchmarks/deep.py --json $(FIGURES)/deep.json
-	$(RECORD) $(FIGURES)/parallelism.json $(BIN)/python benchmarks/parallelism.py
+	$(TIMED) $(BENCH) benchmarks/deep.py --json $(FIGURES)/deep.json
+	$(RECORD) $(FIGURES)/parallelism.json $(BENCH) benchmarks/parallelism.py
 	$(DRAW)
 
 bench-deep-avx2:
-	$(TIMED) $(AVX2) $(AVX2_PEERS) $(BIN)/python benchmarks/deep.py --libs torch,numpy \
+	$(TIMED) $(AVX2) $(AVX2_PEERS) $(BENCH) benchmarks/deep.py --libs torch,numpy \
 		--json $(FIGURES)/deep_avx2.json
 	$(DRAW)
 
@@ -108,24 +109,24 @@ bench-onnx: .venv/libraries/ready
 	$(DRAW)
 
 bench-eager:
-	$(RECORD) $(FIGURES)/eager.json $(BIN)/python benchmarks/eager.py
-	$(RECORD) $(FIGURES)/eager_checked.json $(BIN)/python benchmarks/eager_checked.py
-	$(RECORD) $(FIGURES)/eager_autograd.json $(BIN)/python benchmarks/eager.py \
+	$(RECORD) $(FIGURES)/eager.json $(BENCH) benchmarks/eager.py
+	$(RECORD) $(FIGURES)/eager_checked.json $(BENCH) benchmarks/eager_checked.py
+	$(RECORD) $(FIGURES)/eager_autograd.json $(BENCH) benchmarks/eager.py \
 		--libs funcarr.autograd,autograd
 	$(DRAW)
 
 bench-solvers: .venv/libraries/ready
-	$(RECORD) $(FIGURES)/ode.json $(BIN)/python benchmarks/ode.py
+	$(RECORD) $(FIGURES)/ode.json $(BENCH) benchmarks/ode.py
 	$(RECORD) $(FIGURES)/stiff.json $(LIBRARIES) benchmarks/stiff.py
-	$(RECORD) $(FIGURES)/sparse.json $(BIN)/python benchmarks/sparse.py
+	$(RECORD) $(FIGURES)/sparse.json $(BENCH) benchmarks/sparse.py
 	$(DRAW)
 
 bench-compiling:
-	$(RECORD) $(FIGURES)/first_call_again.json $(BIN)/python benchmarks/first_call.py --again
-	$(RECORD) $(FIGURES)/first_call.json $(BIN)/python benchmarks/first_call.py
-	$(RECORD) $(FIGURES)/growth.json $(BIN)/python benchmarks/targets.py compile
-	$(RECORD) $(FIGURES)/memory.json $(BIN)/python benchmarks/targets.py memory
-	$(RECORD) $(FIGURES)/sharing.json $(BIN)/python benchmarks/targets.py sharing
+	$(RECORD) $(FIGURES)/first_call_again.json $(BENCH) benchmarks/first_call.py --again
+	$(RECORD) $(FIGURES)/first_call.json $(BENCH) benchmarks/first_call.py
+	$(RECORD) $(FIGURES)/growth.json $(BENCH) benchmarks/targets.py compile
+	$(RECORD) $(FIGURES)/memory.json $(BENCH) benchmarks/targets.py memory
+	$(RECORD) $(FIGURES)/sharing.json $(BENCH) benchmarks/targets.py sharing
 	$(DRAW)
 
 bench-sweep-jit: WAY = jit
@@ -163,13 +164,15 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
 	@touch $@
 
-# The libraries that are timed pin their JAX and NumPy, so they too stay out of the main environment.
+# The peers stay out of the main environment: libraries pin their JAX and NumPy, and PyTorch brings
+# CUDA bindings that the tests' CuPy cannot use.
+.venv/bench/ready: PACKAGES = --editable '.[bench]' jax==0.10.2 torch==2.13.0
 .venv/libraries/ready: PACKAGES = --requirement benchmarks/libraries.txt casadi==3.8.2 \
 	huggingface-hub onnx onnxruntime
 .venv/libraries/ready: benchmarks/libraries.txt
 .venv/older-jax/ready: PACKAGES = jax==0.4.31 jaxlib==0.4.31
 .venv/torch/ready: PACKAGES = pytest '$(TORCH)'
-.venv/libraries/ready .venv/older-jax/ready .venv/torch/ready: pyproject.toml | $(BIN)/pip
+.venv/bench/ready .venv/libraries/ready .venv/older-jax/ready .venv/torch/ready: pyproject.toml | $(BIN)/pip
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --editable . $(PACKAGES)
 	@touch $@
