@@ -46,6 +46,7 @@ WAYS = ["eager", "jit", "grad", "jit(grad)", "jit(vmap)"]
 # On large inputs JAX takes minutes to compile or to run these, and cannot be interrupted.
 STALLING_JAX = {"polydiv", "poly", "unstack", "hyp1f1", "hyp2f1", "expn", "exp1", "expi"}
 STALLING_JAX |= {"isin", "setdiff1d"}  # it compares all pairs
+STALLING_JAX_VMAP = {"convolve", "correlate", "polymul", "solve_sylvester"}
 LARGE, BATCH = 1_000_000, 67
 RUNS, SECONDS, LONGEST_CALL, PATIENCE = 3, 0.015, 0.25, 10
 CLOSE, SETTLING = 0.9, 0.12
@@ -167,7 +168,8 @@ def enlarged(row, way):
 
 def rival_calls(row, way, jax):
     makers = {}
-    if jax and row.name.rpartition(".")[2] not in STALLING_JAX:
+    stalling = STALLING_JAX | STALLING_JAX_VMAP if "vmap" in way else STALLING_JAX
+    if jax and row.name.rpartition(".")[2] not in stalling:
         makers["jax"] = lambda: library_call(jax, row, way)
     if way in ("eager", "jit") and row.name.startswith(("numpy.", "scipy.")):
         makers["numpy"] = lambda: numpy_call(row, way)
