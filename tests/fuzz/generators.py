@@ -540,7 +540,11 @@ class Exact(Hazards):
     def window(self, x, y):
         sizes = [max(1, n // 2) for n in x.shape]
         starts = lambda: [self.unknown(x, int(self.rng.integers(-1, n + 2))) for n in x.shape]
-        return lax.dynamic_update_slice(x, lax.dynamic_slice(x, starts(), sizes), starts())
+        x = lax.dynamic_update_slice(x, lax.dynamic_slice(x, starts(), sizes), starts())
+        # That is in memory of its own, so a fixed window of it can be written in place.
+        firsts = [[int(self.rng.integers(n - k + 1)) for n, k in zip(x.shape, sizes)] for _ in "ab"]
+        to, other = (tuple(slice(a, a + k) for a, k in zip(first, sizes)) for first in firsts)
+        return x.at[to].set(self.mixed(x[to], self.pick([x[to], x[other]])))
 
     def scanned(self, x, y, depth):
         f, rows = self.body(depth), x[: self.pick([0, 1, 6, 6])]
