@@ -89,11 +89,9 @@ def summed(ct: Cotangent, axes: Axes) -> Cotangent:
     return Cotangent(p.reduce_sum(ct.cleaned(), axes=axes), ct.mask and ct.mask.any(axes))
 
 
-def kept(transpose: Transpose, ct: Cotangent, *operands: Operand, **params: object) -> Cotangents:
+def kept(ct: Cotangent, values: Iterable[Array | None], keeps_zeros: bool) -> Cotangents:
     """For elementwise operations. A factor that is not finite may turn a zero into NaN."""
-    has_factor = any(isinstance(x, Array) and is_inexact(x.dtype) for x in operands)
-    values, clean = transpose(ct.value, *operands, **params), ct.clean and not has_factor
-    return [None if x is None else Cotangent(x, ct.mask, clean) for x in values]
+    return [None if x is None else Cotangent(x, ct.mask, ct.clean and keeps_zeros) for x in values]
 
 
 def moved(transpose: Transpose, ct: Cotangent, *operands: Operand, **params: object) -> Cotangents:

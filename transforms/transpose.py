@@ -68,11 +68,7 @@ class Transposer:
         risky = not is_harmless or (
             isinstance(primitive, kinds.Library) and not primitive.masked_transpose
         )
-        if (
-            not risky
-            and isinstance(primitive, kinds.Elementwise)
-            and not primitive.masked_transpose
-        ):
+        if is_harmless:
             self._harmless.update(outputs)
         if risky or not self.needs_mask.isdisjoint(inputs):
             self.needs_mask.update(outputs)
@@ -111,15 +107,15 @@ class Transposer:
                 params = dict(equation.params)
                 primitive.adds_into(total(equation.inputs[0]), cts[0], *operands[1:], **params)
             else:
-                stays_clean = equation.outputs[0] in self._harmless and cts[0] and cts[0].clean
-                for var, ct in zip(equation.inputs, _transposed(equation, cts, operands)):
+                found = _transposed(equation, cts, operands, equation.outputs[0] in self._harmless)
+                for var, ct in zip(equation.inputs, found):
                     if ct is not None and self._is_linear(var):
-                        total(var).add(ct._replace(clean=True) if stays_clean else ct)
+                        total(var).add(ct)
         return [total(var).result() for var in self.linear_inputs]
 
 
 def _transposed(
-    equation: Equation, cts: masks.Cotangents, operands: list[masks.Operand]
+    equation: Equation, cts: masks.Cotangents, operands: list[masks.Operand], keeps_zeros: bool
 ) -> Sequence[Cotangent | None]:
     primitive, params, ct = equation.primitive, dict(equation.params), cts[0]
     positions = [k for k, x in enumerate(operands) if is_linear(x)]
@@ -134,8 +130,10 @@ def _transposed(
     if not isinstance(primitive, kinds.FirstOrder):
         return primitive.transpose(cts, *operands, **params)
     if ct and isinstance(primitive, kinds.Elementwise):
-        rule = primitive.masked_transpose or masks.kept
-        found = rule(primitive.transpose, ct, *operands, **params)
+        if primitive.masked_transpose:
+            found = primitive.masked_transpose(primitive.transpose, ct, *operands, **params)
+        else:
+            found = masks.kept(ct, primitive.transpose(ct.value, *operands, **params), keeps_zeros)
         return [_as_scalar(part, x) for part, x in zip(found, operands)]
     if ct and primitive.masked_transpose:
         return primitive.masked_transpose(primitive.transpose, ct, *operands, **params)

@@ -9,7 +9,6 @@ from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive, Sample, sample
 from funcarr.core.types import INT32, INT64, ArrayType, NDArray
-from funcarr.primitives import lapack
 from funcarr.primitives.decompositions import calls, routines, shared
 from funcarr.primitives.decompositions.orthogonal import (
     factor_tangents,
@@ -18,7 +17,7 @@ from funcarr.primitives.decompositions.orthogonal import (
     unpacked,
     upper_triangle,
 )
-from funcarr.primitives.library import for_each_matrix, library, require_matrices, type_of
+from funcarr.primitives.library import library, require_matrices, type_of
 from funcarr.primitives.rules import Operation, Tangents, random_array
 
 __all__ = ["column_pivots", "pivoted_qr", "qr_product"]
@@ -29,16 +28,10 @@ def _column_pivots_type(a: ArrayType) -> ArrayType:
     return ArrayType((*a.shape[:-2], a.shape[-1]), INT32)
 
 
-def _column_pivots(a: NDArray) -> NDArray:
-    routine = lapack.scipy_routine("geqp3", a.dtype)
-    order = lambda matrix: [routine(matrix)[1] - 1 if len(matrix) else range(a.shape[-1])]
-    return for_each_matrix(order, [a], [_column_pivots_type(type_of(a))])[0]
-
-
 column_pivots: Operation = library(
     "column_pivots",
     _column_pivots_type,
-    _column_pivots,
+    lambda a: _reflections(a, pivoting=True)[2],
     jvp=(None,),
     samples=shared.general_samples([(3, 3), (2, 3, 5)]),
 )

@@ -18,7 +18,8 @@ from funcarr.transforms.prune import prune_loop_body
 
 
 def with_twin_loops_merged(program: Program) -> Program:
-    if sum(e.primitive is while_loop for e in program.equations) < 2:
+    operands = [v for e in program.equations if e.primitive is while_loop for v in set(e.inputs)]
+    if len(set(operands)) == len(operands):  # twins start from the same condition
         return program
     slots: list[list[Equation]] = []  # each ends in its own equation, after any that moved there
     slot_of: dict[Var, int] = {}

@@ -5,7 +5,13 @@ from math import inf, nan
 
 from funcarr.core.types import INT64
 from funcarr.scalar.expr import Expr, cast, copysign, fma, select
-from funcarr.scalar.math.complexes.parts import Parts, circular
+from funcarr.scalar.math.complexes.parts import (
+    Parts,
+    circular,
+    has_no_direction,
+    unless_zero,
+    vanishing,
+)
 from funcarr.scalar.math.exponential import Reduced, reduce
 from funcarr.scalar.math.hyperbolic import bend_and_tail
 from funcarr.scalar.math.representation import ldexp
@@ -38,22 +44,17 @@ def _turned(x: Expr, y: Expr, along: Wide, across: Wide, k: Expr, unit: Fraction
     def product(size: Wide, wave: Wide) -> Expr:
         wave = wave.scaled(2.0**_LIFT)
         value = fma(size.high, wave.high, fma(size.high, wave.low, size.low * wave.high))
-        zero = copysign(x.like(0), size.high) * copysign(x.like(0), wave.high)
-        is_zero = size.high.eq(0) | wave.high.eq(0)  # which outweighs even a NaN
-        return select(is_zero, zero, ldexp(value, exponent))
+        return unless_zero(size.high, wave.high, ldexp(value, exponent))
 
     cosine, sine = wide_cos_and_sin(y, unit)
-    has_no_direction = abs(x).eq(inf) & ~(abs(y) < inf)
-    real = select(has_no_direction, copysign(x, along.high), product(along, cosine))
+    real = select(has_no_direction(x, y), copysign(x, along.high), product(along, cosine))
     return real, product(across, sine)
 
 
 def _exponential(x: Expr, y: Expr, reduced: Reduced, log_base: Fraction = ONE) -> Parts:
     head = Wide.ordered_sum(x.like(1), reduced.high)
     size = Wide.ordered_sum(head.high, head.low + reduced.tail())
-    vanishes = x.eq(-inf) & ~(abs(y) < inf)
-    real, imag = _turned(x, y, size, size, reduced.k, log_base)
-    return select(vanishes, 0, real), select(vanishes, 0, imag)
+    return vanishing(x, y, _turned(x, y, size, size, reduced.k, log_base))
 
 
 def exp(x: Expr, y: Expr) -> Parts:
@@ -111,7 +112,7 @@ def tanh(x: Expr, y: Expr) -> Parts:
     real = select(x.eq(0), x, (odd * even / bottom).rounded())
     lifted = (sine.scaled(2.0**_LIFT) * cosine / bottom).rounded()
     imag = select(y.eq(0), y, ldexp(lifted, _whole(k * -2) - _LIFT))
-    is_flat = abs(x).eq(inf) & ~(abs(y) < inf)
+    is_flat = has_no_direction(x, y)
     return copysign(select(is_flat, 1, real), x), select(is_flat, copysign(x.like(0), y), imag)
 
 

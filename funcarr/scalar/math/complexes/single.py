@@ -4,28 +4,30 @@ from math import inf
 
 from funcarr.scalar import math
 from funcarr.scalar.expr import Expr, copysign, fma, select
-from funcarr.scalar.math.complexes.parts import Parts, circular
+from funcarr.scalar.math.complexes.parts import (
+    Parts,
+    circular,
+    has_no_direction,
+    unless_zero,
+    vanishing,
+)
 from funcarr.scalar.math.toolkit import within
 
 _REACH = 200  # beyond this, e^x times any float32 but 0 overflows, and e^-x times any underflows
 
 
 def _times(size: Expr, wave: Expr) -> Expr:
-    """A product in which a zero outweighs even a NaN."""
-    zero = copysign(size.like(0), size) * copysign(size.like(0), wave)
-    return select(size.eq(0) | wave.eq(0), zero, size * wave)
+    return unless_zero(size, wave, size * wave)
 
 
 def _turned(x: Expr, y: Expr, along: Expr, across: Expr) -> Parts:
-    has_no_direction = abs(x).eq(inf) & ~(abs(y) < inf)
-    real = select(has_no_direction, copysign(x, along), _times(along, math.cos(y)))
+    real = select(has_no_direction(x, y), copysign(x, along), _times(along, math.cos(y)))
     return real, _times(across, math.sin(y))
 
 
 def exp(x: Expr, y: Expr) -> Parts:
-    size, vanishes = math.exp(within(x, _REACH)), x.eq(-inf) & ~(abs(y) < inf)
-    real, imag = _turned(x, y, size, size)
-    return select(vanishes, 0, real), select(vanishes, 0, imag)
+    size = math.exp(within(x, _REACH))
+    return vanishing(x, y, _turned(x, y, size, size))
 
 
 def _sinh_and_cosh(x: Expr) -> tuple[Expr, Expr]:
@@ -43,7 +45,7 @@ def cosh(x: Expr, y: Expr) -> Parts:
 def tanh(x: Expr, y: Expr) -> Parts:
     """(sinh x cosh x + i sin y cos y) / (sinh² x + cos² y), in which nothing cancels."""
     (odd, even), cosine = _sinh_and_cosh(x), math.cos(y)
-    inverse, is_flat = 1 / fma(odd, odd, cosine * cosine), abs(x).eq(inf) & ~(abs(y) < inf)
+    inverse, is_flat = 1 / fma(odd, odd, cosine * cosine), has_no_direction(x, y)
     real = select(is_flat, copysign(x.like(1), x), _times(odd, even * inverse))
     return real, select(is_flat, copysign(x.like(0), y), _times(math.sin(y), cosine * inverse))
 
