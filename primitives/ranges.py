@@ -50,7 +50,9 @@ def product(simplifier: Simplifier, x: Array, axes: Axes) -> Array | None:
     if math.prod(x.shape[k] for k in axes) <= _LONGEST_UNBRANCHED:
         return functools.reduce(p.multiply, _elements(x, axes))
     if x.dtype.kind == "c":
-        quick = _product_by_halves(x, axes)
+        # A reduction would keep each part by itself. Neighbours are paired, as they may cancel
+        # where distant factors would overflow together.
+        quick = p.by_halves(p.multiply, x, axes)
     else:
         quick = simplifier.as_it_is(p.reduce_prod, x, axes=axes)
     is_normal = (abs(quick) >= float(np.finfo(x.dtype).tiny)) & (abs(quick) < math.inf)
@@ -68,21 +70,6 @@ def product(simplifier: Simplifier, x: Array, axes: Axes) -> Array | None:
         return simplifier.branch(is_needed, [lambda x, quick, _: quick, mend], x, quick, is_sound)
 
     return unless(is_normal, unless_zero, x, quick)
-
-
-def _product_by_halves(x: Array, axes: Axes) -> Array:
-    """A reduction keeps each part of a complex number by itself, which a product cannot do.
-
-    Neighbours are paired, as they may cancel where distant factors would overflow together.
-    """
-    for axis in reversed(axes):
-        odd_ones = []
-        while (length := x.shape[axis]) > 1:
-            half = length // 2
-            odd_ones += [p.take_range(x, axis, range(2 * half, length))] * (length % 2)
-            x = p.multiply(*(p.take_range(x, axis, range(k, 2 * half, 2)) for k in (0, 1)))
-        x = p.reshape_to(functools.reduce(p.multiply, odd_ones[::-1], x), spliced(x.shape, axis))
-    return x
 
 
 def _as_rows(x: Array, axes: Axes) -> Array:

@@ -1,6 +1,8 @@
 """Reductions over a set of axes."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
@@ -8,19 +10,22 @@ import numpy as np
 from funcarr import primitives as p
 from funcarr.core.array import Array
 from funcarr.core.primitive import Jvp, Sample, sample
-from funcarr.core.types import FLOAT64, ArrayType, Axes, NDArray
+from funcarr.core.types import FLOAT64, ArrayType, Axes, NDArray, spliced
 from funcarr.primitives import masks, rules
 from funcarr.primitives.arithmetic import one_or_nan
 from funcarr.primitives.kinds import Fields, Reduce
 from funcarr.primitives.rewrites import reduced_before_broadcasting
-from funcarr.scalar.monoids import MAXIMUM, MINIMUM, PRODUCT, SUM, Monoid
+from funcarr.scalar.monoids import AND, MAXIMUM, MINIMUM, OR, PRODUCT, SUM, XOR, Monoid
 
-__all__ = ["reduce_max", "reduce_min", "reduce_prod", "reduce_sum", "unreduce"]
+__all__ = [
+    "by_halves", "reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_prod", "reduce_sum",
+    "reduce_xor", "unreduce",
+]  # fmt: skip
 
 _SUMS_IN_BLOCKS = np.lib.NumpyVersion(np.__version__) < "2.3.0"
 
 
-def _reduction(monoid: Monoid, kinds: str, tangent: Jvp, **fields: Unpack[Fields]) -> Reduce:
+def _reduction(monoid: Monoid, kinds: str, tangent: Jvp | None, **fields: Unpack[Fields]) -> Reduce:
     """Declare a reduction. It keeps its operand's dtype, so a sum of booleans is `any`."""
     name = f"reduce_{monoid.name}"
 
@@ -84,6 +89,18 @@ def unreduce(y: Array, x: Array | ArrayType, axes: Axes) -> Array:
     return p.broadcast_along(y, x.shape, p.other_axes(x.ndim, axes))
 
 
+def by_halves(combine: Callable[[Array, Array], Array], x: Array, axes: Axes) -> Array:
+    """A reduction over axes that are not empty, as elementwise steps that pair neighbours."""
+    for axis in reversed(axes):
+        odd_ones = []
+        while (length := x.shape[axis]) > 1:
+            half = length // 2
+            odd_ones += [p.take_range(x, axis, range(2 * half, length))] * (length % 2)
+            x = combine(*(p.take_range(x, axis, range(k, 2 * half, 2)) for k in (0, 1)))
+        x = p.reshape_to(functools.reduce(combine, odd_ones[::-1], x), spliced(x.shape, axis))
+    return x
+
+
 def _extreme_jvp(t: Array, y: Array, x: Array, axes: Axes) -> Array:
     chosen = (x == unreduce(y, x, axes)) | (x != x)
     ties = reduce_sum(p.cast(chosen, x.dtype), axes=axes) * one_or_nan(y)
@@ -119,3 +136,7 @@ reduce_prod: Reduce = _reduction(
 )
 reduce_max: Reduce = _reduction(MAXIMUM, "biuf", _extreme_jvp)
 reduce_min: Reduce = _reduction(MINIMUM, "biuf", _extreme_jvp)
+reduce_and: Reduce = _reduction(AND, "iu", None, onnx=None)
+reduce_or: Reduce = _reduction(OR, "iu", None, onnx=None)
+# The usual simplification would drop repeats, which cancel here.
+reduce_xor: Reduce = _reduction(XOR, "biu", None, onnx=None, simplify=lambda *_, axes: None)

@@ -33,6 +33,9 @@ _REDUCTIONS = {
     p.multiply: p.reduce_prod,
     p.maximum: p.reduce_max,
     p.minimum: p.reduce_min,
+    p.bitwise_and: p.reduce_and,
+    p.bitwise_or: p.reduce_or,
+    p.bitwise_xor: p.reduce_xor,
 }
 _LOGICAL = {p.bitwise_or: p.reduce_max, p.bitwise_and: p.reduce_min}
 

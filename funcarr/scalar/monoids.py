@@ -1,6 +1,7 @@
 """The ways in which reductions, cumulative operations and scatters combine values."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -41,3 +42,6 @@ SUM = Monoid("sum", np.add, formats.add, lambda _: 0)
 PRODUCT = Monoid("prod", np.multiply, formats.multiply, lambda _: 1)
 MAXIMUM = Monoid("max", np.maximum, arithmetic.maximum, lambda dtype: _limits(dtype)[0])
 MINIMUM = Monoid("min", np.minimum, arithmetic.minimum, lambda dtype: _limits(dtype)[1])
+AND = Monoid("and", np.bitwise_and, operator.and_, lambda dtype: (~np.zeros((), dtype)).item())
+OR = Monoid("or", np.bitwise_or, operator.or_, lambda _: 0)
+XOR = Monoid("xor", np.bitwise_xor, operator.xor, lambda _: 0)

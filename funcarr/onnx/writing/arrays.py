@@ -4,7 +4,7 @@ Each writer takes the declared operator, the result's type, and the operands and
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from onnx.helper import np_dtype_to_tensor_dtype
@@ -154,6 +154,10 @@ def _reduce(op: str, out: ArrayType, x: Array, axes: Axes) -> Array:
     return result
 
 
+def _in_pairs(combine: Callable[[Array, Array], Array]) -> Rule:
+    return lambda op, out, x, axes: p.by_halves(combine, x, axes)
+
+
 def _signed_order(x: Array) -> Array:
     """uint64 as int64, in the same order."""
     return p.cast(x ^ (1 << 63), INT64)
@@ -248,6 +252,9 @@ WRITERS: dict[Primitive[object], Rule] = {
     p.scatter_max: _scatter("max"),
     p.scatter_min: _scatter("min"),
     **dict.fromkeys([p.reduce_sum, p.reduce_prod, p.reduce_max, p.reduce_min], _reduce),
+    p.reduce_and: _in_pairs(p.bitwise_and),
+    p.reduce_or: _in_pairs(p.bitwise_or),
+    p.reduce_xor: _in_pairs(p.bitwise_xor),
     p.contract: _contract,
     p.convolve: _convolve,
     p.cumsum: lambda op, out, x, axis, reverse: node(
