@@ -83,6 +83,8 @@ def chosen_writes(simplifier: Simplifier, condition: Array, x: Array, y: Array) 
     """
     if x.size <= SMALL or x.shape != y.shape:
         return None
+    if (joined := _chosen_window(simplifier, condition, x, y)) is not None:
+        return joined
     histories = _writes_behind(simplifier, x), _writes_behind(simplifier, y)
     common = next((key for key in histories[0] if key in histories[1]), None)
     if common is None:
@@ -98,6 +100,25 @@ def chosen_writes(simplifier: Simplifier, condition: Array, x: Array, y: Array) 
             chosen = p.select(holds, *((new, old) if is_first else (old, new)))
             result = scatter(result, p.broadcast_to(chosen, new.shape), *indices, **params)
     return result
+
+
+def _chosen_window(simplifier: Simplifier, condition: Array, x: Array, y: Array) -> Array | None:
+    """The same for `b.at[window].set(v)`, which joins `v` to slabs of `b`."""
+    for new, old in (x, y), (y, x):
+        made = simplifier.made_by(p.assemble, new)
+        if not made or made.params["add"] or sum(v.size for v in made.operands) != old.size:
+            continue
+        (value, *slabs), (window, *places) = made.operands, made.params["windows"]
+        taken = (simplifier.made_by(p.take_window, slab) for slab in slabs)
+        is_update = all(
+            slab and slab.operands[0] is old and slab.params["window"] == place
+            for slab, place in zip(taken, places)
+        )
+        if is_update and 4 * value.size <= old.size:
+            holds = p.take_window(condition, window=window) if condition.shape else condition
+            choices = [value if v is new else p.take_window(old, window=window) for v in (x, y)]
+            return p.assemble(p.select(holds, *choices), *slabs, **made.params)
+    return None
 
 
 _Writes: TypeAlias = list[tuple[Primitive[Array], Made]]

@@ -54,6 +54,9 @@ SMALLEST_WRITTEN_JOIN: Final = 1 << 14
 SMALLEST_UPDATED_IN_PLACE: Final = 512
 """Elements of an array whose window is written alone. Fewer are better fused with their uses."""
 
+SMALLEST_INTERLEAVED: Final = 256
+"""Elements of an array with strided pieces that repay a nest for each edge that is left over."""
+
 EDGES_IN_ARRAY: Final = 32
 """A slice this many times smaller than a join, such as a halo, is no reason to store the join."""
 
@@ -104,6 +107,9 @@ LIBRARY_CALL_WORK: Final = 500
 LOST_SPAN: Final = 1.15
 """How much longer statements may take on many cores for sharing a tile, and with it the cache."""
 
+LOST_SPAN_FOR_MEMORY: Final = 2.1
+"""The same if they would otherwise wait for memory, which more cores make no quicker."""
+
 LONGEST_HUGE_ROW: Final = 1 << 18
 """Elements of a huge array that its tile leaves undivided. A block holds some dozens of rows."""
 
@@ -144,6 +150,9 @@ WRITTEN_OUT_BUDGET: Final = 2000
 
 FLAT_BUDGET: Final = 64
 """Copies of elementwise operations on a small shape that no loop carries. More get one vector."""
+
+LONGEST_SEARCH_FOR_WRITE: Final = 64
+"""Equations behind a read that are searched for a write. A read with more is taken to need it."""
 
 LONGEST_FUNCTION: Final = 4000
 """Instructions. LLVM takes more than linear time over longer functions."""

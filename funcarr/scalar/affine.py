@@ -67,6 +67,14 @@ class Affine:
     def __mul__(self, factor: int) -> Affine:
         return self if factor == 1 else combine([self], [factor])
 
+    def divided(self, divisor: int) -> Affine | None:
+        """The quotient, or None if that is never whole. Each term must be a multiple."""
+        if divisor == 1:
+            return self
+        assert not any(k % divisor for k in self.terms.values())
+        terms = {atom: k // divisor for atom, k in self.terms.items()}
+        return None if self.offset % divisor else Affine(self.offset // divisor, terms)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Affine) and (self.offset, self.terms) == (
             other.offset,

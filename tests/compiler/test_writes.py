@@ -1,5 +1,8 @@
 """A small write to a large carry costs the same however large that is, under any control flow."""
 
+import cProfile
+import pstats
+
 import numpy
 import pytest
 
@@ -8,6 +11,7 @@ from funcarr import grad, jacfwd, jit, lax, make_jaxpr, tree, vmap
 from funcarr.backends.cpu.target import CpuTarget
 from funcarr.compiler import to_loops
 from funcarr.compiler.ir.loops import Branch, Loop, descendants, work
+from funcarr.compiler.passes.ordering import with_reads_first
 from tests.checks import close
 
 ROWS = lax.ScatterDimensionNumbers((1,), (0,), (0,))
@@ -53,6 +57,10 @@ STEPS = {
     "update_slice": lambda b, i: lax.cond(
         b[i, 0] % 2 == 0, lambda: lax.dynamic_update_slice(b, b[:2] + 1, (i, 0)), lambda: b
     ),
+    "a fixed window under cond": lambda b, i: lax.cond(
+        b[i, 0] % 2 == 0, lambda: b.at[3:5].set(b[4:6] + i), lambda: b
+    ),
+    "a fixed window under where": lambda b, i: np.where(b[i, 0] > 3, b, b.at[2].set(b[i] + 1)),
     "while": inner_while,
     "while in while": until_own_count,
     "loop under cond": lambda b, i: lax.cond(b[i, 0] % 2 == 0, inner_while, written, b, i),
@@ -92,6 +100,21 @@ def test_dropped_points_change_nothing(run, method, rows):
         expected = getattr(np.asarray(x).at[:, index[kept]], method)(new[:, kept])
         found = run(update)(np.asarray(x), given, new)
         assert numpy.asarray(found).tobytes() == numpy.asarray(expected).tobytes()
+
+
+def test_ordering_reads_takes_steps_in_proportion_to_the_writes():
+    def calls(count):
+        def f(x):
+            for k in range(count):
+                x = x.at[k + 1].set(x[k] * x[k + 2])
+            return np.sum(x)
+
+        program = make_jaxpr(grad(f))(np.ones(3000))
+        with cProfile.Profile() as profile:
+            with_reads_first(program)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(400) < 5 * calls(100)
 
 
 def test_a_reshape_in_a_branch_copies_only_if_the_branch_runs():

@@ -1,11 +1,13 @@
 """Lowering `assemble`: as a choice between its pieces, or by writing each into its window."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 
 from funcarr import primitives as p
 from funcarr.compiler import tuning
-from funcarr.compiler.ir.buffers import Access, Buffer
+from funcarr.compiler.ir.buffers import Access, Buffer, Store
 from funcarr.compiler.lowering.elements import Block, Elements, Placing
 from funcarr.compiler.lowering.step import AnyStep
 from funcarr.compiler.lowering.unrolling import as_loops
@@ -34,10 +36,12 @@ def assemble(
             result.write = functools.partial(_write_joined, step.type, placed)
         return result
     # A stencil's cotangent is a few shifted copies of the inside, and the thin edges around it.
-    large = [piece for piece in placed if 2 * piece[0].type.size > step.type.size]
+    large = [piece for piece in placed if 2 * _reach(piece[1]) > step.type.size]
+    edges = [piece for piece in placed if piece not in large]
     if add and large and _can_select(step, large, add):
-        start = _selected_pieces(step, large, add).copied()
-        return _written_pieces(step, [piece for piece in placed if piece not in large], add, start)
+        return _written_pieces(step, edges, add, _selected_pieces(step, large, add).copied())
+    if _can_interleave(step, large, add):
+        return _written_pieces(step, edges, add, _interleaved(step, large, add))
     return _written_pieces(step, placed, add)
 
 
@@ -58,7 +62,7 @@ def _can_select(step: AnyStep, placed: Pieces, add: bool) -> bool:
     is_few = len(placed) <= (
         tuning.MOST_OVERLAPPING_PIECES if overlaps else tuning.MOST_SELECTED_PIECES
     )
-    in_steps_of_one = all(len(run) == 1 or run.step == 1 for _, window in placed for run in window)
+    in_steps_of_one = all(_step(run) == 1 for _, window in placed for run in window)
     needs_wider_sums = add and formats.is_half(step.type.dtype)
     return (is_few or _is_static(step, placed)) and in_steps_of_one and not needs_wider_sums
 
@@ -125,30 +129,85 @@ def _reads_elsewhere(y: Elements, window: p.Window, buffer: Buffer) -> bool:
 
 def _selected_pieces(step: AnyStep, placed: Pieces, add: bool) -> Elements:
     """Each element asks which pieces cover it. That keeps a padded stencil in one loop."""
-    zero, is_static = formats.number(0, step.type.dtype), _is_static(step, placed)
+    is_static = _is_static(step, placed)
     for x, _ in placed:
         if not is_static and 4 * x.type.size < 3 * step.type.size:
             x.for_repeated_reads(2)
-
-    def element(index: Index, guard: Expr) -> Expr:
-        total = zero
-        for x, window in placed:
-            inside = TRUE
-            for entry, run, extent in zip(index, window, step.type.shape):
-                if len(run) < extent:
-                    inside &= entry.within(run[0], run[-1] + 1)
-            if inside is not FALSE:
-                own = tuple(
-                    i + -run[0] if len(run) > 1 else Affine(0) for i, run in zip(index, window)
-                )
-                value = x.at(own, guard & inside)
-                if add and total is not zero:
-                    total = formats.add(total, formats.choose(inside, value, zero))
-                else:
-                    total = formats.choose(inside, value, total)
-        return total
-
+    element = functools.partial(_chosen, step.type, placed, add)
     return step.computed(element, 0 if is_static and not add else 2 * len(placed))
+
+
+def _chosen(type: ArrayType, placed: Pieces, add: bool, index: Index, guard: Expr) -> Expr:
+    total = zero = formats.number(0, type.dtype)
+    for x, window in placed:
+        own, inside = _in_piece(index, window, type.shape)
+        if inside is not FALSE:
+            value = x.at(own, guard & inside)
+            if add and total is not zero:
+                total = formats.add(total, formats.choose(inside, value, zero))
+            else:
+                total = formats.choose(inside, value, total)
+    return total
+
+
+def _in_piece(index: Index, window: p.Window, shape: Shape) -> tuple[Index, Expr]:
+    """An element's index in a window, and whether it lies there."""
+    own, inside = [], TRUE
+    for entry, run, extent in zip(index, window, shape):
+        if (position := (entry + -run[0]).divided(_step(run))) is None:
+            return index, FALSE
+        if len(run) < extent:
+            inside &= position.within(0, len(run))
+        own.append(position if len(run) > 1 else Affine(0))
+    return tuple(own), inside
+
+
+def _step(run: range) -> int:
+    return run.step if len(run) > 1 else 1
+
+
+def _reach(window: p.Window) -> int:
+    """The elements of a window, with those in its gaps."""
+    return math.prod(len(run) * abs(_step(run)) for run in window)
+
+
+def _periods(placed: Pieces) -> Shape:
+    """For each axis, the length after which the pattern of the windows repeats."""
+    return tuple(math.lcm(*map(_step, runs)) for runs in zip(*(window for _, window in placed)))
+
+
+def _can_interleave(step: AnyStep, placed: Pieces, add: bool) -> bool:
+    count = math.prod(_periods(placed))
+    return (
+        1 < count <= tuning.MOST_COPIES
+        and step.type.size >= tuning.SMALLEST_INTERLEAVED
+        and sum(x.type.size for x, _ in placed) <= tuning.MOST_OVERLAPPING_PIECES * step.type.size
+        and not (add and formats.is_half(step.type.dtype))
+    )
+
+
+def _interleaved(step: AnyStep, placed: Pieces, add: bool) -> Buffer:
+    """An iteration writes a whole period. Its pieces are then known, and its vectors are dense."""
+    block, periods = step.home, _periods(placed)
+    result, unrolled = block.buffer(step.type), block.unrolling(step.type.shape).unrolled
+
+    def write(parts: Sequence[tuple[int, range]]) -> None:
+        counts, phases = zip(*parts)
+
+        def stores(index: Index) -> Iterator[Store]:
+            for phase in itertools.product(*phases):
+                at = tuple(i * period + k for i, period, k in zip(index, periods, phase))
+                yield from result.stores(at, _chosen(step.type, placed, add, at, TRUE))
+
+        block.add_nest(as_loops(counts, unrolled), stores)
+
+    axes = zip(step.type.shape, periods)
+    whole_and_rest = [[(n // k, range(k)), (1, range(n - n % k, n))] for n, k in axes]
+    for parts in itertools.product(
+        *([part for part in both if part[1]] for both in whole_and_rest)
+    ):
+        write(parts)
+    return result
 
 
 def _write_padded(
