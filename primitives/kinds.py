@@ -165,6 +165,8 @@ class Library(FirstOrder[Result]):
 
     lower: Rule1[ArrayType, Recipe] | None = None
     uses_blas: bool = True  # whether `evaluate` may
+    # If each row of one operand gives that row of the result: the elements that repay a thread.
+    block_of_rows: int | None = None
     # Compiled code copies the results of `evaluate`. It runs inside this context, which can hold
     # what they would have kept alive.
     scope: Scope | None = None

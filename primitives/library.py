@@ -70,6 +70,7 @@ def library(
     evaluate: Evaluate,
     lower: Rule1[ArrayType, Recipe] | None = None,
     uses_blas: bool = True,
+    block_of_rows: int | None = None,
     **fields: Unpack[kinds.Fields],
 ) -> kinds.Library[Any]:
     """Declare an operation whose operands share their leading axes."""
@@ -79,7 +80,13 @@ def library(
 
     shared: kinds.Fields = {"batch": batch, "costly": True, **fields}
     primitive: kinds.Library[Any] = kinds.Library(
-        name, type_rule=type_rule, evaluate=evaluate, lower=lower, uses_blas=uses_blas, **shared
+        name,
+        type_rule=type_rule,
+        evaluate=evaluate,
+        lower=lower,
+        uses_blas=uses_blas,
+        block_of_rows=block_of_rows,
+        **shared,
     )
     return primitive
 

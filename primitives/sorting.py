@@ -31,6 +31,9 @@ _SHORT_TABLE = 32
 
 
 _ordering = functools.partial(library, uses_blas=False)
+# A block takes a millisecond or more, which is what starting the threads can cost.
+_ordering_values = functools.partial(_ordering, block_of_rows=1 << 18)
+_ordering_positions = functools.partial(_ordering, block_of_rows=1 << 16)
 
 
 def take_last(x: Array, indices: Array) -> Array:
@@ -120,10 +123,10 @@ def _sorting_samples(rng: np.random.Generator) -> list[Sample]:
     ]
 
 
-sort: Operation = _ordering(
+sort: Operation = _ordering_values(
     "sort", _sorted_type, _sort, joint_jvp=_sort_jvp, samples=_sorting_samples
 )
-argsort: Operation = _ordering(
+argsort: Operation = _ordering_positions(
     "argsort",
     lambda x: ArrayType(_sorted_type(x).shape, INT64),
     _argsort,
@@ -162,12 +165,12 @@ def _partition_samples(rng: np.random.Generator) -> list[Sample]:
     return [sample(rules.random_array(rng, shape, "f8"), kth=(1, 3)) for shape in shapes]
 
 
-partition: Operation = _ordering(
+partition: Operation = _ordering_values(
     "partition", _partitioned_type, _partition, joint_jvp=_partition_jvp, samples=_partition_samples
 )
 """Rows with the places `kth` as sorting would fill them, and in any order between those."""
 
-argpartition: Operation = _ordering(
+argpartition: Operation = _ordering_values(
     "argpartition",
     lambda x, kth: ArrayType(_partitioned_type(x, kth).shape, INT64),
     _argpartition,

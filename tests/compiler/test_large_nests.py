@@ -72,3 +72,24 @@ def test_narrow_elements_under_a_guard(dtype):
     x = rng(0).integers(-3, 3, (9, 301)).astype(dtype)
     shifted = lambda np, x: np.pad(x[:, 2:], ((0, 0), (0, 2))) ^ np.pad(x[1:, 1:], (1, 0))
     assert_array_equal(jit(lambda x: shifted(np, x))(x), shifted(numpy, x))
+
+
+@pytest.mark.parametrize("shape", [(7, 80_001), (50, 41, 301)])
+def test_rows_that_are_sorted_in_blocks_keep_their_places(shape):
+    x = numpy.random.default_rng(0).integers(-999, 999, shape).astype("f4")
+    values, order = jit(lambda x: (np.sort(x), np.argsort(x)))(x)
+    assert_array_equal(values, numpy.sort(x))
+    assert_array_equal(order, numpy.argsort(x, stable=True))
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u4", "i8"])
+@pytest.mark.parametrize("name", ["and", "or", "xor"])
+def test_bitwise_reductions_count_every_repeat(name, dtype):
+    x = numpy.random.default_rng(0).integers(-99, 99, (3, 5, 2001)).astype(dtype)
+    repeated = lambda lib, x: lib.broadcast_to(x[:, None], (3, 2, 5, 2001))
+    found = jit(
+        lambda x, axes: getattr(lax, f"reduce_{name}")(repeated(np, x), axes), static_argnums=1
+    )
+    for axes in (3,), (0, 2), (1,), (0, 2, 3):
+        expected = getattr(numpy, f"bitwise_{name}").reduce(repeated(numpy, x), axes, dtype)
+        assert_array_equal(found(x, axes), expected)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from funcarr.compiler.ir.loops import Evaluation
-from funcarr.core.primitive import quiet_context
+from funcarr.core.primitive import Primitive, quiet_context
 from funcarr.core.types import ArrayType, NDArray
 from funcarr.primitives import kinds
 from funcarr.primitives.workers import allowed_threads
@@ -28,8 +29,7 @@ def callback(
     evaluation: Evaluation, types: Sequence[ArrayType], results: int
 ) -> Callable[[int], None]:
     """An evaluation as a function of the address of its arguments' addresses."""
-    is_elementwise = isinstance(evaluation.primitive, kinds.Elementwise)
-    blocks = min(_MOST_BLOCKS, types[-1].size // _SHORTEST_BLOCK) if is_elementwise else 1
+    blocks = min(_MOST_BLOCKS, _block_count(evaluation.primitive, types))
     addresses, count = struct.Struct(f"{len(types)}q"), len(types) - results
 
     @functools.lru_cache(2)  # a loop passes the same buffers again and again
@@ -47,6 +47,14 @@ def callback(
     return evaluate
 
 
+def _block_count(primitive: Primitive[object], types: Sequence[ArrayType]) -> int:
+    if isinstance(primitive, kinds.Elementwise):
+        return types[-1].size // _SHORTEST_BLOCK
+    if isinstance(primitive, kinds.Library) and primitive.block_of_rows:
+        return min(math.prod(types[0].shape[:-1]), types[0].size // primitive.block_of_rows)
+    return 1
+
+
 def _evaluate_into(evaluation: Evaluation, operands: list[NDArray], outputs: list[NDArray]) -> None:
     primitive, params = evaluation
     found = quiet_context().run(primitive.evaluate, *operands, **params)
@@ -59,9 +67,14 @@ def _in_blocks(
 ) -> None:
     """On threads, as NumPy's loops let go of the GIL. The blocks do not depend on their number."""
 
+    is_elementwise = isinstance(evaluation.primitive, kinds.Elementwise)
+
+    def blocks(x: NDArray) -> list[NDArray]:
+        flat = x.reshape(-1) if is_elementwise else x.reshape(-1, x.shape[-1])
+        return np.array_split(flat, count) if x.ndim else [x] * count
+
     def split(arrays: list[NDArray]) -> Iterator[list[NDArray]]:
-        parts = (np.array_split(x.reshape(-1), count) if x.ndim else [x] * count for x in arrays)
-        return map(list, zip(*parts))
+        return map(list, zip(*map(blocks, arrays)))
 
     with ThreadPoolExecutor(allowed_threads()) as threads:
         evaluate = functools.partial(_evaluate_into, evaluation)
