@@ -35,6 +35,10 @@ class Target(Protocol):
     has_tensor_cores: bool
 
     @property
+    def most_passed_bytes(self) -> float:
+        """What one tile may leave to the next before it is worth losing tasks to merge them."""
+
+    @property
     def cache_bytes(self) -> int:
         """What one thread can read again quickly."""
 

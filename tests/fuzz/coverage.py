@@ -10,6 +10,7 @@ from funcarr.compiler.lowering import assembly, control, fourier, indexing
 from funcarr.compiler.passes import stages, strips, twins
 from funcarr.core.types import canonical_dtype
 from funcarr.primitives import sliding, sparse_steps
+from funcarr.transforms.control import batch_sums
 from tests.fuzz.cases import BY_NAME, MEMORY, ORACLES, TRANSFORMS
 from tests.fuzz.checker import buffers_of
 from tests.fuzz.generators import DTYPES
@@ -47,6 +48,8 @@ _PATHS = {
     "an operand in strips": (strips, "_copying", bool),
     "an interior": (nests, "interior", bool),
     "a window in place": (assembly, "_updated_in_place", bool),
+    "pieces with gaps": (assembly, "_interleaved", bool),
+    "a total for each row": (batch_sums, "_as_first_row", lambda _: True),
     "twin loops": (twins, "_merged", bool),
     "a scatter by destination": (indexing, "by_destination", bool),
     "a step on a few rows": (sparse_steps, "_summed", lambda _: True),

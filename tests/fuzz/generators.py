@@ -329,7 +329,11 @@ class Smooth(Hazards):
             np.cos(self.fitted(y, (n, n)) + np.eye(n, dtype=x.dtype)),
             self.fitted(x, (4, n)),
         )
-        return lax.scan(lambda h, row: (np.tanh(h @ weights / n + row), h), rows[0], rows)[1]
+        if self.rng.random() < 0.5:
+            return lax.scan(lambda h, row: (np.tanh(h @ weights / n + row), h), rows[0], rows)[1]
+        # A batch that shares a bias, and a gain that is worked out inside the step.
+        step = lambda _, h: np.tanh(np.sin(h) * h * np.cos(rows[1, 0]) + np.cos(h) + rows[0])
+        return lax.fori_loop(0, 3, step, np.concatenate([weights, rows]))
 
     def looked_up(self, x, y):
         """The gradient of this is several scatters into one array."""

@@ -182,7 +182,7 @@ BUGS = {
 # Where to start looking, for those that few programs show.
 FIRST_CASES = {
     "simplify: an inexact reciprocal": 87,
-    "stacking: steps out of line": 176,
+    "stacking: steps out of line": 383,
     "lower: twiddles that turn back": 47,
     "tile: a cut across a dependence": 37,
     "alternate: a value in the other place": 59,

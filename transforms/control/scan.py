@@ -24,6 +24,7 @@ from funcarr.primitives.rules import Tangents, batch_size, require
 from funcarr.pytree import PyTree
 from funcarr.transforms.batch import batch_program, ensure_batched
 from funcarr.transforms.control.backward import BackwardStep
+from funcarr.transforms.control.batch_sums import with_sums_after_loop
 from funcarr.transforms.control.hoisting import with_reads_before_loop
 from funcarr.transforms.control.saving import choose_saved
 from funcarr.transforms.control.stacking import with_products_after_loop
@@ -206,7 +207,8 @@ def _prune(used: Flags, body: Program, carries: int, slices: int, **loop: object
 def _simplified(_: Simplifier, *operands: Array, **loop: Any) -> list[Array] | None:
     varying = loop["carries"] + loop["slices"]
     hoisted = with_reads_before_loop(scan, operands, loop["carries"], varying, **loop)
-    return hoisted or with_products_after_loop(scan, operands, **loop)
+    stacked = hoisted or with_products_after_loop(scan, operands, **loop)
+    return stacked or with_sums_after_loop(scan, operands, **loop)
 
 
 def _samples(rng: np.random.Generator) -> list[Sample]:

@@ -19,10 +19,8 @@ _SMALLEST_SUM = 256
 _MOST_STACKED_BYTES = 1 << 28
 
 
-def _summed_product(
-    body: Program, position: int, uses: Counter[Var], length: int
-) -> Equation | None:
-    """The product in `carry = accumulate(carry, product)`, if stacking its operands is worth it."""
+def _summed_product(body: Program, position: int, uses: Counter[Var]) -> Equation | None:
+    """The product in `carry = accumulate(carry, product)`."""
     made_by = {v: equation for equation in body.equations for v in equation.outputs}
     carry, total = body.inputs[position], made_by.get(body.outputs[position])
     if not total or total.primitive is not p.accumulate or carry not in total.inputs:
@@ -30,11 +28,21 @@ def _summed_product(
     product = made_by.get(total.inputs[total.inputs[0] == carry])
     if not product or product.primitive is not p.contract:
         return None
-    if any(uses[v] != 1 for v in (carry, *total.outputs, *product.outputs)):
-        return None
-    size, stacked = body.types[carry].nbytes, sum(t.nbytes for t in body.types_of(product.inputs))
-    is_worthwhile = body.types[carry].size >= _SMALLEST_SUM and stacked <= size
-    return product if is_worthwhile and length * stacked <= _MOST_STACKED_BYTES else None
+    return product if all(uses[v] == 1 for v in (carry, *total.outputs, *product.outputs)) else None
+
+
+def _worth_stacking(body: Program, carries: int, length: int) -> dict[int, Equation]:
+    """The products whose sums outweigh their factors. A factor that two share counts once."""
+    uses = Counter([v for e in body.equations for v in e.inputs] + list(body.outputs))
+    large = {k: t for k, t in enumerate(body.input_types[:carries]) if t.size >= _SMALLEST_SUM}
+    moved, stacked = {}, set[Var]()
+    for k in sorted(large, key=lambda k: -large[k].nbytes):
+        if product := _summed_product(body, k, uses):
+            more = sum(body.types[v].nbytes for v in set(product.inputs) - stacked)
+            if more <= large[k].nbytes and length * more <= _MOST_STACKED_BYTES:
+                moved[k] = product
+                stacked.update(product.inputs)
+    return dict(sorted(moved.items()))
 
 
 def with_products_after_loop(
@@ -42,28 +50,22 @@ def with_products_after_loop(
 ) -> list[Array] | None:
     """The results of a scan, computed in this way. None if it has no such product."""
     carries = loop["carries"]
-    uses = Counter([v for e in body.equations for v in e.inputs] + list(body.outputs))
-    large = [k for k in range(carries) if operands[k].size >= _SMALLEST_SUM]
-    moved = {
-        k: product for k in large if (product := _summed_product(body, k, uses, loop["length"]))
-    }
-    if not moved:
+    if not (moved := _worth_stacking(body, carries, loop["length"])):
         return None
 
     def staying(values: Sequence[T]) -> list[T]:
         return [x for k, x in enumerate(values) if k not in moved]
 
-    factors = [v for product in moved.values() for v in product.inputs]
+    factors = list(dict.fromkeys(v for product in moved.values() for v in product.inputs))
     shorter = prune(
         body.with_inputs(staying(body.inputs)).with_outputs(staying(body.outputs) + factors)
     )
     results = scan(*staying(operands), body=shorter, **loop | {"carries": carries - len(moved)})
-    stacks = iter(results[-len(factors) :])
+    stacks = dict(zip(factors, results[-len(factors) :]))
     results = results[: -len(factors)]
     for k, product in moved.items():
         left, right = (["step", *product.param(side)] for side in ("left", "right"))
-        total = p.contract_labelled(
-            next(stacks), left, next(stacks), right, range(operands[k].ndim)
-        )
+        x, y = (stacks[v] for v in product.inputs)
+        total = p.contract_labelled(x, left, y, right, range(operands[k].ndim))
         results.insert(k, p.accumulate(operands[k], total))
     return results

@@ -14,7 +14,7 @@ from funcarr.backends.cpu.nests import emit_nest
 from funcarr.backends.cpu.pieces import Part, Pieces, linked
 from funcarr.backends.cpu.runtime import frame
 from funcarr.backends.cpu.runtime.blas_threads import LARGEST_SERIAL_WORK, SMALLEST_THREADED_WORK
-from funcarr.backends.cpu.target import work_of
+from funcarr.backends.cpu.target import dealing_order, work_of
 from funcarr.backends.llvm import builder
 from funcarr.backends.llvm.builder import Function, Value, integer
 from funcarr.backends.llvm.iteration import Inlining, Iteration, note_failure
@@ -328,7 +328,7 @@ class _FunctionEmitter:
 
     def _task(self, tile: Tile, number: Value) -> None:
         """One chunk of a tile, and of each inside it."""
-        for counter in reversed(tile.chunks()):
+        for counter in reversed(dealing_order(tile)):
             self.counters[counter] = self.f.op("urem", number, counter.extent)
             number = self.f.op("udiv", number, counter.extent)
         self._chunk(tile)

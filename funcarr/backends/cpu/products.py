@@ -51,6 +51,15 @@ def block_range(cut: Cut) -> tuple[int, int]:
     return shortest, best
 
 
+def shared_bytes(product: Nest, position: int) -> int:
+    """Of the operands and the result that do not move with one of the loops."""
+    accesses = *product.loads, product.stores[0].access
+    moving = ({a for i in x.index for a in i.terms if isinstance(a, Axis)} for x in accesses)
+    shared = (axes for axes in moving if all(a.position != position for a in axes))
+    size = product.stores[0].value.dtype.itemsize
+    return size * sum(math.prod(a.extent for a in axes) for axes in shared)
+
+
 def shortest_block(cut: Cut) -> int:
     return block_range(cut)[0]
 

@@ -12,16 +12,36 @@ from funcarr.backends.cpu.runtime.threads import thread_count
 from funcarr.backends.cpu.schedule import native_lanes
 from funcarr.backends.llvm.strides import power_below
 from funcarr.compiler.ir.buffers import Buffer
-from funcarr.compiler.ir.loops import Nest, Statement, descendants, waits, work
+from funcarr.compiler.ir.loops import Nest, Statement, Tile, descendants, waits, work
 from funcarr.compiler.passes.cuts import SHARED, Cut, Use, once_per_cut
 from funcarr.compiler.target import Division, Panel
 from funcarr.core.primitive import Primitive
 from funcarr.core.types import ArrayType
+from funcarr.scalar.affine import Counter
 from funcarr.transforms.huge import dwarfs
 
 
 def work_of(statements: Sequence[Statement]) -> float:
     return work(statements, native_lanes)
+
+
+def dealing_order(tile: Tile) -> list[Counter]:
+    """The chunks of a tile and those inside. A thread's share of tasks is a run along the first.
+
+    For a product that is the loop that leaves the threads least to share, if that fits in the
+    cache. It is usually the batch, so each core reads the rows that it wrote for the layer before.
+    """
+    chunks, product = tile.chunks(), next((nest for nest in tile.axes if nest.is_product), None)
+    if not (product and chunks):
+        return chunks
+    tiles = (s for s in descendants([tile]) if isinstance(s, Tile) and s.chunk in chunks)
+    loops = {s.axes[product]: s.chunk for s in tiles if product in s.axes}
+    shared, loop = min(
+        ((products.shared_bytes(product, k), k) for k in loops), default=(math.inf, 0)
+    )
+    if shared > tuning.SECOND_CACHE:
+        return chunks
+    return sorted(chunks, key=lambda chunk: chunk is not loops[loop])
 
 
 @once_per_cut
@@ -86,6 +106,10 @@ class CpuTarget:
     @property
     def cache_bytes(self) -> int:
         return tuning.SECOND_CACHE
+
+    @property
+    def most_passed_bytes(self) -> float:
+        return tuning.MOST_PASSED_BYTES
 
     @property
     def scatter_buckets(self) -> int:

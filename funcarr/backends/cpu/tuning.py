@@ -59,6 +59,9 @@ MOST_STRIP_BYTES: Final = 8 << 20
 MOST_HELD_BYTES: Final = 1 << 20
 """Of one temporary in such a block. Each thread holds several."""
 
+MOST_PASSED_BYTES: Final = 1 << 20
+"""What one job can leave to the next in the cores' own caches."""
+
 MOST_PARTIAL_BYTES: Final = 32 << 20
 """All chunks' copies of a sum, which must be cleared and added up again."""
 

@@ -21,6 +21,7 @@ class GpuTarget:
     calls_fortran = has_procedures = packs_factors = False
     has_tensor_cores = True
     cache_bytes = tuning.CACHE_BYTES
+    most_passed_bytes = math.inf  # a card needs all the tasks that it can get
     scatter_buckets = 1
 
     def prefers_library(self, primitive: Primitive[object], types: Sequence[ArrayType]) -> bool:

@@ -65,7 +65,10 @@ def _merge(target: Target, a: _Options, b: _Options) -> _Options | None:
     # A little work that shares the cache is not worth a worse cut for a lot.
     if light.work < heavy.work / 16 and not any(joined[: len(light.cuts)]):
         return None
-    return merged if target.span(cuts, merged.work) <= tuning.LOST_SPAN * merged.span else None
+    passed = (x for x in a.cuts[0].written.intersection(b.cuts[0].uses) if x.place is Place.SHARED)
+    saves_memory = sum(buffer.nbytes for buffer in passed) > target.most_passed_bytes
+    loss = tuning.LOST_SPAN_FOR_MEMORY if saves_memory else tuning.LOST_SPAN
+    return merged if target.span(cuts, merged.work) <= loss * merged.span else None
 
 
 def huge_buffers(statements: list[Statement]) -> frozenset[Buffer]:
