@@ -166,7 +166,7 @@ $(BIN)/pip:
 
 # The peers stay out of the main environment: libraries pin their JAX and NumPy, and PyTorch brings
 # CUDA bindings that the tests' CuPy cannot use.
-.venv/bench/ready: PACKAGES = --editable '.[bench]' jax==0.10.2 torch==2.13.0
+.venv/bench/ready: PACKAGES = --editable '.[bench,safetensors]' jax==0.10.2 torch==2.13.0
 .venv/libraries/ready: PACKAGES = --requirement benchmarks/libraries.txt casadi==3.8.2 \
 	huggingface-hub onnx onnxruntime
 .venv/libraries/ready: benchmarks/libraries.txt
