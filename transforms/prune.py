@@ -1,5 +1,6 @@
 """Removing what a program's outputs do not need."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -56,6 +57,11 @@ def restrict(
         kept = (e for e in program.equations if absent.isdisjoint(e.inputs))
         program = replace(program, equations=tuple(kept))
     return prune(replace(program, inputs=inputs, outputs=tuple(outputs)), effects)
+
+
+def count_uses(program: Program) -> Counter[Var]:
+    """How often each variable is an operand or an output."""
+    return Counter([v for e in program.equations for v in e.inputs] + list(program.outputs))
 
 
 def used_inputs(program: Program) -> Flags:

@@ -11,8 +11,6 @@ from funcarr.compiler import to_loops
 from funcarr.compiler.ir.loops import Loop, Nest, Tile, descendants
 from funcarr.transforms.control import batch_sums
 
-rng = numpy.random.default_rng(0)
-
 
 def wave(x):
     return np.sin(x) * np.cos(x) + np.tanh(x) * x
@@ -38,6 +36,7 @@ def gradient_and_arguments(step):
     def loss(p, h):
         return np.sum(lax.fori_loop(0, 4, lambda _, h: step(p, h), h) ** 2)
 
+    rng = numpy.random.default_rng(0)
     p = {"a": 0.4, "v": rng.random(3), "b": rng.random(64), "w": rng.normal(size=(64, 64)) / 8}
     return grad(loss), (p, rng.normal(size=(32, 64)))
 

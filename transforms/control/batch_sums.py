@@ -5,7 +5,6 @@ meet at each step. With a total for each row, each thread runs the whole loop on
 """
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
@@ -22,7 +21,7 @@ from funcarr.scalar.formats import is_half
 from funcarr.transforms.batch import apply_batched
 from funcarr.transforms.flags import Flags, chosen, negated, spread
 from funcarr.transforms.linearity import nonlinear_part
-from funcarr.transforms.prune import restrict, used_inputs
+from funcarr.transforms.prune import count_uses, restrict, used_inputs
 
 _SMALLEST_STATE = 256
 _FEWEST_ROWS = 8
@@ -83,7 +82,7 @@ def _summed(body: Program, equation: Equation, rows: int) -> int | None:
 
 def _totals(body: Program, carries: int, sums: set[Var]) -> Flags:
     """Flags for the inputs and for the outputs: the carries that only gather such sums."""
-    uses = Counter([v for e in body.equations for v in e.inputs] + list(body.outputs))
+    uses = count_uses(body)
     gathered = body.dependents(sums).intersection(
         e.outputs[0] for e in body.equations if e.primitive is p.accumulate
     )

@@ -13,15 +13,16 @@ from funcarr.core.array import Array
 from funcarr.core.primitive import Primitive
 from funcarr.core.program import Equation, Program, Var
 from funcarr.transforms.flags import T
-from funcarr.transforms.prune import prune
+from funcarr.transforms.prune import count_uses, prune
 
 _SMALLEST_SUM = 256
 _MOST_STACKED_BYTES = 1 << 28
 
 
-def _summed_product(body: Program, position: int, uses: Counter[Var]) -> Equation | None:
+def _summed_product(
+    body: Program, position: int, made_by: dict[Var, Equation], uses: Counter[Var]
+) -> Equation | None:
     """The product in `carry = accumulate(carry, product)`."""
-    made_by = {v: equation for equation in body.equations for v in equation.outputs}
     carry, total = body.inputs[position], made_by.get(body.outputs[position])
     if not total or total.primitive is not p.accumulate or carry not in total.inputs:
         return None
@@ -33,11 +34,11 @@ def _summed_product(body: Program, position: int, uses: Counter[Var]) -> Equatio
 
 def _worth_stacking(body: Program, carries: int, length: int) -> dict[int, Equation]:
     """The products whose sums outweigh their factors. A factor that two share counts once."""
-    uses = Counter([v for e in body.equations for v in e.inputs] + list(body.outputs))
+    made_by, uses = {v: e for e in body.equations for v in e.outputs}, count_uses(body)
     large = {k: t for k, t in enumerate(body.input_types[:carries]) if t.size >= _SMALLEST_SUM}
     moved, stacked = {}, set[Var]()
     for k in sorted(large, key=lambda k: -large[k].nbytes):
-        if product := _summed_product(body, k, uses):
+        if product := _summed_product(body, k, made_by, uses):
             more = sum(body.types[v].nbytes for v in set(product.inputs) - stacked)
             if more <= large[k].nbytes and length * more <= _MOST_STACKED_BYTES:
                 moved[k] = product

@@ -14,6 +14,7 @@ from funcarr.backends.llvm.strides import Strides, axes_in
 from funcarr.compiler.ir.buffers import Buffer
 from funcarr.compiler.ir.loops import Nest
 from funcarr.compiler.passes.cuts import Cut, once_per_cut
+from funcarr.compiler.passes.stages import loops_in
 from funcarr.compiler.target import Panel
 from funcarr.compiler.tuning import CACHE_LINE
 from funcarr.scalar.affine import Axis
@@ -42,7 +43,7 @@ def block_range(cut: Cut) -> tuple[int, int]:
             continue
         shape, result = cut.shape_of(nest), nest.stores[0].access
         for buffer, index in (*nest.loads, result):
-            moving = {a.position for entry in index for a in entry.terms if isinstance(a, Axis)}
+            moving = loops_in(index)
             if position not in moving:
                 others = math.prod(n for k, n in enumerate(shape) if k not in (*moving, position))
                 few, many = _uses_needed(cut, buffer, result.buffer)
@@ -54,10 +55,9 @@ def block_range(cut: Cut) -> tuple[int, int]:
 def shared_bytes(product: Nest, position: int) -> int:
     """Of the operands and the result that do not move with one of the loops."""
     accesses = *product.loads, product.stores[0].access
-    moving = ({a for i in x.index for a in i.terms if isinstance(a, Axis)} for x in accesses)
-    shared = (axes for axes in moving if all(a.position != position for a in axes))
+    shared = (loops for x in accesses if position not in (loops := loops_in(x.index)))
     size = product.stores[0].value.dtype.itemsize
-    return size * sum(math.prod(a.extent for a in axes) for axes in shared)
+    return size * sum(math.prod(product.shape[k] for k in loops) for loops in shared)
 
 
 def shortest_block(cut: Cut) -> int:

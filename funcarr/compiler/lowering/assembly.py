@@ -57,14 +57,21 @@ def _is_static(step: AnyStep, placed: Pieces) -> bool:
     return cut.issubset(step.home.unrolling(shape).unrolled)
 
 
+def _needs_wider_sums(step: AnyStep, add: bool) -> bool:
+    return add and formats.is_half(step.type.dtype)
+
+
 def _can_select(step: AnyStep, placed: Pieces, add: bool) -> bool:
     overlaps = 2 * sum(x.type.size for x, _ in placed) > len(placed) * step.type.size
     is_few = len(placed) <= (
         tuning.MOST_OVERLAPPING_PIECES if overlaps else tuning.MOST_SELECTED_PIECES
     )
     in_steps_of_one = all(_step(run) == 1 for _, window in placed for run in window)
-    needs_wider_sums = add and formats.is_half(step.type.dtype)
-    return (is_few or _is_static(step, placed)) and in_steps_of_one and not needs_wider_sums
+    return (
+        (is_few or _is_static(step, placed))
+        and in_steps_of_one
+        and not _needs_wider_sums(step, add)
+    )
 
 
 def _is_large_join(step: AnyStep, placed: Pieces) -> bool:
@@ -182,7 +189,7 @@ def _can_interleave(step: AnyStep, placed: Pieces, add: bool) -> bool:
         1 < count <= tuning.MOST_COPIES
         and step.type.size >= tuning.SMALLEST_INTERLEAVED
         and sum(x.type.size for x, _ in placed) <= tuning.MOST_OVERLAPPING_PIECES * step.type.size
-        and not (add and formats.is_half(step.type.dtype))
+        and not _needs_wider_sums(step, add)
     )
 
 

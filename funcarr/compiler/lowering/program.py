@@ -23,6 +23,7 @@ from funcarr.compiler.target import Target
 from funcarr.core.errors import error
 from funcarr.core.program import Equation, Program
 from funcarr.primitives import kinds
+from funcarr.transforms.prune import count_uses
 
 _BY_KIND: dict[type, Callable[..., Elements | Sequence[Elements] | None]] = {
     kinds.Source: arrays.source,
@@ -88,7 +89,7 @@ def _as_argument(buffer: Buffer, slot: int) -> Buffer:
 
 def _lower_into(block: Block, program: Program, inputs: Sequence[Elements]) -> list[Elements]:
     """The outputs, each with one use to come."""
-    uses = Counter([v for e in program.equations for v in e.inputs] + list(program.outputs))
+    uses = count_uses(program)
     edges = Counter(e.inputs[0] for e in program.equations if _reads_an_edge(program, e))
     values: dict[int, Elements] = {}
 

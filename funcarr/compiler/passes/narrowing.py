@@ -1,10 +1,10 @@
 """Computing only the part of a product that is used, as when a convolution's padding is cut off."""
 
-from collections import Counter
 from dataclasses import replace
 
 from funcarr import primitives as p
 from funcarr.core.program import Equation, Program
+from funcarr.transforms.prune import count_uses
 
 
 def with_products_narrowed(program: Program) -> Program:
@@ -15,7 +15,7 @@ def with_products_narrowed(program: Program) -> Program:
     ]
     if not cuts:
         return program
-    uses = Counter([v for e in program.equations for v in e.inputs] + list(program.outputs))
+    uses = count_uses(program)
     only = {e.inputs[0]: e for e in cuts if uses[e.inputs[0]] == 1}
     types, equations = list(program.types), list[Equation]()
 
